@@ -1,0 +1,1 @@
+"""Breakline finds where and how a program breaks."""

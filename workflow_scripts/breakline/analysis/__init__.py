@@ -1,0 +1,1 @@
+"""Boundaries, laws, leaks, forecasts and comparisons. Pure."""

@@ -1,0 +1,1 @@
+"""Figures, pages and bug reports, made from the tables alone."""

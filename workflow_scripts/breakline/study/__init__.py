@@ -1,0 +1,1 @@
+"""Study files: schema, expressions, and the expansion of a matrix into rows."""

@@ -1,0 +1,1 @@
+"""Running and recording trials. Runs on compute nodes: no pandas, matplotlib or Snakemake."""
