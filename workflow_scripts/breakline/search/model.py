@@ -33,7 +33,9 @@ class Hints:
 
     quantities: Mapping[str, Callable[[int], float]] = field(default_factory=dict)
     divisors: Mapping[str, int] = field(default_factory=dict)  # the row's other integer axes
-    expected: tuple[tuple[int, int], ...] = ()  # (passes_at, fails_at) of each predicted boundary
+    # (passes_at, fails_at) of each predicted boundary. Predictions from a law that all fail on the
+    # same side are rival guesses at one boundary, the likeliest first.
+    expected: tuple[tuple[int, int], ...] = ()
     from_baseline: bool = False  # `expected` was measured on this very row, in another campaign
     repeats: int = 1  # the least number of runs on each side of a boundary
 
@@ -59,3 +61,4 @@ class Boundary:
     outcome: str = ""  # how it fails at `fails_at`
     note: str = ""  # plain words: what was tried, the remainder rule, a change of failure
     rates: tuple[Rate, ...] = ()
+    rule: str = ""  # for `irregular`: the values that fail are, say, "not a multiple of 1024"

@@ -1,0 +1,105 @@
+"""Trials that try to refute located boundaries before they are called `found`.
+
+Bisection agrees with itself whatever the program does, so its own trials confirm nothing.
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise, zip_longest
+
+from breakline.search.evidence import Bracket, Evidence, spread
+from breakline.search.explore import past_overflows, roundest
+from breakline.search.landmarks import landmarks
+from breakline.search.locate import expected_brackets
+from breakline.search.model import Hints
+from breakline.search.remainders import fitting_rules
+
+# Checks beyond the essential ones stop once a search has cost this many trials.
+BASELINE_ALLOWANCE = 4
+PREDICTED_ALLOWANCE = 8
+ALLOWANCE = 18  # plus log2 of the threshold, unless it lies on a power of two
+
+
+def audit(evidence: Evidence, hints: Hints) -> int | None:
+    flips = evidence.flips()
+    sides = [position for flip in flips for position in flip]
+    position = evidence.first_owed(sides * hints.repeats)
+    if position is not None:
+        return position
+
+    spent = evidence.trials - len(sides) * (hints.repeats - 1)
+    essential, further = _checks(evidence, hints, flips)
+    expected = expected_brackets(evidence, hints)
+    if all(any(start <= low and high <= end for start, end in expected) for low, high in flips):
+        if hints.from_baseline and len(flips) == len(expected):
+            return evidence.first_owed(essential) if spent < BASELINE_ALLOWANCE else None
+        if spent <= PREDICTED_ALLOWANCE:
+            return evidence.first_owed(essential) if spent < PREDICTED_ALLOWANCE else None
+    if len(flips) > 1 or spent < _allowance(evidence, hints, flips[0]):
+        return evidence.first_owed(essential + further)
+    return evidence.first_owed(essential)
+
+
+def _checks(evidence: Evidence, hints: Hints, flips: list[Bracket]) -> tuple[list[int], list[int]]:
+    """The essential and the further checks. A position is listed once for each run it needs."""
+    essential = list(_rule_refutations(evidence, hints, flips))
+    sides = [position for flip in flips for position in flip]
+    if evidence.is_short:
+        return essential + sides * 2, []
+
+    def beside(*distances: int) -> list[int]:
+        return [at for gap in distances for low, high in flips for at in (low - gap, high + gap)]
+
+    # Neighbours expose chance as well as repeats do, and remainders besides.
+    essential += beside(1) + sides * 2
+    further = list(_distant_checks(evidence, hints, flips))
+    if _is_on_landmark(evidence, hints, flips[0]):
+        further += beside(6)
+    else:
+        # A band of chance rarely lets bisection stop on a power of two, but may anywhere else.
+        essential += beside(2)
+        further = [at for pair in zip_longest(further, beside(5, 12)) for at in pair if at is not None]
+    if len(flips) > 1:
+        edges = [0, *(high for _, high in flips), evidence.last]
+        further += [at for low, high in pairwise(edges) for at in spread(low, high, 3)]
+    return essential, further
+
+
+def _rule_refutations(evidence: Evidence, hints: Hints, flips: list[Bracket]) -> Iterator[int]:
+    """For each remainder rule that fits too, a position where it and the boundaries disagree."""
+
+    def fails_by_boundaries(position: int) -> bool:
+        return evidence.fails(0) != (sum(high <= position for _, high in flips) % 2 == 1)
+
+    for rule in fitting_rules(evidence, hints):
+        if rule.is_plain:
+            telling = (at for at in rule.challenges if 0 <= at <= evidence.last)
+            position = next((at for at in telling if rule.fails(at) != fails_by_boundaries(at)), None)
+            if position is not None:
+                yield position
+
+
+def _distant_checks(evidence: Evidence, hints: Hints, flips: list[Bracket]) -> Iterator[int]:
+    """Where a passing stretch is likeliest to hide failures, and a failing one passes."""
+    edges = [0, *(position for flip in flips for position in flip), evidence.last]
+    stretches = list(zip(edges[::2], edges[1::2], strict=True))
+    overflows = past_overflows(evidence, hints)
+    for low, high in sorted(stretches, key=lambda stretch: evidence.fails(stretch[0])):
+        if evidence.fails(low):
+            # Staying near the boundary keeps the trial cheap.
+            aligned = roundest(evidence, hints, min(low + 1, high), min(4 * low + 4096, high))
+            yield from [] if aligned is None else [aligned]
+        else:
+            yield from [position for position in overflows if low < position < high][:2]
+            yield from spread(low, high, 1)
+
+
+def _is_on_landmark(evidence: Evidence, hints: Hints, flip: Bracket) -> bool:
+    marks = landmarks(evidence.space, hints)
+    return any(mark.position == flip[0] or (mark.exact and mark.position == flip[1]) for mark in marks)
+
+
+def _allowance(evidence: Evidence, hints: Hints, flip: Bracket) -> int:
+    if _is_on_landmark(evidence, hints, flip):
+        return ALLOWANCE
+    return ALLOWANCE + int(math.log2(max(abs(evidence.value(flip[1])), 1)))

@@ -1,0 +1,170 @@
+"""Where a row's boundary should lie, going by the rows before it."""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from breakline.search.formulas import ITEMSIZE, Formula, formulas
+from breakline.search.model import Boundary, Space
+
+Values = Mapping[str, int | float | str]
+QuantitiesOf = Callable[[Values], Mapping[str, float]]
+Pair = tuple[int, int]  # passes_at, fails_at
+Law = Callable[[Values, int], float]  # a quantity, from a row and a value of the searched axis
+Measured = tuple[Values, Pair]
+
+ROWS_USED = 6
+MOST_GUESSES = 6
+LARGEST_OVERHEAD = 64  # in values of the searched axis
+
+
+@dataclass(frozen=True)
+class SolvedRow:
+    values: Values
+    boundaries: Sequence[Boundary]
+
+
+def expected_boundaries(
+    space: Space, earlier: Sequence[SolvedRow], values: Values, quantities_of: QuantitiesOf, axis: str
+) -> tuple[Pair, ...]:
+    """What to pass as `Hints.expected`: rival guesses at one boundary, or one guess for each of several."""
+    solved = [(row.values, pairs) for row in reversed(earlier) if (pairs := _sharp_pairs(row))]
+    if not solved:
+        return ()
+    # Rows that share their text axes with this one are likelier to share its bug.
+    solved.sort(key=lambda row: sum(isinstance(v, str) and values.get(k) != v for k, v in row[0].items()))
+    nearest = solved[0][1]
+    if space.ordinal:
+        return tuple(nearest)
+    alike = [row for row in solved if _shape(row[1]) == _shape(nearest)][:ROWS_USED]
+    laws = _laws([values, *(row for row, _ in alike)], quantities_of, axis, nearest[0][1])
+    guesses = [
+        _guesses(space, laws, [(row, pairs[index]) for row, pairs in alike], values)
+        for index in range(len(nearest))
+    ]
+    if len(guesses) == 1:
+        return tuple(guesses[0][:MOST_GUESSES])
+    return tuple(rivals[0] for rivals in guesses if rivals)
+
+
+def _sharp_pairs(row: SolvedRow) -> list[Pair]:
+    return [
+        (boundary.passes_at, boundary.fails_at)
+        for boundary in row.boundaries
+        if boundary.status == "found" and boundary.passes_at is not None and boundary.fails_at is not None
+    ]
+
+
+def _shape(pairs: Sequence[Pair]) -> list[bool]:
+    return [passes_at < fails_at for passes_at, fails_at in pairs]
+
+
+def _laws(rows: Sequence[Values], quantities_of: QuantitiesOf, axis: str, sample: int) -> list[Law]:
+    """Declared quantities, then formulas of the searched axis and of the axes that differ among `rows`."""
+
+    def declared(name: str, row: Values, value: int) -> float:
+        return quantities_of({**row, axis: value}).get(name, math.nan)
+
+    def generated(formula: Formula, row: Values, value: int) -> float:
+        try:
+            return formula.of({**row, axis: value})
+        except ZeroDivisionError:
+            return math.nan
+
+    varying = [
+        name
+        for name in rows[0]
+        if name != axis
+        and all(isinstance(row.get(name), int | float) for row in rows)
+        and len({row[name] for row in rows}) > 1
+    ]
+    usable = [formula for formula in formulas([axis, *varying]) if axis in formula.axes]
+    usable.sort(key=lambda formula: len(set(formula.axes) - {ITEMSIZE}))
+    laws: list[Law] = [partial(declared, name) for name in quantities_of({**rows[0], axis: sample})]
+    return laws + [partial(generated, formula) for formula in usable]
+
+
+def _guesses(space: Space, laws: Sequence[Law], rows: Sequence[Measured], values: Values) -> list[Pair]:
+    """Guesses from the laws that explain the most rows, counting from the nearest."""
+    for count in range(len(rows), 0, -1):
+        guesses = [pair for law in laws for pair in _by_law(space, law, rows[:count], values)]
+        if not guesses and count > 1:
+            guesses = [pair for law in laws for pair in _with_overhead(space, law, rows[:count], values)]
+        if guesses:
+            return list(dict.fromkeys(guesses))
+    return []
+
+
+def _by_law(space: Space, law: Law, rows: Sequence[Measured], values: Values) -> Iterator[Pair]:
+    cut = _common_cut(law, rows)
+    if cut is None:
+        return
+    low, high = cut
+    rising = rows[0][1][0] < rows[0][1][1]
+    # The rows leave the limit anywhere in low..high; a round number there is the best bet.
+    limit = _round_limit(low, high)
+    cuts = [cut]
+    if limit is not None:
+        if limit > low:
+            cuts.insert(0, (math.nextafter(limit, -math.inf), limit))
+        if limit < high:
+            cuts.insert(0, (limit, math.nextafter(limit, math.inf)))
+    for below, above in cuts:
+        if bracket := _solve(space, partial(law, values), below, above):
+            yield bracket if rising else (bracket[1], bracket[0])
+
+
+def _with_overhead(space: Space, law: Law, rows: Sequence[Measured], values: Values) -> Iterator[Pair]:
+    """The same for a law of the axis plus a few, such as a count with a header."""
+
+    def shifted(overhead: int, row: Values, value: int) -> float:
+        return law(row, value + overhead)
+
+    # An overhead as large as the thresholds themselves would make any two rows fit.
+    largest = min(LARGEST_OVERHEAD, max(2, min(abs(pair[0]) for _, pair in rows) // 4))
+    overheads = sorted(range(-largest, largest + 1), key=abs)
+    fitting = [partial(shifted, extra) for extra in overheads if _common_cut(partial(shifted, extra), rows)]
+    for candidate in fitting[:3]:
+        yield from _by_law(space, candidate, rows, values)
+
+
+def _common_cut(law: Law, rows: Sequence[Measured]) -> tuple[float, float] | None:
+    """The range of the quantity that lies within every row's bracket."""
+    low, high = -math.inf, math.inf
+    for row, pair in rows:
+        first, second = sorted(law(row, value) for value in pair)
+        low, high = max(low, first), min(high, second)
+        if not (first < second and low < high):
+            return None
+    return low, high
+
+
+def _round_limit(low: float, high: float) -> float | None:
+    if low <= 0 or not math.isfinite(high):
+        return None
+    power = 2.0 ** math.floor(math.log2(high))
+    if power >= low:
+        return power
+    for unit in (power / 8, 10.0 ** (math.floor(math.log10(high)) - 1)):
+        if unit > 8 * (high - low) and high // unit * unit >= low:
+            return high // unit * unit
+    return None
+
+
+def _solve(space: Space, quantity: Callable[[int], float], low: float, high: float) -> Pair | None:
+    """The closest two values of the space between which `quantity` crosses all of low..high."""
+    values = range(space.low, space.high + 1, space.step)
+    if not math.isfinite(quantity(values[0])):
+        values = values[1:]
+    if not values or not math.isfinite(quantity(values[0]) + quantity(values[-1])):
+        return None
+    if quantity(values[0]) > quantity(values[-1]):
+        values = values[::-1]
+    before = bisect_right(values, low, key=quantity) - 1
+    after = bisect_left(values, high, key=quantity)
+    if after <= 0 or before >= len(values) - 1:
+        return None
+    first, second = sorted((values[max(before, 0)], values[min(after, len(values) - 1)]))
+    return first, second
