@@ -11,6 +11,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
@@ -114,10 +115,14 @@ size_t free_bytes() {
 
 // Holds all device memory but `target` bytes until the process ends.
 void leave_free(size_t target) {
-    if (free_bytes() < target) skip("the GPU has less free memory than this trial should leave");
+    size_t unclaimed = free_bytes();  // Ends the loop even if a driver's free count never falls.
+    if (unclaimed < target) skip("the GPU has less free memory than this trial should leave");
     for (size_t piece = 1024 * MIB; piece >= 2 * MIB; piece /= 2) {  // The driver hands out 2 MiB pages.
         void *ballast = nullptr;
-        while (free_bytes() >= target + piece && cudaMalloc(&ballast, piece) == cudaSuccess) continue;
+        while (std::min(unclaimed, free_bytes()) >= target + piece) {
+            if (cudaMalloc(&ballast, piece) != cudaSuccess) break;
+            unclaimed -= piece;
+        }
     }
     cudaGetLastError();  // Forget a refused piece.
     size_t left = free_bytes();
