@@ -1,0 +1,107 @@
+"""Growth models fitted to a few points, with errors relative to the values."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize, stats
+
+# A few points can fall on a curve by luck, so their scatter is pooled with this prior belief.
+PRIOR_NOISE = 0.02
+PRIOR_POINTS = 2
+WORST_NOISE = 0.25  # beyond this, a model does not describe the data
+PARAMETER_COST = 3.0  # in units of -2 log likelihood
+RIVAL_MARGIN = 7.0
+EXPONENTS = (-3.0, 4.0)
+
+# The model, and which of its coefficients a, b and c are free.
+FORMS = (
+    ("constant", (0,)),
+    ("linear", (0, 1)),
+    ("quadratic", (0, 2)),
+    ("power", (1, 2)),
+    ("quadratic", (0, 1, 2)),
+    ("power", (0, 1, 2)),
+)
+
+
+@dataclass(frozen=True)
+class Fit:
+    model: str
+    coefficients: tuple[float, float, float]  # of a + b x + c x^2 or, for a power law, a + b x^c
+    covariance: tuple[tuple[float, ...], ...]
+    noise: float  # the standard deviation of a measurement, relative to its value
+    degrees_of_freedom: int
+
+    def value(self, x: np.ndarray) -> np.ndarray:
+        a, b, c = self.coefficients
+        return a + b * x**c if self.model == "power" else a + b * x + c * x**2
+
+    def margin(self, x: np.ndarray) -> np.ndarray:
+        """Half the 95% prediction interval."""
+        slopes = _slopes(self.model, self.coefficients, x)
+        variance = np.einsum("ij,jk,ik->i", slopes, np.array(self.covariance), slopes).clip(min=0)
+        spread = np.sqrt(variance + (self.noise * self.value(x)) ** 2)
+        return stats.t.ppf(0.975, self.degrees_of_freedom) * spread
+
+
+def plausible_fits(x: np.ndarray, y: np.ndarray) -> tuple[Fit, ...]:
+    """The best fit, then those nearly as good; none if even the best is poor."""
+    scale = np.maximum(np.abs(y), np.abs(y).max() / 50 or 1.0)
+    scored = []
+    for model, free in FORMS:
+        fit, squares = _fit(model, free, x, y, scale)
+        misfit = (len(x) + PRIOR_POINTS) * np.log(squares + PRIOR_POINTS * PRIOR_NOISE**2)
+        # The odds favour whole exponents: memory is made of arrays and of tables of pairs.
+        scored.append((misfit + PARAMETER_COST * len(free) + (model == "power"), fit))
+    scored.sort(key=lambda pair: pair[0])
+    best_score, best = scored[0]
+    if best.noise > WORST_NOISE:
+        return ()
+    rivals = [fit for score, fit in scored[1:] if score <= best_score + RIVAL_MARGIN]
+    if best.model == "constant":
+        # Any curve can be made flat; a line is enough to say how much growth the data could hide.
+        rivals = [fit for fit in rivals if fit.model == "linear"]
+    return (best, *rivals)
+
+
+def _fit(
+    model: str, free: tuple[int, ...], x: np.ndarray, y: np.ndarray, scale: np.ndarray
+) -> tuple[Fit, float]:
+    """The fit, and its sum of squared relative residuals."""
+
+    def solve(exponent: float) -> tuple[np.ndarray, float]:
+        linear = [index for index in free if model != "power" or index < 2]
+        coefficients = np.array([0.0, 0.0, exponent])
+        design = _slopes(model, (0.0, 0.0, exponent), x)[:, linear] / scale[:, None]
+        coefficients[linear] = _pseudo_inverse(design) @ (y / scale)
+        return coefficients, float(np.sum((design @ coefficients[linear] - y / scale) ** 2))
+
+    exponent = 0.0
+    if model == "power":
+        # An even count keeps zero off the grid, where the power is a second constant.
+        start = min(np.linspace(*EXPONENTS, 30), key=lambda power: solve(power)[1])
+        bounds = (start - 0.25, start + 0.25)
+        exponent = optimize.minimize_scalar(lambda power: solve(power)[1], bounds=bounds, method="bounded").x
+    (a, b, c), squares = solve(exponent)
+    coefficients = (float(a), float(b), float(c))
+
+    freedom = len(x) - len(free) + PRIOR_POINTS
+    noise = float(np.sqrt((squares + PRIOR_POINTS * PRIOR_NOISE**2) / freedom))
+    inverse = _pseudo_inverse(_slopes(model, coefficients, x)[:, free] / scale[:, None])
+    covariance = np.zeros((3, 3))
+    covariance[np.ix_(free, free)] = noise**2 * inverse @ inverse.T
+    return Fit(model, coefficients, tuple(map(tuple, covariance.tolist())), noise, freedom), squares
+
+
+def _slopes(model: str, coefficients: tuple[float, float, float], x: np.ndarray) -> np.ndarray:
+    """The derivative of the value by each coefficient, a row for each x."""
+    _, b, c = coefficients
+    columns = (x**c, b * x**c * np.log(x)) if model == "power" else (x, x**2)
+    return np.column_stack((np.ones_like(x), *columns))
+
+
+def _pseudo_inverse(design: np.ndarray) -> np.ndarray:
+    """Columns are scaled first: 1 and x^2 may differ by more than a float can hold."""
+    norms = np.linalg.norm(design, axis=0)
+    norms[norms == 0] = 1
+    return np.linalg.pinv(design / norms) / norms[:, None]

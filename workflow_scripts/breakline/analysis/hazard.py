@@ -1,0 +1,62 @@
+"""The rate of failures that strike at random during a run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy import optimize, special, stats
+
+Memoryless = Literal["yes", "no", "too few failures"]
+
+FAILURES_TO_REFUTE = 3
+FAILURES_TO_AFFIRM = 8
+SIGNIFICANCE = 0.02
+SHAPES = (0.05, 200.0)
+
+
+@dataclass(frozen=True)
+class Hazard:
+    rate: float  # failures per step; only an average unless the failure is memoryless
+    interval: tuple[float, float]  # 95%
+    failures: int
+    runs: int
+    steps: float  # in all runs, those that survived included
+    memoryless: Memoryless
+    note: str
+
+
+def hazard(runs: Sequence[tuple[float, bool]]) -> Hazard | None:
+    """From (steps run, failed) of each run. None if no step was run."""
+    usable = [(steps, failed) for steps, failed in runs if np.isfinite(steps) and steps >= 0]
+    exposure = float(sum(steps for steps, _ in usable))
+    if exposure == 0:
+        return None
+    failures = sum(bool(failed) for _, failed in usable)
+    low = float(stats.gamma.ppf(0.025, failures)) if failures else 0.0
+    high = float(stats.gamma.ppf(0.975, failures + 1))
+    verdict, note = _memory(np.array([run[0] for run in usable]), np.array([run[1] for run in usable], bool))
+    interval = (low / exposure, high / exposure)
+    return Hazard(failures / exposure, interval, failures, len(usable), exposure, verdict, note)
+
+
+def _memory(steps: np.ndarray, failed: np.ndarray) -> tuple[Memoryless, str]:
+    """Compare a constant rate with one that rises or falls over the run (Weibull's law)."""
+    failures = int(failed.sum())
+    if failures > 1 and np.ptp(steps[failed]) == 0:
+        return "no", f"every failure came at step {steps[failed][0]:.15g}"
+    if failures >= FAILURES_TO_REFUTE:
+        logs = np.log(np.where(steps > 0, steps, steps[steps > 0].min() / 2))
+
+        def misfit(log_shape: float) -> float:
+            shape = np.exp(log_shape)
+            return failures * (special.logsumexp(shape * logs) - log_shape) - shape * logs[failed].sum()
+
+        best = optimize.minimize_scalar(misfit, bounds=np.log(SHAPES), method="bounded")
+        # The divisor offsets the test's eagerness on few failures.
+        if stats.chi2.sf(2 * (misfit(0) - best.fun) / (1 + 1.5 / failures), df=1) < SIGNIFICANCE:
+            trend = "likelier as a run goes on" if best.x > 0 else "likeliest early in a run"
+            return "no", f"failure is {trend}"
+    if failures < FAILURES_TO_AFFIRM:
+        return "too few failures", f"telling whether the rate is steady takes {FAILURES_TO_AFFIRM} failures"
+    return "yes", "the failures fit a steady rate per step"

@@ -1,0 +1,53 @@
+"""Known limits that would explain a cut."""
+
+import math
+from collections.abc import Mapping
+
+from breakline.analysis.law_model import Cut, Hypothesis
+
+OVERHEAD = 0.02  # headers and descriptors that count against a limit, relative to it
+MACHINE_OVERHEAD = 0.25  # the runtime's own share of memory
+WIDEST_BRACKET = 16  # one that spans a larger factor is sure to hold some limit or other
+
+POWERS_OF_TWO = {
+    31: ("2^31", "a signed 32-bit integer overflows"),
+    32: ("2^32", "an unsigned 32-bit integer overflows"),
+    24: ("2^24", "float32 stops counting in ones"),
+    16: ("2^16 (64 KiB)", "a 16-bit integer overflows, or a 64 KiB buffer such as a pipe's fills"),
+    15: ("2^15", "a signed 16-bit integer overflows"),
+    53: ("2^53", "float64 stops counting in ones"),
+    63: ("2^63", "a signed 64-bit integer overflows"),
+    10: ("1024", "the usual cap on file descriptors, and on threads in a GPU block"),
+}
+
+
+def hypothesis(
+    cut: Cut, known_limits: Mapping[str, float], itemsize: float | None = None
+) -> Hypothesis | None:
+    """The limit nearest the cut, if one is near. With a constant `itemsize`, the cut in bytes is tried too."""
+    low, high = sorted((cut.passes_to, cut.fails_from))
+    if low <= 0 or high > WIDEST_BRACKET * low:
+        return None
+    named = [(2.0**exponent, *words, OVERHEAD) for exponent, words in POWERS_OF_TWO.items()]
+    named += [
+        (float(limit), name, f"{name} is reached", MACHINE_OVERHEAD) for name, limit in known_limits.items()
+    ]
+    found = _nearest(cut.quantity, low, high, named)
+    if found is None and itemsize and "itemsize" not in cut.quantity:
+        found = _nearest(f"{cut.quantity}*itemsize", low * itemsize, high * itemsize, named)
+    exponent = round(math.log2(high))
+    if found is None and exponent >= 7 and high <= low * (1 + OVERHEAD):
+        other = (2.0**exponent, f"2^{exponent}", "a buffer or table of fixed size fills", OVERHEAD)
+        found = _nearest(cut.quantity, low, high, [other])
+    return found
+
+
+def _nearest(
+    quantity: str, low: float, high: float, limits: list[tuple[float, str, str, float]]
+) -> Hypothesis | None:
+    # An overhead only ever makes a program fail before the limit.
+    near = [entry for entry in limits if low - 1 <= entry[0] and entry[0] * (1 - entry[3]) <= high]
+    if not near:
+        return None
+    limit, name, meaning, _ = min(near, key=lambda entry: max(entry[0] / high, 1))
+    return Hypothesis(quantity, name, limit, meaning, within_bracket=low <= limit <= high)
