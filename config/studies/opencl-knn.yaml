@@ -1,0 +1,74 @@
+title: OpenCL neighbour search reads outside its buffer
+source: https://github.com/pwollstadt/IDTxl/issues/30
+command: >-
+  python {repros}/opencl_knn.py --device cpu --memory guarded --launch {launch} --card-gib {card_gib}
+  --points {points} --dimensions {dimensions} --chunks {chunks} --index {index} --bound {bound}
+fidelity: mechanism
+
+# card_gib is the card that batches are sized for; 0 asks the device.
+matrix:
+  backend, gpus_per_node, card_gib, points, dimensions, index, bound:
+    # The overflow. These chunks need no padding.
+    - [cpu, 0, 16, 1024, 17, int32, real]
+    - [cpu, 0, 16, 1024, 33, int32, real]
+    - [cpu, 0, 16, 2048, 9, int32, real]
+    - [cpu, 0, 16, 1024, 17, int64, real]
+    - [cpu, 0, 8, 1024, 17, int32, real]
+    - [gpu, 1, 0, 1024, 17, int32, real]
+    - [gpu, 1, 0, 1024, 17, int64, real]
+    # The padding, with the report's chunks and with the nearest multiple of 1024.
+    - [cpu, 0, 16, 47558, 2, int64, padded]
+    - [cpu, 0, 16, 47558, 2, int64, real]
+    - [cpu, 0, 16, 47104, 2, int64, padded]
+    - [gpu, 1, 0, 47558, 2, int64, padded]
+    - [gpu, 1, 0, 47558, 2, int64, real]
+  launch: tail  # Only each batch's last points and its padding, where both faults show.
+search:
+  chunks: {min: 1, max: 2**18}
+quantities:
+  last_row_offset: (dimensions - 1) * points * chunks
+  elements: dimensions * points * chunks
+
+limits: {time: 120s, memory: 1GiB}
+patterns:
+  pass: ^VERIFIED
+  wrong: ^MISMATCH
+  crash: [OUT_OF_RESOURCES, Memory access fault by GPU]
+  oom: MEM_OBJECT_ALLOCATION_FAILURE
+metrics:
+  device: 'device=(.+)'
+  driver: 'driver=(.+)'
+  device_gib: {pattern: 'device_gib=(\S+)', unit: GiB}
+tabulate: [device, driver]
+
+when:
+  - if: points > 2048
+    search:
+      chunks: {min: 1, max: 200}
+  - if: backend == "gpu"
+    fidelity: original
+    command: >-
+      python {repros}/opencl_knn.py --device gpu --launch {launch} --card-gib {card_gib}
+      --points {points} --dimensions {dimensions} --chunks {chunks} --index {index} --bound {bound}
+    # conda-forge's OpenCL loader looks for drivers only inside its environment.
+    env: {OCL_ICD_VENDORS: /etc/OpenCL/vendors}
+    limits: {time: 30m, memory: 8GiB}
+
+presets:
+  slurm:
+    exclude: [gpus_per_node > 0]
+  cluster:
+    matrix:
+      backend, gpus_per_node, card_gib, launch:
+        - [cpu, 0, 16, tail]
+        - [gpu, 1, 0, all]
+      points, dimensions, index, bound:
+        - [1024, 17, int32, real]
+        - [1024, 33, int32, real]
+        - [2048, 9, int32, real]
+        - [1024, 17, int64, real]
+        - [47558, 2, int64, padded]
+        - [47558, 2, int64, real]
+        - [47558, 11, int64, padded]
+        - [47558, 11, int64, real]
+        - [47104, 11, int64, padded]
