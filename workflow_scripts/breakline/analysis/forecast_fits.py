@@ -1,6 +1,6 @@
 """Growth models fitted to a few points, with errors relative to the values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import optimize, stats
@@ -10,7 +10,9 @@ PRIOR_NOISE = 0.02
 PRIOR_POINTS = 2
 WORST_NOISE = 0.25  # beyond this, a model does not describe the data
 PARAMETER_COST = 3.0  # in units of -2 log likelihood
-RIVAL_MARGIN = 7.0
+POWER_COST = 1.0  # whole exponents are likelier: memory is made of arrays and of tables of pairs
+LEFT_OUT_COST = 3.5
+TAIL = 0.025
 EXPONENTS = (-3.0, 4.0)
 
 # The model, and which of its coefficients a, b and c are free.
@@ -31,37 +33,45 @@ class Fit:
     covariance: tuple[tuple[float, ...], ...]
     noise: float  # the standard deviation of a measurement, relative to its value
     degrees_of_freedom: int
+    holds_from: float  # the smallest x that was fitted
+    odds: float = 1.0  # against the best fit
 
     def value(self, x: np.ndarray) -> np.ndarray:
         a, b, c = self.coefficients
         return a + b * x**c if self.model == "power" else a + b * x + c * x**2
 
     def margin(self, x: np.ndarray) -> np.ndarray:
-        """Half the 95% prediction interval."""
+        """Half the prediction interval: 95% for the best fit, less for a rival by its odds."""
         slopes = _slopes(self.model, self.coefficients, x)
         variance = np.einsum("ij,jk,ik->i", slopes, np.array(self.covariance), slopes).clip(min=0)
         spread = np.sqrt(variance + (self.noise * self.value(x)) ** 2)
-        return stats.t.ppf(0.975, self.degrees_of_freedom) * spread
+        return stats.t.isf(TAIL / self.odds, self.degrees_of_freedom) * spread
 
 
 def plausible_fits(x: np.ndarray, y: np.ndarray) -> tuple[Fit, ...]:
     """The best fit, then those nearly as good; none if even the best is poor."""
     scale = np.maximum(np.abs(y), np.abs(y).max() / 50 or 1.0)
+    # One rank or node communicates with nobody, so x = 1 often lies off the curve of the others.
+    subsets = [np.ones(len(x), bool), *([x > 1] if x.min() == 1 else [])]
     scored = []
-    for model, free in FORMS:
-        fit, squares = _fit(model, free, x, y, scale)
-        misfit = (len(x) + PRIOR_POINTS) * np.log(squares + PRIOR_POINTS * PRIOR_NOISE**2)
-        # The odds favour whole exponents: memory is made of arrays and of tables of pairs.
-        scored.append((misfit + PARAMETER_COST * len(free) + (model == "power"), fit))
+    for used in subsets:
+        for model, free in FORMS:
+            if len(np.unique(x[used])) < max(len(free), 3 if model == "constant" else 0):
+                continue
+            fit, squares = _fit(model, free, x[used], y[used], scale[used])
+            if model == "quadratic" and fit.coefficients[2] < 0:
+                continue  # it would turn round and fall
+            misfit = (len(x) + PRIOR_POINTS) * np.log(squares + PRIOR_POINTS * PRIOR_NOISE**2)
+            cost = PARAMETER_COST * len(free) + POWER_COST * (model == "power")
+            scored.append((misfit + cost + (0 if used.all() else LEFT_OUT_COST), fit))
     scored.sort(key=lambda pair: pair[0])
     best_score, best = scored[0]
     if best.noise > WORST_NOISE:
         return ()
-    rivals = [fit for score, fit in scored[1:] if score <= best_score + RIVAL_MARGIN]
-    if best.model == "constant":
-        # Any curve can be made flat; a line is enough to say how much growth the data could hide.
-        rivals = [fit for fit in rivals if fit.model == "linear"]
-    return (best, *rivals)
+    fits = [replace(fit, odds=float(np.exp((best_score - score) / 2))) for score, fit in scored]
+    # Any curve can be made flat; a line is enough to say how much growth flat data could hide.
+    models = ("constant", "linear") if best.model == "constant" else [model for model, _ in FORMS]
+    return tuple(fit for fit in fits if fit.odds > 2 * TAIL and fit.model in models)
 
 
 def _fit(
@@ -90,7 +100,9 @@ def _fit(
     inverse = _pseudo_inverse(_slopes(model, coefficients, x)[:, free] / scale[:, None])
     covariance = np.zeros((3, 3))
     covariance[np.ix_(free, free)] = noise**2 * inverse @ inverse.T
-    return Fit(model, coefficients, tuple(map(tuple, covariance.tolist())), noise, freedom), squares
+    return Fit(
+        model, coefficients, tuple(map(tuple, covariance.tolist())), noise, freedom, float(x.min())
+    ), squares
 
 
 def _slopes(model: str, coefficients: tuple[float, float, float], x: np.ndarray) -> np.ndarray:

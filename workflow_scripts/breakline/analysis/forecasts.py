@@ -21,6 +21,7 @@ class Forecast:
     interval: tuple[float | None, float | None]  # earliest and latest; None where that bound never does
     measured: tuple[float, float]  # the range of x behind it
     fits: tuple[Fit, ...]  # the chosen fit, then each rival that the data cannot exclude
+    never_negative: bool = True  # of the measured values
 
 
 def forecast(xs: Sequence[float], ys: Sequence[float], limit: float | None) -> Forecast | None:
@@ -38,13 +39,16 @@ def forecast(xs: Sequence[float], ys: Sequence[float], limit: float | None) -> F
         return _first_root(lambda at: _envelope(fits, at)[curve] - limit, start, end * HORIZON)
 
     interval = (crossing(2), crossing(1))
-    return Forecast(best.model, best.coefficients, limit, crossing(0), interval, (start, end), fits)
+    return Forecast(
+        best.model, best.coefficients, limit, crossing(0), interval, (start, end), fits, bool(y.min() >= 0)
+    )
 
 
 def predict(forecast: Forecast, x: float) -> tuple[float, float, float]:
-    """The value at `x`, and the bounds of all plausible models' 95% prediction intervals."""
+    """The value at `x` with a 95% prediction interval that includes the doubt about the model."""
     value, low, high = _envelope(forecast.fits, np.array([x], float))
-    return float(value[0]), float(low[0]), float(high[0])
+    floor = 0.0 if value[0] >= 0 and forecast.never_negative else -np.inf
+    return float(value[0]), float(max(low[0], floor)), float(high[0])
 
 
 def _envelope(fits: Sequence[Fit], x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -24,7 +24,7 @@ POWERS_OF_TWO = {
 def hypothesis(
     cut: Cut, known_limits: Mapping[str, float], itemsize: float | None = None
 ) -> Hypothesis | None:
-    """The limit nearest the cut, if one is near. With a constant `itemsize`, the cut in bytes is tried too."""
+    """The limit near the cut, if any. With a constant `itemsize`, the cut in bytes is tried too."""
     low, high = sorted((cut.passes_to, cut.fails_from))
     if low <= 0 or high > WIDEST_BRACKET * low:
         return None
@@ -40,6 +40,12 @@ def hypothesis(
         other = (2.0**exponent, f"2^{exponent}", "a buffer or table of fixed size fills", OVERHEAD)
         found = _nearest(cut.quantity, low, high, [other])
     return found
+
+
+def is_near(limit: float, cut: Cut) -> bool:
+    """Whether `limit` lies within the cut's bracket, or a small overhead from it."""
+    low, high = sorted((cut.passes_to, cut.fails_from))
+    return low * (1 - OVERHEAD) <= limit <= high / (1 - OVERHEAD)
 
 
 def _nearest(

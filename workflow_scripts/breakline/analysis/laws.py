@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from breakline.analysis.law_cuts import Fitting, fitting_cuts
-from breakline.analysis.law_limits import hypothesis
+from breakline.analysis.law_limits import hypothesis, is_near
 from breakline.analysis.law_model import Cut, Hypothesis, Law, LawResult, Point, Value
 from breakline.analysis.law_trials import quantity_value, separating_trial
 from breakline.search.formulas import ITEMSIZE, Formula
@@ -65,6 +65,12 @@ class _Data:
             elif len(levels) > 1:
                 self.levels[name] = list(levels), np.array([levels[value] for value in column])
         self.movable = sorted(set(self.numbers) - {ITEMSIZE}, key=lambda name: (name != axis, name))
+        self.axis = axis
+        self.controls = {
+            name: self.numbers[name]
+            for name in self.movable
+            if name != axis and len(np.unique(self.numbers[name])) <= MOST_GROUPS
+        }
         quantities = [quantities_of(point.values) for point in points]
         self.declared = {
             name: np.array([row.get(name, np.nan) for row in quantities], float)
@@ -102,34 +108,36 @@ class _Data:
         return best
 
     def _scopes(self, group: Mask) -> list[Mask]:
-        """`group`; then without one text axis's values that never fail; then without those of all."""
-        narrowed = [group & np.isin(codes, codes[group & self.failed]) for _, codes in self.levels.values()]
-        scopes = [group, *sorted(narrowed, key=lambda scope: -scope.sum())]
-        scopes.append(np.logical_and.reduce(scopes))
+        """`group`, then ever less of it: without the values of an axis that never fail."""
+
+        def failing_values(column: np.ndarray) -> Mask:
+            return np.isin(column, column[group & self.failed])
+
+        narrowed = [group & failing_values(codes) for _, codes in self.levels.values()]
+        narrowest = np.logical_and.reduce([group, *narrowed])
+        scopes = [group, *sorted(narrowed, key=lambda scope: -scope.sum()), narrowest]
+        for column in self.controls.values():
+            # A number can be a control too, as one rank is. On a grid, more such values are a threshold.
+            kept = failing_values(column)
+            if self.axis or len(np.unique(column[~kept])) == 1:
+                scopes.append(narrowest & kept)
         return list({scope.tobytes(): scope for scope in scopes}.values())
 
     def _law(self, cuts: list[Cut], scope: Mask) -> Law:
         first = cuts[0]
-        sizes = np.unique(self.numbers[ITEMSIZE][scope]) if ITEMSIZE in self.numbers else ()
+        sizes = np.unique(self.numbers.get(ITEMSIZE, np.zeros(len(scope)))[scope])
         guesses = [
             # A declared quantity may be in bytes already.
             hypothesis(
-                cut, self.known_limits, float(sizes[0]) if len(sizes) == 1 and not self.declared else None
+                cut,
+                self.known_limits,
+                None if len(sizes) > 1 or cut.quantity in self.declared else float(sizes[0]),
             )
             for cut in cuts
         ]
         guess = min(filter(None, guesses), key=lambda guess: not guess.within_bracket, default=None)
         own = guesses[0]
-        is_close = (
-            own
-            and own.quantity == first.quantity
-            and (own.within_bracket or own.name not in self.known_limits)
-        )
-        holds_for = {
-            name: tuple(levels[code] for code in present)
-            for name, (levels, codes) in self.levels.items()
-            if len(present := np.unique(codes[scope])) < len(levels)
-        }
+        is_close = own and own.quantity == first.quantity and is_near(own.limit, first)
         return Law(
             quantities=tuple(cut.quantity for cut in cuts),
             limit=_plain(own.limit if own and is_close else first.passes_to),
@@ -139,8 +147,20 @@ class _Data:
             separating_trial=separating_trial(
                 cuts, self._near(first, scope), self.movable, self.quantities_of
             ),
-            holds_for=holds_for,
+            holds_for=self._holds_for(scope),
         )
+
+    def _holds_for(self, scope: Mask) -> dict[str, tuple[Value, ...]]:
+        holds_for: dict[str, tuple[Value, ...]] = {}
+        described = np.ones_like(scope)
+        for name, (levels, codes) in self.levels.items():
+            if len(present := np.unique(codes[scope])) < len(levels):
+                holds_for[name] = tuple(levels[code] for code in present)
+                described &= np.isin(codes, present)
+        for name, column in self.controls.items():
+            if len(present := np.unique(column[scope])) < len(np.unique(column[described])):
+                holds_for[name] = tuple(map(_plain, present))
+        return holds_for
 
     def _near(self, cut: Cut, scope: Mask) -> list[Mapping[str, Value]]:
         column = self.declared.get(cut.quantity)

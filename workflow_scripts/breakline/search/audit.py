@@ -12,7 +12,8 @@ from breakline.search.explore import past_overflows, roundest
 from breakline.search.landmarks import landmarks
 from breakline.search.locate import expected_brackets
 from breakline.search.model import Hints
-from breakline.search.remainders import fitting_rules
+from breakline.search.remainders import fitting_rules, lookalikes
+from breakline.search.scatter import specks_at_ends
 
 # Checks beyond the essential ones stop once a search has cost this many trials.
 BASELINE_ALLOWANCE = 4
@@ -45,7 +46,10 @@ def _checks(evidence: Evidence, hints: Hints, flips: list[Bracket]) -> tuple[lis
     essential = list(_rule_refutations(evidence, hints, flips))
     sides = [position for flip in flips for position in flip]
     if evidence.is_short:
-        return essential + sides * 2, []
+        if len(flips) > 1 and not evidence.space.ordinal:
+            return [*range(evidence.last), *sides * 2], []
+        # A failure is proof and a pass is not, so the passing side gets a run more.
+        return essential + sides * 2 + [evidence.sides(flip)[0] for flip in flips], []
 
     def beside(*distances: int) -> list[int]:
         return [at for gap in distances for low, high in flips for at in (low - gap, high + gap)]
@@ -59,6 +63,11 @@ def _checks(evidence: Evidence, hints: Hints, flips: list[Bracket]) -> tuple[lis
         # A band of chance rarely lets bisection stop on a power of two, but may anywhere else.
         essential += beside(2)
         further = [at for pair in zip_longest(further, beside(5, 12)) for at in pair if at is not None]
+    for end in specks_at_ends(evidence):
+        # No neighbour beyond the end can show whether this is a threshold or a stray value.
+        essential += lookalikes(evidence, end)
+        checks = further if _is_on_landmark(evidence, hints, flips[0]) else essential
+        checks += spread(0, evidence.last, 12)
     if len(flips) > 1:
         edges = [0, *(high for _, high in flips), evidence.last]
         further += [at for low, high in pairwise(edges) for at in spread(low, high, 3)]

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from breakline.search.evidence import Evidence
+from breakline.search.landmarks import landmarks
 from breakline.search.model import Boundary, Hints, Rate, Status
 from breakline.search.onset import Onset, Tally
 from breakline.search.rates import rate
@@ -19,10 +20,15 @@ MOST_TRIALS = 300
 DOUBT = 0.02  # the chance that the onset lies before the reported interval
 PROBE_QUANTILE = 0.4  # below the median, because a failure is proof and a pass is not
 ONSET_FAILURES = 3  # seen at the onset itself, so that a slow rise is not taken for a step
+RATE_FAILURES = 20
 EDGE_RUNS = 8
 FAR_RUNS = 8
-RISE = 9.0  # the likelihood-ratio statistic from which a rate counts as rising
-IMPLAUSIBLE = 1e-4
+WINDOW_RUNS = 12
+RISE_SPLITS = (1 / 64, 1 / 16, 1 / 4, 1 / 2)
+RISE = 6.0  # the likelihood-ratio statistic from which a rate counts as rising
+IMPLAUSIBLE = 0.01
+DECISIVE = math.log(50)  # odds between a sharp onset and a risk that grows with the value
+CLEAN_RUNS = 30  # the most that one value gets in settling those odds
 
 
 def plan_chance(evidence: Evidence, hints: Hints) -> int | Boundary:
@@ -72,7 +78,12 @@ class _ChanceSearch:
         self.evidence = evidence
         self.edge_runs = max(EDGE_RUNS, hints.repeats)
         self.repeats = hints.repeats
-        self.mirrored = evidence.fails(0) or (not evidence.fails(evidence.last) and _leans_low(evidence))
+        luck_below, luck_above = _luck_of_passes(evidence)
+        self.mirrored = luck_above < luck_below
+        self.is_window = max(luck_below, luck_above) < IMPLAUSIBLE
+        self.landmarks = {
+            self.turn(mark.position) + (not self.mirrored) for mark in landmarks(evidence.space, hints)
+        }
         tallies = (Tally(self.turn(at), evidence.failures(at), evidence.passes(at)) for at in evidence.tested)
         self.tallies = sorted(tallies, key=lambda tally: tally.distance)
         self.first_failure = min(map(self.turn, evidence.failing))
@@ -86,36 +97,50 @@ class _ChanceSearch:
 
     def plan(self) -> int | Boundary:
         last = self.evidence.last
+        if self.last_failure < last:
+            # Both ends pass so far: a window, or luck at the failing end.
+            owed = self.evidence.first_owed([self.turn(last)] * WINDOW_RUNS + [self.turn(0)] * WINDOW_RUNS)
+            if owed is not None and self.may_run:
+                return owed
+            if self.is_window:
+                return self._window()
         halfway = (self.first_failure + last + 1) // 2
         far = [tally for tally in self.tallies if tally.distance >= halfway]
         if self.may_run and sum(tally.failures + tally.passes for tally in far) < FAR_RUNS:
             return min(self.turn(halfway), self.turn(last), key=self.evidence.runs)
-        if self._stops_failing():
-            note = "fails by chance in part of the range, and passes on both sides of it"
-            return self._boundary("irregular", self._clean_before(), self.first_failure, note)
-        if self.last_pass < halfway or self._rises():
+        if self.last_pass < halfway:
             return self._enclose()
         return self._find_onset()
 
     def _find_onset(self) -> int | Boundary:
-        onset = Onset(self.tallies)
+        onset = Onset(self.tallies, self.landmarks)
         clean, first = onset.last_clean(DOUBT), self.first_failure
+        beyond = [tally for tally in self.tallies if tally.distance >= first]
+        failures = sum(tally.failures for tally in beyond)
+        if onset.log_odds_against_wear < -DECISIVE:
+            return self._enclose()
         if self.may_run:
+            # Passes rule out little until enough failures show how often a bad value fails.
+            if self.evidence.trials % 2 and failures < min(self.evidence.trials / 6, RATE_FAILURES):
+                return self.turn(first)
             if not self.evidence.is_narrow(*sorted((self.turn(clean), self.turn(first)))):
                 return self.turn(min(max(onset.quantile(PROBE_QUANTILE), clean + 1), first - 1))
             if self.evidence.failures(self.turn(first)) < ONSET_FAILURES:
                 return self.turn(first)
+            if onset.log_odds_against_wear < DECISIVE and self.evidence.runs(self.turn(clean)) < CLEAN_RUNS:
+                return self.turn(clean)
             owed = self.evidence.first_owed([self.turn(clean), self.turn(first)] * self.repeats)
             if owed is not None:
                 return owed
-        beyond = [tally for tally in self.tallies if tally.distance >= first]
-        failures = sum(tally.failures for tally in beyond)
+        # Asked only now: a test made after every trial would cry wolf sooner or later.
+        if self._rises() or onset.log_odds_against_wear < 0:
+            return self._enclose()
         runs = failures + sum(tally.passes for tally in beyond)
         note = (
             f"failures start between these values, with {1 - DOUBT:.0%} probability if their rate is steady; "
             f"beyond, {failures} of {runs} runs failed"
         )
-        return self._boundary("band", clean, first, note)
+        return self._band(clean, first, note)
 
     def _enclose(self) -> int | Boundary:
         """Step out by half the band's width on each side; a surprise there widens the band."""
@@ -134,55 +159,55 @@ class _ChanceSearch:
         note = "failure is a matter of chance between these values"
         if self.last_pass == certain:
             certain, note = self.last_failure, "failure grows likelier up to the end of the range"
-        return self._boundary("band", clean, certain, note)
+        return self._band(clean, certain, note)
 
-    def _clean_before(self) -> int:
-        return max(tally.distance for tally in self.tallies if tally.distance < self.first_failure)
-
-    def _stops_failing(self) -> bool:
-        """Whether the passes beyond the last failure are too many to be luck."""
-        inside = [
-            tally for tally in self.tallies if self.first_failure <= tally.distance <= self.last_failure
-        ]
-        failures, passes = sum(tally.failures for tally in inside), sum(tally.passes for tally in inside)
-        beyond = sum(tally.passes for tally in self.tallies if tally.distance > self.last_failure)
-        luck = math.comb(failures + passes, failures) / math.comb(failures + passes + beyond, failures)
-        return luck < IMPLAUSIBLE
+    def _window(self) -> Boundary:
+        evidence = self.evidence
+        first, last = evidence.failing[0], evidence.failing[-1]
+        before = max(position for position in evidence.tested if position < first)
+        note = "passes at both ends of the range; between them it fails, and repeats disagree"
+        rates = rates_between(evidence, [first, last + 1])
+        values = evidence.value(before), evidence.value(first)
+        return Boundary("irregular", *values, _usual_failure(evidence), note, rates)
 
     def _rises(self) -> bool:
-        """Whether some split of the failing side has a clearly higher rate beyond it than before it."""
+        """Whether the failing side has a clearly higher rate far from the onset than near it."""
         side = [tally for tally in self.tallies if tally.distance >= self.first_failure]
         failures, passes = sum(tally.failures for tally in side), sum(tally.passes for tally in side)
         steady = _log_likelihood(failures, passes)
-        near_failures = near_passes = 0
-        for tally in side[:-1]:
-            near_failures += tally.failures
-            near_passes += tally.passes
+        # Only coarse splits: at a fine one, bisection has sorted lucky runs from unlucky ones.
+        for share in RISE_SPLITS:
+            split = self.first_failure + share * (self.evidence.last - self.first_failure)
+            near_failures = sum(tally.failures for tally in side if tally.distance <= split)
+            near_passes = sum(tally.passes for tally in side if tally.distance <= split)
             far_failures, far_passes = failures - near_failures, passes - near_passes
             stepped = _log_likelihood(near_failures, near_passes) + _log_likelihood(far_failures, far_passes)
             if far_failures * near_passes > near_failures * far_passes and 2 * (stepped - steady) > RISE:
                 return True
         return False
 
-    def _boundary(self, status: Status, clean: int, failing: int, note: str) -> Boundary:
+    def _band(self, clean: int, failing: int, note: str) -> Boundary:
         evidence = self.evidence
         passes_at, fails_at = self.turn(clean), self.turn(failing)
         low, high = sorted((passes_at, fails_at))
         cuts = [low + 1, (low + high + 1) // 2, high]
-        if status == "irregular":
-            cuts = [evidence.failing[0], evidence.failing[-1] + 1]
         if not self.may_run:
             note += f"; the search stops at {MOST_TRIALS} trials"
         values = evidence.value(passes_at), evidence.value(fails_at)
-        return Boundary(status, *values, _usual_failure(evidence), note, rates_between(evidence, cuts))
+        return Boundary("band", *values, _usual_failure(evidence), note, rates_between(evidence, cuts))
 
 
-def _leans_low(evidence: Evidence) -> bool:
-    """Whether the failures rank lower among the tested values than the passes."""
-    ranked = list(enumerate(evidence.tested))
-    failures = sum(map(evidence.failures, evidence.tested))
-    failure_rank = sum(rank * evidence.failures(position) for rank, position in ranked) / failures
-    return failure_rank < sum(rank * evidence.runs(position) for rank, position in ranked) / evidence.trials
+def _luck_of_passes(evidence: Evidence) -> tuple[float, float]:
+    """How likely the passes below the first failure, and above the last, are if those values fail too."""
+    first, last = evidence.failing[0], evidence.failing[-1]
+    failures = sum(map(evidence.failures, evidence.failing))
+    below = sum(evidence.runs(position) for position in evidence.tested if position < first)
+    above = sum(evidence.runs(position) for position in evidence.tested if position > last)
+    inside = evidence.trials - below - above
+    arrangements = math.comb(inside, failures)
+    return arrangements / math.comb(inside + below, failures), arrangements / math.comb(
+        inside + above, failures
+    )
 
 
 def _log_likelihood(failures: int, passes: int) -> float:

@@ -38,7 +38,7 @@ def _so_far(evidence: Evidence, hints: Hints) -> list[Boundary]:
         _unfinished(
             evidence,
             *evidence.sides(flip),
-            f"{stopped}, before {'all checks had run' if evidence.is_narrow(*flip) else 'the bracket closed'}",
+            f"{stopped}, before {'the last checks' if evidence.is_narrow(*flip) else 'the bracket closed'}",
         )
         for flip in flips
     ]

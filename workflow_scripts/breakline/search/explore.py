@@ -82,8 +82,8 @@ def _likely_passes(evidence: Evidence, hints: Hints) -> list[int]:
     last = evidence.last
     aligned = [roundest(evidence, choice, 1, last - 1) for choice in (hints, Hints())]
     aligned += [evidence.position(divisor) for divisor in hints.divisors.values()]
-    # 5040 is a multiple of every number up to 10, and 60 of those up to 6.
-    aligned += [evidence.position(evidence.space.high // unit * unit) for unit in (5040, 1000, 60)]
+    # 5040 is a multiple of every number up to 10, 840 of those up to 8, and 60 of those up to 6.
+    aligned += [evidence.position(evidence.space.high // unit * unit) for unit in (5040, 1000, 840, 60)]
     powers = [mark.position for mark in landmarks(evidence.space, Hints())]
     probes = [position for position in aligned if position is not None]
     probes += powers[:: max(1, len(powers) // 5)] + spread(1, last - 1, 4)

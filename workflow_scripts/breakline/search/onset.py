@@ -2,8 +2,11 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+
+LANDMARK_WEIGHT = 0.25
 
 
 @dataclass(frozen=True)
@@ -22,8 +25,8 @@ class Onset:
     distances, so the posterior is exact on a range of any size. Distance 0 must have only passes.
     """
 
-    def __init__(self, tallies: Sequence[Tally]) -> None:
-        self.first_failure = next(tally.distance for tally in tallies if tally.failures)
+    def __init__(self, tallies: Sequence[Tally], landmarks: Collection[int]) -> None:
+        self._landmarks = sorted(landmarks)
         self._span = tallies[-1].distance
         failures = sum(tally.failures for tally in tallies)
         passes = sum(tally.passes for tally in tallies)
@@ -40,6 +43,8 @@ class Onset:
         weights = [math.exp(log - peak) for log in logs]
         total = sum(weights)
         self._masses = [weight / total for weight in weights]
+        evidence = peak + math.log(total / self._prior(0, self._span)) + math.lgamma(failures + 1)
+        self.log_odds_against_wear = evidence - _log_evidence_of_wear(tallies)
 
     def last_clean(self, doubt: float) -> int:
         """The furthest tested distance that lies before the onset, but for a chance of `doubt`."""
@@ -59,5 +64,22 @@ class Onset:
         return *self._gaps[-1], 1.0
 
     def _prior(self, start: int, end: int) -> float:
-        """Half uniform and half log-uniform."""
-        return (end - start) / self._span + math.log1p((end - start) / (start + 1)) / math.log1p(self._span)
+        """Part uniform, part log-uniform, and part on the landmarks."""
+        uniform = (end - start) / self._span
+        logarithmic = math.log1p((end - start) / (start + 1)) / math.log1p(self._span)
+        marks = bisect_right(self._landmarks, end) - bisect_right(self._landmarks, start)
+        return uniform + logarithmic + LANDMARK_WEIGHT * marks / max(len(self._landmarks), 1)
+
+
+def _log_evidence_of_wear(tallies: Sequence[Tally]) -> float:
+    """The rival with no onset at all: every unit of distance adds the same small risk of failure."""
+    failures = sum(tally.failures for tally in tallies)
+    exposure = sum((tally.distance + 1) * (tally.failures + tally.passes) for tally in tallies)
+    logs = []
+    for half_octaves in range(-4, 12):
+        risk = failures / exposure * 2 ** (half_octaves / 2)
+        exposures = ((tally, risk * (tally.distance + 1)) for tally in tallies)
+        logs.append(sum(t.failures * math.log(-math.expm1(-dose)) - t.passes * dose for t, dose in exposures))
+    peak = max(logs)
+    prior = math.log(2) / 2 / math.log(100 * (tallies[-1].distance + 1))  # log-uniform in the risk
+    return peak + math.log(prior * sum(math.exp(log - peak) for log in logs))

@@ -9,7 +9,7 @@ from breakline.search.explore import EXHAUSTIVE, explore, uniform_boundary
 from breakline.search.kinds import kind_boundaries, mixed_kinds_note, probe_kinds
 from breakline.search.locate import expected_brackets, split
 from breakline.search.model import Boundary, Hints
-from breakline.search.scatter import is_scattered, probe_scatter, scattered_boundary
+from breakline.search.scatter import is_scattered, probe_scatter, scattered_boundary, specks_at_ends
 
 
 def plan(evidence: Evidence, hints: Hints) -> int | list[Boundary]:
@@ -55,6 +55,9 @@ def _sharp_boundaries(evidence: Evidence) -> list[Boundary]:
         Boundary("found", evidence.value(passing), evidence.value(failing), evidence.kind(failing))
         for passing, failing in map(evidence.sides, evidence.flips())
     ] or [uniform_boundary(evidence)]
+    if evidence.last in specks_at_ends(evidence):
+        caveat = "this is the very top of the range: widen it to be sure that it is a threshold"
+        boundaries[-1] = replace(boundaries[-1], note=caveat)
     notes = (boundaries[0].note, mixed_kinds_note(evidence))
     boundaries[0] = replace(boundaries[0], note="; ".join(filter(None, notes)))
     return sorted(boundaries + kind_boundaries(evidence), key=lambda boundary: boundary.fails_at or 0)

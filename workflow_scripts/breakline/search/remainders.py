@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from breakline.search.evidence import Evidence, spread
 from breakline.search.model import Hints
 
-SMALL_PRIMES = (2, 3, 5, 7, 11, 13)
+LARGEST_FACTOR = 2000  # what trial division leaves is taken to be prime
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,25 @@ def fitting_rules(evidence: Evidence, hints: Hints, start: int = 0) -> list[Rule
     ]
     fitting = [rule for rule in rules if all(rule.fails(at) == evidence.fails(at) for at in tested)]
     return sorted(fitting, key=lambda rule: not rule.is_plain)
+
+
+def lookalikes(evidence: Evidence, position: int) -> list[int]:
+    """If `position` is special for being a multiple of something, so is one of these."""
+    value = abs(evidence.value(position))
+    parts = [value // prime for prime in _prime_factors(value)]
+    choices = [(2 * value,), *((part, value - part, value + part) for part in parts)]
+    in_space = ([at for at in map(evidence.position, choice) if at is not None] for choice in choices)
+    return [positions[0] for positions in in_space if positions]
+
+
+def _prime_factors(number: int) -> list[int]:
+    primes = []
+    for factor in range(2, min(math.isqrt(number), LARGEST_FACTOR) + 1):
+        if number % factor == 0:
+            primes.append(factor)
+            while number % factor == 0:
+                number //= factor
+    return [*primes, number] if number > 1 else primes
 
 
 def _modulus_rules(evidence: Evidence, hints: Hints, tested: list[int], start: int) -> Iterator[Rule]:
@@ -60,8 +79,10 @@ def _modulus_rule(
     members = range(start + (member - start) % period, evidence.last + 1, period)
     sample = [*members[:3], members[-1], *(members[index] for index in spread(0, len(members) - 1, 3))]
     # The true period may be a fraction of this one.
-    fractions = [period // prime for prime in SMALL_PRIMES if period % prime == 0]
-    others = [members[0] + sign * offset for offset in fractions for sign in (1, -1)]
+    others = [
+        members[0] + offset if members[0] + offset <= evidence.last else members[0] - offset
+        for offset in (period // prime for prime in _prime_factors(period))
+    ]
     others += [members[-1] - 1, sample[-1] + 1, *spread(start, evidence.last, 3)]
     return Rule(
         words if members_fail else f"not {words}",
@@ -97,4 +118,4 @@ def _power_of_two_rule(evidence: Evidence) -> Rule:
 def _with_neighbours(positions: list[int]) -> list[int]:
     sample = positions[:3] + positions[-3:]
     midpoints = [(first + second) // 2 for first, second in itertools.pairwise(sample)]
-    return sample + [position + 1 for position in sample] + midpoints
+    return sample + [position + offset for offset in (1, -1) for position in sample] + midpoints

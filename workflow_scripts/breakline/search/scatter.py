@@ -1,14 +1,17 @@
 """Failures that no few boundaries describe: a remainder rule, or plain irregularity."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 
 from breakline.search.evidence import Evidence, spread
+from breakline.search.explore import EXHAUSTIVE
 from breakline.search.model import Boundary, Hints
 from breakline.search.remainders import Rule, fitting_rules
 
 MOST_BOUNDARIES = 4
 ISLAND = 3  # a stretch of fewer values than this is a speck, not a window
 EXAMPLES = 6
+REPEATS = 12
 
 
 def is_scattered(evidence: Evidence, hints: Hints) -> bool:
@@ -17,22 +20,34 @@ def is_scattered(evidence: Evidence, hints: Hints) -> bool:
         return True
     if evidence.is_short:
         return len(flips) > 1 and any(rule.is_plain for rule in fitting_rules(evidence, hints))
-    return any(
+    return len(specks_at_ends(evidence)) == 2 or any(
         after[0] - before[1] + 1 < ISLAND and evidence.is_narrow(*before) and evidence.is_narrow(*after)
         for before, after in pairwise(flips)
     )
 
 
+def specks_at_ends(evidence: Evidence) -> list[int]:
+    """The ends of a long range whose verdict only they, or they and a neighbour, share."""
+    flips = evidence.flips()
+    if evidence.is_short or not flips:
+        return []
+    widths = {0: flips[0][1], evidence.last: evidence.last - flips[-1][0]}
+    return [end for end, width in widths.items() if width < ISLAND]
+
+
 def probe_scatter(evidence: Evidence, hints: Hints) -> int | None:
-    """Rule out chance, which looks the same at first, then test the rule that fits, if any."""
-    repeats = 2 if evidence.is_short else 8
+    """Rule out chance, which looks the same at first, then test the rules that fit."""
     sides = [position for flip in evidence.flips() for position in flip]
     # Counted over all positions, because the flips move as the evidence grows.
-    if sum(evidence.runs(at) - 1 for at in evidence.tested) < repeats + _ordinary_repeats(evidence):
+    repeats = evidence.trials - len(evidence.tested)
+    if repeats < (4 if evidence.is_short else REPEATS):
         return min(sides, key=evidence.runs)
 
-    rule, start = _best_rule(evidence, hints)
-    probes = [position for position in rule.challenges if position >= start] if rule else []
+    probes = list(range(evidence.last)) if evidence.last < EXHAUSTIVE else []
+    for rule, start in _rules(evidence, hints):
+        probes += [position for position in rule.challenges if position >= start]
+        if _is_telling(evidence, rule, start):
+            break
     if not evidence.is_short:
         probes += spread(0, evidence.last, 4)
     position = evidence.first_untested(probes)
@@ -43,7 +58,7 @@ def probe_scatter(evidence: Evidence, hints: Hints) -> int | None:
 
 def scattered_boundary(evidence: Evidence, hints: Hints) -> Boundary:
     passing, failing = evidence.sides(evidence.flips()[0])
-    rule, start = _best_rule(evidence, hints)
+    rule, start = next((pair for pair in _rules(evidence, hints) if _is_telling(evidence, *pair)), (None, 0))
     if rule:
         note = f"fails where the value is {rule.words}; this holds for every value tried"
         note += f" from {evidence.value(start)} up, and the smaller ones tried pass" if start else ""
@@ -63,18 +78,14 @@ def scattered_boundary(evidence: Evidence, hints: Hints) -> Boundary:
     )
 
 
-def _ordinary_repeats(evidence: Evidence) -> int:
-    """Repeats away from every flip, which say little about chance at the flips; at most a few."""
-    sides = {position for flip in evidence.flips() for position in flip}
-    return min(4, sum(evidence.runs(at) - 1 for at in evidence.tested if at not in sides))
-
-
-def _best_rule(evidence: Evidence, hints: Hints) -> tuple[Rule | None, int]:
-    """A rule for the whole range or, failing that, from the first failure up; and where it starts."""
-    for start in (0,) if evidence.is_short else (0, evidence.failing[0]):
+def _rules(evidence: Evidence, hints: Hints) -> Iterator[tuple[Rule, int]]:
+    """Rules for the whole range, then those that hold from the first failure up; and where each starts."""
+    for start in {0} if evidence.is_short else sorted({0, evidence.failing[0]}):
         for rule in fitting_rules(evidence, hints, start):
-            verdicts = [rule.fails(at) for at in set(rule.challenges) if start <= at <= evidence.last]
-            # One odd value out fits some rule or other, and proves none.
-            if min(verdicts.count(True), verdicts.count(False)) >= (2 if rule.is_plain else 3):
-                return rule, start
-    return None, 0
+            yield rule, start
+
+
+def _is_telling(evidence: Evidence, rule: Rule, start: int) -> bool:
+    """A few odd values out fit some rule or other, and prove none."""
+    verdicts = [rule.fails(at) for at in set(rule.challenges) if start <= at <= evidence.last]
+    return min(verdicts.count(True), verdicts.count(False)) >= (2 if rule.is_plain else 4)

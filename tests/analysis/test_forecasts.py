@@ -1,0 +1,66 @@
+import json
+import random
+from dataclasses import asdict
+
+import pytest
+
+from breakline.analysis.forecasts import forecast, predict
+
+LAWS = {
+    "constant": lambda x: 500,
+    "linear": lambda x: 80 + 150 * x,
+    "quadratic": lambda x: 32 + 20 * x + 24 * x**2,
+    "power": lambda x: 40 * x**1.5,
+}
+
+
+@pytest.mark.parametrize("model", LAWS)
+@pytest.mark.parametrize("unit", [1, 2**30])
+def test_the_model_is_recognised(model, unit):
+    xs = [2, 4, 8, 16, 32]
+    result = forecast(xs, [unit * LAWS[model](x) for x in xs], None)
+    assert result.model == model
+    assert predict(result, 128)[0] == pytest.approx(unit * LAWS[model](128), rel=0.01)
+    assert json.loads(json.dumps(asdict(result), allow_nan=False))["meets_limit_at"] is None
+
+
+def test_intervals_cover_noisy_growth():
+    rng, xs, covered = random.Random(0), [2, 4, 6, 8], []
+    for law in list(LAWS.values()) * 12:
+        _, low, high = predict(forecast(xs, [law(x) * rng.gauss(1, 0.02) for x in xs], None), 24)
+        covered.append(low <= law(24) <= high)
+    assert sum(covered) >= 0.9 * len(covered)
+
+
+def test_the_limit_is_met_within_its_interval():
+    result = forecast([2, 4, 8, 16], [LAWS["linear"](x) for x in (2, 4, 8, 16)], 80 + 150 * 40)
+    assert result.meets_limit_at == pytest.approx(40)
+    assert 25 < result.interval[0] < 40 < result.interval[1] < 60
+
+
+def test_flat_and_falling_metrics_never_meet_the_limit():
+    assert forecast([1, 2, 4, 8], [100, 101, 99, 100], 1024).meets_limit_at is None
+    assert forecast([1, 2, 4, 8], [800, 400, 200, 100], 1024).meets_limit_at is None
+
+
+def test_measured_quadratic_memory_of_a_collective_write():
+    assert predict(forecast([6, 12, 24], [37, 93, 288], None), 48)[0] == pytest.approx(1000, rel=0.15)
+
+
+def test_a_single_rank_off_the_line_does_not_bend_it():
+    result = forecast([1, 2, 4], [137, 388, 689], 1024)
+    assert result.model == "linear"
+    assert 4 < result.meets_limit_at < 8
+
+
+@pytest.mark.parametrize(
+    ("xs", "ys"),
+    [
+        ([], []),
+        ([1, 2], [1, 2]),
+        ([2, 2, 4, 4], [1, 1, 2, 2]),
+        ([2, 3, 4, 5, 6, 7], [9, 900, 5, 700, 3, 800]),
+    ],
+)
+def test_too_little_or_shapeless_data_is_refused(xs, ys):
+    assert forecast(xs, ys, 1000) is None

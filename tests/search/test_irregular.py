@@ -1,0 +1,87 @@
+"""Programs without a threshold must not be given one."""
+
+import math
+import random
+
+import pytest
+
+from breakline.search.model import Hints, Space
+from search.simulation import search
+
+
+def only(space, program, hints=None):
+    (boundary,), _ = search(space, program, hints)
+    return boundary.status, boundary.rule
+
+
+@pytest.mark.parametrize("ranks", [2, 3, 4, 6])
+@pytest.mark.parametrize("predicted", [False, True])
+def test_rows_that_ranks_cannot_share(ranks, predicted):
+    hints = Hints(divisors={"ranks": ranks}, expected=((ranks, ranks + 1),) if predicted else ())
+    assert only(Space(ranks, 101), lambda rows: rows % ranks, hints) == (
+        "irregular",
+        "not divisible by ranks",
+    )
+
+
+@pytest.mark.parametrize(("rows", "most_ranks"), [(10, 5), (6, 8), (12, 8), (360, 64)])
+def test_ranks_that_do_not_divide_the_rows(rows, most_ranks):
+    verdict = only(Space(1, most_ranks), lambda ranks: rows % ranks, Hints(divisors={"rows": rows}))
+    assert verdict == ("irregular", "not a divisor of rows")
+
+
+@pytest.mark.parametrize(
+    "space", [Space(1, 2**20), Space(1, 10**6), Space(1024, 10**5), Space(256, 2**30, 256)]
+)
+@pytest.mark.parametrize("expected", [(), ((1024, 1025),), ((1024, 1023),)])
+def test_sizes_that_must_be_multiples_of_1024(space, expected):
+    assert only(space, lambda n: n % 1024, Hints(expected=expected)) == (
+        "irregular",
+        "not a multiple of 1024",
+    )
+
+
+def test_any_modulus_is_named_or_missed_but_never_a_threshold():
+    rng, named = random.Random(0), 0
+    for _ in range(150):
+        modulus, multiples_fail = rng.choice([2, 3, 5, 7, 8, 12, 32, 100, 1000]), rng.random() < 0.3
+        low = rng.choice([1, 2, modulus, rng.randrange(1, 500)])
+        space = Space(low, rng.choice([low + modulus * rng.randrange(9, 300), modulus * 600, 10**6]))
+        status, rule = only(space, lambda n, m=modulus, f=multiples_fail: (n % m == 0) == f)
+        assert status != "found", (space, modulus)
+        assert rule in ("", f"{'' if multiples_fail else 'not '}a multiple of {modulus}")
+        named += bool(rule)
+    assert named >= 140
+
+
+def test_a_remainder_that_matters_only_above_some_size():
+    (boundary,), _ = search(Space(1, 10**6), lambda n: n > 5000 and n % 8)
+    assert (boundary.status, boundary.rule) == ("irregular", "not a multiple of 8")
+    assert "smaller ones tried pass" in boundary.note
+
+
+def test_ranks_that_must_be_a_power_of_two():
+    assert only(Space(1, 64), lambda ranks: ranks & (ranks - 1)) == ("irregular", "not a power of two")
+
+
+def test_rounding_errors_between_two_passing_ends():
+    def one_element_too_many(n):
+        return math.ceil(n * 0.001 / 0.001) != n
+
+    (boundary,), _ = search(Space(1, 5000), one_element_too_many)
+    assert (boundary.status, boundary.rule) == ("irregular", "")
+    assert one_element_too_many(boundary.fails_at)
+    assert not one_element_too_many(boundary.passes_at)
+
+
+def test_a_signed_index_that_wraps_again_and_again():
+    (boundary,), _ = search(Space(1, 2**40), lambda n: n % 2**32 >= 2**31)
+    assert (boundary.status, boundary.fails_at) == ("irregular", 2**31)
+
+
+def test_values_that_fail_at_random_are_seldom_taken_for_a_threshold():
+    verdicts = [
+        only(Space(1, 5000), lambda n, seed=seed: random.Random(f"{seed} {n}").random() < 0.4)
+        for seed in range(60)
+    ]
+    assert verdicts.count(("irregular", "")) >= 55
