@@ -1,6 +1,6 @@
 """Count the trials that searches need on simulated programs, beside plain bisection.
 
-python benchmarks/search_trials.py [--runs 200] [--seed 0]
+PYTHONPATH=workflow_scripts python benchmarks/search_trials.py [--runs 200] [--seed 0]
 """
 
 import argparse
@@ -110,13 +110,13 @@ def unchanged(rng: random.Random, runs: int) -> Iterator[Result]:
         yield sharp(threshold, Hints(expected=((threshold - 1, threshold),), from_baseline=True))
 
 
-def half_the_time(rng: random.Random, runs: int) -> Iterator[Result]:
+def half_the_time(rng: random.Random, runs: int, values: int) -> Iterator[Result]:
     def fails(threshold: int, value: int) -> bool:
         return value >= threshold and rng.random() < 0.5
 
     for _ in range(runs):
-        threshold = rng.randrange(2, 1025)
-        yield compare(Space(1, 1024), partial(fails, threshold), threshold, Hints())
+        threshold = rng.randrange(2, values + 1)
+        yield compare(Space(1, values), partial(fails, threshold), threshold, Hints())
 
 
 CASES: list[tuple[str, str, Callable[[random.Random, int], Iterator[Result]]]] = [
@@ -126,7 +126,8 @@ CASES: list[tuple[str, str, Callable[[random.Random, int], Iterator[Result]]]] =
     ("further row, limit a power of two", "8", partial(further_rows, round_limit=True)),
     ("further row, any limit", "8", partial(further_rows, round_limit=False)),
     ("unchanged since the baseline", "4", unchanged),
-    ("fails half the time, 1,024 values", "mean 80, 90% right", half_the_time),
+    ("fails half the time, 1,024 values", "mean 80, 90% right", partial(half_the_time, values=1024)),
+    ("fails half the time, 8 values", "none", partial(half_the_time, values=8)),
 ]
 
 

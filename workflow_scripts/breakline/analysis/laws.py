@@ -136,11 +136,13 @@ class _Data:
             for cut in cuts
         ]
         guess = min(filter(None, guesses), key=lambda guess: not guess.within_bracket, default=None)
-        own = guesses[0]
-        is_close = own and own.quantity == first.quantity and is_near(own.limit, first)
+        limit = first.passes_to
+        if own := guesses[0]:
+            known = own.limit if own.quantity == first.quantity else own.limit / sizes[0]
+            limit = known if is_near(known, first) else limit
         return Law(
             quantities=tuple(cut.quantity for cut in cuts),
-            limit=_plain(own.limit if own and is_close else first.passes_to),
+            limit=_plain(limit),
             failing_side=first.failing_side,
             cuts=tuple(_plain_cut(cut) for cut in cuts),
             hypothesis=guess,

@@ -80,6 +80,7 @@ class _ChanceSearch:
         self.repeats = hints.repeats
         luck_below, luck_above = _luck_of_passes(evidence)
         self.mirrored = luck_above < luck_below
+        self.luck_of_clean_side = min(luck_below, luck_above)
         self.is_window = max(luck_below, luck_above) < IMPLAUSIBLE
         self.landmarks = {
             self.turn(mark.position) + (not self.mirrored) for mark in landmarks(evidence.space, hints)
@@ -127,6 +128,9 @@ class _ChanceSearch:
                 return self.turn(min(max(onset.quantile(PROBE_QUANTILE), clean + 1), first - 1))
             if self.evidence.failures(self.turn(first)) < ONSET_FAILURES:
                 return self.turn(first)
+            # The posterior takes the clean end on trust, yet the whole range may fail by chance.
+            if self.luck_of_clean_side > IMPLAUSIBLE:
+                return self.turn(0)
             if onset.log_odds_against_wear < DECISIVE and self.evidence.runs(self.turn(clean)) < CLEAN_RUNS:
                 return self.turn(clean)
             owed = self.evidence.first_owed([self.turn(clean), self.turn(first)] * self.repeats)
