@@ -1,0 +1,12 @@
+# The defaults. A breakline.yaml in the working folder overrides them, and --config overrides both.
+# README.md in this folder describes every key.
+
+studies: []            # files or built-in names; empty for all the built-in studies
+campaign: default
+results: results
+
+# Your Slurm site.
+slurm_account:
+slurm_partition:
+slurm_gpu_partition:
+slurm_mpi: pmi2        # one of `srun --mpi=list` that your MPI library speaks

@@ -1,0 +1,32 @@
+title: Collective HDF5 write over the last axis
+source: https://github.com/radiocosmology/caput/issues/165
+command: >-
+  python {repros}/hdf5_last_axis.py {scratch}/array --shape {shape} --backend {backend} --operation {operation}
+  --axis {distributed_axis} --mode {mode} --parts {parts} --redistribute {redistribute}
+matrix:
+  backend: [h5py, mpiio]
+  variant, distributed_axis, mode, parts, redistribute, operation:
+    - [last axis, 4, collective, 1, no, write]
+    - [third axis, 2, collective, 1, no, write]
+    - [split in 4, 4, collective, 4, no, write]
+    - [redistributed, 4, collective, 1, yes, write]
+    - [independent, 4, independent, 1, no, write]
+    - [read, 4, collective, 1, no, read]
+  shape: 1x4x256x1024x8
+  ranks: [1, 2, 4, 8]
+exclude:
+  - backend == "mpiio" and variant not in ["last axis", "third axis"]
+limits: {time: 120s, stall: 30s, memory: 800MiB}
+env:
+  OPENBLAS_NUM_THREADS: 1
+  MPIR_CVAR_ENABLE_HEAVY_YIELD: 1  # ranks outnumber a laptop's cores
+fidelity: mechanism
+patterns: {wrong: ^MISMATCH, pass: ^verified}
+metrics:
+  io_seconds: {pattern: 'io_seconds=(\S+)', unit: s}
+  ranks_in_world: 'world=(\d+)'
+  hosts_in_world: 'hosts=(\d+)'
+when:
+  - if: backend == "h5py"
+    requires:
+      parallel h5py: python -c "import h5py, sys; sys.exit(not h5py.get_config().mpi)"

@@ -1,0 +1,90 @@
+rule tabulate:
+    input:
+        campaign.last_plan(checkpoints.plan),
+    output:
+        trials=campaign.path("{study}", "trials.tsv"),
+        thresholds=campaign.path("{study}", "thresholds.tsv"),
+        findings=campaign.path("{study}", "findings.json"),
+        summary=campaign.path("{study}", "summary.txt"),
+    log:
+        campaign.path("{study}", ".work", "tabulate.log"),
+    wildcard_constraints:
+        study=r"[^/]+",
+    localrule: True
+    params:
+        stage=campaign.stage,
+        folder=subpath(output.trials, parent=True),
+        comparison=campaign.comparison,
+    message:
+        "{wildcards.study}: writing tables"
+    shell:
+        "{params.stage} tabulate {params.folder:q} {params.comparison} 2>&1 | tee {log:q} >&2"
+
+
+rule draw:
+    input:
+        findings=rules.tabulate.output.findings,
+    output:
+        directory(campaign.path("{study}", "figures")),
+    log:
+        campaign.path("{study}", ".work", "draw.log"),
+    wildcard_constraints:
+        study=r"[^/]+",
+    localrule: True
+    params:
+        stage=campaign.stage,
+        folder=subpath(input.findings, parent=True),
+    message:
+        "{wildcards.study}: drawing figures"
+    shell:
+        "{params.stage} draw {params.folder:q} 2>&1 | tee {log:q} >&2"
+
+
+rule report:
+    input:
+        campaign.in_every_study("figures"),
+    output:
+        campaign.path("report.html"),
+    log:
+        campaign.path(".work", "report.log"),
+    localrule: True
+    params:
+        stage=campaign.stage,
+        folder=subpath(output[0], parent=True),
+    message:
+        "Writing the report"
+    shell:
+        "{params.stage} report {params.folder:q} 2>&1 | tee {log:q} >&2"
+
+
+# Last and apart, so that when it fails every other output is kept.
+rule gate:
+    input:
+        report=rules.report.output,
+        findings=campaign.in_every_study("findings.json"),
+    output:
+        campaign.path(".work", "passed-{runs}"),
+    log:
+        campaign.path(".work", "gate-{runs}.log"),
+    localrule: True
+    params:
+        stage=campaign.stage,
+    message:
+        "Checking that every study has its answer, and none regressed"
+    shell:
+        "{params.stage} gate {output:q} {input.findings:q} 2>&1 | tee {log:q} >&2"
+
+
+# Needs no study file and runs no trial, so it also serves an imported or unfinished campaign.
+rule replot:
+    log:
+        campaign.path(".work", "replot.log"),
+    localrule: True
+    params:
+        stage=campaign.stage,
+        folder=lambda _: str(campaign.folder),
+        comparison=campaign.comparison,
+    message:
+        "Rebuilding tables, figures and the report from the journals"
+    shell:
+        "{params.stage} replot {params.folder:q} {params.comparison} 2>&1 | tee {log:q} >&2"

@@ -1,0 +1,44 @@
+# A run goes in rounds: plan what the journals lack, run it, and plan again until nothing is left.
+checkpoint plan:
+    input:
+        campaign.round_before,
+    output:
+        campaign.work_path("round{round}.json"),
+    log:
+        campaign.work_path("plan{round}.log"),
+    wildcard_constraints:
+        study=r"[^/]+",
+        run=r"\w+",
+        round=r"\d+",
+    localrule: True
+    params:
+        stage=campaign.stage,
+        request=lambda wildcards: campaign.runs[wildcards.study].request,
+    message:
+        "{wildcards.study}: planning round {wildcards.round}"
+    shell:
+        "{params.stage} plan {output:q} {params.request:q} 2>&1 | tee {log:q} >&2"
+
+
+# The journals are no output, so Snakemake never deletes them.
+rule trials:
+    input:
+        campaign.work_path("round{round}.json"),
+    output:
+        campaign.work_path("round{round}-{job}.done"),
+    log:
+        campaign.work_path("round{round}-{job}.log"),
+    wildcard_constraints:
+        study=r"[^/]+",
+        run=r"\w+",
+        round=r"\d+",
+    retries: campaign.config.retries
+    threads: campaign.threads
+    resources:
+        **campaign.resources(),
+    params:
+        stage=campaign.stage,
+    message:
+        "{wildcards.study}: running {wildcards.job}"
+    shell:
+        "exec {params.stage} trials {input:q} {wildcards.job} {log:q} {output:q}"

@@ -1,0 +1,88 @@
+"""Statistical tests of a change between two campaigns. docs/regressions.md gives the reasoning."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median, pstdev
+from typing import Literal
+
+Verdict = Literal["unchanged", "regressed", "improved", "fixed", "inconclusive", "not_comparable"]
+
+FALSE_ALARMS = 0.05  # for a whole study; each test gets an equal share
+NOTABLE_RATE_CHANGE = 0.2
+MOST_REPEATS = 2000
+_PRECEDENCE = ("regressed", "not_comparable", "inconclusive", "fixed", "improved", "unchanged")
+
+
+@dataclass(frozen=True)
+class Change:
+    verdict: Verdict
+    reason: str
+    p_value: float | None = None
+    repeats_needed: int | None = None
+
+
+def gravest(changes: Sequence[Change]) -> Change:
+    """One verdict for a row, with the reasons of all that changed."""
+    first, *others = sorted(changes, key=lambda change: _PRECEDENCE.index(change.verdict))
+    reasons = [first.reason, *(change.reason for change in others if change.verdict != "unchanged")]
+    return Change(first.verdict, "; ".join(reasons), first.p_value, first.repeats_needed)
+
+
+def fisher_greater(failed: int, runs: int, other_failed: int, other_runs: int) -> float:
+    """Fisher's exact p, one-sided, for the first rate being the greater."""
+    failures = failed + other_failed
+    ways = sum(
+        math.comb(runs, k) * math.comb(other_runs, failures - k)
+        for k in range(failed, min(runs, failures) + 1)
+    )
+    return ways / math.comb(runs + other_runs, failures)
+
+
+def rate_change(before: tuple[int, int], after: tuple[int, int], level: float) -> Change:
+    """Each side is (failures, runs)."""
+    was, now = before[0] / before[1], after[0] / after[1]
+    reason = f"failed {before[0]} of {before[1]} runs before, {after[0]} of {after[1]} now"
+    p_value = fisher_greater(*after, *before) if now > was else fisher_greater(*before, *after)
+    if p_value <= level:
+        return Change("regressed" if now > was else "improved" if now else "fixed", reason, p_value)
+    if abs(now - was) < NOTABLE_RATE_CHANGE and bool(was) == bool(now):
+        return Change("unchanged", reason, p_value)
+    low, high = sorted((was, now))
+    repeats = 2
+    while (
+        repeats < MOST_REPEATS
+        and fisher_greater(round(high * repeats), repeats, round(low * repeats), repeats) > level
+    ):
+        repeats += 1 + repeats // 10
+    return Change("inconclusive", reason, p_value, repeats)
+
+
+def metric_change(
+    name: str,
+    before: Sequence[float],
+    after: Sequence[float],
+    lower_is_better: bool,
+    tolerance: float,
+    level: float,
+) -> Change:
+    """A change must pass a rank test and exceed the tolerance."""
+    was, now = median(before), median(after)
+    relative = (now - was) / abs(was) if was else math.copysign(math.inf, now) if now else 0
+    reason = f"{name} went from {was:.4g} to {now:.4g} ({relative:+.0%})"
+    if abs(relative) <= tolerance:
+        return Change("unchanged", reason)
+    from scipy import stats  # slow to import, and most comparisons never get here
+
+    method = "exact" if len(before) * len(after) <= 2500 else "asymptotic"
+    test = stats.mannwhitneyu(after, before, alternative="greater" if now > was else "less", method=method)
+    if test.pvalue <= level:
+        return Change(
+            "regressed" if (now > was) == lower_is_better else "improved", reason, float(test.pvalue)
+        )
+    # Enough for the ranks to reach the level at all, and for 80% power at the scatter seen.
+    fewest = next(n for n in range(2, 100) if 1 / math.comb(2 * n, n) <= level)
+    scatter = math.hypot(pstdev(before), pstdev(after))
+    powerful = 1.05 * ((stats.norm.isf(level) + 0.84) * scatter / (now - was)) ** 2
+    needed = max(fewest, math.ceil(powerful), min(len(before), len(after)) + 1)
+    return Change("inconclusive", reason, float(test.pvalue), min(needed, MOST_REPEATS))

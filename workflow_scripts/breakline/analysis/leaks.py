@@ -1,0 +1,125 @@
+"""Tells steady growth from warm-up, a plateau and a sawtooth, and forecasts when it meets its limit."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+MIN_POINTS = 12
+# The least growth over a run that counts; allocators and caches wander by less.
+MIN_GROWTH = {"memory": 2 * 2**20, "gpu_memory": 4 * 2**20, "descriptors": 6, "mappings": 24, "threads": 6}
+# (share of the run taken as warm-up, least ratio of late to early growth). A shorter stretch
+# shows less of a curve's bend, so it must be straighter.
+_ATTEMPTS = ((0.25, 0.75), (0.5, 0.9))
+Numbers = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Leak:
+    resource: str
+    per: str  # "step" or "second"
+    rate: float
+    rate_interval: tuple[float, float]
+    intercept: float
+    measured_from: float
+    measured_to: float
+    limit: float | None
+    forecast: float | None  # the step or second at which the limit is reached
+    forecast_interval: tuple[float, float] | None
+
+
+def _theil_sen(x: Numbers, y: Numbers) -> tuple[float, float]:
+    first, second = np.triu_indices(len(x), 1)
+    # Distant pairs only: between close ones, growth that comes in stairs has no slope at all.
+    distant = x[second] - x[first] >= (x[-1] - x[0]) / 3
+    slope = float(np.median((y[second] - y[first])[distant] / (x[second] - x[first])[distant]))
+    return slope, float(np.median(y - slope * x))
+
+
+def _steady_growth(
+    x: Numbers, y: Numbers, least: float, straightness: float
+) -> tuple[float, float, float] | None:
+    """(slope, intercept, the slope's uncertainty) if the growth lasts to the end."""
+    slope, intercept = _theil_sen(x, y)
+    span = x[-1] - x[0]
+    scatter = 1.4826 * float(np.median(np.abs(y - intercept - slope * x)))
+    if slope * span < max(least, 8 * scatter):
+        return None
+    if np.any(np.diff([block.min() for block in np.array_split(y, 4)]) <= 0):
+        return None  # a sawtooth returns to its floor
+    half = len(x) // 2
+    early, late = _theil_sen(x[:half], y[:half])[0], _theil_sen(x[half:], y[half:])[0]
+    if early <= 0 or not straightness <= late / early <= 3:
+        return None  # levelling off, or one jump
+    tail = max(3, len(x) // 6)
+    before, offset = _theil_sen(x[:-tail], y[:-tail])
+    jitter = 1.4826 * float(np.median(np.abs(y[:-tail] - offset - before * x[:-tail])))
+    shortfall = float(np.median((offset + before * x - y)[-max(2, tail // 2) :]))
+    if shortfall > max(2 * jitter, 0.3 * before * (x[-1] - x[-tail - 1])):
+        return None  # flat or falling at the very end
+    # Neighbouring samples are not independent, so the halves' disagreement widens the interval.
+    error = 2 * scatter * np.sqrt(12 / len(x)) / span + abs(late - early) / 2
+    return slope, intercept, float(min(error, 0.9 * slope))
+
+
+def _fell_after_same_growth(x: Numbers, y: Numbers, start: int, slope: float) -> bool:
+    """Whether the warm-up held the end of an earlier tooth."""
+    falls = y[:start] - y[1 : start + 1]
+    top = int(np.argmax(falls)) + 1
+    if top < 3 or falls[top - 1] < slope * (x[-1] - x[start]) / 2:
+        return False
+    return slope / 2 < _theil_sen(x[:top], y[:top])[0] < 2 * slope
+
+
+def fit_leak(
+    resource: str, per: str, xs: Sequence[float], ys: Sequence[float], limit: float | None = None
+) -> Leak | None:
+    # The first sample at each step: later ones at the last step show the program's shutdown.
+    x, first = np.unique(np.asarray(xs, dtype=float), return_index=True)
+    y = np.asarray(ys, dtype=float)[first]
+    x, y = x[:-1], y[:-1]
+    if len(x) < MIN_POINTS:
+        return None
+    for warm_up, straightness in _ATTEMPTS:
+        start = int(np.searchsorted(x, x[0] + warm_up * (x[-1] - x[0])))
+        if len(x) - start < 8:
+            continue
+        growth = _steady_growth(x[start:], y[start:], MIN_GROWTH.get(resource, 1e-12), straightness)
+        if growth and not _fell_after_same_growth(x, y, start, growth[0]):
+            slope, intercept, error = growth
+            last = float(x[-1])
+            forecast = interval = None
+            if limit:
+                room = limit - (intercept + slope * last)
+                forecast = last + room / slope
+                early, late = sorted((last + room / (slope + error), last + room / (slope - error)))
+                interval = (early, late)
+            rates = (slope - error, slope + error)
+            return Leak(
+                resource, per, slope, rates, intercept, float(x[start]), last, limit, forecast, interval
+            )
+    return None
+
+
+def _points(series: Mapping[str, Sequence[float | None]], name: str) -> tuple[str, list[float], list[float]]:
+    per, clock = (
+        ("step", "step") if len(set(series.get("step", ())) - {None}) > MIN_POINTS else ("second", "seconds")
+    )
+    pairs = [(x, y) for x, y in zip(series[clock], series[name], strict=True) if x is not None and y]
+    return per, [x for x, _ in pairs], [y for _, y in pairs]
+
+
+def can_judge(series: Mapping[str, Sequence[float | None]]) -> bool:
+    return "memory" in series and len(set(_points(series, "memory")[1])) > MIN_POINTS
+
+
+def find_leaks(
+    series: Mapping[str, Sequence[float | None]], limits: Mapping[str, float | None]
+) -> list[Leak]:
+    """The leaks in a trial's samples; the one that meets its limit first comes first."""
+    watched = [name for name in series if name in MIN_GROWTH or name.startswith("metric:")]
+    fits = (
+        fit_leak(name.removeprefix("metric:"), *_points(series, name), limits.get(name)) for name in watched
+    )
+    return sorted(filter(None, fits), key=lambda leak: leak.forecast or float("inf"))

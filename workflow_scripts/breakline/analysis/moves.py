@@ -1,0 +1,123 @@
+"""Whether a searched row's boundaries moved between two campaigns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from breakline.analysis.changes import Change, rate_change
+from breakline.search.model import Boundary, Observation, Space
+
+# Where a trial meets a memory or time limit differs a little from run to run.
+_JITTERY = {"oom": 0.05, "timeout": 0.2}
+
+
+@dataclass(frozen=True)
+class Searched:
+    space: Space
+    seen: Sequence[Observation]
+    boundaries: Sequence[Boundary]
+
+    @property
+    def statuses(self) -> set[str]:
+        return {boundary.status for boundary in self.boundaries}
+
+    @property
+    def failures(self) -> list[Observation]:
+        return [trial for trial in self.seen if trial.outcome != "pass"]
+
+    def outcome_at(self, value: int) -> str | None:
+        """As measured or, between two trials that agree, as implied. None where it is unknown."""
+        below = max((trial.value for trial in self.seen if trial.value <= value), default=None)
+        above = min((trial.value for trial in self.seen if trial.value >= value), default=None)
+        if below is None or above is None or (below != above and "irregular" in self.statuses):
+            return None
+        outcomes = {trial.outcome for trial in self.seen if trial.value in (below, above)}
+        return outcomes.pop() if len(outcomes) == 1 else None
+
+
+def compare_searches(before: Searched, after: Searched, level: float) -> Change:
+    if "incomplete" in before.statuses | after.statuses:
+        return Change("inconclusive", "a search is incomplete; raise its budget")
+    if "band" in before.statuses | after.statuses:
+        return _with_chance(before, after, level)
+    values = sorted({trial.value for trial in (*before.seen, *after.seen)})
+    known = [
+        (value, was, now)
+        for value in values
+        if (was := before.outcome_at(value)) and (now := after.outcome_at(value))
+    ]
+    if not known:
+        return Change("not_comparable", "the two searches have no value in common")
+    changed = [(was, now) for value, was, now in known if was != now and not _is_jitter(value, before, after)]
+    if any(was == "pass" for was, _ in changed):
+        return Change("regressed", "fails where it passed" if before.failures else "a new failure")
+    if kinds := next(((was, now) for was, now in changed if now != "pass"), None):
+        return Change("regressed", f"fails differently: {kinds[0]} before, {kinds[1]} now")
+    if changed:
+        uncovered = any(not after.space.low <= trial.value <= after.space.high for trial in before.failures)
+        cured = not after.failures and not uncovered
+        return Change("fixed", "no longer fails") if cured else Change("improved", "passes where it failed")
+    if before.failures and not any(was != "pass" for _, was, _ in known):
+        return Change("inconclusive", "no value that failed before was tried again")
+    return Change("unchanged", "the same boundary" if before.failures else "still passes")
+
+
+def _is_jitter(value: int, before: Searched, after: Searched) -> bool:
+    def near(searched: Searched) -> bool:
+        return any(
+            boundary.status == "found"
+            and boundary.fails_at
+            and abs(value - boundary.fails_at) < _JITTERY.get(boundary.outcome, 0) * abs(boundary.fails_at)
+            for boundary in searched.boundaries
+        )
+
+    return not before.space.ordinal and near(before) and near(after)
+
+
+def _edge(searched: Searched) -> tuple[int, int, bool] | None:
+    """The values that enclose the first boundary, and whether failure lies above them."""
+    first = searched.boundaries[0]
+    if first.status == "all_pass" or first.fails_at is None:
+        return None
+    if first.passes_at is None or first.status == "all_fail":
+        return searched.space.low, first.fails_at, True
+    return (
+        min(first.passes_at, first.fails_at),
+        max(first.passes_at, first.fails_at),
+        first.fails_at > first.passes_at,
+    )
+
+
+def _with_chance(before: Searched, after: Searched, level: float) -> Change:
+    """Tests the stretch between two bands that do not overlap; else the stretch where both fail."""
+    old, new = _edge(before), _edge(after)
+    edges = [edge for edge in (old, new) if edge]
+    rising = edges[0][2]
+    apart = bool(old and new and (old[1] <= new[0] or new[1] <= old[0]))
+    if apart:
+        low, high = min(edge[1] for edge in edges), max(edge[0] for edge in edges)
+    elif rising:
+        low, high = max(edge[1] for edge in edges), max(before.space.high, after.space.high)
+    else:
+        low, high = min(before.space.low, after.space.low), min(edge[0] for edge in edges)
+    counts = []
+    for searched, edge in ((before, old), (after, new)):
+        trials = [trial for trial in searched.seen if low <= trial.value <= high]
+        if apart and edge:
+            # Each side's trials just outside its own band stand for the whole stretch.
+            fails_here = (edge[1] <= low) == rising
+            beyond = (
+                (lambda value: value >= edge[1]) if fails_here == rising else (lambda value: value <= edge[0])
+            )  # noqa: B023
+            trials = [trial for trial in searched.seen if beyond(trial.value)]
+        counts.append((sum(trial.outcome != "pass" for trial in trials), len(trials)))
+    if not all(runs for _, runs in counts):
+        return Change("inconclusive", "too few runs on the failing side of the band")
+    change = rate_change(counts[0], counts[1], level)
+    if apart:
+        verdict = "improved" if change.verdict == "fixed" else change.verdict
+        return Change(
+            verdict, f"the band moved; in between it {change.reason}", change.p_value, change.repeats_needed
+        )
+    return Change(
+        change.verdict, f"beyond the band it {change.reason}", change.p_value, change.repeats_needed
+    )

@@ -1,0 +1,91 @@
+"""What a campaign ran on, whether that was the same throughout, and how it differs from another's."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from breakline.analysis.changes import fisher_greater
+
+_NODE_PARTS = ("cpu", "kernel", "libc", "gpu", "driver", "cuda")
+_SOFTWARE_PARTS = ("mpi", "hdf5", "container")
+_SUSPICION = 0.01
+Stack = dict[str, list[str]]  # each part's distinct values
+
+
+def _software_parts(software: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        **{part: software[part] for part in _SOFTWARE_PARTS if software[part]},
+        **({"modules": " ".join(software["modules"])} if software["modules"] else {}),
+        **{f"package {name}": version for name, version in software["packages"].items()},
+        **{f"variable {name}": value for name, value in software["environment"].items()},
+    }
+
+
+def stack_of(fingerprints: Iterable[Mapping[str, Any]]) -> Stack:
+    values: dict[str, set[str]] = {}
+    for fingerprint in fingerprints:
+        nodes = ((part, node[part]) for node in fingerprint["nodes"] for part in _NODE_PARTS if part in node)
+        for part, value in (*nodes, *_software_parts(fingerprint["software"]).items()):
+            values.setdefault(part, set()).add(value)
+    return {part: sorted(found) for part, found in values.items()}
+
+
+def differences(before: Stack, after: Stack) -> list[dict[str, str]]:
+    """Drivers and libraries first, and packages that merely came or went last."""
+    changed = [
+        {
+            "part": part,
+            "was": ", ".join(before.get(part, ["none"])),
+            "now": ", ".join(after.get(part, ["none"])),
+        }
+        for part in {**before, **after}
+        if before.get(part) != after.get(part) and part != "variable CUDA_VISIBLE_DEVICES"
+    ]
+    return sorted(
+        changed, key=lambda change: (" " in change["part"], "none" in change.values(), change["part"])
+    )
+
+
+def mixtures(fingerprints: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Parts that differed between nodes, or between jobs that named the same software."""
+    found = []
+    nodes = [node for fingerprint in fingerprints for node in fingerprint["nodes"]]
+    for part in _NODE_PARTS:
+        hosts: dict[str, set[str]] = {}
+        for node in (node for node in nodes if part in node):
+            hosts.setdefault(node[part], set()).add(node["host"])
+        if len(hosts) > 1:
+            found.append(
+                f"{part}: "
+                + "; ".join(f"{value} on {', '.join(sorted(on)[:4])}" for value, on in sorted(hosts.items()))
+            )
+    for name in sorted({fingerprint["software"]["name"] for fingerprint in fingerprints}):
+        stack = stack_of({**each, "nodes": []} for each in fingerprints if each["software"]["name"] == name)
+        found += [
+            f"{part}: {' and '.join(values)}"
+            for part, values in stack.items()
+            if len(values) > 1 and not part.startswith("variable")
+        ]
+    return found
+
+
+def suspect_hosts(trials: Iterable[tuple[Sequence[str], bool]]) -> list[str]:
+    """Hosts that took part in every failure, from (hosts, failed) of each trial.
+
+    Only trials on equally many nodes are compared: the fourth node takes part in every four-node failure.
+    """
+    by_size: dict[int, Counter[tuple[frozenset[str], bool]]] = {}
+    for hosts, failed in trials:
+        by_size.setdefault(len(hosts), Counter())[frozenset(hosts), failed] += 1
+    found = []
+    for counts in by_size.values():
+        failing = [hosts for hosts, failed in counts if failed]
+        failures = sum(counts[hosts, True] for hosts in failing)
+        for host in sorted(frozenset.intersection(*failing)) if failing else ():
+            there = sum(count for (hosts, _), count in counts.items() if host in hosts)
+            elsewhere = counts.total() - there
+            if elsewhere and fisher_greater(failures, there, 0, elsewhere) < _SUSPICION:
+                found.append(
+                    f"failures follow host {host}: {failures} of {there} trials there, none of {elsewhere} elsewhere"
+                )
+    return found

@@ -1,0 +1,52 @@
+"""Reads from Snakemake how the workflow was started."""
+
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from breakline.stages.jobs import Site
+from breakline.study.load import load_config
+from breakline.study.schema import Config
+
+
+def read_config(workflow: Any, config: Mapping[str, Any]) -> Config:
+    # Snakemake would turn campaign=1.10 into 1.1, so what it read as a number is taken as typed.
+    typed = dict(entry.partition("=")[::2] for entry in workflow.config_settings.config_args or ())
+    overrides = {
+        key: typed.get(key, value if isinstance(value, bool) else str(value))
+        if isinstance(value, int | float)
+        else value
+        for key, value in config.items()
+    }
+    return absolute(load_config(overrides))
+
+
+def absolute(config: Config) -> Config:
+    """Jobs and trials run in other folders."""
+    paths = {key: getattr(config, key) for key in ("results", "scratch", "environments")}
+    return config.model_copy(
+        update={key: str(Path(path).expanduser().resolve()) for key, path in paths.items() if path}
+    )
+
+
+def _executor() -> str:
+    """The workflow object learns its executor only after the Snakefile is read, and never in a dry run."""
+    from snakemake.cli import parse_args
+
+    started_by_hand = "snakemake" in " ".join(Path(sys.argv[0]).parts[-2:])
+    return (parse_args(sys.argv[1:])[1].executor or "") if started_by_hand else ""
+
+
+def read_site(workflow: Any) -> Site:
+    on_slurm = _executor() == "slurm"
+    if on_slurm:
+        return Site(on_slurm=True, cores=1)
+    given = workflow.resource_settings.resources.get("mem_mb")
+    given = getattr(given, "value", given)
+    return Site(False, workflow.resource_settings.cores or 1, given and int(given) * 2**20)
+
+
+def machine_memory_mb() -> int:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") >> 20

@@ -1,0 +1,96 @@
+"""What the workflow prints besides Snakemake's own log."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from breakline.driver.study_run import StudyRun
+from breakline.errors import UserError
+from breakline.paths import stage_command
+from breakline.results.files import read_json
+from breakline.results.store import study_folders
+from breakline.results.wording import measured_words
+from breakline.stages.gate import objections
+from breakline.study.schema import Config
+from breakline.units import plural
+
+BAD_INPUT = 2
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def refusing() -> Iterator[None]:
+    """Ends Snakemake with the message alone; any exception that reached it would get a traceback."""
+    try:
+        yield
+    except UserError as error:
+        say(f"breakline: {error}")
+        sys.stdout.flush()
+        os._exit(BAD_INPUT)
+
+
+def shown(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def announce(campaign: Path, runs: Mapping[str, StudyRun], config: Config) -> None:
+    reused = False
+    for name, run in runs.items():
+        stored = sum(each.is_evidence for each in run.store.trials()) if run.store.record_count else 0
+        rows = sum(len(job.rows) for job in run.first_jobs)
+        if rows:
+            say(f"{name}: {plural(rows, 'row')} to run, in {plural(len(run.first_jobs), 'job')}")
+        if stored:
+            reused, findings = True, run.folder / "findings.json"
+            when = measured_words(read_json(findings)) if findings.exists() else ""
+            say(f"{name}: reusing {plural(stored, 'stored trial')}, NOT measured again. {when}")
+    if reused:
+        again = f"campaign=NEW_NAME baseline={config.campaign}"
+        say(f"If anything was upgraded since, measure anew under a new name: --config {again}")
+    if all(run.settled_run and (run.folder / "summary.txt").exists() for run in runs.values()):
+        conclude(campaign, [run.folder for run in runs.values()])
+
+
+def follow_progress(folders: Sequence[Path]) -> None:
+    """Shows the lines that jobs on the cluster write to their logs."""
+
+    def follow() -> None:
+        offsets: dict[Path, int] = {}
+        while True:
+            time.sleep(2)
+            for path in (path for folder in folders for path in sorted(folder.glob("round*-job*.log"))):
+                with contextlib.suppress(OSError), path.open("rb") as log:
+                    # A job that is tried again starts its log anew.
+                    log.seek(offsets[path] if 0 < offsets.get(path, 0) <= path.stat().st_size else 0)
+                    sys.stderr.write(log.read().decode(errors="replace"))
+                    offsets[path] = log.tell()
+
+    threading.Thread(target=follow, daemon=True).start()
+
+
+def salvage(campaign: Path, runs: Mapping[str, StudyRun], config: Config) -> None:
+    """After a failed job Snakemake makes no tables, but what was measured deserves them."""
+    plans = [path for run in runs.values() for path in run.folder.glob(f".work/{run.name}/round*.json")]
+    report = campaign / "report.html"
+    if plans and (
+        not report.exists() or report.stat().st_mtime < max(path.stat().st_mtime for path in plans)
+    ):
+        subprocess.call([*stage_command("replot"), str(campaign), config.baseline or "", config.inconclusive])
+
+
+def conclude(campaign: Path, folders: Sequence[Path]) -> None:
+    folders = folders or study_folders(campaign)
+    summaries = [
+        path.read_text(encoding="utf-8") for folder in folders if (path := folder / "summary.txt").exists()
+    ]
+    print("", *summaries, f"Report: {shown(campaign / 'report.html')}", sep="\n")
+    print(f"Tables and figures: {shown(folders[0] if len(folders) == 1 else campaign / '*')}/")
+    print("".join(f"FAILED: {objection}\n" for objection in objections(folders)), end="", flush=True)

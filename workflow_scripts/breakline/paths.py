@@ -1,0 +1,14 @@
+"""Where the bundled files are, in a checkout and in an installed package."""
+
+import sys
+from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parent
+WORKFLOW = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parents[1]
+REPROS = PACKAGE / "repros"
+BUILT_IN_STUDIES = WORKFLOW / "config" / "studies"
+
+
+def stage_command(stage: str) -> list[str]:
+    """Runs a stage without PYTHONPATH, which trials would inherit."""
+    return [sys.executable, str(PACKAGE / "stages"), stage]

@@ -1,0 +1,1 @@
+"""Stored results: from journals to trials, thresholds, findings and verdicts."""

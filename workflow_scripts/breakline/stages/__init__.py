@@ -1,0 +1,1 @@
+"""The steps of the workflow. Each rule runs one of them."""

@@ -1,0 +1,38 @@
+"""Fails the run, with every output kept, if a study got no answer or regressed."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from breakline.errors import UserError
+from breakline.results.files import read_json
+from breakline.units import plural
+
+
+def objections(folders: Sequence[Path]) -> list[str]:
+    found = []
+    verdicts: set[str] = set()
+    for folder in folders:
+        if not (folder / "findings.json").exists():
+            found.append(f"{folder.name} did not run")
+            continue
+        findings = read_json(folder / "findings.json")
+        if unanswered := findings["unanswered"]:
+            rows = plural(sum(each["rows"] for each in unanswered), "row")
+            found.append(f"{folder.name} has no answer for {rows}: {unanswered[0]['cause']}")
+        if comparison := findings["comparison"]:
+            verdicts |= set(comparison["verdicts"])
+            if failing := comparison["failing_gate"]:
+                found.append(
+                    f"{folder.name} fails the check against {comparison['baseline']} in {plural(failing, 'row')}"
+                )
+    if verdicts == {"not_comparable"} and not found:
+        found.append("no row could be compared with the baseline")
+    return found
+
+
+def main(marker: str, *findings: str) -> None:
+    if found := objections([Path(path).parent for path in findings]):
+        raise UserError("; ".join(found))
+    for earlier in Path(marker).parent.glob("passed-*"):
+        earlier.unlink()
+    Path(marker).touch()

@@ -1,0 +1,149 @@
+"""How a study spells an axis: a list, a range, a table of axes that vary together, or a search."""
+
+import math
+import re
+from collections import Counter
+from typing import Annotated, Any, Self
+
+from pydantic import Field, PlainValidator, WithJsonSchema, model_validator
+
+from breakline.study.fields import (
+    AxisValue,
+    Count,
+    Model,
+    Number,
+    Seconds,
+    Share,
+    Whole,
+    as_list,
+    problem,
+    read_value,
+)
+from breakline.study.source import Unquoted
+from breakline.study.values import Value
+from breakline.units import exact
+
+MAX_TRIALS = 1_000_000
+Table = list[list[Value]]  # a line per combination; an ordinary axis has one column
+
+
+def names_in(key: str) -> list[str]:
+    return [name.strip() for name in key.split(",")]
+
+
+def _spelt_range(typed: Any) -> Any:
+    if isinstance(typed, Unquoted) and (ends := re.fullmatch(r"(\d[^./]*(?:\.\d+)?)\.\.(\s*\d[^/]*)", typed)):
+        return {"min": ends[1].strip(), "max": ends[2].strip()}
+    return typed
+
+
+class Range(Model):
+    min: Number
+    max: Number
+    step: Annotated[Number, Field(gt=0)] | None = None
+    """The difference between neighbours; 1 unless `factor` is given."""
+    factor: Annotated[Number, Field(gt=1)] | None = None
+    """The ratio between neighbours."""
+
+    def values(self) -> list[Value]:
+        if self.min > self.max:
+            raise ValueError("min is above max")
+        if self.factor and (self.step or self.min <= 0):
+            raise ValueError("a range with a factor needs min above 0, and no step")
+        step = self.step or 1
+        span = math.log(self.max / self.min, self.factor) if self.factor else (self.max - self.min) / step
+        if span >= MAX_TRIALS:
+            raise ValueError(f"this range has more than {MAX_TRIALS:,} values; use `search`, or a factor")
+        indexes = range(int(span + 1e-9) + 1)
+        numbers = [self.min * self.factor**i if self.factor else self.min + i * step for i in indexes]
+        if self.factor and isinstance(self.min, int):
+            numbers = [round(number) for number in numbers]
+        tidy = (number if isinstance(number, int) else exact(float(f"{number:.12g}")) for number in numbers)
+        return list(dict.fromkeys(n if isinstance(n, int) else str(n) for n in tidy if n <= self.max))
+
+
+def _refuse_repeats(lines: Table) -> None:
+    line, count = Counter(map(tuple, lines)).most_common(1)[0]
+    if count > 1:
+        raise ValueError(f"{', '.join(map(str, line))} is listed twice; use `repeats` to run a row again")
+
+
+def _table(typed: Any) -> Table:
+    typed = _spelt_range(typed)
+    if isinstance(typed, dict):
+        return [[value] for value in Range.model_validate(typed).values()]
+    if typed is None or typed == []:
+        raise ValueError("an axis needs at least one value")
+    if isinstance(typed, Unquoted) and "," in typed:
+        raise ValueError(f"write a list as [{typed}], or put one value in quotes")
+    lines: Table = []
+    for index, line in enumerate(as_list(typed)):
+        try:
+            lines.append([read_value(cell) for cell in as_list(line)])
+        except ValueError as error:
+            raise problem(str(error), index) from None
+        follows_number = index > 0 and all(isinstance(value, int) for value in lines[index - 1])
+        if isinstance(line, Unquoted) and follows_number and re.fullmatch(r"0\d\d", line):
+            raise problem(
+                f"a comma separates values, so '{line}' stands alone; write 1_000, not 1,000", index
+            )
+    _refuse_repeats(lines)
+    return lines
+
+
+_SCALAR: dict[str, Any] = {"type": ["number", "string", "boolean"]}
+_RANGE = {
+    "type": "object",
+    "properties": dict.fromkeys(Range.model_fields, _SCALAR),
+    "required": ["min", "max"],
+    "additionalProperties": False,
+}
+Axis = Annotated[
+    Table, PlainValidator(_table), WithJsonSchema({"anyOf": [{"type": "array"}, _RANGE, _SCALAR]})
+]
+
+
+class Budget(Model):
+    trials: Count | None = None
+    """Trials that one row's search may run."""
+    time: Seconds | None = None
+    """Trial time after which one row's search starts no more."""
+
+
+class Search(Model):
+    min: Whole | None = None
+    max: Whole | None = None
+    step: Count = 1
+    """Try only min, min + step, and so on."""
+    precision: Annotated[Share, Field(lt=1)] = 0
+    """Stop once the bracket is this narrow, relative to its values: 0.01 or 1%."""
+    values: list[AxisValue] | None = None
+    """An ordered list, such as versions, in place of min and max."""
+    budget: Budget = Budget()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_forms(cls, data: Any) -> Any:
+        return {"values": data} if isinstance(data, list) else _spelt_range(data)
+
+    @model_validator(mode="after")
+    def _has_a_range(self) -> Self:
+        if self.values is not None:
+            if len(self.values) < 2 or self.min is not None or self.max is not None:
+                raise ValueError("give at least two values, and neither min nor max")
+            _refuse_repeats([[value] for value in self.values])
+        elif self.min is None or self.max is None:
+            raise ValueError("give min and max, or a list of values")
+        elif self.min + self.step > self.max:
+            raise ValueError("max must be at least one step above min")
+        return self
+
+    def ends(self) -> list[Value]:
+        """Values that between them need all the software and all the room that the search can."""
+        return self.values or [self.min or 0, self.max or 0]
+
+    def covers(self, value: Value) -> bool:
+        if self.values:
+            return value in self.values
+        low, high = self.min or 0, self.max or 0
+        return isinstance(value, int) and low <= value <= high and (value - low) % self.step == 0

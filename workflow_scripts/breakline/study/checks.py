@@ -1,0 +1,143 @@
+"""Checks across the keys of a study: names, placeholders, and that every row can be computed."""
+
+import keyword
+import re
+from collections.abc import Iterable, Iterator
+
+from breakline.columns import NOT_FOR_AXES, NOT_FOR_METRICS, NOT_FOR_QUANTITIES
+from breakline.errors import suggestion
+from breakline.study.axes import MAX_TRIALS, names_in
+from breakline.study.expressions import expression
+from breakline.study.matrix import FOLDER_NAMES, Matrix
+from breakline.study.schema import Settings
+from breakline.study.shape import RANK_NAMES, SHAPE_NAMES
+from breakline.study.source import Location
+from breakline.study.templates import placeholders
+
+Problems = Iterator[tuple[Location, str]]
+
+
+def problems(matrix: Matrix) -> list[tuple[Location, str]]:
+    """The problems of the first stage that has any: later stages rely on earlier ones."""
+    for stage in (_names, _references, _rows):
+        if found := list(stage(matrix)):
+            return found
+    return []
+
+
+def _names(matrix: Matrix) -> Problems:
+    study = matrix.study
+    declared = [
+        *((("matrix", key), name, NOT_FOR_AXES) for key in study.matrix for name in names_in(key)),
+        *((("search", name), name, NOT_FOR_AXES) for name in study.search),
+        *((("quantities", name), name, NOT_FOR_QUANTITIES) for name in study.quantities),
+        *((("metrics", name), name, NOT_FOR_METRICS) for name in study.metrics),
+    ]
+    seen: dict[str, str] = {}
+    for location, name, reserved in declared:
+        if not re.fullmatch(r"[A-Za-z_]\w*", name) or keyword.iskeyword(name):
+            yield location, f"'{name}' cannot be a name; use letters, digits and _, and no Python keyword"
+        elif name in reserved or name in FOLDER_NAMES:
+            yield location, f"Breakline uses the name '{name}' itself; choose another, such as 'my_{name}'"
+        elif name in seen:
+            yield location, f"'{name}' is already defined under {seen[name]}; keep only one"
+        seen[name] = location[0]
+    for key, table in study.matrix.items():
+        width = len(names_in(key))
+        for index, line in enumerate(table):
+            if len(line) != width:
+                yield (
+                    ("matrix", key, index),
+                    f"expected {width} value(s) here, for {key}, but found {len(line)}",
+                )
+                break
+    if len(study.search) > 1:
+        yield ("search",), "a study searches one axis; list the others under matrix"
+    if (trials := matrix.size * study.repeats) > MAX_TRIALS:
+        advice = f"the limit is {MAX_TRIALS:,}. Use fewer values, or `search` in place of a long axis"
+        yield ("matrix",), f"the matrix has {trials:,} trials before exclusions; {advice}"
+
+
+def _unknown(location: Location, names: Iterable[str], known: Iterable[str], what: str = "name") -> Problems:
+    for name in sorted(set(names) - set(known)):
+        yield location, f"unknown {what} '{name}'; {suggestion(name, known)}"
+
+
+def _references(matrix: Matrix) -> Problems:
+    study = matrix.study
+    known = set(matrix.axes)
+    for name, formula in study.quantities.items():
+        known |= set(RANK_NAMES) if known & set(RANK_NAMES) and name not in RANK_NAMES else set()
+        if later := expression(formula).names & set(study.quantities) - known:
+            yield ("quantities", name), f"define '{min(later)}' before the quantities that use it"
+            return
+        yield from _unknown(("quantities", name), expression(formula).names, known)
+        known.add(name)
+    known |= set(RANK_NAMES) if known & set(RANK_NAMES) else set()
+    for index, formula in enumerate(study.exclude):
+        yield from _unknown(("exclude", index), expression(formula).names, known)
+        if matrix.searched in matrix.axes_behind(formula):
+            yield ("exclude", index), f"'{matrix.searched}' is searched, so limit it with min and max instead"
+    yield from _placeholders(
+        study, (), known, has_build=bool(study.build or any(w.build for w in study.when))
+    )
+    for index, override in enumerate(study.when):
+        yield from _unknown(("when", index, "if"), expression(override.if_).names, known)
+        yield from _unknown(("when", index, "search"), override.search, study.search, "searched axis")
+        yield from _placeholders(override, ("when", index), known, has_build=True)
+        for name, search in override.search.items():
+            if name in study.search and bool(search.values) != bool(study.search[name].values):
+                yield ("when", index, "search"), "a searched axis is a range for all rows, or a list for all"
+    for index, name in enumerate(study.inputs):
+        yield from _unknown(("inputs", index), placeholders(name), {*known, "repros"}, "placeholder")
+    yield from _unknown(("along",), study.along, matrix.row_axes, "axis")
+    yield from _unknown(("tabulate",), study.tabulate, {*matrix.row_axes, *study.metrics})
+    yield from _unknown(("leaks",), study.leaks.metrics if study.leaks else (), study.metrics, "metric")
+    chosen = [axis for axis in (study.figures.x, study.figures.y) if axis]
+    yield from _unknown(("figures",), chosen, matrix.axes, "axis")
+    yield from _unknown(("figures", "labels"), study.figures.labels, {*known, *study.metrics, "peak_memory"})
+
+
+def _placeholders(settings: Settings, base: Location, known: set[str], *, has_build: bool) -> Problems:
+    folders = {"repros", "scratch", *(["build"] if has_build else [])}
+    texts: list[tuple[Location, str, set[str]]] = [
+        (("command",), settings.command or "", folders),
+        (("build",), settings.build, {"repros", "build"}),
+        (("conda",), settings.conda, set()),
+        (("container",), settings.container, set()),
+        (("modules",), " ".join(settings.modules), set()),
+        *((("env", name), text, folders) for name, text in settings.env.items()),
+        *((("requires", name), text, {"repros"}) for name, text in settings.requires.items()),
+    ]
+    for location, text, extra in texts:
+        for name in sorted(placeholders(text) - known - extra):
+            hint = f"{suggestion(name, known | extra)} (For literal braces write {{{{{name}}}}}.)"
+            yield (*base, *location), f"unknown placeholder {{{name}}}; {hint}"
+    for name in settings.env:
+        if not re.fullmatch(r"[A-Za-z_]\w*", name):
+            yield (*base, "env", name), f"'{name}' cannot name an environment variable"
+
+
+def _rows(matrix: Matrix) -> Problems:
+    study = matrix.study
+    try:
+        rows = matrix.rows
+    except ValueError as error:
+        yield ("exclude",), str(error)
+        return
+    if not rows:
+        yield ("exclude",), "every row is excluded"
+    if not (study.quantities or study.when or set(SHAPE_NAMES) & set(matrix.axes)):
+        return
+    for row in rows:
+        try:
+            list(matrix.extremes(row))
+        except ValueError as error:
+            formulas = {("quantities", name): text for name, text in study.quantities.items()}
+            conditions = {("when", index, "if"): override.if_ for index, override in enumerate(study.when)}
+            blamed = (
+                place for place, text in {**formulas, **conditions}.items() if f"'{text}'" in str(error)
+            )
+            where = ", ".join(f"{name}={value}" for name, value in row.items())
+            yield next(blamed, ("matrix",)), f"{error}{where and f' (at {where})'}"
+            return

@@ -1,0 +1,153 @@
+"""The expressions of `quantities`, `exclude` and `when`, and numbers such as `2**31 - 1`."""
+
+import ast
+import math
+import operator
+import re
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+from simpleeval import DEFAULT_OPERATORS, EvalWithCompoundTypes, InvalidExpression
+
+from breakline.errors import suggestion
+from breakline.study.values import Spelled, version_order
+from breakline.units import UNIT_LITERAL, exact, read_unit_literal
+
+MAX_BITS = 256
+_NAMED_SIZES = {"bool": 1, "char": 1, "byte": 1, "half": 2, "short": 2, "single": 4, "double": 8, "long": 8}
+_SIZED_TYPE = re.compile(r"(?:u?int|b?float|complex|real|fp|bf|[fiuc])(8|16|32|64|128)(?:_\w+)?")
+_SPELLINGS = re.compile(rf"""("[^"]*"|'[^']*')|(\^)|(?<![\w.])({UNIT_LITERAL})""")
+
+
+def itemsize(dtype: object) -> int:
+    name = str(dtype).lower().rpartition(".")[2]
+    if name in _NAMED_SIZES:
+        return _NAMED_SIZES[name]
+    # `f8` is 8 bytes to NumPy and 8 bits to others; `float` is 8 bytes in Python and 4 in C.
+    if (sized := _SIZED_TYPE.fullmatch(name)) and name not in ("f8", "i8", "u8", "c8", "c16", "real8"):
+        return int(sized[1]) // 8
+    raise ValueError(f"the size of '{dtype}' is unknown or ambiguous; use a name such as float32 or int8")
+
+
+def _power(base: float, exponent: float) -> float:
+    if abs(base) > 1 and exponent * math.log2(abs(base)) > MAX_BITS:
+        raise ValueError(f"the number is too large (above 2**{MAX_BITS})")
+    result: float = base**exponent
+    return result
+
+
+def _on_numbers(operation: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    def apply(left: Any, right: Any) -> Any:
+        for operand in (left, right):
+            if not isinstance(operand, int | float):
+                raise ValueError(f"'{operand}' is not a number")
+        return operation(left, right)
+
+    return apply
+
+
+def _comparison(operation: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
+    def compare(left: Any, right: Any) -> bool:
+        if not isinstance(left, str) and not isinstance(right, str):
+            return operation(left, right)
+        if operation in (operator.eq, operator.ne):
+            return operation(str(left), str(right))
+        return operation(version_order(str(left)), version_order(str(right)))
+
+    return compare
+
+
+_equal = _comparison(operator.eq)
+
+
+def _contains(item: Any, collection: Any) -> bool:
+    if isinstance(collection, str):
+        return str(item) in collection
+    return any(_equal(item, member) for member in collection)
+
+
+_OPERATORS = DEFAULT_OPERATORS | {
+    ast.Add: _on_numbers(operator.add),
+    ast.Mult: _on_numbers(operator.mul),
+    ast.Mod: _on_numbers(operator.mod),
+    ast.Pow: _on_numbers(_power),
+    ast.LShift: _on_numbers(lambda number, bits: number * _power(2, bits)),
+    ast.Eq: _equal,
+    ast.NotEq: _comparison(operator.ne),
+    ast.Lt: _comparison(operator.lt),
+    ast.LtE: _comparison(operator.le),
+    ast.Gt: _comparison(operator.gt),
+    ast.GtE: _comparison(operator.ge),
+    ast.In: _contains,
+    ast.NotIn: lambda item, collection: not _contains(item, collection),
+}
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "itemsize": itemsize,
+    "min": min,
+    "max": max,
+    "abs": abs,
+    "int": int,
+    "round": round,
+    "ceil": math.ceil,
+    "floor": math.floor,
+    "sqrt": math.sqrt,
+    "log2": math.log2,
+}
+
+
+class Expression:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        source = _SPELLINGS.sub(
+            lambda match: match[1] or ("**" if match[2] else str(read_unit_literal(match[3]))), text.strip()
+        )
+        try:
+            self._tree = ast.parse(source, mode="eval").body
+        except (SyntaxError, RecursionError, MemoryError) as error:
+            hint = "; compare with ==" if re.search(r"[^=!<>]=[^=]", source) else ""
+            raise ValueError(f"'{text}' is not an expression{hint}") from error
+        self.names: set[str] = set()
+        called: list[ast.expr] = []
+        for node in ast.walk(self._tree):
+            if isinstance(node, ast.Call):
+                called.append(node.func)
+                if (name := ast.unparse(node.func)) not in FUNCTIONS:
+                    raise ValueError(f"unknown function '{name}'; {suggestion(name, FUNCTIONS)}")
+            elif isinstance(node, ast.Name) and node not in called:
+                self.names.add(node.id)
+            elif isinstance(node, ast.Constant) and isinstance(node.value, float):
+                spelling = ast.get_source_segment(source, node) or ""
+                whole = "e" in spelling.lower() and node.value.is_integer()
+                node.value = int(node.value) if whole else Spelled(spelling)
+            elif isinstance(node, ast.comprehension | ast.Attribute | ast.JoinedStr):
+                raise ValueError(f"'{text}' may hold only arithmetic, comparisons and simple functions")
+        self._evaluator = EvalWithCompoundTypes(operators=_OPERATORS, functions=dict(FUNCTIONS))
+
+    def __call__(self, names: Mapping[str, Any]) -> Any:
+        self._evaluator.names = names
+        try:
+            result = self._evaluator.eval(self.text, previously_parsed=self._tree)
+        except (InvalidExpression, ArithmeticError, LookupError, TypeError, ValueError) as error:
+            raise ValueError(f"cannot compute '{self.text}': {error}") from error
+        if isinstance(result, int | float) and not abs(result) <= 2**MAX_BITS:
+            raise ValueError(f"'{self.text}' is too large (above 2**{MAX_BITS})")
+        return exact(result) if type(result) is float else result
+
+
+@cache
+def expression(text: str) -> Expression:
+    return Expression(text)
+
+
+def read_number(text: str) -> int | float:
+    if re.fullmatch(r"\d{1,3}(,\d{3})+", text):
+        raise ValueError(f"'{text}' is ambiguous; write {text.replace(',', '_')}")
+    try:
+        parsed = Expression(text)
+    except ValueError:
+        raise ValueError(f"'{text}' is not a number") from None
+    number = None if parsed.names else parsed({})
+    if isinstance(number, bool) or not isinstance(number, int | float):
+        raise ValueError(f"'{text}' is not a number")
+    return exact(number)

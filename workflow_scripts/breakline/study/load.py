@@ -1,0 +1,154 @@
+"""Reads study files and the config, and words whatever is wrong with them."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from breakline.errors import UserError, suggestion
+from breakline.paths import BUILT_IN_STUDIES, WORKFLOW
+from breakline.study.checks import problems
+from breakline.study.inputs import input_digest
+from breakline.study.matrix import Matrix
+from breakline.study.schema import Config, Study
+from breakline.study.source import Location, Source
+from breakline.study.templates import placeholders
+
+SITE_CONFIG = Path("breakline.yaml")
+BASE_PRESET = "laptop"
+SLURM_PRESET = "slurm"
+_PLAIN_WORDS = {
+    "missing": "this key is required",
+    "string_pattern_mismatch": "this cannot be empty",
+    "string_type": "expected text; put it in quotes if it holds brackets, braces or ': '",
+    "dict_type": "expected 'name: value' lines, with a space after each colon",
+    "model_type": "expected 'name: value' lines, with a space after each colon",
+    "list_type": "expected a list",
+}
+
+
+def _explained(error: ValidationError) -> list[tuple[Location, str]]:
+    found: list[tuple[Location, str]] = []
+    for item in error.errors():
+        context: Mapping[str, Any] = item.get("ctx", {})
+        message = _PLAIN_WORDS.get(item["type"]) or item["msg"].removeprefix("Value error, ")
+        found.append(
+            ((*item["loc"], *context.get("below", ())), message.replace("Input should", "this should"))
+        )
+    return found
+
+
+def _refusal(lines: Iterable[tuple[str, Location, str]]) -> UserError:
+    worded = [
+        f"{place}: {'.'.join(part for part in location if isinstance(part, str)) or 'study'}: {message}"
+        for place, location, message in lines
+    ]
+    return UserError("\n".join(worded[:10]))
+
+
+def load_config(overrides: Mapping[str, Any]) -> Config:
+    """config/config.yaml, then breakline.yaml in the working folder, then the overrides."""
+    sources = [Source(path) for path in (WORKFLOW / "config" / "config.yaml", SITE_CONFIG) if path.exists()]
+    merged: dict[str, Any] = {}
+    for layer in (*(source.data for source in sources), overrides):
+        merged |= layer
+
+    def place(location: Location) -> str:
+        holders = [source for source in sources if source.has(location[:1])]
+        return holders[-1].place(location) if holders and location[0] not in overrides else "--config"
+
+    try:
+        return Config.model_validate(merged)
+    except ValidationError as error:
+        raise _refusal((place(where), where, message) for where, message in _explained(error)) from None
+
+
+def _with_preset(data: dict[str, Any], name: str) -> dict[str, Any]:
+    chosen = data["presets"][name] or {}
+    merged = {
+        key: data[key] | chosen[key]
+        for key in ("limits", "env")
+        if isinstance(data.get(key), dict) and isinstance(chosen.get(key), dict)
+    }
+    return data | chosen | merged
+
+
+def _validated(source: Source, preset: str | None) -> Matrix:
+    def place(location: Location) -> str:
+        in_preset = preset and source.has(("presets", preset, *location[:1]))
+        return source.place(("presets", preset or "", *location) if in_preset else location)
+
+    try:
+        data = _with_preset(source.data, preset) if preset else source.data
+        matrix = Matrix(source.path.stem, source.path.resolve().parent, Study.model_validate(data))
+        found = problems(matrix)
+    except ValidationError as error:
+        found = _explained(error)
+    if found:
+        raise _refusal((place(location), location, message) for location, message in found)
+    return matrix
+
+
+def load_study(path: Path, preset: str | None = None) -> Matrix:
+    """The study at this preset, if it has one of that name. The other presets are checked too."""
+    source = Source(path)
+    base = _validated(source, None)
+    matrix = {name: _validated(source, name) for name in base.study.presets}.get(preset or "", base)
+    _digest_inputs(matrix, source)
+    return matrix
+
+
+def _digest_inputs(matrix: Matrix, source: Source) -> None:
+    study = matrix.study
+    texts = [study.command, study.build, study.conda, study.container, *study.inputs]
+    used = set().union(*map(placeholders, texts))
+    # Numbers alone name no script, so a long numeric axis costs nothing here.
+    varying = bool(study.when) or bool(used - matrix.numeric - {"repros", "scratch", "build"})
+    varying |= any(re.search(r"\}[\w.-]*[./][A-Za-z]|/[\w.-]*\{", text) for text in texts)
+    varying |= any(map(placeholders, texts[2:]))
+    names = {
+        named
+        for row in (matrix.rows if varying else matrix.rows[:1])
+        for trial in matrix.extremes(row)
+        for named in trial.input_names()
+    }
+    for name, certain in sorted(names):
+        if found := input_digest(matrix.folder, name, certain):
+            matrix.files[name] = found
+    for index, name in enumerate(study.inputs):
+        if not placeholders(name) and name not in matrix.files:
+            raise _refusal([(source.place(("inputs", index)), ("inputs",), f"no file matches '{name}'")])
+
+
+def study_paths(config: Config) -> list[Path]:
+    built_in = {path.stem: path for path in sorted(BUILT_IN_STUDIES.glob("*.yaml"))}
+    paths: dict[str, Path] = {}
+    for entry in config.studies or built_in:
+        path = Path(entry).expanduser()
+        if not path.is_file():
+            nearby = map(str, path.parent.glob("*.y*ml"))
+            if entry not in built_in:
+                raise UserError(f"no study file '{entry}'; {suggestion(entry, [*built_in, *nearby])}")
+            path = built_in[entry]
+        if not re.fullmatch(r"\w[\w .+@()-]*", path.stem):
+            raise UserError(
+                f"{path}: rename it; a study's name may hold letters, digits, spaces and . _ - + @"
+            )
+        if paths.setdefault(path.stem, path).resolve() != path.resolve():
+            raise UserError(f"{path} and {paths[path.stem]} would share a results folder; rename one")
+    return list(paths.values())
+
+
+def preset_for(config: Config, *, on_slurm: bool) -> str:
+    return config.preset or (SLURM_PRESET if on_slurm else BASE_PRESET)
+
+
+def load_studies(config: Config, *, on_slurm: bool) -> dict[Path, Matrix]:
+    preset = preset_for(config, on_slurm=on_slurm)
+    studies = {path: load_study(path, preset) for path in study_paths(config)}
+    presets = {BASE_PRESET}.union(*(matrix.study.presets for matrix in studies.values()))
+    if config.preset and config.preset not in presets:
+        raise UserError(f"no study has the preset '{config.preset}'; {suggestion(config.preset, presets)}")
+    return studies

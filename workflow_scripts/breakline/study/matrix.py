@@ -1,0 +1,255 @@
+"""Expands a study into rows, and a row into the trial that runs it."""
+
+import hashlib
+import itertools
+import json
+import math
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from breakline.study.axes import Search, names_in
+from breakline.study.expressions import expression
+from breakline.study.inputs import input_templates
+from breakline.study.schema import Settings, Study
+from breakline.study.shape import RANK_NAMES, Shape, shape_of
+from breakline.study.software import Software
+from breakline.study.templates import render
+from breakline.study.values import Spelled, Value, is_numeric
+
+Row = dict[str, Value]
+FOLDER_NAMES = ("scratch", "build", "repros")
+_CALLS_LAUNCHER = re.compile(
+    r"""(?:^|[\s;&|("'`])((?:[^\s;&|("'`]*/)?(?:mpiexec|mpirun|srun)(?:\.\w+)?)(?=\s)"""
+)
+_COMPILER_VARIABLE = re.compile(r"\w*(?:CC|CXX|FC|F77|F90|FLAGS|LIBS|PATH|_HOME|_ROOT|_DIR)|CMAKE_\w+")
+
+
+def digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def describe_row(values: Mapping[str, object]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in values.items()) or "the command"
+
+
+@dataclass
+class Trial:
+    """Everything about one run of the command that is known before it starts."""
+
+    matrix: "Matrix"
+    values: Row
+    quantities: dict[str, Any]
+    settings: Settings
+    shape: Shape
+
+    @cached_property
+    def names(self) -> dict[str, Any]:
+        implied = {name: getattr(self.shape, name) for name in RANK_NAMES if self.shape.has_ranks}
+        return implied | self.values | self.quantities
+
+    def shell(self, template: str | None, folders: Mapping[str, object] | None = None) -> str:
+        return render(template or "", {**self.names, **(folders or {})}, shell=True)
+
+    def env(self, folders: Mapping[str, object] | None = None) -> dict[str, str]:
+        names = {**self.names, **(folders or {})}
+        return {variable: render(text, names) for variable, text in self.settings.env.items()}
+
+    @cached_property
+    def software(self) -> Software:
+        modules = (word for text in self.settings.modules for word in render(text, self.names).split())
+        conda, container = (
+            render(text, self.names) for text in (self.settings.conda, self.settings.container)
+        )
+        return Software(conda, tuple(modules), container)
+
+    @cached_property
+    def own_launcher(self) -> str:
+        """The `mpiexec` or `srun` that the command calls itself, if any."""
+        call = _CALLS_LAUNCHER.search(self.shell(self.settings.command))
+        return call[1] if call else ""
+
+    def input_names(self, *, of_build: bool = False) -> list[tuple[str, bool]]:
+        """Words that may name an input file, and whether any file so named counts."""
+        settings = self.settings
+        declared = (*self.matrix.study.inputs, settings.conda, settings.container)
+        templates = input_templates("" if of_build else settings.command, settings.build, declared)
+        return [(render(template, self.names), certain) for template, certain in templates]
+
+    def input_digests(self, *, of_build: bool = False) -> list[str]:
+        files = self.matrix.files
+        return (
+            [files[name] for name, _ in self.input_names(of_build=of_build) if name in files] if files else []
+        )
+
+    @property
+    def build_key(self) -> str:
+        """Rows that agree in this share a build. Of the variables, those that compilers read count."""
+        software = self.software
+        variables = {
+            name: value
+            for name, value in self.env().items()
+            if _COMPILER_VARIABLE.fullmatch(name) or re.search(rf"\$\{{?{name}\b", self.settings.build)
+        }
+        sources = self.input_digests(of_build=True)
+        return digest(
+            [
+                self.shell(self.settings.build),
+                software.conda,
+                software.modules,
+                software.container,
+                variables,
+                sources,
+            ]
+        )
+
+    @cached_property
+    def key(self) -> str:
+        """Covers all that decides the run. Stored results are found by it, so it must never change."""
+        settings, software, limits = self.settings, self.software, self.settings.limits
+        study = self.matrix.study
+        watched = study.leaks and {name: study.metrics[name].pattern for name in study.leaks.metrics}
+        return digest(
+            [
+                [self.shell(settings.command), self.shell(settings.build), self.env(), self.values],
+                [self.shape, software.conda, software.modules, software.container, self.input_digests()],
+                [float(limits.time), limits.stall, limits.startup, limits.memory],
+                [study.progress, watched],
+            ]
+        )
+
+
+@dataclass
+class Matrix:
+    """A study as it was when a run began: its settings, and the digests of its input files."""
+
+    name: str
+    folder: Path
+    study: Study
+    files: dict[str, str] = field(default_factory=dict)
+    _settings: dict[tuple[int, ...], Settings] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def searched(self) -> str | None:
+        return next(iter(self.study.search), None)
+
+    @cached_property
+    def row_axes(self) -> list[str]:
+        return [name for key in self.study.matrix for name in names_in(key)]
+
+    @cached_property
+    def axes(self) -> list[str]:
+        return [*self.row_axes, *self.study.search]
+
+    @cached_property
+    def columns(self) -> dict[str, list[Value]]:
+        """The distinct values of each axis, as listed; for a searched range, its ends."""
+        columns = {
+            name: list(dict.fromkeys(line[index] for line in table))
+            for key, table in self.study.matrix.items()
+            for index, name in enumerate(names_in(key))
+        }
+        return columns | {name: search.ends() for name, search in self.study.search.items()}
+
+    @cached_property
+    def numeric(self) -> set[str]:
+        return {name for name, values in self.columns.items() if is_numeric(values)}
+
+    @property
+    def size(self) -> int:
+        """Rows before exclusions."""
+        return math.prod(len(table) for table in self.study.matrix.values())
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        rows = (
+            dict(zip(self.row_axes, itertools.chain.from_iterable(lines), strict=True))
+            for lines in itertools.product(*self.study.matrix.values())
+        )
+        if not self.study.exclude:
+            return list(rows)
+        conditions = [expression(text) for text in self.study.exclude]
+        return [row for row in rows if not any(met(_Names(self, row)) for met in conditions)]
+
+    def as_numbers(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            name: Spelled(value) if isinstance(value, str) and name in self.numeric else value
+            for name, value in values.items()
+        }
+
+    def quantities(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """The declared quantities, less those that cannot be computed at these values."""
+        names, found = _Names(self, values), {}
+        for name in self.study.quantities:
+            try:
+                found[name] = names[name]
+            except ValueError:
+                continue
+        return found
+
+    def settings(self, values: Row) -> Settings:
+        if not self.study.when:
+            return self.study
+        names = _Names(self, values)
+        applying = tuple(
+            index
+            for index, override in enumerate(self.study.when)
+            if (self.searched in values or self.searched not in self.axes_behind(override.if_))
+            and expression(override.if_)(names)
+        )
+        if applying not in self._settings:
+            merged = {name: getattr(self.study, name) for name in Settings.model_fields}
+            for override in (self.study.when[index] for index in applying):
+                for name in override.model_fields_set & set(merged):
+                    merged[name] = _overridden(merged[name], getattr(override, name), name)
+            self._settings[applying] = Settings.model_construct(**merged)
+        return self._settings[applying]
+
+    def search(self, row: Row) -> Search:
+        return self.settings(row).search[self.searched or ""]
+
+    def axes_behind(self, formula: str) -> set[str]:
+        names = expression(formula).names
+        derived = (
+            self.axes_behind(self.study.quantities[name]) for name in names & set(self.study.quantities)
+        )
+        return (names & set(self.axes)).union(*derived)
+
+    def trial(self, values: Row) -> Trial:
+        quantities = {}
+        if self.study.quantities:
+            names = _Names(self, values)
+            quantities = {name: names[name] for name in self.study.quantities}
+        return Trial(self, values, quantities, self.settings(values), shape_of(values | quantities))
+
+    def extremes(self, row: Row) -> Iterator[Trial]:
+        """The row's trial or, for a search, the trials at its ends."""
+        if not self.searched:
+            yield self.trial(row)
+        else:
+            yield from (self.trial(row | {self.searched: value}) for value in self.search(row).ends())
+
+
+def _overridden(old: Any, new: Any, name: str) -> Any:
+    if name == "limits":
+        return old.model_copy(update={key: getattr(new, key) for key in new.model_fields_set})
+    return old | new if isinstance(old, dict) else new
+
+
+class _Names(dict[str, Any]):
+    """What an expression can see. Quantities are computed on demand, so an exclusion can guard one."""
+
+    def __init__(self, matrix: Matrix, values: Mapping[str, Any]) -> None:
+        super().__init__(matrix.as_numbers(values))
+        self._formulas = matrix.study.quantities
+
+    def __missing__(self, name: str) -> Any:
+        if name in self._formulas:
+            self[name] = expression(self._formulas[name])(self)
+            return self[name]
+        if name in RANK_NAMES:
+            return getattr(shape_of(self), name)
+        raise KeyError(name)

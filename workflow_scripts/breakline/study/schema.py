@@ -1,0 +1,193 @@
+"""The study file and the config. Docstrings here become editors' help, through the JSON Schema."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
+
+from breakline.study.axes import Axis, Search
+from breakline.study.fields import (
+    Bytes,
+    Count,
+    Formula,
+    Model,
+    Number,
+    OneOrMany,
+    Regex,
+    Seconds,
+    Share,
+    Text,
+    Whole,
+    Words,
+    problem,
+)
+
+Fidelity = Literal["original", "mechanism", "analogue", "control"]
+Regexes = Annotated[list[Regex], *OneOrMany]
+
+
+class Limits(Model):
+    time: Seconds = 600
+    """A trial that is still running then is a `timeout`."""
+    stall: Seconds | None = None
+    """A trial that makes no progress for this long is a `hang`."""
+    startup: Seconds | None = None
+    """No trial is called a `hang` earlier than this."""
+    memory: Bytes | None = None
+    """Per node, summed over the trial's processes; above it a trial is `oom`."""
+
+
+class Patterns(Model):
+    """Regular expressions that decide the outcome, whatever the exit status."""
+
+    skipped: Regexes = []
+    infrastructure: Regexes = []
+    oom: Regexes = []
+    hang: Regexes = []
+    timeout: Regexes = []
+    crash: Regexes = []
+    wrong: Regexes = []
+    leak: Regexes = []
+    error: Regexes = []
+    pass_: Regexes = Field([], alias="pass")
+    """A line without which a run does not pass."""
+
+
+class Metric(Model):
+    pattern: Regex
+    """The value is the first group of the last match."""
+    unit: str = ""
+    better: Literal["lower", "higher"] | None = None
+    """With a direction, the metric is compared with the baseline."""
+    tolerance: Share = 0.1
+    """The relative change that is still `unchanged`: 0.1 or 10%."""
+    limit: Number | None = None
+    """Where forecasts expect the program to break."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_forms(cls, data: Any) -> Any:
+        return {"pattern": data} if isinstance(data, str) else data
+
+
+class Leaks(Model):
+    metrics: Words = []
+    """Metrics to watch as well as the sampled resources."""
+
+
+def _switch(typed: Any) -> Any:
+    if isinstance(typed, str) and typed.lower() in ("true", "yes", "on", "false", "no", "off"):
+        return {} if typed.lower() in ("true", "yes", "on") else None
+    return typed
+
+
+class Figures(Model):
+    x: str | None = None
+    """The axis that runs across."""
+    y: str | None = None
+    """The axis that runs up the outcome map."""
+    labels: dict[str, str] = {}
+    """What to print for an axis, quantity or metric, with its unit: `count: Message length (elements)`."""
+    width: Literal["single", "double"] | None = None
+    """One column of a paper, or two; chosen by the content if left out."""
+    font: Literal["sans-serif", "serif"] = "sans-serif"
+    font_size: Annotated[Number, Field(ge=5, le=16)] = 8
+    greyscale: bool = False
+
+
+class Settings(Model):
+    """How a row runs. Text here may hold placeholders."""
+
+    command: str | None = None
+    """A bash line, run in the study file's folder."""
+    env: dict[str, Text] = {}
+    """Environment variables. An empty value unsets one."""
+    conda: Text = ""
+    """A conda environment: its file, folder or name."""
+    modules: Words = []
+    container: Text = ""
+    """An Apptainer or Singularity image."""
+    build: Text = ""
+    """A bash line that writes to {build}; run once for each distinct line and software."""
+    requires: dict[str, str] = {}
+    """What a row needs, and a bash line that checks for it. Without it the row is `skipped`."""
+    limits: Limits = Limits()
+    fidelity: Fidelity | None = None
+    """How close a row is to the reported bug."""
+    search: dict[str, Search] = {}
+    """The one axis along which to find the threshold."""
+
+
+class Override(Settings):
+    if_: Formula = Field(alias="if")
+    """The rows that these settings apply to."""
+
+
+class Study(Settings):
+    command: str = Field(pattern=r"\S")
+    """A bash line, run in the study file's folder."""
+    title: str = ""
+    source: str = ""
+    """Where the bug was reported."""
+    matrix: dict[str, Axis] = {}
+    """Every combination of these axes is a row. Axes named in one key, with commas, vary together."""
+    exclude: Annotated[list[Formula], *OneOrMany] = []
+    quantities: dict[str, Formula] = {}
+    """Numbers derived from the axes. They serve as placeholders, and as candidates for the law."""
+    repeats: Count = 1
+    along: Words = []
+    """The axes of a grid along which to report thresholds; by default all that hold numbers."""
+    inputs: Words = []
+    """Data files (globs allowed) whose content decides a trial."""
+    patterns: Patterns = Patterns()
+    metrics: dict[str, Metric] = {}
+    progress: Regex | None = None
+    """A line that shows progress. Its first group, if any, is the step."""
+    leaks: Annotated[Leaks | None, BeforeValidator(_switch, json_schema_input_type=Leaks | bool)] = None
+    """Look for resources that grow without end."""
+    time_tolerance: Share = 0.2
+    """How much longer a row may take than in the baseline."""
+    tabulate: Words = []
+    """Axes or metrics by which the summary counts outcomes."""
+    figures: Figures = Figures()
+    when: Annotated[list[Override], *OneOrMany] = []
+    """Settings for some rows. Later entries win."""
+    presets: dict[str, Annotated[dict[str, Any], WithJsonSchema({"type": "object"})]] = {}
+    """Other scales of the study, chosen with `--config preset=NAME`."""
+
+
+def _comma_list(typed: Any) -> Any:
+    return [part.strip() for part in typed.split(",") if part.strip()] if isinstance(typed, str) else typed
+
+
+class Config(Model):
+    studies: Annotated[list[str], BeforeValidator(_comma_list)] = []
+    campaign: str = "default"
+    results: str = "results"
+    baseline: str | None = None
+    inconclusive: Literal["pass", "fail"] = "pass"
+    preset: str | None = None
+    slurm_account: str | None = None
+    slurm_partition: str | None = None
+    slurm_gpu_partition: str | None = None
+    slurm_mpi: str = "pmi2"
+    slurm_extra: str = ""
+    launcher: Literal["srun", "mpiexec"] = "srun"
+    jobs_per_shape: Count | None = None
+    max_job_time: Seconds = 3600
+    default_memory: Bytes = 2 * 2**30
+    max_node_hours: Annotated[Number, Field(gt=0)] | None = None
+    retries: Annotated[Whole, Field(ge=0)] = 2
+    scratch: str | None = None
+    environments: str = ".envs"
+    bundled_tools: bool = True
+    stacks: bool = True
+
+    @model_validator(mode="after")
+    def _names_are_folders(self) -> "Config":
+        for key in ("campaign", "baseline"):
+            if (name := getattr(self, key)) is not None and not re.fullmatch(r"\w[\w.+@=-]*", name):
+                raise problem(f"'{name}' cannot name a folder; use letters, digits and . _ - + @", key)
+        if self.baseline == self.campaign:
+            raise problem("a campaign cannot be its own baseline; give `campaign` a new name", "baseline")
+        return self

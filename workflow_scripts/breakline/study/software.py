@@ -1,0 +1,9 @@
+"""The software that a row names."""
+
+from typing import NamedTuple
+
+
+class Software(NamedTuple):
+    conda: str = ""
+    modules: tuple[str, ...] = ()
+    container: str = ""

@@ -1,0 +1,95 @@
+"""Reads YAML as text, with the place of every key, so that the schema decides what a value means."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, MappingNode, Node, ScalarNode, YAMLError
+from ruamel.yaml.error import MarkedYAMLError
+
+from breakline.errors import UserError
+
+MAX_BYTES = 2**20
+MAX_NODES = 300_000  # aliases can make a small file expand without end
+Location = Sequence[str | int]
+
+
+class Unquoted(str):
+    """Text typed without quotes, which may therefore be a number."""
+
+
+class Source:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._places: dict[tuple[str | int, ...], tuple[int, int]] = {}
+        try:
+            if path.stat().st_size > MAX_BYTES:
+                raise UserError(f"{path}: larger than 1 MiB; write long lists as ranges")
+            root = YAML(typ="base", pure=True).compose(path.read_bytes())
+            self.data: dict[str, Any] = (root and self._convert(root, ())) or {}
+        except OSError as error:
+            raise UserError(f"{path}: {error.strerror}") from error
+        except MarkedYAMLError as error:
+            raise self._syntax_error(error) from error
+        except YAMLError as error:
+            raise UserError(f"{path}: not UTF-8 text ({str(error).splitlines()[0]})") from error
+        except RecursionError:
+            raise UserError(f"{path}: nested too deeply") from None
+        if not isinstance(self.data, dict):
+            raise UserError(f"{path}:1:1: expected lines of the form 'key: value'")
+
+    def place(self, location: Location) -> str:
+        """`file:line:column` of this key, or of the nearest one above it."""
+        for length in range(len(location), 0, -1):
+            if found := self._places.get(tuple(location[:length])):
+                return f"{self.path}:{found[0]}:{found[1]}"
+        return f"{self.path}:1:1"
+
+    def has(self, location: Location) -> bool:
+        return tuple(location) in self._places
+
+    def _syntax_error(self, error: MarkedYAMLError) -> UserError:
+        mark = error.problem_mark or error.context_mark
+        problem = str(error.problem or error.context)
+        hint = "check the indentation, and put text that starts with { or holds ': ' in single quotes"
+        if "\\t" in problem:
+            hint = "indent with spaces, not tabs"
+        elif "escape" in problem:
+            hint = "put a pattern in single quotes, where a backslash is just a backslash"
+        return UserError(f"{self.path}:{mark.line + 1}:{mark.column + 1}: not valid YAML: {problem}; {hint}")
+
+    def _convert(self, node: Node, location: tuple[str | int, ...]) -> Any:
+        if len(self._places) > MAX_NODES:
+            raise UserError(f"{self.path}: expands to more than {MAX_NODES:,} entries")
+        if isinstance(node, ScalarNode):
+            return str(node.value) if node.style else Unquoted(node.value.strip()) or None
+        if not isinstance(node, MappingNode):
+            return [self._child(item, item, (*location, index)) for index, item in enumerate(node.value)]
+        if node.flow_style and len(node.value) == 1:
+            key, value = node.value[0]
+            if (
+                isinstance(value, ScalarNode)
+                and not value.value
+                and node.end_mark.index == key.end_mark.index + 1
+            ):
+                return f"{{{key.value}}}"  # an unquoted `{name}` is a placeholder, not a mapping
+        mapping: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        for key, value in node.value:
+            here = f"{self.path}:{key.start_mark.line + 1}:{key.start_mark.column + 1}"
+            if not isinstance(key, ScalarNode):
+                raise UserError(f"{here}: a key must be plain text; put text that holds braces in quotes")
+            name = str(key.value).strip()
+            if name in mapping:
+                first = self._places[(*location, name)][0]
+                raise UserError(f"{here}: duplicate key '{name}' (first on line {first}); keep only one")
+            converted = self._child(key, value, (*location, name))
+            if name == "<<" and isinstance(converted, dict):
+                merged = converted
+            else:
+                mapping[name] = converted
+        return merged | mapping
+
+    def _child(self, marker: Node, node: Node, location: tuple[str | int, ...]) -> Any:
+        self._places[location] = (marker.start_mark.line + 1, marker.start_mark.column + 1)
+        return self._convert(node, location)

@@ -1,0 +1,44 @@
+"""The values of an axis.
+
+A value is an integer, or text exactly as typed. Decimals stay text too, so `1.10` reaches the
+command as `1.10`; expressions see them as numbers unless the axis holds versions.
+"""
+
+import re
+from collections.abc import Sequence
+
+Value = int | str
+
+_DECIMAL = re.compile(r"[+-]?(\d+\.\d*|\.\d+|\d+)([eE][+-]?\d{1,3})?")
+
+
+class Spelled(float):
+    """A decimal that remembers how it was typed."""
+
+    text: str
+
+    def __new__(cls, text: str) -> "Spelled":
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def version_order(text: str) -> list[tuple[int, str]]:
+    return [(int(part), "") if part.isdecimal() else (-1, part) for part in re.findall(r"\d+|[^\d.]+", text)]
+
+
+def is_numeric(values: Sequence[Value]) -> bool:
+    """Whether an axis holds numbers. `[1.9, 1.10]` does not: only as versions is it in order."""
+    if all(isinstance(value, int) for value in values):
+        return True
+    if not all(isinstance(value, int) or _DECIMAL.fullmatch(value) for value in values):
+        return False
+    distinct = list(dict.fromkeys(map(str, values)))
+    numbers = [float(text) for text in distinct]
+    if len(set(numbers)) < len(numbers):
+        return False
+    in_order = numbers in (sorted(numbers), sorted(numbers, reverse=True))
+    return in_order or distinct != sorted(distinct, key=version_order)

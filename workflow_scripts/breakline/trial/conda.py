@@ -1,0 +1,69 @@
+"""Finds conda environments, and creates them on the machine that plans, since nodes may be offline."""
+
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from filelock import FileLock
+
+from breakline.study.inputs import locate
+from breakline.trial.software import Broken, Unavailable, last_line
+
+_TOOLS = ("micromamba", "mamba", "conda")
+
+
+def _tool(entry: str) -> str:
+    found = next(filter(None, map(shutil.which, _TOOLS)), None) or os.environ.get("CONDA_EXE")
+    if not found:
+        raise Unavailable(f"needs micromamba, mamba or conda for the environment {Path(entry).name}")
+    return found
+
+
+def provide(entry: str, folder: Path, store: Path) -> Path:
+    """The prefix of the environment that a file, a folder or a name stands for."""
+    path = locate(folder, entry)
+    if (path / "bin").is_dir():
+        return path.resolve()
+    if path.is_file():
+        return _create(path, store)
+    if "/" in entry or path.suffix in (".yaml", ".yml"):
+        raise Unavailable(f"needs the conda environment {entry}, which does not exist")
+    listing = subprocess.run([_tool(entry), "env", "list", "--json"], capture_output=True, text=True).stdout
+    for prefix in map(Path, json.loads(listing or "{}").get("envs", [])):
+        if prefix.name == entry:
+            return prefix
+    raise Unavailable(f"needs a conda environment named {entry}")
+
+
+def _create(file: Path, store: Path) -> Path:
+    prefix = store / f"{file.stem}-{hashlib.sha256(file.read_bytes()).hexdigest()[:10]}"
+    ready, log = prefix / ".ready", store / f"{prefix.name}.log"
+    if ready.exists():
+        return prefix
+    tool = _tool(file.name)
+    store.mkdir(parents=True, exist_ok=True)
+    with FileLock(store / ".lock"):
+        if not ready.exists():
+            print(f"Creating the environment {file.name} (once)", file=sys.stderr)
+            shutil.rmtree(prefix, ignore_errors=True)
+            verb = ["create", "--yes"] if Path(tool).name == "micromamba" else ["env", "create"]
+            # The tools write a temporary file beside the one that they read, which may be read-only.
+            copy = shutil.copy(file, store / f"{prefix.name}.yaml")
+            with log.open("w") as output:
+                status = subprocess.call(
+                    [tool, *verb, "--prefix", prefix, "--file", copy],
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    env=os.environ | {"CONDA_ALWAYS_YES": "true", "MAMBA_ALWAYS_YES": "true"},
+                )
+            if status:
+                raise Broken(
+                    f"cannot create {file.name}: {last_line(log.read_text(errors='replace'))} (see {log})"
+                )
+            ready.touch()
+    return prefix

@@ -1,0 +1,83 @@
+"""The hardware and software that a trial ran on."""
+
+import os
+import platform
+import re
+import shutil
+import socket
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from breakline.study.software import Software
+from breakline.trial import gpu, procfs
+
+_ALLOWED = re.compile(
+    r"(OMP|GOMP|MKL|OPENBLAS|OMPI_MCA|PRTE_MCA|MPIR_CVAR|MPICH|I_MPI|MV2|UCX|FI|HDF5|ROMIO|CUDA|NCCL|XLA|JAX|POCL"
+    r"|ROCR|HIP|HSA|KOKKOS|MALLOC)_\w+|LD_LIBRARY_PATH|LD_PRELOAD"
+)
+_SECRET = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|LICEN[SC]E|COOKIE")
+_ASK_PYTHON = "import sys; print(sys.version.split()[0]); print('\\n'.join(sys.path))"
+
+
+def node() -> dict[str, Any]:
+    cpu = re.search(rb"^(?:model name|cpu)\s*: (.*)", procfs.read("", "cpuinfo"), re.MULTILINE)
+    return {
+        "host": socket.gethostname(),
+        "cpu": cpu[1].decode() if cpu else platform.machine(),
+        "cores": os.cpu_count(),
+        "memory": 1024 * procfs.number(procfs.read("", "meminfo"), b"MemTotal:"),
+        "kernel": platform.release(),
+        "libc": os.confstr("CS_GNU_LIBC_VERSION"),
+        "max_mappings": int(procfs.read("sys/vm", "max_map_count") or 0),
+        **gpu.describe(),
+    }
+
+
+def _ask(variables: Mapping[str, str], *command: str) -> str:
+    if not shutil.which(command[0], path=variables.get("PATH")):
+        return ""
+    try:
+        return subprocess.run(
+            command, env=variables, capture_output=True, text=True, timeout=60
+        ).stdout.strip()
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+
+
+def _packages(variables: Mapping[str, str]) -> dict[str, str]:
+    name = "python" if shutil.which("python", path=variables.get("PATH")) else "python3"
+    version, *folders = _ask(variables, name, "-c", _ASK_PYTHON).split("\n")
+    found = {}
+    prefixes = [
+        variables.get("CONDA_PREFIX"),
+        *(str(Path(folder).parents[1]) for folder in folders if folder.endswith(".zip")),
+    ]
+    for prefix in filter(None, prefixes):
+        found |= dict(record.name.rsplit("-", 2)[:2] for record in Path(prefix).glob("conda-meta/*-*-*.json"))
+    for folder in filter(None, reversed(folders)):
+        found |= dict(record.stem.lower().split("-")[:2] for record in Path(folder).glob("*-*.dist-info"))
+    return dict(sorted((found | ({"python": version} if version else {})).items()))
+
+
+def software(variables: Mapping[str, str], mpi: str, named: Software) -> dict[str, Any]:
+    """What is inside a container is known by the image alone."""
+    container = named.container
+    packages = {} if container else _packages(variables)
+    hdf5 = packages.get("hdf5", "")
+    if not hdf5 and "h5py" in packages:
+        hdf5 = _ask(variables, "python", "-c", "import h5py; print(h5py.version.hdf5_version)")
+    return {
+        "name": " ".join(filter(None, (named.conda, *named.modules, container))),
+        "mpi": mpi,
+        "hdf5": hdf5 or ("" if container else _ask(variables, "h5dump", "--version").rpartition(" ")[2]),
+        "container": container,
+        "packages": packages,
+        "modules": [name for name in variables.get("LOADEDMODULES", "").split(":") if name],
+        "environment": {
+            name: value
+            for name, value in sorted(variables.items())
+            if _ALLOWED.fullmatch(name) and not _SECRET.search(name)
+        },
+    }

@@ -1,0 +1,78 @@
+"""Reads /proc directly, several times cheaper than psutil does. A process that is gone reads as empty."""
+
+import os
+import re
+from typing import NamedTuple
+
+PAGE = os.sysconf("SC_PAGE_SIZE")
+TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
+
+
+class Stat(NamedTuple):
+    name: str
+    state: str
+    parent: int
+    cpu: float
+    reaped_cpu: float
+    threads: int
+    started: int
+
+
+def read(pid: int | str, name: str) -> bytes:
+    try:
+        descriptor = os.open(f"/proc/{pid}/{name}", os.O_RDONLY)
+    except OSError:
+        return b""
+    try:
+        return b"".join(iter(lambda: os.read(descriptor, 2**16), b""))
+    except OSError:
+        return b""
+    finally:
+        os.close(descriptor)
+
+
+def entries(pid: int, folder: str) -> list[str]:
+    try:
+        return os.listdir(f"/proc/{pid}/{folder}")  # noqa: PTH208
+    except OSError:
+        return []
+
+
+def link(pid: int | str, name: str) -> str:
+    try:
+        return os.readlink(f"/proc/{pid}/{name}")  # noqa: PTH115
+    except OSError:
+        return ""
+
+
+def pids() -> set[int]:
+    return {int(name) for name in os.listdir("/proc") if name.isdigit()}  # noqa: PTH208
+
+
+def stat(pid: int) -> Stat | None:
+    head, _, tail = read(pid, "stat").rpartition(b") ")
+    if not head:
+        return None
+    fields = tail.split()
+    own, reaped = ((int(fields[i]) + int(fields[i + 1])) / TICKS_PER_SECOND for i in (11, 13))
+    name = os.fsdecode(head.partition(b"(")[2])
+    return Stat(name, fields[0].decode(), int(fields[1]), own, reaped, int(fields[17]), int(fields[19]))
+
+
+def number(text: bytes, label: bytes) -> int:
+    """The number after `label` in a file such as status or io; 0 if it is missing."""
+    start = text.find(label)
+    return int(text[start + len(label) : start + len(label) + 40].split()[0]) if start >= 0 else 0
+
+
+def environment(pid: int) -> dict[str, str]:
+    pairs = (os.fsdecode(entry).partition("=") for entry in read(pid, "environ").split(b"\0"))
+    return {name: value for name, _, value in pairs}
+
+
+def mapped_files(maps: bytes, pattern: bytes) -> set[str]:
+    return {os.fsdecode(path) for path in re.findall(rb" (/[^\n]*)", maps) if re.search(pattern, path)}
+
+
+def kernel_oom_kills() -> int:
+    return number(read("", "vmstat"), b"\noom_kill")

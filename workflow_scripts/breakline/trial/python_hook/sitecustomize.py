@@ -1,0 +1,25 @@
+"""Loaded by every Python program in a trial, of whatever version, through PYTHONPATH.
+
+It lets the program print its stack on a signal, for nodes that forbid ptrace, and makes it write
+whole lines at once, so that a killed program loses none and ranks do not garble each other's.
+"""
+
+import os
+import sys
+
+if sys.version_info >= (3, 7):  # noqa: UP036
+    import _signal
+    import faulthandler
+
+    faulthandler.register(_signal.SIGRTMIN + 7, file=2, all_threads=True)
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(line_buffering=True, write_through=False)  # type: ignore[union-attr]
+
+# Step aside for the sitecustomize module that this one hides, if there is one.
+sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]  # noqa: PTH120
+_this_module = sys.modules.pop(__name__)
+try:
+    __import__(__name__)
+except ImportError:
+    sys.modules[__name__] = _this_module

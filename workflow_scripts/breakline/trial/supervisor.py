@@ -1,0 +1,267 @@
+"""Runs one command to its end or its limit, and returns the evidence."""
+
+import contextlib
+import math
+import os
+import re
+import resource
+import select
+import signal
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from breakline.study.schema import Limits
+from breakline.trial import procfs, stacks
+from breakline.trial.allocation import Allocation
+from breakline.trial.family import MARKER, Family, has_children, post_sentinel, send
+from breakline.trial.gather import Reports, Series, across_nodes
+from breakline.trial.monitor import Monitor
+from breakline.trial.output import Output
+from breakline.trial.remote import START_SECONDS, Agents, NodeLost
+
+ALLOCATION_MARGIN = 20  # seconds kept for clearing up before Slurm's limit
+_MOST_SELF_DUMPS = 64
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: Sequence[str]
+    folder: Path
+    variables: Mapping[str, str]
+    limits: Limits
+    launched: bool = False  # through a launcher, so its processes need not descend from us
+    dense: bool = False
+    stacks: bool = True
+
+
+class Supervisor:
+    """One for each job. It takes over the process's signals and adopts its orphans."""
+
+    def __init__(self, allocation: Allocation) -> None:
+        self.allocation = allocation
+        self.stop_reason = ""  # once set, no further trial may start
+        self.signalled = False
+        self.other_nodes: list[dict[str, Any]] = []
+        self.marker = os.urandom(8).hex()
+        self.agents: Agents | None = None
+        self._count = 0
+        post_sentinel(self.marker)
+        self.family = Family(adopts=True)
+        self.wakeup, ring = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(ring, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        for number in _STOP_SIGNALS:
+            signal.signal(number, self._stop)
+        if len(allocation.nodes) > 1:
+            self.agents = Agents(allocation.nodes[1:])
+            self.family.helpers.add(self.agents.process.pid)
+            self.other_nodes = [node for _, node in self.agents.replies(START_SECONDS)]
+
+    def _stop(self, number: int, _: object) -> None:
+        self.signalled = True
+        self.stop_reason = f"its job was stopped by {signal.Signals(number).name}"
+
+    def run(self, command: Command, output: Output) -> dict[str, Any]:
+        self._count += 1
+        return _Run(self, command, output, f"{self.marker}-{self._count}-").evidence()
+
+    def close(self) -> None:
+        if self.agents:
+            self.agents.close()
+
+
+class _Run:
+    def __init__(self, supervisor: Supervisor, command: Command, output: Output, marker: str) -> None:
+        self._supervisor, self._command, self._output = supervisor, command, output
+        self._agents, self._host = supervisor.agents, supervisor.allocation.nodes[0]
+        limits = command.limits
+        watch: dict[str, Any] = {
+            "memory_limit": limits.memory,
+            "stall": bool(limits.stall),
+            "dense": command.dense,
+        }
+        self._monitor = Monitor(supervisor.family, marker, **watch)
+        if self._agents:
+            self._agents.order(begin={"marker": marker, **watch})
+        self._series, self._reports = Series(), Reports()
+        self._record: dict[str, Any] = {}
+        self._usage: resource.struct_rusage | None = None
+        self._pipe, writer = os.pipe()
+        self._open = True
+        self._started = output.progressed_at = time.monotonic()
+        self._process = subprocess.Popen(
+            command.argv,
+            cwd=command.folder,
+            env={**command.variables, MARKER: marker},
+            stdin=subprocess.DEVNULL,
+            stdout=writer,
+            stderr=writer,
+            start_new_session=True,
+        )
+        os.close(writer)
+        # All that is known of a command that ends before the first sample.
+        self._least_memory = 1024 * procfs.number(procfs.read(self._process.pid, "status"), b"VmHWM:")
+
+    def evidence(self) -> dict[str, Any]:
+        record, supervisor = self._record, self._supervisor
+        try:
+            self._follow()
+        except NodeLost as lost:
+            supervisor.stop_reason = str(lost)
+        finally:
+            record.setdefault("seconds", round(time.monotonic() - self._started, 4))
+            self._clear_up()
+        failed = record["exit"] != 0
+        if record["exit"] in (-signal.SIGTERM, 128 + signal.SIGTERM):
+            time.sleep(0.3)  # if the whole job is being stopped, our own signal is on its way
+        if (
+            failed
+            and not supervisor.stop_reason
+            and self._may_be_slurm()
+            and supervisor.allocation.is_ending()
+        ):
+            supervisor.stop_reason = "Slurm ended its job"
+        # A program that handles SIGTERM may exit 0 with its work undone.
+        if supervisor.stop_reason:
+            record["fault"] = {"outcome": "infrastructure", "cause": supervisor.stop_reason, "retry": True}
+        elif self._reports.stuck_on:
+            supervisor.stop_reason = f"a process on {self._reports.stuck_on} cannot be killed"
+        return record | self._measurements()
+
+    def _may_be_slurm(self) -> bool:
+        return self._command.launched or (self._record["exit"] or 0) not in range(128)
+
+    def _follow(self) -> None:
+        limits, ended = self._command.limits, ""
+        while self._usage is None and not ended and not self._supervisor.stop_reason:
+            self._wait(min(self._monitor.due, self._started + limits.time) - time.monotonic())
+            if self._usage is None and time.monotonic() >= min(
+                self._monitor.due, self._started + limits.time
+            ):
+                ended = self._sample()
+        self._record["seconds"] = round(time.monotonic() - self._started, 4)
+        deadline = time.monotonic() + 0.2
+        while self._open and self._usage and time.monotonic() < deadline:
+            self._wait(deadline - time.monotonic())
+        if ended:
+            self._record["ended"] = ended
+            if ended != "memory" and self._command.stacks:
+                self._record["stacks"] = self._take_stacks()
+
+    def _wait(self, seconds: float) -> None:
+        wakeup, agents = self._supervisor.wakeup, self._agents
+        watched = [wakeup, *([self._pipe] if self._open else []), *([agents.descriptor] if agents else [])]
+        ready = select.select(watched, [], [], max(seconds, 0))[0]
+        if self._pipe in ready:
+            chunk = os.read(self._pipe, 2**16)
+            self._open = bool(chunk)
+            self._output.feed(chunk)
+        if agents and agents.descriptor in ready:
+            agents.read()
+        if wakeup in ready:
+            os.read(wakeup, 4096)
+            self._reap()
+
+    def _reap(self) -> None:
+        with contextlib.suppress(ChildProcessError):
+            while (child := os.wait4(-1, os.WNOHANG))[0]:
+                if child[0] == self._process.pid:
+                    self._process.returncode = os.waitstatus_to_exitcode(child[1])
+                    self._usage = child[2]
+
+    def _sample(self) -> str:
+        """Why the trial must end now, if it must."""
+        limits, output = self._command.limits, self._output
+        levels = dict(output.levels)
+        samples = [self._monitor.sample()]
+        if self._agents:
+            self._agents.check()
+            samples += self._agents.inbox.samples.values()
+        now = time.monotonic()
+        self._series.add({"seconds": round(now - self._started, 3), **levels, **across_nodes(samples)})
+        if limits.memory and any(sample["peak_memory"] > limits.memory for sample in samples):
+            return "memory"
+        quiet = min((sample["quiet"] for sample in samples if sample["quiet"] is not None), default=0)
+        if output.reports_progress:
+            quiet, how = math.inf, "by its own reports"
+        else:
+            how = "spinning in a wait loop" if any(sample["spinning"] for sample in samples) else "idle"
+        started_up = now - self._started >= (limits.startup or 0)
+        if limits.stall and started_up and min(quiet, now - output.progressed_at) >= limits.stall:
+            self._record["stalled"] = how
+            return "stall"
+        if now - self._started >= limits.time:
+            return "time"
+        if self._supervisor.allocation.seconds_left() < ALLOCATION_MARGIN:
+            self._supervisor.stop_reason = "its job neared Slurm's time limit"
+        return ""
+
+    def _take_stacks(self) -> list[stacks.StackGroup]:
+        if self._agents:
+            self._agents.order(stacks=True)
+        local = self._monitor.take_stacks()
+        groups, refused = local["groups"], [(self._host, *process) for process in local["refused"]]
+        for node, reply in self._agents.replies(120) if self._agents else ():
+            groups = stacks.merge([*groups, *reply["groups"]])
+            refused = [*refused, *((node, *process) for process in reply["refused"])][:_MOST_SELF_DUMPS]
+        # One at a time, since they all answer on the same stream.
+        for node, pid, rank in refused[:_MOST_SELF_DUMPS]:
+            if node == self._host:
+                send([pid], stacks.DUMP_SIGNAL)
+            elif self._agents:
+                self._agents.order(dump=node, pid=pid)
+            if frames := stacks.parse_dump(self._read_dump()):
+                groups.append(stacks.group_of(rank, frames))
+        return stacks.merge(groups)
+
+    def _read_dump(self) -> str:
+        text, deadline = b"", time.monotonic() + 0.5
+        while (left := deadline - time.monotonic()) > 0:
+            patience = 0.04 if re.search(rb"in <module>\n", text) else left
+            if not select.select([self._pipe], [], [], patience)[0] or not (
+                chunk := os.read(self._pipe, 2**16)
+            ):
+                break
+            text = (text + chunk)[-(2**18) :]
+        return text.decode(errors="replace")
+
+    def _clear_up(self) -> None:
+        if self._agents:
+            self._agents.order(finish=True)
+        os.close(self._pipe)  # what a launcher says about our own kill is no evidence
+        sweep = self._command.launched or has_children()
+        self._reports.add(self._host, self._monitor.finish(sweep=sweep))
+        self._record["exit"] = self._process.returncode  # None if we are the ones to end it
+        self._reap()
+        try:
+            for node, report in self._agents.replies() if self._agents else ():
+                self._reports.add(node, report)
+        except NodeLost as lost:
+            self._supervisor.stop_reason = self._supervisor.stop_reason or str(lost)
+
+    def _measurements(self) -> dict[str, Any]:
+        reports, usage = self._reports, self._usage
+        peak, host = max((reports.peak_memory, reports.peak_host), (self._least_memory, self._host))
+        # The kernel's own mark catches a peak just before the exit, but starts from our size at the fork.
+        if usage and usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss + 1024:
+            peak, host = max((peak, host), (usage.ru_maxrss * 1024, self._host))
+        series = self._series.columns()
+        cpu = max(series.get("cpu", [0])[-1] or 0, usage.ru_utime + usage.ru_stime if usage else 0)
+        optional = {
+            "series": series,
+            "ranks": sorted(reports.ranks, key=lambda rank: rank["rank"]),
+            "ranks_seen": reports.ranks_seen,
+            "hosts": sorted(self._output.hosts.union(reports.hosts_with_ranks)),
+            "libraries": sorted(reports.libraries),
+            "kernel_oom": reports.kernel_oom,
+            "descriptor_limit": reports.descriptor_limit if self._command.dense else 0,
+            "first_failure": self._output.first_failure,
+            "steps": self._output.levels.get("step"),
+        }
+        always = {"peak_memory": peak, "peak_host": host, "cpu": round(cpu, 3)}
+        return always | {name: value for name, value in optional.items() if value}

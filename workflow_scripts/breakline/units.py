@@ -1,0 +1,86 @@
+"""Numbers as people type them, and as people like to read them."""
+
+import math
+import re
+from fractions import Fraction
+
+_DIGITS = r"(?:\d[\d_]*(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,3})?"
+_SIZES = {"b": 1}
+for _power, _letter in enumerate("kmgtp", start=1):
+    _SIZES |= {_letter: 1024**_power, f"{_letter}ib": 1024**_power, f"{_letter}i": 1024**_power}
+    _SIZES[f"{_letter}b"] = 1000**_power
+_TIMES: dict[str, Fraction] = {
+    name: Fraction(seconds)
+    for names, seconds in (
+        ("ms", "1/1000"),
+        ("s sec secs second seconds", "1"),
+        ("m min mins minute minutes", "60"),
+        ("h hr hrs hour hours", "3600"),
+        ("d day days", "86400"),
+    )
+    for name in names.split()
+}
+# Where nothing says whether a size or a time is meant, `m` could be either, so it is neither.
+UNIT_LITERAL = rf"{_DIGITS}\s?(?:[kKMGTP]i?B|[KMGTP]i?|k|B|ms|s|min|h)\b"
+
+
+def exact(number: float | Fraction) -> int | float:
+    return int(number) if number == int(number) else float(number)
+
+
+def _fraction(digits: str) -> Fraction:
+    return Fraction(digits.replace("_", ""))
+
+
+def read_size(text: str) -> int | float | None:
+    """Bytes in `4GiB`, `4G` (binary, as in Slurm) or `4 GB` (decimal); None if it is no size."""
+    match = re.fullmatch(rf"({_DIGITS})\s*([a-z]+)", text.strip().lower())
+    if not match or match[2] not in _SIZES:
+        return None
+    return exact(_fraction(match[1]) * _SIZES[match[2]])
+
+
+def read_duration(text: str) -> int | float | None:
+    """Seconds in `90s`, `1h30m` or Slurm's `[days-][hh:]mm:ss`; None if it is no duration."""
+    text = text.strip().lower()
+    if clock := re.fullmatch(r"(?:(?:(\d+)-)?(\d+):)?(\d+):([0-5]\d)", text):
+        days, hours, minutes, seconds = (int(part or 0) for part in clock.groups())
+        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+    part = rf"({_DIGITS})\s*([a-z]+)\s*"
+    parts = re.findall(part, text)
+    if not re.fullmatch(f"(?:{part})+", text) or any(unit not in _TIMES for _, unit in parts):
+        return None
+    return exact(sum(_fraction(digits) * _TIMES[unit] for digits, unit in parts))
+
+
+def read_unit_literal(text: str) -> int | float:
+    number = read_size(text)
+    return number if number is not None else read_duration(text) or 0
+
+
+def format_bytes(count: float) -> str:
+    power = min(int(math.log2(max(abs(count), 1)) // 10), 5)
+    scaled = count / 1024**power
+    return f"{scaled:.{3 if abs(scaled) < 1000 else 4}g} {('B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB')[power]}"
+
+
+def format_seconds(seconds: float) -> str:
+    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.3g} {unit}"
+    return f"{seconds:.3g} s"
+
+
+def format_count(number: float) -> str:
+    """Large powers of two and their neighbours by name, since those are what thresholds are made of."""
+    if number != int(number):
+        return f"{number:.6g}"
+    if number >= 2**16 - 1:
+        power = round(math.log2(number))
+        if abs(offset := int(number) - 2**power) <= 1:
+            return f"2^{power}{('', ' + 1', ' - 1')[offset]}"
+    return f"{int(number):,}" if abs(number) >= 10_000 else str(int(number))
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
