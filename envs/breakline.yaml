@@ -1,14 +1,14 @@
-# What pip cannot supply: an MPI, and an h5py built against it.
-# `make setup` adds the Python packages in requirements.txt.
+# The base of .venv/: what pip cannot supply. `make setup` adds requirements.txt.
 channels:
   - conda-forge
   - nodefaults
 dependencies:
   - python=3.12
   - pip
-  - mpich=5.0
+  - mpich=5.0.0
   - mpi4py=4.1.2
   - h5py=3.16.0=mpi_mpich_*
   - hdf5=1.14.6
+  - numpy=2.5.4
   - pocl=7.1
-  - pyopencl=2026.1
+  - pyopencl=2026.1.1

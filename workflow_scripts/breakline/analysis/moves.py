@@ -1,7 +1,8 @@
 """Whether a searched row's boundaries moved between two campaigns."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from breakline.analysis.changes import Change, rate_change
 from breakline.search.model import Boundary, Observation, Space
@@ -87,37 +88,30 @@ def _edge(searched: Searched) -> tuple[int, int, bool] | None:
     )
 
 
+def _failed(searched: Searched, low: float, high: float) -> tuple[int, int]:
+    outcomes = [trial.outcome for trial in searched.seen if low <= trial.value <= high]
+    return len(outcomes) - outcomes.count("pass"), len(outcomes)
+
+
 def _with_chance(before: Searched, after: Searched, level: float) -> Change:
     """Tests the stretch between two bands that do not overlap; else the stretch where both fail."""
     old, new = _edge(before), _edge(after)
     edges = [edge for edge in (old, new) if edge]
-    rising = edges[0][2]
-    apart = bool(old and new and (old[1] <= new[0] or new[1] <= old[0]))
-    if apart:
-        low, high = min(edge[1] for edge in edges), max(edge[0] for edge in edges)
-    elif rising:
-        low, high = max(edge[1] for edge in edges), max(before.space.high, after.space.high)
+    # Each side's trials beyond its own band, towards the other's, stand for the stretch between them.
+    if old and new and old[1] <= new[0]:
+        counts = _failed(before, old[1], math.inf), _failed(after, -math.inf, new[0])
+    elif old and new and new[1] <= old[0]:
+        counts = _failed(before, -math.inf, old[0]), _failed(after, new[1], math.inf)
     else:
-        low, high = min(before.space.low, after.space.low), min(edge[0] for edge in edges)
-    counts = []
-    for searched, edge in ((before, old), (after, new)):
-        trials = [trial for trial in searched.seen if low <= trial.value <= high]
-        if apart and edge:
-            # Each side's trials just outside its own band stand for the whole stretch.
-            fails_here = (edge[1] <= low) == rising
-            beyond = (
-                (lambda value: value >= edge[1]) if fails_here == rising else (lambda value: value <= edge[0])
-            )  # noqa: B023
-            trials = [trial for trial in searched.seen if beyond(trial.value)]
-        counts.append((sum(trial.outcome != "pass" for trial in trials), len(trials)))
+        rising = edges[0][2]
+        stretch = (
+            (max(edge[1] for edge in edges), math.inf)
+            if rising
+            else (-math.inf, min(edge[0] for edge in edges))
+        )
+        counts = _failed(before, *stretch), _failed(after, *stretch)
     if not all(runs for _, runs in counts):
         return Change("inconclusive", "too few runs on the failing side of the band")
-    change = rate_change(counts[0], counts[1], level)
-    if apart:
-        verdict = "improved" if change.verdict == "fixed" else change.verdict
-        return Change(
-            verdict, f"the band moved; in between it {change.reason}", change.p_value, change.repeats_needed
-        )
-    return Change(
-        change.verdict, f"beyond the band it {change.reason}", change.p_value, change.repeats_needed
-    )
+    change = rate_change(*counts, level)
+    verdict = "improved" if change.verdict == "fixed" and after.failures else change.verdict
+    return replace(change, verdict=verdict, reason=f"beside the band it {change.reason}")

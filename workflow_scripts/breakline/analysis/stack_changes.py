@@ -86,6 +86,7 @@ def suspect_hosts(trials: Iterable[tuple[Sequence[str], bool]]) -> list[str]:
             elsewhere = counts.total() - there
             if elsewhere and fisher_greater(failures, there, 0, elsewhere) < _SUSPICION:
                 found.append(
-                    f"failures follow host {host}: {failures} of {there} trials there, none of {elsewhere} elsewhere"
+                    f"failures follow host {host}: {failures} of {there} trials there, "
+                    f"none of {elsewhere} elsewhere"
                 )
     return found

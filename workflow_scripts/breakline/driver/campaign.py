@@ -34,7 +34,8 @@ def check_budget(config: Config, runs: Mapping[str, StudyRun]) -> None:
     ):
         raise UserError(
             f"the worst case is {hours:.3g} node-hours, above max_node_hours ({config.max_node_hours:g}); "
-            "lower limits.time, give searches a budget or raise max_node_hours. `breakline plan` has the details"
+            "lower limits.time, give searches a budget or raise max_node_hours. "
+            "`breakline plan` has the details"
         )
 
 

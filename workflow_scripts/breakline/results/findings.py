@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import partial
@@ -55,6 +55,10 @@ def _limits(store: Store, evidence: Sequence[Measured]) -> dict[str, float]:
     }
 
 
+def _selection(points: Sequence[Any], scope: Mapping[str, Sequence[Any]]) -> list[bool]:
+    return [all(point.values.get(axis, "") in levels for axis, levels in scope.items()) for point in points]
+
+
 def _law(store: Store, evidence: Sequence[Measured]) -> dict[str, Any]:
     failed: dict[str, set[bool]] = {}
     values: dict[str, Row] = {}
@@ -72,6 +76,11 @@ def _law(store: Store, evidence: Sequence[Measured]) -> dict[str, Any]:
     names = {"peak_memory": "the memory limit", "peak_gpu_memory": "the GPU's memory"}
     known = {words: limits[name] for name, words in names.items() if name in limits}
     result = asdict(find_law(points, matrix.searched, partial(law_quantities, matrix), known))
+    for law in filter(None, (result["law"], *result["by_group"])):
+        # An axis that merely goes along with another would only clutter the law's scope.
+        telling = {axis: levels for axis, levels in law["holds_for"].items() if axis in matrix.telling_axes}
+        if _selection(points, telling) == _selection(points, law["holds_for"]):
+            law["holds_for"] = telling
     return {
         "law": result["law"],
         "law_note": result["note"],
@@ -208,7 +217,7 @@ def findings(store: Store, found: Sequence[Threshold]) -> dict[str, Any]:
                 if each.outcome.name == "pass" and each.outcome.cause
             }
         ),
-        "fidelity": sorted({each.trial.settings.fidelity for each in evidence} - {None}),  # type: ignore[type-var]
+        "fidelity": sorted({mark for each in evidence if (mark := each.trial.settings.fidelity)}),
         "limits": _limits(store, evidence),
         "measured": [timestamp(min(started)), timestamp(max(started))] if started else None,
         "hosts": sorted({host for hosts, _ in placed for host in hosts}),

@@ -115,7 +115,7 @@ def write_tables(store: Store, thresholds: Sequence[Threshold]) -> None:
         folder / "ranks.tsv",
         ["trial_id", "rank", "host", "peak_memory", *_USAGE],
         (
-            {"trial_id": each.record["id"], **dict.fromkeys(_USAGE, 0), **rank}
+            {"trial_id": each.record["id"], **rank}
             for each in store.trials()
             for rank in each.record.get("ranks", ())
         ),

@@ -7,6 +7,7 @@ from typing import Any
 from breakline.analysis.boundaries import grid_boundaries
 from breakline.results.row_search import RowSearch
 from breakline.results.store import Measured, Store
+from breakline.results.wording import boundary_words
 from breakline.search.model import Boundary, Observation
 from breakline.study.axes import names_in
 from breakline.study.matrix import Matrix, Row
@@ -35,6 +36,14 @@ class Threshold:
     note: str
     rule: str = ""
     rates: list[dict[str, Any]] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        return boundary_words(self.status, self.axis, self.passes_at, self.fails_at, self.outcome, self.rule)
+
+    @property
+    def interest(self) -> int:
+        """Lowest for what a reader wants to see first."""
+        return ("found", "band", "irregular", "all_fail", "incomplete", "all_pass").index(self.status)
 
 
 def grid_axes(matrix: Matrix) -> list[str]:
@@ -111,8 +120,6 @@ def thresholds(store: Store) -> list[Threshold]:
         evidence = [each for row in rows for each in store.evidence(row)]
         seen = [Observation(position[each.trial.values.get(axis)], each.outcome.name) for each in evidence]
         boundaries = grid_boundaries(seen, range(len(order)))
-        line = Line(others, axis, evidence)
-        found += _thresholds(
-            store, line, rows, boundaries, lambda at, order=order: None if at is None else order[at]
-        )  # type: ignore[misc]
+        value_at: dict[int | None, Value | None] = dict(enumerate(order))
+        found += _thresholds(store, Line(others, axis, evidence), rows, boundaries, value_at.get)
     return found

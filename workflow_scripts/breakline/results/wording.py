@@ -91,6 +91,12 @@ def forecast_words(forecast: Mapping[str, Any]) -> str:
     amount = format_bytes if forecast["metric"].endswith("memory") else shown
     low, high = ("never" if end is None else f"{end:.3g}" for end in forecast["interval"])
     return (
-        f"forecast: {forecast['metric']} ({forecast['model']}) meets its limit of {amount(forecast['limit'])} "
+        f"forecast: {forecast['metric']} ({forecast['model']}) "
+        f"meets its limit of {amount(forecast['limit'])} "
         f"near {forecast['axis']}={forecast['meets_limit_at']:.3g} ({low} to {high})"
     )
+
+
+def hazard_words(hazard: Mapping[str, Any]) -> str:
+    low, high = hazard["interval"]
+    return f"fails at a rate of {hazard['rate']:.3g} per step ({low:.3g} to {high:.3g}); {hazard['note']}"

@@ -4,15 +4,20 @@ import importlib
 import sys
 from pathlib import Path
 
-sys.path[0] = str(Path(__file__).resolve().parents[2])
 
-from breakline.errors import UserError
+def main(name: str, *arguments: str) -> None:
+    sys.path[0] = str(Path(__file__).resolve().parents[2])
+    from breakline.errors import UserError
 
-name, *arguments = sys.argv[1:]
-module = importlib.import_module("breakline.trial.agent" if name == "agent" else f"breakline.stages.{name}")
-try:
-    module.main(*arguments)
-except (UserError, OSError) as error:
-    sys.exit(f"breakline: {error}")
-except KeyboardInterrupt:
-    sys.exit(130)
+    module = importlib.import_module(
+        "breakline.trial.agent" if name == "agent" else f"breakline.stages.{name}"
+    )
+    try:
+        module.main(*arguments)
+    except (UserError, OSError) as error:
+        sys.exit(f"breakline: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+main(*sys.argv[1:])

@@ -19,7 +19,7 @@ class Pending:
     priors: Mapping[str, Any]  # what the baseline found, by position of the row
 
     def repeats(self, position: int) -> int:
-        """A row whose outcome differs from the baseline's runs a few more times, to show if that was chance."""
+        """A row that differs from the baseline runs a few more times, to show if that was chance."""
         matrix = self.store.matrix
         expected = self.priors.get(str(position), {}).get("outcomes")
         evidence = self.store.evidence(matrix.rows[position]) if expected else []

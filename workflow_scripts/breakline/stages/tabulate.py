@@ -5,8 +5,9 @@ from pathlib import Path
 from breakline.results import verdict_files
 from breakline.results.files import write_json, write_text
 from breakline.results.findings import findings
+from breakline.results.headline import headline
 from breakline.results.store import Store
-from breakline.results.summary import headline, summary
+from breakline.results.summary import summary
 from breakline.results.tables import write_tables
 from breakline.results.thresholds import thresholds
 
@@ -24,4 +25,4 @@ def main(folder: str, baseline: str = "", inconclusive: str = "pass") -> None:
         for name in verdict_files.FILES:
             (store.folder / name).unlink(missing_ok=True)
     write_json(store.folder / "findings.json", content)
-    write_text(store.folder / "summary.txt", summary(store, content, found))
+    write_text(store.folder / "summary.txt", summary(store.matrix, content, found))

@@ -13,7 +13,7 @@ from breakline.search.prediction import SolvedRow
 from breakline.stages.jobs import Job, Room
 from breakline.stages.pending import Pending
 from breakline.stages.plan import Plan
-from breakline.study.matrix import Trial, describe_row
+from breakline.study.matrix import Trial
 from breakline.trial.allocation import Allocation
 from breakline.trial.journal import Journal, is_live, journal_files
 from breakline.trial.remote import NodeLost
@@ -100,8 +100,9 @@ class _Shift:
         detail = outcome.cause[:120]
         if measured.is_evidence:
             detail = f"{format_seconds(round(record['seconds'], 2))}, {format_bytes(record['peak_memory'])}"
-        values = describe_row(measured.trial.values)
-        self._say(f"[{self._store.matrix.name} {self._count}{total}] {values} -> {outcome.name} ({detail})")
+        matrix = self._store.matrix
+        row = matrix.prefix(measured.trial.values)
+        self._say(f"[{matrix.name} {self._count}{total}] {row}{outcome.name} ({detail})")
         self._shown_at = time.monotonic()
 
     def _say(self, line: str) -> None:

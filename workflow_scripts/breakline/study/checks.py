@@ -133,11 +133,11 @@ def _rows(matrix: Matrix) -> Problems:
         try:
             list(matrix.extremes(row))
         except ValueError as error:
-            formulas = {("quantities", name): text for name, text in study.quantities.items()}
-            conditions = {("when", index, "if"): override.if_ for index, override in enumerate(study.when)}
-            blamed = (
-                place for place, text in {**formulas, **conditions}.items() if f"'{text}'" in str(error)
-            )
+            formulas: list[tuple[Location, str]] = [
+                *((("quantities", name), text) for name, text in study.quantities.items()),
+                *((("when", index, "if"), override.if_) for index, override in enumerate(study.when)),
+            ]
+            blamed = (place for place, text in formulas if f"'{text}'" in str(error))
             where = ", ".join(f"{name}={value}" for name, value in row.items())
             yield next(blamed, ("matrix",)), f"{error}{where and f' (at {where})'}"
             return

@@ -9,10 +9,9 @@ from pathlib import Path
 
 from breakline.paths import REPROS
 
-_SOURCE_SUFFIXES = {
-    f".{suffix}"
-    for suffix in "py sh bash pl r jl rb lua js m awk c cc cpp cxx h hpp cu cuh hip cl f f90 f03 go rs jar".split()  # noqa: SIM905
-}
+_SOURCE = re.compile(
+    r"\.(py|(ba)?sh|pl|r|jl|rb|lua|js|m|awk|c|cc|cpp|cxx|h|hpp|cuh?|hip|cl|f|f\d\d|go|rs|jar)", re.IGNORECASE
+)
 _WORD = re.compile(r"""(>\s*|(?<!\S)-o\s+|(?<!<)<\s*)?["']?([^\s;|&()<>"'=]+)""")
 _HASHED_UP_TO = 256 * 2**20
 
@@ -44,7 +43,7 @@ def input_digest(folder: Path, name: str, certain: bool) -> str | None:
     if certain:
         matches = [str(path)] if os.path.isfile(path) else glob.glob(name, root_dir=folder, recursive=True)  # noqa: PTH113, PTH207
         files = [folder / match for match in sorted(matches) if (folder / match).is_file()]
-    elif os.path.isfile(path) and (path.suffix.lower() in _SOURCE_SUFFIXES or os.access(path, os.X_OK)):  # noqa: PTH113
+    elif os.path.isfile(path) and (_SOURCE.fullmatch(path.suffix) or os.access(path, os.X_OK)):  # noqa: PTH113
         files = [path]
     else:
         return None

@@ -158,6 +158,24 @@ class Matrix:
     def numeric(self) -> set[str]:
         return {name for name, values in self.columns.items() if is_numeric(values)}
 
+    @cached_property
+    def telling_axes(self) -> list[str]:
+        """The axes that tell rows apart: of those that vary together, as few as will do."""
+        telling: list[str] = []
+        for key, table in self.study.matrix.items():
+            kept = list(range(len(table[0])))
+            for column in reversed(range(len(table[0]))):
+                others = [index for index in kept if index != column]
+                if len({tuple(line[index] for index in others) for line in table}) == len(table):
+                    kept = others
+            telling += [names_in(key)[index] for index in kept]
+        return [*telling, *self.study.search]
+
+    def prefix(self, values: Mapping[str, object]) -> str:
+        """Names a row at the start of a line."""
+        telling = {axis: values[axis] for axis in self.telling_axes if axis in values}
+        return f"{describe_row(telling)}: " if telling else ""
+
     @property
     def size(self) -> int:
         """Rows before exclusions."""

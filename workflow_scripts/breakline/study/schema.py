@@ -49,7 +49,7 @@ class Patterns(Model):
     wrong: Regexes = []
     leak: Regexes = []
     error: Regexes = []
-    pass_: Regexes = Field([], alias="pass")
+    pass_: Regexes = Field(default=[], alias="pass")
     """A line without which a run does not pass."""
 
 

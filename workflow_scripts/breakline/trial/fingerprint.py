@@ -49,7 +49,7 @@ def _ask(variables: Mapping[str, str], *command: str) -> str:
 def _packages(variables: Mapping[str, str]) -> dict[str, str]:
     name = "python" if shutil.which("python", path=variables.get("PATH")) else "python3"
     version, *folders = _ask(variables, name, "-c", _ASK_PYTHON).split("\n")
-    found = {}
+    found: dict[str, str] = {}
     prefixes = [
         variables.get("CONDA_PREFIX"),
         *(str(Path(folder).parents[1]) for folder in folders if folder.endswith(".zip")),

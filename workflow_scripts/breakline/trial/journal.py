@@ -1,4 +1,4 @@
-"""The journals: append-only JSON lines, one file and one writer for each job. docs/outputs.md has the format."""
+"""The journals: append-only JSON lines, one file and one writer for each job."""
 
 import fcntl
 import json

@@ -3,7 +3,6 @@
 import re
 import resource
 import time
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +19,7 @@ _SHELLS = {"bash", "sh", "dash", "starter", "starter-suid"}
 _MPI_LIBRARY = re.compile(rb" (/[^\n]*/libmpi(?:ch)?(?:_(?:gnu|cray|intel|nvidia)\w*)?\.so[.\d]*)\n")
 _GPU_DEVICE = re.compile(rb" /dev/(?:nvidia|kfd|dri/)")
 _RANK_VARIABLES = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
+_RANK_USAGE = ("peak_memory", "cpu", "read", "written", "descriptors", "mappings", "threads", "gpu_memory")
 _SAMPLING_SHARE = 0.005  # of one core
 _CENSUS_SHARE = 0.002
 _START_SECONDS = 2  # short trials are sampled closely, whatever it costs
@@ -27,8 +27,9 @@ _START_SECONDS = 2  # short trials are sampled closely, whatever it costs
 
 @dataclass
 class _Process:
-    name: str
-    rank: int | None
+    name: str = ""
+    rank: int | None = None
+    identified: bool = False
     cpu: float = 0
     read: int = 0
     written: int = 0
@@ -48,13 +49,14 @@ class Monitor:
         self._started = time.monotonic()
         self.due = self._started + 0.005
         self._census_due = self._cost = 0.0
+        self._library_size = 0
         self._oom_kills = procfs.kernel_oom_kills()
         self._memory = MemoryMeter(memory_limit)
         self._stall = StallWatch() if stall else None
         self._shared_memory = SharedMemory()
         self._processes: dict[int, _Process] = {}
-        self._ended = Counter[str]()
-        self._ranks: dict[int, Counter[str]] = {}
+        self._ended = {"cpu": 0.0, "read": 0, "written": 0}
+        self._ranks: dict[int, list[float]] = {}
         self._libraries: set[str] = set()
         self._descriptor_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
@@ -75,7 +77,7 @@ class Monitor:
         card = gpu.sample(processes) if on_gpu else gpu.GpuSample()
         self._cost = 0.8 * self._cost + 0.2 * (time.thread_time() - start)
         memory = self._memory.measure(statuses)
-        self._take_census(now)
+        self._take_census(now, sum(procfs.number(status, b"VmLib:") for status in statuses.values()))
         self._note_ranks(stats, card)
         self._schedule(now)
         working = {pid: process for pid, process in processes.items() if not _LAUNCHERS.match(process.name)}
@@ -93,7 +95,7 @@ class Monitor:
             "peak_memory": self._memory.peak,
             **{
                 name: self._ended[name] + sum(getattr(process, name) for process in processes.values())
-                for name in ("cpu", "read", "written")
+                for name in self._ended
             },
             "descriptors": max((process.descriptors for process in working.values()), default=0),
             "mappings": max((process.mappings for process in working.values()), default=0),
@@ -107,19 +109,25 @@ class Monitor:
     def _track(self, stats: Mapping[int, procfs.Stat]) -> None:
         for pid in self._processes.keys() - stats.keys():
             gone = self._processes.pop(pid)
-            self._ended.update({"cpu": gone.cpu, "read": gone.read, "written": gone.written})  # type: ignore[dict-item]
+            for name in self._ended:
+                self._ended[name] += getattr(gone, name)
         for pid, stat in stats.items():
-            if pid not in self._processes or self._processes[pid].name != stat.name:
-                variables = {} if _LAUNCHERS.match(stat.name) else procfs.environment(pid)
-                rank = next(
-                    (int(variables[n]) for n in _RANK_VARIABLES if variables.get(n, "").isdigit()), None
+            process = self._processes.setdefault(pid, _Process())
+            if process.name != stat.name:
+                process.name, process.identified = stat.name, False
+            # In the middle of an exec the environment reads as empty.
+            if not process.identified and (variables := procfs.environment(pid)).keys() - {""}:
+                ranks = (
+                    int(variables[name]) for name in _RANK_VARIABLES if variables.get(name, "").isdigit()
                 )
-                self._processes[pid] = _Process(stat.name, rank)
+                process.rank = None if _LAUNCHERS.match(stat.name) else next(ranks, None)
+                process.identified = True
 
-    def _take_census(self, now: float) -> None:
+    def _take_census(self, now: float, library_size: int) -> None:
         """Descriptors, mappings and libraries, which are dearer to read than the rest."""
-        if now < self._census_due:
+        if now < self._census_due and library_size == self._library_size:
             return
+        self._library_size = library_size
         start = time.thread_time()
         for pid, process in self._processes.items():
             process.descriptors = len(procfs.entries(pid, "fd"))
@@ -137,21 +145,18 @@ class Monitor:
             self._census_due = now + min((time.thread_time() - start) / _CENSUS_SHARE, age / 4)
 
     def _note_ranks(self, stats: Mapping[int, procfs.Stat], card: gpu.GpuSample) -> None:
-        usage: dict[int, Counter[str]] = {}
+        """Each rank's highest figures, summed over its processes."""
+        usage: dict[int, list[tuple[float, ...]]] = {}
         for pid, process in self._processes.items():
             if process.rank is not None:
-                usage.setdefault(process.rank, Counter()).update(
-                    peak_memory=self._memory.high_water[pid],
-                    cpu=process.cpu,  # type: ignore[arg-type]
-                    read=process.read,
-                    written=process.written,
-                    descriptors=process.descriptors,
-                    mappings=process.mappings,
-                    threads=stats[pid].threads,
-                    gpu_memory=card.by_process.get(pid, 0),
+                memory, on_gpu = self._memory.high_water[pid], card.by_process.get(pid, 0)
+                counts = (process.descriptors, process.mappings, stats[pid].threads)
+                usage.setdefault(process.rank, []).append(
+                    (memory, process.cpu, process.read, process.written, *counts, on_gpu)
                 )
-        for rank, now in usage.items():
-            self._ranks[rank] = self._ranks.get(rank, Counter()) | now
+        for rank, processes in usage.items():
+            now = [sum(column) for column in zip(*processes, strict=True)]
+            self._ranks[rank] = list(map(max, now, self._ranks.get(rank, now)))
 
     def _schedule(self, now: float) -> None:
         age = now - self._started
@@ -184,7 +189,10 @@ class Monitor:
         self._shared_memory.remove()
         return {
             "peak_memory": self._memory.peak,
-            "ranks": [{"rank": rank, **usage} for rank, usage in self._ranks.items()],
+            "ranks": [
+                {"rank": rank, **dict(zip(_RANK_USAGE, usage, strict=True))}
+                for rank, usage in self._ranks.items()
+            ],
             "libraries": sorted(self._libraries),
             "survivors": survivors,
             "kernel_oom": procfs.kernel_oom_kills() > self._oom_kills,

@@ -114,5 +114,5 @@ class Output:
         gap = ""
         if self._dropped:
             kept = "".join(f"{line}\n" for line in self._kept.values())
-            gap = f"\n[... {self._dropped:,} characters left out, but for lines that match a pattern ...]\n{kept}[...]\n"
+            gap = f"\n[{self._dropped:,} characters left out, but for matching lines]\n{kept}[...]\n"
         return self._head + gap + self._tail + self._pending

@@ -54,7 +54,8 @@ def variables_for(software: Software, conda_prefix: Path | None, *, bundled_tool
     if software.modules:
         # Old module commands exit 0 whatever happens, so the result is checked too.
         script += _FIND_MODULE_COMMAND + "".join(
-            f'module load {name} || exit\ncase ":$LOADEDMODULES:" in *:{name}[:/]*) ;; *) module is-loaded {name} || exit ;; esac\n'
+            f"module load {name} || exit\n"
+            f'case ":$LOADEDMODULES:" in *:{name}[:/]*) ;; *) module is-loaded {name} || exit ;; esac\n'
             for name in map(shlex.quote, software.modules)
         )
     if conda_prefix:

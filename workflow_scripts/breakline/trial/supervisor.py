@@ -205,10 +205,13 @@ class _Run:
         if self._agents:
             self._agents.order(stacks=True)
         local = self._monitor.take_stacks()
-        groups, refused = local["groups"], [(self._host, *process) for process in local["refused"]]
+        groups = local["groups"]
+        refused = [(self._host, pid, rank) for pid, rank in local["refused"]]
         for node, reply in self._agents.replies(120) if self._agents else ():
             groups = stacks.merge([*groups, *reply["groups"]])
-            refused = [*refused, *((node, *process) for process in reply["refused"])][:_MOST_SELF_DUMPS]
+            refused += [
+                (node, pid, rank) for pid, rank in reply["refused"][: max(_MOST_SELF_DUMPS - len(refused), 0)]
+            ]
         # One at a time, since they all answer on the same stream.
         for node, pid, rank in refused[:_MOST_SELF_DUMPS]:
             if node == self._host:

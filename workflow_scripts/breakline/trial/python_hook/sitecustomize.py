@@ -14,7 +14,7 @@ if sys.version_info >= (3, 7):  # noqa: UP036
     faulthandler.register(_signal.SIGRTMIN + 7, file=2, all_threads=True)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
-            stream.reconfigure(line_buffering=True, write_through=False)  # type: ignore[union-attr]
+            stream.reconfigure(line_buffering=True, write_through=False)
 
 # Step aside for the sitecustomize module that this one hides, if there is one.
 sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]  # noqa: PTH120

@@ -1,0 +1,41 @@
+# CONDA= (empty) forces the pip-only set-up.
+CONDA ?= $(firstword $(shell command -v micromamba; command -v mamba; command -v conda) $(CONDA_EXE))
+PYTHON ?= python3
+CORES ?= all
+BIN := .venv/bin
+
+.PHONY: setup demo test test-slurm lint
+
+setup: .venv/.ready
+
+.venv/.base: envs/breakline.yaml envs/pip-only.txt
+	rm -rf .venv
+ifeq ($(CONDA),)
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Breakline needs Python 3.11 or later; set PYTHON")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --requirement envs/pip-only.txt
+else
+	CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
+		$(CONDA) env create --quiet --prefix "$(CURDIR)/.venv" --file envs/breakline.yaml
+endif
+	touch $@
+
+.venv/.ready: .venv/.base envs/requirements.txt pyproject.toml
+	PIP_ROOT_USER_ACTION=ignore $(BIN)/python -m pip install --quiet --requirement envs/requirements.txt --editable .
+	touch $@
+
+demo: setup
+	$(BIN)/snakemake --cores $(CORES) --quiet all --config campaign=demo
+
+test: setup
+	$(BIN)/python -m pytest -m "not slurm"
+
+# Needs root, and the packages named in tests/slurm/cluster.sh. It fails without them; it never skips.
+test-slurm: setup
+	$(BIN)/python -m pytest -m slurm
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/snakefmt --check Snakefile rules
+	$(BIN)/mypy

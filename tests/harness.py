@@ -1,0 +1,134 @@
+"""Runs studies as a user would, from a folder outside the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from breakline.paths import WORKFLOW, stage_command
+from breakline.results.files import read_json, read_table
+from breakline.stages import gate, plan, tabulate
+from breakline.stages.jobs import Site
+from breakline.study.load import load_config
+
+BIN = Path(sys.executable).parent
+ENVIRONMENTS = WORKFLOW / ".envs"  # shared between tests, since creating one takes a while
+
+
+def need(found, what):
+    """Skips without a tool, except in CI, which installs them all."""
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def need_conda():
+    need(any(map(shutil.which, ("micromamba", "mamba", "conda"))), "micromamba, mamba or conda")
+
+
+def need_parallel_h5py():
+    check = [sys.executable, "-c", "import h5py; assert h5py.get_config().mpi"]
+    need(subprocess.run(check, capture_output=True).returncode == 0, "parallel h5py")
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+    return result
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+@dataclass
+class Result:
+    returncode: int
+    output: str
+    folder: Path
+
+    def table(self, name):
+        assert (self.folder / f"{name}.tsv").exists(), self.output
+        return read_table(self.folder / f"{name}.tsv")
+
+    def column(self, name, table="trials"):
+        return [line[name] for line in self.table(table)]
+
+    @property
+    def findings(self):
+        return read_json(self.folder / "findings.json")
+
+    @property
+    def trial(self):
+        (only,) = self.table("trials")
+        return only
+
+    def log(self, trial):
+        lines = (self.folder / trial["log"]).read_text().split("\n")[int(trial["log_line"]) - 1 :]
+        return "\n".join(lines).split("=== trial ")[0]
+
+
+class Workflow:
+    def __init__(self, folder, prefix=(), options=("--cores", "2")):
+        self.folder, self.prefix, self.options = folder, prefix, options
+        self._runs = 0
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text))
+        return path
+
+    def command(self, *arguments, campaign="c", **config):
+        config = {"campaign": campaign, "environments": ENVIRONMENTS, **config}
+        snakemake = [*self.prefix, BIN / "snakemake", "-s", WORKFLOW / "Snakefile", *arguments, *self.options]
+        return [*map(str, snakemake), "--config", *(f"{key}={value}" for key, value in config.items())]
+
+    def start(self, text, name="study", arguments=(), **config):
+        if text is not None:
+            config.setdefault("studies", self.write(f"{name}.yaml", text).name)
+        self._runs += 1
+        log = self.folder / f"snakemake{self._runs}.out"
+        with log.open("w") as output:
+            command = self.command(*arguments, **config)
+            process = subprocess.Popen(command, cwd=self.folder, stdout=output, stderr=output, start_new_session=True)
+        process.log, process.results = log, self.folder / "results" / config.get("campaign", "c") / name
+        return process
+
+    def finish(self, process):
+        return Result(process.wait(900), process.log.read_text(), process.results)
+
+    def __call__(self, text, name="study", arguments=(), **config):
+        return self.finish(self.start(text, name, arguments, **config))
+
+    def quick(self, text, name="study", campaign="c", prefix=(), **overrides):
+        paths = {"results": str(self.folder / "results"), "environments": str(ENVIRONMENTS)}
+        config = load_config({"campaign": campaign, **paths, **overrides})
+        study_file = self.write(f"{name}.yaml", text) if isinstance(text, str) else text
+        request = plan.Request(study_file, config, Site(on_slurm=False, cores=1), "")
+        folder, output = self.folder / "results" / campaign / study_file.stem, ""
+        self._runs += 1
+        for number in range(20):
+            path = plan.plan_path(folder, f"run{self._runs}", number)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            plan.main(str(path), request.to_json())
+            if not (jobs := plan.Plan.read(path).jobs):
+                break
+            for job in jobs:
+                command = [*prefix, *stage_command("trials"), path, job, path.with_suffix(".log"), path.with_suffix(".done")]
+                run = subprocess.run(command, capture_output=True, text=True, timeout=600)
+                assert run.returncode == 0, run.stderr
+                output += run.stderr
+        tabulate.main(str(folder), config.baseline or "", config.inconclusive)
+        objections = gate.objections([folder])
+        return Result(int(bool(objections)), "\n".join([output, (folder / "summary.txt").read_text(), *objections]), folder)
