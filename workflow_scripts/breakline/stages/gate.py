@@ -23,7 +23,7 @@ def objections(folders: Sequence[Path]) -> list[str]:
             verdicts |= set(comparison["verdicts"])
             if failing := comparison["failing_gate"]:
                 found.append(
-                    f"{folder.name}: {plural(failing, 'row')} failed the check against {comparison['baseline']}"
+                    f"{folder.name}: {plural(failing, 'row')} failed against {comparison['baseline']}"
                 )
     if verdicts == {"not_comparable"} and not found:
         found.append("no row could be compared with the baseline")

@@ -1,0 +1,68 @@
+"""The one sentence that answers a study."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from breakline.results.store import Store
+from breakline.results.thresholds import Threshold
+from breakline.results.wording import VERBS, law_words, verb_for
+from breakline.units import plural
+
+_MOST_LAWS = 3
+
+
+def _law_sentence(store: Store, law: Mapping[str, Any], found: Sequence[Threshold]) -> str:
+    matrix = store.matrix
+
+    def in_scope(row: Mapping[str, Any]) -> bool:
+        return all(row[axis] in values for axis, values in law["holds_for"].items() if axis in row)
+
+    def is_exact(threshold: Threshold) -> bool:
+        search = matrix.search(threshold.row)
+        return threshold.status != "incomplete" and not search.precision and search.step == 1
+
+    rows = [each for each in found if in_scope(each.row) and each.trials]
+    quantity = law["quantities"][0]
+    declared = quantity in matrix.study.quantities
+    parts = matrix.axes_behind(quantity) if declared else set(quantity.replace("/", "*").split("*"))
+    # An axis makes no difference only if it is no part of the law, and it broke at several of its values.
+    whatever = [
+        axis
+        for axis in matrix.telling_axes
+        if axis not in matrix.numeric | parts
+        and "itemsize" not in parts
+        and len({each.row.get(axis) for each in rows if each.status == "found"}) > 1
+    ]
+    outcomes = Counter(each.outcome.name for each in store.trials() if in_scope(each.trial.values))
+    sharp = bool(matrix.searched) and all(map(is_exact, rows))
+    return law_words(law, verb_for(outcomes), sharp=sharp, whatever=whatever)
+
+
+def headline(store: Store, findings: Mapping[str, Any], found: Sequence[Threshold]) -> str:
+    outcomes, prefix = findings["outcomes"], store.matrix.prefix
+    failures = sum(outcomes.get(kind, 0) for kind in VERBS)
+    answered = failures + outcomes.get("pass", 0)
+    laws = [findings["law"]] if findings["law"] else findings["laws_by_group"]
+    failing = sorted((each for each in found if each.outcome in VERBS), key=lambda each: each.interest)
+    if not answered:
+        reasons = [*findings["unanswered"], *findings["skipped"]]
+        return f"nothing was measured: {reasons[0]['cause']}" if reasons else "nothing was measured"
+    if not failures:
+        sentence = f"no failure in {plural(answered, 'trial')}"
+    elif laws and all(each.status not in ("band", "irregular") for each in found):
+        sentence = "; ".join(_law_sentence(store, law, found) for law in laws[:_MOST_LAWS])
+    elif leak := next((leak for leak in findings["leaks"] if leak["forecast"]), None):
+        sentence = f"{prefix(leak['row'])}leaks {leak['note']}"
+    elif failures == answered or not failing:
+        sentence = f"{verb_for(outcomes)} in {failures:,} of {plural(answered, 'trial')}"
+    else:
+        first = failing[0]
+        sentence = (
+            f"{prefix(first.row)}{'; '.join([str(each) for each in failing if each.row == first.row][:3])}"
+        )
+        if others := len({str(each.row) for each in failing if each.axis == first.axis}) - 1:
+            sentence += f" (and {plural(others, 'other row')} with failures)"
+    if findings["unanswered"] or any(each.status == "incomplete" and each.trials for each in found):
+        sentence += "" if "incomplete" in sentence else " (incomplete)"
+    return sentence
