@@ -1,7 +1,18 @@
-"""Draws a study's figures and writes its bug reports."""
+"""Draws a study's figures, and writes its threshold tables and bug reports."""
 
 from pathlib import Path
 
+from breakline.report.folders import emptied
+from breakline.report.study_results import StudyResults
+from breakline.report.threshold_tables import write_threshold_tables
+
 
 def main(folder: str) -> None:
-    (Path(folder) / "figures").mkdir(exist_ok=True)
+    results = StudyResults(Path(folder).resolve())
+    write_threshold_tables(results)
+    figures = emptied(results.folder / "figures")
+    if results.trials:
+        from breakline.report.figures.study_figures import study_charts  # slow to import
+
+        for chart in study_charts(results):
+            chart.save(figures)

@@ -1,0 +1,52 @@
+"""A finished figure with its caption and data, and the files that it becomes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from breakline.report.study_results import StudyResults
+from breakline.results.files import one_line, write_table, write_text
+from breakline.results.wording import stack_words
+
+# No dates, so that the same results give the same bytes.
+_METADATA: dict[str, dict[str, None]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
+_DOTS_PER_INCH = 300
+
+
+@dataclass
+class Chart:
+    name: str
+    figure: Figure
+    caption: str
+    data: Sequence[Mapping[str, object]]
+
+    def save(self, folder: Path) -> None:
+        for kind, metadata in _METADATA.items():
+            self.figure.savefig(folder / f"{self.name}.{kind}", dpi=_DOTS_PER_INCH, metadata=metadata)
+        columns = list(dict.fromkeys(column for line in self.data for column in line))
+        write_table(folder / f"{self.name}.tsv", columns, self.data)
+        write_text(folder / f"{self.name}.txt", f"{one_line(self.caption)}\n")
+
+
+def provenance(results: StudyResults) -> str:
+    stack = stack_words(results.findings["stack"]) or "none, as nothing ran"
+    return f"Fidelity: {results.fidelity or 'not stated'}. Stack: {stack}."
+
+
+def caption(results: StudyResults, *sentences: str) -> str:
+    return " ".join(filter(None, (f"{results.findings['title']}.", *sentences, provenance(results))))
+
+
+def shown_of(shown: int, total: int, what: str, table: str) -> str:
+    return f"Only {shown:,} of {total:,} {what} are shown; {table} has all." if shown < total else ""
+
+
+def common_fidelity(results: StudyResults) -> str:
+    """Where rows differ in fidelity, their labels carry it instead."""
+    return results.fidelity if results.has_one_fidelity else ""
+
+
+def page_name(name: str, index: int) -> str:
+    return f"{name}_{index + 1}" if index else name

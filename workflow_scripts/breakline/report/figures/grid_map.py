@@ -1,0 +1,201 @@
+"""The outcome map of a grid: two axes to a panel, and a panel for each combination of the others."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from breakline.report import quantities
+from breakline.report.figures import lettering
+from breakline.report.figures.cells import paint
+from breakline.report.figures.chart import Chart, caption, common_fidelity, page_name, shown_of
+from breakline.report.figures.lanes import MOST_ROWS, pages
+from breakline.report.figures.scales import Scale, categories, names_of
+from breakline.report.figures.sheet import MOST_PANELS, Panel, Sheet
+from breakline.report.figures.style import FORECAST, INK, NEVER_TRIED
+from breakline.report.study_results import Group, Line, StudyResults, most_telling
+
+_MOST_CELLS = 250  # along either side; more values are pooled
+_MOST_CHOSEN_PANELS = 4 * MOST_PANELS
+_BOUNDARY = "boundary, between two tested values"
+
+
+@dataclass
+class _Side:
+    """The values of one axis, pooled into cells if there are too many to see."""
+
+    axis: str
+    cell: dict[str, int]
+    scale: Scale
+    pooled: int
+
+    @property
+    def size(self) -> int:
+        return len(self.scale.names)
+
+
+def _side(results: StudyResults, axis: str) -> _Side:
+    planned = {row.get(axis, "") for row in results.rows}
+    texts = [text for text in results.order(axis) if text in planned]
+    pooled = math.ceil(len(texts) / _MOST_CELLS)
+    cell = {text: at // pooled for at, text in enumerate(texts)}
+    # A pool goes by its last value, which is the round one on an axis that counts from 1.
+    names = [texts[min(start + pooled, len(texts)) - 1] for start in range(0, len(texts), pooled)]
+    return _Side(axis, cell, names_of(results, axis, names), pooled)
+
+
+def _axis_up(results: StudyResults) -> str:
+    """Empty where the rows are better listed by name."""
+    others = results.telling(beside=[results.across])
+    if results.style.y and results.style.y != results.across:
+        return results.style.y
+    sizes = {axis: len(results.matrix.columns[axis]) for axis in others if axis in results.matrix.numeric}
+    up = max(sizes, key=sizes.__getitem__, default="")
+    if sizes.get(up, 0) < 3 and len(others) > 1:
+        return ""
+    panels = {tuple(row[axis] for axis in others if axis != up) for row in results.rows}
+    return (
+        up
+        if len(panels) <= MOST_PANELS and (results.has_one_fidelity or _marked_by_panel(results, others, up))
+        else ""
+    )
+
+
+def _marked_by_panel(results: StudyResults, others: Sequence[str], up: str) -> bool:
+    marks = {(tuple(row[axis] for axis in others if axis != up), row["fidelity"]) for row in results.rows}
+    return len(marks) == len(dict(marks))
+
+
+def _draw_boundaries(
+    sheet: Sheet, axes: Axes, found: Sequence[tuple[Line, int, bool]], x: _Side, y: _Side | None
+) -> None:
+    """Each threshold comes with the cell it keeps on the other side, and whether it runs across."""
+    edges, gap = list[tuple[float, float]](), (math.nan, math.nan)
+    for line, other, is_across in found:
+        side = x if is_across or not y else y
+        if line["status"] != "found" or not (line["passes_at"] and line["fails_at"]):
+            continue
+        low, high = sorted((side.cell[line["passes_at"]], side.cell[line["fails_at"]]))
+        if high - low <= 1:
+            ends = [((low + high) / 2, other - 0.5), ((low + high) / 2, other + 0.5)]
+        else:  # it may lie anywhere in the cells that were left out
+            ends = [(low + 0.5, other), (high - 0.5, other)]
+        edges += [*(end if is_across else end[::-1] for end in ends), gap]
+    if edges:
+        xs, ys = zip(*edges, strict=True)
+        width = 1.8 if sheet.width / x.size > 6 else 0.7
+        sheet.line(axes, xs, ys, _BOUNDARY, color=INK, linewidth=width, solid_capstyle="projecting", zorder=4)
+
+
+def _draw_laws(results: StudyResults, sheet: Sheet, axes: Axes, group: Group, x: _Side, y: _Side) -> None:
+    """A law of one axis alone would only repeat the boundary."""
+    if min(x.size, y.size) < 2 or any(line["status"] in ("band", "irregular") for line in group.thresholds):
+        return
+    for law in results.laws:
+        quantity, level = law["quantities"][0], quantities.middle(law)
+        if not {x.axis, y.axis} <= results.matrix.axes_behind(quantity):
+            continue
+        field = np.full((y.size, x.size), np.nan)
+        for row in (row for row in group.rows if quantities.covers(law, row)):
+            value = quantities.evaluate(results.matrix, quantity, results.values(row))
+            field[y.cell[row[y.axis]], x.cell[row[x.axis]]] = np.nan if value is None else value
+        known = field[np.isfinite(field)]
+        if known.size and known.min() < level < known.max():
+            if known.min() > 0:
+                field, level = np.log(field), math.log(level)
+            axes.contour(field, [level], colors="white", linewidths=2.2, zorder=4.5)
+            axes.contour(
+                field, [level], colors=INK, linewidths=0.9, linestyles=[FORECAST["linestyle"]], zorder=5
+            )
+            sheet.key(quantities.law_key(results, law), Line2D([], [], **FORECAST))
+
+
+def _count(placed: Iterator[tuple[tuple[int, int], Line]]) -> dict[tuple[int, int], Counter[str]]:
+    cells: dict[tuple[int, int], Counter[str]] = {}
+    for cell, trial in placed:
+        cells.setdefault(cell, Counter())[trial["outcome"]] += 1
+    return cells
+
+
+def _faceted(results: StudyResults, groups: Sequence[Group], x: _Side, y: _Side) -> Sheet:
+    panels = [Panel(x.scale, results.label(group)) for group in groups]
+    height = min(y.size * 2.2 * results.style.font_size, 250 if len(groups) < 5 else 125)
+    sheet = Sheet(results.style, panels, y.scale, wide=x.size > 12, height=height)
+    for axes, group in zip(sheet.axes, groups, strict=True):
+        cells = _count(((x.cell[each.get(x.axis, "")], y.cell[each[y.axis]]), each) for each in group.trials)
+        paint(sheet, axes, cells, x.size, y.size)
+        found = [
+            (line, other.cell[line[other.axis]], other is y)
+            for line in group.thresholds
+            if line.get((other := y if line["axis"] == x.axis else x).axis)
+        ]
+        _draw_boundaries(sheet, axes, found, x, y)
+        _draw_laws(results, sheet, axes, group, x, y)
+    return sheet
+
+
+def _listed(results: StudyResults, groups: Sequence[Group], x: _Side) -> Sheet:
+    labels = [results.label(group) for group in groups]
+    wide = max(map(lettering.width, labels)) > 88 or x.size > 10 or len(groups) > 16
+    wide |= sum(map(lettering.width, x.scale.names)) > 200
+    y = categories("", labels, downward=True)
+    sheet = Sheet(results.style, [Panel(x.scale)], y, wide=wide, height=3 * results.style.font_size)
+    placed = (
+        ((x.cell[each.get(x.axis, "")], row), each)
+        for row, group in enumerate(groups)
+        for each in group.trials
+    )
+    paint(sheet, sheet.axes[0], _count(placed), x.size, len(groups))
+    found = [(line, row, True) for row, group in enumerate(groups) for line in group.thresholds]
+    _draw_boundaries(sheet, sheet.axes[0], found, x, None)
+    return sheet
+
+
+def _data(results: StudyResults, groups: Sequence[Group]) -> list[dict[str, object]]:
+    columns = (*results.matrix.axes, "trials", "failed_trials", "fidelity")
+    return [
+        {name: row[name] for name in columns} | {"outcome": row["outcome"] or NEVER_TRIED}
+        for group in groups
+        for row in group.rows
+    ]
+
+
+def grid_maps(results: StudyResults) -> Iterator[Chart]:
+    x, up = _side(results, results.across), _axis_up(results)
+    y = _side(results, up) if up else None
+    every = results.groups(*filter(None, (x.axis, up)))
+    groups = most_telling(every, _MOST_CHOSEN_PANELS if y else MOST_ROWS)
+    parts: Sequence[Sequence[Group]]
+    if y:
+        parts = [groups[start : start + MOST_PANELS] for start in range(0, len(groups), MOST_PANELS)]
+    else:
+        parts = pages(results.style, groups, [results.label(group) for group in groups])
+    pooling = [f"{side.pooled} values of {side.axis}" for side in (x, y) if side and side.pooled > 1]
+    statuses = {line["status"] for line in results.thresholds}
+    for index, part in enumerate(parts):
+        sheet = _faceted(results, part, x, y) if y else _listed(results, part, x)
+        words = caption(
+            results,
+            f"Outcome at each point of the matrix: {results.findings['headline']}.",
+            "Tested values are evenly spaced, and nothing between them was tried."
+            if x.axis in results.matrix.numeric
+            else "",
+            "A split cell shows the share of its trials that failed."
+            if results.matrix.study.repeats > 1
+            else "",
+            "No boundary is drawn where failure is irregular or a matter of chance."
+            if statuses & {"band", "irregular"}
+            else "",
+            f"A cell pools {' and '.join(pooling)}, and shows a failure if any of them fails."
+            if pooling
+            else "",
+            f"Part {index + 1} of {len(parts)}." if len(parts) > 1 else "",
+            shown_of(len(groups), len(every), "panels" if y else "rows", "rows.tsv"),
+        )
+        yield Chart(
+            page_name("outcomes", index), sheet.finish(common_fidelity(results)), words, _data(results, part)
+        )

@@ -1,0 +1,141 @@
+"""A measurement against scale, with its limit, its fit and the forecast that follows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import median
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from breakline.report.figures.chart import Chart, caption, common_fidelity, shown_of
+from breakline.report.figures.scales import label_and_unit, scale_of
+from breakline.report.figures.sheet import MOST_PANELS, Panel, Sheet
+from breakline.report.figures.style import FITTED, FORECAST, INTERVAL, LIMIT
+from breakline.report.study_results import Group, StudyResults, fidelity_of, is_evidence, most_telling, number
+
+NOTABLE_MEMORY = 32 * 2**20
+_MOST_METRICS = 6
+_FARTHEST_LIMIT = 64  # times the largest value; a limit beyond that would flatten the data
+Points = list[tuple[float, float, str]]
+Forecast = Mapping[str, Any]
+
+
+def _points(group: Group, axis: str, metric: str) -> Points:
+    return [
+        (float(trial[axis]), value, trial["outcome"])
+        for trial in group.trials
+        if is_evidence(trial) and (value := number(trial[metric])) is not None
+    ]
+
+
+def _spread(points: Points) -> float:
+    """The largest median at one place over the smallest."""
+    at: dict[float, list[float]] = {}
+    for x, y, _ in points:
+        at.setdefault(x, []).append(y)
+    medians = [median(values) for values in at.values()]
+    low, high = min(medians, default=0), max(medians, default=0)
+    return 1 if low == high else high / low if low > 0 else np.inf
+
+
+def _says_something(results: StudyResults, metric: str, series: Sequence[Points]) -> bool:
+    points = [point for each in series for point in each]
+    if not any(len({x for x, _, _ in each}) > 1 for each in series) or all(x == y for x, y, _ in points):
+        return False
+    largest, spread = max(y for _, y, _ in points), max(map(_spread, series))
+    if metric == "seconds":
+        return largest >= 2 and spread >= 3
+    if metric in ("peak_memory", "peak_gpu_memory"):
+        near_limit = largest * 4 > results.findings["limits"].get(metric, np.inf)
+        return near_limit or (largest >= NOTABLE_MEMORY and spread >= 1.1)
+    return spread >= 1.1 or metric in results.findings["limits"]
+
+
+def _limit(results: StudyResults, group: Group, metric: str) -> float | None:
+    if metric not in ("peak_memory", "seconds"):
+        return results.findings["limits"].get(metric)
+    each = (results.matrix.settings(results.values(trial)).limits for trial in group.trials)
+    limits = {limits.time if metric == "seconds" else limits.memory for limits in each}
+    return limits.pop() if len(limits) == 1 else None
+
+
+def _draw_forecast(sheet: Sheet, axes: Axes, forecast: Forecast) -> None:
+    xs, values, lows, highs = np.array(forecast["curve"], float).T
+    end = forecast["measured"][1]
+    joint = float(np.interp(end, xs, values))
+    sheet.line(axes, [*xs[xs < end], end], [*values[xs < end], joint], "fit", **FITTED)
+    sheet.line(axes, [end, *xs[xs > end]], [joint, *values[xs > end]], "forecast", **FORECAST)
+    axes.fill_between(xs, lows, highs, zorder=0, **INTERVAL)
+    sheet.area_key("95% prediction interval", **INTERVAL)
+
+
+def _chart(results: StudyResults, axis: str, metric: str, every: Sequence[Group]) -> Chart:
+    groups = most_telling(every, MOST_PANELS)
+    series = [_points(group, axis, metric) for group in groups]
+    fits = [
+        each for each in results.findings["forecasts"] if (each["axis"], each["metric"]) == (axis, metric)
+    ]
+    forecasts = [next((each for each in fits if group.holds(each["row"])), None) for group in groups]
+    xs, ys = ([point[side] for points in series for point in points] for side in (0, 1))
+    limits = [_limit(results, group, metric) for group in groups]
+    drawn = [
+        limit if limit and limit <= (4 if metric == "seconds" else _FARTHEST_LIMIT) * max(ys) else None
+        for limit in limits
+    ]
+    for forecast, limit in zip(forecasts, drawn, strict=True):
+        if forecast:
+            curve = forecast["curve"]
+            reach = [point for point in curve if point[1] <= 1.1 * (limit or np.inf)] or curve[:1]
+            xs, ys = [*xs, reach[-1][0]], [*ys, reach[-1][1]]
+    x = scale_of(results, axis, xs)
+    x.tested = sorted({at for points in series for at, _, _ in points}) if len(set(xs)) <= 10 else ()
+    y = scale_of(results, metric, [*ys, *(1.05 * limit for limit in drawn if limit)], from_zero=True)
+    sheet = Sheet(results.style, [Panel(x, results.label(group)) for group in groups], y)
+    data: list[dict[str, object]] = []
+    for axes, group, points, forecast, limit in zip(
+        sheet.axes, groups, series, forecasts, drawn, strict=True
+    ):
+        sheet.marks(axes, points, shrink=1 if len(points) < 200 else 0.5)
+        key = {**group.key, "fidelity": fidelity_of(group.rows)}
+        data += [
+            {**key, axis: f"{at:.17g}", metric: f"{value:.15g}", "outcome": outcome}
+            for at, value, outcome in points
+        ]
+        if limit:
+            words = f"limit, {y.spell(limit)}" if len(set(drawn) - {None}) == 1 else "limit"
+            sheet.line(axes, [x.low, x.high], [limit, limit], words, **LIMIT)
+        if forecast:
+            _draw_forecast(sheet, axes, forecast)
+            names = (axis, f"{metric}_fitted", f"{metric}_low", f"{metric}_high")
+            data += [key | dict(zip(names, point, strict=True)) for point in forecast["curve"]]
+    hidden = sorted({limit for limit, shown in zip(limits, drawn, strict=True) if limit and not shown})
+    stopped = {"peak_memory": "oom", "peak_gpu_memory": "oom", "seconds": "timeout"}.get(metric)
+    models = sorted({forecast["model"] for forecast in forecasts if forecast})
+    words = caption(
+        results,
+        f"{label_and_unit(results, metric)[0]} against {results.title(axis)}; each mark is a trial.",
+        f"Fits ({', '.join(models)}) use the passing trials; their dashed parts are forecasts."
+        if models
+        else "",
+        "A trial that was cut short shows what it had reached, not what it needed."
+        if any(outcome == stopped for points in series for _, _, outcome in points)
+        else "",
+        f"The limit ({', '.join(map(y.spell, hidden))}) is off the scale." if hidden else "",
+        shown_of(len(groups), len(every), "rows", "trials.tsv"),
+    )
+    name = f"metric_{metric}" if metric in results.matrix.study.metrics else metric
+    return Chart(name, sheet.finish(common_fidelity(results)), words, data)
+
+
+def metric_plots(results: StudyResults) -> Iterator[Chart]:
+    axis = results.across
+    if axis not in results.matrix.numeric:
+        return
+    groups, drawn = results.groups(axis), 0
+    for metric in ("peak_memory", "peak_gpu_memory", *results.matrix.study.metrics, "seconds"):
+        series = [_points(group, axis, metric) for group in groups]
+        if drawn < _MOST_METRICS and _says_something(results, metric, series):
+            drawn += 1
+            yield _chart(
+                results, axis, metric, [group for group, points in zip(groups, series, strict=True) if points]
+            )

@@ -1,0 +1,22 @@
+"""Chooses a study's figures by what it holds."""
+
+from collections.abc import Iterator
+
+from breakline.report.figures.chart import Chart
+from breakline.report.figures.comparison_plot import comparison_plots
+from breakline.report.figures.grid_map import grid_maps
+from breakline.report.figures.law_plot import law_plots
+from breakline.report.figures.metric_plot import metric_plots
+from breakline.report.figures.rate_plot import rate_plots
+from breakline.report.figures.resource_plot import resource_plots
+from breakline.report.figures.search_map import search_maps
+from breakline.report.figures.style import theme
+from breakline.report.study_results import StudyResults
+
+
+def study_charts(results: StudyResults) -> Iterator[Chart]:
+    """Save each before asking for the next: the study's theme holds only while this runs."""
+    maps = search_maps if results.matrix.searched else grid_maps
+    with theme(results.style):
+        for charts in (maps, law_plots, metric_plots, resource_plots, rate_plots, comparison_plots):
+            yield from charts(results)

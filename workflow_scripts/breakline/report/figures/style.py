@@ -1,0 +1,90 @@
+"""Fonts, colours and marks. Every outcome has its own shape, so colour is never the only clue."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import matplotlib as mpl
+import matplotlib.style
+import seaborn as sns
+from matplotlib.colors import to_hex, to_rgb
+
+from breakline.study.schema import Figures
+
+INK, FAINT, ACCENT = "#1a1a1a", "#8c8c8c", "#0b5394"
+NEVER_TRIED = "never tried"
+FITTED: dict[str, Any] = {"color": INK, "linewidth": 0.8}
+FORECAST: dict[str, Any] = {"color": INK, "linewidth": 0.9, "linestyle": (0, (4, 2))}
+LIMIT: dict[str, Any] = {"color": INK, "linewidth": 0.9, "linestyle": (0, (1, 1.5))}
+INTERVAL: dict[str, Any] = {"facecolor": "#e3e3e3", "linewidth": 0}
+CHANCE: dict[str, Any] = {"facecolor": "none", "edgecolor": FAINT, "hatch": "/////", "linewidth": 0}
+
+
+class Mark(NamedTuple):
+    words: str
+    marker: str
+    colour: str
+    fill: str  # of a cell in the outcome map
+
+
+# Passes are light and failures dark, in hues from Paul Tol's and Okabe and Ito's colour-blind schemes.
+MARKS = {
+    "pass": Mark("pass", "o", ACCENT, "#cfe5f5"),
+    "wrong": Mark("wrong result", "D", "#882255", "#882255"),
+    "error": Mark("error", "s", "#a8500a", "#a8500a"),
+    "crash": Mark("crash", "X", "#661100", "#661100"),
+    "oom": Mark("out of memory", "^", "#d55e00", "#d55e00"),
+    "hang": Mark("hang", "P", "#332288", "#332288"),
+    "timeout": Mark("timeout", "v", "#aa4499", "#aa4499"),
+    "leak": Mark("leak", "p", "#117733", "#117733"),
+    "infrastructure": Mark("no answer", "x", "#555555", "#b5b5b5"),
+    "skipped": Mark("skipped", "_", "#555555", "#b5b5b5"),
+    NEVER_TRIED: Mark(NEVER_TRIED, "none", FAINT, "#ffffff"),
+}
+
+
+def tone(colour: str, style: Figures) -> str:
+    if not style.greyscale:
+        return colour
+    red, green, blue = to_rgb(colour)
+    grey = 0.299 * red + 0.587 * green + 0.114 * blue
+    return to_hex((grey, grey, grey))
+
+
+def marker_of(outcome: str, style: Figures) -> dict[str, Any]:
+    """Arguments for a line of marks: hollow for a pass, solid for a failure."""
+    mark = MARKS[outcome]
+    colour = tone(mark.colour, style)
+    return {
+        "linestyle": "none",
+        "marker": mark.marker,
+        "markersize": style.font_size * (0.62 if mark.marker in "XP^vp_" else 0.5),
+        "markerfacecolor": "white" if outcome == "pass" else colour,
+        "markeredgecolor": colour if mark.marker in "ox_" else "white",
+        "markeredgewidth": 0.8 if mark.marker in "ox_" else 0.3,
+    }
+
+
+@contextmanager
+def theme(style: Figures) -> Iterator[None]:
+    """Starts from matplotlib's defaults and its own fonts, so that no user's settings reach a figure."""
+    sized = ("font.size", "axes.labelsize", "axes.titlesize", "xtick.labelsize", "ytick.labelsize")
+    settings = {
+        **sns.axes_style("ticks"),
+        **dict.fromkeys((*sized, "legend.fontsize", "legend.title_fontsize"), style.font_size),
+        **dict.fromkeys(("text.color", "axes.edgecolor", "xtick.color", "ytick.color"), INK),
+        **dict.fromkeys(("axes.linewidth", "xtick.major.width", "ytick.major.width"), 0.6),
+        **dict.fromkeys(("xtick.major.size", "ytick.major.size", "xtick.major.pad", "ytick.major.pad"), 2.5),
+        "font.family": "DejaVu Serif" if style.font == "serif" else "DejaVu Sans",
+        "text.parse_math": False,
+        "text.hinting": "no_hinting",  # so that text is as wide in a PNG as in a PDF
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "patch.force_edgecolor": False,
+        "lines.solid_capstyle": "butt",
+        "hatch.linewidth": 0.5,
+        "pdf.fonttype": 42,  # publishers refuse Type 3
+        "svg.hashsalt": "breakline",
+    }
+    with mpl.style.context(["default", settings]):
+        yield

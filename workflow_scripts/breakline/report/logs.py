@@ -1,0 +1,78 @@
+"""Excerpts of trials' logs, and their stacks as text."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from breakline.report.study_results import Line
+from breakline.trial.journal import LogLost, Record, journal_files, read_journal, read_log
+from breakline.trial.output import plain
+from breakline.trial.stacks import name_ranks
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_HEAD, _AROUND, _TAIL, _WIDEST = 4, 6, 20, 400
+_MOST_GROUPS, _MOST_FRAMES = 8, 30
+
+
+def visible(text: str) -> str:
+    """Keeps lines and tabs, and drops what a terminal would obey."""
+    return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", plain(text))
+
+
+def records(folder: Path, trial_ids: Collection[str]) -> Iterator[Record]:
+    for path in journal_files(folder):
+        yield from (
+            record for record in read_journal(path) if record["type"] == "trial" and record["id"] in trial_ids
+        )
+
+
+def log_of(folder: Path, record: Record) -> str:
+    try:
+        return visible(read_log(folder, record))
+    except LogLost as lost:
+        return f"[{lost}]"
+
+
+def excerpt(log: str, trial: Line, most_characters: int = 4000) -> str:
+    """The line that decided the outcome with its neighbours, then the end and the start, as room allows."""
+    lines = log.removesuffix("\n").split("\n")
+    last = len(lines) - 1
+    wanted = [*range(last, last - _TAIL, -1), *range(_HEAD)]
+    if trial["evidence_line"]:
+        deciding = int(trial["evidence_line"]) - int(trial["log_line"])
+        wanted = [
+            *sorted(range(deciding - _AROUND, deciding + _AROUND + 1), key=lambda at: abs(at - deciding)),
+            *wanted,
+        ]
+    kept: dict[int, str] = {}
+    for at in (at for at in dict.fromkeys(wanted) if 0 <= at <= last):
+        if most_characters <= 0:
+            break
+        kept[at] = lines[at] if len(lines[at]) <= _WIDEST else f"{lines[at][:_WIDEST]} [...]"
+        most_characters -= len(kept[at]) + 1
+    parts, before = [], -1
+    for at in [*sorted(kept), len(lines)]:
+        parts += [f"[... {at - before - 1:,} lines left out]"] if at > before + 1 else []
+        parts += [kept[at]] if at in kept else []
+        before = at
+    return "\n".join(parts)
+
+
+def stacks_text(groups: Sequence[Mapping[str, Any]]) -> str:
+    """Ranks that wait in the same place share a stack; the innermost frame comes first."""
+    blocks = []
+    for group in groups[:_MOST_GROUPS]:
+        frames = group["frames"]
+        if len(frames) > _MOST_FRAMES:
+            frames = [
+                *frames[: _MOST_FRAMES - 10],
+                f"[... {len(frames) - _MOST_FRAMES} frames]",
+                *frames[-10:],
+            ]
+        blocks.append(
+            "\n    ".join([f"{name_ranks(group['ranks']) or 'a process'} in {group['where']}", *frames])
+        )
+    if len(groups) > _MOST_GROUPS:
+        blocks.append(f"[... {len(groups) - _MOST_GROUPS} more groups in stacks.json]")
+    return visible("\n\n".join(blocks))

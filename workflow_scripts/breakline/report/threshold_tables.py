@@ -1,0 +1,101 @@
+"""The thresholds as a table for people, and that table in Markdown and LaTeX."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from breakline.report.markup import latex, markdown
+from breakline.report.study_results import Line, StudyResults
+from breakline.results.files import write_text
+from breakline.results.wording import stack_words
+
+# Under the heading "Fails at", these values would pass for a sharp boundary.
+_QUALIFIED = {"band": "by chance", "irregular": "among others", "incomplete": "so far"}
+_STATUS = {"band": "band: by chance", "all_pass": "all pass", "all_fail": "all fail"}
+_LONG_FROM = 40  # lines that no longer fit a page
+_COLUMN_CHARACTERS, _LINE_CHARACTERS = 24, 100
+
+
+@dataclass
+class Table:
+    header: list[str]
+    lines: list[list[str]]
+
+
+def threshold_table(results: StudyResults, thresholds: Sequence[Line], *, notes: bool = False) -> Table:
+    along = list(dict.fromkeys(line["axis"] for line in thresholds))
+    axes = [axis for axis in results.telling() if any(line.get(axis) for line in thresholds)]
+
+    def cells(line: Line) -> dict[str, str]:
+        passes, fails = (
+            results.shown(line["axis"], line[end]) if line[end] else "" for end in ("passes_at", "fails_at")
+        )
+        return {
+            "Along": results.title(line["axis"]) if len(along) > 1 else "",
+            "Status": _STATUS.get(line["status"], line["status"]),
+            "Passes at": passes,
+            "Fails at": f"{fails} ({_QUALIFIED[line['status']]})"
+            if fails and line["status"] in _QUALIFIED
+            else fails,
+            "Outcome": line["outcome"],
+            "Trials": line["trials"],
+            "Fidelity": line["fidelity"].strip("/"),
+            "Note": line["note"] if notes else "",
+        }
+
+    found = [cells(line) for line in thresholds]
+    used = [name for name in (found[0] if found else ()) if any(line[name] for line in found)]
+    ending = f" {results.title(along[0])}" if len(along) == 1 else ""
+    return Table(
+        [*map(results.title, axes), *(name + ending if name.endswith(" at") else name for name in used)],
+        [
+            [
+                *(line[axis] and results.shown(axis, line[axis]) for axis in axes),
+                *(each[name] for name in used),
+            ]
+            for line, each in zip(thresholds, found, strict=True)
+        ],
+    )
+
+
+def as_markdown(table: Table) -> str:
+    header, *lines = ([markdown(cell) for cell in line] for line in (table.header, *table.lines))
+    return "".join(f"| {' | '.join(line)} |\n" for line in (header, ["---"] * len(header), *lines))
+
+
+def _latex_columns(table: Table) -> str:
+    """Long text wraps in a share of the line that the other columns leave."""
+    widths = [max(map(len, column)) for column in zip(table.header, *table.lines, strict=True)]
+    long = [width for width in widths if width > _COLUMN_CHARACTERS]
+    left = _LINE_CHARACTERS - sum(width + 3 for width in widths if width <= _COLUMN_CHARACTERS)
+    share = max(left / max(len(long), 1), 15) / _LINE_CHARACTERS
+    return "".join(rf"p{{{share:.2f}\linewidth}}" if width > _COLUMN_CHARACTERS else "l" for width in widths)
+
+
+def as_latex(table: Table, remark: str) -> str:
+    # The empty group keeps a cell that starts with [ or * from being read as an option of the line before.
+    header, *lines = (" & ".join(map(latex, line)) + r" \\" for line in (table.header, *table.lines))
+    lines = [f"{{}}{line}" if line.startswith(("[", "*")) else line for line in lines]
+    long = len(lines) >= _LONG_FROM
+    kind = "longtable" if long else "tabular"
+    return "\n".join(
+        [
+            f"% {latex(remark)}",
+            rf"% Needs \usepackage{{booktabs{',longtable' if long else ''}}}.",
+            rf"\begin{{{kind}}}{{{_latex_columns(table)}}}",
+            r"\toprule",
+            f"{{}}{header}" if header.startswith("[") else header,
+            r"\midrule",
+            *([r"\endhead"] if long else []),
+            *lines,
+            r"\bottomrule",
+            rf"\end{{{kind}}}",
+            "",
+        ]
+    )
+
+
+def write_threshold_tables(results: StudyResults) -> None:
+    table = threshold_table(results, results.thresholds)
+    remark = f"Thresholds of {results.findings['title']}. Stack: {stack_words(results.findings['stack']) or 'none'}."
+    write_text(results.folder / "thresholds.md", f"{markdown(remark)}\n\n{as_markdown(table)}")
+    write_text(results.folder / "thresholds.tex", as_latex(table, remark))
