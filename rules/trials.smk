@@ -23,7 +23,7 @@ checkpoint plan:
 # The journals are no output, so Snakemake never deletes them.
 rule trials:
     input:
-        campaign.work_path("round{round}.json"),
+        campaign.planned,
     output:
         campaign.work_path("round{round}-{job}.done"),
     log:
@@ -38,7 +38,8 @@ rule trials:
         **campaign.resources(),
     params:
         stage=campaign.stage,
+        plan=campaign.plan_of_job,
     message:
         "{wildcards.study}: running {wildcards.job}"
     shell:
-        "exec {params.stage} trials {input:q} {wildcards.job} {log:q} {output:q}"
+        "exec {params.stage} trials {params.plan:q} {wildcards.job} {log:q} {output:q}"

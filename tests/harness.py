@@ -101,12 +101,14 @@ class Workflow:
         log = self.folder / f"snakemake{self._runs}.out"
         with log.open("w") as output:
             command = self.command(*arguments, **config)
-            process = subprocess.Popen(command, cwd=self.folder, stdout=output, stderr=output, start_new_session=True)
+            process = subprocess.Popen(
+                command, cwd=self.folder, stdout=output, stderr=output, start_new_session=True
+            )
         process.log, process.results = log, self.folder / "results" / config.get("campaign", "c") / name
         return process
 
     def finish(self, process):
-        return Result(process.wait(900), process.log.read_text(), process.results)
+        return Result(process.wait(400), process.log.read_text(), process.results)
 
     def __call__(self, text, name="study", arguments=(), **config):
         return self.finish(self.start(text, name, arguments, **config))
@@ -125,10 +127,21 @@ class Workflow:
             if not (jobs := plan.Plan.read(path).jobs):
                 break
             for job in jobs:
-                command = [*prefix, *stage_command("trials"), path, job, path.with_suffix(".log"), path.with_suffix(".done")]
+                command = [
+                    *prefix,
+                    *stage_command("trials"),
+                    path,
+                    job,
+                    path.with_suffix(".log"),
+                    path.with_suffix(".done"),
+                ]
                 run = subprocess.run(command, capture_output=True, text=True, timeout=600)
                 assert run.returncode == 0, run.stderr
                 output += run.stderr
         tabulate.main(str(folder), config.baseline or "", config.inconclusive)
         objections = gate.objections([folder])
-        return Result(int(bool(objections)), "\n".join([output, (folder / "summary.txt").read_text(), *objections]), folder)
+        return Result(
+            int(bool(objections)),
+            "\n".join([output, (folder / "summary.txt").read_text(), *objections]),
+            folder,
+        )

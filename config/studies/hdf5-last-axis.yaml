@@ -30,3 +30,41 @@ when:
   - if: backend == "h5py"
     requires:
       parallel h5py: python -c "import h5py, sys; sys.exit(not h5py.get_config().mpi)"
+
+presets:
+  # The laptop's array on a few small nodes.
+  slurm:
+    matrix:
+      backend: h5py
+      variant, distributed_axis, mode, parts, redistribute, operation:
+        - [last axis, 4, collective, 1, no, write]
+        - [third axis, 2, collective, 1, no, write]
+      shape: 1x4x256x1024x8
+      nodes: [1, 2, 4]
+      ranks_per_node: [2, 4]
+    exclude: []
+    limits: {memory: 420MiB}
+
+  # The report's 64 GiB array and 187.5 GiB nodes. `scratch` in the config must have room for the file.
+  cluster:
+    matrix:
+      backend: h5py
+      mpi_io: [ompio, romio]
+      variant, distributed_axis, mode, parts, redistribute, operation:
+        - [last axis, 4, collective, 1, no, write]
+        - [third axis, 2, collective, 1, no, write]
+        - [split in 2, 4, collective, 2, no, write]
+        - [redistributed, 4, collective, 1, yes, write]
+      shape: [1x4x1024x4096x64, 1x4x1024x4096x512]
+      nodes: [1, 2, 4]
+      ranks_per_node: 12
+    exclude:
+      - nodes == 1 and shape == "1x4x1024x4096x512"
+    conda: ../../envs/openmpi.yaml
+    limits: {time: 1h, stall: 5min, memory: 180GiB}
+    env: {OMPI_MCA_io: ompio, MPIR_CVAR_ENABLE_HEAVY_YIELD: ""}
+    when:
+      - if: mpi_io == "ompio"
+        fidelity: original
+      - if: mpi_io == "romio"
+        env: {OMPI_MCA_io: ^ompio}

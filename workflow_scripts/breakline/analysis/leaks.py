@@ -50,7 +50,8 @@ def _steady_growth(
         return None  # a sawtooth returns to its floor
     half = len(x) // 2
     early, late = _theil_sen(x[:half], y[:half])[0], _theil_sen(x[half:], y[half:])[0]
-    if early <= 0 or not straightness <= late / early <= 3:
+    noise = scatter * np.sqrt(12 / len(x)) / span  # the slope's standard error; each half's is 2.8 times it
+    if early <= 0 or not straightness <= (late - 4 * noise) / early <= 3:
         return None  # levelling off, or one jump
     tail = max(3, len(x) // 6)
     before, offset = _theil_sen(x[:-tail], y[:-tail])
@@ -59,17 +60,18 @@ def _steady_growth(
     if shortfall > max(2 * jitter, 0.3 * before * (x[-1] - x[-tail - 1])):
         return None  # flat or falling at the very end
     # Neighbouring samples are not independent, so the halves' disagreement widens the interval.
-    error = 2 * scatter * np.sqrt(12 / len(x)) / span + abs(late - early) / 2
+    error = 2 * noise + abs(late - early) / 2
     return slope, intercept, float(min(error, 0.9 * slope))
 
 
-def _fell_after_same_growth(x: Numbers, y: Numbers, start: int, slope: float) -> bool:
-    """Whether the warm-up held the end of an earlier tooth."""
-    falls = y[:start] - y[1 : start + 1]
-    top = int(np.argmax(falls)) + 1
-    if top < 3 or falls[top - 1] < slope * (x[-1] - x[start]) / 2:
-        return False
-    return slope / 2 < _theil_sen(x[:top], y[:top])[0] < 2 * slope
+def _ends_an_earlier_tooth(x: Numbers, y: Numbers, start: int, growth: float) -> bool:
+    """Whether the warm-up fell from a level that the later growth has not clearly passed.
+
+    The first tenth is left out: a spike there belongs to the program's start.
+    """
+    early = y[int(np.searchsorted(x, x[0] + (x[-1] - x[0]) / 10)) : start + (len(x) - start) // 3]
+    fall = np.max(np.maximum.accumulate(early) - early)
+    return bool(fall > growth / 2 and y[-1] < early.max() + growth / 4)
 
 
 def fit_leak(
@@ -86,7 +88,7 @@ def fit_leak(
         if len(x) - start < 8:
             continue
         growth = _steady_growth(x[start:], y[start:], MIN_GROWTH.get(resource, 1e-12), straightness)
-        if growth and not _fell_after_same_growth(x, y, start, growth[0]):
+        if growth and not _ends_an_earlier_tooth(x, y, start, growth[0] * (x[-1] - x[start])):
             slope, intercept, error = growth
             last = float(x[-1])
             forecast = interval = None

@@ -83,6 +83,13 @@ class Campaign:
         plan = plan_path(run.folder, run.name, number)
         return [str(plan), *(str(plan.with_name(f"round{number}-{job}.done")) for job in run.jobs(number))]
 
+    def plan_of_job(self, wildcards: Any) -> str:
+        return str(plan_path(self.folder / wildcards.study, wildcards.run, int(wildcards.round)))
+
+    def planned(self, wildcards: Any) -> list[str]:
+        """On a compute node Snakemake must not look behind the plan, or it might plan again."""
+        return [self.plan_of_job(wildcards)] if self.site else []
+
     def last_plan(self, checkpoint: Any) -> Callable[[Any], str]:
         def first_without_jobs(wildcards: Any) -> str:
             run = self.runs[wildcards.study]

@@ -31,18 +31,19 @@ def absolute(config: Config) -> Config:
     )
 
 
-def _executor() -> str:
+def _arguments() -> Any:
     """The workflow object learns its executor only after the Snakefile is read, and never in a dry run."""
     from snakemake.cli import parse_args
 
     started_by_hand = "snakemake" in " ".join(Path(sys.argv[0]).parts[-2:])
-    return (parse_args(sys.argv[1:])[1].executor or "") if started_by_hand else ""
+    return parse_args(sys.argv[1:])[1] if started_by_hand else None
 
 
 def read_site(workflow: Any) -> Site:
-    on_slurm = _executor() == "slurm"
-    if on_slurm:
-        return Site(on_slurm=True, cores=1)
+    arguments = _arguments()
+    if arguments and arguments.executor == "slurm":
+        own = bool(arguments.set_resources) or "slurm_" in str(arguments.default_resources)
+        return Site(on_slurm=True, cores=1, own_resources=own)
     given = workflow.resource_settings.resources.get("mem_mb")
     given = getattr(given, "value", given)
     return Site(False, workflow.resource_settings.cores or 1, given and int(given) * 2**20)

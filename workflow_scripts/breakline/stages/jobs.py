@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from breakline.results.row_search import RowSearch
+from breakline.stages.admission import refusal
 from breakline.stages.pending import Pending
 from breakline.study.matrix import Trial
 from breakline.study.schema import Config
@@ -26,6 +27,7 @@ class Site:
     on_slurm: bool
     cores: int
     memory_given: int | None = None
+    own_resources: bool = False  # a profile or flag overrides what jobs ask for, so we cannot vet it
 
 
 class Room(NamedTuple):
@@ -47,6 +49,9 @@ class Room(NamedTuple):
         return all(mine >= theirs for mine, theirs in zip(self, other, strict=True))
 
 
+_NO_ROOM = Room(1, 1, 1, 0, 0, False)
+
+
 @dataclass
 class Job:
     name: str
@@ -56,6 +61,7 @@ class Job:
     seconds: float = 0  # if each of those trials runs to its time limit
     worst_seconds: float = 0  # and if every search takes as many trials as it may
     longest: float = 0
+    refusal: dict[str, str] = field(default_factory=dict)  # if set, the job only records this for its rows
 
     def minutes(self, config: Config) -> int:
         """Long work goes on in further jobs, but the longest trial must fit in one."""
@@ -75,6 +81,7 @@ class Job:
             "runtime": self.minutes(config),
             "slurm_extra": shlex.join(extra),
             "slurm_partition": (gpus and config.slurm_gpu_partition) or config.slurm_partition,
+            "slurm_account": config.slurm_account,
         }
 
     def local_cores(self, site: Site) -> int:
@@ -106,7 +113,7 @@ def plan_jobs(pending: Pending, config: Config, site: Site) -> list[Job]:
             continue
         room = _room_for_search(search, trial) if search else Room.for_trial(trial)
         if trial.shape.impossible or (room.nodes > 1 and not site.on_slurm):
-            room = Room(1, 1, 1, 0, 0, False)  # it will be skipped, which takes no room
+            room = _NO_ROOM  # it will be skipped, which takes no room
         left = pending.repeats(position) - len(store.evidence(row))
         usual, most = search.trials_left() if search else (left, left)
         each = trial.settings.limits.time + _TRIAL_OVERHEAD
@@ -127,7 +134,12 @@ def plan_jobs(pending: Pending, config: Config, site: Site) -> list[Job]:
             jobs.append(
                 Job(name, room, list(rows), sum(trials), total, sum(worst_seconds), max(longest_each))
             )
-    return jobs
+    return [_admitted(job, config) for job in jobs] if site.on_slurm and not site.own_resources else jobs
+
+
+def _admitted(job: Job, config: Config) -> Job:
+    refused = refusal(job.slurm_resources(config))
+    return Job(job.name, _NO_ROOM, job.rows, len(job.rows), refusal=refused) if refused else job
 
 
 def _job_count(room: Room, work: list[_Work], config: Config, site: Site, *, searching: bool) -> int:

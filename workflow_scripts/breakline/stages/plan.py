@@ -71,7 +71,7 @@ def provide_environments(matrix: Matrix, rows: list[int], store: Path) -> dict[s
         try:
             found[entry] = {"prefix": str(conda.provide(entry, matrix.folder, store))}
         except Unavailable as refusal:
-            found[entry] = {"outcome": refusal.outcome, "cause": str(refusal)}
+            found[entry] = refusal.record()
     return found
 
 

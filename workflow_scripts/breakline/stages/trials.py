@@ -73,7 +73,7 @@ class _Shift:
             self._journal.sync()
 
     def _fits(self, trial: Trial) -> bool:
-        if not self._plan.request.site.on_slurm or trial.shape.impossible:
+        if not self._plan.request.site.on_slurm or trial.shape.impossible or self._job.refusal:
             return True
         return self._job.room.holds(Room.for_trial(trial))
 
@@ -87,7 +87,7 @@ class _Shift:
         self._count += 1
         trial_id = f"{self._journal.name.rpartition('-')[2]}-{self._count}"
         notes = {"prior": search.prior} if search and search.prior else {}
-        record, log = self._runner.run(trial, self._journal, trial_id, notes)
+        record, log = self._runner.run(trial, self._journal, trial_id, notes, self._job.refusal)
         self._store.fingerprints |= self._runner.fingerprints
         measured = self._store.add(record | {"run": self._run}, trial, log)
         self._slowest = max(self._slowest, record.get("seconds", 0))

@@ -107,17 +107,25 @@ def _failure(status: int, log: str, record: Mapping[str, Any]) -> Outcome:
     )
 
 
+def _left_python(record: Mapping[str, Any]) -> set[int]:
+    """Ranks in MPI_Finalize or, where only Python can give stacks, too far gone to give one."""
+    groups = record.get("stacks", [])
+    at_work = {rank for group in groups if group["where"] != "MPI_Finalize" for rank in group["ranks"]}
+    return {usage["rank"] for usage in record.get("ranks", [])} - at_work if at_work else set()
+
+
 def _ended_by_supervisor(record: Mapping[str, Any], log: str) -> Outcome:
     if fault := _known_message(log, only_faults=True):
         return fault
     limits, stacks = record["limits"], summarise(record.get("stacks", []))
-    if "MPI_Finalize" in stacks and "Traceback (most recent call last)" in log:
+    if (
+        record["ended"] == "stall"
+        and "Traceback (most recent call last)" in log
+        and (gone := _left_python(record))
+    ):
         # An exception on one rank leaves it in MPI_Finalize and the others waiting for it.
-        failed = next(group["ranks"] for group in record["stacks"] if group["where"] == "MPI_Finalize")
         raised = _failure(1, log, record)
-        return replace(
-            raised, cause=f"{raised.cause}; the other ranks waited", rank=min(failed, default=None)
-        )
+        return replace(raised, cause=f"rank {min(gone)}: {raised.cause}; the others waited", rank=min(gone))
     if record["ended"] == "time":
         cause = f"still running at the time limit of {format_seconds(limits['time'])}"
         return Outcome("timeout", f"{cause}: {stacks}" if stacks else cause)

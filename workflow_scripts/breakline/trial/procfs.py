@@ -45,6 +45,10 @@ def link(pid: int | str, name: str) -> str:
         return ""
 
 
+def is_python(pid: int) -> bool:
+    return "python" in link(pid, "exe").rpartition("/")[2]
+
+
 def pids() -> set[int]:
     return {int(name) for name in os.listdir("/proc") if name.isdigit()}  # noqa: PTH208
 

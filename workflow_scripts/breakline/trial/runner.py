@@ -39,7 +39,12 @@ class Runner:
         self._scratch = Path(config.scratch) if config.scratch else results / ".scratch"
 
     def run(
-        self, trial: Trial, journal: Journal, trial_id: str, notes: Mapping[str, Any]
+        self,
+        trial: Trial,
+        journal: Journal,
+        trial_id: str,
+        notes: Mapping[str, Any],
+        refused: Mapping[str, str],
     ) -> tuple[Record, str]:
         """The trial's record and its log."""
         start: Record = {
@@ -53,6 +58,8 @@ class Runner:
         }
         log = ""
         try:
+            if refused:
+                raise Unavailable.stored(refused)
             with self._folders(trial) as folders:
                 command = self._command(trial, folders)
                 start["fingerprint"] = self._workshop.once(
@@ -66,7 +73,7 @@ class Runner:
             end["log"] = journal.store_log(trial_id, title, log)
         except Unavailable as refusal:
             journal.write(start)
-            end = {"fault": {"outcome": refusal.outcome, "cause": str(refusal)}}
+            end = {"fault": refusal.record()}
         journal.write({"type": "end", **end})
         return start | end, log
 

@@ -28,6 +28,13 @@ class Unavailable(Exception):
 
     outcome = "skipped"
 
+    def record(self) -> dict[str, str]:
+        return {"outcome": self.outcome, "cause": str(self)}
+
+    @staticmethod
+    def stored(record: Mapping[str, str]) -> "Unavailable":
+        return (Broken if record["outcome"] == Broken.outcome else Unavailable)(record["cause"])
+
 
 class Broken(Unavailable):
     """The row should run here, but something that it relies on failed."""

@@ -68,8 +68,7 @@ class SpinWatch:
         if volume > _WAIT_LOOP_KIB or not any("code" in kinds and len(kinds) > 1 for kinds in waiting):
             return False
         # Python calls MPI from an extension module, whose data is all private.
-        python = "python" in procfs.link(self.pid, "exe").rpartition("/")[2]
-        proof = {"data"} if python else {"data", "maybe data"}
+        proof = {"data"} if procfs.is_python(self.pid) else {"data", "maybe data"}
         if any("code" in kinds and kinds & proof for kinds in program):
             return False
         # With several threads at work, the library's may be a helper beside one that computes.

@@ -63,7 +63,8 @@ def take(pids: Sequence[int]) -> list[list[str]]:
     """Each process's main stack, through ptrace; empty where that is forbidden."""
 
     def frames(pid: int) -> list[str]:
-        return (_py_spy if "python" in procfs.link(pid, "exe").rpartition("/")[2] else _gdb)(pid)
+        # py-spy finds nothing in an interpreter that has shut down and waits in MPI_Finalize.
+        return (procfs.is_python(pid) and _py_spy(pid)) or _gdb(pid)
 
     with ThreadPoolExecutor(16) as pool:
         return list(pool.map(frames, pids))

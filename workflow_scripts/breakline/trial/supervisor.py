@@ -264,7 +264,8 @@ class _Run:
             "kernel_oom": reports.kernel_oom,
             "descriptor_limit": reports.descriptor_limit if self._command.dense else 0,
             "first_failure": self._output.first_failure,
-            "steps": self._output.levels.get("step"),
         }
         always = {"peak_memory": peak, "peak_host": host, "cpu": round(cpu, 3)}
+        if (step := self._output.levels.get("step")) is not None:
+            always["steps"] = step
         return always | {name: value for name, value in optional.items() if value}

@@ -44,7 +44,7 @@ class Workshop:
         def resolve() -> dict[str, str]:
             conda = self._environments[software.conda] if software.conda else {}
             if "cause" in conda:
-                raise (Broken if conda["outcome"] == Broken.outcome else Unavailable)(conda["cause"])
+                raise Unavailable.stored(conda)
             prefix = Path(conda["prefix"]) if conda else None
             return variables_for(software, prefix, bundled_tools=self._config.bundled_tools)
 

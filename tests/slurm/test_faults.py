@@ -1,0 +1,94 @@
+"""No finished trial is lost, none is counted twice, and no fault is taken for the bug."""
+
+import os
+import signal
+
+import pytest
+
+from harness import wait_for
+
+pytestmark = pytest.mark.slurm
+
+# The second row waits until the test has struck.
+STUDY = """
+    command: >-
+      [ "${SLURM_PROCID:-0}" != 0 ] || echo {n} >> started;
+      while [ {n} = 2 ] && [ ! -e struck ]; do sleep 0.1; done
+    matrix: {n: [1, 2, 3], SHAPE}
+    along: n
+    limits: {time: 100s}
+"""
+
+
+def start(slurm, shape="threads: 1", **options):
+    process = slurm.start(STUDY.replace("SHAPE", shape), **options)
+    wait_for(lambda: started(slurm) == ["1", "2"])
+    return process
+
+
+def started(slurm):
+    path = slurm.folder / "started"
+    return path.read_text().split() if path.exists() else []
+
+
+def assert_recovered(slurm, result):
+    assert result.returncode == 0, result.output
+    outcomes = [(trial["n"], trial["outcome"]) for trial in result.table("trials")]
+    assert outcomes == [("1", "pass"), ("2", "infrastructure"), ("2", "pass"), ("3", "pass")]
+    assert started(slurm) == ["1", "2", "2", "3"]
+    assert result.column("status", "thresholds") == ["all_pass"]
+
+
+def test_a_node_dies(slurm, cluster):
+    process = start(slurm, "nodes: 2")
+    second = cluster.run("scontrol", "show", "hostnames", *cluster.jobs("%N")).split()[1]
+    cluster.control("kill-node", second)
+    (slurm.folder / "struck").touch()
+    try:
+        assert_recovered(slurm, slurm.finish(process))
+    finally:
+        cluster.control("start-node", second)
+
+
+def test_a_job_is_cancelled(slurm, cluster):
+    process = start(slurm, "ranks: 2")
+    cluster.run("scancel", *cluster.jobs())
+    wait_for(lambda: not cluster.jobs(states="completing"))
+    (slurm.folder / "struck").touch()
+    assert_recovered(slurm, slurm.finish(process))
+
+
+def test_a_job_is_preempted_and_requeued(slurm, cluster):
+    process = start(slurm)
+    (job,) = cluster.jobs()
+    cluster.run("scontrol", "update", f"JobId={job}", "Requeue=1")
+    cluster.run("sbatch", "-p", "urgent", "-N4", "--exclusive", "-o", "/dev/null", "--wrap", "true")
+    wait_for(lambda: job in cluster.jobs(states="pending"))
+    (slurm.folder / "struck").touch()
+    cluster.run("scontrol", "update", f"JobId={job}", "StartTime=now")  # else it waits two minutes
+    assert_recovered(slurm, slurm.finish(process))
+
+
+def test_work_goes_on_in_another_job_when_time_runs_short(slurm, cluster):
+    study = "command: sleep 9\nmatrix: {n: 1..4}\nlimits: {time: 15s}"
+    result = slurm(study, arguments=("--set-resources", "trials:runtime=1"))
+    assert result.returncode == 0, result.output
+    assert result.column("outcome") == ["pass"] * 4
+    jobs = set(result.column("slurm_job_id"))
+    assert len(jobs) > 1
+    assert all("JobState=COMPLETED" in cluster.run("scontrol", "show", "job", job) for job in jobs)
+
+
+def test_snakemake_is_killed_and_restarted_while_its_job_runs(slurm, cluster):
+    first = start(slurm)
+    os.killpg(first.pid, signal.SIGKILL)
+    first.wait()
+    assert slurm(STUDY.replace("SHAPE", "threads: 1"), arguments=["--unlock"]).returncode == 0
+    second = slurm.start(STUDY.replace("SHAPE", "threads: 1"))
+    wait_for(lambda: "waiting for a job of an earlier run" in second.log.read_text())
+    assert len(cluster.jobs()) == 2
+    (slurm.folder / "struck").touch()
+    result = slurm.finish(second)
+    assert result.returncode == 0, result.output
+    assert result.column("outcome") == ["pass"] * 3
+    assert started(slurm) == ["1", "2", "3"]

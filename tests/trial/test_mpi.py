@@ -1,0 +1,84 @@
+import pytest
+
+from breakline.paths import BUILT_IN_STUDIES, WORKFLOW
+from harness import need_conda, need_parallel_h5py
+
+RANKS = """
+    import ctypes, sys
+    from mpi4py import MPI
+    world = MPI.COMM_WORLD
+    world.Barrier()
+    if world.rank == 2 and sys.argv[1] == "crash":
+        ctypes.string_at(0)
+    if world.rank == 1 and sys.argv[1] == "abort":
+        world.Abort(5)
+    if world.rank == 0 and sys.argv[1] == "deadlock":
+        world.Recv(bytearray(1), 1)
+    world.Barrier()
+"""
+OPEN_MPI = WORKFLOW / "envs" / "openmpi.yaml"
+
+
+@pytest.mark.parametrize("library", ["MPICH", "Open MPI"])
+def test_the_first_rank_to_fail_is_named(quick, workflow, library):
+    if library == "Open MPI":
+        need_conda()
+    workflow.write("ranks.py", RANKS)
+    result = quick(f"""
+        command: python ranks.py {{fault}}
+        matrix: {{fault: [none, crash, abort, deadlock], ranks: 3}}
+        conda: "{OPEN_MPI if library == "Open MPI" else ""}"
+        limits: {{time: 60s, stall: 2s}}
+    """)
+    seen = [
+        (trial["outcome"], trial["failed_rank"], trial["mpi_world_size"]) for trial in result.table("trials")
+    ]
+    assert seen == [("pass", "", "3"), ("crash", "2", "3"), ("error", "1", "3"), ("hang", "", "3")]
+    assert result.findings["stack"]["mpi"][0].startswith(library)
+
+
+@pytest.mark.parametrize("launch", ["matrix: {ranks: 2}\ncommand:", "command: mpiexec -n 2"])
+def test_singletons_posing_as_one_job_do_not_pass(quick, workflow, tmp_path, launch):
+    workflow.write("ranks.py", RANKS)
+    # A launcher that does not speak the library's protocol.
+    script = (
+        '#!/bin/bash\n[ "$1" = -n ] || exit 0\nfor r in $(seq $2); do SLURM_PROCID=$r "${@:3}" & done; wait'
+    )
+    workflow.write("bin/mpiexec", script).chmod(0o755)
+    path = f"{tmp_path}/bin:{WORKFLOW}/.venv/bin:/usr/bin:/bin"
+    result = quick(f"{launch} python ranks.py none\nenv: {{PATH: '{path}'}}")
+    assert result.trial["outcome"] == "infrastructure"
+    assert "did not form one job" in result.trial["cause"]
+    assert result.returncode == 1
+
+
+def test_rows_that_need_more_nodes_are_skipped_on_one_machine(quick):
+    result = quick("command: hostname\nmatrix: {nodes: [1, 2]}")
+    assert result.column("outcome") == ["pass", "skipped"]
+    assert result.column("status", "thresholds") == ["incomplete"]
+
+
+def test_the_empty_rank_study_finds_ranks_above_length(quick):
+    need_parallel_h5py()
+    result = quick(BUILT_IN_STUDIES / "hdf5-empty-rank.yaml")
+    for trial in result.table("trials"):
+        hangs = trial["mode"] == "collective" and int(trial["ranks"]) > int(trial["length"])
+        assert trial["outcome"] == ("hang" if hangs else "pass")
+    assert result.findings["law"]["quantities"][0] == "empty_ranks"
+
+
+def test_every_variant_of_the_last_axis_program_verifies_its_data(quick):
+    need_parallel_h5py()
+    result = quick("""
+        command: >-
+          python {repros}/hdf5_last_axis.py {scratch}/f --shape 1x2x5x7x4 --backend {backend} --axis {cut}
+          --operation {operation} --mode {mode} --parts {parts} --redistribute {redistribute}
+        matrix:
+          backend: [h5py, mpiio]
+          operation: [write, read]
+          cut, mode, parts, redistribute: [[4, collective, 2, yes], [2, independent, 3, no]]
+          ranks: 3
+        env: {MPIR_CVAR_ENABLE_HEAVY_YIELD: 1}
+        patterns: {pass: ^verified}
+    """)
+    assert result.column("outcome") == ["pass"] * 8

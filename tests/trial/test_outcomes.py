@@ -1,0 +1,84 @@
+"""Logs written around real tools' messages. The expected outcomes are model-labelled."""
+
+import pytest
+
+from breakline.study.schema import Patterns
+from breakline.trial.outcomes import classify
+
+TRACEBACK = 'Traceback (most recent call last):\n  File "run.py", line 3, in <module>\n'
+CANCELLED = "slurmstepd: error: *** STEP 12.0 ON c1 CANCELLED AT 2026-01-02T03:04:05"
+CASES = [
+    ("oom", 1, TRACEBACK + "torch.OutOfMemoryError: HIP out of memory. Tried to allocate 2.00 GiB"),
+    ("oom", 1, TRACEBACK + "jax.errors.JaxRuntimeError: RESOURCE_EXHAUSTED: Failed to allocate request for 8GiB"),
+    ("oom", 1, TRACEBACK + "numpy._core._exceptions._ArrayMemoryError: Unable to allocate 74.5 GiB for an array"),
+    ("oom", 1, "pyopencl._cl.MemoryError: clEnqueueNDRangeKernel failed: MEM_OBJECT_ALLOCATION_FAILURE"),
+    ("oom", 1, f"slurmstepd: error: Detected 2 oom-kill event(s) in StepId=12.0\n{CANCELLED} ***"),
+    ("oom", 137, f"slurmstepd: error: StepId=12.0 exceeded memory limit (9 > 5), being killed\n{CANCELLED} ***"),
+    ("oom", 134, "  what():  std::bad_alloc\n[c1:7] Signal: Aborted (6)"),
+    ("oom", 174, "forrtl: severe (41): insufficient virtual memory"),
+    ("oom", 1, "c1:7:7 [0] include/alloc.h:102 NCCL WARN Cuda failure 'out of memory'"),
+    ("crash", 1, TRACEBACK + "RuntimeError: CUDA error: an illegal memory access was encountered"),
+    ("crash", -6, "Memory access fault by GPU node-2 (Agent handle: 0x55) on address 0x7f. Reason: Page not present"),
+    ("crash", 1, "NVRM: Xid (PCI:0000:3b:00): 13, pid=7, Graphics SM Warp Exception"),
+    ("crash", 143, f"srun: error: c1: task 2: Segmentation fault\n{CANCELLED} ***\nsrun: error: c1: task 0: Terminated"),
+    ("crash", 11, "YOUR APPLICATION TERMINATED WITH THE EXIT STRING: Segmentation fault (signal 11)"),
+    ("crash", -8, ""),
+    ("crash", -6, "a.out: a.c:4: main: Assertion `n < 8' failed."),
+    ("crash", 139, "c1:7:7 [0] NCCL INFO NET/Plugin : libnccl-net.so: cannot open shared object file"),
+    ("crash", 139, "bash: line 1: nvidia-smi: command not found\nstarting"),
+    ("hang", -6, "[Rank 1] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=3)\nAborted"),
+    ("timeout", 143, f"{CANCELLED} DUE TO TIME LIMIT ***"),
+    ("error", 143, f"bad input\nsrun: error: c1: task 1: Exited with exit code 2\n{CANCELLED} ***"),
+    ("error", 1, "2026-01-02 03:04:05.6: I tensorflow/x.cc:1] CUDA_ERROR_OUT_OF_MEMORY: out of memory\nValueError: n"),
+    ("error", 1, TRACEBACK + "    raise MemoryError if big else KeyError(n)\nKeyError: 4"),
+    ("error", 1, TRACEBACK + "FileNotFoundError: [Errno 2] No such file or directory: 'part-65536'"),
+    ("error", 1, TRACEBACK + "OSError: [Errno 24] Too many open files"),
+    ("error", 1, "mpi4py.MPI.Exception: MPI_ERR_ARG: invalid argument of some other kind"),
+    ("error", 1, "HDF5-DIAG: Error detected in HDF5 (1.14.6):\n  #000: H5D.c line 9 in H5Dcreate2(): unable"),
+    ("error", 1, "RuntimeError: CUDA error: too many resources requested for launch"),
+    ("error", 77, "an ordinary failure"),
+    ("infrastructure", 1, "NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus.\nunspecified launch failure"),
+    ("infrastructure", 1, "CUDA error: CUDA driver version is insufficient for CUDA runtime version"),
+    ("infrastructure", 143, f"{CANCELLED} DUE TO PREEMPTION ***"),
+    ("infrastructure", 143, f"{CANCELLED} ***\nsrun: error: c1: tasks 0-3: Terminated"),
+    ("infrastructure", 1, "srun: error: Unable to create step for job 12: Memory required by task is not available"),
+    ("infrastructure", 1, "There are not enough slots available in the system to satisfy the 8"),
+    ("infrastructure", 1, "ORTE has lost communication with a remote daemon."),
+    ("infrastructure", 127, "./app: error while loading shared libraries: libhdf5.so.310: cannot open shared object file"),
+    ("infrastructure", 1, TRACEBACK + "ModuleNotFoundError: No module named 'h5py'"),
+    ("infrastructure", 1, "./app: /lib64/libstdc++.so.6: version `GLIBCXX_3.4.30' not found (required by ./app)"),
+    ("infrastructure", 1, 'Lmod has detected the following error: The following module(s) are unknown: "cuda/99"'),
+    ("infrastructure", 1, TRACEBACK + "OSError: [Errno 122] Disk quota exceeded"),
+    ("pass", 0, "Segmentation fault handler installed\nCUDA_ERROR_OUT_OF_MEMORY, trying less\nNo space left on device"),
+]  # fmt: skip
+
+
+def outcome_of(status, log, patterns=None, **evidence):
+    record = {"exit": status, "limits": {"time": 9}, "peak_memory": 1, **evidence}
+    return classify(record, log, Patterns.model_validate(patterns or {}))
+
+
+@pytest.mark.parametrize(("expected", "status", "log"), CASES)
+def test_known_messages(expected, status, log):
+    assert outcome_of(status, log).name == expected
+
+
+def test_the_cause_points_at_its_line_and_the_first_rank():
+    log = "srun: error: c1: task 0: Killed\nsrun: error: c2: task 5: Bus error\nsrun: error: c3: task 9: Terminated"
+    outcome = outcome_of(137, log)
+    assert (outcome.name, outcome.line, outcome.rank) == ("crash", 2, 5)
+
+
+def test_sigkill_is_memory_only_with_the_kernels_word_for_it():
+    assert outcome_of(-9, "").name == "crash"
+    assert outcome_of(-9, "", kernel_oom=True).name == "oom"
+
+
+def test_a_studys_patterns_come_first_and_may_demand_a_line():
+    assert outcome_of(1, "No space left on device", {"error": "No space"}).name == "error"
+    assert outcome_of(0, "", {"pass": "^done"}).name == "error"
+    assert outcome_of(0, "done", {"pass": "^done"}).name == "pass"
+
+
+def test_a_hang_after_a_lost_node_is_not_the_bug():
+    assert outcome_of(None, "srun: error: Node failure on c2", ended="time").name == "infrastructure"

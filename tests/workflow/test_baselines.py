@@ -1,0 +1,86 @@
+from xml.etree import ElementTree
+
+import pytest
+
+SEARCH = """
+    command: test {n} -le $LIMIT
+    search: {n: 1..100000}
+    requires: {the library: test -z "$GONE"}
+"""
+
+
+@pytest.fixture
+def upgrade(quick, monkeypatch):
+    """Runs a study as `old` with one set of variables, and as `new` against it with another."""
+
+    def run(study, before, after, **config):
+        for campaign, variables, more in (("old", before, {}), ("new", after, {"baseline": "old", **config})):
+            for name, value in variables.items():
+                monkeypatch.setenv(name, str(value))
+            result = quick(study, campaign=campaign, **more)
+        return result
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [(777, 777, "unchanged"), (777, 776, "regressed"), (777, 5000, "improved"), (777, 10**6, "fixed"),
+     (10**6, 777, "regressed"), (10**6, 10**6, "unchanged"), (777, 0, "regressed")],
+)  # fmt: skip
+def test_a_threshold_that_moves(upgrade, before, after, verdict):
+    result = upgrade(SEARCH, {"LIMIT": before}, {"LIMIT": after})
+    assert result.column("verdict", "verdicts") == [verdict]
+    assert result.returncode == (verdict == "regressed")
+    if before == after == 777:
+        assert sorted(map(int, result.column("n"))) == [1, 777, 778, 100000]
+        assert result.column("status", "thresholds") == ["found"]
+
+
+def test_evidence_that_vanished_fails_the_gate(upgrade):
+    result = upgrade(SEARCH, {"LIMIT": 5}, {"GONE": 1})
+    (line,) = result.table("verdicts")
+    assert (line["verdict"], line["fails_gate"], result.returncode) == ("not_comparable", "yes", 1)
+    assert "needs the library" in line["reason"]
+
+
+def test_grid_rows_their_junit_and_what_changed(upgrade):
+    study = """
+        command: name={n}; rest=${ACT#*:"$name"=}; ${rest%%;*}
+        matrix: {n: [a, b, c, "<d&>"]}
+    """
+    before = {"ACT": ":a=exit 0;:b=exit 1;:c=exit 1;:<d&>=exit 1", "NCCL_ALGO": "ring"}
+    after = {"ACT": ":a=exit 1;:b=exit 0;:c=exit 1;:<d&>=exit 139", "NCCL_ALGO": "tree"}
+    result = upgrade(study, before, after)
+    assert result.column("verdict", "verdicts") == ["regressed", "fixed", "unchanged", "regressed"]
+    suite = ElementTree.parse(result.folder / "junit.xml").find("testsuite")
+    assert [case.get("name") for case in suite if case.find("failure") is not None] == ["n=a", "n=<d&>"]
+    assert "variable NCCL_ALGO: ring -> tree" in result.output
+
+
+@pytest.mark.parametrize(
+    ("repeats", "inconclusive", "verdict", "status"),
+    [(6, "pass", "regressed", 1), (2, "pass", "inconclusive", 0), (2, "fail", "inconclusive", 1)],
+)
+def test_a_metric_needs_enough_repeats(upgrade, repeats, inconclusive, verdict, status):
+    study = f"command: echo rate=$RATE\nrepeats: {repeats}\nmetrics: {{rate: {{pattern: 'rate=(.+)', better: higher}}}}"
+    result = upgrade(study, {"RATE": 100}, {"RATE": 70}, inconclusive=inconclusive)
+    (line,) = result.table("verdicts")
+    assert (line["verdict"], result.returncode) == (verdict, status)
+    assert line["repeats_needed"] == ("3" if verdict == "inconclusive" else "")
+
+
+def test_a_regression_fails_the_workflow_every_time_and_keeps_its_outputs(workflow, quick, monkeypatch):
+    monkeypatch.setenv("LIMIT", "9")
+    quick(SEARCH, campaign="old")
+    unknown = workflow(SEARCH, campaign="new", baseline="odl")
+    assert unknown.returncode == 2
+    assert "there are: old" in unknown.output
+    assert not unknown.folder.exists()
+    monkeypatch.setenv("LIMIT", "8")
+    for _ in range(2):
+        result = workflow(SEARCH, campaign="new", baseline="old")
+        assert result.returncode == 1
+        assert result.column("verdict", "verdicts") == ["regressed"]
+        assert "FAILED: study: 1 row failed against old" in result.output
+        assert (result.folder.parent / "report.html").exists()

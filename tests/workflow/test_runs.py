@@ -1,0 +1,206 @@
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from breakline.paths import WORKFLOW
+from breakline.trial.journal import journal_files
+from harness import BIN, is_running, need, wait_for
+
+COUNTED = """
+    command: echo {n} >> ran; sh check.sh {n}
+    matrix: {n: [1, 2, 4]}
+"""
+GATED = """
+    command: echo {n} >> ran; echo $$ > pid; while [ {n} = 2 ] && [ ! -e go ]; do sleep 0.1; done
+    matrix: {n: [1, 2, 3]}
+"""
+
+
+def ran(workflow):
+    path = workflow.folder / "ran"
+    return path.read_text().split() if path.exists() else []
+
+
+def test_a_study_outside_the_repository_from_file_to_threshold(workflow):
+    workflow.write("my studies/check.sh", "test $1 -le 2")
+    workflow.write("my studies/size.yaml", COUNTED)
+    result = workflow(None, "size", studies="my studies/size.yaml", campaign="1.10")
+    assert result.returncode == 0, result.output
+    (threshold,) = result.table("thresholds")
+    assert [threshold[key] for key in ("axis", "status", "passes_at", "fails_at", "outcome")] == [
+        "n",
+        "found",
+        "2",
+        "4",
+        "error",
+    ]
+    assert "n=4: error" in result.output
+    assert "passes at n=2, fails with an error at n=4" in result.output
+    assert (result.folder / "figures" / "outcomes.pdf").exists()
+
+    again = workflow(None, "size", studies="my studies/size.yaml", campaign="1.10")
+    assert "Nothing to be done" in again.output
+    assert "reusing 3 stored trials, NOT measured again. Measured 20" in again.output
+    assert "campaign=NEW_NAME baseline=1.10" in again.output
+    assert len((workflow.folder / "my studies" / "ran").read_text().split()) == 3
+
+
+def test_only_what_changed_runs_again(quick, workflow):
+    workflow.write("check.sh", "echo odd result")
+    quick(COUNTED)
+    wider = COUNTED.replace("4]", "4, 8]")
+    assert quick(wider).column("n") == ran(workflow) == ["1", "2", "4", "8"]
+    assert quick(wider + "    patterns: {wrong: odd}").column("outcome") == ["wrong"] * 4
+    assert len(ran(workflow)) == 4
+    workflow.write("check.sh", "exit 1")
+    assert quick(COUNTED).column("outcome") == ["error"] * 3
+    assert len(ran(workflow)) == 7
+    quick(COUNTED, campaign="other")
+    assert len(ran(workflow)) == 10
+
+
+def test_bad_input_stops_every_study_without_a_traceback(workflow):
+    workflow.write("good.yaml", "command: touch ran")
+    result = workflow("command: 'true'\nlimts: {time: 1s}", studies="good.yaml,study.yaml")
+    assert result.returncode == 2
+    assert (
+        result.output.splitlines()[-1]
+        == "breakline: study.yaml:2:1: limts: unknown key 'limts'; did you mean 'limits'?"
+    )
+    assert "Traceback" not in result.output
+    assert not (workflow.folder / "ran").exists()
+    assert not (workflow.folder / "results").exists()
+
+
+def test_a_study_that_cannot_run_stops_no_other_and_is_tried_again_next_time(workflow):
+    workflow.write("broken.yaml", "command: ./not-there-yet")
+    result = workflow("command: 'true'", studies="broken.yaml,study.yaml")
+    assert result.returncode == 1
+    assert result.trial["outcome"] == "pass"
+    assert "FAILED: broken has no answer for 1 row: the program could not be started" in result.output
+    workflow.write("not-there-yet", "#!/bin/sh").chmod(0o755)
+    assert workflow(None, studies="broken.yaml,study.yaml").returncode == 0
+
+
+def test_a_passing_fault_is_retried_a_bounded_number_of_times(quick, workflow):
+    result = quick("command: echo x >> ran; echo GPU has fallen off the bus; exit 1", retries=2)
+    assert result.column("outcome") == ["infrastructure"] * 3
+    assert result.column("status", "thresholds") == ["incomplete"]
+    assert result.returncode == 1
+
+
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [("threads: 2", []), ("threads: 1", ["--resources", "mem_mb=150"])],
+    ids=["cores", "memory"],
+)
+def test_trials_side_by_side_stay_within_what_was_given(workflow, shape, options):
+    study = f"command: mkdir busy && sleep 0.7 && rmdir busy\nmatrix: {{n: 1..4, {shape}}}\nlimits: {{memory: 100MiB}}"
+    assert workflow(study, arguments=options, jobs_per_shape=4).column("outcome") == ["pass"] * 4
+
+
+def start_gated(workflow):
+    process = workflow.start(GATED, jobs_per_shape=1)
+    wait_for(lambda: ran(workflow) == ["1", "2"] and (workflow.folder / "pid").read_text())
+    return process, int((workflow.folder / "pid").read_text())
+
+
+def test_an_interrupted_run_can_be_summarised_and_resumed(workflow):
+    process, trial = start_gated(workflow)
+    partial = workflow(None, arguments=["replot"])
+    assert partial.column("outcome") == ["pass"]
+    assert partial.column("status", "thresholds") == ["incomplete"]
+    os.killpg(process.pid, signal.SIGINT)
+    assert workflow.finish(process).returncode != 0
+    wait_for(lambda: not is_running(trial))
+    (workflow.folder / "go").touch()
+    result = workflow(GATED, jobs_per_shape=1)
+    assert result.returncode == 0, result.output
+    assert result.column("outcome") == ["pass", "infrastructure", "pass", "pass"]
+    assert ran(workflow) == ["1", "2", "2", "3"]
+
+
+def test_a_killed_supervisor_leaves_no_process_and_loses_no_trial(workflow):
+    process, trial = start_gated(workflow)
+    supervisor = int(subprocess.check_output(["ps", "-o", "ppid=", "-p", str(trial)]))
+    os.kill(supervisor, signal.SIGKILL)
+    wait_for(lambda: not is_running(trial))
+    (workflow.folder / "go").touch()
+    result = workflow.finish(process)
+    assert result.returncode == 0, result.output
+    assert result.column("outcome") == ["pass", "infrastructure", "pass", "pass"]
+
+
+def test_a_record_torn_in_mid_write_costs_only_that_trial(quick, workflow):
+    workflow.write("check.sh", "true")
+    (journal,) = journal_files(quick(COUNTED).folder)
+    journal.write_bytes(journal.read_bytes()[:-25])
+    assert quick(COUNTED).column("outcome") == ["pass", "pass", "infrastructure", "pass"]
+    assert ran(workflow) == ["1", "2", "4", "4"]
+
+
+def test_a_full_disk_is_not_the_bug_and_loses_nothing(workflow):
+    need(subprocess.run(["unshare", "--mount", "true"]).returncode == 0, "root, to mount a small file system")
+    workflow.write(
+        "study.yaml",
+        """
+        command: echo {n} >> ran; [ {n} != 2 ] || [ -e freed ] || { cat /dev/zero > results/ballast; exit 1; }
+        matrix: {n: [1, 2, 3]}
+    """,
+    )
+    (workflow.folder / "results").mkdir()
+    run = subprocess.list2cmdline(workflow.command(studies="study.yaml", jobs_per_shape=1))
+    script = f"mount -t tmpfs -o size=8M small results; {run} && exit 9; rm results/ballast; touch freed; {run} && cp -r results kept"
+    both = subprocess.run(
+        ["unshare", "--mount", "sh", "-c", script], cwd=workflow.folder, capture_output=True, text=True
+    )
+    assert both.returncode == 0, both.stderr
+    assert "No space left on device" in both.stderr
+    outcomes = [
+        line.split("\t")[1]
+        for line in (workflow.folder / "kept/c/study/trials.tsv").read_text().splitlines()[1:]
+    ]
+    assert [outcome for outcome in outcomes if outcome != "infrastructure"] == ["pass"] * 3
+    assert ran(workflow).count("1") == 1
+
+
+def test_a_plan_above_the_budget_is_refused(workflow):
+    result = workflow("command: touch ran\nmatrix: {n: 1..10}\nlimits: {time: 1h}", max_node_hours=5)
+    assert result.returncode == 2
+    assert "the worst case is 10 node-hours" in result.output
+
+
+def test_another_workflow_can_use_ours_as_a_module(workflow):
+    workflow.write("study.yaml", "command: 'true'")
+    workflow.write(
+        "Snakefile",
+        f"""
+        module breakline:
+            snakefile: "{WORKFLOW / "Snakefile"}"
+            config: {{"studies": ["study.yaml"], "campaign": "inner"}}
+
+        use rule * from breakline as breakline_*
+
+        rule count:
+            default_target: True
+            input: rules.breakline_all.input
+            output: "count.txt"
+            shell: "wc -l < results/inner/study/trials.tsv > {{output}}"
+    """,
+    )
+    run = subprocess.run(
+        [BIN / "snakemake", "--cores", "2"], cwd=workflow.folder, capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stderr
+    assert (workflow.folder / "count.txt").read_text() == "2\n"
+
+
+def test_compute_nodes_import_nothing_heavy():
+    check = "import sys, breakline.stages.trials, breakline.trial.agent; print(*sys.modules)"
+    loaded = subprocess.check_output(
+        [sys.executable, "-c", check], cwd=WORKFLOW / "workflow_scripts", text=True
+    ).split()
+    assert not {"pandas", "matplotlib", "snakemake", "numpy", "scipy"} & set(loaded)

@@ -1,0 +1,81 @@
+def boundary(line):
+    return line["status"], line["passes_at"], line["fails_at"]
+
+
+def test_rows_share_a_law_and_later_ones_are_cheap(quick):
+    result = quick("""
+        command: test {elements} -le 2147483648
+        matrix: {dtype: [float32, bfloat16], length: [65536, 1000]}
+        search: {batch: {min: 1, max: 2**40}}
+        quantities: {elements: batch * length, bytes: elements * itemsize(dtype)}
+    """)
+    first, *later = result.table("thresholds")
+    assert boundary(first) == ("found", "32768", "32769")
+    assert boundary(later[0]) == ("found", "2147483", "2147484")
+    assert int(first["trials"]) <= 18
+    assert all(int(line["trials"]) <= 8 for line in later)
+    law = result.findings["law"]
+    assert (law["quantities"], law["limit"]) == (["elements"], 2**31)
+    assert (
+        result.findings["headline"] == "fails with an error when elements is above 2^31, whatever the dtype"
+    )
+
+
+def test_a_search_out_of_budget_reports_its_bracket_and_resumes(quick):
+    study = "command: test {n} -lt 777\nsearch: {n: {min: 1, max: 1e6, budget: {trials: BUDGET}}}"
+    cut_short = quick(study.replace("BUDGET", "7"))
+    (line,) = cut_short.table("thresholds")
+    assert line["status"] == "incomplete"
+    assert int(line["passes_at"]) < 777 <= int(line["fails_at"])
+    first_trials = cut_short.column("trial_id")
+    finished = quick(study.replace("BUDGET", "99"))
+    assert boundary(finished.table("thresholds")[0]) == ("found", "776", "777")
+    assert finished.column("trial_id")[:7] == first_trials
+
+
+def test_a_list_of_versions_is_searched_in_its_order(quick):
+    result = quick(
+        "command: case {v} in 1.8|1.9) ;; *) exit 1;; esac\nsearch: {v: [1.8, 1.9, 1.10, 1.11, 2.0]}"
+    )
+    assert [boundary(line) for line in result.table("thresholds")] == [("found", "1.9", "1.10")]
+
+
+def test_ranks_can_be_searched(quick):
+    result = quick("command: test $PMI_SIZE -le 3\nsearch: {ranks: 1..6}")
+    assert [boundary(line) for line in result.table("thresholds")] == [("found", "3", "4")]
+
+
+def test_failure_by_remainder_is_no_threshold(quick):
+    result = quick("command: test $(({rows} % {parts})) = 0\nmatrix: {parts: 3}\nsearch: {rows: 3..100}")
+    assert result.column("status", "thresholds") == ["irregular"]
+    assert "when rows is not" in result.findings["headline"]
+
+
+def test_chance_gives_a_band_and_a_rate_per_step(quick, workflow):
+    workflow.write(
+        "dice.py",
+        """
+        import os, random, sys
+        open("calls", "a").write("x")
+        dice = random.Random(os.path.getsize("calls"))
+        step = min(int(dice.expovariate(0.01)), 100)
+        print(f"step={step}")
+        sys.exit(step < 100)
+    """,
+    )
+    result = quick("command: python -S dice.py\nrepeats: 40\nprogress: 'step=(\\d+)'")
+    assert result.column("status", "thresholds") == ["band"]
+    (hazard,) = result.findings["hazards"]
+    assert hazard["interval"][0] < 0.01 < hazard["interval"][1]
+    assert hazard["memoryless"] == "yes"
+
+
+def test_memory_is_forecast_from_smaller_runs(quick):
+    result = quick("""
+        command: python -c 'held = b"x" * ({n} << 20)'
+        matrix: {n: [40, 80, 120, 160]}
+        limits: {memory: 1GiB}
+    """)
+    (forecast,) = result.findings["forecasts"]
+    assert 950 < forecast["meets_limit_at"] < 1075
+    assert "forecast: peak_memory" in result.output
