@@ -20,6 +20,9 @@ matrix:
     - [gpu, 1, unchecked, LAZY, cold, 2]
   pool_mib: [0, 32]
   free_mib: [48, 80, 256]
+quantities:
+  room_mib: free_mib - max(pool_mib, 4)  # What is left for the module.
+along: [free_mib]
 repeats: 3
 env:
   MEMPOOL_MIB: "{pool_mib}"
@@ -38,7 +41,7 @@ metrics:
   query_status: 'query_status=(\d+)'
   device: 'device=(.+)'
   driver: 'driver=(.+)'
-tabulate: [backend, query, loading, pool_mib, free_mib]
+tabulate: [backend, query, loading, pool_mib]
 
 when:
   - if: backend == "gpu"
@@ -66,6 +69,7 @@ presets:
       pool_mib: [0, 32]
     search:
       free_mib: {min: 40, max: 512}
+    along: []
     repeats: 1
     tabulate: [backend, pool_mib]
   cluster:

@@ -26,7 +26,6 @@ metrics:
   driver: 'driver=(.+)'
 leaks:
   metrics: [objects]
-tabulate: [backend, run, variant]
 
 when:
   - if: backend == "cpu" and run == "full"

@@ -16,10 +16,9 @@ matrix:
     - [cpu, 0, 8, 1024, 17, int32, real]
     - [gpu, 1, 0, 1024, 17, int32, real]
     - [gpu, 1, 0, 1024, 17, int64, real]
-    # The padding, with the report's chunks and with the nearest multiple of 1024.
+    # The padding, with the report's chunks. Only a multiple of 512 of them needs none.
     - [cpu, 0, 16, 47558, 2, int64, padded]
     - [cpu, 0, 16, 47558, 2, int64, real]
-    - [cpu, 0, 16, 47104, 2, int64, padded]
     - [gpu, 1, 0, 47558, 2, int64, padded]
     - [gpu, 1, 0, 47558, 2, int64, real]
   launch: tail  # Only each batch's last points and its padding, where both faults show.
@@ -28,6 +27,8 @@ search:
 quantities:
   last_row_offset: (dimensions - 1) * points * chunks
   elements: dimensions * points * chunks
+  # The floats from the end of a padded row to the end of the chunk that it ends in.
+  overrun: -(ceil(points * chunks / 1024) * 1024) % points
 
 limits: {time: 120s, memory: 1GiB}
 patterns:
@@ -44,7 +45,7 @@ tabulate: [device, driver]
 when:
   - if: points > 2048
     search:
-      chunks: {min: 1, max: 200}
+      chunks: {min: 1, max: 1100}
   - if: backend == "gpu"
     fidelity: original
     command: >-
@@ -71,4 +72,3 @@ presets:
         - [47558, 2, int64, real]
         - [47558, 11, int64, padded]
         - [47558, 11, int64, real]
-        - [47104, 11, int64, padded]

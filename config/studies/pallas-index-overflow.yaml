@@ -77,8 +77,10 @@ presets:
     conda: ../../envs/jax-0.4.31.yaml
     matrix: &lowering_rows
       backend: lower
-      dtype: [float32, bfloat16]
-      length: 65536
+      dtype, length:
+        - [float32, 65536]
+        - [float32, 32768]
+        - [bfloat16, 65536]
     when: []
   new-jax:
     conda: ../../envs/jax-0.12.1.yaml
