@@ -14,6 +14,9 @@ from breakline.driver.campaign import Campaign
 campaign = Campaign(workflow, config)
 
 
+report: "rules/captions/workflow.rst"
+
+
 include: "rules/trials.smk"
 include: "rules/results.smk"
 

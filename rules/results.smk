@@ -25,7 +25,28 @@ rule draw:
     input:
         findings=rules.tabulate.output.findings,
     output:
-        directory(campaign.path("{study}", "figures")),
+        figures=report(
+            directory(campaign.path("{study}", "figures")),
+            patterns=["{figure}.svg"],
+            caption="captions/figure.rst",
+            category="{study}",
+            subcategory="Figures",
+            labels={"figure": "{figure}"},
+        ),
+        bug_reports=report(
+            directory(campaign.path("{study}", "bug-reports")),
+            patterns=["{finding}.md"],
+            caption="captions/bug_report.rst",
+            category="{study}",
+            subcategory="Bug reports",
+            labels={"finding": "{finding}"},
+        ),
+        tables=report(
+            multiext(campaign.path("{study}", "thresholds"), ".md", ".tex"),
+            caption="captions/thresholds.rst",
+            category="{study}",
+            subcategory="Thresholds",
+        ),
     log:
         campaign.path("{study}", ".work", "draw.log"),
     wildcard_constraints:
@@ -35,16 +56,17 @@ rule draw:
         stage=campaign.stage,
         folder=subpath(input.findings, parent=True),
     message:
-        "{wildcards.study}: drawing figures"
+        "{wildcards.study}: drawing figures and writing bug reports"
     shell:
         "{params.stage} draw {params.folder:q} 2>&1 | tee {log:q} >&2"
 
 
+# The campaign's figures/ is no output: Snakemake would delete the journals of a study of that name.
 rule report:
     input:
         campaign.in_every_study("figures"),
     output:
-        campaign.path("report.html"),
+        report(campaign.path("report.html"), caption="captions/report.rst", category="Campaign"),
     log:
         campaign.path(".work", "report.log"),
     localrule: True

@@ -43,7 +43,7 @@ def _points(results: StudyResults) -> list[Point]:
 
 
 def _cost(results: StudyResults, trial: Line, share: float, at_edge: bool) -> tuple[float, ...]:
-    """The allocation counts first. Of failures that cost as much, the surest and then the one at a boundary."""
+    """The allocation counts first; then the surest failure, and then one at a boundary."""
     values, axis = results.values(trial), results.across
     shape = shape_of(values | results.matrix.quantities(values))
     duration = math.floor(math.log2(max(number(trial["seconds"]) or 0, 8)))  # less than that is noise

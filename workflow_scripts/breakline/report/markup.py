@@ -63,5 +63,6 @@ def render(template: str, **values: object) -> str:
         keep_trailing_newline=True,
     )
     environment.filters |= {"md": markdown, "fenced": fenced, "quoted": shlex.quote, "line": one_line}
+    environment.tests["link"] = re.compile(r"https?://[\w./#?=&%+~:-]+").fullmatch
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment.get_template(template).render(values)

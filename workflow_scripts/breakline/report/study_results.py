@@ -18,7 +18,7 @@ from breakline.study.values import Value
 
 Line = dict[str, str]
 _TABLES = ("findings.json", "trials.tsv", "thresholds.tsv", "rows.tsv")
-_NEEDS_ITS_NAME = re.compile(r"[^A-Za-z].*|.{0,2}|yes|true|false|off|none|auto|default", re.IGNORECASE)
+_NEEDS_ITS_NAME = re.compile(r"[^A-Za-z].*|.?|no|on|yes|true|false|off|none|auto|default", re.IGNORECASE)
 
 
 def has_tables(folder: Path) -> bool:
@@ -135,10 +135,6 @@ class StudyResults:
             axis: {as_cell(each): each for each in values} for axis, values in self.matrix.columns.items()
         }
 
-    def is_ambiguous(self, axis: str) -> bool:
-        """Whether two of its values differ only in control characters, which tables drop."""
-        return len(self._spellings[axis]) < len(self.matrix.columns[axis])
-
     def value(self, axis: str, text: str) -> Value:
         """A cell as the study typed it."""
         known = self._spellings[axis].get(text)
@@ -163,7 +159,9 @@ class StudyResults:
         for key, table in self.matrix.study.matrix.items():
             names = list(names_in(key))
             kept = list(range(len(names)))
-            for index in reversed(range(len(names))):
+            # The first names the combination for a reader, even where others would tell it apart.
+            leads = len(self.matrix.columns[names[0]]) > 1 and not set(names) & set(beside)
+            for index in reversed(range(leads, len(names))):
                 rest = [other for other in kept if other != index]
                 distinct = {tuple(line[at] for at in rest) for line in table}
                 if names[index] not in beside and len(distinct) == len(table):
@@ -191,10 +189,14 @@ class StudyResults:
     def title(self, name: str) -> str:
         return one_line(self.style.labels.get(name, name))
 
+    @cached_property
+    def _need_their_name(self) -> set[str]:
+        return {axis for axis, texts in self._spellings.items() if any(map(_NEEDS_ITS_NAME.fullmatch, texts))}
+
     def describe(self, key: Mapping[str, str], fidelity: str = "") -> str:
         """A word such as `float32` stands alone; a number needs the name of its axis."""
         parts = (
-            f"{self.title(name)}={self.shown(name, text)}" if _NEEDS_ITS_NAME.fullmatch(text) else text
+            f"{self.title(name)}={self.shown(name, text)}" if name in self._need_their_name else text
             for name, text in key.items()
         )
         mark = f" [{fidelity}]" if fidelity and not self.has_one_fidelity else ""

@@ -96,6 +96,7 @@ def as_latex(table: Table, remark: str) -> str:
 
 def write_threshold_tables(results: StudyResults) -> None:
     table = threshold_table(results, results.thresholds)
-    remark = f"Thresholds of {results.findings['title']}. Stack: {stack_words(results.findings['stack']) or 'none'}."
+    stack = stack_words(results.findings["stack"]) or "none"
+    remark = f"Thresholds of {results.findings['title']}. Stack: {stack}."
     write_text(results.folder / "thresholds.md", f"{markdown(remark)}\n\n{as_markdown(table)}")
     write_text(results.folder / "thresholds.tex", as_latex(table, remark))

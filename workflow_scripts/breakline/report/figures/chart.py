@@ -1,5 +1,6 @@
 """A finished figure with its caption and data, and the files that it becomes."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,7 +28,9 @@ class Chart:
             self.figure.savefig(folder / f"{self.name}.{kind}", dpi=_DOTS_PER_INCH, metadata=metadata)
         columns = list(dict.fromkeys(column for line in self.data for column in line))
         write_table(folder / f"{self.name}.tsv", columns, self.data)
-        write_text(folder / f"{self.name}.txt", f"{one_line(self.caption)}\n")
+        write_text(
+            folder / f"{self.name}.txt", re.sub(r"(?<=\.) (?=[A-Z])", "\n", one_line(self.caption)) + "\n"
+        )
 
 
 def provenance(results: StudyResults) -> str:

@@ -1,6 +1,7 @@
 """Before and after: each row in the baseline and in this campaign, with its verdict."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from statistics import median
 
 from breakline.analysis.stack_changes import stack_of
@@ -19,8 +20,9 @@ from breakline.results.wording import stack_words
 from breakline.search.rates import rate
 
 _MOST_SEARCHES, _MOST_ROWS, _MOST_METRICS = 10, 24, 2
-_URGENCY = ("regressed", "fixed", "improved", "inconclusive", "not_comparable", "unchanged")
+_URGENCY = ("regressed", "fixed", "improved", "inconclusive", "unchanged", "not_comparable")
 Data = list[dict[str, object]]
+Sides = Mapping[str, Mapping[tuple[str, ...], list[Measured]]]  # evidence by side and row
 Estimate = tuple[float, float, float]  # with its low and high ends
 
 
@@ -28,30 +30,33 @@ def _label(results: StudyResults, verdict: Line) -> str:
     return results.describe({name: verdict[name] for name in results.telling()}, verdict["fidelity"])
 
 
-def _evidence(results: StudyResults, store: Store, verdict: Line) -> list[Measured]:
-    rows = (row for row in store.matrix.rows if all(as_cell(row[name]) == verdict[name] for name in row))
-    return store.evidence(row) if (row := next(rows, None)) is not None else []
+def _key(results: StudyResults, row: Mapping[str, object]) -> tuple[str, ...]:
+    return tuple(as_cell(row[axis]) for axis in results.matrix.row_axes)
+
+
+def _by_row(results: StudyResults, store: Store) -> dict[tuple[str, ...], list[Measured]]:
+    return {_key(results, row): found for row in store.matrix.rows if (found := store.evidence(row))}
 
 
 def _searches(
-    results: StudyResults, verdicts: Sequence[Line], stores: dict[str, Store]
+    results: StudyResults, verdicts: Sequence[Line], sides: Sides, stores: dict[str, Store]
 ) -> tuple[Sheet, Data]:
     axis, data = results.across, Data()
     found = {name: thresholds(store) for name, store in stores.items()}
-    sides = []
+    drawn = []
     for verdict in verdicts:
         row = {name: verdict[name] for name in results.matrix.row_axes}
-        for side, store in stores.items():
+        for side, rows in sides.items():
             trials = [
                 {axis: as_cell(each.trial.values[axis]), "outcome": each.outcome.name}
-                for each in _evidence(results, store, verdict)
+                for each in rows.get(_key(results, verdict), [])
             ]
             own = (
                 each
                 for each in found[side]
                 if {name: as_cell(value) for name, value in each.row.items()} == row
             )
-            sides.append(
+            drawn.append(
                 (
                     verdict,
                     side,
@@ -65,7 +70,7 @@ def _searches(
             ]
     x, place = searched_scale(results, [str(line[axis]) for line in data])
     lanes: list[Lane] = []
-    for verdict, side, trials, lines in sides:
+    for verdict, side, trials, lines in drawn:
         lanes.append(
             lane_of(results, ": ".join(filter(None, (_label(results, verdict), side))), trials, lines, place)
         )
@@ -85,13 +90,14 @@ def _estimate(evidence: Sequence[Measured], metric: str) -> Estimate | None:
     return (median(values), min(values), max(values)) if values else None
 
 
-def _grid(results: StudyResults, verdicts: Sequence[Line], stores: dict[str, Store]) -> tuple[Sheet, Data]:
+def _grid(results: StudyResults, verdicts: Sequence[Line], sides: Sides) -> tuple[Sheet, Data]:
     evidence = {
-        side: [_evidence(results, store, verdict) for verdict in verdicts] for side, store in stores.items()
+        side: [rows.get(_key(results, verdict), []) for verdict in verdicts] for side, rows in sides.items()
     }
     directed = [name for name, metric in results.matrix.study.metrics.items() if metric.better]
     reasons = " ".join(verdict["reason"] for verdict in verdicts if verdict["verdict"] != "unchanged")
-    timed = ["seconds"] if "seconds" in reasons or not directed else []
+    slow = any(each.record["seconds"] >= 1 for runs in evidence["after"] for each in runs)
+    timed = ["seconds"] if "seconds" in reasons or (slow and not directed) else []
     metrics = [
         "failure_rate",
         *sorted([*directed, *timed], key=lambda name: name not in reasons)[:_MOST_METRICS],
@@ -128,7 +134,7 @@ def _grid(results: StudyResults, verdicts: Sequence[Line], stores: dict[str, Sto
             wide=True,
             height=4 * results.style.font_size,
             notes=notes,
-            in_one_row=True,
+            least_width=1,
         ),
         Data(),
     )
@@ -165,17 +171,20 @@ def comparison_plots(results: StudyResults) -> Iterator[Chart]:
     ranked = sorted(
         results.verdicts, key=lambda line: (line["fails_gate"] != "yes", _URGENCY.index(line["verdict"]))
     )
-    verdicts = ranked[: _MOST_SEARCHES if matrix.searched else _MOST_ROWS]
     stores = {"before": before, "after": Store(results.folder)}
-    if not any(_evidence(results, store, verdict) for store in stores.values() for verdict in verdicts):
+    sides = {side: _by_row(results, store) for side, store in stores.items()}
+    measured = (line for line in ranked if any(_key(results, line) in rows for rows in sides.values()))
+    if not (verdicts := list(islice(measured, _MOST_SEARCHES if matrix.searched else _MOST_ROWS))):
         return
-    sheet, data = (_searches if matrix.searched else _grid)(results, verdicts, stores)
+    sheet, data = (
+        _searches(results, verdicts, sides, stores) if matrix.searched else _grid(results, verdicts, sides)
+    )
     words = caption(
         results,
         f"Each row before (campaign {comparison['baseline']}) and after, with its verdict.",
         ""
         if matrix.searched
-        else "Failure rates have 95% intervals; other marks are medians of the passing trials, with their range.",
+        else "Failure rates have 95% intervals; other marks give the median and range of passing trials.",
         shown_of(len(verdicts), len(ranked), "rows, the changed ones first,", "verdicts.tsv"),
         f"Stack before: {stack_words(stack_of(used_fingerprints(before)))}.",
     )

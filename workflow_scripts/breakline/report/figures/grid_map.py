@@ -21,7 +21,7 @@ from breakline.report.study_results import Group, Line, StudyResults, most_telli
 
 _MOST_CELLS = 250  # along either side; more values are pooled
 _MOST_CHOSEN_PANELS = 4 * MOST_PANELS
-_BOUNDARY = "boundary, between two tested values"
+_BOUNDARY = "boundary (between tested values)"
 
 
 @dataclass
@@ -88,6 +88,7 @@ def _draw_boundaries(
     if edges:
         xs, ys = zip(*edges, strict=True)
         width = 1.8 if sheet.width / x.size > 6 else 0.7
+        axes.plot(xs, ys, color="white", linewidth=width + 1.4, solid_capstyle="projecting", zorder=3.9)
         sheet.line(axes, xs, ys, _BOUNDARY, color=INK, linewidth=width, solid_capstyle="projecting", zorder=4)
 
 

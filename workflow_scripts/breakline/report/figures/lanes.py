@@ -1,5 +1,6 @@
 """Draws rows as lanes: each trial is a mark along one axis, and each boundary a bar."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -42,20 +43,34 @@ def searched_scale(results: StudyResults, texts: Sequence[str]) -> tuple[Scale, 
     return names_of(results, axis, order), {text: float(at) for at, text in enumerate(order)}.__getitem__
 
 
+def _found_words(line: Line, passes: str, fails: str) -> str:
+    """Only between neighbours is it known that failure begins or ends exactly there."""
+    if not passes:
+        return f"{line['outcome']} at {fails}"
+    whole = line["passes_at"].isdecimal() and line["fails_at"].isdecimal()
+    step = int(line["fails_at"]) - int(line["passes_at"]) if whole else 0
+    return {1: f"fails from {fails}", -1: f"fails up to {fails}"}.get(
+        step, f"passes at {passes}, fails at {fails}"
+    )
+
+
 def note_on(results: StudyResults, thresholds: Sequence[Line]) -> str:
     def words(line: Line) -> str:
         passes, fails = (
             results.shown(line["axis"], line[end]) if line[end] else "" for end in ("passes_at", "fails_at")
         )
         if line["status"] == "found":
-            return f"fails at {fails}" if passes else f"{line['outcome']} at {fails}"
+            return _found_words(line, passes, fails)
         if line["status"] == "incomplete":
-            return "skipped" if line["outcome"] == "skipped" else "incomplete"
+            unanswered = {"skipped": "skipped", "infrastructure": "no answer"}.get(
+                line["outcome"], NEVER_TRIED
+            )
+            return unanswered if line["trials"] == "0" else "incomplete"
         return {"band": "fails by chance", "all_pass": "all pass", "all_fail": "all fail"}.get(
             line["status"], line["status"]
         )
 
-    return "; ".join(dict.fromkeys(map(words, thresholds)))
+    return re.sub(r"(from [^;]*); fails up", r"\1 up", "; ".join(dict.fromkeys(map(words, thresholds))))
 
 
 def doubt_in(thresholds: Sequence[Line]) -> str:
@@ -117,7 +132,7 @@ def _box(span: Span, row: int, half: float) -> list[tuple[float, float]]:
 def draw_lanes(style: Figures, lanes: Sequence[Lane], x: Scale, y: Scale | None = None) -> Sheet:
     """With `y`, the lanes are packed along that numeric axis, and their notes left out."""
     labels, notes = [lane.label for lane in lanes], [lane.note for lane in lanes]
-    wide = max(map(lettering.width, labels)) + max(map(lettering.width, notes)) > 80
+    wide = max(map(lettering.width, labels)) + max(map(lettering.width, notes)) > 60
     if y:
         sheet = Sheet(style, [Panel(x)], y, wide=True, height=min(6 * len(lanes), 400))
     else:
@@ -152,8 +167,6 @@ def draw_lanes(style: Figures, lanes: Sequence[Lane], x: Scale, y: Scale | None 
         if lane.doubt and (span := _chancy_span(lane)):
             axes.fill(*zip(*_box(span, row, half), strict=True), **CHANCE)
             sheet.area_key("no sharp boundary", **CHANCE)
-        if not lane.points and not lane.note and not y:
-            axes.text(0.5, row, NEVER_TRIED, transform=axes.get_yaxis_transform(), ha="center", va="center")
     _draw_boundaries(sheet, lanes, x, half)
     return sheet
 

@@ -45,6 +45,8 @@ def _chart(results: StudyResults, law: Law, name: str) -> Chart | None:
         )
         for group, pairs in zip(groups, placed, strict=True)
     ]
+    if len({at for pairs in placed for at, _ in pairs}) < 3:
+        return None
     if len(every) > len(groups):
         placed = [collapsed(results, law, results.trials)]
         points = sorted({(at, trial["outcome"]) for at, trial in placed[0]})

@@ -5,6 +5,7 @@ from statistics import median
 from typing import Any
 
 import numpy as np
+import seaborn as sns
 from matplotlib.axes import Axes
 
 from breakline.report.figures.chart import Chart, caption, common_fidelity, shown_of
@@ -16,6 +17,7 @@ from breakline.report.study_results import Group, StudyResults, fidelity_of, is_
 NOTABLE_MEMORY = 32 * 2**20
 _MOST_METRICS = 6
 _FARTHEST_LIMIT = 64  # times the largest value; a limit beyond that would flatten the data
+_GUIDE: dict[str, Any] = {"color": "#bbbbbb", "linewidth": 0.6}
 Points = list[tuple[float, float, str]]
 Forecast = Mapping[str, Any]
 
@@ -28,12 +30,16 @@ def _points(group: Group, axis: str, metric: str) -> Points:
     ]
 
 
+def _medians(points: Points) -> dict[float, float]:
+    at: dict[float, list[float]] = {}
+    for x, y, _ in sorted(points):
+        at.setdefault(x, []).append(y)
+    return {x: median(values) for x, values in at.items()}
+
+
 def _spread(points: Points) -> float:
     """The largest median at one place over the smallest."""
-    at: dict[float, list[float]] = {}
-    for x, y, _ in points:
-        at.setdefault(x, []).append(y)
-    medians = [median(values) for values in at.values()]
+    medians = _medians(points).values()
     low, high = min(medians, default=0), max(medians, default=0)
     return 1 if low == high else high / low if low > 0 else np.inf
 
@@ -43,11 +49,12 @@ def _says_something(results: StudyResults, metric: str, series: Sequence[Points]
     if not any(len({x for x, _, _ in each}) > 1 for each in series) or all(x == y for x, y, _ in points):
         return False
     largest, spread = max(y for _, y, _ in points), max(map(_spread, series))
-    if metric == "seconds":
-        return largest >= 2 and spread >= 3
+    if metric == "seconds":  # the time of a trial that hung or crashed says little
+        timed = [[point for point in each if point[2] in ("pass", "timeout")] for each in series]
+        return any(_spread(each) >= 4 and max(y for _, y, _ in each) >= 5 for each in timed)
     if metric in ("peak_memory", "peak_gpu_memory"):
         near_limit = largest * 4 > results.findings["limits"].get(metric, np.inf)
-        return near_limit or (largest >= NOTABLE_MEMORY and spread >= 1.1)
+        return near_limit or (largest >= NOTABLE_MEMORY and spread >= 1.25)
     return spread >= 1.1 or metric in results.findings["limits"]
 
 
@@ -57,6 +64,15 @@ def _limit(results: StudyResults, group: Group, metric: str) -> float | None:
     each = (results.matrix.settings(results.values(trial)).limits for trial in group.trials)
     limits = {limits.time if metric == "seconds" else limits.memory for limits in each}
     return limits.pop() if len(limits) == 1 else None
+
+
+def _follows(forecast: Forecast, points: Points) -> bool:
+    """A curve that is off by a factor of two where it was fitted, or unsure by as much, predicts nothing."""
+    xs, values, lows, highs = np.array(forecast["curve"], float).T
+    if np.median((highs - lows > 2 * np.abs(values))[xs <= forecast["measured"][1] * 1.001]):
+        return False
+    medians = _medians([point for point in points if point[2] == "pass"])
+    return all(y / 2 <= np.interp(x, xs, values) <= 2 * y for x, y in medians.items() if x > 0 and y > 0)
 
 
 def _draw_forecast(sheet: Sheet, axes: Axes, forecast: Forecast) -> None:
@@ -75,7 +91,10 @@ def _chart(results: StudyResults, axis: str, metric: str, every: Sequence[Group]
     fits = [
         each for each in results.findings["forecasts"] if (each["axis"], each["metric"]) == (axis, metric)
     ]
-    forecasts = [next((each for each in fits if group.holds(each["row"])), None) for group in groups]
+    forecasts = [
+        next((each for each in fits if group.holds(each["row"]) and _follows(each, points)), None)
+        for group, points in zip(groups, series, strict=True)
+    ]
     xs, ys = ([point[side] for points in series for point in points] for side in (0, 1))
     limits = [_limit(results, group, metric) for group in groups]
     drawn = [
@@ -104,6 +123,8 @@ def _chart(results: StudyResults, axis: str, metric: str, every: Sequence[Group]
         if limit:
             words = f"limit, {y.spell(limit)}" if len(set(drawn) - {None}) == 1 else "limit"
             sheet.line(axes, [x.low, x.high], [limit, limit], words, **LIMIT)
+        if not forecast and len(medians := _medians([each for each in points if each[2] == "pass"])) > 1:
+            sns.lineplot(x=list(medians), y=list(medians.values()), estimator=None, ax=axes, **_GUIDE)
         if forecast:
             _draw_forecast(sheet, axes, forecast)
             names = (axis, f"{metric}_fitted", f"{metric}_low", f"{metric}_high")

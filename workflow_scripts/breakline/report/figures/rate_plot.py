@@ -12,6 +12,7 @@ from breakline.report.figures.sheet import MOST_PANELS, Panel, Sheet
 from breakline.report.figures.style import INK
 from breakline.report.study_results import Group, StudyResults, as_cell, fidelity_of, most_telling
 
+_TELLING_REPEATS = 5  # fewer that all agree add nothing to the outcome map
 _POOLED = {"facecolor": "#d0d0d0", "linewidth": 0}
 
 
@@ -55,7 +56,8 @@ def _rates(results: StudyResults, group: Group) -> list[_Rate]:
 
 
 def rate_plots(results: StudyResults) -> Iterator[Chart]:
-    repeated = any(row["failure_rate"] not in ("", "0") and int(row["trials"]) > 1 for row in results.rows)
+    failing = [row for row in results.rows if row["failure_rate"] not in ("", "0")]
+    repeated = any(row["failure_rate"] != "1" or int(row["trials"]) >= _TELLING_REPEATS for row in failing)
     if not (results.findings["rates"] if results.matrix.searched else repeated):
         return
     every = [group for group in results.groups(results.across) if _rates(results, group)]

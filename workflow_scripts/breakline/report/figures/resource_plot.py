@@ -19,7 +19,7 @@ from breakline.units import format_bytes, format_count
 
 _MOST_RESOURCES = 3
 _FEWEST_SAMPLES = 8
-_FARTHEST_FORECAST = 25  # times the length of the run; beyond that the samples would shrink to a dot
+_FARTHEST_FORECAST = 10  # times the length of the run; beyond that the samples would shrink to a dot
 Leak = Mapping[str, Any]
 
 
@@ -53,9 +53,12 @@ def _course(trial: Line, samples: Sequence[Line], resource: str, leak: Leak | No
     )
     seen: dict[float, float] = {}
     for x, y in pairs:
-        if x is not None and y is not None and (y or resource == "cpu"):
+        if x is not None and y is not None and (y or f"metric:{resource}" in samples[0]):
             seen.setdefault(x, y)  # later samples at the last step show the program's shutdown
-    return _Course(trial, clock, sorted(seen), [seen[x] for x in sorted(seen)], leak)
+    xs = sorted(seen)
+    if len(xs) > 1 and seen[xs[-1]] < 0.9 * seen[xs[-2]]:
+        xs.pop()  # taken while it was shutting down
+    return _Course(trial, clock, xs, [seen[x] for x in xs], leak)
 
 
 def _title(results: StudyResults, course: _Course, unit: str) -> str:
@@ -64,10 +67,9 @@ def _title(results: StudyResults, course: _Course, unit: str) -> str:
     if not (leak := course.leak):
         return row
     rate = format_bytes(leak["rate"]) if unit == "B" else f"{leak['rate']:.3g}"
-    reached = (
-        leak["forecast"] and f", limit near {leak['per']}\xa0{format_count(float(f'{leak["forecast"]:.3g}'))}"
-    )
-    return f"{row}\n+{rate} per {leak['per']}{reached or ''}"
+    forecast = float(f"{leak['forecast'] or 0:.3g}")
+    reached = f", limit near {leak['per']}\xa0{format_count(forecast)}" if forecast > 0 else ""
+    return f"{row}\n+{rate} per {leak['per']}{reached}"
 
 
 def _draw_leak(sheet: Sheet, axes: Axes, course: _Course, leak: Leak) -> None:
@@ -95,8 +97,15 @@ def _chart(results: StudyResults, resource: str, courses: Sequence[_Course], tot
         *(max(*course.ys, course.fitted(course.reach)) for course in courses), *filter(None, limits), 1e-9
     )
     y = Scale(label, min(0, *(min(course.ys) for course in courses)), 1.1 * top, unit=unit)
+    reach = {course.clock: course.reach for course in sorted(courses, key=lambda course: course.reach)}
+    # Panels share their range, so that slopes compare, unless that would shrink a run to a dot.
+    ends = [
+        reach[each.clock] if reach[each.clock] <= _FARTHEST_FORECAST * each.xs[-1] else each.reach
+        for each in courses
+    ]
     xs = [
-        Scale("Step" if course.clock == "step" else "Time (s)", 0, 1.06 * course.reach) for course in courses
+        Scale("Step" if each.clock == "step" else "Time (s)", 0, 1.06 * end)
+        for each, end in zip(courses, ends, strict=True)
     ]
     sheet = Sheet(
         results.style,
@@ -136,18 +145,13 @@ def _chart(results: StudyResults, resource: str, courses: Sequence[_Course], tot
 
 
 def _watched(results: StudyResults) -> dict[str, list[Line]]:
-    """The trials worth following, by resource: one a row in a hunt for leaks, else a failure beside a pass."""
+    """By resource: a trial of each row in a hunt for leaks, else an `oom` beside a pass."""
     if results.matrix.study.leaks is None:
         watched: dict[str, list[Line]] = {}
         for example in failing_examples(results):
             failing = example.failing
             pair = [*filter(None, [example.passing]), failing]
-            if (
-                failing["outcome"] in ("hang", "timeout")
-                and (number(failing["sampled_cpu_seconds"]) or 0) > 0.1
-            ):
-                watched.setdefault("cpu", []).extend(pair)
-            elif failing["outcome"] == "oom" and (number(failing["peak_memory"]) or 0) >= NOTABLE_MEMORY:
+            if failing["outcome"] == "oom" and (number(failing["peak_memory"]) or 0) >= NOTABLE_MEMORY:
                 watched.setdefault("memory", []).extend(pair)
         return watched
     leaks = results.findings["leaks"]

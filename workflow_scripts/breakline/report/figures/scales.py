@@ -20,7 +20,6 @@ _MEASURED = {
     "memory": ("Memory", "B"),
     "gpu_memory": ("GPU memory", "B"),
     "seconds": ("Run time", "s"),
-    "cpu": ("CPU time", "s"),
     "descriptors": ("Open file descriptors", ""),
     "mappings": ("Memory mappings", ""),
 }
@@ -71,8 +70,9 @@ class Scale:
         if self.names:
             strides = (step * 10**power for power in count() for step in (1, 2, 5))
             for stride in (stride for stride in strides if stride * 60 >= len(self.names)):
-                # 10, 20, 30 read better than 1, 11, 21.
-                first = stride - 1 if stride < len(self.names) and self.names[0] == "1" else 0
+                first = max(
+                    range(min(stride, len(self.names))), key=lambda at: _roundness(self.names[at::stride])
+                )
                 yield [(at, self.names[at]) for at in range(first, len(self.names), stride)]
         if self.tested and self.share(self.tested[-1]) - self.share(self.tested[0]) > 0.75:
             yield [(at, self.spell(at)) for at in self.tested]
@@ -95,12 +95,18 @@ class Scale:
         powers = range(math.floor(math.log(least, base)), math.ceil(math.log(self.high, base)) + 1)
         raised = base == 2 and self.high >= 2**16 and not self.unit
         for stride in count(max(len(powers) // 9, 1)):
+            first = stride - 1 if self.kind == "symlog" else 0 if raised else powers[0]
             ticks: Ticks = [
                 (float(base**power), f"2^{power}" if raised and power > 0 else self.spell(base**power))
                 for power in powers
-                if (power - anchor) % stride == 0 and (self.kind == "log" or power >= stride - 1)
+                if (power - anchor) % stride == 0 and power >= first
             ]
             yield ticks if self.kind == "log" else [(0, "0"), *ticks]
+
+
+def _roundness(names: Sequence[str]) -> int:
+    """10, 20, 30 read better than 1, 11, 21."""
+    return min(len(name) - len(name.rstrip("0")) for name in names)
 
 
 def _stretched(value: float, kind: str) -> float:
@@ -158,7 +164,7 @@ def names_of(results: StudyResults, axis: str, texts: Sequence[str]) -> Scale:
     def name(text: str) -> str:
         if unit == "B" and text.isdecimal() and int(text).bit_count() == 1:
             return format_bytes(int(text))
-        return results.shown(axis, text) if axis else ""
+        return results.shown(axis, text) if axis else "the command"
 
     may_thin = axis in results.matrix.numeric or len(texts) > 40
     return categories(label, [name(text) for text in texts], may_thin=may_thin)

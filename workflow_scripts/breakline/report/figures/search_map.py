@@ -1,5 +1,6 @@
 """The outcome map of a search: every row's trials along the searched axis."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from breakline.report import quantities
@@ -20,17 +21,13 @@ def _draw_laws(results: StudyResults, sheet: Sheet, groups: Sequence[Group]) -> 
             continue
         xs, ys = list[float](), list[float]()
         for row, group in enumerate(groups):
-            at = (
-                quantities.crossing(results, law, group.rows[0])
-                if quantities.covers(law, group.rows[0])
-                else None
-            )
-            xs += [float("nan" if at is None else at)] * 2
+            measured = group.rows[0]["trials"] != "0" and quantities.covers(law, group.rows[0])
+            at = quantities.crossing(results, law, group.rows[0]) if measured else None
+            xs += [math.nan if at is None else at] * 2
             ys += [row - 0.5, row + 0.5]
-        if any(at == at for at in xs):
-            sheet.line(
-                sheet.axes[0], xs, ys, quantities.law_key(results, law), **FORECAST | {"linewidth": 0.7}
-            )
+        if not all(map(math.isnan, xs)):
+            words = quantities.law_key(results, law) if len(results.laws) == 1 else "law of the row's group"
+            sheet.line(sheet.axes[0], xs, ys, words, **FORECAST | {"linewidth": 0.7})
 
 
 def search_maps(results: StudyResults) -> Iterator[Chart]:
@@ -62,7 +59,7 @@ def search_maps(results: StudyResults) -> Iterator[Chart]:
         words = caption(
             results,
             f"Outcome of each trial along {results.title(axis)}: {results.findings['headline']}.",
-            "Shading joins neighbouring trials with the same outcome; values between the marks were never tried.",
+            "Shading joins neighbours with the same outcome; values between marks were never tried.",
             f"Part {index + 1} of {len(parts)}." if len(parts) > 1 else "",
             shown_of(len(groups), len(every), "rows", "thresholds.tsv"),
         )

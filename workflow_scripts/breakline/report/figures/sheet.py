@@ -56,19 +56,19 @@ class Sheet:
         wide: bool = False,
         height: float | None = None,
         notes: Sequence[str] = (),
-        in_one_row: bool = False,
+        least_width: float | None = None,
     ) -> None:
-        """`height` is that of a panel; `notes` go to the right of the rows that `y` names."""
+        """`height` and `least_width` are a panel's; `notes` go to the right of the rows that `y` names."""
         self.style, self._panels = style, panels
         self._width = full_width(style, wide or len(panels) > 1)
-        most = len(panels) if in_one_row else max(int(self._width // (14 * style.font_size)), 1)
+        most = max(int(self._width // (least_width or 14 * style.font_size)), 1)
         self._rows = math.ceil(len(panels) / most)
         self._columns = math.ceil(len(panels) / self._rows)
         self.height = height or (9.5 if self._rows > 2 else 12 if len(panels) > 2 else 17) * style.font_size
         named = y.names and not y.may_thin
         labels = row_labels(style, y.names, self._width > WIDTHS["single"]) if named else []
         y_ticks: Ticks = list(enumerate(labels)) or y.ticks(self.height, level=False)
-        notes = [lettering.wrap(note, 0.27 * self._width, 2) for note in notes]
+        notes = [lettering.wrap(note, 0.27 * self._width) for note in notes]
         if named:
             self.height = max(height or 0, len(y_ticks) * row_pitch([*labels, *notes]))
         if y.label:
@@ -180,25 +180,25 @@ class Sheet:
         """`fidelity` is printed above the legend."""
         x_labels = {panel.x.label for panel in self._panels}
         rooms = [self._dress(index, len(x_labels) > 1) for index in range(len(self.axes))]
-        above, below = (max(room) for room in zip(*rooms, strict=True))
+        below = max(room for _, room in rooms)
         span = self._columns * (self.width + _GAP) - _GAP
         centre = self._left + span / 2
         room = 2 * (min(centre, self._width - centre) - _EDGE)
         x_label = lettering.wrap(x_labels.pop(), room) if len(x_labels) == 1 else ""
         foot = self._legend(fidelity and f"Fidelity: {fidelity}") + 7
-        base, pitch = foot + lettering.height(x_label) + 2, above + self.height + below + 3
-        total = base + self._rows * pitch + _EDGE
+        total, bottoms = foot + lettering.height(x_label) - bool(x_label), list[float]()
+        for row in reversed(range(self._rows)):
+            above = max(room for room, _ in rooms[row * self._columns :][: self._columns])
+            bottoms.insert(0, total + below)
+            total += below + self.height + above + 3
+        total += _EDGE
         self.figure.set_size_inches(self._width / 72, total / 72)
         for index, axes in enumerate(self.axes):
             row, column = divmod(index, self._columns)
-            left, bottom = (
-                self._left + column * (self.width + _GAP),
-                base + (self._rows - 1 - row) * pitch + below,
-            )
-            axes.set_position(
-                (left / self._width, bottom / total, self.width / self._width, self.height / total)
-            )
-        middle = base + below + ((self._rows - 1) * pitch + self.height) / 2
+            left = self._left + column * (self.width + _GAP)
+            size = (self.width / self._width, self.height / total)
+            axes.set_position((left / self._width, bottoms[row] / total, *size))
+        middle = (bottoms[-1] + bottoms[0] + self.height) / 2
         self.figure.text(centre / self._width, foot / total, x_label, ha="center", va="bottom")
         place = (_EDGE / self._width, middle / total)
         self.figure.text(*place, self._y_label, rotation=90, ha="left", va="center", multialignment="center")

@@ -58,7 +58,7 @@ def marker_of(outcome: str, style: Figures) -> dict[str, Any]:
     return {
         "linestyle": "none",
         "marker": mark.marker,
-        "markersize": style.font_size * (0.62 if mark.marker in "XP^vp_" else 0.5),
+        "markersize": style.font_size * {"o": 0.5, "x": 0.5, "s": 0.6, "D": 0.58}.get(mark.marker, 0.78),
         "markerfacecolor": "white" if outcome == "pass" else colour,
         "markeredgecolor": colour if mark.marker in "ox_" else "white",
         "markeredgewidth": 0.8 if mark.marker in "ox_" else 0.3,

@@ -1,0 +1,109 @@
+"""Every study's thresholds in one figure, each in the quantity that decides it."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from breakline.report import quantities
+from breakline.report.figures.chart import Chart, provenance, shown_of
+from breakline.report.figures.lanes import Lane, doubt_in, draw_lanes, lane_of
+from breakline.report.figures.law_plot import collapsed
+from breakline.report.figures.scales import numbers
+from breakline.report.study_results import Line, StudyResults, fidelity_of, is_evidence, most_telling
+from breakline.results.wording import VERBS, shown, verb_for
+from breakline.study.schema import Figures
+
+_MOST_A_STUDY, _MOST_LANES = 3, 24
+_MOST_MARKS = 120
+
+
+def _label(results: StudyResults, detail: str, trials: Sequence[Line]) -> str:
+    fidelity = fidelity_of(trials)
+    return f"{results.name}{detail and f': {detail}'}{fidelity and f' [{fidelity}]'}"
+
+
+def _law_lanes(results: StudyResults) -> Iterator[Lane]:
+    for law in results.laws[:_MOST_A_STUDY]:
+        placed, cut = collapsed(results, law, results.trials), law["cuts"][0]
+        scope = (
+            results.describe({axis: "/".join(map(str, values))}) for axis, values in law["holds_for"].items()
+        )
+        ends = f"passes at {shown(cut['passes_to'])}, fails at {shown(cut['fails_from'])}"
+        yield Lane(
+            _label(results, ", ".join(scope), [trial for _, trial in placed]),
+            f"{quantities.spelt(results, cut['quantity'])}: {ends}",
+            [(at, trial["outcome"]) for at, trial in placed],
+            [quantities.bracket(law)],
+        )
+
+
+def _row_lanes(results: StudyResults) -> Iterator[Lane]:
+    groups = results.groups(results.across)
+    for group in most_telling([group for group in groups if group.fails], _MOST_A_STUDY):
+        trials = list(filter(is_evidence, group.trials))
+        lane = lane_of(
+            results, _label(results, results.describe(group.key), trials), trials, group.thresholds, float
+        )
+        lane.note = f"{results.title(results.across)}: {lane.note}"
+        yield lane
+
+
+def _lanes(results: StudyResults) -> list[Lane]:
+    outcomes = results.findings["outcomes"]
+    if not set(outcomes) & set(VERBS):
+        note = "no failure" if "pass" in outcomes else "nothing measured"
+    elif results.laws and not doubt_in(results.thresholds):
+        return list(_law_lanes(results))
+    elif results.across in results.matrix.numeric:
+        return list(_row_lanes(results))
+    else:
+        note = f"{verb_for(outcomes)}; no numeric threshold"
+    return [Lane(_label(results, "", list(filter(is_evidence, results.trials))), note)]
+
+
+def _thinned(lane: Lane) -> Lane:
+    """Keeps both sides of every change of outcome, as far as there is room."""
+    points = sorted(set(lane.points))
+    ends = [
+        point
+        for at, point in enumerate(points)
+        if at in (0, len(points) - 1) or len({outcome for _, outcome in points[at - 1 : at + 2]}) > 1
+    ]
+    lane.points = (
+        points if len(points) <= _MOST_MARKS else sorted({*ends, *points[:: len(points) // _MOST_MARKS]})
+    )
+    return lane
+
+
+def overview(studies: Sequence[Path]) -> Chart | None:
+    every, sources, cut_short = list[Lane](), [], []
+    for results in map(StudyResults, studies):
+        lanes = _lanes(results)
+        every += map(_thinned, lanes)
+        sources.append(f"{results.name}: {provenance(results)}")
+        cut_short += [results.name] if len(lanes) == _MOST_A_STUDY else []
+    lanes = sorted(every, key=lambda lane: not lane.points)[:_MOST_LANES]
+    if not lanes[0].points:
+        return None
+    x = numbers("Value of the quantity named on the right", (at for lane in lanes for at, _ in lane.points))
+    x.anchor = 2**31
+    sheet = draw_lanes(Figures(width="double"), lanes, x)
+    sentences = (
+        "Thresholds of all studies: a lane for each law or, without one, for each failing row.",
+        "Lanes differ in their unit.",
+        f"At most {_MOST_A_STUDY} lanes a study are drawn, so {', '.join(cut_short)} may have more."
+        if cut_short
+        else "",
+        shown_of(len(lanes), len(every), "lanes", "report.html"),
+        *sources,
+    )
+    data = [
+        {
+            "lane": lane.label,
+            "threshold": lane.note,
+            "value": at if at is None else f"{at:.17g}",
+            "outcome": outcome,
+        }
+        for lane in lanes
+        for at, outcome in lane.points or [(None, "")]
+    ]
+    return Chart("overview", sheet.finish(), " ".join(filter(None, sentences)), data)

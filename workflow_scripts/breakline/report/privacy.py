@@ -1,0 +1,57 @@
+"""Takes user names, home paths and host names out of text that is meant for a public tracker."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from breakline.report.study_results import StudyResults
+
+# /home/ann, /Users/ann, /gpfs/home2/ann, NERSC's /global/homes/a/ann, and root's own.
+_HOME = re.compile(
+    r"(?<![\w.~$}/-])(?:(?:/[\w.+-]+)*?/(?:home\w*|[Uu]sers)(?:/[a-z](?=/\w))?/(\w[\w.@-]*)|/root(?![\w.-]))"
+)
+_REPROS = re.compile(r"(?:/[^\s/\"':]+)*/breakline/repros\b")
+# These name nobody, and are common words in logs and programs.
+_GENERIC = {
+    "root",
+    "user",
+    "admin",
+    "nobody",
+    "localhost",
+    "test",
+    "build",
+    "runner",
+    "ubuntu",
+    "node",
+    "host",
+}
+
+
+def _whole_words(names: Iterable[str], ending: str = "") -> re.Pattern[str]:
+    listed = "|".join(map(re.escape, sorted(names, key=lambda name: (-len(name), name)))) or "(?!)"
+    return re.compile(rf"(?<![A-Za-z0-9])({listed}){ending}(?![A-Za-z0-9])")
+
+
+class Anonymiser:
+    """Users are known by their homes: this process's, the study's, and any in the texts `seen`."""
+
+    def __init__(self, results: StudyResults, seen: Iterable[str], account: str, home: Path) -> None:
+        nodes = (node["host"] for each in results.fingerprints.values() for node in each["nodes"])
+        hosts = sorted(
+            {host.partition(".")[0] for host in (*results.findings["hosts"], *nodes)} - _GENERIC - {""}
+        )
+        self._aliases = {host: f"HOST{place}" for place, host in enumerate(hosts, start=1)}
+        self._hosts = _whole_words(hosts, r"(?:(?:\.[a-z][a-z0-9-]*){2,})?")
+        folder = str(results.matrix.folder)
+        users = {match[1] for text in (folder, *seen) for match in _HOME.finditer(text) if match[1]}
+        self._users = _whole_words({*users, account} - _GENERIC - {""})
+        self._folder, self._home = (
+            re.compile(rf"(?<![\w.-]){re.escape(path)}(?![\w.-])" if path.count("/") > 1 else "(?!)")
+            for path in (folder, str(home))
+        )
+
+    def __call__(self, text: str) -> str:
+        text = self._folder.sub(".", _REPROS.sub("repros", text))
+        text = _HOME.sub("$HOME", self._home.sub("$HOME", text))
+        text = self._hosts.sub(lambda match: self._aliases[match[1]], text)
+        return self._users.sub("USER", text)

@@ -1,0 +1,213 @@
+"""A batch script that shows a failure with nothing but bash, and judges whether it did."""
+
+import math
+import re
+import shlex
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from breakline.report.examples import Example
+from breakline.report.markup import render
+from breakline.report.study_results import StudyResults, number
+from breakline.results.wording import VERBS
+from breakline.study.inputs import input_digest, locate
+from breakline.study.matrix import Trial
+from breakline.trial.launch import step_memory
+from breakline.trial.outcomes import regex
+
+_FOLDERS = {"repros": "REPRO_SOURCES", "scratch": "REPRO_SCRATCH", "build": "REPRO_BUILD"}
+_LARGEST_EMBEDDED = 100_000
+_MOST_ATTEMPTS = 200
+_GAUGES = ("memory", "descriptors", "mappings", "threads")
+Scrub = Callable[[str], str]
+
+
+@dataclass
+class Input:
+    name: str  # as the script knows it
+    text: str | None = None
+    missing: str = ""  # why it is not embedded
+    edited: bool = False
+
+    @property
+    def fence(self) -> str:
+        """Ends the here-document, and so is no line of the text."""
+        return "END_OF_FILE" + "_" * max(map(len, re.findall(r"END_OF_FILE_*", self.text or "")), default=0)
+
+
+@dataclass
+class Script:
+    text: str
+    inputs: list[Input]
+    edited: bool  # whether names were replaced in what it runs
+
+
+def shell_line(trial: Trial, template: str | None) -> str:
+    """With a variable for each folder, in the form that suits the quotes around it."""
+    # The way a mark with a quote in it comes back escaped tells which quotes it stands in.
+    marks = {name: f"\0'{variable}\0" for name, variable in _FOLDERS.items()}
+    line = trial.shell(template, marks)
+    for name, mark in marks.items():
+        variable = _FOLDERS[name]
+        line = line.replace(shlex.quote(mark), f'"${variable}"')
+        line = line.replace(mark.replace("'", "'\\''"), f"'\"${variable}\"'")
+        line = line.replace(mark, f"${{{variable}}}")
+    return line.strip()
+
+
+def _word(text: str) -> str:
+    """One shell word, in which folders and the home are expanded."""
+    pieces = re.split(r"(\{(?:repros|scratch|build)\}|\$HOME\b)", text)
+    variables = {f"{{{name}}}": f'"${variable}"' for name, variable in _FOLDERS.items()} | {
+        "$HOME": '"$HOME"'
+    }
+    return "".join(variables.get(piece) or shlex.quote(piece) for piece in pieces if piece) or "''"
+
+
+def exports(trial: Trial, scrub: Scrub) -> list[str]:
+    threads = {"OMP_NUM_THREADS": str(trial.shape.threads)} if "threads" in trial.names else {}
+    return [
+        f"export {name}={_word(scrub(value))}" if value else f"unset {name}"
+        for name, value in (threads | trial.env()).items()
+    ]
+
+
+def _input(trial: Trial, name: str, certain: bool, scrub: Scrub) -> Input:
+    folder, is_environment = trial.matrix.folder, name == trial.software.conda
+    path, own = (
+        locate(folder, name),
+        f"{{repros}}/{locate(folder, name).name}" if is_environment else scrub(name),
+    )
+    if input_digest(folder, name, certain) != trial.matrix.files[name]:
+        return Input(own, missing="it has changed or gone since the trials ran")
+    if re.match(r"/|~|\$|\.\./", own):
+        return Input(own, missing="it lies outside the study's folder")
+    if not path.is_file() or path.stat().st_size > _LARGEST_EMBEDDED:
+        return Input(own, missing="it is large, or several files")
+    text = path.read_bytes().decode(errors="replace")
+    if re.search("[\0\ufffd]", text):
+        return Input(own, missing="it is not text")
+    return Input(own, scrub(text), edited=scrub(text) != text)
+
+
+def _inputs(trials: list[Trial], scrub: Scrub) -> Iterator[Input]:
+    named = {name: (trial, certain) for trial in trials for name, certain in trial.input_names()}
+    for name, (trial, certain) in named.items():
+        if name in trial.matrix.files:
+            yield _input(trial, name, certain, scrub)
+
+
+def _case(trial: Trial, scrub: Scrub) -> dict[str, Any]:
+    software, settings = trial.software, trial.settings
+    is_file = software.conda in trial.matrix.files
+    conda = f"{{repros}}/{software.conda.rpartition('/')[2]}" if is_file else scrub(software.conda)
+    return {
+        "command": scrub(shell_line(trial, settings.command)),
+        "build": scrub(shell_line(trial, settings.build)),
+        "requires": {what: scrub(shell_line(trial, check)) for what, check in settings.requires.items()},
+        "exports": exports(trial, scrub),
+        "modules": [scrub(name) for name in software.modules],
+        "conda": conda and _word(conda),
+        "container": software.container and _word(scrub(software.container)),
+        "shape": trial.shape,
+        "launched": trial.shape.has_ranks and not trial.own_launcher,
+        "memory_kib": (settings.limits.memory or 0) // 1024,
+    }
+
+
+def _symptom(results: StudyResults, example: Example, trial: Trial, log: str) -> dict[str, Any]:
+    """The sign by which the script knows this failure from any other."""
+    failing, outcome = example.failing, example.failing["outcome"]
+    patterns, limit = results.matrix.study.patterns, trial.settings.limits.memory
+    if pattern := next((each for each in getattr(patterns, outcome) if regex(each).search(log)), None):
+        return {"kind": "pattern", "pattern": pattern, "words": f"prints a line that matches {pattern}"}
+    if outcome in ("hang", "timeout"):
+        return {"kind": "time", "words": "is still running at the time limit"}
+    if outcome == "oom" and limit and (number(failing["peak_memory"]) or 0) >= 0.95 * limit:
+        return {"kind": "memory", "words": "goes above the memory limit"}
+    if outcome == "leak":
+        leaks = [leak for leak in results.findings["leaks"] if leak["trial_id"] == failing["trial_id"]]
+        if not (leak := next((leak for leak in leaks if leak["resource"] in _GAUGES), None)):
+            return {"kind": "unseen", "words": "leaks what this script cannot measure"}
+        # The script compares two moments 40% of the run apart, and asks for well under what is due.
+        growth = 0.15 * leak["rate"] * (leak["measured_to"] - leak["measured_from"])
+        least = max(math.ceil(growth / (1024 if leak["resource"] == "memory" else 1)), 1)
+        return {
+            "kind": "growth",
+            "gauge": leak["resource"],
+            "least": least,
+            "words": f"keeps growing in {leak['resource']}",
+        }
+    status = int(failing["exit_status"] or 0)
+    if status and (trial.shape.has_ranks or trial.own_launcher):  # launchers differ in what they pass on
+        return {"kind": "status", "status": "[1-9]*", "words": "exits with an error"}
+    if status:
+        status = status if status > 0 else 128 - status
+        return {"kind": "status", "status": status, "words": f"exits with status {status}"}
+    return (
+        {"kind": "no_pass_line", "words": "ends without the line that marks a pass"}
+        if patterns.pass_
+        else {"kind": "unseen", "words": "fails in a way that only its output shows"}
+    )
+
+
+def _seconds(example: Example, trial: Trial) -> int:
+    """A hang need not be waited out for the study's whole time limit."""
+    limit = trial.settings.limits.time
+    if example.failing["outcome"] == "hang":
+        taken = [number(each["seconds"]) or 0 for each in (example.failing, example.passing) if each]
+        limit = min(limit, max(3 * max(taken), 5))
+    return math.ceil(limit)
+
+
+def _attempts(results: StudyResults, example: Example) -> int:
+    """Enough to see, 999 times in 1000, a failure somewhat rarer than was measured."""
+    chancy = any(line["status"] == "band" for line in results.thresholds)
+    if example.alike == example.runs and not chancy:
+        return 1
+    return min(math.ceil(math.log(0.001) / math.log(1 - example.alike / (example.runs + 4))), _MOST_ATTEMPTS)
+
+
+def repro_script(
+    results: StudyResults, example: Example, trials: Mapping[str, Trial], log: str, scrub: Scrub
+) -> Script:
+    """`trials` has the `failing` trial and, if there is one, the `passing`."""
+    failing, every = trials["failing"], list(trials.values())
+    cases = {name: _case(trial, scrub) for name, trial in trials.items()}
+    inputs, attempts, seconds = (
+        list(_inputs(every, scrub)),
+        _attempts(results, example),
+        _seconds(example, failing),
+    )
+    ranks_per_node = max(trial.shape.ranks_per_node for trial in every)
+    memory = max(trial.settings.limits.memory or 0 for trial in every)
+    usual = 3 * (number(example.failing["seconds"]) or 0) + 1
+    patterns = results.matrix.study.patterns
+    edited = cases != {name: _case(trial, str) for name, trial in trials.items()} or any(
+        each.edited for each in inputs
+    )
+    text = render(
+        "repro.sh",
+        title=scrub(results.findings["title"]),
+        verb=VERBS[example.failing["outcome"]],
+        cases=cases,
+        inputs=inputs,
+        edited=edited,
+        word=_word,
+        symptom=_symptom(results, example, failing, log),
+        pass_patterns=patterns.pass_,
+        fail_patterns=[each for kind in VERBS for each in getattr(patterns, kind)],
+        skip_patterns=[*patterns.skipped, *patterns.infrastructure],
+        attempts=attempts,
+        seconds=seconds,
+        allocation={
+            "nodes": max(trial.shape.nodes for trial in every),
+            "ntasks-per-node": ranks_per_node,
+            "cpus-per-task": max(trial.shape.threads for trial in every),
+            "gpus-per-node": max(trial.shape.gpus_per_node for trial in every),
+            "mem": memory and f"{step_memory(memory, ranks_per_node) >> 20}M",
+            "time": math.ceil((2 * seconds + (attempts - 1) * min(usual, seconds)) / 60) + 10,
+        },
+    )
+    return Script(text, inputs, edited)
