@@ -14,6 +14,7 @@ rule tabulate:
     params:
         stage=campaign.stage,
         folder=subpath(output.trials, parent=True),
+        run=lambda wildcards: campaign.runs[wildcards.study].name,
         comparison=campaign.comparison,
     message:
         "{wildcards.study}: writing tables"
@@ -84,6 +85,8 @@ rule gate:
     input:
         report=rules.report.output,
         findings=campaign.in_every_study("findings.json"),
+        # Asked for here, as Snakemake does not make a missing input of tables that exist already.
+        plans=campaign.last_plans(checkpoints.plan),
     output:
         campaign.path(".work", "passed-{runs}"),
     log:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import textwrap
@@ -102,7 +103,7 @@ class Workflow:
         with log.open("w") as output:
             command = self.command(*arguments, **config)
             process = subprocess.Popen(
-                command, cwd=self.folder, stdout=output, stderr=output, start_new_session=True
+                command, cwd=self.folder, stdout=output, stderr=output, start_new_session=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
             )
         process.log, process.results = log, self.folder / "results" / config.get("campaign", "c") / name
         return process

@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -46,6 +47,13 @@ def test_a_study_outside_the_repository_from_file_to_threshold(workflow):
     assert "reusing 3 stored trials, NOT measured again. Measured 20" in again.output
     assert "campaign=NEW_NAME baseline=1.10" in again.output
     assert len((workflow.folder / "my studies" / "ran").read_text().split()) == 3
+
+    shutil.rmtree(workflow.folder / ".snakemake")  # as when run from another folder
+    workflow.write("my studies/size.yaml", COUNTED.replace("2, 4]", "2, 3, 4]"))
+    workflow.write("other.yaml", "command: 'true'")
+    changed = workflow(None, "size", studies="other.yaml,my studies/size.yaml", campaign="1.10")
+    assert changed.column("fails_at", "thresholds") == ["3"]
+    assert "at n=3" in (result.folder.parent / "report.html").read_text()
 
 
 def test_only_what_changed_runs_again(quick, workflow):

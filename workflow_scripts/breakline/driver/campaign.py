@@ -1,6 +1,5 @@
 """Answers the rules' questions: which files, which jobs, and what each must ask for."""
 
-import itertools
 import shlex
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -91,12 +90,10 @@ class Campaign:
         return [self.plan_of_job(wildcards)] if self.site else []
 
     def last_plan(self, checkpoint: Any) -> Callable[[Any], str]:
-        def first_without_jobs(wildcards: Any) -> str:
-            run = self.runs[wildcards.study]
-            plans = ((number, checkpoint.get(**run.wildcards(number))) for number in itertools.count(1))
-            return next(str(plan.output[0]) for number, plan in plans if not run.jobs(number))
+        return lambda wildcards: self.runs[wildcards.study].last_plan(checkpoint)
 
-        return first_without_jobs
+    def last_plans(self, checkpoint: Any) -> Callable[[Any], list[str]]:
+        return lambda _: [run.last_plan(checkpoint) for run in self.runs.values()]
 
     def _job(self, wildcards: Any) -> Job:
         return self.runs[wildcards.study].jobs(int(wildcards.round))[wildcards.job]

@@ -20,15 +20,10 @@ def read_config(workflow: Any, config: Mapping[str, Any]) -> Config:
         else value
         for key, value in config.items()
     }
-    return absolute(load_config(overrides))
-
-
-def absolute(config: Config) -> Config:
-    """Jobs and trials run in other folders."""
-    paths = {key: getattr(config, key) for key in ("results", "scratch", "environments")}
-    return config.model_copy(
-        update={key: str(Path(path).expanduser().resolve()) for key, path in paths.items() if path}
-    )
+    # With --use-conda, trials get the environment that the rules name.
+    if any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method):
+        overrides.setdefault("bundled_tools", False)
+    return load_config(overrides)
 
 
 def _arguments() -> Any:

@@ -60,7 +60,12 @@ class StudyRun:
         return Plan.read(plan_path(self.folder, self.name, round_number)).jobs
 
     def worst_node_hours(self) -> float:
-        return sum(job.room.nodes * job.worst_seconds for job in self.first_jobs) / 3600
+        return sum(job.worst_node_hours for job in self.first_jobs)
 
-    def wildcards(self, round_number: int) -> dict[str, Any]:
-        return {"study": self.matrix.name, "run": self.name, "round": round_number}
+    def last_plan(self, checkpoint: Any) -> str:
+        """The first plan without jobs. Until it exists, the checkpoint makes Snakemake run one more round."""
+        number = 0
+        while number == 0 or self.jobs(number):
+            number += 1
+            checkpoint.get(study=self.matrix.name, run=self.name, round=number)
+        return str(plan_path(self.folder, self.name, number))

@@ -59,6 +59,13 @@ def _selection(points: Sequence[Any], scope: Mapping[str, Sequence[Any]]) -> lis
     return [all(point.values.get(axis, "") in levels for axis, levels in scope.items()) for point in points]
 
 
+def _shared_law(by_group: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
+    """Groups that break at the same limit of the same quantity differ only in what comes after it."""
+    starts = {(law["quantities"][0], law["limit"], law["failing_side"]) for law in by_group}
+    plain = [law for law in by_group if law["cuts"][0]["passes_again_from"] is None]
+    return plain[0] if len(starts) == 1 and plain else None
+
+
 def _law(store: Store, evidence: Sequence[Measured]) -> dict[str, Any]:
     failed: dict[str, set[bool]] = {}
     values: dict[str, Row] = {}
@@ -82,7 +89,7 @@ def _law(store: Store, evidence: Sequence[Measured]) -> dict[str, Any]:
         if _selection(points, telling) == _selection(points, law["holds_for"]):
             law["holds_for"] = telling
     return {
-        "law": result["law"],
+        "law": result["law"] or _shared_law(result["by_group"]),
         "law_note": result["note"],
         "laws_by_group": result["by_group"],
         "ruled_out": result["ruled_out"],
@@ -146,15 +153,17 @@ def _hazards(store: Store, found: Sequence[Threshold]) -> Iterator[dict[str, Any
                 yield {"row": row, **asdict(estimate)}
 
 
+def is_finished(store: Store, row: Row) -> bool:
+    if store.matrix.searched:
+        return RowSearch(store, row).next_values() is None
+    return len(store.evidence(row)) >= store.matrix.study.repeats
+
+
 def _unanswered(store: Store) -> dict[str, list[dict[str, Any]]]:
     """Rows without a full answer, counted by reason."""
     reasons: dict[str, Counter[str]] = {"skipped": Counter(), "unanswered": Counter()}
     for row in store.matrix.rows:
-        if store.matrix.searched:
-            finished = RowSearch(store, row).next_values() is None
-        else:
-            finished = len(store.evidence(row)) >= store.matrix.study.repeats
-        if finished:
+        if is_finished(store, row):
             continue
         outcome = obstacle.outcome if (obstacle := store.obstacle(row)) else None
         skipped = outcome and outcome.name == "skipped"

@@ -12,17 +12,18 @@ from breakline.units import plural
 _MOST_LAWS = 3
 
 
+def _in_scope(law: Mapping[str, Any], row: Mapping[str, Any]) -> bool:
+    return all(row[axis] in values for axis, values in law["holds_for"].items() if axis in row)
+
+
 def _law_sentence(store: Store, law: Mapping[str, Any], found: Sequence[Threshold]) -> str:
     matrix = store.matrix
-
-    def in_scope(row: Mapping[str, Any]) -> bool:
-        return all(row[axis] in values for axis, values in law["holds_for"].items() if axis in row)
 
     def is_exact(threshold: Threshold) -> bool:
         search = matrix.search(threshold.row)
         return threshold.status != "incomplete" and not search.precision and search.step == 1
 
-    rows = [each for each in found if in_scope(each.row) and each.trials]
+    rows = [each for each in found if _in_scope(law, each.row) and each.trials]
     quantity = law["quantities"][0]
     declared = quantity in matrix.study.quantities
     parts = matrix.axes_behind(quantity) if declared else set(quantity.replace("/", "*").split("*"))
@@ -34,8 +35,8 @@ def _law_sentence(store: Store, law: Mapping[str, Any], found: Sequence[Threshol
         and "itemsize" not in parts
         and len({each.row.get(axis) for each in rows if each.status == "found"}) > 1
     ]
-    outcomes = Counter(each.outcome.name for each in store.trials() if in_scope(each.trial.values))
-    sharp = bool(matrix.searched) and all(map(is_exact, rows))
+    outcomes = Counter(each.outcome.name for each in store.trials() if _in_scope(law, each.trial.values))
+    sharp = matrix.searched in parts and all(map(is_exact, rows))
     return law_words(law, verb_for(outcomes), sharp=sharp, whatever=whatever)
 
 
@@ -43,15 +44,18 @@ def headline(store: Store, findings: Mapping[str, Any], found: Sequence[Threshol
     outcomes, prefix = findings["outcomes"], store.matrix.prefix
     failures = sum(outcomes.get(kind, 0) for kind in VERBS)
     answered = failures + outcomes.get("pass", 0)
-    laws = [findings["law"]] if findings["law"] else findings["laws_by_group"]
+    unsharp = [each for each in found if each.status in ("band", "irregular")]
+    laws = findings["laws_by_group"] or filter(None, [findings["law"]])
+    laws = [law for law in laws if not any(_in_scope(law, each.row) for each in unsharp)]
     failing = sorted((each for each in found if each.outcome in VERBS), key=lambda each: each.interest)
     if not answered:
         reasons = [*findings["unanswered"], *findings["skipped"]]
         return f"nothing was measured: {reasons[0]['cause']}" if reasons else "nothing was measured"
     if not failures:
         sentence = f"no failure in {plural(answered, 'trial')}"
-    elif laws and all(each.status not in ("band", "irregular") for each in found):
-        sentence = "; ".join(_law_sentence(store, law, found) for law in laws[:_MOST_LAWS])
+    elif laws:
+        parts = [_law_sentence(store, law, found) for law in laws[:_MOST_LAWS]]
+        sentence = "; ".join([*parts, *(f"{prefix(each.row)}{each}" for each in unsharp[:1])])
     elif leak := next((leak for leak in findings["leaks"] if leak["forecast"]), None):
         sentence = f"{prefix(leak['row'])}leaks {leak['note']}"
     elif failures == answered or not failing:

@@ -71,12 +71,13 @@ class Store:
         self.matrix = matrix or thaw(folder)
         self.fingerprints: dict[str, Record] = {}
         self._by_row: dict[tuple[Value, ...], list[Measured]] = {}
-        records = []
+        self.running: list[Record] = []
+        records: list[Record] = []
         for record in (record for path in journal_files(folder) for record in read_journal(path)):
             if record["type"] == "fingerprint":
                 self.fingerprints[record["id"]] = record
             else:
-                records.append(record)
+                (self.running if record["type"] == "start" else records).append(record)
         self.record_count = len(records)
         axes = set(self.matrix.axes)
         for record in sorted(records, key=lambda record: record["started"]):

@@ -58,6 +58,8 @@ def law_words(law: Mapping[str, Any], verb: str, *, sharp: bool, whatever: Seque
     side = "above" if cut["failing_side"] == "above" else "below"
     if cut["passes_again_from"] is not None:
         where = f"when {name} is {side} {passes}, and passes again from {shown(cut['passes_again_from'])}"
+    elif sharp and cut["exact"] and law["limit"] == cut["fails_from"]:
+        where = f"when {name} is {fails} or {side}"
     elif sharp and cut["exact"]:
         where = f"when {name} is {side} {passes}"
     else:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from breakline.errors import UserError
 from breakline.results.files import read_json
+from breakline.results.store import STUDY_FILE
 from breakline.units import plural
 
 
@@ -15,6 +16,10 @@ def objections(folders: Sequence[Path]) -> list[str]:
         if not (folder / "findings.json").exists():
             found.append(f"{folder.name} did not run")
             continue
+        if (folder / "findings.json").stat().st_mtime < (folder / STUDY_FILE).stat().st_mtime:
+            found.append(
+                f"the tables of {folder.name} are older than its last run; rebuild them with `replot`"
+            )
         findings = read_json(folder / "findings.json")
         if unanswered := findings["unanswered"]:
             rows = plural(sum(each["rows"] for each in unanswered), "row")

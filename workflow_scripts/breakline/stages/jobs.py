@@ -59,7 +59,7 @@ class Job:
     rows: list[int] = field(default_factory=list)  # positions in the study's rows
     trials: int = 0  # for searches, an estimate
     seconds: float = 0  # if each of those trials runs to its time limit
-    worst_seconds: float = 0  # and if every search takes as many trials as it may
+    worst_node_hours: float = 0  # and if every search takes as many trials as it may
     longest: float = 0
     refusal: dict[str, str] = field(default_factory=dict)  # if set, the job only records this for its rows
 
@@ -93,7 +93,7 @@ class _Work(NamedTuple):
     row: int
     trials: int
     seconds: float
-    worst_seconds: float
+    worst_node_hours: float
     longest: float
 
 
@@ -122,18 +122,22 @@ def plan_jobs(pending: Pending, config: Config, site: Site) -> list[Job]:
             if search and search.search.budget.time
             else most * each
         )
+        # A search over nodes may go on to its largest allocation.
+        nodes = (
+            max(end.shape.nodes for end in matrix.extremes(row)) if search and site.on_slurm else room.nodes
+        )
         longest = each + (_BUILD_ALLOWANCE if trial.settings.build else 0)
-        groups.setdefault(room, []).append(_Work(position, usual, usual * each, worst, longest))
+        groups.setdefault(room, []).append(
+            _Work(position, usual, usual * each, nodes * worst / 3600, longest)
+        )
     jobs: list[Job] = []
     for room, work in groups.items():
         count = _job_count(room, work, config, site, searching=bool(matrix.searched))
         for share in (work[start::count] for start in range(count)):
-            rows, trials, seconds, worst_seconds, longest_each = zip(*share, strict=True)
+            rows, trials, seconds, node_hours, longest_each = zip(*share, strict=True)
             name = f"job{len(jobs) + 1}-{room.nodes}x{room.ranks_per_node}"
             total = sum(seconds) + (_BUILD_ALLOWANCE if matrix.study.build else 0)
-            jobs.append(
-                Job(name, room, list(rows), sum(trials), total, sum(worst_seconds), max(longest_each))
-            )
+            jobs.append(Job(name, room, list(rows), sum(trials), total, sum(node_hours), max(longest_each)))
     return [_admitted(job, config) for job in jobs] if site.on_slurm and not site.own_resources else jobs
 
 

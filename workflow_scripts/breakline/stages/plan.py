@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,9 @@ from breakline.results.store import Store, freeze
 from breakline.stages.jobs import Job, Room, Site, plan_jobs
 from breakline.stages.pending import Pending
 from breakline.study.load import load_study, preset_for
-from breakline.study.matrix import Matrix
+from breakline.study.matrix import Matrix, Trial
 from breakline.study.schema import Config
-from breakline.trial import conda
+from breakline.trial import conda, gpu
 from breakline.trial.software import Unavailable
 
 WORK = ".work"
@@ -62,17 +63,23 @@ def plan_path(folder: Path, run: str, round_number: int) -> Path:
     return folder / WORK / run / f"round{round_number}.json"
 
 
-def provide_environments(matrix: Matrix, rows: list[int], store: Path) -> dict[str, dict[str, str]]:
-    if not any(settings.conda for settings in (matrix.study, *matrix.study.when)):
-        return {}
-    entries = {trial.software.conda for row in rows for trial in matrix.extremes(matrix.rows[row])} - {""}
+def provide_environments(trials: Iterable[Trial], store: Path) -> dict[str, dict[str, str]]:
     found = {}
-    for entry in sorted(entries):
-        try:
-            found[entry] = {"prefix": str(conda.provide(entry, matrix.folder, store))}
-        except Unavailable as refusal:
-            found[entry] = refusal.record()
+    for trial in trials:
+        if (entry := trial.software.conda) and entry not in found:
+            try:
+                found[entry] = {"prefix": str(conda.provide(entry, trial.matrix.folder, store))}
+            except Unavailable as refusal:
+                found[entry] = refusal.record()
     return found
+
+
+def _runnable_trials(matrix: Matrix, jobs: list[Job], site: Site) -> Iterator[Trial]:
+    """Less those that will be skipped for want of a GPU: a CUDA environment takes gigabytes."""
+    if any(settings.conda for settings in (matrix.study, *matrix.study.when)):
+        for job in jobs:
+            if not job.refusal and (site.on_slurm or not job.room.gpus_per_node or gpu.count()):
+                yield from (trial for row in job.rows for trial in matrix.extremes(matrix.rows[row]))
 
 
 def main(output: str, request_json: str) -> None:
@@ -89,6 +96,7 @@ def main(output: str, request_json: str) -> None:
     jobs = plan_jobs(Pending(store, run, config.retries, priors), config, request.site)
     if number > 1 and Plan.read(plan_path(folder, run, number - 1)).records == store.record_count:
         jobs = []  # the last round achieved nothing, and nor would another
-    rows = [row for job in jobs for row in job.rows]
-    environments = provide_environments(store.matrix, rows, Path(config.environments))
+    environments = provide_environments(
+        _runnable_trials(store.matrix, jobs, request.site), Path(config.environments)
+    )
     Plan(request, {job.name: job for job in jobs}, store.record_count, environments, priors).write(path)

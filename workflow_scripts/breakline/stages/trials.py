@@ -99,7 +99,8 @@ class _Shift:
         record, outcome = measured.record, measured.outcome
         detail = outcome.cause[:120]
         if measured.is_evidence:
-            detail = f"{format_seconds(round(record['seconds'], 2))}, {format_bytes(record['peak_memory'])}"
+            detail = format_seconds(round(record["seconds"], 2))
+            detail += f", {format_bytes(record['peak_memory'])}" if record["peak_memory"] > 2**22 else ""
         matrix = self._store.matrix
         row = matrix.prefix(measured.trial.values)
         self._say(f"[{matrix.name} {self._count}{total}] {row}{outcome.name} ({detail})")

@@ -60,9 +60,14 @@ def load_config(overrides: Mapping[str, Any]) -> Config:
         return holders[-1].place(location) if holders and location[0] not in overrides else "--config"
 
     try:
-        return Config.model_validate(merged)
+        config = Config.model_validate(merged)
     except ValidationError as error:
         raise _refusal((place(where), where, message) for where, message in _explained(error)) from None
+    # Jobs and trials run in other folders.
+    paths = {key: getattr(config, key) for key in ("results", "scratch", "environments")}
+    return config.model_copy(
+        update={key: str(Path(path).expanduser().resolve()) for key, path in paths.items() if path}
+    )
 
 
 def _with_preset(data: dict[str, Any], name: str) -> dict[str, Any]:

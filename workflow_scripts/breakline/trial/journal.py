@@ -80,7 +80,7 @@ def is_live(path: Path) -> bool:
 
 
 def read_journal(path: Path) -> Iterator[Record]:
-    """Its records, with `lost` in place of a trial whose job died before it could record the end."""
+    """Fingerprints, trials, and the start of a trial that still runs. One whose job died is a fault."""
     live = is_live(path)
     started: Record | None = None
     run = ""
@@ -101,7 +101,9 @@ def read_journal(path: Path) -> Iterator[Record]:
                 started = None
             elif record["type"] == "fingerprint":
                 yield record
-    if started and not live:
+    if started and live:
+        yield started
+    elif started:
         fault = {"outcome": "infrastructure", "cause": "its job was killed or lost its node", "retry": True}
         yield started | {"type": "trial", "run": run, "fault": fault}
 

@@ -4,6 +4,7 @@ import codecs
 import re
 import time
 from collections.abc import Mapping, Sequence
+from typing import BinaryIO
 
 HEAD = TAIL = 256 * 1024  # characters
 _LONGEST_LINE = 64 * 1024
@@ -50,9 +51,11 @@ class Output:
         keep: Sequence[re.Pattern[str]],
         progress: re.Pattern[str] | None,
         gauges: Mapping[str, re.Pattern[str]],
+        echo: BinaryIO | None = None,
     ) -> None:
         """Of a log's dropped middle, the last line that matches each of `keep` stays."""
         self._keep, self._progress, self._gauges = keep, progress, gauges
+        self._echo = echo
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._pending = self._head = self._tail = self._progress_line = ""
         self._dropped = 0
@@ -69,7 +72,7 @@ class Output:
             self.progressed_at = time.monotonic()
         text = self._pending + self._decoder.decode(chunk)
         cut = max(text.rfind("\n"), text.rfind("\r")) + 1
-        if len(text) - cut > _LONGEST_LINE:
+        if len(text) - cut > _LONGEST_LINE or not chunk:
             cut = len(text)
         lines, self._pending = text[:cut], text[cut:]
         if RANK_EXIT in lines:
@@ -77,6 +80,9 @@ class Output:
         if self._progress or self._gauges:
             self._follow(plain(lines))
         self._store(lines)
+        if self._echo:
+            self._echo.write(lines.encode())
+            self._echo.flush()
 
     def _note_exit(self, record: re.Match[str]) -> str:
         rank, host, status = record.groups()

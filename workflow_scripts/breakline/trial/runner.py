@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from breakline.paths import REPROS
 from breakline.study.matrix import Trial, digest
@@ -29,10 +29,11 @@ class Runner:
         config: Config,
         supervisor: Supervisor,
         workshop: Workshop,
-        memory_given: int | None,
+        memory_given: int | None = None,
+        echo: BinaryIO | None = None,
     ) -> None:
         self._config, self._supervisor, self._workshop = config, supervisor, workshop
-        self._memory_given = memory_given
+        self._memory_given, self._echo = memory_given, echo
         self.fingerprints: dict[str, Record] = {}
         self._allocation = supervisor.allocation
         self._launcher = Launcher(self._allocation, config.launcher == "srun", config.slurm_mpi)
@@ -43,8 +44,8 @@ class Runner:
         trial: Trial,
         journal: Journal,
         trial_id: str,
-        notes: Mapping[str, Any],
-        refused: Mapping[str, str],
+        notes: Record | None = None,
+        refused: Mapping[str, str] | None = None,
     ) -> tuple[Record, str]:
         """The trial's record and its log."""
         start: Record = {
@@ -54,7 +55,7 @@ class Runner:
             "values": trial.values,
             "started": round(time.time(), 4),
             **({"slurm_job": self._allocation.job_id} if self._allocation.job_id else {}),
-            **notes,
+            **(notes or {}),
         }
         log = ""
         try:
@@ -76,12 +77,6 @@ class Runner:
             end = {"fault": refusal.record()}
         journal.write({"type": "end", **end})
         return start | end, log
-
-    @contextmanager
-    def foreground(self, trial: Trial) -> Iterator[Command]:
-        """The command as it would be supervised, for running it by hand."""
-        with self._folders(trial) as folders:
-            yield self._command(trial, folders)
 
     def _check_room(self, trial: Trial) -> None:
         shape, limit = trial.shape, trial.settings.limits.memory
@@ -131,6 +126,7 @@ class Runner:
             ],
             progress=regex(study.progress) if study.progress else None,
             gauges={name: metrics[name] for name in study.leaks.metrics} if study.leaks else {},
+            echo=self._echo,
         )
         end = self._supervisor.run(command, output)
         end["limits"] = {name: value for name, value in command.limits if value}

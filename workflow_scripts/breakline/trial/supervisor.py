@@ -212,6 +212,7 @@ class _Run:
             refused += [
                 (node, pid, rank) for pid, rank in reply["refused"][: max(_MOST_SELF_DUMPS - len(refused), 0)]
             ]
+        self._record["ptrace_refused"] = bool(refused)
         # One at a time, since they all answer on the same stream.
         for node, pid, rank in refused[:_MOST_SELF_DUMPS]:
             if node == self._host:

@@ -1,0 +1,214 @@
+"""The `breakline` command. It drives the same workflow: Snakemake stays the only engine."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from breakline.commands import archive, doctor, engine, find, overview, replay, starter
+from breakline.errors import UserError
+from breakline.results.baseline import require_campaign
+from breakline.study.load import load_config
+from breakline.study.schema import Config
+
+app = typer.Typer(
+    help="Find where and how a program breaks.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Studies = Annotated[
+    list[str] | None, typer.Argument(help="Study files or built-in names; all built-in ones if left out.")
+]
+Campaign = Annotated[str | None, typer.Option(help="The name of this set of results.")]
+Results = Annotated[str | None, typer.Option(help="The folder of all campaigns.")]
+Baseline = Annotated[str | None, typer.Option(help="The campaign to compare with.")]
+Preset = Annotated[str | None, typer.Option(help="The scale of the studies, such as cluster.")]
+Profiles = Annotated[
+    list[str] | None, typer.Option("--profile", help="slurm, or a Snakemake profile of yours.")
+]
+Cores = Annotated[int | None, typer.Option(min=1, help="Cores for local trials; all if left out.")]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any other config key.")
+]
+
+
+def _overrides(settings: list[str] | None = None, **named: object) -> dict[str, str]:
+    if wrong := next((entry for entry in settings or () if "=" not in entry), None):
+        raise UserError(f"--set {wrong}: expected KEY=VALUE")
+    given = {
+        key: ",".join(value) if isinstance(value, list) else str(value)
+        for key, value in named.items()
+        if value
+    }
+    return dict(entry.split("=", 1) for entry in settings or ()) | given
+
+
+def _config(**named: object) -> Config:
+    return load_config(_overrides(None, **named))
+
+
+def _existing(campaign: str | None, results: str | None) -> Path:
+    config = _config(campaign=campaign, results=results)
+    require_campaign(Path(config.results), config.campaign)
+    return Path(config.results) / config.campaign
+
+
+@app.command("find")
+def find_threshold(
+    words: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="AXIS... -- COMMAND...", help="n=1..2**32 is searched; dtype=f32,f64 is a further axis."
+        ),
+    ],
+    time: Annotated[str, typer.Option(help="A trial's time limit.")] = "10min",
+    stall: Annotated[str, typer.Option(help="No progress for this long is a hang; 'off' for never.")] = "10s",
+    memory: Annotated[str | None, typer.Option(help="A trial's memory limit, per node.")] = None,
+    pattern: Annotated[
+        list[str] | None, typer.Option(metavar="OUTCOME=REGEX", help="Such as wrong=^MISMATCH.")
+    ] = None,
+    quantity: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=FORMULA", help="Such as bytes=8*n.")
+    ] = None,
+    save: Annotated[
+        Path | None, typer.Option(help="Where to save the study; named after the program if left out.")
+    ] = None,
+    campaign: Campaign = None,
+    results: Results = None,
+    profiles: Profiles = None,
+    cores: Cores = None,
+    settings: Settings = None,
+) -> None:
+    """Find a threshold with no study file: breakline find n=1..2**32 -- ./app --size {n}"""
+    if "--" not in sys.argv:
+        raise UserError("put -- between the axes and the command: breakline find n=1..1000 -- ./app {n}")
+    split = len(words) - len(sys.argv[sys.argv.index("--") + 1 :])
+    limits = {"time": time, "stall": None if stall == "off" else stall, "memory": memory}
+    path = find.save_study(words[:split], words[split:], limits, pattern or [], quantity or [], save)
+    overrides = _overrides(settings, studies=str(path), campaign=campaign, results=results)
+    raise typer.Exit(engine.run(overrides, profiles or [], cores))
+
+
+@app.command()
+def init(path: Annotated[Path, typer.Argument()] = Path("study.yaml")) -> None:
+    """Write a commented study, and the JSON Schema that gives editors completion."""
+    starter.write_starter(path)
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of study files."""
+    print(starter.json_schema(), end="")
+
+
+@app.command()
+def plan(
+    studies: Studies = None,
+    campaign: Campaign = None,
+    results: Results = None,
+    baseline: Baseline = None,
+    preset: Preset = None,
+    profiles: Profiles = None,
+    cores: Cores = None,
+    settings: Settings = None,
+) -> None:
+    """Show the rows, jobs, allocations and worst case. Nothing is submitted."""
+    overrides = _overrides(
+        settings, studies=studies, campaign=campaign, results=results, baseline=baseline, preset=preset
+    )
+    overview.show_plan(load_config(overrides), engine.site(profiles or [], cores))
+
+
+@app.command()
+def run(
+    studies: Studies = None,
+    campaign: Campaign = None,
+    results: Results = None,
+    baseline: Baseline = None,
+    preset: Preset = None,
+    profiles: Profiles = None,
+    cores: Cores = None,
+    settings: Settings = None,
+    unlock: Annotated[bool, typer.Option(help="First remove the lock that a killed Snakemake left.")] = False,
+    verbose: Annotated[bool, typer.Option(help="Show Snakemake's own log too.")] = False,
+) -> None:
+    """Run studies, or resume them."""
+    overrides = _overrides(
+        settings, studies=studies, campaign=campaign, results=results, baseline=baseline, preset=preset
+    )
+    if unlock:
+        engine.run(overrides, profiles or [], cores, "--unlock")
+    raise typer.Exit(engine.run(overrides, profiles or [], cores, verbose=verbose))
+
+
+@app.command()
+def status(
+    campaign: Campaign = None,
+    results: Results = None,
+    watch: Annotated[bool, typer.Option(help="Keep updating until interrupted.")] = False,
+) -> None:
+    """Show how far a campaign is, with the trials now running and the jobs in Slurm's queue."""
+    overview.show_status(_existing(campaign, results), watch=watch)
+
+
+@app.command("replay")
+def replay_trial(
+    trial_id: Annotated[str, typer.Argument(help="From trials.tsv or the report.")],
+    campaign: Campaign = None,
+    results: Results = None,
+) -> None:
+    """Run one stored trial again, showing its output. Nothing is recorded; exits 0 if it passes."""
+    raise typer.Exit(replay.replay(_existing(campaign, results), trial_id, _config()))
+
+
+@app.command()
+def report(
+    campaign: Campaign = None, results: Results = None, baseline: Baseline = None, settings: Settings = None
+) -> None:
+    """Rebuild tables, figures and the report; exits 1 on a regression or a missing answer."""
+    overrides = _overrides(settings, campaign=campaign, results=results, baseline=baseline)
+    status = engine.run(overrides, [], 1, "replot")
+    raise typer.Exit(status or engine.verdict(_existing(campaign, results)))
+
+
+@app.command("export")
+def export_campaign(
+    file: Annotated[Path | None, typer.Argument(help="CAMPAIGN.tar.xz if left out.")] = None,
+    campaign: Campaign = None,
+    results: Results = None,
+) -> None:
+    """Pack a campaign's journals and logs into one archive."""
+    folder = _existing(campaign, results)
+    archive.export_campaign(folder, file or Path(f"{folder.name}.tar.xz"))
+
+
+@app.command("import")
+def import_campaign(file: Path, campaign: Campaign = None, results: Results = None) -> None:
+    """Unpack an exported campaign, under its own name or the one given."""
+    archive.import_campaign(file, Path(_config(campaign=campaign, results=results).results), campaign)
+
+
+@app.command("doctor")
+def check_site(
+    module: Annotated[
+        list[str] | None, typer.Option(help="A module to load first, such as the site's MPI.")
+    ] = None,
+    mpi_program: Annotated[
+        str | None, typer.Option(help="An MPI program of yours, in place of mpi4py.")
+    ] = None,
+    profiles: Profiles = None,
+    settings: Settings = None,
+) -> None:
+    """Check that MPI, parallel HDF5, GPUs, shared folders and stack capture work here."""
+    raise typer.Exit(doctor.examine(_overrides(settings), profiles or [], module or [], mpi_program))
+
+
+def main() -> None:
+    try:
+        app()
+    except (UserError, OSError) as error:
+        print(f"breakline: {error}", file=sys.stderr)
+        sys.exit(2)

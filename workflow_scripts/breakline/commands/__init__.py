@@ -1,0 +1,1 @@
+"""What the `breakline` command does; cli.py holds its options."""

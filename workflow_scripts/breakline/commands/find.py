@@ -1,0 +1,102 @@
+"""Makes a study from a command line."""
+
+import io
+import itertools
+import re
+import shlex
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedSeq
+
+from breakline.errors import UserError
+from breakline.study.load import load_study
+from breakline.study.shape import SHAPE_NAMES
+from breakline.study.templates import placeholders
+
+
+def _pairs(entries: Sequence[str], example: str) -> list[tuple[str, str]]:
+    if wrong := next((entry for entry in entries if not re.match(r"\w+=.", entry)), None):
+        raise UserError(f"cannot read '{wrong}'; write it like {example}")
+    return [(name, text) for name, _, text in (entry.partition("=") for entry in entries)]
+
+
+def _shell_line(words: Sequence[str]) -> str:
+    """One word is a whole shell line; several are a program and its arguments."""
+    if len(words) == 1:
+        return words[0]
+    return " ".join(
+        word if re.fullmatch(r"(?:[\w@%+=:,./-]|\{\w+\})+", word) else shlex.quote(word) for word in words
+    )
+
+
+def _study(axes: Sequence[str], command: str) -> dict[str, Any]:
+    study: dict[str, Any] = {"command": command, "search": {}, "matrix": {}}
+    for name, text in _pairs(axes, "n=1..2**32 or dtype=float32,float64"):
+        if name in study["search"] | study["matrix"]:
+            raise UserError(f"the axis '{name}' is given twice")
+        if re.match(r"\d.*\.\.\d", text):
+            study["matrix" if study["search"] else "search"][name] = text
+        else:
+            study["matrix"][name] = CommentedSeq(text.split(","))
+            study["matrix"][name].fa.set_flow_style()
+    return study
+
+
+def _as_yaml(study: Mapping[str, Any]) -> str:
+    """Numbers are left unquoted, so that they are read as in a file typed by hand."""
+    yaml, text = YAML(), io.StringIO()
+    yaml.width = 2**20
+    yaml.Resolver = type("Untyped", (yaml.Resolver,), {"versioned_resolver": {}})
+    yaml.dump({key: value for key, value in study.items() if value}, text)
+    return text.getvalue()
+
+
+def save_study(
+    axes: Sequence[str],
+    words: Sequence[str],
+    limits: Mapping[str, str | None],
+    patterns: Sequence[str],
+    quantities: Sequence[str],
+    path: Path | None,
+) -> Path:
+    if not axes or not words:
+        raise UserError("give an axis and a command: breakline find n=1..1000 -- ./app {n}")
+    study = _study(axes, _shell_line(words))
+    study["quantities"] = dict(_pairs(quantities, "bytes=8*n"))
+    study["limits"] = {name: value for name, value in limits.items() if value}
+    for outcome, regex in _pairs(patterns, "wrong=^MISMATCH"):
+        study.setdefault("patterns", {}).setdefault(outcome, []).append(regex)
+    text = _as_yaml(study)
+    with tempfile.NamedTemporaryFile("w", suffix=".yaml", encoding="utf-8") as draft:
+        draft.write(text)
+        draft.flush()
+        try:
+            matrix = load_study(Path(draft.name))
+        except UserError as error:
+            raise UserError(re.sub(rf"{re.escape(draft.name)}[:\d]* ", "", str(error))) from None
+    used = placeholders(study["command"]) | set(SHAPE_NAMES)
+    used = used.union(*(matrix.axes_behind(name) for name in used & set(study["quantities"])))
+    if unused := next((axis for axis in matrix.axes if axis not in used), None):
+        raise UserError(
+            f"the command does not use the axis '{unused}'; write {{{unused}}} where its value goes"
+        )
+    if path and path.resolve().parent != Path.cwd():
+        raise UserError("--save takes a name in this folder, since the command runs in the study's folder")
+    if path and path.exists() and path.read_text(encoding="utf-8") != text:
+        raise UserError(f"{path} exists, and holds another study")
+    path = path or _free_name(words, matrix.axes[-1], text)
+    path.write_text(text, encoding="utf-8")
+    print(f"Saved the study as {path}", flush=True)
+    return path
+
+
+def _free_name(words: Sequence[str], axis: str, text: str) -> Path:
+    parts = " ".join(words).split()
+    program = next((word for word in parts if re.fullmatch(r"[\w./-]*[./][A-Za-z][\w-]*", word)), parts[0])
+    stem = f"{re.sub(r'[^A-Za-z0-9_]+', '-', Path(program).stem).strip('-') or 'find'}-{axis}"
+    paths = (Path(f"{stem}{f'-{number}' * (number > 1)}.yaml") for number in itertools.count(1))
+    return next(path for path in paths if not path.exists() or path.read_bytes() == text.encode())
