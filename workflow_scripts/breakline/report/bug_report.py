@@ -62,6 +62,11 @@ def _limits(trial: Trial) -> str:
 def _ruled_out(results: StudyResults) -> Iterator[str]:
     if rivals := results.findings["ruled_out"]:
         yield f"None of these alone divides the passes from the failures: {', '.join(rivals)}."
+    failing = [row for row in results.rows if row["outcome"] in VERBS]
+    for axis in results.telling(beside=[results.across]):
+        tried = {row[axis] for row in results.rows if row["trials"] != "0"}
+        if len(tried) > 1 and tried == {row[axis] for row in failing}:
+            yield f"It is not confined to one {axis}: each of the {len(tried)} tried has failures."
     beside = [results.across] if results.matrix.searched or results.across in results.matrix.numeric else []
     clean = [group for group in results.groups(*beside) if {row["outcome"] for row in group.rows} == {"pass"}]
     for group in clean[:_MOST_CLEAN_ROWS]:
@@ -79,14 +84,19 @@ def _law(results: StudyResults, example: Example) -> list[str]:
     return [headline, *(leaks or [law]), *(f"Warning: {each}." for each in findings["warnings"])]
 
 
-def _versions(results: StudyResults, failing: Line, text: str) -> Table:
+def _versions(results: StudyResults, failing: Line, trial: Trial, text: str) -> Table:
     """Of the failing trial alone. Packages are those that usually matter, or that `text` imports or names."""
     fingerprint = results.fingerprints.get(failing["fingerprint"])
     stack = stack_of([fingerprint]) if fingerprint else results.findings["stack"]
-    imported = set(re.findall(r"(?:import|from|-m|site-packages/)\s*(\w+)", text.lower()))
+    imported = set(re.findall(r"(?:import|from|-m|site-packages/)\s*(\w+)", text))
+    overridden = {
+        f"variable {name}"
+        for name in (*trial.env(), *(["OMP_NUM_THREADS"] if "threads" in trial.names else []))
+    }
     lines = [
         [name, ", ".join(values)]
         for part, values in stack.items()
+        if part not in overridden
         if (name := part.removeprefix("package ")) == part
         or name in imported
         or _TELLING_PACKAGES.fullmatch(name)
@@ -95,7 +105,8 @@ def _versions(results: StudyResults, failing: Line, text: str) -> Table:
 
 
 def _scrubbed(table: Table, scrub: Scrub) -> str:
-    return as_markdown(Table(table.header, [[scrub(cell) for cell in line] for line in table.lines]))
+    header, *lines = ([scrub(cell) for cell in line] for line in (table.header, *table.lines))
+    return as_markdown(Table(header, lines))
 
 
 def _account() -> str:
@@ -148,7 +159,7 @@ def _write(results: StudyResults, example: Example, records: Mapping[str, Record
         thresholds_left_out=max(len(own_first) - _MOST_THRESHOLDS, 0),
         ruled_out=[scrub(line) for line in _ruled_out(results)],
         stacks=scrub(stacks),
-        versions=_scrubbed(_versions(results, failing, script.text + log), scrub),
+        versions=_scrubbed(_versions(results, failing, trials["failing"], script.text + log), scrub),
         script=script,
     )
     write_text(path, text)

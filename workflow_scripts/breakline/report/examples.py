@@ -33,6 +33,7 @@ class Example:
     passing: Line | None
     passing_runs: int
     law: Law | None
+    by_chance: bool
 
 
 def _points(results: StudyResults) -> list[Point]:
@@ -102,12 +103,34 @@ def failing_examples(results: StudyResults) -> list[Example]:
             finding = (outcome, trial["fidelity"], law)
             if finding not in best or cost < best[finding][0]:
                 best[finding] = (cost, trial, alike, runs)
-    clean = [point for point in points if not point.failures]
+    bands = {
+        tuple(line.get(name, "") for name in names): line["passes_at"]
+        for line in results.thresholds
+        if line["axis"] == axis and line["status"] == "band"
+    }
+
+    def safe_at(trial: Line) -> str | None:
+        return bands.get(tuple(trial[name] for name in names))
+
+    # Where failure is a matter of chance, a pass inside the band was luck.
+    clean = [
+        point
+        for point in points
+        if not point.failures and safe_at(point.trials[0]) in (None, point.trials[0].get(axis))
+    ]
     examples = []
     for (*_, law), (_, trial, alike, runs) in best.items():
         near = _nearest_pass(results, trial, clean)
         passing, passing_runs = (near.trials[0], len(near.trials)) if near else (None, 0)
         examples.append(
-            Example(trial, alike, runs, passing, passing_runs, results.laws[law] if law >= 0 else None)
+            Example(
+                trial,
+                alike,
+                runs,
+                passing,
+                passing_runs,
+                results.laws[law] if law >= 0 else None,
+                alike < runs or safe_at(trial) is not None,
+            )
         )
     return examples

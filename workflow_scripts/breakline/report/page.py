@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,25 +10,24 @@ from breakline.report.markup import render
 from breakline.report.page_trials import allowances, packed_trials
 from breakline.report.study_results import StudyResults
 from breakline.report.threshold_tables import Table, threshold_table
-from breakline.results.wording import VERBS, forecast_words, measured_words
-from breakline.study.matrix import describe_row
+from breakline.results.wording import VERBS, forecast_words, hazard_words, measured_words
 from breakline.units import plural
 
 _MOST_LINES = 300
 _MOST_REMARKS = 12
 _LARGEST_SVG = 400_000
-_FIGURE_ORDER = ("overview", "before_after", "outcomes", "law", "peak_memory", "failure_rate", "over_time")
+_FIGURE_ORDER = ("before_after", "outcomes", "law", "peak_memory", "failure_rate", "over_time")
 _STATUS_ORDER = ("found", "band", "irregular", "all_fail", "incomplete", "all_pass")
 _ZOOM = 1.9  # pixels to the point: a paper's type is small for a screen
 
 
-def _figures(folder: Path) -> list[dict[str, Any]]:
+def _figures(paths: Iterable[Path]) -> list[dict[str, Any]]:
     def place(path: Path) -> tuple[int, int, str]:
         kinds = (at for at, start in enumerate(_FIGURE_ORDER) if path.name.startswith(start))
         return next(kinds, len(_FIGURE_ORDER)), len(path.name), path.name
 
     figures = []
-    for path in sorted(folder.glob("*.svg"), key=place):
+    for path in sorted(filter(Path.exists, paths), key=place):
         content, kind = path.read_bytes(), "svg+xml"
         points = re.search(rb'width="([\d.]+)pt"', content)
         if len(content) > _LARGEST_SVG:
@@ -73,12 +72,7 @@ def _capped(lines: Sequence[str]) -> list[str]:
 
 def _remarks(results: StudyResults) -> list[str]:
     findings = results.findings
-
-    def about(row: Mapping[str, Any]) -> str:
-        kept = {name: value for name, value in row.items() if name in telling}
-        return f"{describe_row(kept)}: " if kept else ""
-
-    telling = {*results.telling(), results.across}
+    about = results.matrix.prefix
     passing = (
         [group for group in results.groups(results.across) if not group.fails]
         if findings["forecasts"]
@@ -96,12 +90,7 @@ def _remarks(results: StudyResults) -> list[str]:
         *([findings["law_note"]] if results.laws else []),
         *([ruled_out] if results.laws and findings["ruled_out"] else []),
         *_capped([f"{about(each['row'])}leaks {each['note']}" for each in findings["leaks"]]),
-        *_capped(
-            [
-                f"{about(each['row'])}fails at {each['rate']:.3g} per step; {each['note']}"
-                for each in findings["hazards"]
-            ]
-        ),
+        *_capped([about(each["row"]) + hazard_words(each) for each in findings["hazards"]]),
         *_capped(forecasts),
     ]
 
@@ -130,6 +119,7 @@ def _section(results: StudyResults, shown_trials: int) -> dict[str, Any]:
     findings, thresholds = results.findings, results.thresholds
     if len(thresholds) > _MOST_LINES:
         thresholds = sorted(thresholds, key=lambda line: _STATUS_ORDER.index(line["status"]))[:_MOST_LINES]
+    history = results.folder.parent / "figures" / f"history_{results.name}.svg"
     reports = sorted((results.folder / "bug-reports").glob("*.md"))
     return {
         "name": results.name,
@@ -140,7 +130,7 @@ def _section(results: StudyResults, shown_trials: int) -> dict[str, Any]:
         "measured": measured_words(findings),
         "remarks": _remarks(results),
         "cautions": _cautions(findings),
-        "figures": _figures(results.folder / "figures"),
+        "figures": _figures([*(results.folder / "figures").glob("*.svg"), history]),
         "thresholds": threshold_table(results, thresholds, notes=True),
         "threshold_count": len(results.thresholds),
         "verdicts": _verdict_table(results),
@@ -164,6 +154,6 @@ def campaign_page(campaign: Path, studies: Sequence[Path], without_tables: Seque
         campaign=campaign.name,
         studies=sections,
         without_tables=without_tables,
-        figures=_figures(campaign / "figures"),
+        figures=_figures([campaign / "figures" / "overview.svg"]),
         trials=trials,
     )

@@ -28,7 +28,7 @@ def evaluate(matrix: Matrix, quantity: str, values: Mapping[str, Any]) -> float 
 
 
 def covers(law: Law, line: Line) -> bool:
-    return all(line.get(axis) in map(as_cell, values) for axis, values in law["holds_for"].items())
+    return all(line.get(axis, "") in map(as_cell, values) for axis, values in law["holds_for"].items())
 
 
 def bracket(law: Law) -> tuple[float, float]:

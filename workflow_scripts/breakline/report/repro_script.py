@@ -88,7 +88,8 @@ def _input(trial: Trial, name: str, certain: bool, scrub: Scrub) -> Input:
     text = path.read_bytes().decode(errors="replace")
     if re.search("[\0\ufffd]", text):
         return Input(own, missing="it is not text")
-    return Input(own, scrub(text), edited=scrub(text) != text)
+    public = text if name.startswith("{repros}") else scrub(text)
+    return Input(own, public, edited=public != text)
 
 
 def _inputs(trials: list[Trial], scrub: Scrub) -> Iterator[Input]:
@@ -161,10 +162,9 @@ def _seconds(example: Example, trial: Trial) -> int:
     return math.ceil(limit)
 
 
-def _attempts(results: StudyResults, example: Example) -> int:
+def _attempts(example: Example) -> int:
     """Enough to see, 999 times in 1000, a failure somewhat rarer than was measured."""
-    chancy = any(line["status"] == "band" for line in results.thresholds)
-    if example.alike == example.runs and not chancy:
+    if not example.by_chance:
         return 1
     return min(math.ceil(math.log(0.001) / math.log(1 - example.alike / (example.runs + 4))), _MOST_ATTEMPTS)
 
@@ -177,7 +177,7 @@ def repro_script(
     cases = {name: _case(trial, scrub) for name, trial in trials.items()}
     inputs, attempts, seconds = (
         list(_inputs(every, scrub)),
-        _attempts(results, example),
+        _attempts(example),
         _seconds(example, failing),
     )
     ranks_per_node = max(trial.shape.ranks_per_node for trial in every)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import groupby
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
@@ -57,7 +58,7 @@ def paint(sheet: Sheet, axes: Axes, counts: Cells, columns: int, rows: int) -> N
     ]
     fills = {outcome: tone(mark.fill, style) for outcome, mark in MARKS.items()}
     colours = [fills[outcome] for *_, outcome in pieces]
-    look = {"linewidths": 0, "antialiaseds": False, "rasterized": len(boxes) > _RASTER_FROM}
+    look: dict[str, Any] = {"linewidths": 0, "antialiaseds": False, "rasterized": len(boxes) > _RASTER_FROM}
     axes.add_collection(PolyCollection(boxes, facecolors=colours, **look), autolim=False)
     if roomy:
         axes.vlines([x + 0.5 for x in range(columns - 1)], -0.5, rows - 0.5, color="white", linewidth=0.8)
@@ -68,7 +69,9 @@ def paint(sheet: Sheet, axes: Axes, counts: Cells, columns: int, rows: int) -> N
     present = {outcome for *_, outcome in pieces}
     for outcome in (outcome for outcome in MARKS if outcome in present):
         swatch = Patch(facecolor=fills[outcome], edgecolor=_OUTLINE, linewidth=0.4)
-        mark = marker_of(outcome, style) | ({"markerfacecolor": "white"} if outcome in VERBS else {})
+        mark: dict[str, Any] = marker_of(outcome, style) | (
+            {"markerfacecolor": "white"} if outcome in VERBS else {}
+        )
         sheet.key(MARKS[outcome].words, (swatch, Line2D([], [], **mark)) if roomy else swatch)
         places = [
             ((start + end) / 2, y)

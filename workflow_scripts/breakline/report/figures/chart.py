@@ -33,13 +33,21 @@ class Chart:
         )
 
 
-def provenance(results: StudyResults) -> str:
+def _provenance(results: StudyResults) -> str:
     stack = stack_words(results.findings["stack"]) or "none, as nothing ran"
     return f"Fidelity: {results.fidelity or 'not stated'}. Stack: {stack}."
 
 
+def stacks_of(named: Mapping[str, StudyResults]) -> list[str]:
+    """A sentence for each distinct stack, with the names that share it."""
+    sharing: dict[str, list[str]] = {}
+    for name, results in named.items():
+        sharing.setdefault(stack_words(results.findings["stack"]), []).append(name)
+    return [f"Stack of {', '.join(names)}: {stack}." for stack, names in sharing.items() if stack]
+
+
 def caption(results: StudyResults, *sentences: str) -> str:
-    return " ".join(filter(None, (f"{results.findings['title']}.", *sentences, provenance(results))))
+    return " ".join(filter(None, (f"{results.findings['title']}.", *sentences, _provenance(results))))
 
 
 def shown_of(shown: int, total: int, what: str, table: str) -> str:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from matplotlib.axes import Axes
 
-from breakline.report.figures.chart import Chart, caption, common_fidelity, shown_of
+from breakline.report.figures.chart import Chart, caption, common_fidelity, shown_of, stacks_of
 from breakline.report.figures.lanes import Place, searched_scale
 from breakline.report.figures.scales import categories
 from breakline.report.figures.sheet import MOST_PANELS, Panel, Sheet
 from breakline.report.figures.style import CHANCE, FAINT, INK
 from breakline.report.study_results import Line, StudyResults, most_telling
-from breakline.results.wording import VERBS, stack_words
+from breakline.results.wording import VERBS
 
 _SIDE = 0.09  # between the two marks of a boundary, which often lie at the same height
 
@@ -100,10 +100,7 @@ def history_plot(history: Sequence[StudyResults]) -> Chart:
         own,
         f"The passing and failing {own.title(axis)} on either side of each threshold, oldest campaign first.",
         shown_of(len(groups), len(failing), "rows with a failure", "each campaign's thresholds.tsv"),
-        *(
-            f"Stack of {name}: {stack_words(each.findings['stack'])}."
-            for name, each in zip(campaigns, history[:-1], strict=False)
-        ),
+        *stacks_of(dict(zip(campaigns, history[:-1], strict=False))),
     )
     data = [
         {"campaign": campaigns[at], "measured": history[at].findings["measured"][1], **line}

@@ -1,6 +1,7 @@
 """All rows collapsed onto the quantity that decides, with the known limit marked."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from breakline.report import quantities
 from breakline.report.figures.chart import Chart, caption, common_fidelity, page_name, shown_of
@@ -12,7 +13,7 @@ from breakline.report.study_results import Line, StudyResults, is_evidence, most
 
 _MOST_LANES = 16
 _MOST_LAWS = 4
-_BRACKET = {"facecolor": "#777777", "alpha": 0.3, "linewidth": 0}
+_BRACKET: dict[str, Any] = {"facecolor": "#777777", "alpha": 0.3, "linewidth": 0}
 
 
 def collapsed(results: StudyResults, law: Law, trials: Sequence[Line]) -> list[tuple[float, Line]]:

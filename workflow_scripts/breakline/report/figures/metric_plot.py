@@ -95,7 +95,7 @@ def _chart(results: StudyResults, axis: str, metric: str, every: Sequence[Group]
         next((each for each in fits if group.holds(each["row"]) and _follows(each, points)), None)
         for group, points in zip(groups, series, strict=True)
     ]
-    xs, ys = ([point[side] for points in series for point in points] for side in (0, 1))
+    xs, ys = [x for points in series for x, _, _ in points], [y for points in series for _, y, _ in points]
     limits = [_limit(results, group, metric) for group in groups]
     drawn = [
         limit if limit and limit <= (4 if metric == "seconds" else _FARTHEST_LIMIT) * max(ys) else None

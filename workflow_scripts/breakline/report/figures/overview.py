@@ -1,10 +1,11 @@
 """Every study's thresholds in one figure, each in the quantity that decides it."""
 
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from breakline.report import quantities
-from breakline.report.figures.chart import Chart, provenance, shown_of
+from breakline.report.figures.chart import Chart, shown_of, stacks_of
 from breakline.report.figures.lanes import Lane, doubt_in, draw_lanes, lane_of
 from breakline.report.figures.law_plot import collapsed
 from breakline.report.figures.scales import numbers
@@ -75,11 +76,10 @@ def _thinned(lane: Lane) -> Lane:
 
 
 def overview(studies: Sequence[Path]) -> Chart | None:
-    every, sources, cut_short = list[Lane](), [], []
+    every, cut_short = list[Lane](), []
     for results in map(StudyResults, studies):
         lanes = _lanes(results)
         every += map(_thinned, lanes)
-        sources.append(f"{results.name}: {provenance(results)}")
         cut_short += [results.name] if len(lanes) == _MOST_A_STUDY else []
     lanes = sorted(every, key=lambda lane: not lane.points)[:_MOST_LANES]
     if not lanes[0].points:
@@ -94,16 +94,17 @@ def overview(studies: Sequence[Path]) -> Chart | None:
         if cut_short
         else "",
         shown_of(len(lanes), len(every), "lanes", "report.html"),
-        *sources,
+        "Fidelity is given in brackets, where a study states it.",
+        *stacks_of({folder.name: StudyResults(folder) for folder in studies}),
     )
     data = [
         {
             "lane": lane.label,
             "threshold": lane.note,
-            "value": at if at is None else f"{at:.17g}",
+            "value": "" if math.isnan(at) else f"{at:.17g}",
             "outcome": outcome,
         }
         for lane in lanes
-        for at, outcome in lane.points or [(None, "")]
+        for at, outcome in [*lane.points] or [(math.nan, "")]
     ]
     return Chart("overview", sheet.finish(), " ".join(filter(None, sentences)), data)

@@ -1,7 +1,7 @@
 """How often a trial fails along an axis, with intervals."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from matplotlib.lines import Line2D
 
@@ -13,7 +13,7 @@ from breakline.report.figures.style import INK
 from breakline.report.study_results import Group, StudyResults, as_cell, fidelity_of, most_telling
 
 _TELLING_REPEATS = 5  # fewer that all agree add nothing to the outcome map
-_POOLED = {"facecolor": "#d0d0d0", "linewidth": 0}
+_POOLED: dict[str, Any] = {"facecolor": "#d0d0d0", "linewidth": 0}
 
 
 class _Rate(NamedTuple):

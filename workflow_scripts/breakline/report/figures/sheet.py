@@ -23,7 +23,16 @@ TALLEST = 540  # of the panels, which leaves a page room for the legend and a ca
 MOST_PANELS = 12
 _EDGE, _TICK, _GAP = 3, 6, 2 * OVERHANG + 3
 _RASTER_FROM = 4000
-Sample = Artist | tuple[Artist, ...]
+_LEGEND_SPACING: dict[str, Any] = {
+    "borderaxespad": 0.3,
+    "borderpad": 0,
+    "columnspacing": 1.2,
+    "labelspacing": 0.35,
+    "handlelength": 1.8,
+    "handleheight": 1.0,
+    "handletextpad": 0.5,
+}
+Sample = Artist | tuple[Artist, ...]  # a tuple is drawn in layers
 
 
 @dataclass
@@ -126,7 +135,7 @@ class Sheet:
         stride = math.ceil(lettering.line_height() / (room + 4))
         most_lines = min(max(int(room // lettering.line_height()), 1), 3)
         labels = lettering.wrap_apart(scale.names, 12 * self.style.font_size, most_lines)
-        return list(enumerate(labels))[::stride], True
+        return [(at, labels[at]) for at in range(0, len(labels), stride)], True
 
     def _dress(self, index: int, own_label: bool) -> tuple[float, float]:
         """Letters a panel, and gives the room that takes above and below it."""
@@ -138,8 +147,8 @@ class Sheet:
         axes.set(xlim=(panel.x.low, panel.x.high), ylim=(self._y.low, self._y.high))
         if self._y.names:
             axes.tick_params(axis="y", length=0, pad=4)
-            for label in axes.get_yticklabels():
-                label.set(verticalalignment="center", multialignment="right")
+            for name in axes.get_yticklabels():
+                name.set(verticalalignment="center", multialignment="right")
         title = "\n".join(lettering.wrap(part, self.width + 4, 4) for part in panel.title.split("\n") if part)
         axes.set_title(title, loc="left", pad=4, y=1)
         label = lettering.wrap(panel.x.label, self.width) if own_label else ""
@@ -165,14 +174,13 @@ class Sheet:
 
         columns = next((count for count in range(len(labels), 0, -1) if width(count) <= room), 1)
         legend = self.figure.legend(
-            list(self._keys.values()),
+            list[Any](self._keys.values()),
             labels,
             title=lettering.wrap(heading, room) or None,
             loc="lower center",
             ncols=columns,
             frameon=False,
-            **{"borderaxespad": 0.3, "borderpad": 0, "columnspacing": 1.2, "labelspacing": 0.35},
-            **{"handlelength": 1.8, "handleheight": 1.0, "handletextpad": 0.5},
+            **_LEGEND_SPACING,
         )
         return legend.get_window_extent().height + 0.3 * size
 

@@ -16,7 +16,9 @@
 {% endif %}
 
 give_up() { echo "COULD NOT TELL: $*"; exit 125; }
-work=$(mktemp -d "$PWD/repro.XXXXXX") || give_up "cannot write here"
+base=$PWD  # unless its name needs quotes, which a command may not pass on
+[[ $base != *[^[:alnum:]_./+-]* || ${SLURM_NNODES:-1} -gt 1 ]] || base=${TMPDIR:-/tmp}
+work=$(mktemp -d "$base/repro.XXXXXX") || give_up "cannot write in $base"
 trap 'rm -rf "$work"' EXIT
 export REPRO_SOURCES=$work/sources REPRO_BUILD=$work/build REPRO_SCRATCH=$work/scratch
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
@@ -35,7 +37,7 @@ export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
     {{ line }}
 {% endfor %}
 {% if case.container %}
-    inside=("$(command -v apptainer || echo singularity)" exec {{ "--nv " if case.shape.gpus_per_node }}--bind "$PWD" {{ case.container }})
+    inside=("$(command -v apptainer || echo singularity)" exec {{ "--nv " if case.shape.gpus_per_node }}--bind "$PWD" --bind "$work" {{ case.container }})
 {% endif %}
 {% for what, check in case.requires.items() %}
     "${inside[@]}" bash -c {{ check | quoted }} >/dev/null || give_up {{ ("needs " ~ what) | quoted }}
@@ -165,7 +167,10 @@ main() {
         passing
         echo "== expected to pass: $command"
         attempt
-        [ "$seen" = passed ] || give_up "the command that should pass did not: ${seen/reproduced/it failed too}"
+{% if attempts > 1 %}
+        [ "$seen" != reproduced ] || { echo "it failed too, as it may where failure is a matter of chance"; exit; }
+{% endif %}
+        [ "$seen" = passed ] || give_up "the command that should pass did not: it ${seen/reproduced/failed too}"
     ) || exit
 {% endif %}
     failing

@@ -1,0 +1,96 @@
+"""Nothing is clipped and nothing overlaps, by the extents that the renderer measures."""
+
+from functools import partial
+from itertools import combinations
+
+import pytest
+from matplotlib.text import Text
+
+from breakline.report.campaigns import history_of
+from breakline.report.figures.history_plot import history_plot
+from breakline.report.figures.overview import overview
+from breakline.report.figures.study_figures import study_charts
+from breakline.report.figures.style import theme
+from breakline.report.study_results import StudyResults
+from breakline.study.schema import Figures
+from report import shapes
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")  # as for a glyph that the font lacks
+PAGE_INCHES = 9.5
+SHAPES = {
+    "overflow": (shapes.overflow, {"outcomes", "law"}),
+    "overflow, single column": (
+        partial(shapes.overflow, extra="figures: {width: single, font: serif}"),
+        {"outcomes", "law"},
+    ),
+    "grid": (shapes.grid, {"outcomes", "law", "peak_memory"}),
+    "flaky": (shapes.flaky, {"outcomes", "failure_rate"}),
+    "band": (shapes.band, {"outcomes", "failure_rate"}),
+    "window": (shapes.window, {"outcomes", "law"}),
+    "versions": (shapes.versions, {"outcomes"}),
+    "leak": (shapes.leak, {"outcomes", "over_time_memory"}),
+    "one row": (shapes.one_row, {"outcomes"}),
+    "200 rows": (shapes.many_rows, {"outcomes", *(f"outcomes_{page}" for page in range(2, 8))}),
+    "200 searches": (shapes.many_searches, {"outcomes"}),
+    "long labels": (shapes.long_labels, {"outcomes", "metric_t"}),
+    "long labels, single column": (
+        partial(shapes.long_labels, style="width: single"),
+        {"outcomes", "metric_t"},
+    ),
+    "long labels, large": (partial(shapes.long_labels, style="font_size: 12"), {"outcomes", "metric_t"}),
+    "hostile": (shapes.hostile, {"outcomes"}),
+}
+
+
+def faults(figure):
+    figure.draw_without_rendering()
+    texts = [text for text in figure.findobj(Text) if text.get_visible() and text.get_text()]
+    boxes = [(text, text.get_window_extent().padded(-0.25)) for text in texts]
+    page = figure.bbox
+    for text, box in boxes:
+        if box.x0 < 0 or box.y0 < 0 or box.x1 > page.x1 or box.y1 > page.y1:
+            yield f"clipped: {text.get_text()!r}"
+        if any(box.overlaps(axes.bbox) and text not in axes.texts for axes in figure.axes):
+            yield f"on a panel: {text.get_text()!r}"
+    for (first, one), (second, other) in combinations(boxes, 2):
+        if one.overlaps(other):
+            yield f"{first.get_text()!r} overlaps {second.get_text()!r}"
+    if any(axes.bbox.width < 50 for axes in figure.axes):
+        yield "a panel is too narrow to read"
+    if round(figure.get_figwidth(), 2) not in (3.4, 7) or figure.get_figheight() > PAGE_INCHES:
+        yield f"fits no column: {figure.get_size_inches()}"
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_study_figures(tmp_path, shape):
+    make, expected = SHAPES[shape]
+    found = {chart.name: list(faults(chart.figure)) for chart in study_charts(StudyResults(make(tmp_path)))}
+    assert found == {name: [] for name in expected}
+
+
+def test_figures_of_several_campaigns(tmp_path):
+    for index, campaign in enumerate(["driver-580.126.20-with-a-long-name", "driver-590", "driver-600"]):
+        options = {
+            "campaign": campaign,
+            "started": 1.7e9 + 1e6 * index,
+            "baseline": "driver-590" * (index == 2),
+        }
+        folders = [
+            shapes.overflow(tmp_path, 2 ** (30 + index), name="overflow", **options),
+            shapes.grid(tmp_path, most=100 // (index + 1), name="grid", **options),
+        ]
+    for folder in folders:
+        compared = [
+            list(faults(each.figure))
+            for each in study_charts(StudyResults(folder))
+            if each.name == "before_after"
+        ]
+        assert compared == [[]]
+    others = [
+        shapes.band(tmp_path, name="band"),
+        shapes.hostile(tmp_path, name="hostile"),
+        shapes.leak(tmp_path),
+    ]
+    with theme(Figures()):
+        charts = [overview([*folders, *others]), *(history_plot(history_of(folder)) for folder in folders)]
+        assert [list(faults(chart.figure)) for chart in charts] == [[], [], []]
