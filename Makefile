@@ -1,10 +1,9 @@
 # CONDA= (empty) forces the pip-only set-up.
 CONDA ?= $(firstword $(shell command -v micromamba; command -v mamba; command -v conda) $(CONDA_EXE))
 PYTHON ?= python3
-CORES ?= all
 BIN := .venv/bin
 
-.PHONY: setup demo test test-slurm lint
+.PHONY: setup demo test test-slurm test-install lint
 
 setup: .venv/.ready
 
@@ -25,17 +24,21 @@ endif
 	touch $@
 
 demo: setup
-	$(BIN)/snakemake --cores $(CORES) --quiet all --config campaign=demo
+	$(BIN)/breakline run --campaign demo
 
 test: setup
-	$(BIN)/python -m pytest -m "not slurm"
+	$(BIN)/python -m pytest -m "not slurm and not install"
 
 # Needs root, and the packages named in tests/slurm/cluster.sh. It fails without them; it never skips.
 test-slurm: setup
 	$(BIN)/python -m pytest -m slurm
 
+test-install: setup
+	$(BIN)/python -m pytest -m install
+
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/snakefmt --check Snakefile rules
+	$(BIN)/snakemake --lint
 	$(BIN)/mypy

@@ -11,6 +11,8 @@ rule tabulate:
     wildcard_constraints:
         study=r"[^/]+",
     localrule: True
+    conda:
+        "../envs/breakline.yaml"
     params:
         stage=campaign.stage,
         folder=subpath(output.trials, parent=True),
@@ -53,6 +55,8 @@ rule draw:
     wildcard_constraints:
         study=r"[^/]+",
     localrule: True
+    conda:
+        "../envs/breakline.yaml"
     params:
         stage=campaign.stage,
         folder=subpath(input.findings, parent=True),
@@ -71,6 +75,8 @@ rule report:
     log:
         campaign.path(".work", "report.log"),
     localrule: True
+    conda:
+        "../envs/breakline.yaml"
     params:
         stage=campaign.stage,
         folder=subpath(output[0], parent=True),
@@ -92,6 +98,8 @@ rule gate:
     log:
         campaign.path(".work", "gate-{runs}.log"),
     localrule: True
+    conda:
+        "../envs/breakline.yaml"
     params:
         stage=campaign.stage,
     message:
@@ -105,6 +113,8 @@ rule replot:
     log:
         campaign.path(".work", "replot.log"),
     localrule: True
+    conda:
+        "../envs/breakline.yaml"
     params:
         stage=campaign.stage,
         folder=lambda _: str(campaign.folder),

@@ -11,6 +11,8 @@ checkpoint plan:
         run=r"\w+",
         round=r"\d+",
     localrule: True
+    conda:
+        "../envs/breakline.yaml"
     params:
         stage=campaign.stage,
         request=lambda wildcards: campaign.runs[wildcards.study].request,
@@ -36,6 +38,8 @@ rule trials:
     threads: campaign.threads
     resources:
         **campaign.resources(),
+    conda:
+        "../envs/breakline.yaml"
     params:
         stage=campaign.stage,
         plan=campaign.plan_of_job,

@@ -103,7 +103,12 @@ class Workflow:
         with log.open("w") as output:
             command = self.command(*arguments, **config)
             process = subprocess.Popen(
-                command, cwd=self.folder, stdout=output, stderr=output, start_new_session=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+                command,
+                cwd=self.folder,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
         process.log, process.results = log, self.folder / "results" / config.get("campaign", "c") / name
         return process

@@ -20,6 +20,8 @@ limits: {time: 120s, stall: 30s, memory: 800MiB}
 env:
   OPENBLAS_NUM_THREADS: 1
   MPIR_CVAR_ENABLE_HEAVY_YIELD: 1  # ranks outnumber a laptop's cores
+requires:
+  mpi4py: python -c "import mpi4py"
 fidelity: mechanism
 patterns: {wrong: ^MISMATCH, pass: ^verified}
 metrics:

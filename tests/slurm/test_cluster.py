@@ -1,3 +1,4 @@
+import re
 import subprocess
 
 import pytest
@@ -126,3 +127,11 @@ def test_a_thousand_short_trials_in_three_shapes_take_few_jobs(slurm):
     result = slurm("command: 'true'\nmatrix: {n: 1..334, threads: [1, 2, 4]}\nalong: n")
     assert result.column("outcome") == ["pass"] * 1002
     assert 3 <= len(set(result.column("slurm_job_id"))) <= 12
+
+
+def test_doctor_passes_a_sound_site(cluster, tmp_path):
+    command = [*cluster.script, "run", BIN / "breakline", "doctor", "--profile", "slurm"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert re.search(r"ok +ranks form one MPI job: 2 ranks on n\d, n\d", run.stdout)
+    assert "ok      all nodes share the scratch folder" in run.stdout

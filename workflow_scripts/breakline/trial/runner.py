@@ -13,7 +13,7 @@ from breakline.study.matrix import Trial, digest
 from breakline.study.schema import Config, Limits
 from breakline.trial import fingerprint, world
 from breakline.trial.journal import Journal, Record
-from breakline.trial.launch import BASH, Launcher, find_mpiexec, reporting_exit
+from breakline.trial.launch import Launcher, find_mpiexec, reporting_exit
 from breakline.trial.outcomes import regex
 from breakline.trial.output import Output
 from breakline.trial.software import Unavailable
@@ -106,9 +106,7 @@ class Runner:
     def _command(self, trial: Trial, folders: Mapping[str, Path]) -> Command:
         shape, limits = trial.shape, trial.settings.limits
         variables = self._workshop.variables(trial, folders)
-        argv = self._workshop.inside(
-            trial, [BASH, "-c", trial.shell(trial.settings.command, folders)], folders
-        )
+        argv = self._workshop.bash(trial, trial.shell(trial.settings.command, folders), folders)
         launched = shape.has_ranks or bool(trial.own_launcher)
         variables = self._launcher.variables(shape, launched=launched) | variables
         if shape.has_ranks and not trial.own_launcher:

@@ -73,8 +73,11 @@ class Workshop:
         gpus = trial.shape.gpus_per_node > 0
         return [*container_prefix(image, trial.matrix.folder, variables, binds, gpus=gpus), *program]
 
+    def bash(self, trial: Trial, line: str, folders: Mapping[str, Path]) -> list[str]:
+        return self.inside(trial, ["bash" if trial.software.container else BASH, "-c", line], folders)
+
     def _shell(self, trial: Trial, line: str, folders: Mapping[str, Path], seconds: int) -> tuple[int, str]:
-        argv = self.inside(trial, [BASH, "-c", line], folders)
+        argv = self.bash(trial, line, folders)
         variables = self.variables(trial, folders)
         try:
             run = subprocess.run(

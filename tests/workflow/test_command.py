@@ -1,0 +1,145 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import jsonschema
+import pytest
+from ruamel.yaml import YAML
+
+from breakline.commands.starter import json_schema
+from breakline.paths import BUILT_IN_STUDIES, WORKFLOW
+from breakline.stages import tabulate
+from breakline.study.schema import Config, Study
+from harness import BIN, Result, wait_for
+
+
+@pytest.fixture
+def shell(tmp_path):
+    def run(line, status=0):
+        variables = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}", "COLUMNS": "120"}
+        done = subprocess.run(
+            ["bash", "-ec", line], cwd=tmp_path, env=variables, capture_output=True, text=True
+        )
+        assert done.returncode == status, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr
+        return done.stdout + done.stderr
+
+    return run
+
+
+def test_the_tutorial_gives_what_it_says(shell):
+    blocks = re.findall(
+        r"^```(bash|text)\n(.*?)^```", (WORKFLOW / "docs/tutorial.md").read_text(), re.M | re.S
+    )
+    assert len(blocks) > 6
+    for kind, block in blocks:
+        if kind == "bash":
+            output = shell(block)
+        else:
+            assert all(line in output for line in block.splitlines()), output
+
+
+def test_find_keeps_words_whole_and_overwrites_no_study(shell, tmp_path):
+    (tmp_path / "sh-n.yaml").write_text("mine")
+    shell(
+        """breakline find n=1..64 v=1.10,no,'a b' -- sh -c 'echo "[$2]" >> seen; test $1 -lt 9' - {n} {v}"""
+    )
+    assert (tmp_path / "sh-n.yaml").read_text() == "mine"
+    assert set((tmp_path / "seen").read_text().splitlines()) == {"[1.10]", "[no]", "[a b]"}
+    assert Result(0, "", tmp_path / "results/default/sh-n-2").column("fails_at", "thresholds") == ["9"] * 3
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("find n=1..9 ./app", "put -- between"),
+        ("find n=1..9 -- ./app {m}", "unknown placeholder {m}"),
+        ("find n=1..9 -- ./app", "does not use the axis 'n'"),
+        ("plan hdf5-last-axs", "did you mean 'hdf5-last-axis'"),
+        ("status --campaign nope", "no campaign 'nope'"),
+        ("import /etc/passwd", "not made by `breakline export`"),
+    ],
+)
+def test_mistakes_get_a_message_and_leave_no_study(shell, tmp_path, line, message):
+    assert message in shell(f"breakline {line}", status=2)
+    assert not list(tmp_path.glob("*.yaml"))
+
+
+def test_plan_shows_the_allocations_and_the_worst_case(shell, tmp_path):
+    (tmp_path / "s.yaml").write_text(
+        "command: x\nmatrix: {nodes: [1, 4], ranks_per_node: 2}\nlimits: {time: 3597s}\nrepeats: 2"
+    )
+    output = shell("breakline plan s.yaml --profile slurm --set max_node_hours=9", status=2)
+    assert re.search(r"1 +2 +4 +2 +1 +0 +3.12 GiB +62 min +8", output), output
+    assert "Worst case: 10 node-hours" in output
+    assert not (tmp_path / "results").exists()
+
+
+def test_status_shows_the_running_trial(shell, workflow):
+    process = workflow.start(
+        "command: touch at{n}; while [ {n} = 2 -a ! -e go ]; do sleep 0.1; done\nmatrix: {n: 1..3}",
+        jobs_per_shape=1,
+    )
+    wait_for((workflow.folder / "at2").exists)
+    output = shell("breakline status --campaign c; touch go")
+    assert re.fullmatch(r"study: 1 of 3 rows done; 1 pass\n  running for \d+ s: n=2\n", output)
+    assert workflow.finish(process).returncode == 0
+
+
+def test_replay_shows_the_output_and_records_nothing(shell, quick, workflow):
+    workflow.write("run.sh", "echo size $1; exit 1")
+    result = quick("command: sh run.sh {n}\nmatrix: {n: 7}")
+    workflow.write("run.sh", "printf 'size %s' $1")
+    before = sorted(result.folder.parent.rglob("*"))
+    output = shell(f"breakline replay {result.trial['trial_id']} --campaign c")
+    assert all(part in output for part in ("size 7", "run.sh has changed", "Stored: error", "Now:    pass"))
+    assert sorted(result.folder.parent.rglob("*")) == before
+
+
+def test_an_exported_campaign_is_compared_elsewhere_without_its_study(shell, quick, tmp_path, monkeypatch):
+    for campaign, limit in (("old", "50"), ("new", "40")):
+        monkeypatch.setenv("LIMIT", limit)
+        quick("command: test {n} -le $LIMIT\nsearch: {n: 1..100}", campaign=campaign)
+        shell(f"breakline export --campaign {campaign}")
+    shell(
+        "rm -r results study.yaml; mkdir far; cd far; breakline import ../old.tar.xz; breakline import ../new.tar.xz"
+    )
+    assert "1 regressed" in shell("cd far; breakline report --campaign new --baseline old", status=1)
+    assert (tmp_path / "far/results/new/study/figures/outcomes.pdf").exists()
+    assert "exists" in shell("cd far; breakline import ../old.tar.xz", status=2)
+
+
+def test_doctor_says_what_to_change(shell):
+    output = shell("breakline doctor --mpi-program hostname", status=1)
+    assert (
+        "FAILED  ranks form one MPI job: no MPI library was seen in the program\n        To change:" in output
+    )
+    assert "ok      all nodes share the scratch folder" in output
+
+
+def test_the_schema_is_current_and_accepts_our_studies(shell, tmp_path):
+    assert (WORKFLOW / "config/study.schema.json").read_text() == json_schema()
+    shell("breakline init")
+    schema = json.loads((tmp_path / "study.schema.json").read_text())
+    for path in (tmp_path / "study.yaml", *BUILT_IN_STUDIES.glob("*.yaml")):
+        jsonschema.validate(YAML(typ="safe").load(path), schema)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({"command": "x", "limts": {}}, schema)
+
+
+@pytest.mark.parametrize(("model", "page"), [(Config, "config/README.md"), (Study, "docs/study-files.md")])
+def test_every_key_is_documented(model, page):
+    text = (WORKFLOW / page).read_text()
+    assert [key for key in model.model_fields if not re.search(rf"`{key}[`.]|^{key}:", text, re.M)] == []
+
+
+def test_results_in_format_1_still_open(tmp_path):
+    folder = shutil.copytree(Path(__file__).with_name("stored") / "format-1", tmp_path / "campaign" / "study")
+    tabulate.main(str(folder))
+    result = Result(0, "", folder)
+    assert result.column("outcome") == ["pass", "wrong", "crash", "hang", "skipped"]
+    assert result.column("size")[:2] == ["1", "2"]
+    assert result.findings["stack"]["kernel"]
