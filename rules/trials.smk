@@ -35,11 +35,11 @@ rule trials:
         run=r"\w+",
         round=r"\d+",
     retries: campaign.config.retries
+    conda:
+        "../envs/breakline.yaml"
     threads: campaign.threads
     resources:
         **campaign.resources(),
-    conda:
-        "../envs/breakline.yaml"
     params:
         stage=campaign.stage,
         plan=campaign.plan_of_job,

@@ -30,6 +30,8 @@ quantities:
   # The floats from the end of a padded row to the end of the chunk that it ends in.
   overrun: -(ceil(points * chunks / 1024) * 1024) % points
 
+requires:
+  pyopencl: python -c "import pyopencl"
 limits: {time: 120s, memory: 1GiB}
 patterns:
   pass: ^VERIFIED

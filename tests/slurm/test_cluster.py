@@ -100,16 +100,17 @@ def test_mpiexec_and_commands_that_launch_themselves_get_their_nodes(slurm):
     result = slurm(
         """
         command: python ranks.py none
-        matrix: {by: [breakline, srun, mpiexec], nodes: 2, ranks_per_node: 2}
+        matrix: {by: [breakline, srun, mpiexec, Open MPI], nodes: 2, ranks_per_node: 2}
         metrics: {size: 'size=(\\d+)', places: 'places=(\\d+)'}
         when:
-          - {if: by != "breakline", command: "{by} -n {ranks} python ranks.py none"}
-        """,
+          - {if: 'by in ["srun", "mpiexec"]', command: "{by} -n {ranks} python ranks.py none"}
+          - {if: by == "Open MPI", conda: "ENVS/openmpi.yaml"}
+        """.replace("ENVS", str(WORKFLOW / "envs")),
         launcher="mpiexec",
     )
     assert [(each["outcome"], each["size"], each["places"]) for each in result.table("trials")] == [
         ("pass", "4", "2")
-    ] * 3
+    ] * 4
 
 
 def test_a_search_over_nodes_asks_only_for_the_nodes_of_each_round(slurm, cluster):

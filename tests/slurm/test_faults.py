@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from harness import wait_for
+from harness import BIN, wait_for
 
 pytestmark = pytest.mark.slurm
 
@@ -52,6 +52,10 @@ def test_a_node_dies(slurm, cluster):
 
 def test_a_job_is_cancelled(slurm, cluster):
     process = start(slurm, "ranks: 2")
+    status = cluster.run(
+        BIN / "breakline", "status", "--campaign", "c", "--results", slurm.folder / "results"
+    )
+    assert f"Slurm job {cluster.jobs()[0]}: running n" in status
     cluster.run("scancel", *cluster.jobs())
     wait_for(lambda: not cluster.jobs(states="completing"))
     (slurm.folder / "struck").touch()

@@ -82,3 +82,24 @@ def test_every_variant_of_the_last_axis_program_verifies_its_data(quick):
         patterns: {pass: ^verified}
     """)
     assert result.column("outcome") == ["pass"] * 8
+
+
+def test_a_daemon_that_holds_the_launchers_pipes_is_no_timeout(quick):
+    assert (
+        quick("command: sleep 300 & true\nmatrix: {ranks: 2}\nlimits: {time: 40s}").trial["outcome"] == "pass"
+    )
+
+
+def test_peak_memory_at_8_ranks_is_forecast_from_fewer_within_15_percent(quick):
+    study = """
+        command: python {repros}/hdf5_last_axis.py {scratch}/array --backend mpiio
+        matrix: {ranks: RANKS}
+        limits: {memory: 2GiB}
+        env: {MPIR_CVAR_ENABLE_HEAVY_YIELD: 1, OPENBLAS_NUM_THREADS: 1}
+    """
+    (forecast,) = quick(study.replace("RANKS", "[2, 3, 4]")).findings["forecasts"]
+    predicted = forecast["predictions"][0]
+    measured = int(quick(study.replace("RANKS", "8")).trial["peak_memory"])
+    print(predicted, measured)
+    assert predicted["at"] == 8
+    assert predicted["value"] == pytest.approx(measured, rel=0.15)

@@ -91,6 +91,7 @@ def conclude(campaign: Path, folders: Sequence[Path]) -> None:
     summaries = [
         path.read_text(encoding="utf-8") for folder in folders if (path := folder / "summary.txt").exists()
     ]
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     print("", *summaries, f"Report: {shown(campaign / 'report.html')}", sep="\n")
     print(f"Tables and figures: {shown(folders[0] if len(folders) == 1 else campaign / '*')}/")
     print("".join(f"FAILED: {objection}\n" for objection in objections(folders)), end="", flush=True)

@@ -11,6 +11,7 @@ from breakline.errors import UserError
 
 MAX_BYTES = 2**20
 MAX_NODES = 300_000  # aliases can make a small file expand without end
+_NO_BREAK_SPACE = "the file has no-break spaces, as text from a web page does; replace them with spaces"
 Location = Sequence[str | int]
 
 
@@ -54,6 +55,10 @@ class Source:
         hint = "check the indentation, and put text that starts with { or holds ': ' in single quotes"
         if "\\t" in problem:
             hint = "indent with spaces, not tabs"
+        elif "`" in problem:
+            hint = "remove the ``` lines around the study"
+        elif "\xa0" in (mark.buffer or ""):
+            hint = _NO_BREAK_SPACE
         elif "escape" in problem:
             hint = "put a pattern in single quotes, where a backslash is just a backslash"
         return UserError(f"{self.path}:{mark.line + 1}:{mark.column + 1}: not valid YAML: {problem}; {hint}")
@@ -79,6 +84,8 @@ class Source:
             here = f"{self.path}:{key.start_mark.line + 1}:{key.start_mark.column + 1}"
             if not isinstance(key, ScalarNode):
                 raise UserError(f"{here}: a key must be plain text; put text that holds braces in quotes")
+            if key.value.startswith("\xa0"):
+                raise UserError(f"{here}: {_NO_BREAK_SPACE}")
             name = str(key.value).strip()
             if name in mapping:
                 first = self._places[(*location, name)][0]

@@ -157,7 +157,7 @@ def classify(record: Mapping[str, Any], log: str, patterns: Patterns) -> Outcome
         return Outcome("oom", f"used {used}, above the memory limit of {format_bytes(limit)}")
     if own := _study_pattern(log, patterns):
         return own
-    if ended and not first:
+    if ended:
         return _ended_by_supervisor(record, log)
     if status != 0:
         failure = _failure(status, log, record)

@@ -60,7 +60,7 @@ class Output:
         self._pending = self._head = self._tail = self._progress_line = ""
         self._dropped = 0
         self._kept: dict[re.Pattern[str], str] = {}
-        self.progressed_at = time.monotonic()
+        self.progressed_at = self.last_exit_at = time.monotonic()
         self.reports_progress = False
         self.levels: dict[str, float | None] = {}
         self.finished_ranks: set[str] = set()
@@ -88,6 +88,7 @@ class Output:
         rank, host, status = record.groups()
         self.finished_ranks.add(rank)
         self.hosts.add(host)
+        self.last_exit_at = time.monotonic()
         if status != "0" and not self.first_failure:
             self.first_failure = {"rank": int(rank or 0), "host": host, "status": int(status)}
         return ""

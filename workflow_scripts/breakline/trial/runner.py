@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -20,6 +21,8 @@ from breakline.trial.software import Unavailable
 from breakline.trial.supervisor import Command, Supervisor
 from breakline.trial.workshop import Workshop
 from breakline.units import format_bytes
+
+_PROBING: dict[str, Any] = {"limits": Limits(time=60), "ranks": 0, "dense": False, "stacks": False}
 
 
 class Runner:
@@ -74,7 +77,8 @@ class Runner:
             end["log"] = journal.store_log(trial_id, title, log)
         except Unavailable as refusal:
             journal.write(start)
-            end = {"fault": refusal.record()}
+            # A check or a build that was stopped along with the job says nothing.
+            end = {"fault": self._supervisor.fault() or refusal.record()}
         journal.write({"type": "end", **end})
         return start | end, log
 
@@ -109,10 +113,13 @@ class Runner:
         argv = self._workshop.bash(trial, trial.shell(trial.settings.command, folders), folders)
         launched = shape.has_ranks or bool(trial.own_launcher)
         variables = self._launcher.variables(shape, launched=launched) | variables
-        if shape.has_ranks and not trial.own_launcher:
+        ranks = shape.ranks if shape.has_ranks and not trial.own_launcher else 0
+        if ranks:
             argv = [*self._launcher.prefix(shape, variables, limits.memory), *reporting_exit(argv)]
         dense = trial.matrix.study.leaks is not None
-        return Command(argv, trial.matrix.folder, variables, limits, launched, dense, self._config.stacks)
+        return Command(
+            argv, trial.matrix.folder, variables, limits, launched, ranks, dense, self._config.stacks
+        )
 
     def _supervise(self, trial: Trial, command: Command, folders: Mapping[str, Path]) -> tuple[Record, str]:
         study = trial.matrix.study
@@ -131,7 +138,9 @@ class Runner:
         if command.launched and "fault" not in end:
             if found := self._world(trial, command, folders, end):
                 end["world"] = found
-            finished = None if trial.own_launcher else len(output.finished_ranks)
+            elif self._supervisor.signalled:
+                end["fault"] = self._supervisor.fault()
+            finished = len(output.finished_ranks) if command.ranks else None
             if cause := found.get("split") or world.placement_fault(end, trial.shape, finished):
                 end["fault"] = {"outcome": "infrastructure", "cause": cause, "retry": "split" not in found}
         return end, output.text()
@@ -156,20 +165,11 @@ class Runner:
                 trial, [python, "-I", "-S", str(world.PROBE), libraries[0]], folders
             )
             output = Output([], None, {})
-            self._supervisor.run(
-                Command(
-                    [*launch, *program],
-                    command.folder,
-                    command.variables,
-                    Limits(time=60),
-                    True,
-                    stacks=False,
-                ),
-                output,
-            )
+            self._supervisor.run(replace(command, argv=[*launch, *program], **_PROBING), output)
             return world.read_probe(output.text(), int(launch[launch.index("-n") + 1]))
 
-        found = self._workshop.once(("world", libraries[0], tuple(launch), trial.software), probe)
+        tuning = tuple(item for item in trial.env().items() if world.AFFECTS_LAUNCH.search(item[0]))
+        found = self._workshop.once(("world", libraries[0], tuple(launch), trial.software, tuning), probe)
         # The probe stood in for a launch of unknown size, so only its refusals count.
         return (
             {key: found[key] for key in found.keys() & {"split", "library"}} if trial.own_launcher else found

@@ -24,6 +24,7 @@ from breakline.trial.output import Output
 from breakline.trial.remote import START_SECONDS, Agents, NodeLost
 
 ALLOCATION_MARGIN = 20  # seconds kept for clearing up before Slurm's limit
+_LAUNCHER_GRACE = 5
 _MOST_SELF_DUMPS = 64
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
@@ -35,6 +36,7 @@ class Command:
     variables: Mapping[str, str]
     limits: Limits
     launched: bool = False  # through a launcher, so its processes need not descend from us
+    ranks: int = 0  # how many will report their exit
     dense: bool = False
     stacks: bool = True
 
@@ -65,6 +67,14 @@ class Supervisor:
     def _stop(self, number: int, _: object) -> None:
         self.signalled = True
         self.stop_reason = f"its job was stopped by {signal.Signals(number).name}"
+
+    def fault(self) -> dict[str, Any]:
+        """What to record for a trial that the end of its job cut short; empty while the job is sound."""
+        return (
+            {"outcome": "infrastructure", "cause": self.stop_reason, "retry": True}
+            if self.stop_reason
+            else {}
+        )
 
     def run(self, command: Command, output: Output) -> dict[str, Any]:
         self._count += 1
@@ -128,7 +138,7 @@ class _Run:
             supervisor.stop_reason = "Slurm ended its job"
         # A program that handles SIGTERM may exit 0 with its work undone.
         if supervisor.stop_reason:
-            record["fault"] = {"outcome": "infrastructure", "cause": supervisor.stop_reason, "retry": True}
+            record["fault"] = supervisor.fault()
         elif self._reports.stuck_on:
             supervisor.stop_reason = f"a process on {self._reports.stuck_on} cannot be killed"
         return record | self._measurements()
@@ -148,7 +158,9 @@ class _Run:
         deadline = time.monotonic() + 0.2
         while self._open and self._usage and time.monotonic() < deadline:
             self._wait(deadline - time.monotonic())
-        if ended:
+        if ended and self._ranks_are_done():
+            self._record["exit"] = self._output.first_failure["status"] if self._output.first_failure else 0
+        elif ended:
             self._record["ended"] = ended
             if ended != "memory" and self._command.stacks:
                 self._record["stacks"] = self._take_stacks()
@@ -186,6 +198,9 @@ class _Run:
         self._series.add({"seconds": round(now - self._started, 3), **levels, **across_nodes(samples)})
         if limits.memory and any(sample["peak_memory"] > limits.memory for sample in samples):
             return "memory"
+        # A launcher waits on for a daemon that holds its pipes, and for ranks beside one that failed.
+        if self._ranks_are_done() and now - output.last_exit_at > _LAUNCHER_GRACE:
+            return "ranks"
         quiet = min((sample["quiet"] for sample in samples if sample["quiet"] is not None), default=0)
         if output.reports_progress:
             quiet, how = math.inf, "by its own reports"
@@ -200,6 +215,9 @@ class _Run:
         if self._supervisor.allocation.seconds_left() < ALLOCATION_MARGIN:
             self._supervisor.stop_reason = "its job neared Slurm's time limit"
         return ""
+
+    def _ranks_are_done(self) -> bool:
+        return bool(self._output.first_failure) or 0 < self._command.ranks <= len(self._output.finished_ranks)
 
     def _take_stacks(self) -> list[stacks.StackGroup]:
         if self._agents:
@@ -240,7 +258,7 @@ class _Run:
         os.close(self._pipe)  # what a launcher says about our own kill is no evidence
         sweep = self._command.launched or has_children()
         self._reports.add(self._host, self._monitor.finish(sweep=sweep))
-        self._record["exit"] = self._process.returncode  # None if we are the ones to end it
+        self._record.setdefault("exit", self._process.returncode)  # None if we are the ones to end it
         self._reap()
         try:
             for node, report in self._agents.replies() if self._agents else ():

@@ -16,6 +16,7 @@ from typing import Any
 from breakline.study.shape import Shape
 
 PROBE = Path(__file__).with_name("mpi_probe.py")
+AFFECTS_LAUNCH = re.compile(r"PATH|MPI|PMI|SLURM|HYDRA|PRTE|UCX|^FI_|^LD_")
 _WORLD = re.compile(r"probe-world (\d+) (\S+) (.*)")
 
 
