@@ -11,12 +11,14 @@ from matplotlib.image import imread
 from matplotlib.text import Text
 
 from breakline.report.campaigns import history_of
+from breakline.report.figures.overview import overview
 from breakline.report.figures.study_figures import study_charts
-from breakline.report.figures.style import MARKS
+from breakline.report.figures.style import MARKS, theme
 from breakline.report.study_results import StudyResults
 from breakline.results.files import read_table
 from breakline.results.wording import VERBS
 from breakline.stages import draw
+from breakline.study.schema import Figures
 from harness import need
 from report import shapes
 from report.simulated import simulate
@@ -128,6 +130,16 @@ def test_a_study_without_trials(tmp_path):
     draw.main(str(folder))
     assert list((folder / "figures").iterdir()) == []
     assert "incomplete" in (folder / "thresholds.md").read_text()
+
+
+def test_the_overview_keeps_a_failure_that_no_law_covers(tmp_path):
+    text = "{command: run, matrix: {mode: [a, b, c, d]}, search: {n: {min: 1, max: 4096}}}"
+    folder = simulate(
+        tmp_path, text, lambda mode, n: {"a": n > 99, "b": n > 99, "c": 9 < n < 700}.get(mode, False)
+    )
+    with theme(Figures()):
+        lanes = {line["threshold"] for line in overview([folder]).data}
+    assert any("100" in lane for lane in lanes) and any("10" in re.findall(r"\d+", lane) for lane in lanes)
 
 
 def test_history_is_in_order_of_measurement_and_ignores_the_future(tmp_path):

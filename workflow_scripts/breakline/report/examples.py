@@ -5,9 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from breakline.report import quantities
 from breakline.report.quantities import Law
-from breakline.report.study_results import Line, StudyResults, is_evidence, number
+from breakline.report.study_results import Line, StudyResults, covers, is_evidence, number
 from breakline.study.axes import names_in
 from breakline.study.shape import shape_of
 
@@ -96,7 +95,7 @@ def failing_examples(results: StudyResults) -> list[Example]:
             trial["outcome"] for trial in point.trials if trial["outcome"] != "pass"
         ).items():
             trial = next(trial for trial in point.trials if trial["outcome"] == outcome)
-            law = next((index for index, law in enumerate(results.laws) if quantities.covers(law, trial)), -1)
+            law = next((index for index, law in enumerate(results.laws) if covers(law, trial)), -1)
             runs = len(point.trials)
             at_edge = tuple(trial.get(name, "") for name in (*names, axis)) in edges
             cost = _cost(results, trial, round(alike / runs, 1), at_edge)

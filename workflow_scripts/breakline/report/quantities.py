@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from breakline.report.study_results import Line, StudyResults, as_cell
+from breakline.report.study_results import Line, StudyResults
 from breakline.results.row_search import law_quantities, law_values
 from breakline.results.wording import shown
 from breakline.study.matrix import Matrix
@@ -25,10 +25,6 @@ def evaluate(matrix: Matrix, quantity: str, values: Mapping[str, Any]) -> float 
             return None
         result = result / factor if operator == "/" else result * factor
     return result
-
-
-def covers(law: Law, line: Line) -> bool:
-    return all(line.get(axis, "") in map(as_cell, values) for axis, values in law["holds_for"].items())
 
 
 def bracket(law: Law) -> tuple[float, float]:

@@ -42,6 +42,16 @@ def is_evidence(trial: Line) -> bool:
     return trial["outcome"] == "pass" or trial["outcome"] in VERBS
 
 
+def covers(law: Mapping[str, Any], line: Line) -> bool:
+    """A line of thresholds.tsv has no value for the axis that it runs along."""
+    scope = law["holds_for"].items()
+    return all(
+        line[axis] in map(as_cell, values)
+        for axis, values in scope
+        if axis in line and line.get("axis") != axis
+    )
+
+
 def fidelity_of(lines: Iterable[Line]) -> str:
     marks = {mark for text in {line["fidelity"] for line in lines} for mark in text.split("/")}
     return "/".join(sorted(marks - {""}))
@@ -115,9 +125,12 @@ class StudyResults:
     def has_one_fidelity(self) -> bool:
         return len({row["fidelity"] for row in self.rows}) < 2
 
-    @property
+    @cached_property
     def laws(self) -> list[dict[str, Any]]:
-        return [self.findings["law"]] if self.findings["law"] else self.findings["laws_by_group"]
+        """Less any that would put a sharp boundary on a row that has none."""
+        unsharp = [line for line in self.thresholds if line["status"] in ("band", "irregular")]
+        laws = self.findings["laws_by_group"] or filter(None, [self.findings["law"]])
+        return [law for law in laws if not any(covers(law, line) for line in unsharp)]
 
     @cached_property
     def across(self) -> str:
@@ -126,8 +139,15 @@ class StudyResults:
         if chosen := matrix.searched or self.style.x:
             return chosen
         crossed = {line["axis"] for line in self.thresholds if line["passes_at"] and line["fails_at"]}
-        candidates = [axis for axis in grid_axes(matrix) or self.telling() if axis != self.style.y]
+        words = [axis for axis in self.telling() if self.keeps_fidelity(axis)]
+        candidates = [axis for axis in grid_axes(matrix) or words if axis != self.style.y]
         return max(candidates, key=lambda axis: (axis in crossed, len(matrix.columns[axis])), default="")
+
+    def keeps_fidelity(self, *axes: str) -> bool:
+        """Whether one mark holds all along these axes, so that a label can carry it."""
+        others = self.telling(beside=axes)
+        marks = {(tuple(row[name] for name in others), row["fidelity"]) for row in self.rows}
+        return len(marks) == len(dict(marks))
 
     @cached_property
     def _spellings(self) -> dict[str, dict[str, Value]]:

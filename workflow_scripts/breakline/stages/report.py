@@ -13,7 +13,7 @@ from breakline.study.schema import Figures
 
 
 def _draw(folder: Path, studies: Sequence[Path]) -> None:
-    """The imports take seconds, so they wait until there is something to draw."""
+    """The imports are slow, so they wait until there is something to draw."""
     if merits_overview(studies):
         from breakline.report.figures.overview import overview
         from breakline.report.figures.style import theme

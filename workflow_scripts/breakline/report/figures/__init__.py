@@ -1,1 +1,1 @@
-"""The figures. Importing a module here loads matplotlib and seaborn, which takes seconds."""
+"""The figures. Importing a module here loads matplotlib, which is slow."""

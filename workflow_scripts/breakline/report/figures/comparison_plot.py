@@ -6,7 +6,7 @@ from statistics import median
 
 from breakline.analysis.stack_changes import stack_of
 from breakline.report.figures.chart import Chart, caption, common_fidelity, shown_of
-from breakline.report.figures.lanes import Lane, draw_lanes, lane_of, searched_scale
+from breakline.report.figures.lanes import Lane, draw_lanes, lane_of, pages, searched_scale
 from breakline.report.figures.rate_plot import rate_scale
 from breakline.report.figures.scales import categories, scale_of
 from breakline.report.figures.sheet import Panel, Sheet
@@ -176,6 +176,9 @@ def comparison_plots(results: StudyResults) -> Iterator[Chart]:
     measured = (line for line in ranked if any(_key(results, line) in rows for rows in sides.values()))
     if not (verdicts := list(islice(measured, _MOST_SEARCHES if matrix.searched else _MOST_ROWS))):
         return
+    labels = [f"{_label(results, verdict)}: before" for verdict in verdicts]
+    lanes = [verdict for verdict in verdicts for _ in range(2 if matrix.searched else 1)]
+    verdicts = verdicts[: len(pages(results.style, lanes, labels)[0]) * len(verdicts) // len(lanes)]
     sheet, data = (
         _searches(results, verdicts, sides, stores) if matrix.searched else _grid(results, verdicts, sides)
     )

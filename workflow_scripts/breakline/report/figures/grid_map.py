@@ -15,12 +15,12 @@ from breakline.report.figures.cells import paint
 from breakline.report.figures.chart import Chart, caption, common_fidelity, page_name, shown_of
 from breakline.report.figures.lanes import MOST_ROWS, pages
 from breakline.report.figures.scales import Scale, categories, names_of
-from breakline.report.figures.sheet import MOST_PANELS, Panel, Sheet
+from breakline.report.figures.sheet import Panel, Sheet, most_panels
 from breakline.report.figures.style import FORECAST, INK, NEVER_TRIED
-from breakline.report.study_results import Group, Line, StudyResults, most_telling
+from breakline.report.study_results import Group, Line, StudyResults, covers, most_telling
 
 _MOST_CELLS = 250  # along either side; more values are pooled
-_MOST_CHOSEN_PANELS = 4 * MOST_PANELS
+_MOST_CHOSEN_PANELS = 48
 _BOUNDARY = "boundary (between tested values)"
 
 
@@ -58,16 +58,8 @@ def _axis_up(results: StudyResults) -> str:
     if sizes.get(up, 0) < 3 and len(others) > 1:
         return ""
     panels = {tuple(row[axis] for axis in others if axis != up) for row in results.rows}
-    return (
-        up
-        if len(panels) <= MOST_PANELS and (results.has_one_fidelity or _marked_by_panel(results, others, up))
-        else ""
-    )
-
-
-def _marked_by_panel(results: StudyResults, others: Sequence[str], up: str) -> bool:
-    marks = {(tuple(row[axis] for axis in others if axis != up), row["fidelity"]) for row in results.rows}
-    return len(marks) == len(dict(marks))
+    fits = len(panels) <= most_panels(results.style)
+    return up if fits and results.keeps_fidelity(results.across, up) else ""
 
 
 def _draw_boundaries(
@@ -94,14 +86,14 @@ def _draw_boundaries(
 
 def _draw_laws(results: StudyResults, sheet: Sheet, axes: Axes, group: Group, x: _Side, y: _Side) -> None:
     """A law of one axis alone would only repeat the boundary."""
-    if min(x.size, y.size) < 2 or any(line["status"] in ("band", "irregular") for line in group.thresholds):
+    if min(x.size, y.size) < 2:
         return
     for law in results.laws:
         quantity, level = law["quantities"][0], quantities.middle(law)
         if not {x.axis, y.axis} <= results.matrix.axes_behind(quantity):
             continue
         field = np.full((y.size, x.size), np.nan)
-        for row in (row for row in group.rows if quantities.covers(law, row)):
+        for row in (row for row in group.rows if row["trials"] != "0" and covers(law, row)):
             value = quantities.evaluate(results.matrix, quantity, results.values(row))
             field[y.cell[row[y.axis]], x.cell[row[x.axis]]] = np.nan if value is None else value
         known = field[np.isfinite(field)]
@@ -172,7 +164,10 @@ def grid_maps(results: StudyResults) -> Iterator[Chart]:
     groups = most_telling(every, _MOST_CHOSEN_PANELS if y else MOST_ROWS)
     parts: Sequence[Sequence[Group]]
     if y:
-        parts = [groups[start : start + MOST_PANELS] for start in range(0, len(groups), MOST_PANELS)]
+        parts = [
+            groups[start : start + most_panels(results.style)]
+            for start in range(0, len(groups), most_panels(results.style))
+        ]
     else:
         parts = pages(results.style, groups, [results.label(group) for group in groups])
     pooling = [f"{side.pooled} values of {side.axis}" for side in (x, y) if side and side.pooled > 1]

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from breakline.report.figures.chart import Chart, caption, common_fidelity, shown_of, stacks_of
 from breakline.report.figures.lanes import Place, searched_scale
 from breakline.report.figures.scales import categories
-from breakline.report.figures.sheet import MOST_PANELS, Panel, Sheet
+from breakline.report.figures.sheet import Panel, Sheet, most_panels
 from breakline.report.figures.style import CHANCE, FAINT, INK
 from breakline.report.study_results import Line, StudyResults, most_telling
 from breakline.results.wording import VERBS
@@ -72,7 +72,7 @@ def history_plot(history: Sequence[StudyResults]) -> Chart:
     failing = [
         group for group in every if any(line["fails_at"] for lines in courses[id(group)] for line in lines)
     ]
-    groups = most_telling(failing or every, MOST_PANELS)
+    groups = most_telling(failing or every, most_panels(own.style))
     shown = [
         (group, at, line) for group in groups for at, lines in enumerate(courses[id(group)]) for line in lines
     ]

@@ -5,11 +5,11 @@ from typing import Any
 
 from breakline.report import quantities
 from breakline.report.figures.chart import Chart, caption, common_fidelity, page_name, shown_of
-from breakline.report.figures.lanes import Lane, doubt_in, draw_lanes
+from breakline.report.figures.lanes import Lane, draw_lanes
 from breakline.report.figures.scales import scale_of
 from breakline.report.figures.style import LIMIT
 from breakline.report.quantities import Law
-from breakline.report.study_results import Line, StudyResults, is_evidence, most_telling
+from breakline.report.study_results import Line, StudyResults, covers, is_evidence, most_telling
 
 _MOST_LANES = 16
 _MOST_LAWS = 4
@@ -18,7 +18,7 @@ _BRACKET: dict[str, Any] = {"facecolor": "#777777", "alpha": 0.3, "linewidth": 0
 
 def collapsed(results: StudyResults, law: Law, trials: Sequence[Line]) -> list[tuple[float, Line]]:
     """The trials that the law speaks of, each with its value of the quantity."""
-    covered = (trial for trial in trials if is_evidence(trial) and quantities.covers(law, trial))
+    covered = (trial for trial in trials if is_evidence(trial) and covers(law, trial))
     placed = (
         (quantities.evaluate(results.matrix, law["quantities"][0], results.values(each)), each)
         for each in covered
@@ -31,7 +31,7 @@ def _chart(results: StudyResults, law: Law, name: str) -> Chart | None:
     every = [
         group
         for group in results.groups(results.across)
-        if any(is_evidence(each) and quantities.covers(law, each) for each in group.trials)
+        if any(is_evidence(each) and covers(law, each) for each in group.trials)
     ]
     if not every or (quantity == results.across and not hypothesis):
         return None  # the outcome map shows as much
@@ -42,7 +42,6 @@ def _chart(results: StudyResults, law: Law, name: str) -> Chart | None:
             results.label(group),
             "",
             [(at, trial["outcome"]) for at, trial in pairs],
-            doubt=doubt_in(group.thresholds),
         )
         for group, pairs in zip(groups, placed, strict=True)
     ]
@@ -51,7 +50,7 @@ def _chart(results: StudyResults, law: Law, name: str) -> Chart | None:
     if len(every) > len(groups):
         placed = [collapsed(results, law, results.trials)]
         points = sorted({(at, trial["outcome"]) for at, trial in placed[0]})
-        lanes.append(Lane(f"all {len(every):,} rows", "", points, doubt=doubt_in(results.thresholds)))
+        lanes.append(Lane(f"all {len(every):,} rows", "", points))
     # A limit in bytes is drawn at the same number of items.
     in_items = hypothesis and hypothesis["quantity"] != quantity
     limit = hypothesis and hypothesis["limit"]
@@ -69,7 +68,7 @@ def _chart(results: StudyResults, law: Law, name: str) -> Chart | None:
     if (x.share(high) - x.share(low)) * sheet.width >= 2:
         axes.axvspan(low, high, **_BRACKET)
         sheet.area_key(quantities.law_key(results, law), **_BRACKET)
-    elif not any(lane.doubt for lane in lanes):
+    else:
         sheet.line(axes, [high, high], ends, quantities.law_key(results, law), color="#999999", linewidth=2)
     if limit:
         words = f"known limit: {hypothesis['name']}{' bytes' if in_items else ''}"

@@ -5,12 +5,11 @@ from statistics import median
 from typing import Any
 
 import numpy as np
-import seaborn as sns
 from matplotlib.axes import Axes
 
 from breakline.report.figures.chart import Chart, caption, common_fidelity, shown_of
 from breakline.report.figures.scales import label_and_unit, scale_of
-from breakline.report.figures.sheet import MOST_PANELS, Panel, Sheet
+from breakline.report.figures.sheet import Panel, Sheet, most_panels
 from breakline.report.figures.style import FITTED, FORECAST, INTERVAL, LIMIT
 from breakline.report.study_results import Group, StudyResults, fidelity_of, is_evidence, most_telling, number
 
@@ -67,9 +66,11 @@ def _limit(results: StudyResults, group: Group, metric: str) -> float | None:
 
 
 def _follows(forecast: Forecast, points: Points) -> bool:
-    """A curve that is off by a factor of two where it was fitted, or unsure by as much, predicts nothing."""
+    """A curve predicts nothing if it turns, or is off or unsure by a factor of two where it was fitted."""
     xs, values, lows, highs = np.array(forecast["curve"], float).T
-    if np.median((highs - lows > 2 * np.abs(values))[xs <= forecast["measured"][1] * 1.001]):
+    unsure = (highs - lows > 2 * np.abs(values))[xs <= forecast["measured"][1] * 1.001]
+    turns = np.diff(values).min() < 0 < np.diff(values).max()
+    if turns or unsure.mean() > 0.2:
         return False
     medians = _medians([point for point in points if point[2] == "pass"])
     return all(y / 2 <= np.interp(x, xs, values) <= 2 * y for x, y in medians.items() if x > 0 and y > 0)
@@ -86,7 +87,7 @@ def _draw_forecast(sheet: Sheet, axes: Axes, forecast: Forecast) -> None:
 
 
 def _chart(results: StudyResults, axis: str, metric: str, every: Sequence[Group]) -> Chart:
-    groups = most_telling(every, MOST_PANELS)
+    groups = most_telling(every, most_panels(results.style))
     series = [_points(group, axis, metric) for group in groups]
     fits = [
         each for each in results.findings["forecasts"] if (each["axis"], each["metric"]) == (axis, metric)
@@ -124,7 +125,7 @@ def _chart(results: StudyResults, axis: str, metric: str, every: Sequence[Group]
             words = f"limit, {y.spell(limit)}" if len(set(drawn) - {None}) == 1 else "limit"
             sheet.line(axes, [x.low, x.high], [limit, limit], words, **LIMIT)
         if not forecast and len(medians := _medians([each for each in points if each[2] == "pass"])) > 1:
-            sns.lineplot(x=list(medians), y=list(medians.values()), estimator=None, ax=axes, **_GUIDE)
+            sheet.trace(axes, list(medians), list(medians.values()), **_GUIDE)
         if forecast:
             _draw_forecast(sheet, axes, forecast)
             names = (axis, f"{metric}_fitted", f"{metric}_low", f"{metric}_high")

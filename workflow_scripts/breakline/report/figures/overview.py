@@ -6,10 +6,10 @@ from pathlib import Path
 
 from breakline.report import quantities
 from breakline.report.figures.chart import Chart, shown_of, stacks_of
-from breakline.report.figures.lanes import Lane, doubt_in, draw_lanes, lane_of
+from breakline.report.figures.lanes import Lane, draw_lanes, lane_of
 from breakline.report.figures.law_plot import collapsed
 from breakline.report.figures.scales import numbers
-from breakline.report.study_results import Line, StudyResults, fidelity_of, is_evidence, most_telling
+from breakline.report.study_results import Line, StudyResults, covers, fidelity_of, is_evidence, most_telling
 from breakline.results.wording import VERBS, shown, verb_for
 from breakline.study.schema import Figures
 
@@ -29,6 +29,8 @@ def _law_lanes(results: StudyResults) -> Iterator[Lane]:
             results.describe({axis: "/".join(map(str, values))}) for axis, values in law["holds_for"].items()
         )
         ends = f"passes at {shown(cut['passes_to'])}, fails at {shown(cut['fails_from'])}"
+        if cut["passes_again_from"] is not None:
+            ends += f", passes at {shown(cut['passes_again_from'])}"
         yield Lane(
             _label(results, ", ".join(scope), [trial for _, trial in placed]),
             f"{quantities.spelt(results, cut['quantity'])}: {ends}",
@@ -38,8 +40,16 @@ def _law_lanes(results: StudyResults) -> Iterator[Lane]:
 
 
 def _row_lanes(results: StudyResults) -> Iterator[Lane]:
-    groups = results.groups(results.across)
-    for group in most_telling([group for group in groups if group.fails], _MOST_A_STUDY):
+    """For rows that fail outside the laws."""
+    groups = [
+        group
+        for group in results.groups(results.across)
+        if any(
+            row["outcome"] in VERBS and not any(covers(law, row) for law in results.laws)
+            for row in group.rows
+        )
+    ]
+    for group in most_telling(groups, _MOST_A_STUDY):
         trials = list(filter(is_evidence, group.trials))
         lane = lane_of(
             results, _label(results, results.describe(group.key), trials), trials, group.thresholds, float
@@ -50,13 +60,13 @@ def _row_lanes(results: StudyResults) -> Iterator[Lane]:
 
 def _lanes(results: StudyResults) -> list[Lane]:
     outcomes = results.findings["outcomes"]
-    if not set(outcomes) & set(VERBS):
-        note = "no failure" if "pass" in outcomes else "nothing measured"
-    elif results.laws and not doubt_in(results.thresholds):
-        return list(_law_lanes(results))
-    elif results.across in results.matrix.numeric:
-        return list(_row_lanes(results))
-    else:
+    lanes = list(_law_lanes(results))
+    if results.across in results.matrix.numeric:
+        lanes += _row_lanes(results)
+    if lanes:
+        return lanes[:_MOST_A_STUDY]
+    note = "no failure" if "pass" in outcomes else "nothing measured"
+    if set(outcomes) & set(VERBS):
         note = f"{verb_for(outcomes)}; no numeric threshold"
     return [Lane(_label(results, "", list(filter(is_evidence, results.trials))), note)]
 
@@ -88,7 +98,7 @@ def overview(studies: Sequence[Path]) -> Chart | None:
     x.anchor = 2**31
     sheet = draw_lanes(Figures(width="double"), lanes, x)
     sentences = (
-        "Thresholds of all studies: a lane for each law or, without one, for each failing row.",
+        "Thresholds of all studies: a lane for each law, and for failing rows outside the laws.",
         "Lanes differ in their unit.",
         f"At most {_MOST_A_STUDY} lanes a study are drawn, so {', '.join(cut_short)} may have more."
         if cut_short

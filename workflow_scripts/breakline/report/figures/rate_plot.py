@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 from breakline.report.figures.chart import Chart, caption, common_fidelity, shown_of
 from breakline.report.figures.lanes import searched_scale
 from breakline.report.figures.scales import Scale
-from breakline.report.figures.sheet import MOST_PANELS, Panel, Sheet
+from breakline.report.figures.sheet import Panel, Sheet, most_panels
 from breakline.report.figures.style import INK
 from breakline.report.study_results import Group, StudyResults, as_cell, fidelity_of, most_telling
 
@@ -61,7 +61,7 @@ def rate_plots(results: StudyResults) -> Iterator[Chart]:
     if not (results.findings["rates"] if results.matrix.searched else repeated):
         return
     every = [group for group in results.groups(results.across) if _rates(results, group)]
-    groups = most_telling(every, MOST_PANELS)
+    groups = most_telling(every, most_panels(results.style))
     series = [_rates(results, group) for group in groups]
     x, place = searched_scale(results, [end for rates in series for rate in rates for end in rate[:2]])
     sheet = Sheet(results.style, [Panel(x, results.label(group)) for group in groups], rate_scale())

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
@@ -12,7 +11,7 @@ from breakline.report.examples import failing_examples
 from breakline.report.figures.chart import Chart, caption, common_fidelity, shown_of
 from breakline.report.figures.metric_plot import NOTABLE_MEMORY
 from breakline.report.figures.scales import Scale, label_and_unit
-from breakline.report.figures.sheet import MOST_PANELS, Panel, Sheet
+from breakline.report.figures.sheet import Panel, Sheet, most_panels
 from breakline.report.figures.style import ACCENT, FITTED, FORECAST, INTERVAL, LIMIT, tone
 from breakline.report.study_results import Line, StudyResults, is_evidence, number
 from breakline.units import format_bytes, format_count
@@ -115,7 +114,7 @@ def _chart(results: StudyResults, resource: str, courses: Sequence[_Course], tot
     look: dict[str, Any] = {"color": tone(ACCENT, results.style), "linewidth": 2.2, "alpha": 0.45}
     sheet.key("measured", Line2D([], [], **look))
     for axes, x, course, limit in zip(sheet.axes, xs, courses, limits, strict=True):
-        sns.lineplot(x=course.xs, y=course.ys, estimator=None, ax=axes, **look)
+        sheet.trace(axes, course.xs, course.ys, **look)
         sheet.marks(axes, [(course.xs[-1], course.ys[-1], course.trial["outcome"])])
         if course.leak:
             _draw_leak(sheet, axes, course, course.leak)
@@ -169,14 +168,14 @@ def resource_plots(results: StudyResults) -> Iterator[Chart]:
     if not watched:
         return
     samples = results.samples(
-        {trial["trial_id"] for trials in watched.values() for trial in trials[:MOST_PANELS]}
+        {trial["trial_id"] for trials in watched.values() for trial in trials[: most_panels(results.style)]}
     )
     for resource, trials in watched.items():
         leaks = {leak["trial_id"]: leak for leak in results.findings["leaks"] if leak["resource"] == resource}
         by_step = any(leak["per"] == "step" for leak in leaks.values())
         courses = (
             _course(trial, samples[trial["trial_id"]], resource, leaks.get(trial["trial_id"]), by_step)
-            for trial in trials[:MOST_PANELS]
+            for trial in trials[: most_panels(results.style)]
         )
         if long_enough := [course for course in courses if len(course.xs) >= _FEWEST_SAMPLES]:
             yield _chart(results, resource, long_enough, len(trials))

@@ -71,7 +71,7 @@ class Scale:
             strides = (step * 10**power for power in count() for step in (1, 2, 5))
             for stride in (stride for stride in strides if stride * 60 >= len(self.names)):
                 first = max(
-                    range(min(stride, len(self.names))), key=lambda at: _roundness(self.names[at::stride])
+                    range(min(stride, len(self.names))), key=lambda at: _are_round(self.names[at::stride])
                 )
                 yield [(at, self.names[at]) for at in range(first, len(self.names), stride)]
         if self.tested and self.share(self.tested[-1]) - self.share(self.tested[0]) > 0.75:
@@ -104,9 +104,10 @@ class Scale:
             yield ticks if self.kind == "log" else [(0, "0"), *ticks]
 
 
-def _roundness(names: Sequence[str]) -> int:
+def _are_round(names: Sequence[str]) -> bool:
     """10, 20, 30 read better than 1, 11, 21."""
-    return min(len(name) - len(name.rstrip("0")) for name in names)
+    first = [int(digits) for name in names[:2] if (digits := name.replace(",", "")).isdecimal()]
+    return len(first) == 2 and first[1] > first[0] and first[0] % (first[1] - first[0]) == 0
 
 
 def _stretched(value: float, kind: str) -> float:

@@ -9,7 +9,7 @@ from breakline.report.figures.lanes import MOST_ROWS, draw_lanes, lane_of, pages
 from breakline.report.figures.scales import names_of
 from breakline.report.figures.sheet import Sheet
 from breakline.report.figures.style import FORECAST
-from breakline.report.study_results import Group, StudyResults, as_cell, most_telling
+from breakline.report.study_results import Group, StudyResults, as_cell, covers, most_telling
 
 _PACKED_FROM = 35
 
@@ -21,7 +21,7 @@ def _draw_laws(results: StudyResults, sheet: Sheet, groups: Sequence[Group]) -> 
             continue
         xs, ys = list[float](), list[float]()
         for row, group in enumerate(groups):
-            measured = group.rows[0]["trials"] != "0" and quantities.covers(law, group.rows[0])
+            measured = group.rows[0]["trials"] != "0" and covers(law, group.rows[0])
             at = quantities.crossing(results, law, group.rows[0]) if measured else None
             xs += [math.nan if at is None else at] * 2
             ys += [row - 0.5, row + 0.5]
@@ -54,7 +54,7 @@ def search_maps(results: StudyResults) -> Iterator[Chart]:
         ]
         y = names_of(results, up, [group.key[up] for group in part]) if packed else None
         sheet = draw_lanes(results.style, lanes, x, y)
-        if not x.names and not any(lane.doubt for lane in lanes):
+        if not x.names:
             _draw_laws(results, sheet, part)
         words = caption(
             results,

@@ -20,9 +20,10 @@ from breakline.study.schema import Figures
 
 WIDTHS = {"single": 3.4 * 72, "double": 7 * 72}
 TALLEST = 540  # of the panels, which leaves a page room for the legend and a caption
-MOST_PANELS = 12
 _EDGE, _TICK, _GAP = 3, 6, 2 * OVERHANG + 3
 _RASTER_FROM = 4000
+_PANEL_EMS = 14  # the least width
+_CROWDED_FROM = 300
 _LEGEND_SPACING: dict[str, Any] = {
     "borderaxespad": 0.3,
     "borderpad": 0,
@@ -43,6 +44,11 @@ class Panel:
 
 def full_width(style: Figures, wide: bool) -> float:
     return WIDTHS[style.width or ("double" if wide else "single")]
+
+
+def most_panels(style: Figures) -> int:
+    """Three rows of them fit a page."""
+    return 3 * max(int(full_width(style, wide=True) // (_PANEL_EMS * style.font_size)), 1)
 
 
 def row_labels(style: Figures, names: Sequence[str], wide: bool) -> list[str]:
@@ -70,7 +76,7 @@ class Sheet:
         """`height` and `least_width` are a panel's; `notes` go to the right of the rows that `y` names."""
         self.style, self._panels = style, panels
         self._width = full_width(style, wide or len(panels) > 1)
-        most = max(int(self._width // (least_width or 14 * style.font_size)), 1)
+        most = max(int(self._width // (least_width or _PANEL_EMS * style.font_size)), 1)
         self._rows = math.ceil(len(panels) / most)
         self._columns = math.ceil(len(panels) / self._rows)
         self.height = height or (9.5 if self._rows > 2 else 12 if len(panels) > 2 else 17) * style.font_size
@@ -108,6 +114,12 @@ class Sheet:
         axes.plot(xs, ys, rasterized=len(xs) > _RASTER_FROM, **look)
         self.key(words, Line2D([], [], **look))
 
+    def trace(self, axes: Axes, xs: Sequence[float], ys: Sequence[float], **look: Any) -> None:
+        """Joins measurements."""
+        import seaborn as sns  # loads pandas and SciPy, which would treble the time of a plain outcome map
+
+        sns.lineplot(x=xs, y=ys, estimator=None, ax=axes, **look)
+
     def area_key(self, words: str, **look: Any) -> None:
         self.key(words, Patch(**look))
 
@@ -119,6 +131,8 @@ class Sheet:
                 self.key(mark.words, Line2D([], [], **look))
                 look["markersize"] *= shrink
                 look["markeredgewidth"] *= shrink
+                if len(places) >= _CROWDED_FROM and look["markeredgecolor"] == "white":
+                    look["markeredgewidth"] = 0  # the rims would hide the marks beneath them
                 axes.plot(*zip(*places, strict=True), rasterized=len(places) > _RASTER_FROM, zorder=3, **look)
 
     def _x_ticks(self, scale: Scale) -> tuple[Ticks, bool]:

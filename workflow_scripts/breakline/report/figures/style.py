@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import matplotlib as mpl
 import matplotlib.style
-import seaborn as sns
 from matplotlib.colors import to_hex, to_rgb
 
 from breakline.study.schema import Figures
@@ -70,9 +69,10 @@ def theme(style: Figures) -> Iterator[None]:
     """Starts from matplotlib's defaults and its own fonts, so that no user's settings reach a figure."""
     sized = ("font.size", "axes.labelsize", "axes.titlesize", "xtick.labelsize", "ytick.labelsize")
     settings = {
-        **sns.axes_style("ticks"),
         **dict.fromkeys((*sized, "legend.fontsize", "legend.title_fontsize"), style.font_size),
-        **dict.fromkeys(("text.color", "axes.edgecolor", "xtick.color", "ytick.color"), INK),
+        **dict.fromkeys(
+            ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"), INK
+        ),
         **dict.fromkeys(("axes.linewidth", "xtick.major.width", "ytick.major.width"), 0.6),
         **dict.fromkeys(("xtick.major.size", "ytick.major.size", "xtick.major.pad", "ytick.major.pad"), 2.5),
         "font.family": "DejaVu Serif" if style.font == "serif" else "DejaVu Sans",
@@ -80,7 +80,6 @@ def theme(style: Figures) -> Iterator[None]:
         "text.hinting": "no_hinting",  # so that text is as wide in a PNG as in a PDF
         "axes.spines.top": False,
         "axes.spines.right": False,
-        "patch.force_edgecolor": False,
         "lines.solid_capstyle": "butt",
         "hatch.linewidth": 0.5,
         "pdf.fonttype": 42,  # publishers refuse Type 3
