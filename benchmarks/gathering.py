@@ -35,7 +35,7 @@ def stacks_of(node: int) -> dict[str, Any]:
 
 def report_of(node: int) -> dict[str, Any]:
     ranks = [{"rank": rank, **dict.fromkeys(LEVELS, rank)} for rank in ranks_on(node)]
-    fixed = {"libraries": [], "survivors": [], "kernel_oom": False, "descriptor_limit": 1024}
+    fixed = {"libraries": [], "loaded": [], "survivors": [], "kernel_oom": False, "descriptor_limit": 1024}
     return {"reply": {"peak_memory": node, "ranks": ranks, **fixed}}
 
 

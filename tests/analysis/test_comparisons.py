@@ -120,3 +120,37 @@ def test_a_node_with_another_driver_is_flagged():
 def test_a_host_is_suspected_only_against_runs_of_the_same_size():
     assert "host b: 8 of 8" in suspect_hosts([(["a"], False)] * 8 + [(["b"], True)] * 8)[0]
     assert suspect_hosts([(["a"], False)] * 8 + [(["a", "b"], True)] * 8) == []
+
+
+def test_one_chancy_row_does_not_excuse_many_that_broke():
+    broke, chancy = (
+        (Runs(["pass"]), Runs(["error"] * 4)),
+        (Runs(["pass"]), Runs(["error", "pass", "pass", "error"])),
+    )
+    assert verdicts([broke] * 5 + [chancy]) == ["regressed"] * 5 + ["inconclusive"]
+    assert "regressed" not in verdicts([broke] + [chancy] * 5)
+
+
+def test_a_new_kind_of_failure_or_leak_beside_the_old_is_a_regression():
+    assert verdicts([(Runs(["hang"] * 20), Runs(["hang"] + ["wrong"] * 19))]) == ["regressed"]
+    assert verdicts(
+        [tuple(Runs(["leak"], leaks={name: [(1, 2, 3)]}) for name in ("descriptors", "memory"))]
+    ) == ["regressed"]
+
+
+def test_a_band_hides_neither_new_failures_nor_a_new_kind():
+    chance = random.Random(4)
+    sharp = searched(lambda value: "error" if value >= 1000 else "pass")
+    for _ in range(10):
+        worse = searched(
+            lambda value: "error" if value >= 1000 or (value >= 300 and chance.random() < 0.5) else "pass"
+        )
+        assert (
+            compare_searches(sharp, worse, 0.05).verdict in ("regressed", "inconclusive")
+            or not worse.is_chancy
+        )
+    error, wrong = (
+        searched(lambda value, kind=kind: kind if value > 300 and chance.random() < 0.5 else "pass")
+        for kind in ("error", "wrong")
+    )
+    assert compare_searches(error, wrong, 0.05).verdict == "regressed"

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from breakline.analysis.leaks import fit_leak
+from breakline.analysis.leaks import find_leaks, fit_leak
 
 MIB = 2**20
 
@@ -42,6 +42,16 @@ def test_the_first_tenth_forecasts_within_ten_percent(stairs):
     assert len(errors) >= 196
     assert max(errors) < 0.1
     assert covered >= 0.9 * len(errors)
+
+
+def test_a_step_that_starts_again_does_not_hide_a_leak():
+    ticks = range(200)
+    series = {
+        "seconds": list(ticks),
+        "step": [tick % 20 for tick in ticks],
+        "memory": [(50 + tick // 20 * 20) * MIB for tick in ticks],
+    }
+    assert [leak.per for leak in find_leaks(series, {})] == ["second"]
 
 
 def test_real_leaks_are_found_and_forecast(quick, workflow):

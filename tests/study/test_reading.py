@@ -94,6 +94,19 @@ def test_versions_are_not_decimals(load, condition, left):
     assert [row["v"] for row in matrix.rows] == left
 
 
+@pytest.mark.parametrize(
+    ("values", "numeric"),
+    [
+        ("3.12, 3.11, 3.10, 3.9", False),
+        ("0.1, 0.5, 0.25", True),
+        ("0.9, 0.10", True),
+        ("0.8, 0.9, 0.10", False),
+    ],
+)
+def test_decimals_are_told_from_versions(load, values, numeric):
+    assert ("v" in load(f"command: x\nmatrix: {{v: [{values}]}}").numeric) == numeric
+
+
 def test_settings_depend_on_axes_and_presets(load):
     text = """
         command: x

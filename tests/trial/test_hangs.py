@@ -18,7 +18,7 @@ PROGRAM = """
         world.Send(message, 1 - world.rank)
 
     if case == "deadlock":
-        exchange()
+        print("Traceback (most recent call last):\\nImportError: handled"); exchange()
     if case == "raises" and world.rank == 1:
         raise ValueError("no such row")
     while case == "talks" and time.monotonic() < end:
@@ -149,3 +149,20 @@ def test_python_gives_its_stacks_where_ptrace_is_forbidden(quick, workflow, with
     )
     assert result.trial["outcome"] == "hang"
     assert result.trial["cause"].endswith("ranks 0-1 in exchange (ranks.py:9)")
+
+
+def test_progress_that_arrives_in_blocks_does_not_make_work_a_hang(quick, workflow):
+    workflow.write(
+        "blocks.py",
+        """
+        import os, time
+        os.write(1, b"".join(b"step %d\\n" % step for step in range(500))[:4096])
+        end = time.monotonic() + 2.5
+        while time.monotonic() < end:
+            pass
+    """,
+    )
+    assert (
+        quick("command: python blocks.py\nprogress: 'step (\\d+)'\nlimits: {stall: 1s}").trial["outcome"]
+        == "pass"
+    )

@@ -123,7 +123,7 @@ def test_a_build_runs_once_for_each_variant(quick, tmp_path):
         build: echo {flag} >> builds; test {flag} != bad && echo {flag} > {build}/made
         command: grep -x {flag} {build}/made
         matrix: {flag: [a, b, bad], n: [1, 2]}
-        env: {N: {n}}
+        env: {OMP_NUM_THREADS: {n}}
     """
     result = quick(study)
     assert result.column("outcome") == ["pass"] * 4 + ["infrastructure"] * 2
@@ -217,3 +217,41 @@ def test_gpu_memory_is_the_trials_own_and_unknown_utilisation_is_not_idle(monkey
 
     monkeypatch.setattr(pynvml, "nvmlDeviceGetUtilizationRates", unsupported)
     assert gpu.sample({1}).utilisation is None
+
+
+def test_a_variable_that_a_build_script_reads_gets_its_own_build(quick, workflow):
+    workflow.write("build.sh", "sleep 300 & echo $BITS > $1/bits")
+    result = quick(
+        "build: sh build.sh {build}\ncommand: grep -x {bits} {build}/bits\nmatrix: {bits: [32, 64]}\nenv: {BITS: {bits}}"
+    )
+    assert result.column("outcome") == ["pass", "pass"]
+
+
+def test_peaks_that_take_turns_are_not_added_up(quick, workflow):
+    workflow.write(
+        "turns.py",
+        """
+        from mpi4py import MPI
+        for turn in range(4):
+            if turn == MPI.COMM_WORLD.rank:
+                b"x" * (turn + 100 << 20)
+            MPI.COMM_WORLD.Barrier()
+    """,
+    )
+    assert (
+        quick("command: python turns.py\nmatrix: {ranks: 4}\nlimits: {memory: 330MiB}").trial["outcome"]
+        == "pass"
+    )
+
+
+def test_a_new_pattern_reruns_a_trial_whose_log_was_cut(quick):
+    study = "command: seq 200000; echo MISMATCH; seq 200000"
+    assert quick(study).trial["outcome"] == "pass"
+    assert quick(study + "\npatterns: {wrong: ^MISMATCH}").trial["outcome"] == "wrong"
+
+
+def test_a_launcher_named_in_a_comment_launches_nothing(quick):
+    result = quick(
+        "command: |\n  # it's from mpirun -n 4\n  test $PMI_SIZE = 2  # or srun -n 2\nmatrix: {ranks: 2}"
+    )
+    assert result.trial["outcome"] == "pass"

@@ -84,3 +84,31 @@ def test_a_regression_fails_the_workflow_every_time_and_keeps_its_outputs(workfl
         assert result.column("verdict", "verdicts") == ["regressed"]
         assert "FAILED: study: 1 row failed against old" in result.output
         assert (result.folder.parent / "report.html").exists()
+
+
+def test_a_new_pattern_is_applied_to_the_baseline_too(quick):
+    quick("command: echo MISMATCH", campaign="old")
+    result = quick("command: echo MISMATCH\npatterns: {wrong: MISMATCH}", campaign="new", baseline="old")
+    assert result.column("reason", "verdicts") == ["still wrong"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdict"), [("[1, 2, 3]", "[1, 2, 3, 9]", "regressed"), ("1..5", "1..20", "inconclusive")]
+)
+def test_a_failure_beyond_the_baselines_range_is_not_unchanged(quick, old, new, verdict):
+    quick(f"command: test {{n}} -lt 9\nsearch: {{n: {old}}}", campaign="old")
+    result = quick(f"command: test {{n}} -lt 9\nsearch: {{n: {new}}}", campaign="new", baseline="old")
+    assert result.column("verdict", "verdicts") == [verdict]
+
+
+def test_a_regression_stands_though_its_search_ran_out_of_budget(upgrade):
+    study = "command: test {n} -le $LIMIT\nsearch: {n: {min: 1, max: 2**40, budget: {trials: 19}}}"
+    result = upgrade(study, {"LIMIT": 2**20}, {"LIMIT": 777_777})
+    assert (result.column("status", "thresholds"), result.column("verdict", "verdicts")) == (
+        ["incomplete"],
+        ["regressed"],
+    )
+
+
+def test_a_run_too_short_to_show_a_leak_is_no_pass(quick):
+    assert quick("command: 'true'\nleaks: true").trial["outcome"] == "skipped"

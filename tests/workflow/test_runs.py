@@ -212,3 +212,40 @@ def test_compute_nodes_import_nothing_heavy():
         [sys.executable, "-c", check], cwd=WORKFLOW / "workflow_scripts", text=True
     ).split()
     assert not {"pandas", "matplotlib", "snakemake", "numpy", "scipy"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    "study", ["command: cd sub && sh x.sh", "build: cat sub/*.sh > {build}/all\ncommand: sh {build}/all"]
+)
+def test_a_source_behind_a_cd_or_a_glob_is_an_input(quick, workflow, study):
+    for text, outcome in (("true", "pass"), ("false", "error")):
+        workflow.write("sub/x.sh", text)
+        assert quick(study).trial["outcome"] == outcome
+
+
+def test_a_script_edited_during_a_run_is_no_evidence(quick, workflow):
+    study = "command: sh x.sh && { [ {n} != 2 -o -e done ] || sed -i s/true/false/ x.sh; }\nmatrix: {n: 1..3}"
+    workflow.write("x.sh", "true")
+    result = quick(study)
+    assert result.column("outcome") == ["pass", "infrastructure", "infrastructure"]
+    assert "x.sh changed during the run" in result.output
+    workflow.write("x.sh", "true")
+    workflow.write("done", "")
+    assert quick(study).column("status", "thresholds") == ["all_pass"]
+
+
+def test_a_job_that_fails_stops_no_other_study(workflow):
+    workflow.write(
+        "a.yaml", "command: 'true'\nsearch: {n: 1..3}\nwhen: [{if: 1 // (n - 2) > 5, fidelity: control}]"
+    )
+    result = workflow(
+        "command: 'true'", studies="a.yaml,study.yaml", retries=0, arguments=["--resources", "mem_mb=99"]
+    )
+    assert (result.returncode, result.trial["outcome"]) == (1, "pass")
+    assert "division" in result.output
+    assert "Traceback" not in result.output
+
+
+def test_axes_that_vary_together_are_not_taken_for_repeats(quick):
+    result = quick("command: test {size} = 10\nmatrix:\n  blocks, size: [[1, 10], [1, 20], [2, 10], [2, 20]]")
+    assert result.column("status", "thresholds") == ["all_pass", "all_fail"]

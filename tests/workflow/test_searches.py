@@ -79,3 +79,9 @@ def test_memory_is_forecast_from_smaller_runs(quick):
     (forecast,) = result.findings["forecasts"]
     assert 950 < forecast["meets_limit_at"] < 1075
     assert "forecast: peak_memory" in result.output
+
+
+def test_a_quantity_without_a_value_stops_only_a_trial_that_needs_it(quick):
+    study = "command: test {n} -le 8 -a x != USE\nsearch: {n: 1..16}\nquantities: {q: 100 // (n - 8)}"
+    assert [boundary(line) for line in quick(study).table("thresholds")] == [("found", "8", "9")]
+    assert "q cannot be computed at n=8" in quick(study.replace("USE", "{q}")).output

@@ -1,5 +1,6 @@
 """The verdict on each row of a study, against a baseline."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,6 +11,7 @@ from breakline.analysis.changes import FALSE_ALARMS, Change, gravest, metric_cha
 CONFIRMING_RUNS = 4  # of a row whose outcome differs from the baseline's
 TIMED_FROM_RUNS = 6
 _LEAST_SLOWDOWN = 0.05  # seconds; starting a process varies by less
+_OUTRIGHT_BY_CHANCE = 0.3  # of chancy rows that differ from the baseline; 0.2 if all rates are equally likely
 _LEAK_TOLERANCE = 0.25
 
 
@@ -47,10 +49,11 @@ def compare_rows(pairs: Sequence[tuple[Runs, Runs]], goals: Mapping[str, Goal]) 
     chancy = any(len(set(runs.outcomes)) > 1 for pair in pairs for runs in pair)
     tests = sum(chancy + len(_comparable(before, after, goals)) for before, after in pairs)
     level = FALSE_ALARMS / max(tests, 1)
+    outright = _too_many_for_chance(pairs)
     return [
         gravest(
             [
-                _outcomes(before, after, chancy, level),
+                _outcomes(before, after, chancy and not (outright and _broke_outright(before, after)), level),
                 *_metrics(before, after, goals, level),
                 *_leaks(before, after),
             ]
@@ -59,15 +62,36 @@ def compare_rows(pairs: Sequence[tuple[Runs, Runs]], goals: Mapping[str, Goal]) 
     ]
 
 
+def _broke_outright(before: Runs, after: Runs) -> bool:
+    return not before.kinds and after.failed[0] == after.failed[1] >= CONFIRMING_RUNS
+
+
+def _too_many_for_chance(pairs: Sequence[tuple[Runs, Runs]]) -> bool:
+    """Whether more rows went from always passing to always failing than the chancy ones can explain."""
+    broke = sum(_broke_outright(*pair) for pair in pairs)
+    rows = broke + sum(any(len(set(runs.outcomes)) > 1 for runs in pair) for pair in pairs)
+    odds = _OUTRIGHT_BY_CHANCE
+    tail = (
+        math.lgamma(rows + 1)
+        - math.lgamma(k + 1)
+        - math.lgamma(rows - k + 1)
+        + k * math.log(odds)
+        + (rows - k) * math.log1p(-odds)
+        for k in range(broke, rows + 1)
+    )
+    return sum(map(math.exp, tail)) < FALSE_ALARMS / 4
+
+
 def _outcomes(before: Runs, after: Runs, chancy: bool, level: float) -> Change:
-    if before.kinds and after.kinds and not before.kinds & after.kinds:
+    if before.kinds and (new_kinds := after.kinds - before.kinds):
         reason = (
             f"fails differently: {'/'.join(sorted(before.kinds))} before, {'/'.join(sorted(after.kinds))} now"
         )
         if not chancy:
             return Change("regressed", reason)
-        new_kind = rate_change((0, len(before.outcomes)), after.failed, level)
-        return replace(new_kind, reason=reason)
+        new = sum(outcome in new_kinds for outcome in after.outcomes)
+        of_new_kind = rate_change((0, len(before.outcomes)), (new, len(after.outcomes)), level)
+        return gravest([replace(of_new_kind, reason=reason), rate_change(before.failed, after.failed, level)])
     if set(before.outcomes) == set(after.outcomes) and len(set(after.outcomes)) == 1:
         return Change("unchanged", f"still {after.outcomes[0]}" if after.kinds else "still passes")
     if chancy:
@@ -99,7 +123,10 @@ def _metrics(before: Runs, after: Runs, goals: Mapping[str, Goal], level: float)
 
 
 def _leaks(before: Runs, after: Runs) -> list[Change]:
-    changes = []
+    # Only of rows that leak throughout: a run that fails early may be too short to show a leak.
+    leaking = set(before.outcomes) == set(after.outcomes) == {"leak"}
+    fresh = sorted(after.leaks.keys() - before.leaks.keys()) if leaking else []
+    changes = [Change("regressed", f"a new leak of {resource}") for resource in fresh]
     for resource in sorted(before.leaks.keys() & after.leaks.keys()):
         (old_low, old, old_high), (new_low, new, new_high) = (
             [median(column) for column in zip(*runs.leaks[resource], strict=True)] for runs in (before, after)

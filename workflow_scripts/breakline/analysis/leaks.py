@@ -105,9 +105,10 @@ def fit_leak(
 
 
 def _points(series: Mapping[str, Sequence[float | None]], name: str) -> tuple[str, list[float], list[float]]:
-    per, clock = (
-        ("step", "step") if len(set(series.get("step", ())) - {None}) > MIN_POINTS else ("second", "seconds")
-    )
+    steps = [step for step in series.get("step", ()) if step is not None]
+    # A counter that starts again, as with each epoch, is no measure of the whole run.
+    counts = len(set(steps)) > MIN_POINTS and steps == sorted(steps)
+    per, clock = ("step", "step") if counts else ("second", "seconds")
     pairs = [(x, y) for x, y in zip(series[clock], series[name], strict=True) if x is not None and y]
     return per, [x for x, _ in pairs], [y for _, y in pairs]
 

@@ -1,10 +1,11 @@
 """Whether a searched row's boundaries moved between two campaigns."""
 
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from breakline.analysis.changes import Change, rate_change
+from breakline.analysis.changes import Change, Verdict, gravest, rate_change
 from breakline.search.model import Boundary, Observation, Space
 
 # Where a trial meets a memory or time limit differs a little from run to run.
@@ -25,6 +26,11 @@ class Searched:
     def failures(self) -> list[Observation]:
         return [trial for trial in self.seen if trial.outcome != "pass"]
 
+    @property
+    def is_chancy(self) -> bool:
+        passing = {trial.value for trial in self.seen if trial.outcome == "pass"}
+        return "band" in self.statuses or any(trial.value in passing for trial in self.failures)
+
     def outcome_at(self, value: int) -> str | None:
         """As measured or, between two trials that agree, as implied. None where it is unknown."""
         below = max((trial.value for trial in self.seen if trial.value <= value), default=None)
@@ -36,10 +42,16 @@ class Searched:
 
 
 def compare_searches(before: Searched, after: Searched, level: float) -> Change:
-    if "incomplete" in before.statuses | after.statuses:
-        return Change("inconclusive", "a search is incomplete; raise its budget")
-    if "band" in before.statuses | after.statuses:
-        return _with_chance(before, after, level)
+    unfinished = Change("inconclusive", "a search is incomplete; raise its budget")
+    incomplete = "incomplete" in before.statuses | after.statuses
+    if before.is_chancy or after.is_chancy:
+        return unfinished if incomplete else _with_chance(before, after, level)
+    change = _without_chance(before, after)
+    # A value that passed and now fails is proof, however early the search stopped.
+    return unfinished if incomplete and change.verdict != "regressed" else change
+
+
+def _without_chance(before: Searched, after: Searched) -> Change:
     values = sorted({trial.value for trial in (*before.seen, *after.seen)})
     known = [
         (value, was, now)
@@ -53,6 +65,11 @@ def compare_searches(before: Searched, after: Searched, level: float) -> Change:
         return Change("regressed", "fails where it passed" if before.failures else "a new failure")
     if kinds := next(((was, now) for was, now in changed if now != "pass"), None):
         return Change("regressed", f"fails differently: {kinds[0]} before, {kinds[1]} now")
+    for edge, beyond in ((before.space.low, operator.lt), (before.space.high, operator.gt)):
+        if before.outcome_at(edge) == "pass" and any(beyond(trial.value, edge) for trial in after.failures):
+            # A version added to a list is the upgrade itself; a wider range may just reach an old bug.
+            verdict: Verdict = "regressed" if after.space.ordinal else "inconclusive"
+            return Change(verdict, "fails beyond the values that the baseline covered")
     if changed:
         uncovered = any(not after.space.low <= trial.value <= after.space.high for trial in before.failures)
         cured = not after.failures and not uncovered
@@ -94,6 +111,24 @@ def _failed(searched: Searched, low: float, high: float) -> tuple[int, int]:
 
 
 def _with_chance(before: Searched, after: Searched, level: float) -> Change:
+    changes = [_beside_the_bands(before, after, level)]
+    old = _edge(before)
+    if old:
+        clean = (-math.inf, old[0]) if old[2] else (old[1], math.inf)
+        was, now = _failed(before, *clean), _failed(after, *clean)
+        if was[1] and not was[0] and now[0]:
+            change = rate_change(was, now, level)
+            changes.append(replace(change, reason=f"where the baseline passed it {change.reason}"))
+    old_kinds, new_kinds = ({trial.outcome for trial in side.failures} for side in (before, after))
+    if old_kinds and new_kinds and not old_kinds & new_kinds:
+        change = rate_change((0, len(before.failures)), (len(after.failures), len(after.failures)), level)
+        changes.append(
+            replace(change, reason=f"fails differently: {min(old_kinds)} before, {min(new_kinds)} now")
+        )
+    return gravest(changes)
+
+
+def _beside_the_bands(before: Searched, after: Searched, level: float) -> Change:
     """Tests the stretch between two bands that do not overlap; else the stretch where both fail."""
     old, new = _edge(before), _edge(after)
     edges = [edge for edge in (old, new) if edge]
@@ -103,9 +138,9 @@ def _with_chance(before: Searched, after: Searched, level: float) -> Change:
     elif old and new and new[1] <= old[0]:
         counts = _failed(before, -math.inf, old[0]), _failed(after, new[1], math.inf)
     else:
-        rising = edges[0][2]
+        rising = not edges or edges[0][2]
         stretch = (
-            (max(edge[1] for edge in edges), math.inf)
+            (max((edge[1] for edge in edges), default=0), math.inf)
             if rising
             else (-math.inf, min(edge[0] for edge in edges))
         )

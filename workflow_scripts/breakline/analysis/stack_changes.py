@@ -25,7 +25,8 @@ def stack_of(fingerprints: Iterable[Mapping[str, Any]]) -> Stack:
     values: dict[str, set[str]] = {}
     for fingerprint in fingerprints:
         nodes = ((part, node[part]) for node in fingerprint["nodes"] for part in _NODE_PARTS if part in node)
-        for part, value in (*nodes, *_software_parts(fingerprint["software"]).items()):
+        loaded = (("loaded", name) for name in fingerprint.get("loaded", ()))
+        for part, value in (*nodes, *loaded, *_software_parts(fingerprint["software"]).items()):
             values.setdefault(part, set()).add(value)
     return {part: sorted(found) for part, found in values.items()}
 
@@ -39,7 +40,7 @@ def differences(before: Stack, after: Stack) -> list[dict[str, str]]:
             "now": ", ".join(after.get(part, ["none"])),
         }
         for part in {**before, **after}
-        if before.get(part) != after.get(part) and part != "variable CUDA_VISIBLE_DEVICES"
+        if before.get(part) != after.get(part) and part not in ("loaded", "variable CUDA_VISIBLE_DEVICES")
     ]
     return sorted(
         changed, key=lambda change: (" " in change["part"], "none" in change.values(), change["part"])
@@ -64,7 +65,7 @@ def mixtures(fingerprints: Sequence[Mapping[str, Any]]) -> list[str]:
         found += [
             f"{part}: {' and '.join(values)}"
             for part, values in stack.items()
-            if len(values) > 1 and not part.startswith("variable")
+            if len(values) > 1 and not part.startswith(("variable", "loaded"))
         ]
     return found
 

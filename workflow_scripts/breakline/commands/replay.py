@@ -38,8 +38,12 @@ def replay(campaign: Path, trial_id: str, config: Config) -> int:
             f"this trial needs {trial.shape.nodes} nodes: sbatch {shape} --wrap 'breakline replay ...'"
         )
     for name, certain in trial.input_names():
-        if name in matrix.files and input_digest(matrix.folder, name, certain) != matrix.files[name]:
+        if (
+            name in matrix.files
+            and (content := input_digest(matrix.folder, name, certain)) != matrix.files[name]
+        ):
             print(f"Note: {name} has changed since the trial was stored.", file=sys.stderr)
+            matrix.files[name] = content or ""
     print(f"$ {one_line(trial.shell(trial.settings.command))}", file=sys.stderr)
     environments = provide_environments([trial], Path(config.environments))
     supervisor = Supervisor(allocation)

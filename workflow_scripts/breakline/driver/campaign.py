@@ -48,6 +48,8 @@ class Campaign:
         self.comparison = shlex.join([self.config.baseline or "", self.config.inconclusive])
         # A job on a compute node reads the Snakefile again, and needs no more than its plan.
         self.site = read_site(workflow) if workflow.is_main_process else None
+        if self.site and workflow.execution_settings:
+            workflow.execution_settings.keep_going = True  # one study's failure must not stop the others
         if self.site and not self.site.on_slurm:
             workflow.register_resource("mem_mb", (self.site.memory_given or 0) >> 20 or machine_memory_mb())
             workflow.register_resource("local_gpus", 1)

@@ -16,6 +16,7 @@ from breakline.results.files import read_json
 from breakline.results.store import study_folders
 from breakline.results.wording import measured_words
 from breakline.stages.gate import objections
+from breakline.stages.plan import WORK
 from breakline.study.schema import Config
 from breakline.units import plural
 
@@ -78,7 +79,7 @@ def follow_progress(folders: Sequence[Path]) -> None:
 
 def salvage(campaign: Path, runs: Mapping[str, StudyRun], config: Config) -> None:
     """After a failed job Snakemake makes no tables, but what was measured deserves them."""
-    plans = [path for run in runs.values() for path in run.folder.glob(f".work/{run.name}/round*.json")]
+    plans = [path for run in runs.values() for path in run.folder.glob(f"{WORK}/{run.name}/round*.json")]
     report = campaign / "report.html"
     if plans and (
         not report.exists() or report.stat().st_mtime < max(path.stat().st_mtime for path in plans)

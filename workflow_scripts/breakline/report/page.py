@@ -104,7 +104,6 @@ def _cautions(findings: Mapping[str, Any]) -> list[str]:
             ]
         ),
         *_capped([f"Skipped {plural(each['rows'], 'row')}: {each['cause']}" for each in findings["skipped"]]),
-        *_capped([f"{row}: too short to show a leak" for row in findings["too_short_for_leaks"]]),
         *_capped(findings["warnings"]),
     ]
 

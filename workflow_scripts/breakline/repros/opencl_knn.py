@@ -94,7 +94,11 @@ class Searcher:
         self.options = options
         self.context = cl.Context([device])
         self.queue = cl.CommandQueue(self.context)
-        program = cl.Program(self.context, KERNELS).build([f"-DINDEX_BITS={options.index[3:]}"])
+        try:
+            program = cl.Program(self.context, KERNELS).build([f"-DINDEX_BITS={options.index[3:]}"])
+        except cl.RuntimeError as error:  # as PyPI's old PoCL does on a CPU that it does not know
+            print(error, file=sys.stderr)
+            skip("this OpenCL driver cannot compile the kernel")
         self.nearest, self.locate = program.nearest, program.locate
         self.random = np.random.default_rng(30)
 

@@ -10,9 +10,9 @@ from breakline.analysis.moves import Searched, compare_searches
 from breakline.errors import UserError
 from breakline.results.findings import measurement
 from breakline.results.row_search import RowSearch
-from breakline.results.store import STUDY_FILE, Store, study_folders
+from breakline.results.store import STUDY_FILE, Store, study_folders, thaw
 from breakline.results.wording import boundary_words
-from breakline.study.matrix import Row
+from breakline.study.matrix import Matrix, Row
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,19 @@ def require_campaign(results: Path, name: str) -> None:
         )
 
 
-def baseline_store(folder: Path, baseline: str) -> Store | None:
+def baseline_store(folder: Path, baseline: str, current: Matrix | None = None) -> Store | None:
+    """The baseline's logs are read as the current study reads its own, so that only the program differs."""
     theirs = folder.parents[1] / baseline / folder.name
-    return Store(theirs) if (theirs / STUDY_FILE).exists() else None
+    if not (theirs / STUDY_FILE).exists():
+        return None
+    matrix, current = thaw(theirs), current or thaw(folder)
+    old, new = matrix.study, current.study
+    same_program = (old.command, matrix.files) == (new.command, current.files)
+    reading = {
+        "metrics": new.metrics | old.metrics,
+        "patterns": new.patterns if same_program else old.patterns,
+    }
+    return Store(theirs, Matrix(matrix.name, matrix.folder, old.model_copy(update=reading), matrix.files))
 
 
 def _same_axes(before: Store | None, after: Store) -> Store | None:
@@ -48,7 +58,9 @@ def _same_axes(before: Store | None, after: Store) -> Store | None:
 
 def baseline_priors(store: Store, baseline: str | None) -> dict[str, Any]:
     """By position of the row: the boundaries that a search starts from, or the outcomes to expect."""
-    if not baseline or not (before := _same_axes(baseline_store(store.folder, baseline), store)):
+    if not baseline or not (
+        before := _same_axes(baseline_store(store.folder, baseline, store.matrix), store)
+    ):
         return {}
     priors: dict[str, Any] = {}
     for position, row in enumerate(store.matrix.rows):

@@ -13,11 +13,12 @@ from breakline.analysis.stack_changes import mixtures, stack_of, suspect_hosts
 from breakline.results.row_search import RowSearch, law_quantities, law_values
 from breakline.results.store import Measured, Store, describe_leak
 from breakline.results.thresholds import Line, Threshold, lines
-from breakline.study.matrix import Row, describe_row
+from breakline.study.matrix import Row
 from breakline.trial.journal import FORMAT
 from breakline.trial.output import as_float
 
 MOST_FORECASTS = 60
+_FEWEST_FOR_A_TREND = 5  # of a metric without a limit; a few timings fit any curve
 _NOTABLE_GROWTH = 1.1
 _NOTABLE_MEMORY = 32 * 2**20
 
@@ -36,8 +37,22 @@ def measurement(measured: Measured, name: str) -> float | None:
 
 
 def used_fingerprints(store: Store) -> list[dict[str, Any]]:
-    names = dict.fromkeys(each.record.get("fingerprint") for each in store.trials())
-    return [store.fingerprints[name] for name in names if name in store.fingerprints]
+    """With the libraries that trials were seen to load, and less the variables that the study sets itself."""
+    loaded: dict[str, set[str]] = {}
+    for each in store.trials():
+        loaded.setdefault(each.record.get("fingerprint", ""), set()).update(each.record.get("loaded", ()))
+    own = set().union(*(settings.env for settings in (store.matrix.study, *store.matrix.study.when)))
+    used = []
+    for name in (name for name in loaded if name in store.fingerprints):
+        software = store.fingerprints[name]["software"]
+        inherited = {
+            variable: value for variable, value in software["environment"].items() if variable not in own
+        }
+        used.append(
+            store.fingerprints[name]
+            | {"software": software | {"environment": inherited}, "loaded": sorted(loaded[name])}
+        )
+    return used
 
 
 def _limits(store: Store, evidence: Sequence[Measured]) -> dict[str, float]:
@@ -106,6 +121,8 @@ def _forecasts(store: Store, line: Line) -> Iterator[dict[str, Any]]:
             (float(each.trial.values[line.axis]), y) for each in passing if (y := measurement(each, name))
         )
         if len({x for x, _ in points}) < 3 or points[-1][1] < _NOTABLE_GROWTH * points[0][1]:
+            continue
+        if name not in limits and name in store.matrix.study.metrics and len(points) < _FEWEST_FOR_A_TREND:
             continue
         if name == "peak_memory" and points[-1][1] < _NOTABLE_MEMORY:
             continue
@@ -219,13 +236,6 @@ def findings(store: Store, found: Sequence[Threshold]) -> dict[str, Any]:
         "tabulation": _tabulation(store, evidence),
         "outcomes": dict(Counter(each.outcome.name for each in trials)),
         **_unanswered(store),
-        "too_short_for_leaks": sorted(
-            {
-                describe_row(each.trial.values)
-                for each in evidence
-                if each.outcome.name == "pass" and each.outcome.cause
-            }
-        ),
         "fidelity": sorted({mark for each in evidence if (mark := each.trial.settings.fidelity)}),
         "limits": _limits(store, evidence),
         "measured": [timestamp(min(started)), timestamp(max(started))] if started else None,

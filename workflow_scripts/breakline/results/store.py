@@ -1,7 +1,7 @@
 """A study's stored trials, classified by its current patterns and sorted into its current rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -95,7 +95,10 @@ class Store:
                     return None
         except ValueError:
             return None
-        return trial if trial.key == record["key"] else None
+        # The dropped middle of a long log was searched only for the patterns of its day.
+        patterns = {pattern for _, listed in matrix.study.patterns for pattern in listed}
+        unseen = "patterns_watched" in record and patterns - set(record["patterns_watched"])
+        return trial if trial.key == record["key"] and not unseen else None
 
     def add(self, record: Record, trial: Trial, log: str | None = None) -> Measured:
         study = self.matrix.study
@@ -127,10 +130,13 @@ class Store:
         }
         series = record.get("series", {})
         measured.leaks = find_leaks(series, limits)
-        if measured.outcome.name == "pass" and measured.leaks:
+        # In a search, the size from which a leak can be seen would pose as a threshold.
+        if measured.outcome.name != "pass" or self.matrix.searched:
+            return
+        if measured.leaks:
             measured.outcome = Outcome("leak", describe_leak(measured.leaks[0]))
-        elif measured.outcome.name == "pass" and not can_judge(series):
-            measured.outcome = replace(measured.outcome, cause="too short to show a leak")
+        elif not can_judge(series):
+            measured.outcome = Outcome("skipped", "too short to show a leak; let it run for a second or more")
 
     def row_key(self, values: Row) -> tuple[Value, ...]:
         return tuple(values[axis] for axis in self.matrix.row_axes)

@@ -42,7 +42,6 @@ def _trends(matrix: Matrix, findings: Mapping[str, Any], found: Sequence[Thresho
     ]
     yield from _capped(forecasts)
     yield from _capped([f"{matrix.prefix(each['row'])}leaks {each['note']}" for each in findings["leaks"]])
-    yield from _capped([f"{row}: too short to show a leak" for row in findings["too_short_for_leaks"]])
     yield from _capped([matrix.prefix(each["row"]) + hazard_words(each) for each in findings["hazards"]])
     counted = [
         f"{describe_row(each['values'])}: {', '.join(f'{n} {name}' for name, n in each['outcomes'].items())}"

@@ -57,6 +57,9 @@ def grid_axes(matrix: Matrix) -> list[str]:
 def _grid_lines(matrix: Matrix) -> Iterator[tuple[Row, str, list[Row]]]:
     for axis in grid_axes(matrix) or [""]:
         moving = next((names for key in matrix.study.matrix if axis in (names := names_in(key))), [])
+        tables = (table for key, table in matrix.study.matrix.items() if axis in names_in(key))
+        if len(matrix.columns.get(axis, ())) < len(next(tables, ())):
+            moving = [axis]  # its values repeat, so the axes beside it do not just follow it
         others = [name for name in matrix.row_axes if name not in moving]
         groups: dict[tuple[Value, ...], list[Row]] = {}
         for row in matrix.rows:

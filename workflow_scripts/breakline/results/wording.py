@@ -60,6 +60,14 @@ def law_words(law: Mapping[str, Any], verb: str, *, sharp: bool, whatever: Seque
         where = f"when {name} is {side} {passes}, and passes again from {shown(cut['passes_again_from'])}"
     elif sharp and cut["exact"] and law["limit"] == cut["fails_from"]:
         where = f"when {name} is {fails} or {side}"
+    elif (
+        sharp
+        and cut["exact"]
+        and law["hypothesis"]
+        and law["hypothesis"]["within_bracket"]
+        and law["limit"] != cut["passes_to"]
+    ):
+        where = f"when {name} is {side} about {shown(law['limit'])}"
     elif sharp and cut["exact"]:
         where = f"when {name} is {side} {passes}"
     else:
@@ -73,8 +81,10 @@ def law_words(law: Mapping[str, Any], verb: str, *, sharp: bool, whatever: Seque
 
 
 def stack_words(stack: Mapping[str, Sequence[str]]) -> str:
-    labelled = [("", "gpu"), ("driver ", "driver"), ("CUDA ", "cuda"), ("", "mpi"), ("HDF5 ", "hdf5")]
-    labelled += [(f"{name} ", f"package {name}") for name in _KEY_PACKAGES]
+    """The parts that the trials were seen to use."""
+    libraries = [("", "mpi"), ("HDF5 ", "hdf5"), *((f"{name} ", f"package {name}") for name in _KEY_PACKAGES)]
+    labelled = [("", "gpu"), ("driver ", "driver"), ("CUDA ", "cuda")]
+    labelled += [(label, part) for label, part in libraries if part.split()[-1] in stack.get("loaded", ())]
     labelled += [("modules ", "modules"), ("Linux ", "kernel")]
     return ", ".join(label + "/".join(stack[part]) for label, part in labelled if part in stack)
 

@@ -6,9 +6,10 @@ from itertools import takewhile
 from typing import Any
 
 from breakline.analysis.comparisons import CONFIRMING_RUNS
+from breakline.errors import UserError
 from breakline.results.row_search import RowSearch
 from breakline.results.store import Store
-from breakline.study.matrix import Row, Trial
+from breakline.study.matrix import Row, Trial, describe_row
 
 
 @dataclass(frozen=True)
@@ -41,5 +42,8 @@ class Pending:
             return None
         if search:
             values = search.next_values()
-            return None if values is None else matrix.trial(values)
+            try:
+                return None if values is None else matrix.trial(values)
+            except ValueError as error:  # at load time only the ends of the range are checked
+                raise UserError(f"{matrix.name}: {error} (at {describe_row(values or {})})") from None
         return matrix.trial(row) if len(self.store.evidence(row)) < self.repeats(position) else None

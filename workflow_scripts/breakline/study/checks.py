@@ -131,7 +131,9 @@ def _rows(matrix: Matrix) -> Problems:
         return
     for row in rows:
         try:
-            list(matrix.extremes(row))
+            for trial in matrix.extremes(row):
+                if len(trial.quantities) < len(study.quantities):
+                    matrix.check_quantities(trial.values)
         except ValueError as error:
             formulas: list[tuple[Location, str]] = [
                 *((("quantities", name), text) for name, text in study.quantities.items()),

@@ -13,6 +13,7 @@ _SOURCE = re.compile(
     r"\.(py|(ba)?sh|pl|r|jl|rb|lua|js|m|awk|c|cc|cpp|cxx|h|hpp|cuh?|hip|cl|f|f\d\d|go|rs|jar)", re.IGNORECASE
 )
 _WORD = re.compile(r"""(>\s*|(?<!\S)-o\s+|(?<!<)<\s*)?["']?([^\s;|&()<>"'=]+)""")
+_NO_INPUT = re.compile(r"^-|\$|\{(scratch|build)\}")
 _HASHED_UP_TO = 256 * 2**20
 
 
@@ -23,13 +24,20 @@ def input_templates(command: str, build: str, declared: tuple[str, ...]) -> list
     Other words count only as scripts, sources or programs: a data file on the command line may
     just as well be an output, and would make every result look stale.
     """
-    words = _WORD.findall(f"{command}\n{build}")
-    written = {word.removeprefix("./") for before, word in words if before and "<" not in before}
-    named = [
-        (word, "<" in before)
-        for before, word in words
-        if word.removeprefix("./") not in written and not re.search(r"^-|\$|\{(scratch|build)\}", word)
-    ]
+    named: list[tuple[str, bool]] = []
+    for line in (command, build):
+        words = _WORD.findall(line)
+        written = {word.removeprefix("./") for before, word in words if before and "<" not in before}
+        inside, previous = "", ""
+        for before, word in words:
+            if previous == "cd":
+                inside = os.path.join(inside, word)  # noqa: PTH118
+            elif word.removeprefix("./") not in written and not _NO_INPUT.search(word):
+                name, certain = ("Makefile", True) if word == "make" else (word, "<" in before)
+                # A subshell undoes a `cd`, so the word is looked for in both places.
+                places = {"", inside} if not name.startswith(("{repros}", "~")) else {""}
+                named += [(os.path.join(place, name), certain) for place in sorted(places)]  # noqa: PTH118
+            previous = word
     return list(dict.fromkeys([*((word, True) for word in declared if word), *named]))
 
 
@@ -37,16 +45,23 @@ def locate(folder: Path, name: str) -> Path:
     return folder / os.path.expanduser(name.replace("{repros}", str(REPROS)))  # noqa: PTH111
 
 
+def is_source(name: str) -> bool:
+    return bool(_SOURCE.fullmatch(Path(name).suffix))
+
+
+def input_files(folder: Path, name: str, certain: bool) -> list[Path]:
+    path = locate(folder, name)
+    if os.path.isfile(path):  # noqa: PTH113
+        return [path] if certain or is_source(name) or os.access(path, os.X_OK) else []
+    if not certain and not is_source(name):
+        return []
+    matches = sorted(glob.glob(name, root_dir=folder, recursive=True))  # noqa: PTH207
+    return [folder / match for match in matches if (folder / match).is_file()]
+
+
 def input_digest(folder: Path, name: str, certain: bool) -> str | None:
     """None if the word names no input."""
-    path = locate(folder, name)
-    if certain:
-        matches = [str(path)] if os.path.isfile(path) else glob.glob(name, root_dir=folder, recursive=True)  # noqa: PTH113, PTH207
-        files = [folder / match for match in sorted(matches) if (folder / match).is_file()]
-    elif os.path.isfile(path) and (_SOURCE.fullmatch(path.suffix) or os.access(path, os.X_OK)):  # noqa: PTH113
-        files = [path]
-    else:
-        return None
+    files = input_files(folder, name, certain)
     return hashlib.sha256(b"".join(map(_content, files))).hexdigest()[:20] if files else None
 
 

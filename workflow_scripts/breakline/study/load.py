@@ -137,6 +137,8 @@ def study_paths(config: Config) -> list[Path]:
             if entry not in built_in:
                 raise UserError(f"no study file '{entry}'; {suggestion(entry, [*built_in, *nearby])}")
             path = built_in[entry]
+        if path.stem == "figures":
+            raise UserError(f"{path}: rename it; a campaign keeps its own figures under that name")
         if not re.fullmatch(r"\w[\w .+@()-]*", path.stem):
             raise UserError(
                 f"{path}: rename it; a study's name may hold letters, digits, spaces and . _ - + @"

@@ -15,7 +15,7 @@ from breakline.study.axes import Search, names_in
 from breakline.study.expressions import expression
 from breakline.study.inputs import input_templates
 from breakline.study.schema import Settings, Study
-from breakline.study.shape import RANK_NAMES, Shape, shape_of
+from breakline.study.shape import RANK_NAMES, SHAPE_NAMES, Shape, shape_of
 from breakline.study.software import Software
 from breakline.study.templates import render
 from breakline.study.values import Spelled, Value, is_numeric
@@ -25,7 +25,10 @@ FOLDER_NAMES = ("scratch", "build", "repros")
 _CALLS_LAUNCHER = re.compile(
     r"""(?:^|[\s;&|("'`])((?:[^\s;&|("'`]*/)?(?:mpiexec|mpirun|srun)(?:\.\w+)?)(?=\s)"""
 )
-_COMPILER_VARIABLE = re.compile(r"\w*(?:CC|CXX|FC|F77|F90|FLAGS|LIBS|PATH|_HOME|_ROOT|_DIR)|CMAKE_\w+")
+_COMMENT = re.compile(r"""(?<!\S)#[^'"\n]*$|^\s*#.*""", re.MULTILINE)
+_RUN_TIME_VARIABLE = re.compile(
+    r"(OMP|OMPI_MCA|MPIR_CVAR|NCCL|UCX|FI|XLA)_\w+|\w+_NUM_THREADS|CUDA_(MODULE|VISIBLE)_\w+"
+)
 
 
 def digest(content: object) -> str:
@@ -45,6 +48,7 @@ class Trial:
     quantities: dict[str, Any]
     settings: Settings
     shape: Shape
+    uncomputable: str = ""  # why a quantity that the trial needs has no value here
 
     @cached_property
     def names(self) -> dict[str, Any]:
@@ -69,7 +73,7 @@ class Trial:
     @cached_property
     def own_launcher(self) -> str:
         """The `mpiexec` or `srun` that the command calls itself, if any."""
-        call = _CALLS_LAUNCHER.search(self.shell(self.settings.command))
+        call = _CALLS_LAUNCHER.search(_COMMENT.sub("", self.shell(self.settings.command)))
         return call[1] if call else ""
 
     def input_names(self, *, of_build: bool = False) -> list[tuple[str, bool]]:
@@ -87,12 +91,12 @@ class Trial:
 
     @property
     def build_key(self) -> str:
-        """Rows that agree in this share a build. Of the variables, those that compilers read count."""
+        """Rows that agree in this share a build. Any variable may steer one, bar those known not to."""
         software = self.software
         variables = {
             name: value
             for name, value in self.env().items()
-            if _COMPILER_VARIABLE.fullmatch(name) or re.search(rf"\$\{{?{name}\b", self.settings.build)
+            if not _RUN_TIME_VARIABLE.fullmatch(name) or name in self.settings.build
         }
         sources = self.input_digests(of_build=True)
         return digest(
@@ -200,6 +204,8 @@ class Matrix:
 
     def quantities(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """The declared quantities, less those that cannot be computed at these values."""
+        if not self.study.quantities:
+            return {}
         names, found = _Names(self, values), {}
         for name in self.study.quantities:
             try:
@@ -237,11 +243,18 @@ class Matrix:
         return (names & set(self.axes)).union(*derived)
 
     def trial(self, values: Row) -> Trial:
-        quantities = {}
-        if self.study.quantities:
-            names = _Names(self, values)
-            quantities = {name: names[name] for name in self.study.quantities}
-        return Trial(self, values, quantities, self.settings(values), shape_of(values | quantities))
+        quantities, settings = self.quantities(values), self.settings(values)
+        trial = Trial(self, values, quantities, settings, shape_of(values | quantities))
+        for name in (name for name in self.study.quantities if name not in quantities):
+            if name in SHAPE_NAMES or f"{{{name}}}" in repr(settings):
+                trial.uncomputable = f"the quantity {name} cannot be computed at {describe_row(values)}"
+        return trial
+
+    def check_quantities(self, values: Row) -> None:
+        """Raises ValueError, with the reason, if one cannot be computed."""
+        names = _Names(self, values)
+        for name in self.study.quantities:
+            names[name]
 
     def extremes(self, row: Row) -> Iterator[Trial]:
         """The row's trial or, for a search, the trials at its ends."""

@@ -40,5 +40,10 @@ def is_numeric(values: Sequence[Value]) -> bool:
     numbers = [float(text) for text in distinct]
     if len(set(numbers)) < len(numbers):
         return False
-    in_order = numbers in (sorted(numbers), sorted(numbers, reverse=True))
-    return in_order or distinct != sorted(distinct, key=version_order)
+    if numbers in (sorted(numbers), sorted(numbers, reverse=True)):
+        return True
+    as_versions = sorted(distinct, key=version_order)
+    fractions = all(0 <= number < 1 for number in numbers) and not any(
+        text.endswith("0") for text in distinct
+    )
+    return fractions or distinct not in (as_versions, as_versions[::-1])

@@ -59,6 +59,7 @@ class Reports:
         self.ranks_seen = 0
         self.hosts_with_ranks: list[str] = []
         self.libraries: set[str] = set()
+        self.loaded: set[str] = set()
         self.kernel_oom = False
         self.stuck_on = ""
         self.descriptor_limit = 0
@@ -71,6 +72,7 @@ class Reports:
             self.ranks_seen += len(ranks)
             self.hosts_with_ranks.append(host)
         self.libraries.update(report["libraries"])
+        self.loaded.update(report["loaded"])
         self.kernel_oom |= report["kernel_oom"]
         self.stuck_on = host if report["survivors"] else self.stuck_on
         self.descriptor_limit = self.descriptor_limit or report["descriptor_limit"]

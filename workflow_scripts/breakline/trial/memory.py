@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from breakline.trial import procfs
 
+_BURST = 8 * 2**20
 _REFRESH_SHARE = 0.002  # of one core, for the page-table walks that PSS needs
 
 
@@ -14,6 +15,7 @@ class MemoryMeter:
     def __init__(self, limit: int | None) -> None:
         self.limit = limit
         self.peak = 0
+        self.bursty = False  # peaks are falling between the samples
         self.resident: dict[int, int] = {}
         self.high_water: dict[int, int] = {}
         self._overcount: dict[int, int] = {}
@@ -27,9 +29,12 @@ class MemoryMeter:
             procfs.number(text, b"RssShmem:") + procfs.number(text, b"RssFile:") for text in statuses.values()
         )
         # What a process took and gave back since the last sample shows only in its high-water mark.
-        missed = sum(
+        # Several such peaks need not have coincided, so only the largest counts.
+        peaks = [
             mark - resident[pid] for pid, mark in high_water.items() if mark > self.high_water.get(pid, 0)
-        )
+        ]
+        missed = max(peaks, default=0)
+        self.bursty = sum(peaks) - missed > _BURST
         sharing_changed = resident.keys() != self._overcount.keys() or abs(shared - self._shared) > 2**22
         too_much = self.limit and self._total(resident) + missed > self.limit
         if sharing_changed or too_much or time.monotonic() > self._next_refresh:

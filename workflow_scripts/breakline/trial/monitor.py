@@ -14,9 +14,10 @@ from breakline.trial.shared_memory import SharedMemory
 from breakline.trial.spin import WAITING_LIBRARY
 from breakline.trial.stall import StallWatch
 
-_LAUNCHERS = re.compile(r"srun|mpiexec|mpirun|hydra_|prte|orte[dr]|orterun")
+_LAUNCHERS = re.compile(r"(srun|mpiexec|mpirun|prte|prted|prterun|orted|orterun)(\.|$)|hydra_")
 _SHELLS = {"bash", "sh", "dash", "starter", "starter-suid"}
 _MPI_LIBRARY = re.compile(rb" (/[^\n]*/libmpi(?:ch)?(?:_(?:gnu|cray|intel|nvidia)\w*)?\.so[.\d]*)\n")
+_NOTABLE_LIBRARY = re.compile(rb"/(?:lib)?(python|jax|h5py|mpi4py|pocl|hdf5|mpi)")
 _GPU_DEVICE = re.compile(rb" /dev/(?:nvidia|kfd|dri/)")
 _RANK_VARIABLES = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
 _RANK_USAGE = ("peak_memory", "cpu", "read", "written", "descriptors", "mappings", "threads", "gpu_memory")
@@ -48,7 +49,7 @@ class Monitor:
         self._family, self._dense = family, dense
         self._started = time.monotonic()
         self.due = self._started + 0.005
-        self._census_due = self._cost = 0.0
+        self._census_due = self._cost = self._close_until = 0.0
         self._library_size = 0
         self._oom_kills = procfs.kernel_oom_kills()
         self._memory = MemoryMeter(memory_limit)
@@ -58,6 +59,7 @@ class Monitor:
         self._ended = {"cpu": 0.0, "read": 0, "written": 0}
         self._ranks: dict[int, list[float]] = {}
         self._libraries: set[str] = set()
+        self._loaded: set[str] = set()
         self._descriptor_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
     def sample(self) -> dict[str, Any]:
@@ -136,6 +138,7 @@ class Monitor:
                 process.may_spin = bool(WAITING_LIBRARY.search(maps))
                 process.uses_gpu |= bool(_GPU_DEVICE.search(maps))
                 self._libraries |= {path.decode(errors="replace") for path in _MPI_LIBRARY.findall(maps)}
+                self._loaded |= {name.decode() for name in _NOTABLE_LIBRARY.findall(maps)}
                 self._descriptor_limit = (
                     procfs.number(procfs.read(pid, "limits"), b"Max open files") or self._descriptor_limit
                 )
@@ -163,6 +166,10 @@ class Monitor:
         interval = min(0.1, 0.02 + age / 500 if self._dense else 0.005 + age / 10)
         if age > _START_SECONDS and not self._dense:
             interval = min(max(interval, self._cost / _SAMPLING_SHARE), 0.46)
+        if self._memory.bursty:
+            self._close_until = now + _START_SECONDS
+        if now < self._close_until:
+            interval = min(interval, 0.02)
         self.due = max(now + interval, time.monotonic() + interval / 2)
 
     def take_stacks(self) -> dict[str, Any]:
@@ -194,6 +201,7 @@ class Monitor:
                 for rank, usage in self._ranks.items()
             ],
             "libraries": sorted(self._libraries),
+            "loaded": sorted(self._loaded),
             "survivors": survivors,
             "kernel_oom": procfs.kernel_oom_kills() > self._oom_kills,
             "descriptor_limit": self._descriptor_limit,

@@ -16,6 +16,9 @@ from breakline.units import format_bytes, format_seconds
 
 NO_EVIDENCE = ("infrastructure", "skipped")
 SKIP_STATUS = 77
+# Other statuses above 128 are some program's own: Intel Fortran exits with 151 and 153.
+_FATAL_SIGNALS = {*range(1, 10), 11, 13, 14, 15, 24, 31}
+_QUOTED_SOURCE = re.compile(r'^(\s*File ".*", line \d+.*\n) {4}.*', re.MULTILINE)
 _EXCEPTION = re.compile(r"^[\w.]*(?:Error|Exception|Interrupt)\b.*", re.MULTILINE)
 _CANCELLED = re.compile(r"\*\*\* (?:JOB|STEP) \S+ ON \S+ CANCELLED AT")
 _TASK_FAILED = re.compile(r"^srun: error: \S+ tasks? \S+ Exited with exit code (\d+)", re.MULTILINE)
@@ -50,6 +53,7 @@ def _citing(name: str, match: re.Match[str], cause: str = "", retry: bool = Fals
 
 
 def _known_message(log: str, *, only_faults: bool = False) -> Outcome | None:
+    log = _QUOTED_SOURCE.sub(r"\1", log)
     harmless = regex(_known()["harmless"])
     for message in _known()["message"] if log else ():
         if only_faults and not message.get("retry"):
@@ -71,7 +75,7 @@ def _study_pattern(log: str, patterns: Patterns) -> Outcome | None:
 def _signal_in(status: int) -> signal.Signals | None:
     """A shell or launcher reports a child's signal as 128 plus its number."""
     number = -status if status < 0 else status - 128
-    return signal.Signals(number) if 0 < number < 32 else None
+    return signal.Signals(number) if number in _FATAL_SIGNALS or 0 < -status < 32 else None
 
 
 def _failure(status: int, log: str, record: Mapping[str, Any]) -> Outcome:
@@ -81,7 +85,7 @@ def _failure(status: int, log: str, record: Mapping[str, Any]) -> Outcome:
     if known and known.name == "infrastructure" and not known.retry and status not in (126, 127):
         # A shell line goes on after a missing helper or optional library, and may fail for real later.
         later = "\n" * (known.line or 0) + "".join(log.splitlines(keepends=True)[known.line :])
-        if killer or (_EXCEPTION.search(later) and "Error" not in known.cause):
+        if killer or ("Error" not in known.cause and (_EXCEPTION.search(later) or _known_message(later))):
             known = _known_message(later)
     if known and known.name != "error":
         return known
@@ -107,25 +111,13 @@ def _failure(status: int, log: str, record: Mapping[str, Any]) -> Outcome:
     )
 
 
-def _left_python(record: Mapping[str, Any]) -> set[int]:
-    """Ranks in MPI_Finalize or, where only Python can give stacks, too far gone to give one."""
-    groups = record.get("stacks", [])
-    at_work = {rank for group in groups if group["where"] != "MPI_Finalize" for rank in group["ranks"]}
-    return {usage["rank"] for usage in record.get("ranks", [])} - at_work if at_work else set()
-
-
 def _ended_by_supervisor(record: Mapping[str, Any], log: str) -> Outcome:
     if fault := _known_message(log, only_faults=True):
         return fault
     limits, stacks = record["limits"], summarise(record.get("stacks", []))
-    if (
-        record["ended"] == "stall"
-        and "Traceback (most recent call last)" in log
-        and (gone := _left_python(record))
-    ):
-        # An exception on one rank leaves it in MPI_Finalize and the others waiting for it.
+    for rank in record.get("raised_on", ()):
         raised = _failure(1, log, record)
-        return replace(raised, cause=f"rank {min(gone)}: {raised.cause}; the others waited", rank=min(gone))
+        return replace(raised, cause=f"rank {rank}: {raised.cause}; the others waited", rank=rank)
     if record["ended"] == "time":
         cause = f"still running at the time limit of {format_seconds(limits['time'])}"
         return Outcome("timeout", f"{cause}: {stacks}" if stacks else cause)

@@ -8,8 +8,9 @@ from typing import BinaryIO
 
 HEAD = TAIL = 256 * 1024  # characters
 _LONGEST_LINE = 64 * 1024
+_STDIO_BUFFER = 4000
 RANK_EXIT = "\x1ebreakline-exit"
-_RANK_EXIT = re.compile(rf"{RANK_EXIT} (\d*) (\S*) (\d+)\n")
+_RANK_EXIT = re.compile(rf"{RANK_EXIT} (\d*) (\S*) (\d+|raised)\n")
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 
 
@@ -58,10 +59,12 @@ class Output:
         self._echo = echo
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._pending = self._head = self._tail = self._progress_line = ""
-        self._dropped = 0
+        self.dropped = 0
         self._kept: dict[re.Pattern[str], str] = {}
         self.progressed_at = self.last_exit_at = time.monotonic()
         self.reports_progress = False
+        self.buffered = False  # its reports come late and in blocks, so their absence proves nothing
+        self.raised_on: list[int] = []
         self.levels: dict[str, float | None] = {}
         self.finished_ranks: set[str] = set()
         self.hosts: set[str] = set()
@@ -78,6 +81,7 @@ class Output:
         if RANK_EXIT in lines:
             lines = _RANK_EXIT.sub(self._note_exit, lines)
         if self._progress or self._gauges:
+            self.buffered |= len(chunk) >= _STDIO_BUFFER
             self._follow(plain(lines))
         self._store(lines)
         if self._echo:
@@ -86,6 +90,9 @@ class Output:
 
     def _note_exit(self, record: re.Match[str]) -> str:
         rank, host, status = record.groups()
+        if status == "raised":
+            self.raised_on = self.raised_on or [int(rank or 0)]
+            return ""
         self.finished_ranks.add(rank)
         self.hosts.add(host)
         self.last_exit_at = time.monotonic()
@@ -112,14 +119,14 @@ class Output:
         if len(self._tail) > 2 * TAIL:
             cut = self._tail.find("\n", -TAIL) + 1 or len(self._tail) - TAIL
             middle, self._tail = plain(self._tail[:cut]), self._tail[cut:]
-            self._dropped += cut
+            self.dropped += cut
             for pattern in self._keep:
                 if match := last_match(pattern, middle):
                     self._kept[pattern] = line_around(match)
 
     def text(self) -> str:
         gap = ""
-        if self._dropped:
+        if self.dropped:
             kept = "".join(f"{line}\n" for line in self._kept.values())
-            gap = f"\n[{self._dropped:,} characters left out, but for matching lines]\n{kept}[...]\n"
+            gap = f"\n[{self.dropped:,} characters left out, but for matching lines]\n{kept}[...]\n"
         return self._head + gap + self._tail + self._pending

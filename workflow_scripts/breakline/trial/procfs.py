@@ -4,7 +4,6 @@ import os
 import re
 from typing import NamedTuple
 
-PAGE = os.sysconf("SC_PAGE_SIZE")
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 
 

@@ -73,6 +73,8 @@ class Runner:
                 if trial.shape.nodes > 1 or trial.settings.limits.time > 600:
                     journal.sync()  # so that others see a trial that takes its node down
                 end, log = self._supervise(trial, command, folders)
+            if edited := self._workshop.edited_input(trial):
+                end["fault"] = edited.record()
             title = " ".join(f"{name}={value!r}" for name, value in trial.values.items())
             end["log"] = journal.store_log(trial_id, title, log)
         except Unavailable as refusal:
@@ -96,6 +98,10 @@ class Runner:
     @contextmanager
     def _folders(self, trial: Trial) -> Iterator[dict[str, Path]]:
         self._check_room(trial)
+        if trial.uncomputable:
+            raise Unavailable(trial.uncomputable)
+        if edited := self._workshop.edited_input(trial):
+            raise edited
         self._workshop.check_requirements(trial, trust_gpus=bool(self._allocation.job_id))
         settings, folders = trial.settings, {"repros": REPROS}
         if settings.build:
@@ -135,6 +141,8 @@ class Runner:
         )
         end = self._supervisor.run(command, output)
         end["limits"] = {name: value for name, value in command.limits if value}
+        if output.dropped:
+            end["patterns_watched"] = [pattern for _, listed in study.patterns for pattern in listed]
         if command.launched and "fault" not in end:
             if found := self._world(trial, command, folders, end):
                 end["world"] = found

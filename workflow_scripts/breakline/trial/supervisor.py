@@ -202,7 +202,7 @@ class _Run:
         if self._ranks_are_done() and now - output.last_exit_at > _LAUNCHER_GRACE:
             return "ranks"
         quiet = min((sample["quiet"] for sample in samples if sample["quiet"] is not None), default=0)
-        if output.reports_progress:
+        if output.reports_progress and not output.buffered:
             quiet, how = math.inf, "by its own reports"
         else:
             how = "spinning in a wait loop" if any(sample["spinning"] for sample in samples) else "idle"
@@ -280,6 +280,8 @@ class _Run:
             "ranks_seen": reports.ranks_seen,
             "hosts": sorted(self._output.hosts.union(reports.hosts_with_ranks)),
             "libraries": sorted(reports.libraries),
+            "loaded": sorted(reports.loaded),
+            "raised_on": self._output.raised_on,
             "kernel_oom": reports.kernel_oom,
             "descriptor_limit": reports.descriptor_limit if self._command.dense else 0,
             "first_failure": self._output.first_failure,

@@ -3,13 +3,16 @@
 import os
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from filelock import FileLock
 
 from breakline.paths import PACKAGE, REPROS
+from breakline.study.inputs import input_digest, input_files, is_source
 from breakline.study.matrix import Trial
 from breakline.study.schema import Config
 from breakline.study.software import Software
@@ -79,19 +82,33 @@ class Workshop:
     def _shell(self, trial: Trial, line: str, folders: Mapping[str, Path], seconds: int) -> tuple[int, str]:
         argv = self.bash(trial, line, folders)
         variables = self.variables(trial, folders)
-        try:
-            run = subprocess.run(
-                argv,
-                cwd=trial.matrix.folder,
-                env=variables,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                timeout=seconds,
-            )
-        except subprocess.TimeoutExpired:
-            return 1, f"error: no result within {seconds} s"
-        return run.returncode, run.stdout.decode(errors="replace")
+        # To a file: a daemon that the line leaves behind would hold a pipe open.
+        with tempfile.TemporaryFile("w+", errors="replace") as log:
+            try:
+                status = subprocess.call(
+                    argv,
+                    cwd=trial.matrix.folder,
+                    env=variables,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    timeout=seconds,
+                )
+            except subprocess.TimeoutExpired:
+                return 1, f"error: no result within {seconds} s"
+            log.seek(0)
+            return status, log.read()
+
+    def edited_input(self, trial: Trial) -> Broken | None:
+        """A trial must not be stored under the key of a file that has changed since the run was planned."""
+        folder, files = trial.matrix.folder, trial.matrix.files
+        for name, certain in trial.input_names() if files else ():
+            # A program is left out, as the command itself may rebuild it.
+            if name in files and (certain or is_source(name)):
+                marks = tuple((path, path.stat().st_mtime_ns) for path in input_files(folder, name, certain))
+                if self.once((name, marks), partial(input_digest, folder, name, certain)) != files[name]:
+                    return Broken(f"{name} changed during the run; run again")
+        return None
 
     def check_requirements(self, trial: Trial, *, trust_gpus: bool) -> None:
         wanted = trial.shape.gpus_per_node

@@ -1,9 +1,10 @@
-"""Loaded by every Python program in a trial, of whatever version, through PYTHONPATH.
+"""Loaded by every Python program in a trial, of any Python 3, through PYTHONPATH.
 
 It lets the program print its stack on a signal, for nodes that forbid ptrace, and makes it write
 whole lines at once, so that a killed program loses none and ranks do not garble each other's.
 """
 
+import atexit
 import os
 import sys
 
@@ -15,6 +16,16 @@ if sys.version_info >= (3, 7):  # noqa: UP036
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(line_buffering=True, write_through=False)
+
+
+def _report_uncaught_exception() -> None:
+    """Such a rank goes on to wait in MPI_Finalize, which would look like a deadlock."""
+    mpi = sys.modules.get("mpi4py.MPI")
+    if hasattr(sys, "last_value") and mpi and mpi.Is_initialized() and not mpi.Is_finalized():
+        os.write(2, b"\x1ebreakline-exit %d - raised\n" % mpi.COMM_WORLD.rank)
+
+
+atexit.register(_report_uncaught_exception)
 
 # Step aside for the sitecustomize module that this one hides, if there is one.
 sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]  # noqa: PTH120
