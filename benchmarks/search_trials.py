@@ -13,6 +13,8 @@ from operator import le, mul
 from statistics import mean
 
 from breakline.search.conclusion import conclude
+from breakline.search.evidence import Evidence
+from breakline.search.gaps import untested_octaves
 from breakline.search.model import Boundary, Hints, Observation, Space
 from breakline.search.prediction import SolvedRow, Values, expected_boundaries
 from breakline.search.strategy import next_value
@@ -32,11 +34,11 @@ class Result:
     bisection_right: bool
 
 
-def search(space: Space, fails: Fails, hints: Hints) -> tuple[list[Boundary], int]:
+def search(space: Space, fails: Fails, hints: Hints) -> tuple[list[Boundary], list[Observation]]:
     seen: list[Observation] = []
     while (value := next_value(space, seen, hints)) is not None:
         seen.append(Observation(value, "error" if fails(value) else "pass"))
-    return conclude(space, seen, hints), len(seen)
+    return conclude(space, seen, hints), seen
 
 
 def bisect(space: Space, fails: Fails) -> tuple[int | None, int]:
@@ -52,7 +54,7 @@ def bisect(space: Space, fails: Fails) -> tuple[int | None, int]:
 
 
 def compare(space: Space, fails: Fails, threshold: int, hints: Hints, offset: float = 0) -> Result:
-    (boundary, *others), trials = search(space, fails, hints)
+    (boundary, *others), seen = search(space, fails, hints)
     right = (
         not others
         and boundary.status in ("found", "band")
@@ -61,7 +63,7 @@ def compare(space: Space, fails: Fails, threshold: int, hints: Hints, offset: fl
         and boundary.passes_at < threshold <= boundary.fails_at
     )
     answer, bisection_trials = bisect(space, fails)
-    return Result(trials - offset, right, bisection_trials - offset, answer == threshold)
+    return Result(len(seen) - offset, right, bisection_trials - offset, answer == threshold)
 
 
 def sharp(threshold: int, hints: Hints, offset: float = 0) -> Result:
@@ -131,6 +133,29 @@ CASES: list[tuple[str, str, Callable[[random.Random, int], Iterator[Result]]]] =
 ]
 
 
+def widest_untested(space: Space, fails: Fails, hints: Hints) -> float:
+    """The octaves of the widest window of the other verdict that this search would miss."""
+    _, seen = search(space, fails, hints)
+    return max(untested_octaves(Evidence(space, seen)).values(), default=0)
+
+
+def print_blind_spots(rng: random.Random, runs: int) -> None:
+    print("| Range | `found`: mean | `found`: most | Unchanged: most | `all_pass` | `all_fail` |")
+    print("|---|---|---|---|---|---|")
+    for exponent in (10, 20, 32, 40):
+        space = Space(1, 2**exponent)
+        thresholds = [2**power + extra for power in range(1, exponent) for extra in (0, 1)]
+        thresholds += [round(2 ** rng.uniform(1, exponent)) for _ in range(runs)]
+        found = [widest_untested(space, partial(le, at), Hints()) for at in thresholds]
+        known = [
+            widest_untested(space, partial(le, at), Hints(expected=((at - 1, at),), from_baseline=True))
+            for at in thresholds
+        ]
+        uniform = [widest_untested(space, partial(le, at), Hints()) for at in (space.high + 1, space.low)]
+        widths = (mean(found), max(found), max(known), *uniform)
+        print(f"| 1..2^{exponent} | {' | '.join(f'{width:.1f}' for width in widths)} |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200, help="searches per case")
@@ -148,6 +173,8 @@ def main() -> None:
             f"| {mean(result.bisection_trials for result in results):.1f} "
             f"| {mean(result.bisection_right for result in results):.1%} |"
         )
+    print("\nThe widest untested stretch, in octaves:\n")
+    print_blind_spots(random.Random(options.seed), max(options.runs // 4, 5))
 
 
 if __name__ == "__main__":

@@ -53,6 +53,14 @@ def test_a_single_rank_off_the_line_does_not_bend_it():
     assert 4 < result.meets_limit_at < 8
 
 
+def test_the_measured_range_starts_where_the_fit_holds():
+    result = forecast([1, 2, 4, 8, 16], [90, 100, 500, 1300, 2900], 95)
+    assert result.measured == (2, 16)
+    assert predict(result, result.measured[0])[0] == pytest.approx(100)
+    assert result.interval[0] == 1
+    assert forecast([1, 2, 4, 8], [100, 200, 400, 800], None).measured == (1, 8)
+
+
 @pytest.mark.parametrize(
     ("xs", "ys"),
     [

@@ -49,15 +49,42 @@ def test_any_modulus_is_named_or_missed_but_never_a_threshold():
         space = Space(low, rng.choice([low + modulus * rng.randrange(9, 300), modulus * 600, 10**6]))
         status, rule = only(space, lambda n, m=modulus, f=multiples_fail: (n % m == 0) == f)
         assert status != "found", (space, modulus)
-        assert rule in ("", f"{'' if multiples_fail else 'not '}a multiple of {modulus}")
+        words = f"{'' if multiples_fail else 'not '}a multiple of {modulus}"
+        assert rule in ("", words if modulus > 2 else "even" if multiples_fail else "odd")
         named += bool(rule)
     assert named >= 140
 
 
-def test_a_remainder_that_matters_only_above_some_size():
-    (boundary,), _ = search(Space(1, 10**6), lambda n: n > 5000 and n % 8)
-    assert (boundary.status, boundary.rule) == ("irregular", "not a multiple of 8")
-    assert "smaller ones tried pass" in boundary.note
+@pytest.mark.parametrize(
+    ("space", "program", "onset", "words"),
+    [
+        (Space(1, 2**32), lambda n: n > 10**6 and n % 2, 1_000_001, "odd"),
+        (Space(1, 2**20), lambda n: n > 5000 and n % 64, 5001, "not a multiple of 64"),
+        (Space(1, 2**32), lambda n: n > 5000 and n % 64, 5001, "not a multiple of 64"),
+        (Space(1, 10**6), lambda n: n > 5000 and n % 8, 5001, "not a multiple of 8"),
+        (Space(1, 2**32), lambda n: n > 5000 and n % 64 == 0, 5056, "a multiple of 64"),
+        (Space(1024, 2**20), lambda n: n > 1100 and n % 1024, 1101, "not a multiple of 1024"),
+        (Space(16, 2**20, 16), lambda n: n > 5000 and n % 64, 5008, "not a multiple of 64"),
+    ],
+)
+def test_a_remainder_that_matters_only_above_some_size(space, program, onset, words):
+    (boundary,), _ = search(space, program)
+    assert (boundary.status, boundary.fails_at) == ("irregular", onset)
+    assert boundary.rule == f"{words}, from {onset:,} up"
+    assert not program(boundary.passes_at)
+    assert onset - 64 <= boundary.passes_at < onset
+
+
+def test_the_onset_of_any_named_rule_is_the_first_failure():
+    rng, named = random.Random(0), 0
+    for _ in range(30):
+        modulus, floor = rng.choice([2, 3, 8, 12, 64, 1000]), round(2 ** rng.uniform(4, 22))
+        onset = floor + (floor % modulus == 0)
+        space = Space(1, rng.choice([2**24, 2**32, 10**9]))
+        (boundary, *_), _ = search(space, lambda n, m=modulus, f=floor: n >= f and n % m)
+        assert boundary.fails_at == onset, (space, modulus, floor)
+        named += boundary.rule.endswith(f", from {onset:,} up")
+    assert named >= 25
 
 
 def test_ranks_that_must_be_a_power_of_two():

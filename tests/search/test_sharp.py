@@ -119,6 +119,22 @@ def test_a_window_below_a_memory_limit():
     ]
 
 
+def test_a_wide_window_of_passes_among_the_failures():
+    boundaries, _ = search(Space(1, 2**20), lambda n: 100 < n < 5000 or n >= 100_000)
+    assert summary(boundaries) == [("found", 100, 101), ("found", 5000, 4999), ("found", 99_999, 100_000)]
+
+
+def test_a_wide_window_of_failures_among_the_passes():
+    boundaries, _ = search(Space(1, 2**20), lambda n: 5 < n <= 200 or n > 3000)
+    assert summary(boundaries) == [("found", 5, 6), ("found", 201, 200), ("found", 3000, 3001)]
+
+
+@pytest.mark.parametrize("start", [3, 70, 5000, 10**6, 10**9, 10**11])
+def test_two_octaves_of_passes_are_not_all_fail(start):
+    boundaries, _ = search(WIDE, lambda n: not start <= n <= 4 * start)
+    assert summary(boundaries) == [("found", start, start - 1), ("found", 4 * start, 4 * start + 1)]
+
+
 def test_a_change_of_failure_is_located():
     boundaries, _ = search(Space(1, 10**6), lambda n: "oom" if n > 70000 else "hang" if n > 4096 else "pass")
     assert summary(boundaries) == [("found", 4096, 4097), ("found", None, 70001)]

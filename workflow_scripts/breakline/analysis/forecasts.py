@@ -19,7 +19,7 @@ class Forecast:
     limit: float | None
     meets_limit_at: float | None  # None where the model never does
     interval: tuple[float | None, float | None]  # earliest and latest; None where that bound never does
-    measured: tuple[float, float]  # the range of x behind it
+    measured: tuple[float, float]  # the range of x that the chosen fit describes
     fits: tuple[Fit, ...]  # the chosen fit, then each rival that the data cannot exclude
     never_negative: bool = True  # of the measured values
 
@@ -31,14 +31,16 @@ def forecast(xs: Sequence[float], ys: Sequence[float], limit: float | None) -> F
     x, y = x[usable], y[usable]
     if len(np.unique(x)) < FEWEST_POINTS or not (fits := plausible_fits(x, y)):
         return None
-    best, start, end = fits[0], float(x.min()), float(x.max())
+    best, start, end = fits[0], fits[0].holds_from, float(x.max())
 
     def crossing(curve: int) -> float | None:
         if limit is None:
             return None
         return _first_root(lambda at: _envelope(fits, at)[curve] - limit, start, end * HORIZON)
 
-    interval = (crossing(2), crossing(1))
+    earliest = crossing(2)
+    # A limit that is met where the fit starts may be met anywhere after a point that it left out.
+    interval = (float(x.min()) if earliest == start else earliest, crossing(1))
     return Forecast(
         best.model, best.coefficients, limit, crossing(0), interval, (start, end), fits, bool(y.min() >= 0)
     )

@@ -9,6 +9,7 @@ from itertools import pairwise, zip_longest
 
 from breakline.search.evidence import Bracket, Evidence, spread
 from breakline.search.explore import past_overflows, roundest
+from breakline.search.gaps import probe_gaps
 from breakline.search.landmarks import landmarks
 from breakline.search.locate import expected_brackets
 from breakline.search.model import Hints
@@ -19,6 +20,9 @@ from breakline.search.scatter import specks_at_ends
 BASELINE_ALLOWANCE = 4
 PREDICTED_ALLOWANCE = 8
 ALLOWANCE = 18  # plus log2 of the threshold, unless it lies on a power of two
+
+WIDE_GAP = 4  # octaves; an untested stretch beyond this goes before the last neighbours
+NARROW_GAP = 1  # octaves; one within this is left alone
 
 
 def audit(evidence: Evidence, hints: Hints) -> int | None:
@@ -31,14 +35,46 @@ def audit(evidence: Evidence, hints: Hints) -> int | None:
     spent = evidence.trials - len(sides) * (hints.repeats - 1)
     essential, further = _checks(evidence, hints, flips)
     expected = expected_brackets(evidence, hints)
-    if all(any(start <= low and high <= end for start, end in expected) for low, high in flips):
+    is_predicted = all(any(start <= low and high <= end for start, end in expected) for low, high in flips)
+    if is_predicted:
         if hints.from_baseline and len(flips) == len(expected):
             return evidence.first_owed(essential) if spent < BASELINE_ALLOWANCE else None
         if spent <= PREDICTED_ALLOWANCE:
             return evidence.first_owed(essential) if spent < PREDICTED_ALLOWANCE else None
-    if len(flips) > 1 or spent < _allowance(evidence, hints, flips[0]):
-        return evidence.first_owed(essential + further)
-    return evidence.first_owed(essential)
+    spare = _allowance(evidence, hints, flips[0]) - spent if len(flips) == 1 else None
+    if spare is not None and spare <= 0:
+        return evidence.first_owed(essential)
+    position = evidence.first_owed(essential + further)
+    if position is not None or evidence.is_short:
+        return position
+    # A predicted row that gets here is over its allowance already.
+    return _spend_the_rest(evidence, hints, flips, 0 if is_predicted else spare)
+
+
+def _spend_the_rest(evidence: Evidence, hints: Hints, flips: list[Bracket], spare: int | None) -> int | None:
+    """Wide untested stretches, then the last checks near the boundaries, then narrower stretches."""
+    is_on_landmark = _is_on_landmark(evidence, hints, flips[0])
+    if spare is not None and not is_on_landmark:
+        # A step or a precision is there to save trials, so what it saved is not spent.
+        spare -= int(math.log2((flips[0][1] - flips[0][0]) * evidence.space.step))
+    passing = [(low, high) for low, high in _stretches(evidence, flips) if not evidence.fails(low)]
+    nearby = [position for low, high in passing for position in spread(low, high, 1)]
+    nearby += _beside(flips, 6 if is_on_landmark else 12)
+    choices = (
+        probe_gaps(evidence, WIDE_GAP, spare),
+        evidence.first_untested(nearby),
+        probe_gaps(evidence, NARROW_GAP, spare),
+    )
+    return next((position for position in choices if position is not None), None)
+
+
+def _stretches(evidence: Evidence, flips: list[Bracket]) -> list[Bracket]:
+    edges = [0, *(position for flip in flips for position in flip), evidence.last]
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def _beside(flips: list[Bracket], distance: int) -> list[int]:
+    return [at for low, high in flips for at in (low - distance, high + distance)]
 
 
 def _checks(evidence: Evidence, hints: Hints, flips: list[Bracket]) -> tuple[list[int], list[int]]:
@@ -51,18 +87,13 @@ def _checks(evidence: Evidence, hints: Hints, flips: list[Bracket]) -> tuple[lis
         # A failure is proof and a pass is not, so the passing side gets a run more.
         return essential + sides * 2 + [evidence.sides(flip)[0] for flip in flips], []
 
-    def beside(*distances: int) -> list[int]:
-        return [at for gap in distances for low, high in flips for at in (low - gap, high + gap)]
-
     # Neighbours expose chance as well as repeats do, and remainders besides.
-    essential += beside(1) + sides * 2
+    essential += _beside(flips, 1) + sides * 2
     further = list(_distant_checks(evidence, hints, flips))
-    if _is_on_landmark(evidence, hints, flips[0]):
-        further += beside(6)
-    else:
+    if not _is_on_landmark(evidence, hints, flips[0]):
         # A band of chance rarely lets bisection stop on a power of two, but may anywhere else.
-        essential += beside(2)
-        further = [at for pair in zip_longest(further, beside(5, 12)) for at in pair if at is not None]
+        essential += _beside(flips, 2)
+        further = [at for pair in zip_longest(further, _beside(flips, 5)) for at in pair if at is not None]
     for end in specks_at_ends(evidence):
         # No neighbour beyond the end can show whether this is a threshold or a stray value.
         essential += lookalikes(evidence, end)
@@ -90,17 +121,14 @@ def _rule_refutations(evidence: Evidence, hints: Hints, flips: list[Bracket]) ->
 
 def _distant_checks(evidence: Evidence, hints: Hints, flips: list[Bracket]) -> Iterator[int]:
     """Where a passing stretch is likeliest to hide failures, and a failing one passes."""
-    edges = [0, *(position for flip in flips for position in flip), evidence.last]
-    stretches = list(zip(edges[::2], edges[1::2], strict=True))
     overflows = past_overflows(evidence, hints)
-    for low, high in sorted(stretches, key=lambda stretch: evidence.fails(stretch[0])):
+    for low, high in sorted(_stretches(evidence, flips), key=lambda stretch: evidence.fails(stretch[0])):
         if evidence.fails(low):
             # Staying near the boundary keeps the trial cheap.
             aligned = roundest(evidence, hints, min(low + 1, high), min(4 * low + 4096, high))
             yield from [] if aligned is None else [aligned]
         else:
             yield from [position for position in overflows if low < position < high][:2]
-            yield from spread(low, high, 1)
 
 
 def _is_on_landmark(evidence: Evidence, hints: Hints, flip: Bracket) -> bool:

@@ -4,6 +4,7 @@ import math
 from itertools import islice
 
 from breakline.search.evidence import Evidence, spread
+from breakline.search.gaps import probe_gaps
 from breakline.search.landmarks import landmarks
 from breakline.search.locate import expected_brackets
 from breakline.search.model import Boundary, Hints
@@ -11,6 +12,7 @@ from breakline.search.model import Boundary, Hints
 EXHAUSTIVE = 8  # a space of this many values is tried in full
 OVERFLOWS = (31, 32, 24, 16)  # the exponents at which common number types run out
 VALUES_LISTED = 12
+FAILING_GAP = 2  # octaves left untested among failures, which may each cost a timeout
 
 
 def explore(evidence: Evidence, hints: Hints) -> int | None:
@@ -26,6 +28,8 @@ def explore(evidence: Evidence, hints: Hints) -> int | None:
     else:
         probes += _likely_failures(evidence, hints)
     position = evidence.first_untested(probes)
+    if position is None and evidence.failing:
+        position = probe_gaps(evidence, FAILING_GAP)
     if position is not None:
         return position
     # A failure that needs luck is likeliest at the top, where one pass proves little.

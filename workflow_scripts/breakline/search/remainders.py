@@ -17,6 +17,12 @@ class Rule:
     fails: Callable[[int], bool]  # of a position
     challenges: list[int]  # positions on both sides of the rule, which a look-alike gets wrong
     is_plain: bool = True  # False for a remainder other than zero, which any two values suggest
+    period: int = 1  # only the positions phase + k * period can fail
+    phase: int = 0
+
+    def first_failing(self, low: int, stop: int) -> int | None:
+        candidates = range(low + (self.phase - low) % self.period, stop, self.period)
+        return next(filter(self.fails, candidates), None)
 
 
 def fitting_rules(evidence: Evidence, hints: Hints, start: int = 0) -> list[Rule]:
@@ -75,6 +81,10 @@ def _modulus_rule(
         words = f"{remainder} more than a multiple of {modulus}"
     else:
         words = f"divisible by {' or '.join(names)}" if names else f"a multiple of {modulus}"
+    if modulus == 2 and not names:
+        words = "odd" if bool(remainder) == members_fail else "even"
+    elif not members_fail:
+        words = f"not {words}"
 
     members = range(start + (member - start) % period, evidence.last + 1, period)
     sample = [*members[:3], members[-1], *(members[index] for index in spread(0, len(members) - 1, 3))]
@@ -85,10 +95,12 @@ def _modulus_rule(
     ]
     others += [members[-1] - 1, sample[-1] + 1, *spread(start, evidence.last, 3)]
     return Rule(
-        words if members_fail else f"not {words}",
+        words,
         lambda position: ((position - member) % period == 0) == members_fail,
         sample + others,
         is_plain=remainder == 0,
+        period=period if members_fail else 1,
+        phase=member,
     )
 
 

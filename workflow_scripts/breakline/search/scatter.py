@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from breakline.search.evidence import Evidence, spread
 from breakline.search.explore import EXHAUSTIVE
+from breakline.search.locate import split
 from breakline.search.model import Boundary, Hints
 from breakline.search.remainders import Rule, fitting_rules
 
@@ -44,24 +45,55 @@ def probe_scatter(evidence: Evidence, hints: Hints) -> int | None:
         return min(sides, key=evidence.runs)
 
     probes = list(range(evidence.last)) if evidence.last < EXHAUSTIVE else []
+    onset: list[int] = []
     for rule, start in _rules(evidence, hints):
+        is_telling = _is_telling(evidence, rule, start)
+        # The onset goes first, because the challenges move with it.
+        if is_telling and (position := _probe_onset(evidence, hints, rule)) is not None:
+            return position
         probes += [position for position in rule.challenges if position >= start]
-        if _is_telling(evidence, rule, start):
+        if is_telling:
+            if (spared := _last_spared(evidence, rule)) is not None:
+                onset = [spared, evidence.failing[0]]
             break
     if not evidence.is_short:
         probes += spread(0, evidence.last, 4)
     position = evidence.first_untested(probes)
     if position is not None:
         return position
-    return evidence.first_owed(list(evidence.flips()[0]) * hints.repeats)
+    return evidence.first_owed(onset * max(2, hints.repeats) or list(evidence.flips()[0]) * hints.repeats)
+
+
+def _last_spared(evidence: Evidence, rule: Rule) -> int | None:
+    """The last position below all failures that passes although the rule says it fails."""
+    return max((at for at in evidence.passing if at < evidence.failing[0] and rule.fails(at)), default=None)
+
+
+def _probe_onset(evidence: Evidence, hints: Hints, rule: Rule) -> int | None:
+    """Bisect among the values that the rule condemns: the others pass on both sides of its onset."""
+    low, high = _last_spared(evidence, rule), evidence.failing[0]
+    if low is None:
+        return rule.first_failing(0, high)
+    if evidence.is_narrow(low, high):
+        return None
+    while high - low > 1:
+        middle = split(evidence, hints, (low, high))
+        if (position := rule.first_failing(middle, high)) is not None:
+            return position
+        high = middle
+    return None
 
 
 def scattered_boundary(evidence: Evidence, hints: Hints) -> Boundary:
     passing, failing = evidence.sides(evidence.flips()[0])
-    rule, start = next((pair for pair in _rules(evidence, hints) if _is_telling(evidence, *pair)), (None, 0))
+    rule = next((rule for rule, start in _rules(evidence, hints) if _is_telling(evidence, rule, start)), None)
+    words = rule.words if rule else ""
     if rule:
-        note = f"fails where the value is {rule.words}; this holds for every value tried"
-        note += f" from {evidence.value(start)} up, and the smaller ones tried pass" if start else ""
+        spared = _last_spared(evidence, rule)
+        words += "" if spared is None else f", from {evidence.value(failing):,} up"
+        note = f"fails where the value is {words}; this holds for every value tried"
+        if spared is not None:
+            note += f", and {evidence.value(spared):,} and the smaller ones tried pass"
     else:
         note = f"no single threshold: {len(evidence.failing)} of the {len(evidence.tested)} values tried fail"
         if not evidence.space.ordinal:
@@ -74,7 +106,7 @@ def scattered_boundary(evidence: Evidence, hints: Hints) -> Boundary:
         evidence.value(failing),
         evidence.kind(failing),
         note,
-        rule=rule.words if rule else "",
+        rule=words,
     )
 
 
