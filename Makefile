@@ -27,11 +27,11 @@ demo: setup
 	$(BIN)/breakline run --campaign demo
 
 test: setup
-	$(BIN)/python -m pytest -m "not slurm and not install"
+	$(BIN)/python -m pytest -n 2 -m "not slurm and not install"
 
 # Needs root, and the packages named in tests/slurm/cluster.sh. It fails without them; it never skips.
 test-slurm: setup
-	$(BIN)/python -m pytest -m slurm
+	$(BIN)/python -m pytest -n 2 -m slurm
 
 test-install: setup
 	$(BIN)/python -m pytest -m install

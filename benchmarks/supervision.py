@@ -16,12 +16,13 @@ from breakline.trial.output import Output
 from breakline.trial.software import variables_for
 from breakline.trial.supervisor import Command, Supervisor
 
-SECONDS = 40
-STALL = 3
-START = "from mpi4py import MPI; import numpy, time; world = MPI.COMM_WORLD; world.Barrier(); "
+SECONDS = 60
+STALL = 5
+START = "from mpi4py import MPI; import numpy, os, time; world = MPI.COMM_WORLD; world.Barrier()\n"
+WORK = "end = time.time() + {}\nwhile time.time() < end: sum(range(10**5))\n"
 HANGS = {
-    "idle": "print('stuck', time.time(), flush=True); time.sleep(99)",
-    "deadlocked": "print('stuck', time.time(), flush=True); world.Recv(bytearray(1))",
+    "idle": "os.write(1, b'stuck %f\\n' % time.time()); time.sleep(99)",
+    "deadlocked": "os.write(1, b'stuck %f\\n' % time.time()); world.Recv(bytearray(1))",
 }
 
 
@@ -34,16 +35,14 @@ def supervise(supervisor: Supervisor, ranks: int, program: str, limits: Limits) 
 
 def main() -> None:
     supervisor = Supervisor(Allocation([os.uname().nodename]))
-    work = f"end = time.time() + {SECONDS}\nwhile time.time() < end: sum(range(10**5))"
-    for stall in (None, 10):
-        before = time.process_time()
-        record, _ = supervise(supervisor, 8, work, Limits(stall=stall, memory=2**32))
-        share = (time.process_time() - before) / record["seconds"]
-        print(f"8 busy, silent ranks, {'with' if stall else 'no'} stall limit: {share:.2%} of one core")
+    before = time.process_time()
+    record, _ = supervise(supervisor, 8, WORK.format(SECONDS), Limits(stall=10, memory=2**32))
+    share = (time.process_time() - before) / record["seconds"]
+    print(f"8 busy, silent ranks, with memory and stall limits: {share:.2%} of one core")
     for ranks in (2, 8):
         for name, program in HANGS.items():
             started = time.time()
-            record, log = supervise(supervisor, ranks, program, Limits(stall=STALL))
+            record, log = supervise(supervisor, ranks, WORK.format(3) + program, Limits(stall=STALL))
             due = max(float(line.split()[1]) for line in log.splitlines() if line.startswith("stuck")) + STALL
             verdict, gone = started + record["seconds"] - due, time.time() - due
             print(f"{ranks} {name} ranks: {record['ended']} at +{verdict:.1f} s, gone at +{gone:.1f} s")

@@ -63,6 +63,7 @@ def simulate(root, text, behave, name="study", campaign="c", baseline="", starte
                 "seconds": 0.01,
                 "peak_memory": 0,
                 "peak_host": "cn0417",
+                "loaded": ["mpi", "python"],
                 "limits": limits,
             } | end
             end["log"] = journal.store_log(start["id"], "", log)

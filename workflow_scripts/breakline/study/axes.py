@@ -121,11 +121,6 @@ class Search(Model):
     """An ordered list, such as versions, in place of min and max."""
     budget: Budget = Budget()
 
-    @model_validator(mode="before")
-    @classmethod
-    def _short_forms(cls, data: Any) -> Any:
-        return {"values": data} if isinstance(data, list) else _spelt_range(data)
-
     @model_validator(mode="after")
     def _has_a_range(self) -> Self:
         if self.values is not None:
@@ -147,3 +142,7 @@ class Search(Model):
             return value in self.values
         low, high = self.min or 0, self.max or 0
         return isinstance(value, int) and low <= value <= high and (value - low) % self.step == 0
+
+
+def long_search(typed: Any) -> Any:
+    return {"values": typed} if isinstance(typed, list) else _spelt_range(typed)

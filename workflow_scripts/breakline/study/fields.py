@@ -137,7 +137,11 @@ Whole = Annotated[int, BeforeValidator(_whole), _NUMBER_OR_TEXT]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_whole), _NUMBER_OR_TEXT]
 Seconds = Annotated[float, Field(gt=0), BeforeValidator(_seconds), _NUMBER_OR_TEXT]
 Bytes = Annotated[int, BeforeValidator(_bytes), _NUMBER_OR_TEXT]
-Text = Annotated[str, BeforeValidator(lambda typed: "" if typed is None else typed), _NUMBER_OR_TEXT]
+Text = Annotated[
+    str,
+    BeforeValidator(lambda typed: "" if typed is None else typed),
+    WithJsonSchema({"type": ["string", "number", "boolean", "null"]}),
+]
 Regex = Annotated[str, Field(min_length=1), AfterValidator(_regex)]
 Formula = Annotated[str, AfterValidator(_expression), _NUMBER_OR_TEXT]
 Words = Annotated[list[str], *OneOrMany]

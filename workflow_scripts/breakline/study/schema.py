@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
-from breakline.study.axes import Axis, Search
+from breakline.study.axes import Axis, Search, long_search
 from breakline.study.fields import (
     Bytes,
     Count,
@@ -64,10 +64,9 @@ class Metric(Model):
     limit: Number | None = None
     """Where forecasts expect the program to break."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _short_forms(cls, data: Any) -> Any:
-        return {"pattern": data} if isinstance(data, str) else data
+
+def _long_metric(typed: Any) -> Any:
+    return {"pattern": typed} if isinstance(typed, str) else typed
 
 
 class Leaks(Model):
@@ -114,7 +113,9 @@ class Settings(Model):
     limits: Limits = Limits()
     fidelity: Fidelity | None = None
     """How close a row is to the reported bug."""
-    search: dict[str, Search] = {}
+    search: dict[
+        str, Annotated[Search, BeforeValidator(long_search, json_schema_input_type=Search | list | str)]
+    ] = {}
     """The one axis along which to find the threshold."""
 
 
@@ -140,7 +141,9 @@ class Study(Settings):
     inputs: Words = []
     """Data files (globs allowed) whose content decides a trial."""
     patterns: Patterns = Patterns()
-    metrics: dict[str, Metric] = {}
+    metrics: dict[
+        str, Annotated[Metric, BeforeValidator(_long_metric, json_schema_input_type=Metric | str)]
+    ] = {}
     progress: Regex | None = None
     """A line that shows progress. Its first group, if any, is the step."""
     leaks: Annotated[Leaks | None, BeforeValidator(_switch, json_schema_input_type=Leaks | bool)] = None

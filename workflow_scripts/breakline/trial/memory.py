@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from breakline.trial import procfs
 
 _BURST = 8 * 2**20
-_REFRESH_SHARE = 0.002  # of one core, for the page-table walks that PSS needs
+_REFRESH_SHARE = 0.001  # of one core, for the page-table walks that PSS needs
 
 
 class MemoryMeter:

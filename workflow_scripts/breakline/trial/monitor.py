@@ -21,8 +21,8 @@ _NOTABLE_LIBRARY = re.compile(rb"/(?:lib)?(python|jax|h5py|mpi4py|pocl|hdf5|mpi)
 _GPU_DEVICE = re.compile(rb" /dev/(?:nvidia|kfd|dri/)")
 _RANK_VARIABLES = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
 _RANK_USAGE = ("peak_memory", "cpu", "read", "written", "descriptors", "mappings", "threads", "gpu_memory")
-_SAMPLING_SHARE = 0.005  # of one core
-_CENSUS_SHARE = 0.002
+_SAMPLING_SHARE = 0.004  # of one core
+_CENSUS_SHARE = 0.001
 _START_SECONDS = 2  # short trials are sampled closely, whatever it costs
 
 
@@ -42,7 +42,7 @@ class _Process:
 
 class Monitor:
     def __init__(
-        self, family: Family, marker: str, memory_limit: int | None, stall: bool, dense: bool
+        self, family: Family, marker: str, memory_limit: int | None, stall: float | None, dense: bool
     ) -> None:
         """`dense` samples often and counts everything each time, as fitting a leak needs."""
         family.follow(marker)
@@ -53,7 +53,7 @@ class Monitor:
         self._library_size = 0
         self._oom_kills = procfs.kernel_oom_kills()
         self._memory = MemoryMeter(memory_limit)
-        self._stall = StallWatch() if stall else None
+        self._stall = StallWatch(stall) if stall else None
         self._shared_memory = SharedMemory()
         self._processes: dict[int, _Process] = {}
         self._ended = {"cpu": 0.0, "read": 0, "written": 0}

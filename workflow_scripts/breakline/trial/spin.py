@@ -9,6 +9,7 @@ Every doubt is settled as "working": a missed hang is still a timeout, but a fal
 import contextlib
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 from breakline.trial import procfs
@@ -19,15 +20,24 @@ WAITING_LIBRARY = re.compile(
     re.MULTILINE,
 )
 _SYSTEM_LIBRARY = re.compile(rb"/(ld-|lib(c|m|pthread|rt|dl|gcc_s|event\w*|hwloc|numa)[.-])[^/]*$")
-_MAPPING = re.compile(
-    rb"\n[0-9a-f]+-[0-9a-f]+ (\S+) \S+ \S+ \S+ *([^\n]*)\n(?:[^R][^\n]*\n)+Rss: +(\d+)[^\n]*\n"
-    rb"(?:[^R][^\n]*\n)+Referenced: +([1-9]\d*)[^\n]*\nAnonymous: +(\d+)"
-)
+_UNTOUCHED = b"Referenced:            0 kB"
 _WAIT_LOOP_KIB = 8192  # a wait loop touches less memory than this
 
 
 def _thread_times(pid: int) -> dict[str, bytes]:
     return {task: procfs.read(pid, f"task/{task}/schedstat") for task in procfs.entries(pid, "task")}
+
+
+def _touched_mappings(smaps: bytes) -> Iterator[tuple[bytes, bytes, int, int, int]]:
+    """Access and path, and the KiB that are resident, referenced and private."""
+    # Each mapping ends with its VmFlags line, so what is left of that line starts the next block.
+    for block in (b"\n" + smaps).split(b"\nVmFlags:")[:-1]:
+        if _UNTOUCHED not in block:
+            _, access, *_, path = [*block.split(b"\n", 2)[1].split(maxsplit=5), b""][:6]
+            resident, referenced, private = (
+                procfs.number(block, label) for label in (b"\nRss:", b"\nReferenced:", b"\nAnonymous:")
+            )
+            yield access, path, resident, referenced, private
 
 
 class SpinWatch:
@@ -46,12 +56,11 @@ class SpinWatch:
     def only_spun(self) -> bool:
         if not self._cleared:
             return False
-        smaps = b"\n" + procfs.read(self.pid, "smaps")
+        smaps = procfs.read(self.pid, "smaps")
         threads_run = len(_thread_times(self.pid).items() - self._threads.items())
         touched: defaultdict[bytes, set[str]] = defaultdict(set)
         volume = 0
-        for access, path, *sizes in _MAPPING.findall(smaps):
-            resident, referenced, private = map(int, sizes)
+        for access, path, resident, referenced, private in _touched_mappings(smaps):
             if b"x" in access:
                 touched[path].add("code")
             elif not path.startswith(b"/") or b"s" in access:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from breakline.trial.spin import SpinWatch
 
 CHECK_INTERVAL = 0.45
+_LONGEST_GLANCE = 1.3
 _MEMORY_STEP = 64 * 1024
 _IDLE_SHARE = 0.01  # of one core; timers and heartbeats use less
 _CPU_RESOLUTION = 0.025
@@ -14,7 +15,9 @@ _CPU_RESOLUTION = 0.025
 class StallWatch:
     """Progress is I/O, a change of memory or processes, GPU work, or CPU time outside a wait loop."""
 
-    def __init__(self) -> None:
+    def __init__(self, limit: float) -> None:
+        # While one process is known to work, it alone is watched, and this seldom.
+        self._glance = min(limit / 5, _LONGEST_GLANCE)
         self.spinning = False
         self._since = self._checked = self._idle_since = time.monotonic()
         self._next_check = 0.0
@@ -38,7 +41,8 @@ class StallWatch:
             start = time.thread_time()
             self._check_cpu(now, cpu, may_spin)
             # Looking into a huge process is slow, so it is done rarely while that process works.
-            pause = 0 if self._watching_all else 60 * (time.thread_time() - start - 0.01)
+            pause = max(self._glance, 60 * (time.thread_time() - start - 0.01))
+            pause = 0 if self._watching_all or not self._watches else pause
             self._next_check = now + max(CHECK_INTERVAL, pause)
         return self._checked - self._since
 
@@ -68,6 +72,9 @@ class StallWatch:
         if self._watching_all and all(pid in self._watches for pid in busy):
             self._checked, self._cpu, self._idle_since, self.spinning = now, cpu, now, True
         else:
+            # The one that worked has spun since the last glance; the rest were not seen meanwhile.
+            unseen = min(self._glance, now - self._since) if self._watches and not self._watching_all else 0
             self._progress(now, cpu)
+            self._since -= unseen
         self._watches = {pid: SpinWatch(pid, flush=True) for pid in may_spin}
         self._watching_all = True

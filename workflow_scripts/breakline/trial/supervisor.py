@@ -92,7 +92,7 @@ class _Run:
         limits = command.limits
         watch: dict[str, Any] = {
             "memory_limit": limits.memory,
-            "stall": bool(limits.stall),
+            "stall": limits.stall,
             "dense": command.dense,
         }
         self._monitor = Monitor(supervisor.family, marker, **watch)
@@ -270,7 +270,7 @@ class _Run:
         reports, usage = self._reports, self._usage
         peak, host = max((reports.peak_memory, reports.peak_host), (self._least_memory, self._host))
         # The kernel's own mark catches a peak just before the exit, but starts from our size at the fork.
-        if usage and usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss + 1024:
+        if usage and usage.ru_maxrss > procfs.number(procfs.read("self", "status"), b"VmHWM:") + 1024:
             peak, host = max((peak, host), (usage.ru_maxrss * 1024, self._host))
         series = self._series.columns()
         cpu = max(series.get("cpu", [0])[-1] or 0, usage.ru_utime + usage.ru_stime if usage else 0)
