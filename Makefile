@@ -1,5 +1,5 @@
 # CONDA= (empty) forces the pip-only set-up.
-CONDA ?= $(firstword $(shell command -v micromamba; command -v mamba; command -v conda) $(CONDA_EXE))
+CONDA ?= $(firstword $(shell for tool in micromamba mamba conda; do command -v $$tool; done; true) $(CONDA_EXE))
 PYTHON ?= python3
 BIN := .venv/bin
 
