@@ -27,11 +27,12 @@ demo: setup
 	$(BIN)/breakline run --campaign demo
 
 test: setup
-	$(BIN)/python -m pytest -n 2 -m "not slurm and not install"
+	$(BIN)/python -m pytest -n 2 --dist worksteal -m "not slurm and not install"
 
 # Needs root, and the packages named in tests/slurm/cluster.sh. It fails without them; it never skips.
+# The tests mostly wait for Slurm, so three clusters fit on two cores.
 test-slurm: setup
-	$(BIN)/python -m pytest -n 2 -m slurm
+	$(BIN)/python -m pytest -n 3 --dist worksteal -m slurm
 
 test-install: setup
 	$(BIN)/python -m pytest -m install

@@ -34,18 +34,18 @@ when:
       parallel h5py: python -c "import h5py, sys; sys.exit(not h5py.get_config().mpi)"
 
 presets:
-  # The laptop's array on a few small nodes.
+  # A few small nodes. The last axis is as long as the most ranks, so that none is left empty.
   slurm:
     matrix:
       backend: h5py
       variant, distributed_axis, mode, parts, redistribute, operation:
         - [last axis, 4, collective, 1, no, write]
         - [third axis, 2, collective, 1, no, write]
-      shape: 1x4x256x1024x8
+      shape: 1x4x256x1024x16
       nodes: [1, 2, 4]
       ranks_per_node: [2, 4]
     exclude: []
-    limits: {memory: 420MiB}
+    limits: {memory: 470MiB}
 
   # The report's 64 GiB array and 187.5 GiB nodes. `scratch` in the config must have room for the file.
   cluster:
