@@ -49,6 +49,18 @@ def test_failure_by_remainder_is_no_threshold(quick):
     result = quick("command: test $(({rows} % {parts})) = 0\nmatrix: {parts: 3}\nsearch: {rows: 3..100}")
     assert result.column("status", "thresholds") == ["irregular"]
     assert "when rows is not" in result.findings["headline"]
+    assert result.column("fails_when", "thresholds") == ["not divisible by parts"]
+
+
+def test_a_row_is_named_by_the_axis_that_moves_its_threshold(quick):
+    result = quick("""
+        command: test {elements} -le 4096
+        matrix:
+          dtype, flag, width: [[float32, a, 4], [float16, b, 8]]
+        search: {n: 1..2**20}
+        quantities: {elements: n * width}
+    """)
+    assert "dtype=float16, width=8: passes at n=512," in result.output
 
 
 def test_chance_gives_a_band_and_a_rate_per_step(quick, workflow):

@@ -21,7 +21,7 @@ TRIAL_DETAIL = (
     "fingerprint",
     "command_line",
 )
-THRESHOLD = ("axis", "status", "passes_at", "fails_at", "outcome", "trials", "fidelity", "note")
+THRESHOLD = ("axis", "status", "passes_at", "fails_at", "outcome", "trials", "fidelity", "fails_when", "note")
 ROW = (
     "outcome",
     "trials",

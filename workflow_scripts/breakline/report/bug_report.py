@@ -63,7 +63,7 @@ def _ruled_out(results: StudyResults) -> Iterator[str]:
     if rivals := results.findings["ruled_out"]:
         yield f"None of these alone divides the passes from the failures: {', '.join(rivals)}."
     failing = [row for row in results.rows if row["outcome"] in VERBS]
-    for axis in results.telling(beside=[results.across]):
+    for axis in results.matrix.telling(beside=[results.across]):
         tried = {row[axis] for row in results.rows if row["trials"] != "0"}
         if len(tried) > 1 and tried == {row[axis] for row in failing}:
             yield f"It is not confined to one {axis}: each of the {len(tried)} tried has failures."

@@ -83,7 +83,7 @@ def failing_examples(results: StudyResults) -> list[Example]:
     if not set(results.findings["outcomes"]) - {"pass", "skipped", "infrastructure"}:
         return []
     points, axis = _points(results), results.across
-    names = results.telling(beside=[axis])
+    names = results.matrix.telling(beside=[axis])
     edges = {
         (*(line.get(name, "") for name in names), line["fails_at"])
         for line in results.thresholds

@@ -48,7 +48,7 @@ def _verdict_table(results: StudyResults) -> Table:
         results.verdicts, key=lambda line: (line["fails_gate"] != "yes", line["verdict"] == "unchanged")
     )
     columns = [
-        *results.telling(),
+        *results.matrix.telling(),
         "verdict",
         "reason",
         "was",

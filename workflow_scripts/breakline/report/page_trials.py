@@ -33,7 +33,7 @@ def _chosen(results: StudyResults, most: int) -> list[Line]:
     trials = results.trials
     if len(trials) <= most:
         return trials
-    names = [*results.telling(beside=[results.across]), results.across]
+    names = [*results.matrix.telling(beside=[results.across]), results.across]
     edges = {
         (*(line.get(name) for name in names[:-1]), line[end])
         for line in results.thresholds
@@ -108,7 +108,7 @@ def packed_trials(results: StudyResults, most: int, on_page: int) -> dict[str, A
         packed.append([texts.setdefault(text, len(texts)) for text in line.values()])
     return {
         "study": results.name,
-        "telling": [*results.telling(), *study.search],
+        "telling": results.matrix.telling_axes,
         "columns": columns,
         "texts": list(texts),
         "trials": packed,

@@ -13,7 +13,6 @@ from breakline.results.files import one_line, read_json, read_table
 from breakline.results.store import thaw
 from breakline.results.thresholds import grid_axes
 from breakline.results.wording import VERBS, shown
-from breakline.study.axes import names_in
 from breakline.study.values import Value
 
 Line = dict[str, str]
@@ -139,13 +138,13 @@ class StudyResults:
         if chosen := matrix.searched or self.style.x:
             return chosen
         crossed = {line["axis"] for line in self.thresholds if line["passes_at"] and line["fails_at"]}
-        words = [axis for axis in self.telling() if self.keeps_fidelity(axis)]
+        words = [axis for axis in self.matrix.telling() if self.keeps_fidelity(axis)]
         candidates = [axis for axis in grid_axes(matrix) or words if axis != self.style.y]
         return max(candidates, key=lambda axis: (axis in crossed, len(matrix.columns[axis])), default="")
 
     def keeps_fidelity(self, *axes: str) -> bool:
         """Whether one mark holds all along these axes, so that a label can carry it."""
-        others = self.telling(beside=axes)
+        others = self.matrix.telling(beside=axes)
         marks = {(tuple(row[name] for name in others), row["fidelity"]) for row in self.rows}
         return len(marks) == len(dict(marks))
 
@@ -173,25 +172,9 @@ class StudyResults:
         texts = list(self._spellings[axis]) if axis else [""]
         return sorted(texts, key=_exact) if axis in self.matrix.numeric else texts
 
-    def telling(self, *, beside: Sequence[str] = ()) -> list[str]:
-        """The fewest axes that, with those `beside` them, tell every row from the others."""
-        found = []
-        for key, table in self.matrix.study.matrix.items():
-            names = list(names_in(key))
-            kept = list(range(len(names)))
-            # The first names the combination for a reader, even where others would tell it apart.
-            leads = len(self.matrix.columns[names[0]]) > 1 and not set(names) & set(beside)
-            for index in reversed(range(leads, len(names))):
-                rest = [other for other in kept if other != index]
-                distinct = {tuple(line[at] for at in rest) for line in table}
-                if names[index] not in beside and len(distinct) == len(table):
-                    kept = rest
-            found += [names[index] for index in kept if names[index] not in beside]
-        return found
-
     def groups(self, *beside: str) -> list[Group]:
         """One for each combination of the other axes, with its thresholds along these."""
-        names = self.telling(beside=beside)
+        names = self.matrix.telling(beside=beside)
         groups: dict[tuple[str, ...], Group] = {}
         for row in self.rows:
             key = tuple(row[name] for name in names)

@@ -23,7 +23,7 @@ class Table:
 
 def threshold_table(results: StudyResults, thresholds: Sequence[Line], *, notes: bool = False) -> Table:
     along = list(dict.fromkeys(line["axis"] for line in thresholds))
-    axes = [axis for axis in results.telling() if any(line.get(axis) for line in thresholds)]
+    axes = [axis for axis in results.matrix.telling() if any(line.get(axis) for line in thresholds)]
 
     def cells(line: Line) -> dict[str, str]:
         passes, fails = (
@@ -36,6 +36,7 @@ def threshold_table(results: StudyResults, thresholds: Sequence[Line], *, notes:
             "Fails at": f"{fails} ({_QUALIFIED[line['status']]})"
             if fails and line["status"] in _QUALIFIED
             else fails,
+            "Fails when": line["fails_when"],
             "Outcome": line["outcome"],
             "Trials": line["trials"],
             "Fidelity": line["fidelity"].strip("/"),

@@ -34,11 +34,13 @@ class Threshold:
     trials: int
     fidelity: str
     note: str
-    rule: str = ""
+    fails_when: str = ""
     rates: list[dict[str, Any]] = field(default_factory=list)
 
     def __str__(self) -> str:
-        return boundary_words(self.status, self.axis, self.passes_at, self.fails_at, self.outcome, self.rule)
+        return boundary_words(
+            self.status, self.axis, self.passes_at, self.fails_at, self.outcome, self.fails_when
+        )
 
     @property
     def interest(self) -> int:

@@ -5,7 +5,7 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -162,18 +162,32 @@ class Matrix:
     def numeric(self) -> set[str]:
         return {name for name, values in self.columns.items() if is_numeric(values)}
 
+    def telling(self, beside: Sequence[str] = ()) -> list[str]:
+        """The axes that name a row, with those `beside` them. Of axes that vary together, few will do."""
+        found = []
+        for key, table in self.study.matrix.items():
+            names = list(names_in(key))
+            # The first names the combination for a reader, even where others would tell it apart.
+            needed = self._scaling_axes | set([] if set(names) & set(beside) else names[:1])
+            kept = list(range(len(names)))
+            for index, name in reversed(list(enumerate(names))):
+                if name in beside or (name in needed and len(self.columns[name]) > 1):
+                    continue
+                rest = [other for other in kept if other != index]
+                if len({tuple(line[at] for at in rest) for line in table}) == len(table):
+                    kept = rest
+            found += [names[index] for index in kept if names[index] not in beside]
+        return found
+
+    @cached_property
+    def _scaling_axes(self) -> set[str]:
+        """They share a quantity with the searched axis. Unnamed, another would get the blame."""
+        behind = map(self.axes_behind, self.study.quantities)
+        return {axis for axes in behind if self.searched in axes for axis in axes}
+
     @cached_property
     def telling_axes(self) -> list[str]:
-        """The axes that tell rows apart: of those that vary together, as few as will do."""
-        telling: list[str] = []
-        for key, table in self.study.matrix.items():
-            kept = list(range(len(table[0])))
-            for column in reversed(range(len(table[0]))):
-                others = [index for index in kept if index != column]
-                if len({tuple(line[index] for index in others) for line in table}) == len(table):
-                    kept = others
-            telling += [names_in(key)[index] for index in kept]
-        return [*telling, *self.study.search]
+        return [*self.telling(), *self.study.search]
 
     def prefix(self, values: Mapping[str, object]) -> str:
         """Names a row at the start of a line."""

@@ -27,7 +27,7 @@ Estimate = tuple[float, float, float]  # with its low and high ends
 
 
 def _label(results: StudyResults, verdict: Line) -> str:
-    return results.describe({name: verdict[name] for name in results.telling()}, verdict["fidelity"])
+    return results.describe({name: verdict[name] for name in results.matrix.telling()}, verdict["fidelity"])
 
 
 def _key(results: StudyResults, row: Mapping[str, object]) -> tuple[str, ...]:

@@ -50,7 +50,7 @@ def _side(results: StudyResults, axis: str) -> _Side:
 
 def _axis_up(results: StudyResults) -> str:
     """Empty where the rows are better listed by name."""
-    others = results.telling(beside=[results.across])
+    others = results.matrix.telling(beside=[results.across])
     if results.style.y and results.style.y != results.across:
         return results.style.y
     sizes = {axis: len(results.matrix.columns[axis]) for axis in others if axis in results.matrix.numeric}

@@ -61,6 +61,8 @@ def note_on(results: StudyResults, thresholds: Sequence[Line]) -> str:
         )
         if line["status"] == "found":
             return _found_words(line, passes, fails)
+        if line["fails_when"]:
+            return f"fails when {line['fails_when']}"
         if line["status"] == "incomplete":
             unanswered = {"skipped": "skipped", "infrastructure": "no answer"}.get(
                 line["outcome"], NEVER_TRIED

@@ -61,7 +61,7 @@ def _course(trial: Line, samples: Sequence[Line], resource: str, leak: Leak | No
 
 
 def _title(results: StudyResults, course: _Course, unit: str) -> str:
-    names = [*results.telling(), *results.matrix.study.search]
+    names = results.matrix.telling_axes
     row = results.describe({name: course.trial[name] for name in names}, course.trial["fidelity"])
     if not (leak := course.leak):
         return row
