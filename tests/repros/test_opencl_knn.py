@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from harness import need
 from repros.programs import REPROS, run
 
 PROGRAM = REPROS / "opencl_knn.py"
@@ -12,6 +13,12 @@ OVERFLOW = f"{GUARDED} --points 1024 --dimensions 17"
 
 def knn(arguments, **env):
     return run(sys.executable, PROGRAM, *arguments.split(), **env)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _working_driver():
+    reason = knn("--device cpu --points 1 --dimensions 1 --chunks 1").skip_reason
+    need(not reason, f"a working OpenCL driver: {reason}")
 
 
 def test_a_32_bit_index_breaks_when_the_last_row_starts_at_2_to_the_31():

@@ -3,6 +3,7 @@ import os
 import re
 import shutil
 import subprocess
+import tarfile
 from pathlib import Path
 
 import jsonschema
@@ -110,6 +111,13 @@ def test_an_exported_campaign_is_compared_elsewhere_without_its_study(shell, qui
     assert "1 regressed" in shell("cd far; breakline report --campaign new --baseline old", status=1)
     assert (tmp_path / "far/results/new/study/figures/outcomes.pdf").exists()
     assert "exists" in shell("cd far; breakline import ../old.tar.xz", status=2)
+
+
+def test_an_archive_writes_nothing_outside_its_campaign(shell, tmp_path):
+    with tarfile.open(tmp_path / "odd.tar", "w") as archive:
+        archive.add(__file__, "../../stray")
+    assert "was not made by" in shell("breakline import odd.tar", status=2)
+    assert not list(tmp_path.rglob("stray"))
 
 
 def test_doctor_says_what_to_change(shell):

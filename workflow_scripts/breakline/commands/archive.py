@@ -1,6 +1,7 @@
 """A campaign as one archive: its journals and logs, from which all else can be rebuilt."""
 
 import lzma
+import shutil
 import tarfile
 import tempfile
 from pathlib import Path
@@ -13,7 +14,22 @@ _PARTS = (STUDY_FILE, "findings.json", "journal", "logs")
 
 
 def _without_owner(member: tarfile.TarInfo) -> tarfile.TarInfo:
-    return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
+    member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+    return member
+
+
+def _unpack(archive: tarfile.TarFile, folder: Path) -> None:
+    """Contents alone, and only below `folder`. Debian 12's Python has no `extractall(filter=)`."""
+    for member in archive:
+        target = (folder / member.name).resolve()
+        if not target.is_relative_to(folder):
+            raise tarfile.TarError(member.name)
+        if member.isdir():
+            target.mkdir(parents=True, exist_ok=True)
+        elif content := archive.extractfile(member):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with target.open("wb") as copy:
+                shutil.copyfileobj(content, copy)
 
 
 def export_campaign(campaign: Path, file: Path) -> None:
@@ -31,8 +47,8 @@ def import_campaign(file: Path, results: Path, name: str | None) -> None:
     with tempfile.TemporaryDirectory(prefix=".import", dir=results) as unpacked:
         try:
             with tarfile.open(file) as archive:
-                archive.extractall(unpacked, filter="data")
-        except (tarfile.TarError, lzma.LZMAError, EOFError):
+                _unpack(archive, Path(unpacked).resolve())
+        except (tarfile.TarError, lzma.LZMAError, EOFError, KeyError):
             raise UserError(f"{file} is damaged, or was not made by `breakline export`") from None
         campaigns = [folder for folder in Path(unpacked).iterdir() if study_folders(folder)]
         if len(campaigns) != 1:
