@@ -112,3 +112,21 @@ def test_values_that_fail_at_random_are_seldom_taken_for_a_threshold():
         for seed in range(60)
     ]
     assert verdicts.count(("irregular", "")) >= 55
+
+
+def test_a_product_that_wraps_around_is_traced_to_its_first_failure():
+    rng = random.Random(0)
+    cases = [(10**10, 2), (10**9, 64), (4 * 10**9, 1373), (2**64, 8)]
+    cases += [(rng.choice([2**32, 10**10, 2**40]), rng.randrange(2, 60_000)) for _ in range(15)]
+    for high, width in cases:
+        (first, *_), _ = search(Space(1, high), lambda n, width=width: n * width % 2**32 >= 2**31)
+        assert first.fails_at == math.ceil(2**31 / width), (high, width)
+        assert first.status == "found" or f"32-bit integer once multiplied by {width:,}," in first.rule
+
+
+def test_scattered_failures_are_not_called_a_wrap():
+    for seed in range(20):
+        boundaries, _ = search(
+            Space(1, 2**32), lambda n, s=seed: n > 2**28 and random.Random(n + s).random() < 0.5
+        )
+        assert {boundary.rule for boundary in boundaries} == {""}

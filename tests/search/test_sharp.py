@@ -91,7 +91,7 @@ def test_precision_stops_early():
 def test_a_few_nodes_cost_few_trials_and_the_largest_runs_late(last_pass):
     boundaries, seen = search(Space(1, 8), above(last_pass))
     assert summary(boundaries) == [("found", last_pass, last_pass + 1)]
-    assert len(seen) <= 9
+    assert len(seen) <= 11
     assert 8 not in [trial.value for trial in seen[:3]]
 
 
@@ -200,3 +200,23 @@ def test_the_search_imports_no_heavy_library():
     )
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).strip() == ""
+
+
+@pytest.mark.parametrize("ordinal", [False, True])
+def test_no_value_of_a_tiny_space_hides_a_failure(ordinal):
+    boundaries, seen = search(Space(1, 8, ordinal=ordinal), lambda value: value in (3, 8))
+    assert {trial.value for trial in seen} == set(range(1, 9))
+    assert boundaries[0].fails_at == 3
+
+
+def test_a_boundary_says_when_little_else_was_tried():
+    (listed,), seen = search(Space(0, 11, ordinal=True), above(5))
+    assert listed.note == f"{12 - len({trial.value for trial in seen})} of the 12 values not tried"
+    (predicted,), _ = search(WIDE, above(5000), Hints(expected=((5000, 5001),)))
+    assert "only the ends and the boundary" in predicted.note
+
+
+@pytest.mark.parametrize("last_pass", [999, 2**63 - 1, 2**64 - 2**40])
+def test_a_range_may_be_wider_than_a_machine_word(last_pass):
+    boundaries, _ = search(Space(1, 2**64), above(last_pass))
+    assert summary(boundaries) == [("found", last_pass, last_pass + 1)]

@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from itertools import pairwise, zip_longest
 
 from breakline.search.evidence import Bracket, Evidence, spread
-from breakline.search.explore import past_overflows, roundest
+from breakline.search.explore import EXHAUSTIVE, past_overflows, roundest
 from breakline.search.gaps import probe_gaps
 from breakline.search.landmarks import landmarks
 from breakline.search.locate import expected_brackets
 from breakline.search.model import Hints
 from breakline.search.remainders import fitting_rules, lookalikes
 from breakline.search.scatter import specks_at_ends
+from breakline.search.wraps import earlier_window
 
 # Checks beyond the essential ones stop once a search has cost this many trials.
 BASELINE_ALLOWANCE = 4
@@ -34,10 +35,9 @@ def audit(evidence: Evidence, hints: Hints) -> int | None:
 
     spent = evidence.trials - len(sides) * (hints.repeats - 1)
     essential, further = _checks(evidence, hints, flips)
-    expected = expected_brackets(evidence, hints)
-    is_predicted = all(any(start <= low and high <= end for start, end in expected) for low, high in flips)
-    if is_predicted:
-        if hints.from_baseline and len(flips) == len(expected):
+    predicted = is_predicted(evidence, hints)
+    if predicted:
+        if hints.from_baseline and len(flips) == len(expected_brackets(evidence, hints)):
             return evidence.first_owed(essential) if spent < BASELINE_ALLOWANCE else None
         if spent <= PREDICTED_ALLOWANCE:
             return evidence.first_owed(essential) if spent < PREDICTED_ALLOWANCE else None
@@ -48,7 +48,24 @@ def audit(evidence: Evidence, hints: Hints) -> int | None:
     if position is not None or evidence.is_short:
         return position
     # A predicted row that gets here is over its allowance already.
-    return _spend_the_rest(evidence, hints, flips, 0 if is_predicted else spare)
+    return _spend_the_rest(evidence, hints, flips, 0 if predicted else spare)
+
+
+def is_predicted(evidence: Evidence, hints: Hints) -> bool:
+    expected = expected_brackets(evidence, hints)
+    return all(any(start <= low and high <= end for start, end in expected) for low, high in evidence.flips())
+
+
+def coverage_note(evidence: Evidence, hints: Hints) -> str:
+    """Said of boundaries that were checked less than a reader would assume."""
+    untried = evidence.last + 1 - len(evidence.tested)
+    if not untried or not evidence.flips():
+        return ""
+    if evidence.is_short:
+        return f"{untried} of the {evidence.last + 1} values not tried"
+    if is_predicted(evidence, hints):
+        return "as predicted; only the ends and the boundary were checked"
+    return ""
 
 
 def _spend_the_rest(evidence: Evidence, hints: Hints, flips: list[Bracket], spare: int | None) -> int | None:
@@ -79,13 +96,15 @@ def _beside(flips: list[Bracket], distance: int) -> list[int]:
 
 def _checks(evidence: Evidence, hints: Hints, flips: list[Bracket]) -> tuple[list[int], list[int]]:
     """The essential and the further checks. A position is listed once for each run it needs."""
-    essential = list(_rule_refutations(evidence, hints, flips))
+    essential = [*earlier_window(evidence), *_rule_refutations(evidence, hints, flips)]
     sides = [position for flip in flips for position in flip]
     if evidence.is_short:
         if len(flips) > 1 and not evidence.space.ordinal:
             return [*range(evidence.last), *sides * 2], []
         # A failure is proof and a pass is not, so the passing side gets a run more.
-        return essential + sides * 2 + [evidence.sides(flip)[0] for flip in flips], []
+        return essential + sides * 2 + [evidence.sides(flip)[0] for flip in flips], _few_others(
+            evidence, flips
+        )
 
     # Neighbours expose chance as well as repeats do, and remainders besides.
     essential += _beside(flips, 1) + sides * 2
@@ -103,6 +122,12 @@ def _checks(evidence: Evidence, hints: Hints, flips: list[Bracket]) -> tuple[lis
         edges = [0, *(high for _, high in flips), evidence.last]
         further += [at for low, high in pairwise(edges) for at in spread(low, high, 3)]
     return essential, further
+
+
+def _few_others(evidence: Evidence, flips: list[Bracket]) -> list[int]:
+    """All of a tiny space. Of a short range, the values below its first boundary, which cost least."""
+    stop = evidence.last if evidence.last < EXHAUSTIVE else 0 if evidence.space.ordinal else flips[0][0]
+    return [position for position in range(stop) if not evidence.runs(position)]
 
 
 def _rule_refutations(evidence: Evidence, hints: Hints, flips: list[Bracket]) -> Iterator[int]:

@@ -17,9 +17,13 @@ def untested_octaves(evidence: Evidence) -> dict[Bracket, float]:
     }
 
 
-def probe_gaps(evidence: Evidence, octaves: float, spare_trials: int | None = None) -> int | None:
+def probe_gaps(
+    evidence: Evidence, octaves: float, spare_trials: int | None = None, below: float = math.inf
+) -> int | None:
     """A position in the widest stretch beyond `octaves`, placed so that the spare trials cut evenly."""
-    widths = {gap: width for gap, width in untested_octaves(evidence).items() if width > octaves}
+    widths = {
+        gap: width for gap, width in untested_octaves(evidence).items() if width > octaves and gap[1] < below
+    }
     if evidence.is_short or not widths or (spare_trials is not None and spare_trials <= 0):
         return None
     parts = {gap: math.ceil(width / octaves) for gap, width in widths.items()}

@@ -1,12 +1,12 @@
 """Where the axis, or a declared quantity, crosses a power of two."""
 
 import math
-from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from breakline.search.model import Hints, Space
+from breakline.search.ranges import first_where
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ def landmarks(space: Space, hints: Hints) -> list[Landmark]:
     """Those of the declared quantities, then those of the axis."""
     if space.ordinal:
         return []
-    return [mark for quantity in (*hints.quantities.values(), float) for mark in _crossings(space, quantity)]
+    return [mark for quantity in (*hints.quantities.values(), int) for mark in _crossings(space, quantity)]
 
 
 # Declared quantities are interpreted expressions, too slow to solve again for every trial.
@@ -37,10 +37,14 @@ def _crossings(space: Space, quantity: Callable[[int], float]) -> tuple[Landmark
         return ()
     smallest, largest = sorted((at(first), at(positions[-1])))
     sign = 1 if at(first) == smallest else -1
+
+    def is_beyond(power: int, position: int) -> bool:
+        return sign * at(position) > sign * power
+
     marks = []
-    for exponent in range(64):
+    for exponent in range(65):
         power = 2**exponent
         if smallest < largest and smallest <= power <= largest:
-            position = bisect_right(positions, sign * power, lo=first, key=lambda p: sign * at(p)) - 1
+            position = first_where(partial(is_beyond, power), first, positions.stop) - 1
             marks.append(Landmark(position, exponent, at(position) == power))
     return tuple(marks)

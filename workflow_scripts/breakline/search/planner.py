@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from breakline.search.audit import audit
+from breakline.search.audit import audit, coverage_note
 from breakline.search.chance import plan_chance
 from breakline.search.evidence import Evidence
 from breakline.search.explore import EXHAUSTIVE, explore, uniform_boundary
@@ -32,7 +32,7 @@ def plan(evidence: Evidence, hints: Hints) -> int | list[Boundary]:
     position = audit(evidence, hints) if flips else explore(evidence, hints)
     if position is None:
         position = probe_kinds(evidence, hints)
-    return _sharp_boundaries(evidence) if position is None else position
+    return _sharp_boundaries(evidence, hints) if position is None else position
 
 
 def _opening(evidence: Evidence, hints: Hints) -> int | None:
@@ -50,7 +50,7 @@ def _opening(evidence: Evidence, hints: Hints) -> int | None:
     return evidence.first_untested(probes)
 
 
-def _sharp_boundaries(evidence: Evidence) -> list[Boundary]:
+def _sharp_boundaries(evidence: Evidence, hints: Hints) -> list[Boundary]:
     boundaries = [
         Boundary("found", evidence.value(passing), evidence.value(failing), evidence.kind(failing))
         for passing, failing in map(evidence.sides, evidence.flips())
@@ -58,6 +58,6 @@ def _sharp_boundaries(evidence: Evidence) -> list[Boundary]:
     if evidence.last in specks_at_ends(evidence):
         caveat = "this is the very top of the range: widen it to be sure that it is a threshold"
         boundaries[-1] = replace(boundaries[-1], note=caveat)
-    notes = (boundaries[0].note, mixed_kinds_note(evidence))
+    notes = (boundaries[0].note, mixed_kinds_note(evidence), coverage_note(evidence, hints))
     boundaries[0] = replace(boundaries[0], note="; ".join(filter(None, notes)))
     return sorted(boundaries + kind_boundaries(evidence), key=lambda boundary: boundary.fails_at or 0)

@@ -1,13 +1,13 @@
 """Where a row's boundary should lie, going by the rows before it."""
 
 import math
-from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from breakline.search.formulas import ITEMSIZE, Formula, formulas
 from breakline.search.model import Boundary, Space
+from breakline.search.ranges import first_where
 
 Values = Mapping[str, int | float | str]
 QuantitiesOf = Callable[[Values], Mapping[str, float]]
@@ -162,9 +162,10 @@ def _solve(space: Space, quantity: Callable[[int], float], low: float, high: flo
         return None
     if quantity(values[0]) > quantity(values[-1]):
         values = values[::-1]
-    before = bisect_right(values, low, key=quantity) - 1
-    after = bisect_left(values, high, key=quantity)
-    if after <= 0 or before >= len(values) - 1:
+    last = values.index(values[-1])
+    before = first_where(lambda index: quantity(values[index]) > low, 0, last + 1) - 1
+    after = first_where(lambda index: quantity(values[index]) >= high, 0, last + 1)
+    if after <= 0 or before >= last:
         return None
-    first, second = sorted((values[max(before, 0)], values[min(after, len(values) - 1)]))
+    first, second = sorted((values[max(before, 0)], values[min(after, last)]))
     return first, second

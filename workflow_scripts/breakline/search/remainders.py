@@ -87,7 +87,11 @@ def _modulus_rule(
         words = f"not {words}"
 
     members = range(start + (member - start) % period, evidence.last + 1, period)
-    sample = [*members[:3], members[-1], *(members[index] for index in spread(0, len(members) - 1, 3))]
+    sample = [
+        *members[:3],
+        members[-1],
+        *(members[index] for index in spread(0, members.index(members[-1]), 3)),
+    ]
     # The true period may be a fraction of this one.
     others = [
         members[0] + offset if members[0] + offset <= evidence.last else members[0] - offset

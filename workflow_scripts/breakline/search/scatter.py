@@ -8,11 +8,13 @@ from breakline.search.explore import EXHAUSTIVE
 from breakline.search.locate import split
 from breakline.search.model import Boundary, Hints
 from breakline.search.remainders import Rule, fitting_rules
+from breakline.search.wraps import fitting_wrap, probe_first_failure
 
 MOST_BOUNDARIES = 4
 ISLAND = 3  # a stretch of fewer values than this is a speck, not a window
 EXAMPLES = 6
 REPEATS = 12
+HOLDS = "this rule holds for every value tried"
 
 
 def is_scattered(evidence: Evidence, hints: Hints) -> bool:
@@ -46,6 +48,7 @@ def probe_scatter(evidence: Evidence, hints: Hints) -> int | None:
 
     probes = list(range(evidence.last)) if evidence.last < EXHAUSTIVE else []
     onset: list[int] = []
+    is_telling = False
     for rule, start in _rules(evidence, hints):
         is_telling = _is_telling(evidence, rule, start)
         # The onset goes first, because the challenges move with it.
@@ -59,6 +62,8 @@ def probe_scatter(evidence: Evidence, hints: Hints) -> int | None:
     if not evidence.is_short:
         probes += spread(0, evidence.last, 4)
     position = evidence.first_untested(probes)
+    if position is None and not is_telling:
+        position = probe_first_failure(evidence, hints)
     if position is not None:
         return position
     return evidence.first_owed(onset * max(2, hints.repeats) or list(evidence.flips()[0]) * hints.repeats)
@@ -91,9 +96,11 @@ def scattered_boundary(evidence: Evidence, hints: Hints) -> Boundary:
     if rule:
         spared = _last_spared(evidence, rule)
         words += "" if spared is None else f", from {evidence.value(failing):,} up"
-        note = f"fails where the value is {words}; this holds for every value tried"
+        note = HOLDS
         if spared is not None:
             note += f", and {evidence.value(spared):,} and the smaller ones tried pass"
+    elif wrap := fitting_wrap(evidence):
+        words, note = f"{wrap.words}, first at {evidence.value(failing):,}", HOLDS
     else:
         note = f"no single threshold: {len(evidence.failing)} of the {len(evidence.tested)} values tried fail"
         if not evidence.space.ordinal:

@@ -1,0 +1,87 @@
+"""Where irregular failures begin, and whether an integer that wraps around explains them."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from breakline.search.evidence import Evidence, spread
+from breakline.search.gaps import probe_gaps
+from breakline.search.locate import split
+from breakline.search.model import Hints
+
+# A wrapped product first stays negative for one octave, so tested values must lie closer than that.
+CLEAN_GAP = 0.95
+INTEGER_BITS = (32, 64, 16, 8)
+MOST_FACTORS = 64
+LARGEST_FACTOR = 2**16  # of a wrap whose later windows are recognised
+
+
+@dataclass(frozen=True)
+class Wrap:
+    """Fails where the value times `factor` is negative in a signed integer of `bits`."""
+
+    factor: int
+    bits: int
+
+    def fails(self, value: int) -> bool:
+        return bool((value * self.factor) >> (self.bits - 1) & 1)
+
+    def edge(self, number: int) -> int:
+        """The first value beyond this many changes of sign."""
+        return -(-number * 2 ** (self.bits - 1) // self.factor)
+
+    def fits(self, evidence: Evidence) -> bool:
+        return all(self.fails(evidence.value(at)) == evidence.fails(at) for at in evidence.tested)
+
+    @property
+    def words(self) -> str:
+        scaled = f" once multiplied by {self.factor:,}" if self.factor > 1 else ""
+        return f"negative as a signed {self.bits}-bit integer{scaled}"
+
+
+def probe_first_failure(evidence: Evidence, hints: Hints) -> int | None:
+    """The failure that bisection met may lie far above the first, since the values between pass too."""
+    if evidence.is_short or evidence.fails(0):
+        return None
+    onset = evidence.flips()[0]
+    if (position := probe_gaps(evidence, CLEAN_GAP, below=onset[1])) is not None:
+        return position
+    if not evidence.is_narrow(*onset):
+        return split(evidence, hints, onset)
+    if wrap := fitting_wrap(evidence):
+        edges = (evidence.floor(wrap.edge(number) - 1) for number in (2, 3, 4))
+        sides = [position for edge in edges for position in (edge, edge + 1)]
+        return evidence.first_untested([*sides, *spread(onset[1], evidence.last, 12)])
+    return None
+
+
+def fitting_wrap(evidence: Evidence) -> Wrap | None:
+    """One that changes sign at the lowest change seen, and agrees with every trial."""
+    if evidence.is_short or evidence.fails(0):
+        return None
+    passes, fails = map(evidence.value, evidence.flips()[0])
+    # With a run of one value or two, it would only be a remainder by another name.
+    if passes < 4 * evidence.space.step:
+        return None
+    for bits in INTEGER_BITS:
+        factors = range(-(-(2 ** (bits - 1)) // fails), (2 ** (bits - 1) - 1) // passes + 1)
+        for wrap in (Wrap(factor, bits) for factor in factors[:MOST_FACTORS]):
+            if wrap.fits(evidence):
+                return wrap
+    return None
+
+
+def earlier_window(evidence: Evidence) -> list[int]:
+    """Where failures would first show if the lowest boundary were only a later turn of a 32-bit wrap."""
+    low, high = evidence.flips()[0]
+    if evidence.is_short or evidence.fails(0) or high - low > 1:
+        return []
+    fitting = (wrap for wrap in _turning(evidence.value(low), evidence.value(high)) if wrap.fits(evidence))
+    starts = (evidence.floor(wrap.edge(1) - 1) + 1 for wrap in fitting)
+    return [position for position in starts if 0 < position < low and not evidence.runs(position)][:1]
+
+
+@lru_cache(maxsize=16)
+def _turning(passes: int, fails: int) -> list[Wrap]:
+    sign = 2**31
+    factors = range(sign // max(passes, 1) + 1, LARGEST_FACTOR + 1)
+    return [Wrap(factor, 32) for factor in factors if fails * factor & sign and not passes * factor & sign]
