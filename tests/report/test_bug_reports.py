@@ -66,6 +66,24 @@ def test_the_script_reproduces_the_failure_and_sees_the_fix(tmp_path, workflow, 
     assert run(found[f"{kind}.sh"], tmp_path, FIXED="1") == (0, "NOT REPRODUCED: it passed")
 
 
+def test_a_failure_right_at_the_memory_limit_is_reproduced(tmp_path, quick):
+    study = """
+        command: python -c "import time; ballast = b'x' * ({mib} << 20); time.sleep(0.4)"
+        search: {mib: 184..199}
+        limits: {memory: 200MiB}
+    """
+    assert run(reports(quick(study).folder)["oom.sh"], tmp_path)[0] == 1
+
+
+def test_an_exception_on_one_rank_is_reproduced_while_the_others_wait(tmp_path, workflow):
+    workflow.write("app.py", "from mpi4py import MPI\n[0][MPI.COMM_WORLD.rank]\nMPI.COMM_WORLD.Barrier()\n")
+    result = workflow.quick("{command: python app.py, matrix: {ranks: [1, 2]}, limits: {stall: 2s}}")
+    assert run(reports(result.folder)["error.sh"], tmp_path) == (
+        1,
+        "REPRODUCED: it raises IndexError on a rank, and the others wait",
+    )
+
+
 def test_another_failure_is_not_taken_for_the_bug(tmp_path, quick):
     study = "{command: '[ {n} = 1 ] || exit ${STATUS:-3}; exit ${ALWAYS:-0}', matrix: {n: [1, 2]}}"
     script = reports(quick(study).folder)["error.sh"]

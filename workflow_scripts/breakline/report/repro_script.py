@@ -14,12 +14,14 @@ from breakline.results.wording import VERBS
 from breakline.study.inputs import input_digest, locate
 from breakline.study.matrix import Trial
 from breakline.trial.launch import step_memory
-from breakline.trial.outcomes import regex
+from breakline.trial.outcomes import OTHERS_WAITED, regex
 
 _FOLDERS = {"repros": "REPRO_SOURCES", "scratch": "REPRO_SCRATCH", "build": "REPRO_BUILD"}
 _LARGEST_EMBEDDED = 100_000
 _MOST_ATTEMPTS = 200
+_MARGIN = 0.05  # the script counts memory a little differently, and its two cases lie close to the limit
 _GAUGES = ("memory", "descriptors", "mappings", "threads")
+_EXCEPTION_NAME = re.compile(r"^[\w.]*(?:Error|Exception|Interrupt)\b", re.MULTILINE)
 Scrub = Callable[[str], str]
 
 
@@ -99,7 +101,7 @@ def _inputs(trials: list[Trial], scrub: Scrub) -> Iterator[Input]:
             yield _input(trial, name, certain, scrub)
 
 
-def _case(trial: Trial, scrub: Scrub) -> dict[str, Any]:
+def _case(trial: Trial, scrub: Scrub, memory_share: float) -> dict[str, Any]:
     software, settings = trial.software, trial.settings
     is_file = software.conda in trial.matrix.files
     conda = f"{{repros}}/{software.conda.rpartition('/')[2]}" if is_file else scrub(software.conda)
@@ -113,7 +115,7 @@ def _case(trial: Trial, scrub: Scrub) -> dict[str, Any]:
         "container": software.container and _word(scrub(software.container)),
         "shape": trial.shape,
         "launched": trial.shape.has_ranks and not trial.own_launcher,
-        "memory_kib": (settings.limits.memory or 0) // 1024,
+        "memory_kib": int(memory_share * (settings.limits.memory or 0)) // 1024,
     }
 
 
@@ -123,10 +125,13 @@ def _symptom(results: StudyResults, example: Example, trial: Trial, log: str) ->
     patterns, limit = results.matrix.study.patterns, trial.settings.limits.memory
     if pattern := next((each for each in getattr(patterns, outcome) if regex(each).search(log)), None):
         return {"kind": "pattern", "pattern": pattern, "words": f"prints a line that matches {pattern}"}
+    if failing["cause"].endswith(OTHERS_WAITED) and (raised := _EXCEPTION_NAME.findall(log)):
+        words = f"raises {raised[-1]} on a rank, and the others wait"
+        return {"kind": "pattern", "pattern": rf"^\Q{raised[-1]}\E\b", "words": words, "is_final": True}
     if outcome in ("hang", "timeout"):
         return {"kind": "time", "words": "is still running at the time limit"}
-    if outcome == "oom" and limit and (number(failing["peak_memory"]) or 0) >= 0.95 * limit:
-        return {"kind": "memory", "words": "goes above the memory limit"}
+    if outcome == "oom" and limit and (number(failing["peak_memory"]) or 0) >= (1 - _MARGIN) * limit:
+        return {"kind": "memory", "words": f"goes above {1 - _MARGIN:.0%} of the memory limit"}
     if outcome == "leak":
         leaks = [leak for leak in results.findings["leaks"] if leak["trial_id"] == failing["trial_id"]]
         if not (leak := next((leak for leak in leaks if leak["resource"] in _GAUGES), None)):
@@ -174,7 +179,9 @@ def repro_script(
 ) -> Script:
     """`trials` has the `failing` trial and, if there is one, the `passing`."""
     failing, every = trials["failing"], list(trials.values())
-    cases = {name: _case(trial, scrub) for name, trial in trials.items()}
+    symptom = _symptom(results, example, failing, log)
+    shares = {"passing": 1 + _MARGIN, "failing": 1 + (-_MARGIN if symptom["kind"] == "memory" else _MARGIN)}
+    cases = {name: _case(trial, scrub, shares[name]) for name, trial in trials.items()}
     inputs, attempts, seconds = (
         list(_inputs(every, scrub)),
         _attempts(example),
@@ -184,7 +191,7 @@ def repro_script(
     memory = max(trial.settings.limits.memory or 0 for trial in every)
     usual = 3 * (number(example.failing["seconds"]) or 0) + 1
     patterns = results.matrix.study.patterns
-    edited = cases != {name: _case(trial, str) for name, trial in trials.items()} or any(
+    edited = cases != {name: _case(trial, str, shares[name]) for name, trial in trials.items()} or any(
         each.edited for each in inputs
     )
     text = render(
@@ -195,7 +202,7 @@ def repro_script(
         inputs=inputs,
         edited=edited,
         word=_word,
-        symptom=_symptom(results, example, failing, log),
+        symptom=symptom,
         pass_patterns=patterns.pass_,
         fail_patterns=[each for kind in VERBS for each in getattr(patterns, kind)],
         skip_patterns=[*patterns.skipped, *patterns.infrastructure],

@@ -16,6 +16,7 @@ from breakline.units import format_bytes, format_seconds
 
 NO_EVIDENCE = ("infrastructure", "skipped")
 SKIP_STATUS = 77
+OTHERS_WAITED = "; the others waited"
 # Other statuses above 128 are some program's own: Intel Fortran exits with 151 and 153.
 _FATAL_SIGNALS = {*range(1, 10), 11, 13, 14, 15, 24, 31}
 _QUOTED_SOURCE = re.compile(r'^(\s*File ".*", line \d+.*\n) {4}.*', re.MULTILINE)
@@ -117,7 +118,7 @@ def _ended_by_supervisor(record: Mapping[str, Any], log: str) -> Outcome:
     limits, stacks = record["limits"], summarise(record.get("stacks", []))
     for rank in record.get("raised_on", ()):
         raised = _failure(1, log, record)
-        return replace(raised, cause=f"rank {rank}: {raised.cause}; the others waited", rank=rank)
+        return replace(raised, cause=f"rank {rank}: {raised.cause}{OTHERS_WAITED}", rank=rank)
     if record["ended"] == "time":
         cause = f"still running at the time limit of {format_seconds(limits['time'])}"
         return Outcome("timeout", f"{cause}: {stacks}" if stacks else cause)

@@ -118,6 +118,9 @@ attempt() {
 {% endif %}
         if ((SECONDS - start > most_seconds)); then stopped="was still running after $most_seconds s"
         elif ((most_kib && $(memory $pids) > most_kib)); then stopped="went above $((most_kib / 1024)) MiB"
+{% if symptom.get("is_final") %}
+        elif grep -qaP -e {{ symptom.pattern | quoted }} "$work/log"; then stopped=raised
+{% endif %}
         fi
         [ -z "$stopped" ] || { pids=$(family $top); kill $pids; sleep 0.5; kill -KILL $pids; break; }
         sleep 0.05
