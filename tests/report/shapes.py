@@ -50,7 +50,9 @@ def flaky(root, **options):
 
 
 def searched(root, fails, **options):
-    return simulate(root, "{command: run, search: {n: {min: 1, max: 2**20}}, repeats: 3}", fails, **options)
+    return simulate(
+        root, "{command: 'run {n}', search: {n: {min: 1, max: 2**20}}, repeats: 3}", fails, **options
+    )
 
 
 def band(root, **options):
@@ -91,13 +93,13 @@ def many_rows(root, **options):
 
 
 def many_searches(root, **options):
-    text = "{command: run, matrix: {k: {min: 1, max: 200}}, search: {n: {min: 0, max: 7}}}"
+    text = "{command: 'run {n}', matrix: {k: {min: 1, max: 200}}, search: {n: {min: 0, max: 7}}}"
     return simulate(root, text, lambda k, n: n > k // 40, **options)
 
 
 def long_labels(root, style="", **options):
     text = f"""
-        command: run
+        command: run {n}
         matrix:
           flags: {json.dumps([f"{LONG}{index}{LONG}" for index in range(3)])}
           n: [1000000, 10000000, 100000000, 1000000000]
@@ -120,7 +122,7 @@ def hostile(root, **options):
 
 
 def versions(root, **options):
-    text = "{command: run, search: {release: ['1.9', '1.10', '1.11', '2.0.1']}}"
+    text = "{command: 'run {release}', search: {release: ['1.9', '1.10', '1.11', '2.0.1']}}"
     return simulate(root, text, lambda release: release in ("1.11", "2.0.1"), **options)
 
 

@@ -126,14 +126,14 @@ def test_files_of_a_figure(tmp_path):
 
 
 def test_a_study_without_trials(tmp_path):
-    folder = simulate(tmp_path, "{command: run, search: {n: {min: 1, max: 9}}}", lambda n: None)
+    folder = simulate(tmp_path, "{command: 'run {n}', search: {n: {min: 1, max: 9}}}", lambda n: None)
     draw.main(str(folder))
     assert list((folder / "figures").iterdir()) == []
     assert "incomplete" in (folder / "thresholds.md").read_text()
 
 
 def test_the_overview_keeps_a_failure_that_no_law_covers(tmp_path):
-    text = "{command: run, matrix: {mode: [a, b, c, d]}, search: {n: {min: 1, max: 4096}}}"
+    text = "{command: 'run {n}', matrix: {mode: [a, b, c, d]}, search: {n: {min: 1, max: 4096}}}"
     folder = simulate(
         tmp_path, text, lambda mode, n: {"a": n > 99, "b": n > 99, "c": 9 < n < 700}.get(mode, False)
     )

@@ -59,7 +59,9 @@ def test_units_agree_with_arithmetic(number):
         ("{min: 1, max: 4, factor: 1.2}", [1, 2, 3, 4]),
         ("{min: 0.1, max: 0.3, step: 0.1}", ["0.1", "0.2", "0.3"]),
         ("2..4", [2, 3, 4]),
+        ("-2..-1", [-2, -1]),
         ("../up", ["../up"]),
+        ("'1...3'", ["1...3"]),
     ],
 )
 def test_ranges(load, axis, values):
@@ -141,6 +143,11 @@ def test_settings_depend_on_axes_and_presets(load):
         ("command: x\nmatrix: {n: 9}\nquantities: {q: n**n**n}", "s.yaml:3:14: quantities.q: cannot compute"),
         ("command: x\nmatrix: {n: 1..2**40}", "more than 1,000,000 values"),
         ("command: x\nmatrix: {a: 1..1000, b: 1..1000}\nrepeats: 2", "2,000,000 trials"),
+        ("command: x $n\nsearch: {n: 1..9}", "does not use the axis 'n'; write {n}"),
+        ("command: x {n}\nsearch: {n: 1-9}", "cannot search '1-9'"),
+        ("command: x {n}\nsearch: {n: [1..9, 20]}", "a range has two dots and stands alone"),
+        ("command: x\nmatrix: {n: 1...9}", "a range has two dots"),
+        ("command: x\nmatrix: {n: [1..9, 20]}", "stands alone"),
         ("command: x\nmatrix: {n: [1,000]}", "write 1_000"),
         ("command: x\nmatrix:\n  n: 1, 2", "write a list as [1, 2]"),
         ("command: x\nmatrix: {n: [1024, 1K]}", "listed twice"),

@@ -2,6 +2,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import tarfile
 from pathlib import Path
@@ -118,6 +119,16 @@ def test_an_archive_writes_nothing_outside_its_campaign(shell, tmp_path):
         archive.add(__file__, "../../stray")
     assert "was not made by" in shell("breakline import odd.tar", status=2)
     assert not list(tmp_path.rglob("stray"))
+
+
+def test_a_lock_left_by_a_killed_run_is_named_with_its_cure(shell, tmp_path):
+    (tmp_path / "s.yaml").write_text("command: test -e go || { touch started; sleep 60; }")
+    killed = subprocess.Popen([BIN / "breakline", "run", "s.yaml"], cwd=tmp_path, start_new_session=True)
+    wait_for((tmp_path / "started").exists)
+    os.killpg(killed.pid, signal.SIGKILL)
+    killed.wait()
+    assert "breakline run --unlock" in shell("touch go; breakline run s.yaml", status=1)
+    assert "no failure in 1 trial" in shell("breakline run --unlock s.yaml")
 
 
 def test_doctor_says_what_to_change(shell):

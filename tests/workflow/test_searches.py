@@ -4,7 +4,7 @@ def boundary(line):
 
 def test_rows_share_a_law_and_later_ones_are_cheap(quick):
     result = quick("""
-        command: test {elements} -le 2147483648
+        command: echo {dtype}; test {elements} -le 2147483648
         matrix: {dtype: [float32, bfloat16], length: [65536, 1000]}
         search: {batch: {min: 1, max: 2**40}}
         quantities: {elements: batch * length, bytes: elements * itemsize(dtype)}
@@ -97,3 +97,29 @@ def test_a_quantity_without_a_value_stops_only_a_trial_that_needs_it(quick):
     study = "command: test {n} -le 8 -a x != USE\nsearch: {n: 1..16}\nquantities: {q: 100 // (n - 8)}"
     assert [boundary(line) for line in quick(study).table("thresholds")] == [("found", "8", "9")]
     assert "q cannot be computed at n=8" in quick(study.replace("USE", "{q}")).output
+
+
+def test_a_list_says_nothing_about_the_numbers_between_its_values(quick):
+    result = quick("command: test {n} -lt 5555\nsearch: {n: [1024, 4096, 16384, 65536]}")
+    assert result.findings["headline"].endswith("at n = 16,384 and above, and passes at 4096")
+
+
+def test_a_boundary_beyond_floating_point_keeps_its_digits(quick):
+    result = quick("command: python -c 'assert {n} < 10**18 + 7'\nsearch: {n: 1..2**70}")
+    assert result.findings["headline"].endswith("at n=1,000,000,000,000,000,007")
+
+
+def test_a_range_may_start_below_zero(quick):
+    result = quick("command: test {n} -lt -5\nsearch: {n: -100..100}")
+    assert boundary(*result.table("thresholds")) == ("found", "-6", "-5")
+
+
+def test_an_axis_that_reaches_no_trial_is_not_cleared_of_blame(quick):
+    result = quick("command: test {n} -lt 5\nmatrix: {dtype: [f32, f64]}\nsearch: {n: 1..8}")
+    assert "whatever" not in result.findings["headline"]
+    assert "does not use the axis 'dtype'" in result.output
+
+
+def test_when_nothing_passes_the_summary_quotes_the_cause(quick):
+    result = quick("command: echo usage {n}; exit 2\nsearch: {n: 1..4}")
+    assert "no trial passed. The first ended with: exit status 2: usage 1" in result.output

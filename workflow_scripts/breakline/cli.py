@@ -16,6 +16,7 @@ app = typer.Typer(
     help="Find where and how a program breaks.",
     no_args_is_help=True,
     add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
     pretty_exceptions_enable=False,
 )
 

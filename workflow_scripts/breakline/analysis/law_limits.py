@@ -17,7 +17,7 @@ POWERS_OF_TWO = {
     15: ("2^15", "a signed 16-bit integer overflows"),
     53: ("2^53", "float64 stops counting in ones"),
     63: ("2^63", "a signed 64-bit integer overflows"),
-    10: ("1024", "the usual cap on file descriptors, and on threads in a GPU block"),
+    10: ("1024", "a 1 KiB buffer fills, or the usual cap on descriptors or on a GPU block's threads is met"),
 }
 
 

@@ -1,6 +1,7 @@
 """Checks a site by running a small study on it, and says what to change."""
 
 import json
+import shlex
 import shutil
 import sys
 import tempfile
@@ -41,7 +42,10 @@ def _study(nodes: int, modules: Sequence[str], mpi_program: str | None) -> dict[
         "mpi": {"command": mpi_program or "python -c 'from mpi4py import MPI; MPI.COMM_WORLD.Barrier()'"},
         "hdf5": {"command": _WRITE_HDF5, "requires": {"an h5py built with MPI": parallel}},
         "folders": {"command": _MEET},
-        "stacks": {"command": f"{sys.executable} -c 'import time; time.sleep(60)'", "limits": {"stall": 1}},
+        "stacks": {
+            "command": f"{shlex.quote(sys.executable)} -c 'import time; time.sleep(60)'",
+            "limits": {"stall": 1},
+        },
     }
     return {
         "command": "true",

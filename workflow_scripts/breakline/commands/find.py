@@ -13,9 +13,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedSeq
 
 from breakline.errors import UserError
+from breakline.study.checks import unused_axis
 from breakline.study.load import load_study
-from breakline.study.shape import SHAPE_NAMES
-from breakline.study.templates import placeholders
 
 
 def _pairs(entries: Sequence[str], example: str) -> list[tuple[str, str]]:
@@ -38,7 +37,7 @@ def _study(axes: Sequence[str], command: str) -> dict[str, Any]:
     for name, text in _pairs(axes, "n=1..2**32 or dtype=float32,float64"):
         if name in study["search"] | study["matrix"]:
             raise UserError(f"the axis '{name}' is given twice")
-        if re.match(r"\d.*\.\.\d", text):
+        if re.match(r"-?\d[^,]*\.\.-?\d", text):
             study["matrix" if study["search"] else "search"][name] = text
         else:
             study["matrix"][name] = CommentedSeq(text.split(","))
@@ -78,12 +77,8 @@ def save_study(
             matrix = load_study(Path(draft.name))
         except UserError as error:
             raise UserError(re.sub(rf"{re.escape(draft.name)}[:\d]* ", "", str(error))) from None
-    used = placeholders(study["command"]) | set(SHAPE_NAMES)
-    used = used.union(*(matrix.axes_behind(name) for name in used & set(study["quantities"])))
-    if unused := next((axis for axis in matrix.axes if axis not in used), None):
-        raise UserError(
-            f"the command does not use the axis '{unused}'; write {{{unused}}} where its value goes"
-        )
+    if matrix.unused_axes:
+        raise UserError(unused_axis(matrix.unused_axes[0]))
     if path and path.resolve().parent != Path.cwd():
         raise UserError("--save takes a name in this folder, since the command runs in the study's folder")
     if path and path.exists() and path.read_text(encoding="utf-8") != text:

@@ -6,8 +6,8 @@ title: Adding one stops working
 # A bash line, run in this file's folder. {name} is an axis or a quantity; {scratch} is a fresh folder.
 command: >-
   python -c 'import sys; from array import array;
-  sum = array(sys.argv[1], [int(sys.argv[2]) - 1]); sum[0] += 1;
-  print("ok" if sum[0] == int(sys.argv[2]) else "MISMATCH")' {typecode} {total}
+  sum = array(sys.argv[1], [int(sys.argv[2])]); before = sum[0]; sum[0] += 1;
+  print("ok" if sum[0] - before == 1 else "MISMATCH")' {typecode} {total}
 
 # Every combination is a row. nodes, ranks, ranks_per_node, threads and gpus_per_node also shape the job.
 matrix:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from breakline.driver import terminal
+from breakline.driver.engine_errors import show_errors
 from breakline.driver.invocation import machine_memory_mb, read_config, read_site
 from breakline.driver.study_run import StudyRun
 from breakline.errors import UserError
@@ -48,6 +49,8 @@ class Campaign:
         self.comparison = shlex.join([self.config.baseline or "", self.config.inconclusive])
         # A job on a compute node reads the Snakefile again, and needs no more than its plan.
         self.site = read_site(workflow) if workflow.is_main_process else None
+        if self.site:
+            show_errors(workflow)
         if self.site and workflow.execution_settings:
             workflow.execution_settings.keep_going = True  # one study's failure must not stop the others
         if self.site and not self.site.on_slurm:

@@ -54,8 +54,11 @@ def announce(campaign: Path, runs: Mapping[str, StudyRun], config: Config) -> No
             when = measured_words(read_json(findings)) if findings.exists() else ""
             say(f"{name}: reusing {plural(stored, 'stored trial')}, NOT measured again. {when}")
     if reused:
-        again = f"campaign=NEW_NAME baseline={config.campaign}"
-        say(f"If anything was upgraded since, measure anew under a new name: --config {again}")
+        say(
+            "If anything was upgraded since, measure anew under a new name: "
+            f"snakemake --config campaign=NEW_NAME baseline={config.campaign}, "
+            f"or breakline run --campaign NEW_NAME --baseline {config.campaign}"
+        )
     if all(run.settled_run and (run.folder / "summary.txt").exists() for run in runs.values()):
         conclude(campaign, [run.folder for run in runs.values()])
 

@@ -13,6 +13,7 @@ from breakline.analysis.stack_changes import mixtures, stack_of, suspect_hosts
 from breakline.results.row_search import RowSearch, law_quantities, law_values
 from breakline.results.store import Measured, Store, describe_leak
 from breakline.results.thresholds import Line, Threshold, lines
+from breakline.study.checks import unused_axis
 from breakline.study.matrix import Row
 from breakline.trial.journal import FORMAT
 from breakline.trial.output import as_float
@@ -81,6 +82,10 @@ def _shared_law(by_group: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
     return plain[0] if len(starts) == 1 and plain else None
 
 
+def _no_law(note: str) -> dict[str, Any]:
+    return {"law": None, "law_note": note, "laws_by_group": [], "ruled_out": []}
+
+
 def _law(store: Store, evidence: Sequence[Measured]) -> dict[str, Any]:
     failed: dict[str, set[bool]] = {}
     values: dict[str, Row] = {}
@@ -88,7 +93,7 @@ def _law(store: Store, evidence: Sequence[Measured]) -> dict[str, Any]:
         failed.setdefault(each.record["key"], set()).add(each.outcome.name != "pass")
         values[each.record["key"]] = each.trial.values
     if len(set().union(*failed.values())) < 2:
-        return {"law": None, "law_note": "", "laws_by_group": [], "ruled_out": []}
+        return _no_law("")
     from breakline.analysis.laws import Point, find_law  # NumPy is slow to import
 
     matrix, limits = store.matrix, _limits(store, evidence)
@@ -98,7 +103,10 @@ def _law(store: Store, evidence: Sequence[Measured]) -> dict[str, Any]:
     names = {"peak_memory": "the memory limit", "peak_gpu_memory": "the GPU's memory"}
     known = {words: limits[name] for name, words in names.items() if name in limits}
     result = asdict(find_law(points, matrix.searched, partial(law_quantities, matrix), known))
-    for law in filter(None, (result["law"], *result["by_group"])):
+    laws = list(filter(None, (result["law"], *result["by_group"])))
+    if matrix.searched and any(abs(cut["fails_from"]) > 2**53 for law in laws for cut in law["cuts"][:1]):
+        return _no_law("No law is named: beyond 2^53 its floating-point arithmetic would round the boundary.")
+    for law in laws:
         # An axis that merely goes along with another would only clutter the law's scope.
         telling = {axis: levels for axis, levels in law["holds_for"].items() if axis in matrix.telling_axes}
         if _selection(points, telling) == _selection(points, law["holds_for"]):
@@ -203,6 +211,13 @@ def _tabulation(store: Store, evidence: Sequence[Measured]) -> list[dict[str, An
     ]
 
 
+def _likely_typos(store: Store, evidence: Sequence[Measured]) -> Iterator[str]:
+    matrix = store.matrix
+    yield from (unused_axis(axis) for axis in matrix.unused_axes if len(matrix.columns[axis]) > 1)
+    if evidence and all(each.outcome.name != "pass" for each in evidence):
+        yield f"no trial passed. The first ended with: {evidence[0].outcome.cause}"
+
+
 def findings(store: Store, found: Sequence[Threshold]) -> dict[str, Any]:
     matrix, trials = store.matrix, list(store.trials())
     evidence = [each for each in trials if each.is_evidence]
@@ -244,5 +259,6 @@ def findings(store: Store, found: Sequence[Threshold]) -> dict[str, Any]:
         "warnings": [
             *(f"the stack was not the same throughout: {mix}" for mix in mixtures(fingerprints)),
             *suspect_hosts(placed),
+            *_likely_typos(store, evidence),
         ],
     }

@@ -21,6 +21,10 @@ def _law_sentence(store: Store, law: Mapping[str, Any], found: Sequence[Threshol
 
     def is_exact(threshold: Threshold) -> bool:
         search = matrix.search(threshold.row)
+        if search.values and threshold.passes_at is not None and threshold.fails_at is not None:
+            ends = (threshold.passes_at, threshold.fails_at)
+            if not all(isinstance(end, int) for end in ends) or abs(int(ends[0]) - int(ends[1])) > 1:
+                return False  # a list says nothing about the numbers between its values
         return threshold.status != "incomplete" and not search.precision and search.step == 1
 
     rows = [each for each in found if _in_scope(law, each.row) and each.trials]
@@ -31,7 +35,7 @@ def _law_sentence(store: Store, law: Mapping[str, Any], found: Sequence[Threshol
     whatever = [
         axis
         for axis in matrix.telling_axes
-        if axis not in matrix.numeric | parts
+        if axis not in {*matrix.numeric, *parts, *matrix.unused_axes}
         and "itemsize" not in parts
         and len({each.row.get(axis) for each in rows if each.status == "found"}) > 1
     ]

@@ -18,16 +18,18 @@ def _capped(lines: Sequence[str], where: str = "findings.json") -> Iterator[str]
         yield f"... and {len(lines) - _MOST_LINES:,} more in {where}"
 
 
+def _row(matrix: Matrix, threshold: Threshold, headline: str) -> str:
+    words = f"{matrix.prefix(threshold.row)}{threshold}{threshold.fidelity and f' [{threshold.fidelity}]'}"
+    note = f"({threshold.note})" if threshold.note and matrix.searched else ""
+    return note if words == headline else f"{words} {note}".rstrip()
+
+
 def _boundaries(matrix: Matrix, findings: Mapping[str, Any], found: Sequence[Threshold]) -> Iterator[str]:
     measured = [each for each in found if each.trials]
     if len(measured) > _MOST_LINES:
         measured.sort(key=lambda each: each.interest)
-    rows = [
-        f"{matrix.prefix(each.row)}{each}{each.fidelity and f' [{each.fidelity}]'}"
-        + (f" ({each.note})" if each.note and matrix.searched and each.status != "found" else "")
-        for each in measured
-    ]
-    yield from _capped([row for row in rows if row != findings["headline"]], "thresholds.tsv")
+    rows = [_row(matrix, each, findings["headline"]) for each in measured]
+    yield from _capped(list(filter(None, rows)), "thresholds.tsv")
     law = findings["law"]
     if (law and law["hypothesis"]) or (len(rows) > 1 and any(each.status == "found" for each in found)):
         yield findings["law_note"]

@@ -38,7 +38,7 @@ def boundary_words(
         return (
             f"{verb} when {axis} is {rule}"
             if rule
-            else f"{verb} irregularly" + (f", as at {axis}={shown(fails_at)}" if fails else "")
+            else f"{verb} irregularly" + (f", first seen at {axis}={shown(fails_at)}" if fails else "")
         )
     bracket = ", ".join(filter(None, (passes, fails)))
     if status == "found":

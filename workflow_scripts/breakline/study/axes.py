@@ -25,6 +25,8 @@ from breakline.units import exact
 
 MAX_TRIALS = 1_000_000
 Table = list[list[Value]]  # a line per combination; an ordinary axis has one column
+_RANGE_TEXT = re.compile(r"(-?\d[^./]*(?:\.\d+)?)\.\.(\s*-?\d[^/]*)")
+_STRAY_RANGE = re.compile(r"-?\d[\d_*^]*\s*(\.\.+|…)\s*-?\d[\d_*^]*")
 
 
 def names_in(key: str) -> list[str]:
@@ -32,7 +34,7 @@ def names_in(key: str) -> list[str]:
 
 
 def _spelt_range(typed: Any) -> Any:
-    if isinstance(typed, Unquoted) and (ends := re.fullmatch(r"(\d[^./]*(?:\.\d+)?)\.\.(\s*\d[^/]*)", typed)):
+    if isinstance(typed, Unquoted) and (ends := _RANGE_TEXT.fullmatch(typed)):
         return {"min": ends[1].strip(), "max": ends[2].strip()}
     return typed
 
@@ -68,6 +70,14 @@ def _refuse_repeats(lines: Table) -> None:
         raise ValueError(f"{', '.join(map(str, line))} is listed twice; use `repeats` to run a row again")
 
 
+def _no_range(typed: Any) -> Any:
+    if isinstance(typed, Unquoted) and _STRAY_RANGE.fullmatch(typed):
+        raise ValueError(
+            f"a range has two dots and stands alone, as in 1..100; if '{typed}' is text, put it in quotes"
+        )
+    return typed
+
+
 def _table(typed: Any) -> Table:
     typed = _spelt_range(typed)
     if isinstance(typed, dict):
@@ -79,7 +89,7 @@ def _table(typed: Any) -> Table:
     lines: Table = []
     for index, line in enumerate(as_list(typed)):
         try:
-            lines.append([read_value(cell) for cell in as_list(line)])
+            lines.append([read_value(_no_range(cell)) for cell in as_list(line)])
         except ValueError as error:
             raise problem(str(error), index) from None
         follows_number = index > 0 and all(isinstance(value, int) for value in lines[index - 1])
@@ -145,4 +155,7 @@ class Search(Model):
 
 
 def long_search(typed: Any) -> Any:
-    return {"values": typed} if isinstance(typed, list) else _spelt_range(typed)
+    typed = {"values": list(map(_no_range, typed))} if isinstance(typed, list) else _spelt_range(typed)
+    if isinstance(typed, str):
+        raise ValueError(f"cannot search '{typed}'; write a range such as 1..100, or a list in brackets")
+    return typed

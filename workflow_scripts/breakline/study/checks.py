@@ -19,7 +19,7 @@ Problems = Iterator[tuple[Location, str]]
 
 def problems(matrix: Matrix) -> list[tuple[Location, str]]:
     """The problems of the first stage that has any: later stages rely on earlier ones."""
-    for stage in (_names, _references, _rows):
+    for stage in (_names, _references, _search, _rows):
         if found := list(stage(matrix)):
             return found
     return []
@@ -116,6 +116,15 @@ def _placeholders(settings: Settings, base: Location, known: set[str], *, has_bu
     for name in settings.env:
         if not re.fullmatch(r"[A-Za-z_]\w*", name):
             yield (*base, "env", name), f"'{name}' cannot name an environment variable"
+
+
+def unused_axis(axis: str) -> str:
+    return f"the command does not use the axis '{axis}'; write {{{axis}}} where its value goes"
+
+
+def _search(matrix: Matrix) -> Problems:
+    if matrix.searched and matrix.searched in matrix.unused_axes:
+        yield ("search", matrix.searched), unused_axis(matrix.searched)
 
 
 def _rows(matrix: Matrix) -> Problems:

@@ -17,7 +17,7 @@ from breakline.study.inputs import input_templates
 from breakline.study.schema import Settings, Study
 from breakline.study.shape import RANK_NAMES, SHAPE_NAMES, Shape, shape_of
 from breakline.study.software import Software
-from breakline.study.templates import render
+from breakline.study.templates import placeholders, render
 from breakline.study.values import Spelled, Value, is_numeric
 
 Row = dict[str, Value]
@@ -255,6 +255,18 @@ class Matrix:
             self.axes_behind(self.study.quantities[name]) for name in names & set(self.study.quantities)
         )
         return (names & set(self.axes)).union(*derived)
+
+    @cached_property
+    def unused_axes(self) -> list[str]:
+        """Those that change nothing about a trial, alone or through an axis that varies with them."""
+        names = {*SHAPE_NAMES, *(name for text in self.study.inputs for name in placeholders(text))}
+        names.update(*(expression(override.if_).names for override in self.study.when))
+        for each in (self.study, *self.study.when):
+            texts = [each.command or "", each.build, each.conda, each.container, *each.modules]
+            names.update(*map(placeholders, [*texts, *each.env.values(), *each.requires.values()]))
+        used = names.union(*map(self.axes_behind, names & set(self.study.quantities)))
+        groups = map(names_in, [*self.study.matrix, *self.study.search])
+        return [axis for group in groups if used.isdisjoint(group) for axis in group]
 
     def trial(self, values: Row) -> Trial:
         quantities, settings = self.quantities(values), self.settings(values)
