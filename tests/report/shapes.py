@@ -99,7 +99,7 @@ def many_searches(root, **options):
 
 def long_labels(root, style="", **options):
     text = f"""
-        command: run {n}
+        command: run {{n}}
         matrix:
           flags: {json.dumps([f"{LONG}{index}{LONG}" for index in range(3)])}
           n: [1000000, 10000000, 100000000, 1000000000]
