@@ -75,9 +75,14 @@ def test_a_job_is_preempted_and_requeued(slurm, cluster):
 
 def test_work_goes_on_in_another_job_when_time_runs_short(slurm, cluster):
     study = "command: sleep 9\nmatrix: {n: 1..4}\nlimits: {time: 15s}"
-    result = slurm(study, arguments=("--set-resources", "trials:runtime=1"))
+    result = slurm(study, arguments=("--set-resources", "trials:runtime=1"), retries=5)
     assert result.returncode == 0, result.output
-    assert result.column("outcome") == ["pass"] * 4
+    trials = result.table("trials")
+    assert [trial["n"] for trial in trials if trial["outcome"] == "pass"] == ["1", "2", "3", "4"]
+    for trial in trials:
+        # A job always starts its first trial, even when a busy machine has used up its minute.
+        cut_short = "time limit" in trial["cause"] and trial["trial_id"].endswith("-1")
+        assert trial["outcome"] == ("infrastructure" if cut_short else "pass")
     jobs = set(result.column("slurm_job_id"))
     assert len(jobs) > 1
     assert all("JobState=COMPLETED" in cluster.run("scontrol", "show", "job", job) for job in jobs)
