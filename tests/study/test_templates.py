@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from breakline.study.templates import placeholders, render
+from breakline.study.templates import false_placeholders, placeholders, render
 
 AWKWARD = st.text(alphabet=" \t'\"\\$`;&|()<>*?{}#~!a1é", max_size=8)
 
@@ -37,3 +37,15 @@ def test_shell_braces_are_left_alone():
     assert placeholders(line) == set()
     assert render(line, {"n": 1}, shell=True) == line
     assert render("{{n}} {n}", {"n": 1}) == "{n} 1"
+
+
+@pytest.mark.parametrize("typed", ["{n*8}", "{2**n}", "{n:05d}", "{ n }", "{(n + m) // 2}", "{n*0.5:.1f}"])
+def test_a_formula_in_braces_is_noticed(typed):
+    assert false_placeholders(f"app {{n}} --size={typed}", {"n", "m"}) == [typed]
+
+
+@pytest.mark.parametrize(
+    "typed", ["{n}", "{{n}}", "${n%.h5}", "${n:0}", "{n++}", "{1..3}", "{k*8}", "{n: 1}"]
+)
+def test_the_braces_of_other_languages_are_not(typed):
+    assert false_placeholders(f"app {typed}", {"n"}) == []

@@ -80,6 +80,11 @@ def test_plan_shows_the_allocations_and_the_worst_case(shell, tmp_path):
     assert not (tmp_path / "results").exists()
 
 
+def test_plan_warns_of_a_likely_typo(shell, tmp_path):
+    (tmp_path / "s.yaml").write_text("command: app {n} {n:05d}\nmatrix: {n: 1}")
+    assert "Warning: {n:05d} reaches the program as typed" in shell("breakline plan s.yaml")
+
+
 def test_status_shows_the_running_trial(shell, workflow):
     process = workflow.start(
         "command: touch at{n}; while [ {n} = 2 -a ! -e go ]; do sleep 0.1; done\nmatrix: {n: 1..3}",

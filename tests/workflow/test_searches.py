@@ -120,6 +120,10 @@ def test_an_axis_that_reaches_no_trial_is_not_cleared_of_blame(quick):
     assert "does not use the axis 'dtype'" in result.output
 
 
+def test_a_formula_in_braces_gets_a_warning(quick):
+    assert "{n*8} reaches the program as typed" in quick("command: echo {n} {n*8}\nmatrix: {n: 1}").output
+
+
 def test_when_nothing_passes_the_summary_quotes_the_cause(quick):
     result = quick("command: echo usage {n}; exit 2\nsearch: {n: 1..4}")
     assert "no trial passed. The first ended with: exit status 2: usage 1" in result.output

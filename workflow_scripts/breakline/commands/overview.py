@@ -18,6 +18,7 @@ from breakline.results.findings import is_finished
 from breakline.results.store import Store, study_folders
 from breakline.stages.jobs import Site
 from breakline.stages.plan import WORK
+from breakline.study.checks import likely_typos
 from breakline.study.schema import Config
 from breakline.units import format_bytes, format_seconds, plural
 
@@ -53,6 +54,8 @@ def show_plan(config: Config, site: Site) -> None:
             console.print(table)
         for job in (job for job in run.first_jobs if job.refusal):
             console.print(f"  {plural(len(job.rows), 'row')} will not run: {job.refusal['cause']}")
+        for typo in likely_typos(run.matrix):
+            console.print(f"  Warning: {typo}", soft_wrap=True)
     hours = sum(run.worst_node_hours() for run in runs.values())
     console.print(f"Worst case: {hours:.3g} node-hours, if every trial and search runs to its limit.")
     check_budget(config, runs)

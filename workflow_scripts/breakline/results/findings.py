@@ -13,7 +13,7 @@ from breakline.analysis.stack_changes import mixtures, stack_of, suspect_hosts
 from breakline.results.row_search import RowSearch, law_quantities, law_values
 from breakline.results.store import Measured, Store, describe_leak
 from breakline.results.thresholds import Line, Threshold, lines
-from breakline.study.checks import unused_axis
+from breakline.study.checks import likely_typos
 from breakline.study.matrix import Row
 from breakline.trial.journal import FORMAT
 from breakline.trial.output import as_float
@@ -211,9 +211,8 @@ def _tabulation(store: Store, evidence: Sequence[Measured]) -> list[dict[str, An
     ]
 
 
-def _likely_typos(store: Store, evidence: Sequence[Measured]) -> Iterator[str]:
-    matrix = store.matrix
-    yield from (unused_axis(axis) for axis in matrix.unused_axes if len(matrix.columns[axis]) > 1)
+def _study_warnings(store: Store, evidence: Sequence[Measured]) -> Iterator[str]:
+    yield from likely_typos(store.matrix)
     if evidence and all(each.outcome.name != "pass" for each in evidence):
         yield f"no trial passed. The first ended with: {evidence[0].outcome.cause}"
 
@@ -259,6 +258,6 @@ def findings(store: Store, found: Sequence[Threshold]) -> dict[str, Any]:
         "warnings": [
             *(f"the stack was not the same throughout: {mix}" for mix in mixtures(fingerprints)),
             *suspect_hosts(placed),
-            *_likely_typos(store, evidence),
+            *_study_warnings(store, evidence),
         ],
     }

@@ -12,7 +12,7 @@ from breakline.study.matrix import FOLDER_NAMES, Matrix
 from breakline.study.schema import Settings
 from breakline.study.shape import RANK_NAMES, SHAPE_NAMES
 from breakline.study.source import Location
-from breakline.study.templates import placeholders
+from breakline.study.templates import false_placeholders, placeholders
 
 Problems = Iterator[tuple[Location, str]]
 
@@ -120,6 +120,19 @@ def _placeholders(settings: Settings, base: Location, known: set[str], *, has_bu
 
 def unused_axis(axis: str) -> str:
     return f"the command does not use the axis '{axis}'; write {{{axis}}} where its value goes"
+
+
+def likely_typos(matrix: Matrix) -> Iterator[str]:
+    """Legal, and so only warned of."""
+    study = matrix.study
+    known = {*matrix.axes, *study.quantities}
+    texts = [text for each in (study, *study.when) for text in (each.command, each.build, *each.env.values())]
+    for typed in dict.fromkeys(found for text in texts for found in false_placeholders(text or "", known)):
+        yield (
+            f"{typed} reaches the program as typed, since a placeholder is a bare name. "
+            "Declare a quantity for it, or use the shell's $((...)) or printf"
+        )
+    yield from (unused_axis(axis) for axis in matrix.unused_axes if len(matrix.columns[axis]) > 1)
 
 
 def _search(matrix: Matrix) -> Problems:

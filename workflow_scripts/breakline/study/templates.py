@@ -2,10 +2,11 @@
 
 import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cache
 
 _PLACEHOLDER = re.compile(r"\{\{([A-Za-z_]\w*)\}\}|(?<!\$)\{([A-Za-z_]\w*)\}")
+_FORMULA = re.compile(r"(?<![${])\{([\w\s.+*/%^()-]*[\w)]) *(:[<>^+#\d.,_]*[a-z%]?)?\}")
 _AWK_ACTIONS = {"print", "next", "exit", "getline"}
 _SHELL_TOKEN = re.compile(r"""\\.|\$\(|<<<|<<-?\s*(['"\\]?)(\w+)['"]?|(?<!\S)#|['"()\n]""", re.DOTALL)
 _Quote = Callable[[str], str]
@@ -13,6 +14,17 @@ _Quote = Callable[[str], str]
 
 def placeholders(template: str) -> set[str]:
     return {match[2] for match in _PLACEHOLDER.finditer(template) if match[2]} - _AWK_ACTIONS
+
+
+def false_placeholders(template: str, known: Collection[str]) -> list[str]:
+    """Such as `{n*8}` and `{n:05d}`, which look like placeholders but reach the program as typed."""
+    return [
+        match[0]
+        for match in _FORMULA.finditer(template)
+        if (names := re.findall(r"\b[A-Za-z_]\w*", match[1]))
+        and all(name in known for name in names)
+        and not _PLACEHOLDER.fullmatch(match[0])
+    ]
 
 
 def _escape(characters: str) -> _Quote:
