@@ -53,6 +53,14 @@ CASES = [
     ("infrastructure", 1, "./app: /lib64/libstdc++.so.6: version `GLIBCXX_3.4.30' not found (required by ./app)"),
     ("infrastructure", 1, 'Lmod has detected the following error: The following module(s) are unknown: "cuda/99"'),
     ("infrastructure", 1, TRACEBACK + "OSError: [Errno 122] Disk quota exceeded"),
+    ("infrastructure", 1, TRACEBACK + "RuntimeError: Unknown backend: 'gpu' requested, but no platforms that are instances of gpu are present"),
+    ("infrastructure", 1, TRACEBACK + "numba.cuda.cudadrv.error.CudaSupportError: Error at driver init:"),
+    ("infrastructure", 1, "Cannot run short-ranged nonbonded interactions on a GPU because no GPU is\ndetected."),
+    ("infrastructure", 1, "error: no CUDA devices found"),
+    ("infrastructure", 134, "Warning! ***HDF5 library version mismatched error***\nBye...\nAborted (core dumped)"),
+    ("error", 1, "No GPU found, falling back to CPU\n" + TRACEBACK + "AssertionError: mismatch"),
+    ("error", 1, "No GPU detected\n" + TRACEBACK + "AssertionError: mismatch"),
+    ("error", 1, "W bfc_allocator.cc:296] Allocator (GPU_0_bfc) ran out of memory. The caller indicates that this is not a failure\nAssertionError"),
     ("pass", 0, "Segmentation fault handler installed\nCUDA_ERROR_OUT_OF_MEMORY, trying less\nNo space left on device"),
 ]  # fmt: skip
 

@@ -21,6 +21,7 @@ OTHERS_WAITED = "; the others waited"
 _FATAL_SIGNALS = {*range(1, 10), 11, 13, 14, 15, 24, 31}
 _QUOTED_SOURCE = re.compile(r'^(\s*File ".*", line \d+.*\n) {4}.*', re.MULTILINE)
 _EXCEPTION = re.compile(r"^[\w.]*(?:Error|Exception|Interrupt)\b.*", re.MULTILINE)
+_ABORTS = re.compile("HDF5 library version mismatched|symbol lookup error")  # no program goes on after these
 _CANCELLED = re.compile(r"\*\*\* (?:JOB|STEP) \S+ ON \S+ CANCELLED AT")
 _TASK_FAILED = re.compile(r"^srun: error: \S+ tasks? \S+ Exited with exit code (\d+)", re.MULTILINE)
 _LAST_WORDS = re.compile(
@@ -86,7 +87,8 @@ def _failure(status: int, log: str, record: Mapping[str, Any]) -> Outcome:
     if known and known.name == "infrastructure" and not known.retry and status not in (126, 127):
         # A shell line goes on after a missing helper or optional library, and may fail for real later.
         later = "\n" * (known.line or 0) + "".join(log.splitlines(keepends=True)[known.line :])
-        if killer or ("Error" not in known.cause and (_EXCEPTION.search(later) or _known_message(later))):
+        went_on = "Error" not in known.cause and (_EXCEPTION.search(later) or _known_message(later))
+        if (killer or went_on) and not _ABORTS.search(known.cause):
             known = _known_message(later)
     if known and known.name != "error":
         return known

@@ -73,7 +73,10 @@ def read_probe(log: str, ranks: int) -> dict[str, Any]:
 def placement_fault(record: Mapping[str, Any], shape: Shape, finished: int | None) -> str:
     """`finished` counts the ranks that reported their exit; None if the command launched them itself."""
     if finished is not None and record["exit"] == 0 and finished < shape.ranks:
-        return f"the launcher reported success, but only {finished} of {shape.ranks} ranks finished"
+        return (
+            f"the launcher reported success, but only {finished} of {shape.ranks} ranks finished; "
+            "one may have left without MPI_Finalize"
+        )
     all_seen = max(finished or 0, record.get("ranks_seen", 0)) >= shape.ranks
     if all_seen and 0 < (hosts := len(record.get("hosts", ()))) < shape.nodes:
         return f"the ranks ran on {hosts} host(s), not on {shape.nodes}"
