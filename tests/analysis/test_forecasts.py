@@ -72,3 +72,16 @@ def test_the_measured_range_starts_where_the_fit_holds():
 )
 def test_too_little_or_shapeless_data_is_refused(xs, ys):
     assert forecast(xs, ys, 1000) is None
+
+
+def test_exponential_growth_is_refused():
+    assert forecast([4, 8, 16, 32], [2, 4, 16, 256], 1e6) is None
+
+
+def test_a_fourth_power_is_not():
+    xs = [4, 8, 16, 32]
+    assert forecast(xs, [x**4 for x in xs], 64**4).meets_limit_at == pytest.approx(64, rel=0.01)
+
+
+def test_the_limit_is_not_forecast_where_it_was_measured_not_to_be_met():
+    assert forecast([4, 8, 16, 32], [20, 30, 40, 50], 200).interval[0] >= 32

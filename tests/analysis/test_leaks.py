@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from breakline.analysis.leaks import find_leaks, fit_leak
+from breakline.results.store import describe_leak
 
 MIB = 2**20
 
@@ -37,11 +38,38 @@ def test_the_first_tenth_forecasts_within_ten_percent(stairs):
         leaked = leaked // (8 * MIB) * (8 * MIB) if stairs else leaked
         y = base * (1 - 0.7 * np.exp(-30 * x / x[-1])) + leaked + chance.normal(0, 3 * MIB, len(x))
         if leak := fit_leak("memory", "step", x, y, limit):
+            assert not leak.speeding_up
             errors.append(abs(leak.forecast / fails_at - 1))
             covered += leak.forecast_interval[0] <= fails_at <= leak.forecast_interval[1]
     assert len(errors) >= 196
     assert max(errors) < 0.1
     assert covered >= 0.9 * len(errors)
+
+
+def churn(x, chance, size):
+    return size * MIB * chance.integers(0, 5, len(x)) / 4
+
+
+@pytest.mark.parametrize("kind", ["flat", "warm-up", "plateau", "sawtooth", "one jump", "logarithm"])
+def test_temporary_buffers_raise_no_false_alarm(kind):
+    chance = np.random.default_rng(3)
+    series = (harmless(kind, chance) for _ in range(400))
+    leaks = (fit_leak("memory", "step", x, y + churn(x, chance, chance.uniform(1, 100))) for x, y in series)
+    assert sum(leak is not None for leak in leaks) <= 4
+
+
+def test_temporary_buffers_do_not_hide_a_leak():
+    x = np.arange(200.0)
+    leak = fit_leak("memory", "step", x, MIB * (20 + x / 2 + 8 * (x % 5)), 1024 * MIB)
+    assert leak.forecast == pytest.approx(2 * (1024 - 20 - 32), rel=0.02)
+
+
+def test_a_leak_that_speeds_up_is_forecast_only_as_a_bound():
+    x = np.arange(200.0)
+    leak = fit_leak("memory", "step", x, 2500 * x**2 + 10 * MIB, 1024 * MIB)
+    assert leak.speeding_up
+    assert leak.forecast_interval[0] < 652 < leak.forecast
+    assert "speeding up" in describe_leak(leak)
 
 
 def test_a_step_that_starts_again_does_not_hide_a_leak():

@@ -66,7 +66,8 @@ def plausible_fits(x: np.ndarray, y: np.ndarray) -> tuple[Fit, ...]:
             scored.append((misfit + cost + (0 if used.all() else LEFT_OUT_COST), fit))
     scored.sort(key=lambda pair: pair[0])
     best_score, best = scored[0]
-    if best.noise > WORST_NOISE:
+    too_steep = best.model == "power" and best.coefficients[2] > EXPONENTS[1] + 0.05  # such as an exponential
+    if best.noise > WORST_NOISE or too_steep:
         return ()
     fits = [replace(fit, odds=float(np.exp((best_score - score) / 2))) for score, fit in scored]
     # Any curve can be made flat; a line is enough to say how much growth flat data could hide.

@@ -41,6 +41,8 @@ def forecast(xs: Sequence[float], ys: Sequence[float], limit: float | None) -> F
     earliest = crossing(2)
     # A limit that is met where the fit starts may be met anywhere after a point that it left out.
     interval = (float(x.min()) if earliest == start else earliest, crossing(1))
+    if earliest is not None and limit is not None and y.max() < limit:
+        interval = (max(earliest, min(end, crossing(0) or end)), interval[1])  # it was measured not to be met
     return Forecast(
         best.model, best.coefficients, limit, crossing(0), interval, (start, end), fits, bool(y.min() >= 0)
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,8 @@ MIN_GROWTH = {"memory": 2 * 2**20, "gpu_memory": 4 * 2**20, "descriptors": 6, "m
 # (share of the run taken as warm-up, least ratio of late to early growth). A shorter stretch
 # shows less of a curve's bend, so it must be straighter.
 _ATTEMPTS = ((0.25, 0.75), (0.5, 0.9))
+_SPEEDING = 1.25  # ratio of late to early growth
+_PEAKS = 16
 Numbers = NDArray[np.float64]
 
 
@@ -27,6 +30,14 @@ class Leak:
     limit: float | None
     forecast: float | None  # the step or second at which the limit is reached
     forecast_interval: tuple[float, float] | None
+    speeding_up: bool  # then the forecast, which follows a line, is only the latest moment
+
+
+class _Growth(NamedTuple):
+    slope: float
+    intercept: float
+    error: float  # of the slope
+    speeding_up: bool
 
 
 def _theil_sen(x: Numbers, y: Numbers) -> tuple[float, float]:
@@ -37,17 +48,18 @@ def _theil_sen(x: Numbers, y: Numbers) -> tuple[float, float]:
     return slope, float(np.median(y - slope * x))
 
 
-def _steady_growth(
-    x: Numbers, y: Numbers, least: float, straightness: float
-) -> tuple[float, float, float] | None:
-    """(slope, intercept, the slope's uncertainty) if the growth lasts to the end."""
+def _floor_rises(y: Numbers) -> bool:
+    """That of a sawtooth does not."""
+    return bool(np.all(np.diff([block.min() for block in np.array_split(y, 4)]) > 0))
+
+
+def _steady_growth(x: Numbers, y: Numbers, least: float, straightness: float) -> _Growth | None:
+    """Only if it lasts to the end."""
     slope, intercept = _theil_sen(x, y)
     span = x[-1] - x[0]
     scatter = 1.4826 * float(np.median(np.abs(y - intercept - slope * x)))
     if slope * span < max(least, 8 * scatter):
         return None
-    if np.any(np.diff([block.min() for block in np.array_split(y, 4)]) <= 0):
-        return None  # a sawtooth returns to its floor
     half = len(x) // 2
     early, late = _theil_sen(x[:half], y[:half])[0], _theil_sen(x[half:], y[half:])[0]
     noise = scatter * np.sqrt(12 / len(x)) / span  # the slope's standard error; each half's is 2.8 times it
@@ -61,7 +73,20 @@ def _steady_growth(
         return None  # flat or falling at the very end
     # Neighbouring samples are not independent, so the halves' disagreement widens the interval.
     error = 2 * noise + abs(late - early) / 2
-    return slope, intercept, float(min(error, 0.9 * slope))
+    return _Growth(
+        slope, intercept, float(min(error, 0.9 * slope)), bool(late - 8 * noise > _SPEEDING * early)
+    )
+
+
+def _beneath_churn(x: Numbers, y: Numbers, least: float, straightness: float) -> _Growth | None:
+    """Temporary buffers scatter the samples, but under a leak their peaks and their troughs both rise."""
+    if len(x) < 3 * _PEAKS:
+        return None
+    blocks = np.array_split(np.arange(len(x)), _PEAKS)
+    peaks, troughs = ([block[pick(y[block])] for block in blocks] for pick in (np.argmax, np.argmin))
+    if not _steady_growth(x[troughs], y[troughs], least, straightness):
+        return None
+    return _steady_growth(x[peaks], y[peaks], least, straightness)  # these will meet the limit
 
 
 def _ends_an_earlier_tooth(x: Numbers, y: Numbers, start: int, growth: float) -> bool:
@@ -83,25 +108,29 @@ def fit_leak(
     x, y = x[:-1], y[:-1]
     if len(x) < MIN_POINTS:
         return None
+    least = MIN_GROWTH.get(resource, 1e-12)
     for warm_up, straightness in _ATTEMPTS:
         start = int(np.searchsorted(x, x[0] + warm_up * (x[-1] - x[0])))
-        if len(x) - start < 8:
+        if len(x) - start < 8 or not _floor_rises(y[start:]):
             continue
-        growth = _steady_growth(x[start:], y[start:], MIN_GROWTH.get(resource, 1e-12), straightness)
-        if growth and not _ends_an_earlier_tooth(x, y, start, growth[0] * (x[-1] - x[start])):
-            slope, intercept, error = growth
-            last = float(x[-1])
-            forecast = interval = None
-            if limit:
-                room = limit - (intercept + slope * last)
-                forecast = last + room / slope
-                early, late = sorted((last + room / (slope + error), last + room / (slope - error)))
-                interval = (early, late)
-            rates = (slope - error, slope + error)
-            return Leak(
-                resource, per, slope, rates, intercept, float(x[start]), last, limit, forecast, interval
-            )
+        late = x[start:], y[start:]
+        growth = _steady_growth(*late, least, straightness) or _beneath_churn(*late, least, straightness)
+        if growth and not _ends_an_earlier_tooth(x, y, start, growth.slope * (x[-1] - x[start])):
+            return _leak(resource, per, growth, (float(x[start]), float(x[-1])), limit)
     return None
+
+
+def _leak(resource: str, per: str, growth: _Growth, span: tuple[float, float], limit: float | None) -> Leak:
+    slope, intercept, error, speeding_up = growth
+    last = span[1]
+    forecast = interval = None
+    if limit:
+        room = limit - (intercept + slope * last)
+        forecast = last + room / slope
+        early, late = sorted((last + room / (slope + error), last + room / (slope - error)))
+        interval = (min(last, early) if speeding_up else early, late)
+    rates = (slope - error, slope + error)
+    return Leak(resource, per, slope, rates, intercept, *span, limit, forecast, interval, speeding_up)
 
 
 def _points(series: Mapping[str, Sequence[float | None]], name: str) -> tuple[str, list[float], list[float]]:

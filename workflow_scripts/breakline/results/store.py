@@ -60,9 +60,10 @@ def describe_leak(leak: "Leak") -> str:
     if leak.forecast is None or leak.limit is None:
         return growth
     limit = format_bytes(leak.limit) if leak.resource.endswith("memory") else format_count(leak.limit)
-    return (
-        f"{growth}; forecast to reach the limit of {limit} at {leak.per} {format_count(round(leak.forecast))}"
-    )
+    moment = f"{leak.per} {format_count(round(leak.forecast))}"
+    if leak.speeding_up:
+        return f"{growth}, and speeding up; forecast to reach the limit of {limit} before {moment}"
+    return f"{growth}; forecast to reach the limit of {limit} at {moment}"
 
 
 class Store:

@@ -67,7 +67,8 @@ def _title(results: StudyResults, course: _Course, unit: str) -> str:
         return row
     rate = format_bytes(leak["rate"]) if unit == "B" else f"{leak['rate']:.3g}"
     forecast = float(f"{leak['forecast'] or 0:.3g}")
-    reached = f", limit near {leak['per']}\xa0{format_count(forecast)}" if forecast > 0 else ""
+    near = "before" if leak["speeding_up"] else "near"
+    reached = f", limit {near} {leak['per']}\xa0{format_count(forecast)}" if forecast > 0 else ""
     return f"{row}\n+{rate} per {leak['per']}{reached}"
 
 
