@@ -120,6 +120,24 @@ def test_an_axis_that_reaches_no_trial_is_not_cleared_of_blame(quick):
     assert "does not use the axis 'dtype'" in result.output
 
 
+def test_a_value_that_was_skipped_is_not_cleared_of_blame(quick):
+    result = quick("""
+        command: 'if [ {backend} = gpu ]; then echo SKIPPED: no card; exit 77; fi; test {n} -lt 50'
+        matrix: {backend: [cpu, threads, gpu]}
+        search: {n: 1..100}
+    """)
+    assert result.findings["headline"] == "fails with an error when n is above 49"
+
+
+def test_the_headline_counts_the_failing_rows_that_it_leaves_out(quick):
+    result = quick("""
+        command: test {n} -lt $(printf %d "'{code}")
+        matrix: {code: [A, K, U, e, o]}
+        search: {n: 1..200}
+    """)
+    assert result.findings["headline"].endswith("(and 2 other rows with failures)")
+
+
 def test_a_formula_in_braces_gets_a_warning(quick):
     assert "{n*8} reaches the program as typed" in quick("command: echo {n} {n*8}\nmatrix: {n: 1}").output
 

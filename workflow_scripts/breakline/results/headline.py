@@ -31,17 +31,23 @@ def _law_sentence(store: Store, law: Mapping[str, Any], found: Sequence[Threshol
     quantity = law["quantities"][0]
     declared = quantity in matrix.study.quantities
     parts = matrix.axes_behind(quantity) if declared else set(quantity.replace("/", "*").split("*"))
-    # An axis makes no difference only if it is no part of the law, and it broke at several of its values.
+    planned = [row for row in matrix.rows if _in_scope(law, row)]
+    # An axis makes no difference only if it is no part of the law, and it broke at each of its values.
     whatever = [
         axis
         for axis in matrix.telling_axes
         if axis not in {*matrix.numeric, *parts, *matrix.unused_axes}
         and "itemsize" not in parts
-        and len({each.row.get(axis) for each in rows if each.status == "found"}) > 1
+        and len(broken := {each.row.get(axis) for each in rows if each.status == "found"}) > 1
+        and broken >= {row[axis] for row in planned}
     ]
     outcomes = Counter(each.outcome.name for each in store.trials() if _in_scope(law, each.trial.values))
     sharp = matrix.searched in parts and all(map(is_exact, rows))
     return law_words(law, verb_for(outcomes), sharp=sharp, whatever=whatever)
+
+
+def _other_rows(count: int) -> str:
+    return f" (and {plural(count, 'other row')} with failures)" if count else ""
 
 
 def headline(store: Store, findings: Mapping[str, Any], found: Sequence[Threshold]) -> str:
@@ -60,6 +66,13 @@ def headline(store: Store, findings: Mapping[str, Any], found: Sequence[Threshol
     elif laws:
         parts = [_law_sentence(store, law, found) for law in laws[:_MOST_LAWS]]
         sentence = "; ".join([*parts, *(f"{prefix(each.row)}{each}" for each in unsharp[:1])])
+        named = [each.row for each in unsharp[:1]]
+        untold = {
+            str(each.row)
+            for each in failing
+            if each.row not in named and not any(_in_scope(law, each.row) for law in laws[:_MOST_LAWS])
+        }
+        sentence += _other_rows(len(untold))
     elif leak := next((leak for leak in findings["leaks"] if leak["forecast"]), None):
         sentence = f"{prefix(leak['row'])}leaks {leak['note']}"
     elif failures == answered or not failing:
@@ -69,8 +82,7 @@ def headline(store: Store, findings: Mapping[str, Any], found: Sequence[Threshol
         sentence = (
             f"{prefix(first.row)}{'; '.join([str(each) for each in failing if each.row == first.row][:3])}"
         )
-        if others := len({str(each.row) for each in failing if each.axis == first.axis}) - 1:
-            sentence += f" (and {plural(others, 'other row')} with failures)"
+        sentence += _other_rows(len({str(each.row) for each in failing if each.axis == first.axis}) - 1)
     if findings["unanswered"] or any(each.status == "incomplete" and each.trials for each in found):
         sentence += "" if "incomplete" in sentence else " (incomplete)"
     return sentence
