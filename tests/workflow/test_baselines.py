@@ -70,6 +70,20 @@ def test_a_metric_needs_enough_repeats(upgrade, repeats, inconclusive, verdict, 
     assert line["repeats_needed"] == ("3" if verdict == "inconclusive" else "")
 
 
+@pytest.mark.parametrize("now", ["nan", "inf", "unknown"])
+def test_a_metric_that_vanished_fails_the_gate(upgrade, now):
+    study = "command: echo rate=$RATE\nmetrics: {rate: {pattern: 'rate=(.+)', better: higher}}"
+    result = upgrade(study, {"RATE": 100}, {"RATE": now})
+    assert (result.column("verdict", "verdicts"), result.returncode) == (["not_comparable"], 1)
+
+
+@pytest.mark.parametrize(("now", "noted"), [("count 7 in /b/x", False), ("bad datatype", True)])
+def test_an_error_with_another_message_is_pointed_out(upgrade, now, noted):
+    result = upgrade("command: echo $WORDS; exit 1", {"WORDS": "count 12 in /a/x"}, {"WORDS": now})
+    assert (result.column("verdict", "verdicts"), result.returncode) == (["unchanged"], 0)
+    assert ("with another message" in result.output) == noted
+
+
 def test_a_regression_fails_the_workflow_every_time_and_keeps_its_outputs(workflow, quick, monkeypatch):
     monkeypatch.setenv("LIMIT", "9")
     quick(SEARCH, campaign="old")

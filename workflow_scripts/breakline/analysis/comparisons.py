@@ -111,7 +111,7 @@ def _comparable(before: Runs, after: Runs, goals: Mapping[str, Goal]) -> list[st
 
 def _metrics(before: Runs, after: Runs, goals: Mapping[str, Goal], level: float) -> list[Change]:
     changes = [
-        Change("inconclusive", f"{name} is no longer reported")
+        Change("not_comparable", f"{name} is no longer reported as a finite number")
         for name in goals
         if before.metrics.get(name) and not after.metrics.get(name) and "pass" in after.outcomes
     ]

@@ -1,5 +1,6 @@
 """Sets a study against the same study in another campaign."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from breakline.results.store import STUDY_FILE, Store, study_folders, thaw
 from breakline.results.wording import boundary_words
 from breakline.study.matrix import Matrix, Row
 
+_INCIDENTAL = re.compile(r"^rank \d+(?: on \S+)?: |\S*[\d/]\S*")  # ranks, hosts, sizes, addresses and paths
+
 
 @dataclass(frozen=True)
 class RowVerdict:
@@ -22,6 +25,7 @@ class RowVerdict:
     was: str = ""
     now: str = ""
     lost: bool = False  # it had evidence in the baseline, and has none now
+    reworded: bool = False  # unchanged, but it fails with another message
 
 
 def require_campaign(results: Path, name: str) -> None:
@@ -113,7 +117,7 @@ def _grid_verdicts(before: Store, after: Store, rows: list[Row]) -> list[RowVerd
     pairs = [(_runs(before, row, list(goals)), _runs(after, row, list(goals))) for row in rows]
     changes = compare_rows(pairs, goals)
     return [
-        RowVerdict(row, change, str(was), str(now))
+        RowVerdict(row, change, str(was), str(now), lost=change.verdict == "not_comparable")
         for row, change, (was, now) in zip(rows, changes, pairs, strict=True)
     ]
 
@@ -180,7 +184,11 @@ def verdicts(baseline: Store | None, after: Store) -> list[RowVerdict]:
         compared = [_search_verdict(before, after, row, FALSE_ALARMS / len(shared)) for row in shared]
     elif before:
         compared = _grid_verdicts(before, after, shared)
-    by_row = {after.row_key(each.row): _noting_limits(each, before, after) for each in compared if before}
+    by_row = {
+        after.row_key(each.row): _noting_messages(_noting_limits(each, before, after), before, after)
+        for each in compared
+        if before
+    }
     current = set(map(after.row_key, rows))
     dropped = (
         [row for row in before.matrix.rows if after.row_key(row) not in current and before.evidence(row)]
@@ -200,3 +208,20 @@ def _noting_limits(verdict: RowVerdict, before: Store, after: Store) -> RowVerdi
         verdict,
         change=replace(verdict.change, reason=f"{verdict.change.reason} (the study's limits differ too)"),
     )
+
+
+def _noting_messages(verdict: RowVerdict, before: Store, after: Store) -> RowVerdict:
+    """An upgrade may reword an error, or hide it behind another; only a reader can tell which."""
+    old, new = (
+        {
+            _INCIDENTAL.sub("", each.outcome.cause): each.outcome.cause
+            for each in store.evidence(verdict.row)
+            if each.outcome.name in ("error", "crash")
+        }
+        for store in (before, after)
+    )
+    if verdict.change.verdict != "unchanged" or not old or not new or old.keys() & new.keys():
+        return verdict
+    messages = f"'{min(old.values())}' before, '{min(new.values())}' now"
+    reason = f"{verdict.change.reason}, but with another message: {messages}"
+    return replace(verdict, change=replace(verdict.change, reason=reason), reworded=True)

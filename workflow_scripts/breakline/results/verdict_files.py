@@ -74,7 +74,9 @@ def write_verdicts(store: Store, stack: Stack, baseline: str, inconclusive: str)
     write_table(store.folder / FILES[0], [*store.matrix.row_axes, *columns.VERDICT], lines)
     write_text(store.folder / FILES[1], _junit(store.matrix.name, found, inconclusive))
     changed = [
-        each for each in found if each.lost or each.change.verdict not in ("unchanged", "not_comparable")
+        each
+        for each in found
+        if each.lost or each.reworded or each.change.verdict not in ("unchanged", "not_comparable")
     ]
     changed.sort(key=lambda each: not _fails_gate(each, inconclusive))
     return {

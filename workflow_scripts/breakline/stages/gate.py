@@ -23,7 +23,8 @@ def objections(folders: Sequence[Path]) -> list[str]:
         findings = read_json(folder / "findings.json")
         if unanswered := findings["unanswered"]:
             rows = plural(sum(each["rows"] for each in unanswered), "row")
-            found.append(f"{folder.name} has no answer for {rows}: {unanswered[0]['cause']}")
+            several = f", for {len(unanswered)} reasons, such as" if len(unanswered) > 1 else ""
+            found.append(f"{folder.name} has no answer for {rows}{several}: {unanswered[0]['cause']}")
         if comparison := findings["comparison"]:
             verdicts |= set(comparison["verdicts"])
             if failing := comparison["failing_gate"]:
