@@ -136,6 +136,13 @@ def test_a_lock_left_by_a_killed_run_is_named_with_its_cure(shell, tmp_path):
     assert "no failure in 1 trial" in shell("breakline run --unlock s.yaml")
 
 
+def test_a_failing_run_ends_though_nobody_reads_its_output(shell, tmp_path):
+    (tmp_path / "s.yaml").write_text("command: ./missing")
+    assert shell(
+        "{ timeout -k 1 120 breakline run s.yaml 2>&1 || echo $? > status; } | head -1; cat status"
+    ).endswith("\n1\n")
+
+
 def test_doctor_says_what_to_change(shell):
     output = shell("breakline doctor --mpi-program hostname", status=1)
     assert (

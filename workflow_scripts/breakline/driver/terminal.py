@@ -24,7 +24,9 @@ BAD_INPUT = 2
 
 
 def say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    # With the reader gone, an exception in one of Snakemake's callbacks would leave it waiting for ever.
+    with contextlib.suppress(OSError):
+        print(text, file=sys.stderr, flush=True)
 
 
 @contextlib.contextmanager
