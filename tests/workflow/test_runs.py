@@ -70,6 +70,17 @@ def test_only_what_changed_runs_again(quick, workflow):
     assert len(ran(workflow)) == 10
 
 
+@pytest.mark.parametrize(
+    "command",
+    ["python $PWD/app.py", 'python "${PWD}"/app.py', "python $APP", "python -m app", "python -m pkg.app"],
+)
+def test_an_edit_is_seen_however_the_script_is_named(quick, workflow, command):
+    for status, outcome in ((10, "error"), (0, "pass")):
+        for name in ("app.py", "pkg/app.py"):
+            workflow.write(name, f"raise SystemExit({status})")
+        assert quick(f"command: {command}\nenv: {{APP: app.py}}").trial["outcome"] == outcome
+
+
 def test_bad_input_stops_every_study_without_a_traceback(workflow):
     workflow.write("good.yaml", "command: touch ran")
     result = workflow("command: 'true'\nlimts: {time: 1s}", studies="good.yaml,study.yaml")

@@ -14,18 +14,28 @@ _SOURCE = re.compile(
 )
 _WORD = re.compile(r"""(>\s*|(?<!\S)-o\s+|(?<!<)<\s*)?["']?([^\s;|&()<>"'=]+)""")
 _NO_INPUT = re.compile(r"^-|\$|\{(scratch|build)\}")
+_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
+_MODULE = re.compile(r"(?<!\S)-m\s+([A-Za-z_]\w*)")
 _HASHED_UP_TO = 256 * 2**20
 
 
 @cache
-def input_templates(command: str, build: str, declared: tuple[str, ...]) -> list[tuple[str, bool]]:
+def input_templates(
+    command: str, build: str, declared: tuple[str, ...], env: tuple[tuple[str, str], ...]
+) -> list[tuple[str, bool]]:
     """Words that may name an input, each with whether any file of that name counts.
 
     Other words count only as scripts, sources or programs: a data file on the command line may
     just as well be an output, and would make every result look stale.
     """
     named: list[tuple[str, bool]] = []
-    for line in (command, build):
+    variables = {"PWD": ".", "HOME": "~", **dict(env)}
+    for typed in (command, build):
+        line = _VARIABLE.sub(lambda match: variables.get(match[1] or match[2], match[0]), typed)
+        line = re.sub(r"""(?<=[\w.~])"(?=/)""", "", line)  # as in "$PWD"/run.sh
+        named += [
+            (f"{module}{ending}", False) for module in _MODULE.findall(line) for ending in (".py", "/**/*.py")
+        ]
         words = _WORD.findall(line)
         written = {word.removeprefix("./") for before, word in words if before and "<" not in before}
         inside, previous = "", ""

@@ -107,12 +107,13 @@ def load_study(path: Path, preset: str | None = None) -> Matrix:
 
 def _digest_inputs(matrix: Matrix, source: Source) -> None:
     study = matrix.study
-    texts = [study.command, study.build, study.conda, study.container, *study.inputs]
+    declared = [study.conda, study.container, *study.inputs]
+    texts = [study.command, study.build, *study.env.values(), *declared]
     used = set().union(*map(placeholders, texts))
     # Numbers alone name no script, so a long numeric axis costs nothing here.
     varying = bool(study.when) or bool(used - matrix.numeric - {"repros", "scratch", "build"})
     varying |= any(re.search(r"\}[\w.-]*[./][A-Za-z]|/[\w.-]*\{", text) for text in texts)
-    varying |= any(map(placeholders, texts[2:]))
+    varying |= any(map(placeholders, declared))
     names = {
         named
         for row in (matrix.rows if varying else matrix.rows[:1])

@@ -80,7 +80,8 @@ class Trial:
         """Words that may name an input file, and whether any file so named counts."""
         settings = self.settings
         declared = (*self.matrix.study.inputs, settings.conda, settings.container)
-        templates = input_templates("" if of_build else settings.command, settings.build, declared)
+        command, env = "" if of_build else settings.command, tuple(settings.env.items())
+        templates = input_templates(command, settings.build, declared, env)
         return [(render(template, self.names), certain) for template, certain in templates]
 
     def input_digests(self, *, of_build: bool = False) -> list[str]:
