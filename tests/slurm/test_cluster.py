@@ -95,6 +95,20 @@ def test_singletons_are_no_pass_and_a_study_that_cannot_run_stops_no_other(slurm
     assert (result.folder.parent / "report.html").exists()
 
 
+def test_a_misspelt_partition_is_named_before_any_job(cluster, tmp_path):
+    (tmp_path / "s.yaml").write_text("command: hostname")
+    plan = [
+        BIN / "breakline",
+        "plan",
+        tmp_path / "s.yaml",
+        "--profile",
+        "slurm",
+        "--set",
+        "slurm_partition=mian",
+    ]
+    assert "Invalid partition name" in " ".join(cluster.run(*plan).split())
+
+
 def test_mpiexec_and_commands_that_launch_themselves_get_their_nodes(slurm):
     slurm.write("ranks.py", RANKS)
     result = slurm(

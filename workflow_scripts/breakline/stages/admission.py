@@ -9,7 +9,7 @@ from typing import Any
 # Not "node not available": a node that is down or reserved comes back.
 _NEVER = re.compile(
     r"node configuration is not available|Node count specification invalid|More processors requested"
-    r"|Invalid generic resource|Memory specification can not|time limit is invalid"
+    r"|Invalid generic resource|Memory specification can not|time limit is invalid|Invalid partition name"
 )
 _OPTIONS = {
     "nodes": "--nodes",
