@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from breakline.analysis.leaks import find_leaks, fit_leak
+from breakline.analysis.leaks import find_leaks, fit_leak, still_rising
 from breakline.results.store import describe_leak
 
 MIB = 2**20
@@ -70,6 +70,12 @@ def test_a_leak_that_speeds_up_is_forecast_only_as_a_bound():
     assert leak.speeding_up
     assert leak.forecast_interval[0] < 652 < leak.forecast
     assert "speeding up" in describe_leak(leak)
+
+
+@pytest.mark.parametrize(("stairs", "rising"), [((9, 23, 53, 103, 164, 178), ["memory"]), ((9, 23, 53), [])])
+def test_a_late_rise_is_noticed(stairs, rising):
+    memory = [MIB * (30 + 20 * sum(tick >= stair for stair in stairs)) for tick in range(200)]
+    assert still_rising({"seconds": list(range(200)), "memory": memory}) == rising
 
 
 def test_a_step_that_starts_again_does_not_hide_a_leak():

@@ -146,6 +146,20 @@ def can_judge(series: Mapping[str, Sequence[float | None]]) -> bool:
     return "memory" in series and len(set(_points(series, "memory")[1])) > MIN_POINTS
 
 
+def still_rising(series: Mapping[str, Sequence[float | None]]) -> list[str]:
+    """Resources that end clearly above all of their first two thirds. A few large stairs make no line."""
+    rising = []
+    for name in (name for name in MIN_GROWTH if name in series):
+        _, xs, ys = _points(series, name)
+        if len(set(xs)) > MIN_POINTS:
+            x, y = np.array(xs), np.array(ys)
+            share = (x - x[0]) / (x[-1] - x[0])
+            earlier, end = y[share <= 2 / 3].max(), np.median(y[share >= 0.9])
+            if end - earlier > max(2 * MIN_GROWTH[name], earlier / 20):
+                rising.append(name)
+    return rising
+
+
 def find_leaks(
     series: Mapping[str, Sequence[float | None]], limits: Mapping[str, float | None]
 ) -> list[Leak]:

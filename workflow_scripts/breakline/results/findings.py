@@ -217,6 +217,21 @@ def _study_warnings(store: Store, evidence: Sequence[Measured]) -> Iterator[str]
         yield f"no trial passed. The first ended with: {evidence[0].outcome.cause}"
 
 
+def _doubtful_passes(store: Store, evidence: Sequence[Measured]) -> Iterator[str]:
+    if store.matrix.study.leaks is None or store.matrix.searched:
+        return
+    from breakline.analysis.leaks import still_rising  # NumPy is slow to import
+
+    rising = (
+        (store.matrix.prefix(each.trial.values), resource.replace("_", " "))
+        for each in evidence
+        if each.outcome.name == "pass"
+        for resource in still_rising(each.record.get("series", {}))
+    )
+    for row, resource in dict.fromkeys(rising):
+        yield f"{row}{resource} still rose late in the run, too unevenly to call it a leak; run it for longer"
+
+
 def findings(store: Store, found: Sequence[Threshold]) -> dict[str, Any]:
     matrix, trials = store.matrix, list(store.trials())
     evidence = [each for each in trials if each.is_evidence]
@@ -259,5 +274,6 @@ def findings(store: Store, found: Sequence[Threshold]) -> dict[str, Any]:
             *(f"the stack was not the same throughout: {mix}" for mix in mixtures(fingerprints)),
             *suspect_hosts(placed),
             *_study_warnings(store, evidence),
+            *_doubtful_passes(store, evidence),
         ],
     }

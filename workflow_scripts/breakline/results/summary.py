@@ -43,7 +43,8 @@ def _trends(matrix: Matrix, findings: Mapping[str, Any], found: Sequence[Thresho
         if each["meets_limit_at"] and (str(each["row"]), each["axis"]) in unreached
     ]
     yield from _capped(forecasts)
-    yield from _capped([f"{matrix.prefix(each['row'])}leaks {each['note']}" for each in findings["leaks"]])
+    latest = {(matrix.prefix(each["row"]), each["resource"]): each["note"] for each in findings["leaks"]}
+    yield from _capped([f"{row}leaks {note}" for (row, _), note in latest.items()])
     yield from _capped([matrix.prefix(each["row"]) + hazard_words(each) for each in findings["hazards"]])
     counted = [
         f"{describe_row(each['values'])}: {', '.join(f'{n} {name}' for name, n in each['outcomes'].items())}"

@@ -95,7 +95,7 @@ def measured_words(findings: Mapping[str, Any]) -> str:
     first, last = (moment[:16].replace("T", " ") for moment in findings["measured"])
     hosts = findings["hosts"]
     where = ", ".join(hosts) if len(hosts) <= 4 else plural(len(hosts), "host")
-    when = last if first[:10] == last[:10] else f"{first} to {last}"
+    when = last if first == last else f"{first} to {last.removeprefix(first[:11])}"
     return f"Measured {when} UTC on {where}: {stack_words(findings['stack'])}"
 
 
