@@ -166,3 +166,17 @@ def test_progress_that_arrives_in_blocks_does_not_make_work_a_hang(quick, workfl
         quick("command: python blocks.py\nprogress: 'step (\\d+)'\nlimits: {stall: 1s}").trial["outcome"]
         == "pass"
     )
+
+
+def test_making_and_deleting_files_is_progress(quick, workflow):
+    workflow.write(
+        "churn.py",
+        """
+        import os, sys, time
+        for _ in range(30):
+            os.symlink("nowhere", sys.argv[1])
+            os.unlink(sys.argv[1])
+            time.sleep(0.1)
+    """,
+    )
+    assert quick("command: python churn.py {scratch}/link\nlimits: {stall: 1s}").trial["outcome"] == "pass"

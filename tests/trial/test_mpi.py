@@ -103,3 +103,14 @@ def test_peak_memory_at_8_ranks_is_forecast_from_fewer_within_15_percent(quick):
     print(predicted, measured)
     assert predicted["at"] == 8
     assert predicted["value"] == pytest.approx(measured, rel=0.15)
+
+
+def test_a_rank_that_leaves_without_finalizing_is_named(quick):
+    result = quick("""
+        command: python -c 'import os; from mpi4py.MPI import COMM_WORLD as w; w.rank and os._exit(0); w.Barrier()'
+        matrix: {ranks: 2}
+        repeats: 4
+    """)
+    # At times MPICH's launcher exits with 0, as it does when a node is lost.
+    assert set(result.column("outcome")) <= {"error", "infrastructure"}
+    assert all("without MPI_Finalize" in cause for cause in result.column("cause"))

@@ -34,6 +34,7 @@ class _Process:
     cpu: float = 0
     read: int = 0
     written: int = 0
+    disk: int = 0  # also moved by making files, and through mappings
     descriptors: int = 0
     mappings: int = 0
     may_spin: bool = False
@@ -72,6 +73,7 @@ class Monitor:
             io = procfs.read(pid, "io" if stats[pid].threads > 1 else f"task/{pid}/io")
             process.read = max(process.read, procfs.number(io, b"rchar:"))
             process.written = max(process.written, procfs.number(io, b"wchar:"))
+            process.disk = procfs.number(io, b"read_bytes:") + procfs.number(io, b"write_bytes:")
             process.cpu = stats[pid].cpu
         statuses = {pid: procfs.read(pid, "status") for pid in processes}
         self._shared_memory.observe(processes)
@@ -87,7 +89,7 @@ class Monitor:
         if self._stall and working:
             quiet = self._stall.update(
                 cpu={pid: stats[pid].cpu + stats[pid].reaped_cpu for pid in working},
-                io=sum(process.read + process.written for process in working.values()),
+                io=sum(process.read + process.written + process.disk for process in working.values()),
                 memory=sum(self._memory.resident[pid] for pid in working) + (card.memory or 0),
                 gpu_busy=on_gpu and card.utilisation != 0,  # unknown counts as busy
                 may_spin=[pid for pid, process in working.items() if process.may_spin],

@@ -108,6 +108,11 @@ def _failure(status: int, log: str, record: Mapping[str, Any]) -> Outcome:
         )
     if known:
         return known
+    for rank in record.get("left_early", ()):
+        cause = (
+            f"rank {rank} exited with 0, and the launcher ended the rest; did it leave without MPI_Finalize?"
+        )
+        return Outcome("error", cause, rank=rank)
     last = last_match(_EXCEPTION, log) or last_match(_LAST_WORDS, log)
     return (
         _citing("error", last, f"exit status {status}") if last else Outcome("error", f"exit status {status}")

@@ -123,9 +123,8 @@ class Runner:
         if ranks:
             argv = [*self._launcher.prefix(shape, variables, limits.memory), *reporting_exit(argv)]
         dense = trial.matrix.study.leaks is not None
-        return Command(
-            argv, trial.matrix.folder, variables, limits, launched, ranks, dense, self._config.stacks
-        )
+        stacks, scratch = self._config.stacks, folders.get("scratch")
+        return Command(argv, trial.matrix.folder, variables, limits, launched, ranks, dense, stacks, scratch)
 
     def _supervise(self, trial: Trial, command: Command, folders: Mapping[str, Path]) -> tuple[Record, str]:
         study = trial.matrix.study
@@ -149,6 +148,8 @@ class Runner:
             elif self._supervisor.signalled:
                 end["fault"] = self._supervisor.fault()
             finished = len(output.finished_ranks) if command.ranks else None
+            if end["exit"] and not output.first_failure and 0 < (finished or 0) < command.ranks:
+                end["left_early"] = sorted(int(rank) for rank in output.finished_ranks if rank.isdigit())[:1]
             if cause := found.get("split") or world.placement_fault(end, trial.shape, finished):
                 end["fault"] = {"outcome": "infrastructure", "cause": cause, "retry": "split" not in found}
         return end, output.text()

@@ -39,6 +39,7 @@ class Command:
     ranks: int = 0  # how many will report their exit
     dense: bool = False
     stacks: bool = True
+    scratch: Path | None = None
 
 
 class Supervisor:
@@ -202,12 +203,14 @@ class _Run:
         if self._ranks_are_done() and now - output.last_exit_at > _LAUNCHER_GRACE:
             return "ranks"
         quiet = min((sample["quiet"] for sample in samples if sample["quiet"] is not None), default=0)
-        if output.reports_progress and not output.buffered:
+        if self_reported := output.reports_progress and not output.buffered:
             quiet, how = math.inf, "by its own reports"
         else:
             how = "spinning in a wait loop" if any(sample["spinning"] for sample in samples) else "idle"
         started_up = now - self._started >= (limits.startup or 0)
-        if limits.stall and started_up and min(quiet, now - output.progressed_at) >= limits.stall:
+        quiet = min(quiet, now - output.progressed_at)
+        stalled = limits.stall and started_up and quiet >= limits.stall
+        if stalled and (self_reported or not self._scratch_changed()):
             self._record["stalled"] = how
             return "stall"
         if now - self._started >= limits.time:
@@ -215,6 +218,11 @@ class _Run:
         if self._supervisor.allocation.seconds_left() < ALLOCATION_MARGIN:
             self._supervisor.stop_reason = "its job neared Slurm's time limit"
         return ""
+
+    def _scratch_changed(self) -> bool:
+        """Within the stall limit. On a network file system, no counter of a process shows this."""
+        scratch, stall = self._command.scratch, self._command.limits.stall or 0
+        return bool(scratch and scratch.exists() and time.time() - scratch.stat().st_mtime < stall)
 
     def _ranks_are_done(self) -> bool:
         return bool(self._output.first_failure) or 0 < self._command.ranks <= len(self._output.finished_ranks)
