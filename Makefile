@@ -21,6 +21,7 @@ endif
 
 .venv/.ready: .venv/.base envs/requirements.txt pyproject.toml
 	PIP_ROOT_USER_ACTION=ignore $(BIN)/python -m pip install --quiet --requirement envs/requirements.txt --editable .
+	$(BIN)/python -m compileall -q workflow_scripts
 	touch $@
 
 demo: setup
