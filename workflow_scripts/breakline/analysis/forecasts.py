@@ -38,13 +38,13 @@ def forecast(xs: Sequence[float], ys: Sequence[float], limit: float | None) -> F
             return None
         return _first_root(lambda at: _envelope(fits, at)[curve] - limit, start, end * HORIZON)
 
-    earliest = crossing(2)
-    # A limit that is met where the fit starts may be met anywhere after a point that it left out.
-    interval = (float(x.min()) if earliest == start else earliest, crossing(1))
+    met, latest, earliest = map(crossing, range(3))
     if earliest is not None and limit is not None and y.max() < limit:
-        interval = (max(earliest, min(end, crossing(0) or end)), interval[1])  # it was measured not to be met
+        earliest = max(earliest, min(end, met or end))  # it was measured not to be met
+    elif earliest == start:
+        earliest = float(x.min())  # it may be met anywhere after a point that the fit left out
     return Forecast(
-        best.model, best.coefficients, limit, crossing(0), interval, (start, end), fits, bool(y.min() >= 0)
+        best.model, best.coefficients, limit, met, (earliest, latest), (start, end), fits, bool(y.min() >= 0)
     )
 
 

@@ -212,6 +212,8 @@ def _noting_limits(verdict: RowVerdict, before: Store, after: Store) -> RowVerdi
 
 def _noting_messages(verdict: RowVerdict, before: Store, after: Store) -> RowVerdict:
     """An upgrade may reword an error, or hide it behind another; only a reader can tell which."""
+    if verdict.change.verdict != "unchanged":
+        return verdict
     old, new = (
         {
             _INCIDENTAL.sub("", each.outcome.cause): each.outcome.cause
@@ -220,7 +222,7 @@ def _noting_messages(verdict: RowVerdict, before: Store, after: Store) -> RowVer
         }
         for store in (before, after)
     )
-    if verdict.change.verdict != "unchanged" or not old or not new or old.keys() & new.keys():
+    if not old or not new or old.keys() & new.keys():
         return verdict
     messages = f"'{min(old.values())}' before, '{min(new.values())}' now"
     reason = f"{verdict.change.reason}, but with another message: {messages}"

@@ -64,13 +64,14 @@ def headline(store: Store, findings: Mapping[str, Any], found: Sequence[Threshol
     if not failures:
         sentence = f"no failure in {plural(answered, 'trial')}"
     elif laws:
-        parts = [_law_sentence(store, law, found) for law in laws[:_MOST_LAWS]]
-        sentence = "; ".join([*parts, *(f"{prefix(each.row)}{each}" for each in unsharp[:1])])
-        named = [each.row for each in unsharp[:1]]
+        laws, unsharp = laws[:_MOST_LAWS], unsharp[:1]
+        parts = [_law_sentence(store, law, found) for law in laws]
+        sentence = "; ".join([*parts, *(f"{prefix(each.row)}{each}" for each in unsharp)])
+        named = [each.row for each in unsharp]
         untold = {
             str(each.row)
             for each in failing
-            if each.row not in named and not any(_in_scope(law, each.row) for law in laws[:_MOST_LAWS])
+            if each.row not in named and not any(_in_scope(law, each.row) for law in laws)
         }
         sentence += _other_rows(len(untold))
     elif leak := next((leak for leak in findings["leaks"] if leak["forecast"]), None):
