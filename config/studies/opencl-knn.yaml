@@ -24,6 +24,7 @@ matrix:
   launch: tail  # Only each batch's last points and its padding, where both faults show.
 search:
   chunks: {min: 1, max: 2**18}
+effort: quick
 quantities:
   last_row_offset: (dimensions - 1) * points * chunks
   elements: dimensions * points * chunks
@@ -61,6 +62,7 @@ presets:
   slurm:
     exclude: [gpus_per_node > 0]
   cluster:
+    effort: normal
     matrix:
       backend, gpus_per_node, card_gib, launch:
         - [cpu, 0, 16, tail]

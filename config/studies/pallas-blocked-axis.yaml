@@ -14,6 +14,7 @@ matrix:
     - [gpu, 1, int8, 1024]
 search:
   blocks: {min: 1, max: 2**23}
+effort: quick
 quantities:
   elements: blocks * block_size
   bytes: blocks * block_size * itemsize(dtype)
@@ -49,6 +50,7 @@ presets:
   slurm:
     exclude: [gpus_per_node > 0]
   cluster:
+    effort: normal
     matrix:
       backend, gpus_per_node:
         - [lower, 0]

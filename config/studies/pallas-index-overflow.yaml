@@ -19,6 +19,7 @@ matrix:
     - [gpu, 1, platform, installed, int8, 65536]
 search:
   batch: {min: 1, max: 2**17}
+effort: quick
 quantities:
   elements: batch * length
   bytes: batch * length * itemsize(dtype)
@@ -60,6 +61,7 @@ presets:
   slurm:
     exclude: [gpus_per_node > 0]
   cluster:
+    effort: normal
     matrix:
       backend, gpus_per_node, allocator:
         - [lower, 0, unused]

@@ -5,13 +5,14 @@ import pytest
 from breakline.analysis.boundaries import grid_boundaries
 from breakline.model.boundaries import Observation
 from breakline.model.outcomes import Outcome
+from breakline.search.space import Space
 
 OUTCOMES = {".": ["pass"], "x": ["hang"], "o": ["oom"], "~": ["pass", "hang"], "?": []}
 
 
 def boundaries(line):
     seen = [Observation(at, Outcome(outcome)) for at, mark in enumerate(line) for outcome in OUTCOMES[mark]]
-    return grid_boundaries(seen, range(len(line)))
+    return grid_boundaries(Space(0, len(line) - 1, ordinal=True), seen)
 
 
 @pytest.mark.parametrize(

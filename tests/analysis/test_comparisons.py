@@ -7,12 +7,10 @@ from breakline.analysis.changes import fisher_greater
 from breakline.analysis.comparisons import Goal, Runs, compare_rows
 from breakline.analysis.moves import Searched, compare_searches
 from breakline.analysis.stack_changes import mixtures, suspect_hosts
-from breakline.model.boundaries import Observation
-from breakline.model.outcomes import Outcome
 from breakline.model.records import Fingerprint, Node, Versions
-from breakline.search.conclusion import conclude
+from breakline.search.conclusion import Reading
 from breakline.search.space import Hints, Space
-from breakline.search.strategy import next_value
+from search.simulation import search
 
 GOALS = {"t": Goal(lower_is_better=True, tolerance=0.1)}
 
@@ -76,10 +74,8 @@ def test_a_faster_leak_is_a_regression():
 
 
 def searched(outcome_at):
-    space, seen = Space(1, 1024), []
-    while (value := next_value(space, seen, Hints())) is not None:
-        seen.append(Observation(value, Outcome(outcome_at(value))))
-    return Searched(space, seen, conclude(space, seen, Hints()))
+    space = Space(1, 1024)
+    return Searched(Reading(space, search(space, outcome_at)[1], Hints()))
 
 
 def test_chancy_searches_are_not_called_moved_unless_they_did():

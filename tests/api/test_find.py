@@ -99,7 +99,7 @@ def test_integers_stay_exact_beside_a_gap(limit):
         (lambda n: None, {"search": "n"}, "expected a dict of axes"),
         (lambda n: None, {"search": {"n": [lambda: 1, lambda: 2]}}, "both shown as '<lambda>'"),
         (lambda n: None, {"search": None, "matrix": {"n": range(10**12)}}, "more than 1,000,000"),
-        (lambda n: None, {"search": {"n": {"min": 0.0, "max": 1.0}}}, "searched in whole numbers"),
+        (lambda n: None, {"search": {"n": {"min": 0.0, "max": 1.0, "scale": "log"}}}, "needs min above 0"),
         ("./app {n}", {}, "takes a function"),
     ],
 )

@@ -62,7 +62,7 @@ def simulate(root, text, behave, name="study", campaign="c", baseline="", starte
     for row in matrix.rows:
         if matrix.searched:
             search = RowSearch(store, row)
-            while (values := search.next_values()) and run(values):
+            while (values := search.next_values()) and run(values[0]):
                 pass
         else:
             all(run(row) for _ in range(matrix.study.repeats))

@@ -4,24 +4,38 @@ import random
 
 from breakline.model.boundaries import Observation
 from breakline.model.outcomes import Outcome
-from breakline.search.conclusion import conclude
+from breakline.model.records import Prior
+from breakline.search.conclusion import Reading
 from breakline.search.space import Hints
-from breakline.search.strategy import most_trials, next_value
+from breakline.search.strategy import most_trials, next_values
 
 
-def search(space, program, hints=None, seen=()):
-    """The boundaries and the trials. `program` returns an outcome, or whether it fails."""
-    hints, seen = hints or Hints(), list(seen)
-    while (value := next_value(space, seen, hints)) is not None:
-        assert value in range(space.low, space.high + 1, space.step)
-        outcome = program(value)
-        seen.append(
-            Observation(
-                value, Outcome(outcome if isinstance(outcome, str) else "error" if outcome else "pass")
-            )
+def rounds(space, program, hints, seen=(), parallel=1):
+    """Each round's trials. `program` returns an outcome, or whether it fails."""
+    seen = list(seen)
+    while values := next_values(Reading(space, seen, hints), parallel):
+        assert all(value in range(space.low, space.high + 1, space.step) for value in values)
+        outcomes = (
+            each if isinstance(each, str) else "error" if each else "pass" for each in map(program, values)
         )
+        yield (trials := list(map(Observation, values, map(Outcome, outcomes))))
+        seen += trials
     assert len(seen) < most_trials(hints), "only the last resort stopped the search"
+
+
+def search(space, program, hints=None, seen=(), parallel=1):
+    """The boundaries and the trials."""
+    hints = hints or Hints()
+    seen = [*seen, *(trial for trials in rounds(space, program, hints, seen, parallel) for trial in trials)]
     return conclude(space, seen, hints), seen
+
+
+def conclude(space, seen, hints):
+    return Reading(space, seen, hints).boundaries
+
+
+def expecting(*expected, from_baseline=False, **hints):
+    return Hints(prior=Prior(expected, from_baseline), **hints)
 
 
 def summary(boundaries):

@@ -8,10 +8,9 @@ import pytest
 
 from breakline.model.boundaries import Observation
 from breakline.model.outcomes import Outcome
-from breakline.search.conclusion import conclude
 from breakline.search.rates import rate
 from breakline.search.space import Hints, Space
-from search.simulation import by_chance, search, stack_limit
+from search.simulation import by_chance, conclude, expecting, search, stack_limit
 
 
 def boundaries_of(space, rate_at, count, hints=None):
@@ -37,7 +36,7 @@ def test_a_race_beyond_2_to_the_31():
     assert sum((b.status, b.passes_at, b.fails_at) == ("band", 2**31, 2**31 + 1) for b in found) >= 9
 
 
-@pytest.mark.parametrize("hints", [Hints(), Hints(expected=((500_000, 500_001),))])
+@pytest.mark.parametrize("hints", [Hints(), expecting((500_000, 500_001))])
 def test_a_blurred_stack_limit_is_enclosed(hints):
     found = boundaries_of(Space(1000, 10**6), stack_limit, 40, hints)
     assert all(74700 <= boundary.passes_at < boundary.fails_at <= 74950 for boundary in found)

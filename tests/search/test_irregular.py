@@ -5,8 +5,9 @@ import random
 
 import pytest
 
+from breakline.model.records import Prior
 from breakline.search.space import Hints, Space
-from search.simulation import search
+from search.simulation import expecting, search
 
 
 def only(space, program, hints=None):
@@ -17,7 +18,7 @@ def only(space, program, hints=None):
 @pytest.mark.parametrize("ranks", [2, 3, 4, 6])
 @pytest.mark.parametrize("predicted", [False, True])
 def test_rows_that_ranks_cannot_share(ranks, predicted):
-    hints = Hints(divisors={"ranks": ranks}, expected=((ranks, ranks + 1),) if predicted else ())
+    hints = Hints(divisors={"ranks": ranks}, prior=Prior(((ranks, ranks + 1),) if predicted else ()))
     assert only(Space(ranks, 101), lambda rows: rows % ranks, hints) == (
         "irregular",
         "not divisible by ranks",
@@ -35,7 +36,7 @@ def test_ranks_that_do_not_divide_the_rows(rows, most_ranks):
 )
 @pytest.mark.parametrize("expected", [(), ((1024, 1025),), ((1024, 1023),)])
 def test_sizes_that_must_be_multiples_of_1024(space, expected):
-    assert only(space, lambda n: n % 1024, Hints(expected=expected)) == (
+    assert only(space, lambda n: n % 1024, expecting(*expected)) == (
         "irregular",
         "not a multiple of 1024",
     )

@@ -6,8 +6,8 @@ import pytest
 
 from breakline.model.boundaries import Boundary
 from breakline.search.prediction import SolvedRow, expected_boundaries
-from breakline.search.space import Hints, Space
-from search.simulation import search, summary
+from breakline.search.space import Space
+from search.simulation import expecting, search, summary
 
 MILLION = Space(1, 10**6)
 
@@ -23,7 +23,7 @@ def declared(values):
 def trials_by_row(space, rows, fails, quantities_of=undeclared):
     solved, trials = [], []
     for row in rows:
-        hints = Hints(expected=expected_boundaries(space, solved, row, quantities_of, "n"))
+        hints = expecting(*expected_boundaries(space, solved, row, quantities_of, "n"), effort="quick")
         boundaries, seen = search(space, lambda n, row=row: fails(n=n, **row), hints)
         for boundary in boundaries:
             assert boundary.status == "found"
@@ -95,4 +95,4 @@ def test_a_row_with_a_zero_axis_is_searched_as_usual():
     expected = expected_boundaries(
         MILLION, [SolvedRow({"ny": 2}, [Boundary("found", 50, 51)])], {"ny": 0}, undeclared, "n"
     )
-    assert summary(search(MILLION, lambda n: n > 900, Hints(expected=expected))[0]) == [("found", 900, 901)]
+    assert summary(search(MILLION, lambda n: n > 900, expecting(*expected))[0]) == [("found", 900, 901)]

@@ -10,12 +10,14 @@ import pytest
 
 from breakline.model.boundaries import Observation
 from breakline.model.outcomes import Outcome
-from breakline.search.conclusion import conclude
+from breakline.model.records import Prior
+from breakline.search.conclusion import Reading
 from breakline.search.space import Hints, Space
-from breakline.search.strategy import next_value
-from search.simulation import search, summary
+from breakline.search.strategy import next_values
+from search.simulation import conclude, expecting, search, summary
 
 WIDE = Space(1, 2**40)
+QUICK = Hints(effort="quick")
 
 
 def above(limit):
@@ -40,16 +42,18 @@ def test_public_bugs_get_their_exact_threshold(low, high, last_pass, outcome):
     assert boundaries[0].outcome == outcome
 
 
-def test_a_threshold_on_a_power_of_two_takes_18_trials():
+def test_a_quick_threshold_on_a_power_of_two_takes_18_trials():
     for last_pass in {2**exponent - less for exponent in range(1, 41) for less in (0, 1)} - {2**40}:
-        boundaries, seen = search(WIDE, above(last_pass))
+        boundaries, seen = search(WIDE, above(last_pass), QUICK)
         assert summary(boundaries) == [("found", last_pass, last_pass + 1)]
         assert len(seen) <= 18
 
 
 @pytest.mark.parametrize("exponent", range(16, 48, 3))
 def test_so_does_one_in_a_declared_quantity(exponent):
-    hints = Hints({"cells": lambda n: n * 300, "bytes": lambda n: n * 3600, "pairs": lambda n: n * n})
+    hints = Hints(
+        {"cells": lambda n: n * 300, "bytes": lambda n: n * 3600, "pairs": lambda n: n * n}, effort="quick"
+    )
     for quantity in hints.quantities.values():
         boundaries, seen = search(WIDE, lambda n, quantity=quantity: quantity(n) >= 2**exponent, hints)
         assert [boundary.status for boundary in boundaries] == ["found"]
@@ -59,7 +63,7 @@ def test_so_does_one_in_a_declared_quantity(exponent):
 def test_any_other_threshold_takes_18_beyond_its_logarithm():
     rng = random.Random(0)
     for last_pass in (round(2 ** rng.uniform(1, 40)) for _ in range(150)):
-        boundaries, seen = search(WIDE, above(last_pass))
+        boundaries, seen = search(WIDE, above(last_pass), QUICK)
         assert summary(boundaries) == [("found", last_pass, last_pass + 1)]
         assert len(seen) <= math.log2(last_pass + 1) + 18
 
@@ -74,8 +78,8 @@ def test_any_range_step_side_and_wrong_hint_gives_the_truth():
         hints = Hints(
             {"broken": lambda _: math.nan, "falling": lambda value: 2**20 / value if value > 0 else math.nan},
             {"ranks": rng.randrange(13)},
-            rng.choice([(), ((guess, guess + step),), ((guess + 1, guess),)]),
-            from_baseline=rng.random() < 0.3,
+            Prior(rng.choice([(), ((guess, guess + step),), ((guess + 1, guess),)]), rng.random() < 0.3),
+            effort=rng.choice(["quick", "normal", "thorough"]),
         )
         boundaries, _ = search(space, lambda value, e=edge, s=small_fails: (value > e) != s, hints)
         sides = (edge + step, edge) if small_fails else (edge, edge + step)
@@ -83,7 +87,7 @@ def test_any_range_step_side_and_wrong_hint_gives_the_truth():
 
 
 def test_precision_stops_early():
-    (boundary,), seen = search(Space(1, 2**40, precision=0.05), above(123_456_789))
+    (boundary,), seen = search(Space(1, 2**40, precision=0.05), above(123_456_789), QUICK)
     assert boundary.status == "found"
     assert boundary.passes_at <= 123_456_789 < boundary.fails_at <= boundary.passes_at * 1.05
     assert len(seen) < 30
@@ -91,7 +95,7 @@ def test_precision_stops_early():
 
 @pytest.mark.parametrize("last_pass", range(1, 8))
 def test_a_few_nodes_cost_few_trials_and_the_largest_runs_late(last_pass):
-    boundaries, seen = search(Space(1, 8), above(last_pass))
+    boundaries, seen = search(Space(1, 8), above(last_pass), QUICK)
     assert summary(boundaries) == [("found", last_pass, last_pass + 1)]
     assert len(seen) <= 11
     assert 8 not in [trial.value for trial in seen[:3]]
@@ -104,7 +108,7 @@ def test_one_broken_version_among_good_ones():
 
 @pytest.mark.parametrize("expected", [(), ((715827, 715828),), ((99, 100),)])
 def test_a_window_in_a_declared_quantity(expected):
-    hints = Hints({"elements": lambda n: 3000 * n}, expected=expected)
+    hints = Hints({"elements": lambda n: 3000 * n}, prior=Prior(expected))
     boundaries, _ = search(WIDE, lambda n: 2**31 < 3000 * n <= 2**32, hints)
     assert summary(boundaries) == [("found", 715827, 715828), ("found", 1431656, 1431655)]
 
@@ -141,7 +145,7 @@ def test_a_change_of_failure_is_located():
     boundaries, _ = search(Space(1, 10**6), lambda n: "oom" if n > 70000 else "hang" if n > 4096 else "pass")
     assert summary(boundaries) == [("found", 4096, 4097), ("found", None, 70001)]
     assert boundaries[1].outcome == "oom"
-    assert "hang, last seen at 70000" in boundaries[1].note
+    assert "hang, last seen at 70,000" in boundaries[1].note
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -160,21 +164,21 @@ def test_uniform_rows_say_what_was_tried(space, fails, status):
 
 
 @pytest.mark.parametrize("last_pass", [1, 1014, 65536, 2**40 - 1])
-def test_an_unchanged_boundary_costs_four_trials(last_pass):
-    hints = Hints(expected=((last_pass, last_pass + 1),), from_baseline=True)
+def test_a_quick_look_at_an_unchanged_boundary_costs_four_trials(last_pass):
+    hints = expecting((last_pass, last_pass + 1), from_baseline=True, effort="quick")
     boundaries, seen = search(WIDE, above(last_pass), hints)
     assert summary(boundaries) == [("found", last_pass, last_pass + 1)]
     assert len(seen) <= 4
 
 
 def test_a_fixed_bug_is_tried_where_it_used_to_fail():
-    boundaries, seen = search(WIDE, lambda _: False, Hints(expected=((1014, 1015),), from_baseline=True))
+    boundaries, seen = search(WIDE, lambda _: False, expecting((1014, 1015), from_baseline=True))
     assert boundaries[0].status == "all_pass"
     assert 1015 in [trial.value for trial in seen]
 
 
 def test_repeats_are_honoured_on_both_sides():
-    _, seen = search(WIDE, above(1014), Hints(expected=((1014, 1015),), from_baseline=True, repeats=5))
+    _, seen = search(WIDE, above(1014), expecting((1014, 1015), from_baseline=True, repeats=5))
     assert [sum(trial.value == side for trial in seen) for side in (1014, 1015)] == [5, 5]
 
 
@@ -182,7 +186,7 @@ def test_a_search_cut_short_is_incomplete_and_resumes():
     space = Space(1, 10**6)
     _, seen = search(space, above(1014))
     for count, trial in enumerate(seen):
-        assert next_value(space, seen[:count], Hints()) == trial.value
+        assert next_values(Reading(space, seen[:count], Hints())) == [trial.value]
         (boundary,) = conclude(space, seen[:count], Hints())
         assert boundary.status == "incomplete"
         assert count < 2 or boundary.passes_at <= 1014 < boundary.fails_at
@@ -214,8 +218,8 @@ def test_no_value_of_a_tiny_space_hides_a_failure(ordinal):
 def test_a_boundary_says_when_little_else_was_tried():
     (listed,), seen = search(Space(0, 11, ordinal=True), above(5))
     assert listed.note == f"{12 - len({trial.value for trial in seen})} of the 12 values not tried"
-    (predicted,), _ = search(WIDE, above(5000), Hints(expected=((5000, 5001),)))
-    assert "only the ends and the boundary" in predicted.note
+    (predicted,), _ = search(WIDE, above(5000), expecting((5000, 5001), effort="quick"))
+    assert "widest untested stretch: from 1 to " in predicted.note
 
 
 @pytest.mark.parametrize("last_pass", [999, 2**63 - 1, 2**64 - 2**40])

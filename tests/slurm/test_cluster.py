@@ -146,3 +146,9 @@ def test_the_oldest_slurm_still_runs_a_study(tmp_path):
             "command: python ranks.py {fault}\nmatrix: {fault: [none, crash], nodes: 2, threads: 2}"
         )
     assert (result.column("outcome"), result.column("mpi_world_size")) == (["pass", "crash"], ["2", "2"])
+
+
+def test_a_search_shares_several_jobs(slurm):
+    result = slurm("command: sleep 0.5; test {n} -le 777777\nsearch: {n: 1..2**32}\nparallel: 3")
+    assert (result.returncode, result.column("fails_at", "thresholds")) == (0, ["777778"]), result.output
+    assert len(set(result.column("slurm_job_id"))) > 1

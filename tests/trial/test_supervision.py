@@ -54,7 +54,7 @@ def test_no_process_is_left_behind_and_strangers_are_spared(quick, tmp_path):
         stranger.kill()
     assert result.column("outcome") == ["pass", "timeout"]
     pids = (tmp_path / "pids").read_text().split()
-    assert len(pids) == 4
+    assert len(pids) == 6  # the row that passed runs once more, as a control
     assert not any(map(is_running, pids))
 
 

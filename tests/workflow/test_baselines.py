@@ -32,9 +32,48 @@ def test_a_threshold_that_moves(upgrade, before, after, verdict):
     result = upgrade(SEARCH, {"LIMIT": before}, {"LIMIT": after})
     assert result.column("verdict", "verdicts") == [verdict]
     assert result.returncode == (verdict == "regressed")
-    if before == after == 777:
-        assert sorted(map(int, result.column("n"))) == [1, 777, 778, 100000]
-        assert result.column("status", "thresholds") == ["found"]
+
+
+def test_a_quick_recheck_runs_the_ends_and_the_boundary(upgrade):
+    result = upgrade(SEARCH + "    effort: quick", {"LIMIT": 777}, {})
+    assert sorted(map(int, result.column("n"))) == [1, 777, 778, 100000]
+    assert (result.column("status", "thresholds"), result.returncode) == (["found"], 0)
+    assert "from 1 to 777 among the passes (9.6 octaves)" in result.output
+
+
+@pytest.mark.parametrize("effort", ["quick", "normal"])
+def test_a_new_window_below_the_old_threshold_is_a_regression(quick, monkeypatch, effort):
+    study = (
+        "command: test {n} -le 500000 -a \\( {n} -lt 1000 -o {n} -gt ${WINDOW:-0} \\)\nsearch: {n: 1..2**32}"
+    )
+    quick(f"{study}\neffort: {effort}", campaign="old")
+    monkeypatch.setenv("WINDOW", "400000")
+    result = quick(study, campaign="new", baseline="old")
+    assert (result.column("reason", "verdicts"), result.returncode) == (["fails where it passed"], 1)
+    assert result.column("fails_at", "thresholds") == ["1000", "400000", "500001"]
+
+
+@pytest.mark.parametrize(
+    ("cost", "verdict"),
+    [("100", "unchanged"), ("1000", "regressed"), ("10", "improved"), ("{n} > 700 ?300:100", "regressed"),
+     ("{n} == 1 ?300:100", "unchanged")],
+)  # fmt: skip
+def test_a_searched_row_compares_metrics_where_both_campaigns_ran(quick, cost, verdict):
+    study = """
+        command: echo cost=$(( (COST) * (97 + {n} * SEED % 7) )); test {n} -le 777
+        search: {n: 1..100000}
+        metrics: {cost: {pattern: 'cost=(.+)', better: lower}}
+    """
+    quick(study.replace("COST", "100").replace("SEED", "3"), campaign="old")
+    result = quick(study.replace("COST", cost).replace("SEED", "5"), campaign="new", baseline="old")
+    assert (result.column("verdict", "verdicts"), result.returncode) == ([verdict], verdict == "regressed")
+
+
+def test_a_stray_is_no_regression(quick):
+    study = "command: echo >> calls; test {n} -le 777 -a $(wc -l < calls) != STRAY\nsearch: {n: 1..100000}"
+    count = len(quick(study.replace("STRAY", "0"), campaign="old").table("trials"))
+    result = quick(study.replace("STRAY", str(count + 3)), campaign="new", baseline="old")
+    assert (result.column("verdict", "verdicts"), len(result.findings["strays"])) == (["unchanged"], 1)
 
 
 def test_evidence_that_vanished_fails_the_gate(upgrade):

@@ -1,3 +1,6 @@
+import pytest
+
+
 def boundary(line):
     return line["status"], line["passes_at"], line["fails_at"]
 
@@ -8,6 +11,7 @@ def test_rows_share_a_law_and_later_ones_are_cheap(quick):
         matrix: {dtype: [float32, bfloat16], length: [65536, 1000]}
         search: {batch: {min: 1, max: 2**40}}
         quantities: {elements: batch * length, bytes: elements * itemsize(dtype)}
+        effort: quick
     """)
     first, *later = result.table("thresholds")
     assert boundary(first) == ("found", "32768", "32769")
@@ -145,3 +149,78 @@ def test_a_formula_in_braces_gets_a_warning(quick):
 def test_when_nothing_passes_the_summary_quotes_the_cause(quick):
     result = quick("command: echo usage {n}; exit 2\nsearch: {n: 1..4}")
     assert "no trial passed. The first ended with: exit status 2: usage 1" in result.output
+
+
+def test_skips_stand_once_a_search_is_done(quick):
+    study = """
+        command: test $(({n} % 64)) = 0 || { echo no such block; exit 1; }; test {n} -le 5000
+        search: {n: 1..10**6}
+        patterns: {skipped: no such block}
+    """
+    first = quick(study)
+    assert ([boundary(line) for line in first.table("thresholds")], first.returncode) == (
+        [("found", "4992", "5056")],
+        0,
+    )
+    assert quick(study).column("trial_id") == first.column("trial_id")
+
+
+@pytest.mark.parametrize(
+    "check",
+    ["requires: {a card: test -e card}\ncommand:", "command: test -e card || { echo SKIPPED:; exit 77; };"],
+)
+def test_a_row_that_was_skipped_throughout_is_tried_afresh(quick, tmp_path, check):
+    study = f"search: {{n: 1..10**6}}\n{check} test {{n}} -le 5000"
+    assert quick(study).column("outcome", "thresholds") == ["skipped"]
+    (tmp_path / "card").touch()
+    result = quick(study)
+    assert [boundary(line) for line in result.table("thresholds")] == [("found", "5000", "5001")]
+    assert "skipped" not in result.column("outcome")
+
+
+@pytest.mark.parametrize("axes", ["search: {n: 1..1000}", "matrix: {n: [1, 2, 3, 500, 501, 900]}"])
+def test_trials_lost_to_a_lock_file_run_again_once_it_is_gone(quick, tmp_path, axes):
+    study = f"command: bash app.sh {{n}}\n{axes}"
+    (tmp_path / "app.sh").write_text(
+        "echo >> calls; [ $(wc -l < calls) = 3 ] && touch lock; [ ! -e lock -a $1 -le 500 ]"
+    )
+    for _ in range(2):
+        broken = quick(study)
+        assert (broken.column("status", "thresholds"), broken.returncode) == (["incomplete"], 1)
+        assert "broke in time" in broken.findings["headline"]
+    (tmp_path / "lock").unlink()
+    mended = quick(study)
+    assert ([boundary(line) for line in mended.table("thresholds")], mended.returncode) == (
+        [("found", "500", "501")],
+        0,
+    )
+    assert "broke in time" not in mended.findings["headline"]
+
+
+def test_a_real_axis_reaches_the_command_as_short_decimals(quick):
+    study = "command: awk 'BEGIN { exit {x} > 0.123456 }'\nsearch: {x: {min: 0.0, max: 1.0, precision: PRECISION}}"
+    coarse = quick(study.replace("PRECISION", "5%"))
+    assert max(map(len, coarse.column("x"))) <= 8
+    first_trials = set(coarse.column("trial_id"))
+    fine = quick(study.replace("PRECISION", "0.01%"))
+    ((status, passes_at, fails_at),) = map(boundary, fine.table("thresholds"))
+    assert (status, float(passes_at) <= 0.123456 < float(fails_at) < 0.12347) == ("found", True)
+    assert first_trials < set(fine.column("trial_id"))
+
+
+@pytest.mark.slow
+def test_jobs_share_a_search_and_it_resumes(workflow):
+    workflow.options = ("--cores", "4", "--scheduler", "greedy")
+    study = """
+        command: touch {scratch}/x; ls {scratch}/.. | wc -l; sleep 0.4; test {n} -le 777777
+        search: {n: {min: 1, max: 2**32, budget: {trials: BUDGET}}}
+        metrics: {beside: '^(\\d+)$'}
+        parallel: 4
+    """
+    cut_short = workflow(study.replace("BUDGET", "14"))
+    assert (cut_short.column("status", "thresholds"), len(cut_short.table("trials"))) == (["incomplete"], 14)
+    first_trials = cut_short.column("trial_id")
+    result = workflow(study.replace("BUDGET", "200"))
+    assert [boundary(line) for line in result.table("thresholds")] == [("found", "777777", "777778")]
+    assert result.column("trial_id")[:14] == first_trials
+    assert 2 <= max(map(int, result.column("beside"))) <= 4

@@ -79,6 +79,14 @@ def find_threshold(
     quantity: Annotated[
         list[str] | None, typer.Option(metavar="NAME=FORMULA", help="Such as bytes=8*n.")
     ] = None,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="CONDITION", help="Values to go round, such as 'n % 64 != 0'.")
+    ] = None,
+    precision: Annotated[
+        str | None, typer.Option(help="A bracket this narrow is enough, such as 1%.")
+    ] = None,
+    effort: Annotated[str | None, typer.Option(help="quick, normal or thorough.")] = None,
+    parallel: Annotated[str | None, typer.Option(metavar="N", help="Trials to run at a time.")] = None,
     save: Annotated[
         Path | None, typer.Option(help="Where to save the study; named after the program if left out.")
     ] = None,
@@ -93,7 +101,13 @@ def find_threshold(
         raise UserError("put -- between the axes and the command: breakline find n=1..1000 -- ./app {n}")
     split = len(words) - len(sys.argv[sys.argv.index("--") + 1 :])
     limits = {"time": time, "stall": None if stall == "off" else stall, "memory": memory}
-    path = find.save_study(words[:split], words[split:], limits, pattern or [], quantity or [], save)
+    keys = {
+        "limits": {name: value for name, value in limits.items() if value},
+        "exclude": exclude,
+        "effort": effort,
+        "parallel": parallel,
+    }
+    path = find.save_study(words[:split], words[split:], keys, pattern or [], quantity or [], precision, save)
     overrides = _overrides(settings, studies=str(path), campaign=campaign, results=results)
     raise typer.Exit(run_snakemake(command_line(overrides, profiles or [], cores)))
 

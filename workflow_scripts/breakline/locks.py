@@ -68,13 +68,14 @@ class Claim:
 
     def release(self) -> None:
         self._released.set()
+        atexit.unregister(self.release)
         with suppress(OSError):
             self.path.unlink()
 
 
 def try_lock(folder: Path, label: str = "lock") -> Claim | None:
     """Of two that claim at once, at least one sees the other. Both may, so each tries a few times."""
-    for _ in range(4):
+    for attempt in range(5):
         claim = Claim(folder, label)
         rivals = set(folder.glob(f"{label}@*")) - {claim.path}
         if not any(map(_is_alive, rivals)):
@@ -82,14 +83,14 @@ def try_lock(folder: Path, label: str = "lock") -> Claim | None:
                 path.unlink(missing_ok=True)
             return claim
         claim.release()
-        time.sleep(random.uniform(0, 0.2))
+        time.sleep(random.uniform(0, 0.005 * 3**attempt))
     return None
 
 
 @contextmanager
 def locked(folder: Path, label: str = "lock") -> Iterator[None]:
     while not (claim := try_lock(folder, label)):
-        time.sleep(1)
+        pass  # it has waited between its attempts
     try:
         yield
     finally:

@@ -83,6 +83,13 @@ def format_count(number: float) -> str:
     return f"{int(number):,}" if abs(number) >= 10_000 else str(int(number))
 
 
+def format_apart(first: float, second: float) -> tuple[str, str]:
+    """With every digit that a search can have told apart."""
+    one, other = (format_count(each) if each == int(each) else f"{each:.15g}" for each in (first, second))
+    is_close = abs(first - second) < abs(first) / 100
+    return (one, other) if is_close else (format_count(first), format_count(second))
+
+
 def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 

@@ -1,15 +1,17 @@
 """Statistical tests of a change between two campaigns. docs/regressions.md gives the reasoning."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from statistics import median, pstdev
+from statistics import fmean, median, pstdev, stdev
 
 from breakline.model.verdicts import Change, Verdict
 
 FALSE_ALARMS = 0.05  # for a whole study; each test gets an equal share
 NOTABLE_RATE_CHANGE = 0.2
 MOST_REPEATS = 2000
+_ACROSS_ZERO = math.log(1000)  # what a change of sign counts as
+_LEAST_SCATTER = 0.01  # a few ratios can agree by luck
 
 
 def gravest(changes: Sequence[Change]) -> Change:
@@ -49,6 +51,50 @@ def rate_change(before: tuple[int, int], after: tuple[int, int], level: float) -
     ):
         repeats += 1 + repeats // 10
     return Change(Verdict.INCONCLUSIVE, reason, p_value, repeats)
+
+
+def paired_change(
+    name: str, pairs: Mapping[str, tuple[float, float]], lower_is_better: bool, tolerance: float, level: float
+) -> Change:
+    """`pairs` has a metric before and after, at each value in order. It may have changed at one end only."""
+
+    def log_ratio(was: float, now: float) -> float:
+        if was * now > 0:
+            return math.copysign(math.log(now / was), now - was)
+        return math.copysign(_ACROSS_ZERO, now - was) if now != was else 0
+
+    values, changes = list(pairs), []
+    sizes = [size for size in (24, 12, 6, 3) if size < len(values)]
+    parts = [values, *(part for size in sizes for part in (values[-size:], values[:size]))]
+    for part in parts:
+        logs = [log_ratio(*pairs[value]) for value in part]
+        if abs(relative := math.expm1(median(logs))) <= tolerance:
+            continue
+        where = (
+            f"at the {len(part)} values that both ran from {part[0]} to {part[-1]}"
+            if part[1:]
+            else f"at {part[0]}"
+        )
+        was, now = pairs[min(part, key=lambda value: abs(log_ratio(*pairs[value]) - median(logs)))]
+        reason = f"{name} changed by {relative:+.0%} {where}, such as from {was:.4g} to {now:.4g}"
+        p_value = 1.0
+        if part[1:]:
+            from scipy import stats  # slow to import, and most comparisons never get here
+
+            error = max(stdev(logs), _LEAST_SCATTER) / math.sqrt(len(logs))
+            p_value = float(stats.t.sf(math.copysign(1, relative) * fmean(logs) / error, len(logs) - 1))
+        if p_value <= level / (1 if part is values else len(parts) - 1) / 2:
+            changes.append(
+                Change(
+                    Verdict.REGRESSED if (relative > 0) == lower_is_better else Verdict.IMPROVED,
+                    reason,
+                    p_value,
+                )
+            )
+        elif part is values:
+            changes.append(Change(Verdict.INCONCLUSIVE, reason, p_value))
+    order = [Verdict.REGRESSED, Verdict.IMPROVED, Verdict.INCONCLUSIVE]
+    return min(changes, key=lambda change: order.index(change.verdict), default=Change(Verdict.UNCHANGED, ""))
 
 
 def metric_change(

@@ -185,8 +185,10 @@ def _plain_cut(cut: Cut) -> Cut:
 
 
 def _describe(law: Law) -> str:
+    is_wide = law.bracket[1] - law.bracket[0] > abs(law.bracket[1]) / 100
+
     def number(value: float) -> str:
-        return f"{value:,}" if isinstance(value, int) else f"{value:.6g}"
+        return f"{value:,}" if isinstance(value, int) else f"{value:.{6 if is_wide else 15}g}"
 
     cut = law.cuts[0]
     scope = ", ".join(f"{name} {' or '.join(map(str, values))}" for name, values in law.holds_for.items())

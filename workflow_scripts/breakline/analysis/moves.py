@@ -2,46 +2,28 @@
 
 import math
 import operator
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from breakline.analysis.changes import gravest, rate_change
-from breakline.model.boundaries import Boundary, Observation, Status
+from breakline.model.boundaries import Status
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import Change, Verdict
-from breakline.search.space import Space
+from breakline.search.conclusion import Reading
 
 # Where a trial meets a memory or time limit differs a little from run to run.
 _JITTERY: dict[Outcome | None, float] = {Outcome.OOM: 0.05, Outcome.TIMEOUT: 0.2}
 
 
-@dataclass(frozen=True)
 class Searched:
-    space: Space
-    seen: Sequence[Observation]
-    boundaries: Sequence[Boundary]
-
-    @property
-    def statuses(self) -> set[Status]:
-        return {boundary.status for boundary in self.boundaries}
-
-    @property
-    def failures(self) -> list[Observation]:
-        return [trial for trial in self.seen if trial.outcome != Outcome.PASS]
-
-    @property
-    def is_chancy(self) -> bool:
-        passing = {trial.value for trial in self.seen if trial.outcome == Outcome.PASS}
-        return Status.BAND in self.statuses or any(trial.value in passing for trial in self.failures)
-
-    def outcome_at(self, value: int) -> Outcome | None:
-        """As measured or, between two trials that agree, as implied. None where it is unknown."""
-        below = max((trial.value for trial in self.seen if trial.value <= value), default=None)
-        above = min((trial.value for trial in self.seen if trial.value >= value), default=None)
-        if below is None or above is None or (below != above and Status.IRREGULAR in self.statuses):
-            return None
-        outcomes = {trial.outcome for trial in self.seen if trial.value in (below, above)}
-        return outcomes.pop() if len(outcomes) == 1 else None
+    def __init__(self, reading: Reading) -> None:
+        evidence = reading.evidence
+        self.space, self.boundaries, self.is_chancy = evidence.space, reading.boundaries, reading.is_chancy
+        self.outcome_at = reading.outcome_at
+        self.statuses = {boundary.status for boundary in self.boundaries}
+        strays = {value for boundary in self.boundaries for value in boundary.strays}
+        runs = (trial for trial in evidence.seen if trial.outcome.is_evidence)
+        self.seen = [trial for trial in runs if not (trial.outcome.is_failure and trial.value in strays)]
+        self.failures = [trial for trial in self.seen if trial.outcome.is_failure]
 
 
 def compare_searches(before: Searched, after: Searched, level: float) -> Change:
@@ -63,10 +45,15 @@ def _without_chance(before: Searched, after: Searched) -> Change:
     ]
     if not known:
         return Change(Verdict.NOT_COMPARABLE, "the two searches have no value in common")
-    changed = [(was, now) for value, was, now in known if was != now and not _is_jitter(value, before, after)]
-    if any(was == Outcome.PASS for was, _ in changed):
-        return Change(Verdict.REGRESSED, "fails where it passed" if before.failures else "a new failure")
-    if kinds := next(((was, now) for was, now in changed if now != Outcome.PASS), None):
+    changed = [
+        (value, was, now) for value, was, now in known if was != now and not _is_jitter(value, before, after)
+    ]
+    if broken := {value for value, was, _ in changed if was == Outcome.PASS}:
+        reason = "fails where it passed" if before.failures else "a new failure"
+        if broken.isdisjoint(trial.value for trial in before.seen):
+            reason += " (the baseline passed on both sides of these values, and tried none of them)"
+        return Change(Verdict.REGRESSED, reason)
+    if kinds := next(((was, now) for _, was, now in changed if now != Outcome.PASS), None):
         return Change(Verdict.REGRESSED, f"fails differently: {kinds[0]} before, {kinds[1]} now")
     for edge, beyond in ((before.space.low, operator.lt), (before.space.high, operator.gt)):
         if before.outcome_at(edge) == Outcome.PASS and any(

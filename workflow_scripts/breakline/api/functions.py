@@ -15,7 +15,7 @@ from breakline.api.result import Result
 from breakline.api.spelling import Originals, as_axis, in_order, is_listing, label, native, spelt
 from breakline.columns import NOT_FOR_METRICS
 from breakline.engine.answer import Answer
-from breakline.engine.loop import run_rows
+from breakline.engine.loop import Loop
 from breakline.engine.pending import Pending
 from breakline.errors import UserError, suggestion
 from breakline.model.outcomes import Diagnosis, Outcome
@@ -48,7 +48,7 @@ def find(function: Callable[..., object], /, **study: Any) -> Result:
     originals: Originals = {}
     matrix = _matrix_of(function, study, originals)
     store, runner = Store(matrix), _FunctionRunner(function, originals)
-    trials = run_rows(Pending(store, "call", retries=0), range(len(matrix.rows)), runner, journal=None)
+    trials = Loop(Pending(store, "call", retries=0), runner, journal=None).run(range(len(matrix.rows)))
     returned = {name: Metric(pattern=_NO_PATTERN) for each in trials for name in each.metrics}
     matrix.study = matrix.study.model_copy(update={"metrics": returned | matrix.study.metrics})
     return Result(Answer(store), originals)

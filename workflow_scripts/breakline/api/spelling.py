@@ -47,10 +47,6 @@ def as_axis(values: Any) -> Any:
 def spelt(value: Any, *place: str) -> Any:
     """Lists and dicts of text, which stays text as if it were in quotes."""
     if isinstance(value := native(value), Mapping):
-        if place[-2:-1] == ("search",) and isinstance(native(value.get("min")), float):
-            raise UserError(
-                f"{'.'.join(place)}: a range is searched in whole numbers; give integers, or a list"
-            )
         read = as_axis if place[-1:] in (("matrix",), ("search",)) else lambda each: each
         unset = "" if place[-1:] == ("env",) else None
         given = ((str(key), unset if each is None else read(each)) for key, each in value.items())

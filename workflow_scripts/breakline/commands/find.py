@@ -13,6 +13,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedSeq
 
 from breakline.errors import UserError
+from breakline.study.axes import range_in
 from breakline.study.checks import unused_axis
 from breakline.study.load import load_study
 
@@ -57,16 +58,22 @@ def _as_yaml(study: Mapping[str, Any]) -> str:
 def save_study(
     axes: Sequence[str],
     words: Sequence[str],
-    limits: Mapping[str, str | None],
+    keys: Mapping[str, object],
     patterns: Sequence[str],
     quantities: Sequence[str],
+    precision: str | None,
     path: Path | None,
 ) -> Path:
+    """`keys` go into the study as they are."""
     if not axes or not words:
         raise UserError("give an axis and a command: breakline find n=1..1000 -- ./app {n}")
     study = _study(axes, _shell_line(words))
     study["quantities"] = dict(_pairs(quantities, "bytes=8*n"))
-    study["limits"] = {name: value for name, value in limits.items() if value}
+    study |= keys
+    if precision and not study["search"]:
+        raise UserError("--precision needs a range to search, such as x=0.0..1.0")
+    for name, text in study["search"].items() if precision else ():
+        study["search"][name] = (range_in(text) or {}) | {"precision": precision}
     for outcome, regex in _pairs(patterns, "wrong=^MISMATCH"):
         study.setdefault("patterns", {}).setdefault(outcome, []).append(regex)
     text = _as_yaml(study)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from breakline.analysis.stack_changes import differences, stack_of
 from breakline.engine.baseline import baseline_store, verdicts
-from breakline.engine.findings import findings
+from breakline.engine.findings import findings, is_finished, telling
 from breakline.engine.thresholds import thresholds
 from breakline.model.boundaries import Row, Threshold
 from breakline.model.findings import Findings, Provenance, RowSummary, StackChange
@@ -14,6 +14,7 @@ from breakline.model.outcomes import Outcome, commonest_failure, failures_in
 from breakline.model.verdicts import Baseline, RowVerdict, Verdict
 from breakline.store.measured import Measured
 from breakline.store.store import Store
+from breakline.store.timeline import Outage
 
 
 class Answer:
@@ -29,13 +30,27 @@ class Answer:
         return thresholds(self.store)
 
     @cached_property
+    def telling_trials(self) -> list[Measured]:
+        return telling(self.trials, self.thresholds)
+
+    @cached_property
+    def outage(self) -> Outage | None:
+        """One that has left a row without its answer."""
+        rows = (row for row in self.matrix.rows if self.store.outages and not is_finished(self.store, row))
+        is_open = any(each.in_outage for row in rows for each in self.store.history(row)[-1:])
+        return self.store.outages[-1] if is_open else None
+
+    @cached_property
     def findings(self) -> Findings:
         return findings(self.store, self.thresholds)
 
     @cached_property
     def laws(self) -> list[Law]:
         """Less any that would put a sharp boundary on a row that has none."""
-        found, unsharp = self.findings.laws, [each for each in self.thresholds if each.status.is_unsharp]
+        found, unsharp = (
+            self.findings.laws,
+            [each for each in self.thresholds if each.status.is_unsharp and not each.is_rejection],
+        )
         laws = found.by_group or filter(None, [found.law])
         return [law for law in laws if not any(law.covers(each.row) for each in unsharp)]
 

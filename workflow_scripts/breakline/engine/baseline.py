@@ -1,23 +1,25 @@
 """Sets a study against the same study in another campaign."""
 
-import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from statistics import median
 
-from breakline.analysis.changes import FALSE_ALARMS
+from breakline.analysis.changes import FALSE_ALARMS, gravest, paired_change
 from breakline.analysis.comparisons import Goal, Runs, compare_rows
 from breakline.analysis.moves import Searched, compare_searches
 from breakline.engine.pending import Expectation
 from breakline.engine.row_search import RowSearch
 from breakline.engine.thresholds import search_thresholds
-from breakline.model.boundaries import Row, Status
+from breakline.model.boundaries import Row, Status, Value
 from breakline.model.outcomes import Outcome
 from breakline.model.records import Prior
 from breakline.model.verdicts import Change, RowVerdict, Verdict
 from breakline.store.campaigns import STUDY_FILE, thaw
 from breakline.store.store import Store
 
-_INCIDENTAL = re.compile(r"^rank \d+(?: on \S+)?: |\S*[\d/]\S*")  # ranks, hosts, sizes, addresses and paths
+_FAILURES_RETRIED = 8  # of a row without sharp boundaries
+_PASSES_OFFERED = 100
 
 
 def baseline_store(store: Store, baseline: str) -> Store | None:
@@ -56,17 +58,30 @@ def expectations(store: Store, baseline: str | None) -> dict[int, Expectation]:
     }
 
 
-def _prior(old: RowSearch, new: RowSearch) -> Prior | None:
-    boundaries = old.boundaries()
+def _prior(old: RowSearch, new: RowSearch) -> Prior:
+    def carried(numbers: Iterable[int]) -> tuple[int, ...]:
+        return tuple(new.number(value) for value in map(old.value, numbers) if new.search.covers(value))
+
+    reading = old.reading()
+    evidence, sharp = reading.evidence, [each for each in reading.boundaries if each.status is Status.FOUND]
     pairs = [
-        (old.value(each.passes_at), old.value(each.fails_at))
-        for each in boundaries
+        carried((each.passes_at, each.fails_at))
+        for each in sharp
         if each.passes_at is not None and each.fails_at is not None
     ]
-    sharp = all(each.status is Status.FOUND for each in boundaries)
-    if not (pairs and sharp and all(new.search.covers(value) for pair in pairs for value in pair)):
-        return None
-    return Prior(tuple((new.position(passes), new.position(fails)) for passes, fails in pairs), True)
+    failed = sorted(evidence.failures) if len(sharp) < len(reading.boundaries) else []
+    passed = sorted(evidence.passes.keys() - evidence.failures.keys())
+    return Prior(
+        tuple((pair[0], pair[1]) for pair in pairs if len(pair) == 2),
+        from_baseline=True,
+        suspects=carried(map(old.space.value, failed[:: len(failed) // _FAILURES_RETRIED + 1])),
+        passed=carried(map(old.space.value, passed[:: len(passed) // _PASSES_OFFERED + 1])),
+    )
+
+
+def _goals(store: Store) -> dict[str, Goal]:
+    metrics = store.matrix.study.metrics.items()
+    return {name: Goal(each.better == "lower", each.tolerance) for name, each in metrics if each.better}
 
 
 def _runs(store: Store, row: Row, names: list[str]) -> Runs:
@@ -84,13 +99,7 @@ def _runs(store: Store, row: Row, names: list[str]) -> Runs:
 
 
 def _grid_verdicts(before: Store, after: Store, rows: list[Row]) -> list[RowVerdict]:
-    study = after.matrix.study
-    goals = {
-        name: Goal(metric.better == "lower", metric.tolerance)
-        for name, metric in study.metrics.items()
-        if metric.better
-    }
-    goals["seconds"] = Goal(True, study.time_tolerance)
+    goals = _goals(after) | {"seconds": Goal(True, after.matrix.study.time_tolerance)}
     pairs = [(_runs(before, row, list(goals)), _runs(after, row, list(goals))) for row in rows]
     changes = compare_rows(pairs, goals)
     return [
@@ -106,8 +115,8 @@ def _grid_verdicts(before: Store, after: Store, rows: list[Row]) -> list[RowVerd
 
 
 def _search_verdict(before: Store, after: Store, row: Row, level: float) -> RowVerdict:
-    searches = [RowSearch(store, row) for store in (before, after)]
-    old, new = (Searched(search.space, search.seen(), search.boundaries()) for search in searches)
+    searches = [RowSearch(store, row, like=after.matrix.search(row)) for store in (before, after)]
+    old, new = (Searched(search.reading()) for search in searches)
     was, now = map(search_thresholds, (before, after), searches)
     obstacle = after.obstacle(row)
     if obstacle and Status.INCOMPLETE in new.statuses - old.statuses:
@@ -119,11 +128,40 @@ def _search_verdict(before: Store, after: Store, row: Row, level: float) -> RowV
             lost=True,
         )
     lists = [search.search.values or [] for search in searches]
+    if searches[0].search.is_real != searches[1].search.is_real:
+        reason = "one campaign searched whole numbers, and the other real ones"
+        return RowVerdict(row, Change(Verdict.NOT_COMPARABLE, reason), was, now)
     if lists[0] != lists[1][: len(lists[0])] or bool(lists[0]) != bool(lists[1]):
         return RowVerdict(
             row, Change(Verdict.NOT_COMPARABLE, "the searched lists differ, other than at the end"), was, now
         )
-    return RowVerdict(row, compare_searches(old, new, level), was, now)
+    level /= 1 + len(_goals(after))
+    metrics = list(_metric_changes(before, after, searches[1], level))
+    is_lost = any(change.verdict is Verdict.NOT_COMPARABLE for change in metrics)
+    return RowVerdict(row, gravest([compare_searches(old, new, level), *metrics]), was, now, is_lost)
+
+
+def _metric_changes(before: Store, after: Store, search: RowSearch, level: float) -> Iterator[Change]:
+    """At the values that passed in both campaigns."""
+
+    def measured(store: Store, name: str) -> dict[Value, list[float]]:
+        found: dict[Value, list[float]] = {}
+        for each in (each for each in store.evidence(search.row) if each.outcome is Outcome.PASS):
+            numbers = found.setdefault(each.values[search.axis], [])
+            numbers += [] if (number := each.number(name)) is None else [number]
+        return found
+
+    for name, goal in _goals(after).items():
+        was, now = measured(before, name), measured(after, name)
+        shared = sorted((value for value in was.keys() & now.keys() if was[value]), key=search.number)
+        if gone := [value for value in shared if not now[value]]:
+            reason = f"{name} is no longer reported as a finite number at {search.axis}={gone[0]}"
+            yield Change(Verdict.NOT_COMPARABLE, reason, metrics=(name,))
+        elif shared:
+            pairs = {f"{search.axis}={value}": (median(was[value]), median(now[value])) for value in shared}
+            yield replace(
+                paired_change(name, pairs, goal.lower_is_better, goal.tolerance, level), metrics=(name,)
+            )
 
 
 def _without_evidence(before: Store | None, after: Store, row: Row) -> RowVerdict:
@@ -191,7 +229,7 @@ def _noting_messages(verdict: RowVerdict, before: Store, after: Store) -> RowVer
         return verdict
     old, new = (
         {
-            _INCIDENTAL.sub("", each.diagnosis.cause): each.diagnosis.cause
+            each.gist: each.diagnosis.cause
             for each in store.evidence(verdict.row)
             if each.outcome in (Outcome.ERROR, Outcome.CRASH)
         }

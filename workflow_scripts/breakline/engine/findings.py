@@ -1,7 +1,7 @@
 """What a study's trials show beyond its thresholds."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -12,9 +12,10 @@ from breakline.engine.thresholds import Line, lines
 from breakline.model.boundaries import Row, Threshold, Value
 from breakline.model.findings import Findings, Gap, Hazard, Trend, TrialLeak
 from breakline.model.laws import Law, LawResult, Point
-from breakline.model.outcomes import Outcome, passing_fault
+from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.store.measured import Measured
 from breakline.store.store import Store
+from breakline.store.timeline import describe_outage
 from breakline.study.checks import likely_typos
 
 MOST_FORECASTS = 60
@@ -45,6 +46,21 @@ def _shared_law(by_group: Sequence[Law]) -> Law | None:
     starts = {(law.quantities[0], law.limit, law.failing_side) for law in by_group}
     plain = [law for law in by_group if law.cuts[0].passes_again_from is None]
     return plain[0] if len(starts) == 1 and plain else None
+
+
+def telling(trials: Iterable[Measured], found: Sequence[Threshold]) -> list[Measured]:
+    """The evidence, less stray failures, and less usage errors where the program fails in another way too."""
+    strays = [each.row | {each.axis: value} for each in found for value in each.strays]
+    rejects = any(each.is_rejection for each in found)
+    return [
+        each
+        for each in trials
+        if each.outcome is Outcome.PASS
+        or (
+            (each.outcome.is_failure and not (rejects and each.is_rejection))
+            and not any(stray.items() <= each.values.items() for stray in strays)
+        )
+    ]
 
 
 def _laws(store: Store, evidence: Sequence[Measured]) -> LawResult:
@@ -146,7 +162,17 @@ def gaps(store: Store) -> tuple[list[Gap], list[Gap]]:
     skipped, unanswered = Counter[str](), Counter[str]()
     for row in (row for row in store.matrix.rows if not is_finished(store, row)):
         obstacle = store.obstacle(row) or passing_fault("not run yet")
-        (skipped if obstacle.outcome is Outcome.SKIPPED else unanswered)[obstacle.cause] += 1
+        if (
+            store.matrix.value_exclusions
+            and not store.history(row)
+            and not RowSearch(store, row).next_values()
+        ):
+            obstacle = Diagnosis(Outcome.SKIPPED, "`exclude` leaves no value that the search could find")
+        # A search that has begun is owed its answer.
+        is_skipped = obstacle.outcome is Outcome.SKIPPED and not (
+            store.matrix.searched and store.evidence(row)
+        )
+        (skipped if is_skipped else unanswered)[obstacle.cause] += 1
     return [Gap(*each) for each in skipped.most_common()], [Gap(*each) for each in unanswered.most_common()]
 
 
@@ -161,6 +187,9 @@ def _tabulation(store: Store, evidence: Sequence[Measured]) -> list[tuple[Row, C
 
 def _warnings(store: Store, evidence: Sequence[Measured]) -> Iterator[str]:
     yield from store.damage
+    for outage in store.outages:
+        advice = "Look for a lock or an output file that was left behind, or a licence that ran out"
+        yield f"{describe_outage(outage)}. Those runs do not count. {advice}"
     yield from (
         f"the stack was not the same throughout: {mix}" for mix in mixtures(store.used_fingerprints())
     )
@@ -191,7 +220,7 @@ def findings(store: Store, found: Sequence[Threshold]) -> Findings:
     evidence = [each for each in store.trials() if each.outcome.is_evidence]
     skipped, unanswered = gaps(store)
     return Findings(
-        laws=_laws(store, evidence),
+        laws=_laws(store, telling(evidence, found)),
         leaks=[TrialLeak(each.values, each.id, leak) for each in evidence for leak in each.leaks],
         forecasts=list(
             islice((fit for line in lines(store) for fit in _forecasts(store, line)), MOST_FORECASTS)

@@ -2,12 +2,16 @@
 
 import itertools
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from functools import partial
 from typing import Protocol
 
-from breakline.engine.pending import Expectation, Pending
-from breakline.engine.row_search import RowSearch
-from breakline.model.records import End, Record, Start
+from breakline.engine.lanes import Lane
+from breakline.engine.pending import Pending
+from breakline.model.boundaries import Row
+from breakline.model.records import End, Prior, Record, Start
 from breakline.store.journal import Journal
 from breakline.store.measured import Measured
 from breakline.study.matrix import Trial
@@ -21,44 +25,88 @@ class Runner(Protocol):
     def prepare(self, trial: Trial, start: Start) -> Attempt: ...
 
 
-def run_rows(
-    pending: Pending, positions: Iterable[int], runner: Runner, journal: Journal | None
-) -> Iterator[Measured]:
-    """One round over these rows, yielding each trial once it is recorded."""
-    store, matrix = pending.store, pending.store.matrix
-    searched = (row for row in matrix.rows if store.evidence(row)) if matrix.searched else ()
-    solved = [RowSearch(store, row).solved() for row in searched]
-    numbers = itertools.count(1)
-    written = set[str]()
-    for position in positions:
-        row = matrix.rows[position]
-        search = RowSearch(store, row) if matrix.searched else None
-        if search and not store.evidence(row):
-            search.prior = pending.expected.get(position, Expectation()).prior
-            if not search.prior:
-                search.predict_from(solved)
-        while (trial := pending.next_trial(position, search)) and runner.admits(trial):
-            name = f"{journal.tag if journal else pending.run}-{next(numbers)}"
-            prior = search.prior if search else None
-            attempt = runner.prepare(
-                trial, Start(name, trial.key, trial.values, round(time.time(), 4), prior=prior)
-            )
-            if attempt.fingerprint and attempt.fingerprint.id not in written:
-                written.add(attempt.fingerprint.id)
-                store.fingerprints[attempt.fingerprint.id] = attempt.fingerprint
-                if journal:
-                    journal.write(attempt.fingerprint)
-            end, log = _recorded(attempt, trial, journal) if journal else attempt.run()
-            yield (measured := store.add(Record(pending.run, attempt.start, end), trial, log))
-            if not measured.outcome.is_evidence:
-                break  # a fault is tried again in the next round, which may get other nodes
-        if search:
-            solved.append(search.solved())
+class Loop:
+    """With a journal, trials run one at a time, and `lane` shares searches with other jobs."""
+
+    def __init__(
+        self, pending: Pending, runner: Runner, journal: Journal | None, lane: Lane | None = None
+    ) -> None:
+        self._pending, self._store, self._runner = pending, pending.store, runner
+        self._journal, self._lane = journal, lane
+        self._numbers = itertools.count(1)
+        self._written, self._finished = set[str](), 0
+        self._stopped = set[int]()  # positions of the rows that met a fault
+
+    def run(self, positions: Sequence[int]) -> Iterator[Measured]:
+        """One round over these rows, yielding each trial once it is recorded."""
+        yield from self._run_all(partial(self._controls, is_last=False))
+        while True:
+            before = self._finished
+            for position in (position for position in positions if position not in self._stopped):
+                yield from self._run_row(position)
+            yield from self._run_all(partial(self._controls, is_last=True))
+            # A rule that a late row showed, or a control that failed, gives earlier searches more to do.
+            if not self._store.matrix.searched or self._finished == before:
+                return
+
+    def _controls(self, *, is_last: bool) -> list[Trial]:
+        return list(filter(None, [self._pending.control(is_last=is_last)]))
+
+    def _run_row(self, position: int) -> Iterator[Measured]:
+        pending = self._pending
+        if not (search := pending.search(position)):
+            yield from self._run_all(partial(pending.next_trials, position, None))
+            return
+        yield from self._run_all(partial(pending.next_trials, position, search), search.row, search.prior)
+        if any(map(pending.stops_row, self._store.history(search.row)[-1:])):
+            self._stopped.add(position)
+        if self._store.evidence(search.row):
+            pending.solved[self._store.row_key(search.row)] = search.solved()
+
+    def _run_all(
+        self, ask: Callable[[], list[Trial]], row: Row | None = None, prior: Prior | None = None
+    ) -> Iterator[Measured]:
+        while True:
+            with self._lane.turn() if self._lane else nullcontext():
+                trials = list(filter(self._runner.admits, wanted := ask()))[: 1 if self._journal else None]
+                attempts = [self._begin(trial, prior) for trial in trials]
+            if not attempts:
+                if self._lane and not wanted and row is not None and self._lane.await_news(row):
+                    continue
+                return
+            finished = list(map(self._finish, trials, attempts, _results(attempts)))
+            yield from finished
+            if any(map(self._pending.stops_row, finished)):
+                return  # a fault is tried again in the next round, which may get other nodes
+            if self._lane:
+                self._lane.await_stragglers(finished[0])
+
+    def _begin(self, trial: Trial, prior: Prior | None) -> Attempt:
+        journal, now = self._journal, round(time.time(), 4)
+        name = f"{journal.tag if journal else self._pending.run}-{next(self._numbers)}"
+        start = Start(name, trial.key, trial.values, now, prior=prior, inputs={}, control=trial.is_control)
+        attempt = self._runner.prepare(trial, start)
+        if attempt.fingerprint and attempt.fingerprint.id not in self._written:
+            self._written.add(attempt.fingerprint.id)
+            self._store.fingerprints[attempt.fingerprint.id] = attempt.fingerprint
+            if journal:
+                journal.write(attempt.fingerprint)
+        if journal:
+            journal.write(attempt.start)
+            if self._lane or trial.shape.nodes > 1 or trial.settings.limits.time > 600:
+                journal.sync()  # so that others see it, also if it takes its node down
+        return attempt
+
+    def _finish(self, trial: Trial, attempt: Attempt, result: tuple[End, str]) -> Measured:
+        end, log = result
+        self._finished += 1
+        if self._journal:
+            end = self._journal.finish(attempt.start, end, log)
+        return self._store.add(Record(self._pending.run, attempt.start, end), trial, log)
 
 
-def _recorded(attempt: Attempt, trial: Trial, journal: Journal) -> tuple[End, str]:
-    journal.write(attempt.start)
-    if trial.shape.nodes > 1 or trial.settings.limits.time > 600:
-        journal.sync()  # so that others see a trial that takes its node down
-    end, log = attempt.run()
-    return journal.finish(attempt.start, end, log), log
+def _results(attempts: list[Attempt]) -> list[tuple[End, str]]:
+    if len(attempts) == 1:
+        return [attempts[0].run()]
+    with ThreadPoolExecutor(len(attempts)) as pool:
+        return list(pool.map(lambda attempt: attempt.run(), attempts))

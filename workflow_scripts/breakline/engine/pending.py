@@ -1,16 +1,20 @@
 """What a row still has to run."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import takewhile
 
 from breakline.analysis.comparisons import CONFIRMING_RUNS
 from breakline.engine.row_search import RowSearch
 from breakline.errors import UserError
-from breakline.model.boundaries import Row
+from breakline.model.boundaries import Row, Value
 from breakline.model.outcomes import Outcome
 from breakline.model.records import Prior
+from breakline.search.prediction import SolvedRow
+from breakline.store.measured import Measured
 from breakline.store.store import Store
+from breakline.store.timeline import Timeline
 from breakline.study.matrix import Trial, describe_row
 
 
@@ -29,6 +33,23 @@ class Pending:
     retries: int
     expected: Mapping[int, Expectation] = field(default_factory=dict)  # by position of the row
 
+    @cached_property
+    def solved(self) -> dict[tuple[Value, ...], SolvedRow]:
+        """What each searched row has to tell the others."""
+        store = self.store
+        rows = (row for row in store.matrix.rows if store.evidence(row))
+        return {store.row_key(row): RowSearch(store, row).solved() for row in rows}
+
+    def search(self, position: int) -> RowSearch | None:
+        """None for the row of a grid."""
+        if not self.store.matrix.searched:
+            return None
+        search = RowSearch(self.store, self.store.matrix.rows[position], self.run)
+        key = self.store.row_key(search.row)
+        others = [solved for other, solved in self.solved.items() if other != key]
+        search.learn(others, self.expected.get(position, Expectation()).prior)
+        return search
+
     def repeats(self, position: int) -> int:
         """A row that differs from the baseline runs a few more times, to show if that was chance."""
         matrix = self.store.matrix
@@ -37,23 +58,66 @@ class Pending:
         differs = any(each.outcome not in expected for each in evidence)
         return max(matrix.study.repeats, CONFIRMING_RUNS if differs else 1)
 
+    def stops_row(self, trial: Measured) -> bool:
+        """A search goes round a skip."""
+        return not (
+            trial.outcome.is_evidence or (self.store.matrix.searched and trial.outcome is Outcome.SKIPPED)
+        )
+
     def _given_up(self, row: Row) -> bool:
         """Each run of the workflow tries afresh, since the user may have mended the cause."""
         latest_first = reversed(self.store.history(row))
-        misses = list(
-            takewhile(lambda each: not each.outcome.is_evidence and each.run == self.run, latest_first)
-        )
+        misses = list(takewhile(lambda each: self.stops_row(each) and each.run == self.run, latest_first))
         return bool(misses) and (not misses[0].diagnosis.retry or len(misses) > self.retries)
 
-    def next_trial(self, position: int, search: RowSearch | None) -> Trial | None:
-        matrix = self.store.matrix
+    def next_trials(self, position: int, search: RowSearch | None) -> list[Trial]:
+        """Those that may start now, the most useful first."""
+        store, matrix = self.store, self.store.matrix
         row = matrix.rows[position]
         if self._given_up(row):
-            return None
-        if search:
-            values = search.next_values()
+            return []
+        if not search:
+            return [matrix.trial(row)] if len(store.evidence(row)) < self.repeats(position) else []
+        wanted, timeline = search.next_values(), store.timeline_of(row)
+        is_careful = matrix.study.effort != "quick"
+        is_in_doubt = timeline.is_suspicious(by_length=is_careful) or (is_careful and not wanted)
+        may_ask = is_in_doubt and not (search.running() or search.out_of_budget() or search.is_released())
+        if may_ask and (control := self._control_from(timeline)):
+            return [control]
+        trials = []
+        for values in wanted:
             try:
-                return None if values is None else matrix.trial(values)
+                trials.append(matrix.trial(values))
             except ValueError as error:  # at load time only the ends of the range are checked
-                raise UserError(f"{matrix.name}: {error} (at {describe_row(values or {})})") from None
-        return matrix.trial(row) if len(self.store.evidence(row)) < self.repeats(position) else None
+                raise UserError(f"{matrix.name}: {error} (at {describe_row(values)})") from None
+        return trials
+
+    def control(self, *, is_last: bool) -> Trial | None:
+        """A trial that has passed, to run again: first, if the last run ended in an outage, or else last."""
+        store, timeline = self.store, self.store.timeline
+        if store.running or not (control := self._control_from(timeline)):
+            return None
+        if timeline.outage or timeline.failures[-1].start.control:
+            return control
+        last = timeline.failures[-1]
+        if not is_last or store.matrix.study.effort == "quick" or last.start.is_format_1:
+            return None
+        if store.matrix.searched and any(
+            RowSearch(store, each.values).out_of_budget() for each in (last, control)
+        ):
+            return None
+        positions = range(len(store.matrix.rows))
+        return None if any(self.next_trials(at, self.search(at)) for at in positions) else control
+
+    def _control_from(self, timeline: Timeline) -> Trial | None:
+        """None also if controls keep being skipped or disturbed."""
+        if not (control := timeline.control(self.run)):
+            return None
+        misses = (
+            each
+            for each in self.store.history(control.values)
+            if each.start.control
+            and each.run == self.run
+            and not (each.outcome.is_evidence or each.in_outage)
+        )
+        return None if sum(1 for _ in misses) > self.retries else replace(control.trial, is_control=True)

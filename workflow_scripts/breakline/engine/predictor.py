@@ -10,8 +10,6 @@ from breakline.engine.thresholds import Line, lines
 from breakline.model.boundaries import Row, Status, Threshold, Value
 from breakline.model.laws import Law
 from breakline.model.outcomes import Outcome
-from breakline.search.evidence import Evidence
-from breakline.search.scatter import fails_by_rule
 from breakline.store.measured import Measured
 
 _Placed = Sequence[tuple[float, Outcome]]
@@ -49,9 +47,18 @@ class Predictor:
 
     def _at(self, point: Row) -> Outcome | None:
         history = [each for each in self._answer.store.history(point) if each.values == point]
-        if history:
-            return _agreed(each.outcome for each in history if each.outcome.is_evidence)
         through = [line for line in self._lines if line.row.items() <= point.items()]
+        if history:
+            is_stray = any(
+                point.get(each.axis) in each.strays
+                for each in self._answer.thresholds
+                if each.row.items() <= point.items()
+            )
+            return (
+                Outcome.PASS
+                if is_stray
+                else _agreed(each.outcome for each in history if each.outcome.is_evidence)
+            )
         if through:
             return _agreed(self._along(line, point[line.axis]) for line in through)
         return _agreed(self._by_law(law, point) for law in self._answer.laws if self._reaches(law, point))
@@ -63,21 +70,30 @@ class Predictor:
         return [line for line in every if line.axis and len(line.row) + 1 == len(self._matrix.axes)]
 
     def _along(self, line: Line, value: Value) -> Outcome | None:
-        search = RowSearch(self._answer.store, line.row) if self._matrix.searched else None
-        listed = search.search.values if search else None
-        if not (search.search.covers(value) if search else line.axis in self._matrix.numeric):
+        found = [each for each in self._answer.thresholds if (each.row, each.axis) == (line.row, line.axis)]
+        if self._matrix.searched:
+            search = RowSearch(self._answer.store, line.row)
+            is_known = search.search.covers(value) and all(
+                each.status is not Status.INCOMPLETE for each in found
+            )
+            return search.reading().outcome_at(search.number(value)) if is_known else None
+        if line.axis not in self._matrix.numeric:
             return None
 
         def place(value: Value) -> float:
-            return listed.index(value) if listed else value if isinstance(value, int) else float(value)
+            return value if isinstance(value, int) else float(value)
 
-        placed = [(place(each.values[line.axis]), each.outcome) for each in line.evidence]
+        strays = {stray for each in found for stray in each.strays}
+        placed = [
+            (
+                place(each.values[line.axis]),
+                Outcome.PASS if each.values[line.axis] in strays else each.outcome,
+            )
+            for each in line.evidence
+        ]
         outcome = _by_neighbours(placed, place(value))
-        found = [each for each in self._answer.thresholds if (each.row, each.axis) == (line.row, line.axis)]
         if not (unsure := next((each for each in found if not _is_sharp(each)), None)):
             return outcome
-        if unsure.fails_when and search and isinstance(value, int):
-            return _by_rule(search, value, placed)
         if unsure.status is Status.BAND and unsure.passes_at is not None and outcome is Outcome.PASS:
             # Beyond the last safe value, runs that passed may have been lucky.
             safe, failing = place(unsure.passes_at), [at for at, each in placed if each.is_failure]
@@ -119,11 +135,3 @@ class Predictor:
 
 def _is_sharp(threshold: Threshold) -> bool:
     return threshold.status in (Status.FOUND, Status.ALL_PASS, Status.ALL_FAIL)
-
-
-def _by_rule(search: RowSearch, value: int, placed: _Placed) -> Outcome | None:
-    evidence = Evidence(search.space, search.seen())
-    position = evidence.position(value)
-    if position is None or (fails := fails_by_rule(evidence, search.hints, position)) is None:
-        return None
-    return _agreed(outcome for _, outcome in placed if outcome.is_failure) if fails else Outcome.PASS

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from breakline.analysis.boundaries import grid_boundaries
-from breakline.engine.row_search import RowSearch
-from breakline.model.boundaries import Boundary, Observation, Row, Status, Threshold, Value
+from breakline.engine.row_search import RowSearch, list_space, observation
+from breakline.model.boundaries import Boundary, Row, Status, Threshold, Value
 from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.study.axes import names_in
@@ -80,12 +80,15 @@ def _thresholds(
             tuple(
                 replace(rate, low=value(int(rate.low)), high=value(int(rate.high))) for rate in boundary.rates
             ),
+            tuple(map(value, boundary.zone or ())),
+            tuple(map(value, boundary.strays)),
+            boundary.is_rejection and any(each.outcome and not each.is_rejection for each in boundaries),
         )
 
 
 def search_thresholds(store: Store, search: RowSearch) -> list[Threshold]:
     line = Line(search.row, search.axis, store.evidence(search.row))
-    found = list(_thresholds(store, line, [search.row], search.boundaries(), search.value))
+    found = list(_thresholds(store, line, [search.row], search.reading().boundaries, search.value))
     if ceiling := store.matrix.ceiling(search.row):
         note = f"{search.axis} beyond {ceiling[0]} could not be searched: {ceiling[1]}"
         found[-1] = replace(found[-1], note="; ".join(filter(None, (found[-1].note, note))))
@@ -103,8 +106,8 @@ def thresholds(store: Store) -> list[Threshold]:
             order.sort(key=float)
         position = {value: index for index, value in enumerate(order)}
         evidence = [each for row in rows for each in store.evidence(row)]
-        seen = [Observation(position[each.values.get(axis, "")], each.outcome) for each in evidence]
-        boundaries = grid_boundaries(seen, range(len(order)))
+        seen = [observation(position[each.values.get(axis, "")], each) for each in evidence]
+        boundaries = grid_boundaries(list_space(order, is_numeric=False), seen)
         if not axis:
             boundaries = [replace(each, passes_at=None, fails_at=None) for each in boundaries]
         found += _thresholds(store, Line(others, axis, evidence), rows, boundaries, order.__getitem__)

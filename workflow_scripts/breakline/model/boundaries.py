@@ -1,7 +1,8 @@
 """Where passes end and failures begin, along one axis."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import NamedTuple
 
 from breakline.model.outcomes import Outcome
 
@@ -29,12 +30,27 @@ class Status(StrEnum):
         return list(Status).index(self)
 
 
+class Kind(NamedTuple):
+    """A way of failing."""
+
+    outcome: Outcome
+    is_rejection: bool = False  # an error that reads like a refusal of the arguments
+
+    def __str__(self) -> str:
+        return "what reads like a usage error" if self.is_rejection else self.outcome
+
+
 @dataclass(frozen=True)
 class Observation:
-    """One trial that is evidence."""
+    """One trial that is evidence, or that skipped its value."""
 
     value: int
     outcome: Outcome
+    is_rejection: bool = False
+
+    @property
+    def kind(self) -> Kind:
+        return Kind(self.outcome, self.is_rejection)
 
 
 @dataclass(frozen=True)
@@ -59,6 +75,12 @@ class Boundary:
     note: str = ""  # plain words: what was tried, the remainder rule, a change of failure
     rates: tuple[Rate, ...] = ()
     rule: str = ""  # for `irregular`: the values that fail are, say, "not a multiple of 1024"
+    zone: tuple[int, int] | None = None  # for `irregular` without a rule: where passes and failures alternate
+    strays: tuple[int, ...] = ()  # values that failed by accident, and pass when they are run again
+    is_rejection: bool = False
+
+    def noting(self, note: str) -> "Boundary":
+        return replace(self, note="; ".join(filter(None, (self.note, note))))
 
 
 @dataclass(frozen=True)
@@ -76,6 +98,9 @@ class Threshold:
     note: str
     fails_when: str
     rates: tuple[Rate, ...]
+    zone: tuple[Value, ...] = ()
+    strays: tuple[Value, ...] = ()
+    is_rejection: bool = False  # it reads like a usage error, and the row fails in another way too
 
     @property
     def ends(self) -> list[Value]:

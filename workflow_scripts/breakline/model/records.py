@@ -47,10 +47,14 @@ class Fingerprint:
 
 @dataclass(frozen=True)
 class Prior:
-    """Where a row's search expects its boundaries."""
+    """What a row's search expects, going by other rows or by the baseline."""
 
+    # (passes_at, fails_at) of each boundary. Those that all fail on the same side are rival guesses
+    # at one boundary, the likeliest first.
     expected: tuple[tuple[int, int], ...] = ()
-    from_baseline: bool = False
+    from_baseline: bool = False  # `expected` was measured on this very row
+    suspects: tuple[int, ...] = ()  # values that fail if a rule or a zone carries over
+    passed: tuple[int, ...] = ()  # in the baseline
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +68,11 @@ class Start:
     fingerprint: str = ""
     inputs: dict[str, str] | None = None  # digests of the data files that existed; unknown in format 1
     unplanned: bool = False  # one of them had changed since the run began
+    control: bool = False  # it has passed before, and runs again to show that the program still works
+
+    @property
+    def is_format_1(self) -> bool:
+        return self.inputs is None
 
 
 @dataclass(frozen=True)

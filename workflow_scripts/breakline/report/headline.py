@@ -6,7 +6,7 @@ from breakline.engine.answer import Answer
 from breakline.model.boundaries import Status, Threshold
 from breakline.model.laws import Law
 from breakline.model.outcomes import Outcome, failures_in
-from breakline.report.wording import law_words, threshold_words, verb_for
+from breakline.report.wording import law_words, row_words, threshold_words, verb_for
 from breakline.trial.diagnosis import describe_leak
 from breakline.units import plural
 
@@ -17,14 +17,14 @@ def _law_sentence(answer: Answer, law: Law) -> str:
     matrix = answer.matrix
 
     def is_exact(threshold: Threshold) -> bool:
-        search = matrix.search(threshold.row)
-        if search.values and threshold.passes_at is not None and threshold.fails_at is not None:
-            ends = (threshold.passes_at, threshold.fails_at)
-            if not all(isinstance(end, int) for end in ends) or abs(int(ends[0]) - int(ends[1])) > 1:
-                return False  # a list says nothing about the numbers between its values
-        return threshold.status != Status.INCOMPLETE and not search.precision and search.step == 1
+        ends = [end for end in threshold.ends if isinstance(end, int)]
+        # A list, a step or a skip says nothing about the numbers between two values.
+        is_adjacent = len(threshold.ends) < 2 or (len(ends) == 2 and abs(ends[0] - ends[1]) == 1)
+        return threshold.status != Status.INCOMPLETE and is_adjacent
 
-    rows = [each for each in answer.thresholds if law.covers(each.row) and each.trials]
+    rows = [
+        each for each in answer.thresholds if law.covers(each.row) and each.trials and not each.is_rejection
+    ]
     quantity = law.quantities[0]
     declared = quantity in matrix.study.quantities
     parts = matrix.axes_behind(quantity) if declared else set(quantity.replace("/", "*").split("*"))
@@ -38,7 +38,7 @@ def _law_sentence(answer: Answer, law: Law) -> str:
         and len(broken := {each.row.get(axis) for each in rows if each.status == Status.FOUND}) > 1
         and broken >= {row[axis] for row in planned}
     ]
-    outcomes = Counter(each.outcome for each in answer.trials if law.covers(each.values))
+    outcomes = Counter(each.outcome for each in answer.telling_trials if law.covers(each.values))
     sharp = matrix.searched in parts and all(map(is_exact, rows))
     return law_words(law, verb_for(outcomes), sharp=sharp, whatever=whatever)
 
@@ -52,15 +52,19 @@ def headline(answer: Answer) -> str:
     failures = failures_in(findings.outcomes)
     answered = failures + findings.outcomes[Outcome.PASS]
     failing = [each for each in answer.thresholds if each.outcome and each.outcome.is_failure]
-    failing.sort(key=lambda each: each.status.order)
+    failing.sort(key=lambda each: (each.is_rejection, each.status.order))
     quoted: list[Threshold] = []
+    if outage := answer.outage:
+        return (
+            f"broke in time, after trial {outage.number}: from then on every run failed, whatever its values"
+        )
     if not answered:
         reasons = [*findings.unanswered, *findings.skipped]
         return f"nothing was measured: {reasons[0].cause}" if reasons else "nothing was measured"
     if not failures:
         sentence = f"no failure in {plural(answered, 'trial')}"
     elif laws := answer.laws[:_MOST_LAWS]:
-        quoted = [each for each in answer.thresholds if each.status.is_unsharp][:1]
+        quoted = [each for each in failing if each.status.is_unsharp or each.is_rejection][:1]
         parts = [_law_sentence(answer, law) for law in laws]
         sentence = "; ".join([*parts, *(prefix(each.row) + threshold_words(each) for each in quoted)])
         named = [each.row for each in quoted]
@@ -72,13 +76,19 @@ def headline(answer: Answer) -> str:
         sentence += _other_rows(len(untold))
     elif leaking := next((each for each in findings.leaks if each.leak.forecast), None):
         sentence = f"{prefix(leaking.row)}leaks {describe_leak(leaking.leak)}"
+    elif not failing and any(each.strays for each in answer.thresholds):
+        sentence = (
+            f"no failure that repeats in {plural(answered, 'trial')}, and {plural(failures, 'stray one')}"
+        )
     elif failures == answered or not failing:
         sentence = f"{verb_for(findings.outcomes)} in {failures:,} of {plural(answered, 'trial')}"
     else:
         first = failing[0]
         quoted = [each for each in failing if each.row == first.row][:3]
-        sentence = prefix(first.row) + "; ".join(map(threshold_words, quoted))
+        sentence = prefix(first.row) + row_words(quoted)
         sentence += _other_rows(len({str(each.row) for each in failing if each.axis == first.axis}) - 1)
+    if strays := sum(len(each.strays) for each in answer.thresholds if failing):
+        sentence += f" (apart from stray failures at {plural(strays, 'value')})"
     if ceilings := [last for last, _ in answer.matrix.ceilings.values()]:
         sentence += f" (searched only up to {answer.matrix.searched}={min(ceilings, key=float)})"
     unfinished = any(each.status is Status.INCOMPLETE and each.trials for each in answer.thresholds)

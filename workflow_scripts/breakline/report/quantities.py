@@ -3,10 +3,11 @@
 import math
 
 from breakline.engine.row_search import evaluate
-from breakline.model.boundaries import Row
+from breakline.model.boundaries import Row, Value
 from breakline.model.laws import Law
 from breakline.report.study_results import StudyResults
 from breakline.report.wording import shown
+from breakline.search.ranges import first_where
 
 
 def middle(law: Law) -> float:
@@ -23,22 +24,16 @@ def law_key(results: StudyResults, law: Law) -> str:
     return f"law: {spelt(results, law.quantities[0])} between {shown(low)} and {shown(high)}"
 
 
-def crossing(results: StudyResults, law: Law, values: Row) -> int | None:
+def crossing(results: StudyResults, law: Law, values: Row) -> Value | None:
     """The searched value at which a row meets the law, if it does within its range."""
     matrix, target = results.matrix, middle(law)
     search = matrix.search(values)
-    if search.min is None or search.max is None:
-        return None
 
-    def is_above(value: int) -> bool | None:
-        found = evaluate(matrix, law.quantities[0], {**values, results.across: value})
+    def is_above(number: int) -> bool | None:
+        found = evaluate(matrix, law.quantities[0], {**values, results.across: search.value(number)})
         return None if found is None else found > target
 
-    low, high = search.min, search.max
-    start = is_above(low)
-    if {start, is_above(high)} != {True, False}:
+    low, high, _ = search.span
+    if search.values or {start := is_above(low), is_above(high)} != {True, False}:
         return None
-    while high - low > 1:
-        half = (low + high) // 2
-        low, high = (half, high) if is_above(half) == start else (low, half)
-    return high
+    return search.value(first_where(lambda number: is_above(number) != start, low, high))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from breakline.engine.answer import Answer
 from breakline.model.boundaries import Status, Threshold
 from breakline.model.findings import Findings
+from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import Baseline, Verdict
 from breakline.report.headline import headline
 from breakline.report.wording import (
@@ -33,7 +34,7 @@ def capped(lines: Sequence[str], where: str = "findings.json", most: int = _MOST
 def _row(matrix: Matrix, threshold: Threshold, answer: str) -> str:
     mark = threshold.fidelity and f" [{threshold.fidelity}]"
     words = f"{matrix.prefix(threshold.row)}{threshold_words(threshold)}{mark}"
-    note = f"({threshold.note})" if threshold.note and matrix.searched else ""
+    note = f"({threshold.note})" if threshold.note and (matrix.searched or threshold.strays) else ""
     return note if words == answer else f"{words} {note}".rstrip()
 
 
@@ -46,6 +47,43 @@ def _boundaries(answer: Answer, first_line: str) -> Iterator[str]:
     laws, any_found = answer.findings.laws, any(each.status is Status.FOUND for each in measured)
     if (laws.law and laws.law.hypothesis) or (len(rows) > 1 and any_found):
         yield laws.note
+
+
+def _usage_errors(answer: Answer) -> Iterator[str]:
+    """An error beside another kind of failure may be no bug, if it strikes by rule or at the low end."""
+    kinds = {each.outcome for each in answer.thresholds if each.outcome and each.outcome.is_failure}
+    for line in (
+        each for each in answer.thresholds if each.outcome is Outcome.ERROR and answer.matrix.searched
+    ):
+        values = line.row | {line.axis: line.fails_at or 0}
+        trial = next(
+            (
+                each
+                for each in answer.store.evidence(line.row)
+                if each.values == values and each.outcome.is_failure
+            ),
+            None,
+        )
+        lowest = answer.matrix.search(line.row).ends()[0]
+        is_low = any(
+            each.values[line.axis] == lowest and each.outcome is Outcome.ERROR
+            for each in answer.store.evidence(line.row)
+        )
+        if (
+            trial
+            and line.status is not Status.BAND
+            and (
+                line.is_rejection
+                or (len(kinds) > 1 and (line.fails_when or is_low))
+                or "usage" in trial.diagnosis.cause.lower()
+            )
+        ):
+            how = "a `skipped` pattern" if answer.store.folder else "a return of 'skipped'"
+            yield (
+                f"The error at {describe_row(values)} may be a usage error ({trial.diagnosis.cause}). "
+                f"If so, mark such values with {how} or with `exclude`, and the search goes round them"
+            )
+            return
 
 
 def _trends(answer: Answer) -> Iterator[str]:
@@ -95,6 +133,7 @@ def summary(answer: Answer) -> str:
     first_line = headline(answer)
     details = [
         *_boundaries(answer, first_line),
+        *_usage_errors(answer),
         *_trends(answer),
         *_gaps(answer.findings),
         *(_comparison(answer, answer.baseline) if answer.baseline else ()),

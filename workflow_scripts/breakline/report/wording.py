@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 
 from breakline.engine.answer import Answer
 from breakline.model.boundaries import Status, Threshold, Value
@@ -10,7 +11,7 @@ from breakline.model.laws import Law
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import RowVerdict
 from breakline.text import one_line
-from breakline.units import format_bytes, format_count, plural, timestamp
+from breakline.units import format_apart, format_bytes, format_count, plural, timestamp
 
 VERBS: dict[Outcome | None, str] = {
     Outcome.WRONG: "gives wrong results",
@@ -47,11 +48,11 @@ def threshold_words(threshold: Threshold) -> str:
         between = f"from somewhere between {axis}={shown(passes_at)} and {shown(fails_at)}"
         return f"{verb} by chance" + (f", {between}" if passes else "")
     if status is Status.IRREGULAR:
-        return (
-            f"{verb} when {axis} is {rule}"
-            if rule
-            else f"{verb} irregularly" + (f", first seen at {axis}={shown(fails_at)}" if fails else "")
-        )
+        if rule:
+            return f"{verb} when {axis} is {rule}"
+        if len(set(threshold.zone)) == 2:
+            return f"{verb} irregularly from {axis}={' to '.join(map(shown, threshold.zone))}"
+        return f"{verb} irregularly" + (f", first seen at {axis}={shown(fails_at)}" if fails else "")
     bracket = ", ".join(filter(None, (passes, fails)))
     if status is Status.FOUND:
         return bracket
@@ -64,6 +65,20 @@ def threshold_words(threshold: Threshold) -> str:
     )
 
 
+def row_words(thresholds: Sequence[Threshold]) -> str:
+    """The two boundaries of a single value are told as one."""
+    parts = []
+    for _, alike in groupby(thresholds, lambda each: (each.status, each.fails_at)):
+        first, *others = alike
+        if others and first.status is Status.FOUND:
+            beside = " and ".join(shown(each.passes_at) for each in (first, *others))
+            verb = VERBS.get(first.outcome, "fails")
+            parts.append(f"{verb} at {first.axis}={shown(first.fails_at)}, and passes at {beside}")
+        else:
+            parts += map(threshold_words, (first, *others))
+    return "; ".join(parts)
+
+
 def verb_for(outcomes: Counter[Outcome]) -> str:
     kinds = [kind for kind, _ in outcomes.most_common() if kind.is_failure]
     return " or ".join(VERBS[kind] for kind in kinds) if len(kinds) < 3 else "fails"
@@ -72,7 +87,7 @@ def verb_for(outcomes: Counter[Outcome]) -> str:
 def law_words(law: Law, verb: str, *, sharp: bool, whatever: Sequence[str] = ()) -> str:
     """`sharp` where searches closed the bracket, so that "above" is known and not a guess."""
     cut = law.cuts[0]
-    name, passes, fails = cut.quantity, shown(cut.passes_to), shown(cut.fails_from)
+    name, (passes, fails) = cut.quantity, format_apart(cut.passes_to, cut.fails_from)
     side = "above" if cut.failing_side == "above" else "below"
     if cut.passes_again_from is not None:
         where = f"when {name} is {side} {passes}, and passes again from {shown(cut.passes_again_from)}"
@@ -136,7 +151,7 @@ def side_words(side: Sequence[Threshold] | Counter[Outcome]) -> str:
         return ", ".join(
             f"{outcome} x{count}" if side.total() > 1 else outcome for outcome, count in side.items()
         )
-    return "; ".join(map(threshold_words, side))
+    return row_words(side)
 
 
 def verdict_words(verdict: RowVerdict) -> str:

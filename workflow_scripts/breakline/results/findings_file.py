@@ -17,6 +17,7 @@ from breakline.report.headline import headline
 from breakline.report.summary import notable_verdicts
 from breakline.store.campaigns import study_folders
 from breakline.store.store import Store
+from breakline.store.timeline import describe_outage
 from breakline.trial.diagnosis import describe_leak
 from breakline.units import timestamp
 
@@ -84,6 +85,18 @@ def findings_json(answer: Answer) -> str:
             {"row": each.row, "axis": each.axis, "rates": each.rates}
             for each in answer.thresholds
             if each.rates
+        ],
+        **{
+            key: [
+                {"row": each.row, "axis": each.axis, "values": values}
+                for each in answer.thresholds
+                if (values := getattr(each, field))
+            ]
+            for key, field in (("zones", "zone"), ("strays", "strays"))
+        },
+        "outages": [
+            {"after_trial": each.number, "after_trial_id": each.after.id, "note": describe_outage(each)}
+            for each in answer.store.outages
         ],
         "tabulation": [{"values": values, "outcomes": outcomes} for values, outcomes in found.tabulation],
         "outcomes": found.outcomes,

@@ -35,6 +35,10 @@ class Local:
     def job_count(self, needs: Needs, seconds: float) -> int:
         return self.cores // self.threads(needs)
 
+    def most_jobs(self, needs: Needs) -> int:
+        by_memory = (self._megabytes << 20) // max(needs.memory, 1)
+        return 1 if needs.gpus_per_node else min(self.job_count(needs, 0), by_memory)
+
     def threads(self, needs: Needs) -> int:
         return self.cores if needs.whole_machine else min(needs.ranks_per_node * needs.threads, self.cores)
 

@@ -89,6 +89,9 @@ class Scheduler(Protocol):
     def job_count(self, needs: Needs, seconds: float) -> int:
         """Over how many jobs this much work is best shared."""
 
+    def most_jobs(self, needs: Needs) -> int:
+        """How many such jobs can run at once."""
+
     def threads(self, needs: Needs) -> int: ...
 
     def resources(self, config: Config) -> Resources: ...

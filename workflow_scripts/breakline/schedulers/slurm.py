@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import sys
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import ClassVar, Literal
@@ -62,6 +63,9 @@ class Slurm:
 
     def job_count(self, needs: Needs, seconds: float) -> int:
         return min(_MOST_JOBS_PER_SHAPE, int(seconds // _WORTH_A_JOB))
+
+    def most_jobs(self, needs: Needs) -> int:
+        return sys.maxsize
 
     def threads(self, needs: Needs) -> int:
         return 1

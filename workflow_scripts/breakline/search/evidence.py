@@ -1,109 +1,117 @@
-"""A search's history, arranged by position in its space."""
+"""A row's trials, arranged by position. Searches, grids, laws and baselines all read them through this."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import groupby, pairwise
 
-from breakline.model.boundaries import Observation
-from breakline.model.outcomes import Outcome, commonest_failure
-from breakline.search.space import Space
+from breakline.model.boundaries import Kind, Observation
+from breakline.model.outcomes import Outcome
+from breakline.search.space import Hints, Space
 
 Bracket = tuple[int, int]  # two positions, ascending
+Runs = tuple[int, int]  # a position, and how many runs it should have in all
 
-FEW_VALUES = 16
+_MOST_KIND_CHANGES = 3
+_SKIPS_ACCEPTED = 3  # at a value that has also run
 
 
 class Evidence:
-    """Outcomes by position, where position 0 is `space.low`. Values outside the space are ignored."""
+    """A pass is proof: a position that has both passed and failed counts as passing.
 
-    def __init__(self, space: Space, seen: Sequence[Observation]) -> None:
-        self.space = space
-        self.last = (space.high - space.low) // space.step
-        self.outcomes: dict[int, Counter[Outcome]] = defaultdict(Counter)
+    With `kinds`, a failure of another kind counts as a skip, since it may hide one of these.
+    """
+
+    def __init__(
+        self, space: Space, seen: Sequence[Observation], hints: Hints, kinds: Collection[Kind] = ()
+    ) -> None:
+        self.space, self.seen, self.hints, self.last = space, seen, hints, space.last
+        self.is_part = bool(kinds)
+        self.passes, self.failures, self.skips = Counter[int](), Counter[int](), Counter[int]()
+        self.kinds: dict[int, list[Kind]] = {}
+        self.latest: dict[int, int] = {}  # the number of each position's last trial
+        self.trials = 0
         for trial in seen:
-            position = self.position(trial.value)
-            if position is not None:
-                self.outcomes[position][trial.outcome] += 1
-        self.outcomes = dict(self.outcomes)
-        self.tested = sorted(self.outcomes)
-        self.trials = sum(map(self.runs, self.tested))
-        self.passing = [position for position in self.tested if self.passes(position)]
-        self.failing = [position for position in self.tested if self.failures(position)]
-
-    @property
-    def is_short(self) -> bool:
-        """Whether this is a range like nodes or versions, where every trial is dear."""
-        return self.space.ordinal or self.last < FEW_VALUES
-
-    @property
-    def repeats_disagree(self) -> bool:
-        return len(self.passing) + len(self.failing) > len(self.tested)
-
-    def value(self, position: int) -> int:
-        return self.space.low + position * self.space.step
-
-    def position(self, value: int) -> int | None:
-        position, remainder = divmod(value - self.space.low, self.space.step)
-        return position if remainder == 0 and 0 <= position <= self.last else None
-
-    def floor(self, value: int) -> int:
-        """The last position whose value is at most `value`; it may lie outside the space."""
-        return (value - self.space.low) // self.space.step
-
-    def brackets(self, pairs: Iterable[tuple[int, int]]) -> list[Bracket]:
-        """Pairs of values as positions, widened to the space's steps."""
-        widened = ((self.floor(min(pair)), self.floor(max(pair) - 1) + 1) for pair in pairs)
-        return [
-            (max(low, 0), min(high, self.last)) for low, high in widened if max(low, 0) < min(high, self.last)
-        ]
+            if (position := space.position(trial.value)) is None:
+                continue
+            if trial.outcome is Outcome.PASS:
+                self.passes[position] += 1
+            elif trial.outcome is Outcome.SKIPPED or (kinds and trial.kind not in kinds):
+                self.skips[position] += 1
+                continue
+            else:
+                self.failures[position] += 1
+                self.kinds.setdefault(position, []).append(trial.kind)
+            self.latest[position] = self.trials = self.trials + 1
+        self.tested = sorted(self.latest)
+        self.skipped = sorted(self.skips.keys() - self.latest.keys())
+        self.failing = sorted(self.failures.keys() - self.passes.keys())
+        self.mixed = sorted(self.failures.keys() & self.passes.keys())
 
     def runs(self, position: int) -> int:
-        return self.outcomes[position].total() if position in self.outcomes else 0
-
-    def passes(self, position: int) -> int:
-        return self.outcomes[position][Outcome.PASS] if position in self.outcomes else 0
-
-    def failures(self, position: int) -> int:
-        return self.runs(position) - self.passes(position)
+        return self.passes.get(position, 0) + self.failures.get(position, 0)
 
     def fails(self, position: int) -> bool:
-        return self.failures(position) > 0
+        return position not in self.passes and position in self.failures
 
-    def kind(self, position: int) -> Outcome | None:
+    def kind(self, position: int) -> Kind:
         """The commonest way in which `position` fails."""
-        return commonest_failure(self.outcomes[position])
+        return max(kinds := self.kinds[position], key=kinds.count)
 
+    def is_untestable(self, position: int) -> bool:
+        if position in self.skips:
+            return position not in self.latest or self.skips[position] >= _SKIPS_ACCEPTED
+        return bool(self.hints.excludes and self.hints.excludes(self.space.value(position)))
+
+    def lacking(self, wanted: Iterable[Runs]) -> int:
+        return sum(max(runs - self.runs(position), 0) for position, runs in wanted)
+
+    @cached_property
+    def stretches(self) -> list[list[int]]:
+        """The tested positions, cut wherever the verdict changes."""
+        return [list(members) for _, members in groupby(self.tested, self.fails)]
+
+    @cached_property
     def flips(self) -> list[Bracket]:
-        """Neighbouring tested positions of which one passes and the other fails."""
-        return [pair for pair in pairwise(self.tested) if self.fails(pair[0]) != self.fails(pair[1])]
+        return [(before[-1], after[0]) for before, after in pairwise(self.stretches)]
 
     def sides(self, flip: Bracket) -> tuple[int, int]:
         """The passing and the failing position of a flip."""
         return (flip[1], flip[0]) if self.fails(flip[0]) else flip
 
-    def is_narrow(self, low: int, high: int) -> bool:
-        """Whether a bracket is as exact as the study asks."""
-        if high - low <= 1:
-            return True
-        if self.space.ordinal:
-            return False
-        first, second = self.value(low), self.value(high)
-        return second - first <= self.space.precision * min(abs(first), abs(second))
+    @cached_property
+    def lone_failures(self) -> list[int]:
+        """Single runs amid passes, which chance would explain as well as any rule."""
+        lone = (stretch[0] for stretch in self.stretches[1:-1] if len(stretch) == 1)
+        return [position for position in lone if self.fails(position) and self.runs(position) == 1]
 
-    def first_untested(self, positions: Iterable[int]) -> int | None:
-        return next((at for at in positions if 0 <= at <= self.last and at not in self.outcomes), None)
+    @cached_property
+    def kind_changes(self) -> list[Bracket] | None:
+        """None if they show no order: corrupt memory, for one, fails now this way and now that."""
+        changes: list[Bracket] = []
+        for stretch in (each for each in self.stretches if self.fails(each[0])):
+            own = [pair for pair in pairwise(stretch) if self.kind(pair[0]) != self.kind(pair[1])]
+            kinds = {kind for position in stretch for kind in self.kinds[position]}
+            if len(own) != len(kinds) - 1 or any(len(set(self.kinds[at])) > 1 for at in stretch):
+                return None
+            changes += own
+        return changes if len(changes) <= _MOST_KIND_CHANGES else None
 
-    def first_owed(self, positions: Iterable[int]) -> int | None:
-        """The first position that has had fewer runs than it has mentions so far."""
-        mentions: Counter[int] = Counter()
-        for position in positions:
-            mentions[position] += 1
-            if 0 <= position <= self.last and self.runs(position) < mentions[position]:
-                return position
-        return None
+    @cached_property
+    def expected(self) -> list[Bracket]:
+        """The predicted boundaries, widened to the space's steps."""
+        floor, pairs = self.space.floor, self.hints.prior.expected
+        clipped = ((max(floor(min(pair)), 0), min(floor(max(pair) - 1) + 1, self.last)) for pair in pairs)
+        return [(low, high) for low, high in clipped if low < high]
 
+    @cached_property
+    def is_as_expected(self) -> bool:
+        return bool(self.flips) and all(
+            any(start <= low and high <= end for start, end in self.expected) for low, high in self.flips
+        )
 
-def spread(low: int, high: int, count: int) -> list[int]:
-    """Positions that cover low..high evenly however many are used, and share no period."""
-    golden = (5**0.5 - 1) / 2
-    return [low + int((index * golden % 1) * (high - low + 1)) for index in range(1, count + 1)]
+    def gaps(self) -> Iterator[tuple[float, Bracket]]:
+        """The untested stretches between positions that agree, each with its octaves."""
+        for low, high in pairwise(self.tested):
+            if high - low > 1 and self.fails(low) == self.fails(high):
+                yield self.space.octaves(low, high), (low, high)

@@ -1,45 +1,62 @@
-"""Which position to try inside a bracket: predictions first, then powers of two, then the middle."""
+"""Which positions to try inside a bracket: predictions first, then powers of two, then the middle."""
+
+import math
+from collections import deque
+from collections.abc import Iterable, Iterator
 
 from breakline.search.evidence import Bracket, Evidence
 from breakline.search.landmarks import landmarks
-from breakline.search.space import Hints
+from breakline.search.skips import testable_in
 
-NEAR_MISSES = (4, 64)  # how far from a wrong prediction to look before giving it up
+_NEAR_MISSES = (4, 64)  # how far from a wrong prediction to look before giving it up
 
 
-def split(evidence: Evidence, hints: Hints, bracket: Bracket) -> int:
+def bisections(evidence: Evidence, brackets: Iterable[Bracket]) -> Iterator[int]:
+    """The next step in each bracket, then the steps that may follow it, for trials side by side."""
+    queue = deque(brackets)
+    while queue:
+        low, high = bracket = queue.popleft()
+        if evidence.space.is_narrow(low, high):
+            continue
+        if (position := testable_in(evidence, bracket, split(evidence, bracket))) is not None:
+            yield position
+            queue += [(low, position), (position, high)]
+
+
+def split(evidence: Evidence, bracket: Bracket) -> int:
     """A position strictly inside `bracket`."""
-    low, high = bracket
-    guesses = evidence.brackets(hints.expected)
-    predicted = _split_guesses(evidence, guesses, bracket)
-    if predicted is not None:
+    space, (low, high) = evidence.space, bracket
+    if (predicted := _split_guesses(evidence, bracket)) is not None:
         return predicted
-    if evidence.is_short:
+    if space.is_short:
         return (low + high) // 2
+    if space.scale == "log" and space.value(high) > 4 * space.value(low):
+        return max(space.floor(math.isqrt(space.value(low) * space.value(high))), low + 1)
 
-    marks = landmarks(evidence.space, hints)
-    inside = sorted({mark.position for mark in marks if low < mark.position < high})
-    if inside:
-        return inside[(len(inside) - 1) // 2]
-    if any(mark.position == low for mark in marks):
-        return low + 1
-    if any(mark.position == high and mark.exact for mark in marks):
-        return high - 1
-    for distance in NEAR_MISSES:
-        for start, end in guesses:
-            if high - low > 8 * distance:
-                if end <= low < end + distance:
-                    return end + distance
-                if start - distance < high <= start:
-                    return start - distance
+    marks = [mark.bracket for mark in landmarks(space, evidence.hints)]
+    if starts := sorted({start for start, _ in marks if low < start < high}):
+        middle = (len(starts) - 1) // 2
+        # This value is tried in any case, so it may as well halve the range.
+        is_near = (at := space.position(2**16)) and at - 1 in starts[max(middle - 2, 1) : middle + 3][
+            : len(starts) // 3
+        ]
+        return at if at and is_near else starts[middle]
+    if ends := [end for start, end in marks if start <= low < end < high]:
+        return ends[0]
+    for distance in _NEAR_MISSES:
+        for start, end in evidence.expected if high - low > 8 * distance else ():
+            if end <= low < end + distance:
+                return end + distance
+            if start - distance < high <= start:
+                return start - distance
     return (low + high) // 2
 
 
-def _split_guesses(evidence: Evidence, guesses: list[Bracket], bracket: Bracket) -> int | None:
+def _split_guesses(evidence: Evidence, bracket: Bracket) -> int | None:
     """The position that halves the belief in the guesses that are still possible."""
     low, high = bracket
     belief: list[tuple[Bracket, float]] = []
-    for rank, guess in enumerate(guesses):
+    for rank, guess in enumerate(evidence.expected):
         parts = _parts(evidence, guess, depth=4)
         weight = 1 / (rank + 1) / len(parts)
         belief += [(part, weight) for part in parts if part[0] < high and part[1] > low]
@@ -55,7 +72,7 @@ def _split_guesses(evidence: Evidence, guesses: list[Bracket], bracket: Bracket)
 
 def _parts(evidence: Evidence, bracket: Bracket, depth: int) -> list[Bracket]:
     low, high = bracket
-    if depth == 0 or evidence.is_narrow(low, high):
+    if depth == 0 or evidence.space.is_narrow(low, high):
         return [bracket]
     middle = (low + high) // 2
     return _parts(evidence, (low, middle), depth - 1) + _parts(evidence, (middle, high), depth - 1)

@@ -1,85 +1,95 @@
 """The posterior of the position at which failures start, when their rate beyond it is unknown."""
 
-import itertools
 import math
 from bisect import bisect_right
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
 
-LANDMARK_WEIGHT = 0.25
+from breakline.search.evidence import Evidence
+from breakline.search.landmarks import landmarks
+
+_LANDMARK_WEIGHT = 0.25
+_RISE_PRIOR = 0.5  # against a steady rate
 
 
-@dataclass(frozen=True)
-class Tally:
-    """The runs at one distance from the end of the range that never fails."""
-
-    distance: int
+class Tally(NamedTuple):
+    distance: int  # from the end of the range that is taken to be clean
     failures: int
     passes: int
+
+
+def log_sum(logs: Iterable[float]) -> float:
+    peak = max(terms := list(logs), default=-math.inf)
+    return peak + math.log(sum(math.exp(term - peak) for term in terms)) if peak > -math.inf else peak
+
+
+def log_steady(failures: int, passes: int) -> float:
+    """The probability of these runs at one rate, which is integrated out under a uniform prior."""
+    return math.lgamma(failures + 1) + math.lgamma(passes + 1) - math.lgamma(failures + passes + 2)
 
 
 class Onset:
     """Nothing fails before the onset, and a steady share of runs from it on.
 
-    The share is integrated out under a uniform prior. The likelihood is then constant between tested
-    distances, so the posterior is exact on a range of any size. Distance 0 must have only passes.
+    The likelihood is constant between tested distances, so the posterior is exact on a range of any size.
     """
 
-    def __init__(self, tallies: Sequence[Tally], landmarks: Collection[int]) -> None:
-        self._landmarks = sorted(landmarks)
-        self._span = tallies[-1].distance
-        failures = sum(tally.failures for tally in tallies)
-        passes = sum(tally.passes for tally in tallies)
-        self._gaps = []
-        logs = []
-        for before, after in itertools.pairwise(tallies):
+    def __init__(self, evidence: Evidence, *, mirrored: bool) -> None:
+        self._span, self._mirrored = evidence.last, mirrored
+        marks = landmarks(evidence.space, evidence.hints)
+        self._landmarks = sorted({self.turn(mark.position) + (not mirrored) for mark in marks})
+        self.tallies = sorted(
+            Tally(self.turn(at), evidence.failures.get(at, 0), evidence.passes.get(at, 0))
+            for at in evidence.tested
+        )
+        failures, passes = evidence.failures.total(), evidence.passes.total()
+        self.gaps: dict[tuple[int, int], float] = {}  # the log of each one's joint probability
+        for before, after in pairwise(self.tallies):
             if before.failures:
                 break
             passes -= before.passes
-            likelihood = math.lgamma(passes + 1) - math.lgamma(failures + passes + 2)
-            self._gaps.append((before.distance, after.distance))
-            logs.append(likelihood + math.log(self._prior(before.distance, after.distance)))
-        peak = max(logs)
-        weights = [math.exp(log - peak) for log in logs]
-        total = sum(weights)
-        self._masses = [weight / total for weight in weights]
-        evidence = peak + math.log(total / self._prior(0, self._span)) + math.lgamma(failures + 1)
-        self.log_odds_against_wear = evidence - _log_evidence_of_wear(tallies)
+            gap = before.distance, after.distance
+            self.gaps[gap] = log_steady(failures, passes) + self.log_prior(*gap)
+        self.beyond = self.tallies[len(self.gaps) :]
+        self.log_evidence = log_sum(self.gaps.values())
 
-    def last_clean(self, doubt: float) -> int:
-        """The furthest tested distance that lies before the onset, but for a chance of `doubt`."""
-        return self._gap_at(doubt)[0]
+    def turn(self, place: int) -> int:
+        """A position as a distance, or a distance as a position."""
+        return self._span - place if self._mirrored else place
 
-    def quantile(self, share: float) -> int:
-        start, end, within = self._gap_at(share)
-        if end > 4 * (start + 1):
-            return round((start + 1) * (end / (start + 1)) ** within)
-        return start + round(within * (end - start))
-
-    def _gap_at(self, share: float) -> tuple[int, int, float]:
-        for (start, end), mass in zip(self._gaps, self._masses, strict=True):
-            if share < mass:
-                return start, end, share / mass
-            share -= mass
-        return *self._gaps[-1], 1.0
-
-    def _prior(self, start: int, end: int) -> float:
+    def log_prior(self, start: int, end: int) -> float:
         """Part uniform, part log-uniform, and part on the landmarks."""
         uniform = (end - start) / self._span
         logarithmic = math.log1p((end - start) / (start + 1)) / math.log1p(self._span)
         marks = bisect_right(self._landmarks, end) - bisect_right(self._landmarks, start)
-        return uniform + logarithmic + LANDMARK_WEIGHT * marks / max(len(self._landmarks), 1)
+        on_marks = _LANDMARK_WEIGHT * marks / max(len(self._landmarks), 1)
+        return math.log((uniform + logarithmic + on_marks) / (2 + _LANDMARK_WEIGHT))
 
+    def quantile(self, share: float) -> tuple[int, int]:
+        """The last tested distance before it, and the quantile itself."""
+        for (start, end), log in self.gaps.items():
+            if share < (mass := math.exp(log - self.log_evidence)):
+                if end > 4 * (start + 1):
+                    return start, round((start + 1) * (end / (start + 1)) ** (share / mass))
+                return start, start + round(share / mass * (end - start))
+            share -= mass
+        return start, end
 
-def _log_evidence_of_wear(tallies: Sequence[Tally]) -> float:
-    """The rival with no onset at all: every unit of distance adds the same small risk of failure."""
-    failures = sum(tally.failures for tally in tallies)
-    exposure = sum((tally.distance + 1) * (tally.failures + tally.passes) for tally in tallies)
-    logs = []
-    for half_octaves in range(-4, 12):
-        risk = failures / exposure * 2 ** (half_octaves / 2)
-        exposures = ((tally, risk * (tally.distance + 1)) for tally in tallies)
-        logs.append(sum(t.failures * math.log(-math.expm1(-dose)) - t.passes * dose for t, dose in exposures))
-    peak = max(logs)
-    prior = math.log(2) / 2 / math.log(100 * (tallies[-1].distance + 1))  # log-uniform in the risk
-    return peak + math.log(prior * sum(math.exp(log - peak) for log in logs))
+    @cached_property
+    def log_odds_of_rise(self) -> float:
+        """That the rate is higher, or certain, from some distance beyond the first failure."""
+        first = self.beyond[0].distance - 1
+        failures, passes = (sum(counts) for counts in list(zip(*self.beyond, strict=True))[1:])
+        near_failures = near_passes = 0
+        logs = []
+        for before, after in pairwise(self.beyond):
+            near_failures, near_passes = near_failures + before.failures, near_passes + before.passes
+            far_failures, far_passes = failures - near_failures, passes - near_passes
+            if far_failures * near_passes > near_failures * far_passes:
+                share = math.log1p((after.distance - before.distance) / (before.distance - first))
+                far = log_steady(far_failures, far_passes) if far_passes else 0
+                logs.append(math.log(share) + log_steady(near_failures, near_passes) + far)
+        octaves = math.log1p(self._span - first)
+        return log_sum(logs) + math.log(_RISE_PRIOR / octaves) - log_steady(failures, passes)

@@ -1,12 +1,16 @@
-"""Where a row's boundary should lie, going by the rows before it."""
+"""Where a row should fail, going by the laws and the rules of other rows."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import partial
+from itertools import islice
 
 from breakline.model.boundaries import Boundary, Status
+from breakline.search.conclusion import Reading
 from breakline.search.formulas import ITEMSIZE, Formula, formulas
+from breakline.search.pattern import Pattern
 from breakline.search.ranges import first_where
 from breakline.search.space import Space
 
@@ -17,6 +21,7 @@ Law = Callable[[Values, int], float]  # a quantity, from a row and a value of th
 RowPair = tuple[Values, Pair]
 
 ROWS_USED = 6
+RULES_USED = 2
 MOST_GUESSES = 6
 LARGEST_OVERHEAD = 64  # in values of the searched axis
 
@@ -25,12 +30,50 @@ LARGEST_OVERHEAD = 64  # in values of the searched axis
 class SolvedRow:
     values: Values
     boundaries: Sequence[Boundary]
+    odd_values: Sequence[int] = ()  # a few that a rule or a zone sets apart, from the lowest to the highest
+    modulus: int = 0  # of that rule
+
+    @classmethod
+    def of(cls, values: Values, reading: Reading) -> "SolvedRow":
+        if not (pattern := next((each for each in reading.hypotheses if isinstance(each, Pattern)), None)):
+            return cls(values, reading.boundaries)
+        evidence, rule = pattern.evidence, pattern.scoped and pattern.scoped.rule
+        odd = [at for at in evidence.tested if evidence.fails(at) == (rule.members_fail if rule else True)]
+        sample = [evidence.space.value(odd[(len(odd) - 1) * share // 3]) for share in range(4)]
+        return cls(values, reading.boundaries, sample, rule.family.modulus if rule else 0)
+
+
+def suspects(space: Space, others: Sequence[SolvedRow], values: Values) -> tuple[int, ...]:
+    """What another row's rule would set apart here: as it stands, or scaled with the axes that differ."""
+    found: list[int] = []
+    for row in islice((row for row in others if row.odd_values), RULES_USED):
+        pairs = [(new, row.values[name]) for name, new in values.items() if name in row.values]
+        ratios = [
+            Fraction(new, old)
+            for new, old in pairs
+            if isinstance(new, int) and isinstance(old, int) and new * old > 0
+        ]
+        found += row.odd_values
+        for ratio in (
+            dict.fromkeys([*ratios, math.prod(ratios), *(1 / each for each in ratios)]) if row.modulus else ()
+        ):
+            modulus, old = row.modulus * ratio, row.odd_values[0] % row.modulus
+            if ratio != 1 and modulus > 1 and modulus == int(modulus):
+                remainders = {old, old - row.modulus, int(old * ratio)} if old > 1 else {old}
+                anchors = (row.odd_values[0] + modulus, row.odd_values[-1] - modulus)
+                starts = (
+                    int(anchor // modulus * modulus) + each
+                    for anchor in anchors
+                    for each in sorted(remainders)
+                )
+                found += (start + extra for start in starts for extra in (0, int(modulus)))
+    return tuple(value for value in dict.fromkeys(found) if space.position(value) is not None)
 
 
 def expected_boundaries(
     space: Space, earlier: Sequence[SolvedRow], values: Values, quantities_of: QuantitiesOf, axis: str
 ) -> tuple[Pair, ...]:
-    """What to pass as `Hints.expected`: rival guesses at one boundary, or one guess for each of several."""
+    """What to pass as `Prior.expected`: rival guesses at one boundary, or one guess for each of several."""
     solved = [(row.values, pairs) for row in reversed(earlier) if (pairs := _sharp_pairs(row))]
     if not solved:
         return ()

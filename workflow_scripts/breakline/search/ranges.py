@@ -1,6 +1,8 @@
-"""Bisection over any range of integers; the standard library's stops at 2^63 values."""
+"""Ranges of integers of any size; the standard library's tools stop at 2^63 values."""
 
 from collections.abc import Callable
+
+_GOLDEN = 0x9E3779B97F4A7C15  # 2^64 divided by the golden ratio
 
 
 def first_where(holds: Callable[[int], bool], start: int, stop: int) -> int:
@@ -9,3 +11,8 @@ def first_where(holds: Callable[[int], bool], start: int, stop: int) -> int:
         middle = (start + stop) // 2
         start, stop = (start, middle) if holds(middle) else (middle + 1, stop)
     return start
+
+
+def spread(low: int, high: int, count: int) -> list[int]:
+    """Numbers that cover low..high evenly however many are used, and share no period."""
+    return [low + (index * _GOLDEN % 2**64 * (high - low + 1) >> 64) for index in range(1, count + 1)]

@@ -1,18 +1,77 @@
 """What a search is given."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from breakline.model.records import Prior
+
+Effort = Literal["quick", "normal", "thorough"]
+
+_FEW_VALUES = 16
+_EVEN_OCTAVES = 12  # what a list or a range of decimals counts as, at least, when it is cut evenly
+_LINEAR_DEPTH = 1024  # a linear range is not explored below this fraction of itself
 
 
 @dataclass(frozen=True)
 class Space:
-    """The values low, low + step, ... up to high."""
+    """The values low, low + step, ... up to high. Position 0 is `low`."""
 
     low: int
     high: int
     step: int = 1
     precision: float = 0.0  # a bracket this narrow, relative to its values, is enough
-    ordinal: bool = False  # the values are positions in a list, so arithmetic on them means nothing
+    ordinal: bool = False  # the values are places in a list
+    scale: Literal["linear", "log"] | None = None  # the values count a tiny unit of a real axis
+    sizes: tuple[float, ...] = ()  # of a list of rising positive numbers
+    spell: Callable[[int], str] = field(default="{:,}".format, compare=False)  # a value, for people
+
+    @cached_property
+    def last(self) -> int:
+        return (self.high - self.low) // self.step
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether remainders and powers of two mean anything here."""
+        return not self.ordinal and not self.scale
+
+    @property
+    def is_short(self) -> bool:
+        """Whether this is like nodes or versions, where every trial is dear."""
+        return self.ordinal or self.last < _FEW_VALUES
+
+    def value(self, position: int) -> int:
+        return self.low + position * self.step
+
+    def words(self, position: int) -> str:
+        return self.spell(self.value(position))
+
+    def floor(self, value: int) -> int:
+        """The last position whose value is at most `value`; it may lie outside the space."""
+        return (value - self.low) // self.step
+
+    def position(self, value: int) -> int | None:
+        position, remainder = divmod(value - self.low, self.step)
+        return position if remainder == 0 and 0 <= position <= self.last else None
+
+    def is_narrow(self, low: int, high: int) -> bool:
+        """Whether a bracket is as exact as the study asks."""
+        first, second = self.value(low), self.value(high)
+        return high - low <= 1 or second - first <= self.precision * min(abs(first), abs(second))
+
+    def octaves(self, low: int, high: int) -> float:
+        """The doublings between two positions."""
+        even = 0 if self.is_whole else _EVEN_OCTAVES * (high - low) / self.last
+        return max(self._octave(high) - self._octave(low), even)
+
+    def _octave(self, position: int) -> float:
+        if self.ordinal:
+            return math.log2(self.sizes[position]) if self.sizes else 0
+        least = (self.high - self.low) / _LINEAR_DEPTH if self.scale and self.low <= 0 else 1
+        value = self.value(position)
+        return math.copysign(math.log2(max(abs(value) / least, 1)), value)
 
 
 @dataclass(frozen=True)
@@ -21,8 +80,7 @@ class Hints:
 
     quantities: Mapping[str, Callable[[int], float]] = field(default_factory=dict)
     divisors: Mapping[str, int] = field(default_factory=dict)  # the row's other integer axes
-    # (passes_at, fails_at) of each predicted boundary. Predictions from a law that all fail on the
-    # same side are rival guesses at one boundary, the likeliest first.
-    expected: tuple[tuple[int, int], ...] = ()
-    from_baseline: bool = False  # `expected` was measured on this very row, in another campaign
+    prior: Prior = Prior()  # noqa: RUF009 (it is frozen)
     repeats: int = 1  # the least number of runs on each side of a boundary
+    effort: Effort = "normal"
+    excludes: Callable[[int], bool] | None = None  # the values that the study rules out

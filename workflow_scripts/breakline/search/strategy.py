@@ -1,22 +1,41 @@
-"""Which value to try next.
+"""Which values to try next: those that would sharpen the current hypothesis, or refute it.
 
-The last run that a claim needs is left to the end, so that a search cut short reads as `incomplete`.
+Each plan lists the runs that its claim should rest on, and the first that are missing come next. The
+last is one that the claim needs, so that a search cut short reads as `incomplete`.
 """
 
-from collections.abc import Sequence
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, cycle, islice
 
-from breakline.model.boundaries import Observation
-from breakline.model.outcomes import Outcome
-from breakline.search.audit import audit
-from breakline.search.chance import read_chance
-from breakline.search.conclusion import confirming_runs
-from breakline.search.evidence import Evidence
-from breakline.search.explore import EXHAUSTIVE, explore
-from breakline.search.irregular import probe_scatter
-from breakline.search.kinds import orderly_changes
-from breakline.search.locate import split
-from breakline.search.scatter import is_scattered
-from breakline.search.space import Hints, Space
+from breakline.search import chance
+from breakline.search.chance import Chance
+from breakline.search.checks import aligned_failures, checks, suspects
+from breakline.search.conclusion import Reading
+from breakline.search.coverage import fill_gaps, likely_failures, likely_passes, lookalikes
+from breakline.search.evidence import Bracket, Evidence, Runs
+from breakline.search.landmarks import landmarks
+from breakline.search.locate import bisections, split
+from breakline.search.pattern import STEADY, Pattern, Scoped
+from breakline.search.ranges import spread
+from breakline.search.rules import challenges, fitting_wrap
+from breakline.search.skips import is_closed, open_ends, testable_in, testable_near
+from breakline.search.space import Hints
+from breakline.search.steps import FAILING_GAP, Steps
+
+# The widest gap left, in octaves, among passes and among failures. A failure may cost a timeout.
+_GAPS = {"quick": (4.2, 4.2), "normal": (3, 4.2), "thorough": (1, 1)}
+_TINY = 8  # so few values are all tried, from the bottom up
+_TOP_RUNS = 6  # of a short range that passes
+_DOUBTED_AFTER = 7  # trials that all passed on the way to a failure seen once
+_SOLE_STRAY_PASSES = 20  # where nothing else fails, since it may be all that a rare race shows
+_DOUBT_SOUGHT = chance.DOUBT / 5  # a search stops at a lucky moment, and its rate is uncertain
+_PROBE_QUANTILES = (0.4, 0.2, 0.6, 0.8, 0.1, 0.3, 0.5, 0.7)  # low, as a failure is proof and a pass is not
+# Shares of a zone's width, and the values that must agree between half that distance and all of it.
+# A zone tends to thin out towards its edges.
+_ZONE_MARGINS = ((2, 2), (1, 3), (1 / 2, 8), (1 / 4, 8), (1 / 8, 6), (1 / 16, 4), (1 / 32, 2))
+_DECISIVE = math.log(30)
 
 
 def most_trials(hints: Hints) -> int:
@@ -24,54 +43,271 @@ def most_trials(hints: Hints) -> int:
     return 600 + 8 * hints.repeats
 
 
-def next_value(space: Space, seen: Sequence[Observation], hints: Hints) -> int | None:
-    """The value to try after the trials `seen`, or None when the search is over.
+def next_values(reading: Reading, count: int = 1, running: Sequence[int] = ()) -> list[int]:
+    """Up to `count` values to try beside those `running`; none when the search is over, or must wait.
 
     It depends on nothing but its arguments, so a search resumes from its journal.
     """
-    evidence = Evidence(space, seen)
-    position = _next_position(evidence, seen, hints) if evidence.trials < most_trials(hints) else None
-    return None if position is None else evidence.value(position)
+    whole, space = reading.evidence, reading.evidence.space
+    count = min(count, most_trials(whole.hints) - len(whole.seen) - len(running))
+    planned, chosen = Counter(map(space.floor, running)), list[int]()
+    for evidence, (position, runs) in _plan(reading) if count > 0 else ():
+        if 0 <= position <= space.last and evidence.runs(position) < runs:
+            position = _short_decimal(evidence, position)
+            while evidence.runs(position) + planned[position] < runs and not evidence.is_untestable(position):
+                planned[position] += 1
+                chosen.append(space.value(position))
+                if len(chosen) == count:
+                    return chosen
+    return chosen
 
 
-def _next_position(evidence: Evidence, seen: Sequence[Observation], hints: Hints) -> int | None:
-    if evidence.repeats_disagree:
-        reading = read_chance(evidence, hints)
-        return reading if isinstance(reading, int) else None
-    if (position := _opening(evidence, hints)) is not None:
+def _plan(reading: Reading) -> Iterator[tuple[Evidence, Runs]]:
+    whole = reading.evidence
+    yield from ((whole, runs) for runs in _opening(whole, reading.is_chancy))
+    for each in reading.hypotheses if whole.tested else ():
+        plan = (
+            _steps(each)
+            if isinstance(each, Steps)
+            else _pattern(each)
+            if isinstance(each, Pattern)
+            else _chance(each)
+        )
+        yield from ((each.evidence, runs) for runs in plan)
+
+
+def _short_decimal(evidence: Evidence, position: int) -> int:
+    """A real value with no more digits than its precision needs."""
+    space = evidence.space
+    if not space.scale or not space.precision or position in (0, space.last) or position in evidence.latest:
         return position
-    if is_scattered(evidence, hints):
-        return probe_scatter(evidence, hints)
-    for flip in evidence.flips():
-        if not evidence.is_narrow(*flip):
-            return split(evidence, hints, flip)
-
-    confirming = confirming_runs(evidence, hints)
-    if not evidence.flips():
-        position = explore(evidence, hints)
-    elif evidence.runs(confirming[0]) < confirming.count(confirming[0]):
-        closing = Observation(evidence.value(confirming[0]), Outcome.PASS)
-        position = audit(Evidence(evidence.space, [*seen, closing]), hints)
-    else:
-        position = audit(evidence, hints)
-    if position is not None:
-        return position
-    for change in orderly_changes(evidence):
-        if not evidence.is_narrow(*change):
-            return split(evidence, hints, change)
-    return evidence.first_owed(confirming)
+    digits = len(str(abs(value := space.value(position)))) - math.ceil(-math.log10(space.precision)) - 2
+    return space.position(round(value, -max(digits, 0))) or position
 
 
-def _opening(evidence: Evidence, hints: Hints) -> int | None:
-    """Both ends, and each boundary that is expected for certain."""
-    last = evidence.last
-    if 0 < last < EXHAUSTIVE and evidence.runs(0) and not evidence.runs(last) and not hints.expected:
+def _once(evidence: Evidence, positions: Iterable[int]) -> Iterator[Runs]:
+    return ((testable_near(evidence, at), 1) for at in positions if 0 <= at <= evidence.last)
+
+
+def _bisect(evidence: Evidence, brackets: Iterable[Bracket]) -> Iterator[Runs]:
+    return ((position, 1) for position in bisections(evidence, brackets))
+
+
+def _opening(evidence: Evidence, is_chancy: bool) -> Iterator[Runs]:
+    """Both ends, each boundary that is expected for certain, and a second run of what may be a stray."""
+    last, prior = evidence.last, evidence.hints.prior
+    yield 0, 1
+    if last < _TINY and evidence.tested and last not in evidence.latest and not prior.expected:
         # These trials are needed whatever the top does, and a budget may end before its turn.
-        for bracket in evidence.flips() or [(evidence.tested[-1], last)]:
-            if not evidence.is_narrow(*bracket):
-                return split(evidence, hints, bracket)
-    probes = [0, last]
-    are_rivals = len({passes_at < fails_at for passes_at, fails_at in hints.expected}) == 1
-    if hints.from_baseline or not are_rivals:
-        probes += [position for bracket in evidence.brackets(hints.expected) for position in bracket]
-    return evidence.first_untested(probes)
+        yield from _bisect(evidence, evidence.flips or [(evidence.tested[-1], last)])
+    yield from ((position, 1) for position in open_ends(evidence))
+    if prior.from_baseline or len({passes < fails for passes, fails in prior.expected}) > 1:
+        yield from _once(evidence, chain.from_iterable(evidence.expected))
+    if evidence.tested:
+        is_few = len(evidence.flips) <= STEADY or len(evidence.mixed) * STEADY > len(evidence.flips)
+        yield from ((at, 2) for at in evidence.lone_failures if is_few and not is_chancy)
+    elif evidence.skips or evidence.hints.excludes:
+        yield from _once(evidence, likely_passes(evidence))
+    else:
+        yield from _bisect(evidence, [(0, last)])
+
+
+def _strays(evidence: Evidence) -> Iterator[Runs]:
+    passes = chance.STRAY_PASSES if evidence.failing else _SOLE_STRAY_PASSES
+    return ((position, (passes + 1) * evidence.failures[position]) for position in evidence.mixed)
+
+
+def _steps(steps: Steps) -> Iterator[Runs]:
+    evidence, hints = steps.evidence, steps.evidence.hints
+    sides = [evidence.sides(flip) for flip in evidence.flips]
+    patience = _DOUBTED_AFTER - 3 * bool(evidence.mixed)
+    yield from ((at, 2) for _, at in sides if evidence.trials - evidence.latest[at] >= patience)
+    yield from _once(evidence, suspects(evidence))
+    if len(sides) > 2:  # before three boundaries are located, see whether there are more
+        yield from _once(evidence, spread(evidence.flips[0][0], evidence.flips[-1][1], STEADY))
+    if not all(is_closed(evidence, flip) for flip in evidence.flips):
+        yield from _bisect(evidence, evidence.flips)
+        return
+    needed = steps.needed()
+    if hints.effort != "quick" or evidence.mixed:
+        # Few values leave no room for checks beside the boundary, so it is repeated instead.
+        runs = 4 if evidence.mixed or (evidence.space.is_short and not evidence.is_as_expected) else 2
+        needed += [(at, runs) for pair in sides for at in reversed(pair)]
+        needed += (
+            [(evidence.tested[-1], _TOP_RUNS)] if evidence.space.is_short and not evidence.failing else []
+        )
+    yield from (runs for runs in needed if evidence.fails(runs[0]))
+    yield from _strays(evidence)
+    passing, failing = _GAPS[hints.effort]
+    if len(sides) > 1:  # one window suggests others
+        passing, failing = 1, min(failing, FAILING_GAP)
+    gaps = ((at, 1) for at in fill_gaps(evidence, passing, failing))
+    optional = chain(_once(evidence, checks(steps)), gaps, _once(evidence, aligned_failures(evidence)))
+    if hints.effort != "quick" or evidence.trials + evidence.lacking(needed) < _allowance(evidence):
+        yield from optional
+    elif not evidence.is_as_expected:
+        yield from islice(optional, 4)
+    if evidence.failing and not sides:
+        yield from ((at, 1) for at in fill_gaps(evidence, passing, FAILING_GAP))
+    yield from _bisect(evidence, evidence.kind_changes or ())
+    if not sides and len(evidence.tested) < STEADY:
+        yield from _bisect(evidence, [gap for _, gap in evidence.gaps()])
+    yield from needed
+
+
+def _allowance(evidence: Evidence) -> float:
+    """The trials after which a `quick` search makes no further checks."""
+    space, hints, flips = evidence.space, evidence.hints, evidence.flips
+    repeats = 2 * (hints.repeats - 1)
+    if evidence.is_as_expected:
+        return (4 if hints.prior.from_baseline else 8) + repeats
+    if not flips:
+        return repeats + (11 if space.is_short else 16 if evidence.failing else 14 + space.last.bit_length())
+    if len(flips) > 1:
+        return math.inf
+    low, high = flips[0]
+    if any(start <= low and high <= end for start, end in (mark.bracket for mark in landmarks(space, hints))):
+        return 18 + repeats
+    return 18 + repeats + int(math.log2(max(abs(space.value(high)) / space.step / (high - low), 1)))
+
+
+def _pattern(pattern: Pattern) -> Iterator[Runs]:
+    evidence, scoped = pattern.evidence, pattern.scoped
+    sides = sorted(
+        dict.fromkeys(chain(*evidence.flips)), key=lambda at: (evidence.runs(at), not evidence.fails(at))
+    )
+    repeats = [(at, evidence.runs(at) + 1) for at in sides if not evidence.is_untestable(at)]
+    yield from repeats[: max(pattern.repeats_lacking - 1, 0)]
+    yield from _strays(evidence)
+    yield from _once(evidence, range(evidence.last if evidence.last < _TINY else 0))
+    for each in pattern.candidates():
+        if scoped and len(each.edges) > len(scoped.edges):
+            break
+        # The edges go first, because the challenges move with them.
+        yield from (
+            runs for edge in each.edges if each.is_telling for runs in _rule_edge(evidence, each, edge)
+        )
+        yield from _once(evidence, challenges(evidence, each.rule.family, each.start, each.end))
+        if each.is_telling:
+            yield from _once(evidence, challenges(evidence, each.rule.family, 0, evidence.last)[:1])
+    if scoped and (wrap := fitting_wrap(evidence)):
+        yield from _once(evidence, [*wrap[1], *spread(evidence.flips[0][1], evidence.last, 12)])
+        yield from _bisect(evidence, evidence.flips[:1])
+    elif not scoped and not evidence.space.is_short:
+        yield from _zone(pattern)
+    yield from ((at, 1) for at in fill_gaps(evidence, _GAPS[evidence.hints.effort][0], math.inf))
+    edges = chain(evidence.flips[0], *(scoped.edges if scoped else evidence.flips[-1:]))
+    yield from ((at, max(4 if evidence.mixed else 2, evidence.hints.repeats)) for at in edges)
+    yield from sorted(repeats, key=lambda runs: evidence.fails(runs[0]))[: max(pattern.repeats_lacking, 0)]
+
+
+def _rule_edge(evidence: Evidence, scoped: Scoped, edge: Bracket) -> Iterator[Runs]:
+    """Bisects among the values at which the rule differs from what lies beyond it."""
+    space, (low, high) = evidence.space, edge
+    beyond = evidence.fails(low if high == scoped.start else high)
+    while not space.is_narrow(low, high):
+        middle = split(evidence, (low, high))
+        choices = (middle, middle + 1, space.floor(scoped.rule.family.following(space.value(middle))))
+        for position in choices:
+            if low < position < high and scoped.rule.fails(space.value(position)) != beyond:
+                yield from _once(evidence, [position])
+                return
+        high = middle
+
+
+def _zone(pattern: Pattern) -> Iterator[Runs]:
+    """Its edges hold if values agree at every distance beyond them."""
+    evidence, space = pattern.evidence, pattern.evidence.space
+    low, high = evidence.flips[0][1], evidence.flips[-1][0]
+    if len(evidence.failing) < STEADY:
+        yield from _once(
+            evidence, (at for failing in evidence.failing[:2] for at in lookalikes(evidence, failing))
+        )
+    if not evidence.fails(evidence.tested[0]) and not evidence.fails(evidence.tested[-1]):
+        yield from _once(evidence, likely_failures(evidence))
+    if high - low > STEADY and sum(low < at < high for at in evidence.tested) < 2 * STEADY:
+        yield from _once(evidence, spread(low, high, 2 * STEADY))
+    # A wrapped product first stays negative for one octave, so tested values must lie closer than that.
+    yield from ((at, 1) for at in fill_gaps(evidence, 0.95, math.inf, within=(0, low)))
+    for edge, sign in ((low, -1), (high, 1)):
+        width = min(high - low + STEADY, abs(space.value(edge)) // space.step + STEADY)
+        for share, count in _ZONE_MARGINS:
+            reach = int(share * width)
+            near, far = sorted(min(max(edge + sign * each, 0), evidence.last) for each in (reach // 2, reach))
+            count = 1 if evidence.hints.effort == "quick" else count
+            is_lacking = sum(near < at < far for at in evidence.tested) < count
+            yield from _once(evidence, spread(near, far, count) if is_lacking else ())
+    outer = evidence.flips[-1:] if len(evidence.stretches[-1]) >= STEADY else []
+    yield from _bisect(evidence, evidence.flips[:1] + outer)
+
+
+def _chance(found: Chance) -> Iterator[Runs]:
+    evidence, onset, turn = found.evidence, found.onset, found.turn
+    if evidence.trials >= chance.MOST_TRIALS:
+        return
+
+    def again(*distances: int) -> Iterator[Runs]:
+        extra = Counter[int]()
+        for position in islice(cycle(map(turn, distances)), len(_PROBE_QUANTILES)):
+            extra[position] += 1
+            yield position, evidence.runs(position) + extra[position]
+
+    if evidence.failing and found.log_odds_against_strays < 2 * _DECISIVE:
+        # A stray does not come again, and a failure by chance does.
+        yield from (
+            (at, 2 * (chance.STRAY_PASSES + 1))
+            for at in evidence.mixed
+            if evidence.failures[at] == 1 and len(evidence.failures) > 2 * len(evidence.mixed)
+        )
+    is_far_end_clean = found.last_failure < found.far_end
+    if not onset.gaps or (is_far_end_clean and (found.is_window or evidence.lacking(found.needed()))):
+        yield from ((at, runs * (1 + found.is_window)) for at, runs in found.needed())
+        return
+    first, clean = found.first_failure, onset.quantile(_DOUBT_SOUGHT)[0]
+    halfway = turn(testable_near(evidence, turn((first + found.far_end + 1) // 2)))
+    far = sorted((halfway, found.far_end), key=lambda at: evidence.runs(turn(at)))
+    # The rarer the failures, the more runs it takes to tell a slow rise from a steady rate.
+    care = (
+        2 if 3 * evidence.failures.total() < sum(each.failures + each.passes for each in onset.beyond) else 1
+    )
+    if (
+        sum(each.failures + each.passes for each in onset.beyond if each.distance >= halfway)
+        < care**2 * chance.EDGE_RUNS
+    ):
+        yield from again(*far)
+    if found.doubt_of_clean_end > 0.4:
+        yield from again(found.near_end)
+    if onset.log_odds_of_rise < _DECISIVE:
+        if not found.is_closed(clean):
+            # Passes rule out little until enough failures show how often a bad value fails.
+            if evidence.trials % 2 and evidence.failures.total() < min(evidence.trials / 6, 20):
+                yield turn(first), evidence.runs(turn(first)) + 1
+            yield from again(*(_onset_probe(found, share, clean) for share in _PROBE_QUANTILES))
+        if evidence.failures[turn(first)] < care * chance.ONSET_FAILURES:
+            yield from again(first)
+        if onset.log_odds_of_rise > 0:  # neither a rise nor a steady rate is clear
+            yield from again(*sorted((first, far[0]), key=lambda at: evidence.runs(turn(at))))
+    if found.doubt_of_clean_end > _DOUBT_SOUGHT:
+        yield from again(found.near_end)
+    clean_side = sorted((turn(found.near_end), turn(first)))
+    yield from (
+        (at, 1)
+        for at in fill_gaps(
+            evidence, _GAPS[evidence.hints.effort][0], math.inf, (clean_side[0], clean_side[1])
+        )
+    )
+    yield from found.needed()
+
+
+def _onset_probe(found: Chance, share: float, clean: int) -> int:
+    evidence, turn = found.evidence, found.turn
+    target = min(max(found.onset.quantile(share)[1], clean + 1), found.first_failure - 1)
+    if turn(target) in evidence.latest:
+        return target
+    after = min(each.distance for each in found.onset.tallies if each.distance > target)
+    before = max(each.distance for each in found.onset.tallies if each.distance < target)
+    low, high = sorted((turn(before), turn(after)))
+    position = (
+        None if evidence.space.is_narrow(low, high) else testable_in(evidence, (low, high), turn(target))
+    )
+    return turn(position) if position is not None else before if after == found.first_failure else after

@@ -2,22 +2,21 @@
 
 import shutil
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import BaseModel, Field
 
 from breakline.engine.baseline import expectations
 from breakline.engine.jobs import plan_jobs
-from breakline.engine.loop import run_rows
+from breakline.engine.loop import Loop
 from breakline.engine.pending import Expectation, Pending
 from breakline.engine.reach import limit_searches
-from breakline.engine.row_search import RowSearch
 from breakline.files import write_text
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.model.records import End, Start
 from breakline.schedulers.choice import AnyScheduler
-from breakline.schedulers.protocol import Job
+from breakline.schedulers.protocol import Job, Needs
 from breakline.store.campaigns import WORK, freeze
 from breakline.store.journal import Journal
 from breakline.store.store import Store
@@ -56,12 +55,15 @@ def plan_path(folder: Path, run: str, round_number: int) -> Path:
 @dataclass(frozen=True)
 class _Refusing:
     refusal: Diagnosis
+    needs: Needs
 
     def admits(self, trial: Trial) -> bool:
-        return True
+        if trial.is_control:
+            return Needs.of(trial) == self.needs
+        return not trial.matrix.searched or trial.shape.nodes >= self.needs.nodes
 
     def prepare(self, trial: Trial, start: Start) -> Attempt:
-        return Attempt(replace(start, inputs={}), lambda: (End(self.refusal), ""))
+        return Attempt(start, lambda: (End(self.refusal), ""))
 
 
 def _record_refusal(pending: Pending, folder: Path, job: Job) -> int:
@@ -69,16 +71,16 @@ def _record_refusal(pending: Pending, folder: Path, job: Job) -> int:
     if not job.refusal:
         return 0
     with closing(Journal(folder, pending.run, job.name)) as journal:
-        return len(list(run_rows(pending, job.rows, _Refusing(job.refusal), journal)))
+        return len(list(Loop(pending, _Refusing(job.refusal, job.needs), journal).run(job.rows)))
 
 
 def _environments(pending: Pending, jobs: list[Job], request: Request) -> dict[str, str | Diagnosis]:
     """Those of each row's ends and of its next trial. A CUDA one takes gigabytes, so it needs a GPU."""
-    store, matrix, found = pending.store, pending.store.matrix, dict[str, str | Diagnosis]()
+    matrix, found = pending.store.matrix, dict[str, str | Diagnosis]()
     for job in jobs if any(settings.conda for settings in (matrix.study, *matrix.study.when)) else ():
         trials = [trial for row in job.rows for trial in matrix.extremes(matrix.rows[row])]
         for row in job.rows if matrix.searched else ():
-            trials += filter(None, [pending.next_trial(row, RowSearch(store, matrix.rows[row]))])
+            trials += pending.next_trials(row, pending.search(row))
         if request.scheduler.kind == "local" and job.needs.gpus_per_node and not gpu.count():
             lacking = Diagnosis(Outcome.SKIPPED, "needs a GPU")
             found = dict.fromkeys((trial.software.conda for trial in trials), lacking) | found

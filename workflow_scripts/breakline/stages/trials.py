@@ -7,7 +7,8 @@ import time
 from pathlib import Path
 from typing import TextIO
 
-from breakline.engine.loop import run_rows
+from breakline.engine.lanes import Lane
+from breakline.engine.loop import Loop
 from breakline.engine.pending import Pending
 from breakline.errors import UserError
 from breakline.model.records import Start
@@ -65,6 +66,7 @@ def _progress_line(measured: Measured, count: str) -> str:
         detail = format_seconds(round(measured.seconds, 2)) + (
             f", {format_bytes(memory)}" if memory > 2**22 else ""
         )
+    count = "control" if measured.start.control else count
     return f"[{matrix.name} {count}] {matrix.prefix(measured.values)}{measured.outcome} ({detail})"
 
 
@@ -91,9 +93,10 @@ def _work(plan_file: Path, plan: Plan, job: Job, supervisor: Supervisor, progres
         runner = _JobRunner(plan, job, store, folder, supervisor)
         pending = Pending(store, run, plan.request.config.retries, plan.expected)
         searched = store.matrix.searched
-        for count, measured in enumerate(
-            run_rows(pending, job.rows if may_go_on() else (), runner, journal), 1
-        ):
+        is_shared = searched and store.matrix.study.parallel > 1
+        lane = Lane(store, journal, plan_file.parent, may_go_on) if is_shared else None
+        loop = Loop(pending, runner, journal, lane)
+        for count, measured in enumerate(loop.run(job.rows) if may_go_on() else (), 1):
             runner.slowest = max(runner.slowest or 0, measured.seconds)
             if job.trials <= _EVERY_TRIAL_UP_TO or searched or time.monotonic() > shown_at + 1:
                 say(_progress_line(measured, str(count) if searched else f"{count}/{job.trials}"))

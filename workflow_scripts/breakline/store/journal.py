@@ -91,8 +91,9 @@ class Journals:
         self.running: list[Start] = []
         self.damage: list[str] = []
         self._records: dict[tuple[str, float], Record] = {}
-        live = live_journals(folder) if folder else []
-        for path in journal_files(folder) if folder else ():
+        # In this order, since a journal is claimed before it exists.
+        paths, live = (journal_files(folder), live_journals(folder)) if folder else ([], [])
+        for path in paths:
             self._read(path, live=path in live)
         self.records = sorted(self._records.values(), key=lambda record: record.start.started)
         self._records.clear()

@@ -11,7 +11,7 @@ from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.model.records import End, Fingerprint, Node, Record, Start
 from breakline.study.matrix import Trial
 from breakline.text import as_float, plain
-from breakline.trial.diagnosis import describe_leak, diagnose, regex
+from breakline.trial.diagnosis import describe_leak, diagnose, gist, reads_like_rejection, regex
 from breakline.trial.output import captured, last_match
 
 
@@ -24,6 +24,7 @@ class Measured:
     diagnosis: Diagnosis
     metrics: Mapping[str, str]
     leaks: Sequence[Leak] = ()
+    in_outage: bool = False  # it failed while every run did, so its diagnosis is that of a fault
 
     @property
     def id(self) -> str:
@@ -36,6 +37,14 @@ class Measured:
     @property
     def outcome(self) -> Outcome:
         return self.diagnosis.outcome
+
+    @property
+    def gist(self) -> tuple[Outcome, str]:
+        return gist(self.diagnosis)
+
+    @property
+    def is_rejection(self) -> bool:
+        return reads_like_rejection(self.diagnosis)
 
     @property
     def fidelity(self) -> str:

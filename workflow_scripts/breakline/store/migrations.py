@@ -22,7 +22,7 @@ def assumed_data(folder: Path, matrix: Matrix, records: Iterable[Record]) -> dic
 
     That format kept none. So a file's time decides, once, and the study's record keeps the decision.
     """
-    old = [record for record in records if record.start.inputs is None]
+    old = [record for record in records if record.start.is_format_1]
     if not old:
         return {}
     assumed: dict[str, str | None] = {}

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from breakline.model.boundaries import Row, Value
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
-from breakline.model.records import End, Fingerprint, Record
+from breakline.model.records import End, Fingerprint, Record, Start
 from breakline.store.campaigns import thaw
 from breakline.store.freshness import as_of_now, digest_data, outputs_of
 from breakline.store.journal import Journals
 from breakline.store.logs import LogLost, read_log
 from breakline.store.measured import Measured, read_trial
 from breakline.store.migrations import assumed_data
+from breakline.store.timeline import Outage, Timeline, describe_outage
 from breakline.study.matrix import Matrix, Trial
 
 
@@ -22,6 +23,10 @@ class Store:
         self.matrix, self.folder = matrix, folder
         self._by_row: dict[tuple[Value, ...], list[Measured]] = {}
         journals = Journals(folder)
+        self.timeline = Timeline(latest_first=True)
+        self.outages: list[Outage] = []
+        self._timelines: dict[tuple[Value, ...], Timeline] = {}
+        self._known = {record.start.id for record in journals.records} if matrix.searched else set[str]()
         self.fingerprints = journals.fingerprints
         self.running = journals.running
         self.damage = journals.damage
@@ -39,6 +44,16 @@ class Store:
     def open(cls, folder: Path) -> "Store":
         """The study as it last ran."""
         return cls(thaw(folder), folder)
+
+    def refresh(self) -> None:
+        """Takes in what other jobs of a search have recorded since."""
+        journals = Journals(self.folder)
+        self.fingerprints |= journals.fingerprints
+        self.running = journals.running
+        for record in (each for each in journals.records if each.start.id not in self._known):
+            self._known.add(record.start.id)
+            if (trial := self._current_trial(record)) and (current := as_of_now(record, trial, self.outputs)):
+                self._add_stored(current, trial)
 
     def _current_trial(self, record: Record) -> Trial | None:
         """None if the study, its limits or its sources have changed since."""
@@ -68,8 +83,45 @@ class Store:
 
     def add(self, record: Record, trial: Trial, log: str) -> Measured:
         measured = read_trial(record, trial, log, self.fingerprints.get(record.start.fingerprint))
-        self._by_row.setdefault(self.row_key(trial.values), []).append(measured)
-        return measured
+        timelines = [self.timeline]
+        if self.matrix.searched:
+            self._known.add(measured.id)
+            timelines.append(self.timeline_of(trial.values))
+        history = self._by_row.setdefault(self.row_key(trial.values), [])
+        # A grid has the repeats that it asks for; a control that passes adds none.
+        if self.matrix.searched or not record.start.control or measured.outcome is not Outcome.PASS:
+            history.append(measured)
+        for timeline in timelines if measured.outcome.is_evidence else ():
+            if (lost := timeline.add(measured)) and timeline.outage:
+                self._discount(lost, timeline.outage)
+        return history[-1] if history and history[-1].id == measured.id else measured
+
+    def _discount(self, trials: list[Measured], outage: Outage) -> None:
+        """They become faults, and so are run again once the program works."""
+        outage = next((each for each in self.outages if each.first.id == outage.first.id), outage)
+        if outage not in self.outages:
+            self.outages.append(outage)
+        cause, lost = describe_outage(outage), {each.id for each in trials}
+        for history in map(self._by_row.__getitem__, {self.row_key(each.values) for each in trials}):
+            history[:] = [
+                replace(
+                    each,
+                    diagnosis=Diagnosis(Outcome.INFRASTRUCTURE, cause, line=each.diagnosis.line),
+                    in_outage=True,
+                )
+                if each.id in lost and not each.in_outage
+                else each
+                for each in history
+            ]
+
+    def timeline_of(self, row: Row) -> Timeline:
+        if (key := self.row_key(row)) not in self._timelines:
+            self._timelines[key] = Timeline(latest_first=False)
+        return self._timelines[key]
+
+    def running_in(self, row: Row) -> list[Start]:
+        known = (start for start in self.running if start.values.keys() == set(self.matrix.axes))
+        return [start for start in known if self.row_key(start.values) == self.row_key(row)]
 
     def row_key(self, values: Row) -> tuple[Value, ...]:
         return tuple(values[axis] for axis in self.matrix.row_axes)
@@ -81,6 +133,25 @@ class Store:
     def evidence(self, row: Row) -> list[Measured]:
         return [measured for measured in self.history(row) if measured.outcome.is_evidence]
 
+    def observed(self, row: Row, run: str = "") -> list[Measured]:
+        """A search's evidence, and the skips that hold in `run`, or in the row's last.
+
+        An earlier skip may have had a cause that is mended now. It stands only if the program itself gave it,
+        and went on to accept other values.
+        """
+        history = self.history(row)
+        current = run or (history and history[-1].run)
+        last_evidence = {each.run: index for index, each in enumerate(history) if each.outcome.is_evidence}
+
+        def stands(index: int, skip: Measured) -> bool:
+            return skip.run == current or (index < last_evidence.get(skip.run, 0) and not skip.end.fault)
+
+        return [
+            each
+            for index, each in enumerate(history)
+            if each.outcome.is_evidence or (each.outcome is Outcome.SKIPPED and stands(index, each))
+        ]
+
     def obstacle(self, row: Row) -> Diagnosis | None:
         """The skip or fault at which this row last stopped, if it did."""
         history = self.history(row)
@@ -90,8 +161,12 @@ class Store:
         """In the order of the rows. A skip that was checked again, or lifted, is no trial."""
         for row in self.matrix.rows:
             history = self.history(row)
+            skips = self.observed(row) if self.matrix.searched else []
+            kept = {each.id for each in skips if not each.end.fault or self.evidence(row)}
             yield from (
-                each for each in history if each.outcome is not Outcome.SKIPPED or each is history[-1]
+                each
+                for each in history
+                if each.outcome is not Outcome.SKIPPED or each is history[-1] or each.id in kept
             )
 
     def used_fingerprints(self) -> list[Fingerprint]:

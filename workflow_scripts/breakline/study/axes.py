@@ -1,21 +1,18 @@
-"""How a study spells an axis: a list, a range, a table of axes that vary together, or a search."""
+"""How a study spells an axis of its matrix: a list, a range, or a table of axes that vary together."""
 
 import math
 import re
 from collections import Counter
-from typing import Annotated, Any, Self
+from decimal import Decimal
+from fractions import Fraction
+from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema, model_validator
+from pydantic import Field, PlainValidator, WithJsonSchema
 
 from breakline.model.boundaries import Value
 from breakline.study.fields import (
-    AxisValue,
-    Count,
     Model,
     Number,
-    Seconds,
-    Share,
-    Whole,
     as_list,
     hashes_as_text,
     problem,
@@ -26,7 +23,7 @@ from breakline.units import exact
 
 MAX_TRIALS = 1_000_000
 Table = list[list[Value]]  # a line per combination; an ordinary axis has one column
-_RANGE_TEXT = re.compile(r"(-?\d[^./]*(?:\.\d+)?)\.\.(\s*-?\d[^/]*)")
+_RANGE_TEXT = re.compile(r"(-?\d[^./]*(?:\.\d+(?:[eE][+-]?\d+)?)?)\.\.(\s*-?\d[^/]*)")
 _STRAY_RANGE = re.compile(r"-?\d[\d_*^]*\s*(\.\.+|…)\s*-?\d[\d_*^]*")
 
 
@@ -38,7 +35,7 @@ def range_in(text: str) -> dict[str, str] | None:
     return {"min": ends[1].strip(), "max": ends[2].strip()} if (ends := _RANGE_TEXT.fullmatch(text)) else None
 
 
-def _spelt_range(typed: Any) -> Any:
+def spelt_range(typed: Any) -> Any:
     return (isinstance(typed, Unquoted) and range_in(typed)) or typed
 
 
@@ -46,7 +43,7 @@ class Range(Model):
     min: Number
     max: Number
     step: Annotated[Number, Field(gt=0)] | None = None
-    """The difference between neighbours; 1 unless `factor` is given."""
+    """The difference between neighbours: 1, or the last decimal place of a range shorter than that."""
     factor: Annotated[Number, Field(gt=1)] | None = None
     """The ratio between neighbours."""
 
@@ -55,25 +52,27 @@ class Range(Model):
             raise ValueError("min is above max")
         if self.factor and (self.step or self.min <= 0):
             raise ValueError("a range with a factor needs min above 0, and no step")
-        step = self.step or 1
-        span = math.log(self.max / self.min, self.factor) if self.factor else (self.max - self.min) / step
+        low, high = (Fraction(str(end)) for end in (self.min, self.max))
+        places = min(int(Decimal(str(end)).as_tuple().exponent) for end in (self.min, self.max))
+        step = Fraction(str(self.step or 1)) if self.step or high - low >= 1 else Fraction(10) ** places
+        span = math.log(self.max / self.min, self.factor) if self.factor else (high - low) / step
         if span >= MAX_TRIALS:
             raise ValueError(f"this range has more than {MAX_TRIALS:,} values; use `search`, or a factor")
         indexes = range(int(span + 1e-9) + 1)
-        numbers = [self.min * self.factor**i if self.factor else self.min + i * step for i in indexes]
+        numbers = [self.min * self.factor**i if self.factor else exact(low + i * step) for i in indexes]
         if self.factor and isinstance(self.min, int):
             numbers = [round(number) for number in numbers]
         tidy = (number if isinstance(number, int) else exact(float(f"{number:.12g}")) for number in numbers)
         return list(dict.fromkeys(n if isinstance(n, int) else str(n) for n in tidy if n <= self.max))
 
 
-def _refuse_repeats(lines: Table) -> None:
+def refuse_repeats(lines: Table) -> None:
     line, count = Counter(map(tuple, lines)).most_common(1)[0]
     if count > 1:
         raise ValueError(f"{', '.join(map(str, line))} is listed twice; use `repeats` to run a row again")
 
 
-def _no_range(typed: Any) -> Any:
+def no_range(typed: Any) -> Any:
     if isinstance(typed, Unquoted) and _STRAY_RANGE.fullmatch(typed):
         raise ValueError(
             f"a range has two dots and stands alone, as in 1..100; if '{typed}' is text, put it in quotes"
@@ -82,7 +81,7 @@ def _no_range(typed: Any) -> Any:
 
 
 def _table(typed: Any) -> Table:
-    typed = _spelt_range(typed)
+    typed = spelt_range(typed)
     if isinstance(typed, dict):
         return [[value] for value in Range.model_validate(typed).values()]
     if typed is None or typed == []:
@@ -92,7 +91,7 @@ def _table(typed: Any) -> Table:
     lines: Table = []
     for index, line in enumerate(hashes_as_text(as_list(typed))):
         try:
-            lines.append([read_value(_no_range(cell)) for cell in as_list(line)])
+            lines.append([read_value(no_range(cell)) for cell in as_list(line)])
         except ValueError as error:
             raise problem(str(error), index) from None
         follows_number = index > 0 and all(isinstance(value, int) for value in lines[index - 1])
@@ -100,7 +99,7 @@ def _table(typed: Any) -> Table:
             raise problem(
                 f"a comma separates values, so '{line}' stands alone; write 1_000, not 1,000", index
             )
-    _refuse_repeats(lines)
+    refuse_repeats(lines)
     return lines
 
 
@@ -114,55 +113,3 @@ _RANGE = {
 Axis = Annotated[
     Table, PlainValidator(_table), WithJsonSchema({"anyOf": [{"type": "array"}, _RANGE, _SCALAR]})
 ]
-
-
-class Budget(Model):
-    trials: Count | None = None
-    """Trials that one row's search may run."""
-    time: Seconds | None = None
-    """Trial time after which one row's search starts no more."""
-
-
-def _listed(typed: Any) -> Any:
-    return hashes_as_text(typed) if isinstance(typed, list) else typed
-
-
-class Search(Model):
-    min: Whole | None = None
-    max: Whole | None = None
-    step: Count = 1
-    """Try only min, min + step, and so on."""
-    precision: Annotated[Share, Field(lt=1)] = 0
-    """Stop once the bracket is this narrow, relative to its values: 0.01 or 1%."""
-    values: Annotated[list[AxisValue], BeforeValidator(_listed)] | None = None
-    """An ordered list, such as versions, in place of min and max."""
-    budget: Budget = Budget()
-
-    @model_validator(mode="after")
-    def _has_a_range(self) -> Self:
-        if self.values is not None:
-            if len(self.values) < 2 or self.min is not None or self.max is not None:
-                raise ValueError("give at least two values, and neither min nor max")
-            _refuse_repeats([[value] for value in self.values])
-        elif self.min is None or self.max is None:
-            raise ValueError("give min and max, or a list of values")
-        elif self.min + self.step > self.max:
-            raise ValueError("max must be at least one step above min")
-        return self
-
-    def ends(self) -> list[Value]:
-        """Values that between them need all the software and all the room that the search can."""
-        return self.values or [self.min or 0, self.max or 0]
-
-    def covers(self, value: Value) -> bool:
-        if self.values:
-            return value in self.values
-        low, high = self.min or 0, self.max or 0
-        return isinstance(value, int) and low <= value <= high and (value - low) % self.step == 0
-
-
-def long_search(typed: Any) -> Any:
-    typed = {"values": list(map(_no_range, typed))} if isinstance(typed, list) else _spelt_range(typed)
-    if isinstance(typed, str):
-        raise ValueError(f"cannot search '{typed}'; write a range such as 1..100, or a list in brackets")
-    return typed

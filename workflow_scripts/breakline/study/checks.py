@@ -78,8 +78,6 @@ def _references(matrix: Matrix) -> Problems:
     known |= set(RANK_NAMES) if known & set(RANK_NAMES) else set()
     for index, formula in enumerate(study.exclude):
         yield from _unknown(("exclude", index), expression(formula).names, known)
-        if matrix.searched in matrix.axes_behind(formula):
-            yield ("exclude", index), f"'{matrix.searched}' is searched, so limit it with min and max instead"
     yield from _placeholders(
         study, (), known, has_build=bool(study.build or any(w.build for w in study.when))
     )
@@ -88,8 +86,10 @@ def _references(matrix: Matrix) -> Problems:
         yield from _unknown(("when", index, "search"), override.search, study.search, "searched axis")
         yield from _placeholders(override, ("when", index), known, has_build=True)
         for name, search in override.search.items():
-            if name in study.search and bool(search.values) != bool(study.search[name].values):
-                yield ("when", index, "search"), "a searched axis is a range for all rows, or a list for all"
+            usual = study.search.get(name, search)
+            if (bool(search.values), search.is_real) != (bool(usual.values), usual.is_real):
+                kinds = "whole numbers for all rows, or real numbers for all, or a list for all"
+                yield ("when", index, "search"), f"a searched axis holds {kinds}"
     for index, name in enumerate(study.inputs):
         yield from _unknown(("inputs", index), placeholders(name), {*known, "repros"}, "placeholder")
     yield from _unknown(("along",), study.along, matrix.row_axes, "axis")
@@ -156,17 +156,18 @@ def _rows(matrix: Matrix) -> Problems:
         return
     if not rows:
         yield ("exclude",), "every row is excluded"
-    if not (study.quantities or study.when or set(SHAPE_NAMES) & set(matrix.axes)):
+    if not (study.quantities or study.when or matrix.value_exclusions or set(SHAPE_NAMES) & set(matrix.axes)):
         return
     for row in rows:
         try:
             for trial in matrix.extremes(row):
-                if len(trial.quantities) < len(study.quantities):
+                if not matrix.excludes(trial.values) and len(trial.quantities) < len(study.quantities):
                     matrix.check_quantities(trial.values)
         except ValueError as error:
             formulas: list[tuple[Location, str]] = [
                 *((("quantities", name), text) for name, text in study.quantities.items()),
                 *((("when", index, "if"), override.if_) for index, override in enumerate(study.when)),
+                *((("exclude", index), text) for index, text in enumerate(study.exclude)),
             ]
             blamed = (place for place, text in formulas if f"'{text}'" in str(error))
             where = ", ".join(f"{name}={value}" for name, value in row.items())

@@ -14,10 +14,11 @@ from typing import Any
 from pydantic import BaseModel
 
 from breakline.model.boundaries import Row, Value
-from breakline.study.axes import Search, names_in
+from breakline.study.axes import names_in
 from breakline.study.expressions import expression
 from breakline.study.inputs import data_templates, input_templates, names_within
 from breakline.study.schema import Settings, Study
+from breakline.study.searches import Search
 from breakline.study.shape import RANK_NAMES, SHAPE_NAMES, Shape, shape_of
 from breakline.study.software import Software
 from breakline.study.templates import placeholders, render
@@ -52,6 +53,7 @@ class Trial:
     settings: Settings
     shape: Shape
     uncomputable: str = ""  # why a quantity that the trial needs has no value here
+    is_control: bool = False  # see Start.control
 
     @cached_property
     def names(self) -> dict[str, Any]:
@@ -248,10 +250,16 @@ class Matrix:
             dict(zip(self.row_axes, itertools.chain.from_iterable(lines), strict=True))
             for lines in itertools.product(*self.study.matrix.values())
         )
-        if not self.study.exclude:
-            return list(rows)
-        conditions = [expression(text) for text in self.study.exclude]
+        conditions = [expression(text) for text in self.study.exclude if text not in self.value_exclusions]
         return [row for row in rows if not any(met(_Names(self, row)) for met in conditions)]
+
+    @cached_property
+    def value_exclusions(self) -> list[str]:
+        """Those that speak of the searched axis."""
+        return [text for text in self.study.exclude if self.searched in self.axes_behind(text)]
+
+    def excludes(self, values: Row) -> bool:
+        return any(expression(text)(_Names(self, values)) for text in self.value_exclusions)
 
     def as_numbers(self, values: Mapping[str, Any]) -> dict[str, Any]:
         return {
@@ -291,10 +299,7 @@ class Matrix:
 
     def search(self, row: Row) -> Search:
         search = self.settings(row).search[self.searched or ""]
-        if not (ceiling := self.ceiling(row)):
-            return search
-        listed = search.values and search.values[: search.values.index(ceiling[0]) + 1]
-        return search.model_copy(update={"values": listed} if listed else {"max": ceiling[0]})
+        return search.up_to(ceiling[0]) if (ceiling := self.ceiling(row)) else search
 
     def ceiling(self, row: Row) -> tuple[Value, str] | None:
         return self.ceilings.get(self._row_name(row)) if self.ceilings else None
@@ -310,7 +315,11 @@ class Matrix:
         derived = (
             self.axes_behind(self.study.quantities[name]) for name in names & set(self.study.quantities)
         )
-        return (names & set(self.axes)).union(*derived)
+        # A rank count that no axis gives follows from those that do.
+        implied = (
+            set(RANK_NAMES) if (names - {*self.axes, *self.study.quantities}) & set(RANK_NAMES) else set()
+        )
+        return ((names | implied) & set(self.axes)).union(*derived)
 
     @cached_property
     def unused_axes(self) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_serializer, model_validator
 
-from breakline.study.axes import Axis, Search, long_search
+from breakline.study.axes import Axis
 from breakline.study.fields import (
     Bytes,
     Count,
@@ -22,7 +22,9 @@ from breakline.study.fields import (
     Words,
     problem,
 )
+from breakline.study.searches import Search, long_search
 
+MOST_PARALLEL = 64
 Fidelity = Literal["original", "mechanism", "analogue", "control"]
 GpuRequest = Literal["gpus-per-node", "gres", "none"]
 Regexes = Annotated[list[Regex], *OneOrMany]
@@ -173,9 +175,14 @@ class Study(Settings):
     matrix: dict[str, Axis] = {}
     """Every combination of these axes is a row. Axes named in one key, with commas, vary together."""
     exclude: Annotated[list[Formula], *OneOrMany] = []
+    """Conditions under which a row, or a value of the searched axis, is left out."""
     quantities: dict[str, Formula] = {}
     """Numbers derived from the axes. They serve as placeholders, and as candidates for the law."""
     repeats: Count = 1
+    effort: Literal["quick", "normal", "thorough"] = "normal"
+    """How hard a search looks beyond its boundary."""
+    parallel: Annotated[Count, Field(le=MOST_PARALLEL)] = 1
+    """Up to this many trials of one search run at a time."""
     along: Words = []
     """The axes of a grid along which to report thresholds; by default all that hold numbers."""
     inputs: Words = []

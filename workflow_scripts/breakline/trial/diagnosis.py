@@ -45,6 +45,8 @@ class _Known(NamedTuple):
     launch_failed: str
     task_ended: str
     last_words: str
+    rejection: str
+    incidental: str
     message: list[_Message]
 
 
@@ -240,6 +242,16 @@ def diagnose(end: End, log: str, patterns: Patterns, *, in_job: bool = False) ->
         cause = "it outgrew its job's memory, which the study does not choose; set limits.memory"
         return Diagnosis(Outcome.INFRASTRUCTURE, cause, line=found.line)
     return found
+
+
+def reads_like_rejection(diagnosis: Diagnosis) -> bool:
+    return diagnosis.outcome is Outcome.ERROR and bool(regex(_known().rejection).search(diagnosis.cause))
+
+
+def gist(diagnosis: Diagnosis) -> tuple[Outcome, str]:
+    """What two failures share if they are the same. Only an error or a crash has a message to go by."""
+    has_message = diagnosis.outcome in (Outcome.ERROR, Outcome.CRASH)
+    return diagnosis.outcome, regex(_known().incidental).sub("", diagnosis.cause) if has_message else ""
 
 
 def describe_leak(leak: Leak) -> str:

@@ -23,7 +23,7 @@ def _draw_laws(results: StudyResults, layout: Layout, groups: Sequence[Group]) -
         for row, group in enumerate(groups):
             measured = group.rows[0].trials and law.covers(group.rows[0].values)
             at = quantities.crossing(results, law, group.rows[0].values) if measured else None
-            xs += [math.nan if at is None else at] * 2
+            xs += [math.nan if at is None else float(at)] * 2
             ys += [row - 0.5, row + 0.5]
         if not all(map(math.isnan, xs)):
             words = quantities.law_key(results, law) if len(results.laws) == 1 else "law of the row's group"

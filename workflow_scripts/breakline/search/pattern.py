@@ -1,0 +1,143 @@
+"""The hypothesis that passes and failures alternate, alike in every run: by a rule, or in a ragged zone."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from breakline.model.boundaries import Boundary, Status
+from breakline.search.evidence import Bracket, Evidence
+from breakline.search.rules import Rule, fitting_rules, fitting_wrap
+from breakline.search.skips import open_ends
+from breakline.search.steps import between
+
+STEADY = 6  # values that agree beyond the zone, before it is said to end
+_REPEATS = 12  # that rule out chance, which looks the same at first
+_EXAMPLES = 6
+
+
+@dataclass(frozen=True)
+class Scoped:
+    """A rule, and the positions between which it agrees with every trial."""
+
+    rule: Rule
+    start: int
+    end: int
+    edges: list[Bracket]  # where it sets in or ends; the outer position contradicts it
+    is_telling: bool  # a few odd values out fit some rule or other, and prove none
+
+
+@dataclass(frozen=True)
+class Pattern:
+    evidence: Evidence
+
+    @property
+    def repeats_lacking(self) -> int:
+        """Counted over all positions, as the flips move with the evidence."""
+        evidence = self.evidence
+        return (4 if evidence.space.is_short else _REPEATS) - (evidence.trials - len(evidence.tested))
+
+    @property
+    def is_established(self) -> bool:
+        return self.repeats_lacking <= 0 and not open_ends(self.evidence)
+
+    def candidates(self) -> Iterator[Scoped]:
+        """Rules for the whole range, then those that leave out its first stretch, its last, or both."""
+        evidence, stretches = self.evidence, self.evidence.stretches
+        for left, right in ((0, 0), (1, 0), (0, 1), (1, 1))[: 1 if evidence.space.is_short else 4]:
+            tested = [at for stretch in stretches[left : len(stretches) - right] for at in stretch]
+            for rule in fitting_rules(evidence, tested):
+                wrong = [
+                    at for at in evidence.tested if rule.fails(evidence.space.value(at)) != evidence.fails(at)
+                ]
+                edges = [(at, tested[0]) for at in wrong if at < tested[0]][-1:]
+                edges += [(tested[-1], at) for at in wrong if at > tested[-1]][:1]
+                # A pattern amid values that all agree is likelier one patch of a ragged zone.
+                is_patch = (
+                    left
+                    and right
+                    and evidence.fails(evidence.tested[0]) == evidence.fails(evidence.tested[-1])
+                )
+                if len(edges) == left + right and not is_patch:
+                    failing = sum(map(evidence.fails, tested))
+                    is_telling = (
+                        min(failing, len(tested) - failing) >= (2 if rule.family.is_plain else 4) + right * 2
+                    )
+                    start, end = tested[0] if left else 0, tested[-1] if right else evidence.last
+                    yield Scoped(rule, start, end, edges, is_telling)
+
+    @cached_property
+    def scoped(self) -> Scoped | None:
+        if found := next((each for each in self.candidates() if each.is_telling), None):
+            return found
+        wrap = fitting_wrap(self.evidence)
+        return wrap and Scoped(wrap[0], 0, self.evidence.last, [], is_telling=True)
+
+    @property
+    def zone(self) -> Bracket:
+        """From the first change seen to the last, or to the end where too few values lie beyond."""
+        first, *_, last = self.evidence.stretches
+        low, high = self.evidence.flips[0][1], self.evidence.flips[-1][0]
+        return (
+            low if len(first) >= STEADY or not self.evidence.fails(first[0]) else first[0],
+            high if len(last) >= STEADY else last[-1],
+        )
+
+    def boundaries(self) -> list[Boundary]:
+        evidence = self.evidence
+        boundary = between(evidence, Status.IRREGULAR, *evidence.sides(evidence.flips[0]))
+        if self.scoped:
+            scope = "".join(self._edge_words(self.scoped, edge) for edge in self.scoped.edges)
+            return [
+                replace(
+                    boundary,
+                    rule=self.scoped.rule.words + scope,
+                    note="this rule holds for every value tried",
+                )
+            ]
+        words, (low, high) = evidence.space.words, self.zone
+        inside = [position for position in evidence.tested if low <= position <= high]
+        failing = list(filter(evidence.fails, inside))
+        note = (
+            f"no single threshold: {len(failing)} of the {len(inside)} values tried from {words(low)} to "
+            f"{words(high)} fail, such as {'; '.join(map(words, failing[:_EXAMPLES]))}"
+        )
+        for side, outer in (("below", evidence.tested[0]), ("above", evidence.tested[-1])):
+            if not low <= outer <= high:
+                note += f"; {side} that zone all values tried {'fail' if evidence.fails(outer) else 'pass'}"
+        if len(evidence.tested) <= evidence.last:
+            note += "; untried values may fail too"
+        return [replace(boundary, note=note, zone=(evidence.space.value(low), evidence.space.value(high)))]
+
+    def _edge_words(self, scoped: Scoped, edge: Bracket) -> str:
+        words, (low, high) = self.evidence.space.words, edge
+        if high == scoped.start:
+            return (
+                f", and at all values up to {words(low)}"
+                if self.evidence.fails(low)
+                else f", from {words(high)} up"
+            )
+        return (
+            f", and at all values from {words(high)} up"
+            if self.evidence.fails(high)
+            else f", up to {words(low)}"
+        )
+
+    def fails_at(self, position: int) -> bool | None:
+        evidence = self.evidence
+        if position in evidence.latest:
+            return evidence.fails(position)
+        if scoped := self.scoped:
+            by_rule = scoped.rule.fails(evidence.space.value(position))
+            if scoped.start <= position <= scoped.end:
+                return by_rule
+            low, high = scoped.edges[0 if position < scoped.start else -1]
+            beyond = evidence.fails(low if position < scoped.start else high)
+            return None if low < position < high and by_rule != beyond else beyond
+        # A zone's edges are uncertain, and failures that are rare in it may be as common outside.
+        low, high = self.zone
+        inside = [evidence.fails(at) for at in evidence.tested if low <= at <= high]
+        outer = evidence.stretches[0 if position < low else -1]
+        margin = min(high - low, abs(evidence.space.value(low if position < low else high))) // 2
+        is_clear = not low - margin <= position <= high + margin and outer[0] < position < outer[-1]
+        surprise = len(outer) * inside.count(not evidence.fails(outer[0])) / len(inside)
+        return evidence.fails(outer[0]) if is_clear and surprise > STEADY else None

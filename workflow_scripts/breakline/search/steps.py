@@ -1,0 +1,146 @@
+"""The hypothesis of a few sharp boundaries, or none: a step, a window, a single round value."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from breakline.model.boundaries import Boundary, Status
+from breakline.search.evidence import Evidence, Runs
+from breakline.search.landmarks import landmarks, powers
+from breakline.search.rules import fitting_rules
+from breakline.search.skips import is_closed, open_ends
+
+MOST_BOUNDARIES = 4
+FAILING_GAP = 2  # octaves that `all_fail` may leave untested
+_FEWEST_VALUES = 6  # behind `all_pass` or `all_fail`
+_ISLAND = 3  # fewer values than this are no window
+_VALUES_LISTED = 12
+
+
+@dataclass(frozen=True)
+class Steps:
+    evidence: Evidence
+
+    @classmethod
+    def fit(cls, evidence: Evidence) -> "Steps | None":
+        steps, flips = cls(evidence), len(evidence.flips)
+        if flips > MOST_BOUNDARIES:
+            return None
+        if evidence.space.is_short:
+            rules = fitting_rules(evidence, evidence.tested) if flips > 1 else ()
+            return None if any(rule.family.is_plain for rule in rules) else steps
+        # To hit one value that differs takes luck, unless it is round, or many others differ too.
+        islands, ends = steps.islands, {evidence.tested[0], evidence.tested[-1]} if flips else set()
+        inner = [island for island in islands if ends.isdisjoint(island)]
+        return steps if len(islands) < 2 and all(map(steps._is_round, inner)) else None
+
+    @property
+    def islands(self) -> list[list[int]]:
+        """The stretches that are known to hold a value or two, and no more."""
+        evidence, space = self.evidence, self.evidence.space
+        if space.is_short or not evidence.flips:
+            return []
+        edges = [(-1, evidence.tested[0]), *evidence.flips, (evidence.tested[-1], evidence.last + 1)]
+        return [
+            stretch
+            for stretch, before, after in zip(evidence.stretches, edges, edges[1:], strict=False)
+            if len(stretch) < _ISLAND and space.is_narrow(*before) and space.is_narrow(*after)
+            if stretch[-1] - stretch[0] < _ISLAND * max(before[1] - before[0], after[1] - after[0]) - 1
+        ]
+
+    def _is_round(self, island: list[int]) -> bool:
+        space = self.evidence.space
+        marks = [mark.position for mark in landmarks(space, self.evidence.hints) if mark.exponent > 5]
+        known = [*marks, *powers(space, 10), *(high for _, high in self.evidence.expected)]
+        return self.evidence.fails(island[0]) and any(abs(at - island[0]) <= 1 for at in known)
+
+    def needed(self) -> list[Runs]:
+        """The runs without which nothing is claimed. The last is one that should pass."""
+        evidence, repeats = self.evidence, self.evidence.hints.repeats
+        if not evidence.flips:
+            # A failure that needs luck is likeliest at the top, where one pass proves little.
+            top_runs = 1 if evidence.failing else 2 if evidence.space.is_short else 4
+            return [(evidence.tested[0], repeats), (evidence.tested[-1], max(repeats, top_runs))]
+        runs = repeats if evidence.is_as_expected else max(repeats, 2)
+        needed = Counter({at: 2 for change in evidence.kind_changes or () for at in change})
+        for passing, failing in map(evidence.sides, evidence.flips):
+            is_scarce = evidence.space.is_short and len(evidence.flips) == 1 and not evidence.is_as_expected
+            needed |= Counter({failing: runs, passing: max(runs, 3 * is_scarce)})
+        return list(needed.items())
+
+    @property
+    def is_established(self) -> bool:
+        evidence = self.evidence
+        brackets = [*evidence.flips, *(evidence.kind_changes or ())]
+        if not evidence.tested or open_ends(evidence) or evidence.lacking(self.needed()):
+            return False
+        if evidence.failing and not evidence.flips and not evidence.space.is_short:
+            gaps = evidence.gaps()
+            brackets += [
+                (low, high)
+                for _, (low, high) in gaps
+                if evidence.space.octaves(low + 1, high) > FAILING_GAP + 0.01
+            ]
+        if not evidence.flips and len(evidence.tested) < _FEWEST_VALUES:
+            brackets += [gap for _, gap in evidence.gaps()]
+        return all(is_closed(evidence, bracket) for bracket in brackets)
+
+    def boundaries(self) -> list[Boundary]:
+        evidence, space = self.evidence, self.evidence.space
+        found = [between(evidence, Status.FOUND, *evidence.sides(flip)) for flip in evidence.flips]
+        for index, (low, high) in enumerate(evidence.flips):
+            if not space.is_narrow(low, high):
+                found[index] = found[index].noting("no value tried between the two could be tested")
+        if self.islands and self.islands[-1][-1] == evidence.last:
+            found[-1] = found[-1].noting(
+                "this is the very top of the range: widen it to be sure that it is a threshold"
+            )
+        found = found or [self._uniform()]
+        if evidence.kind_changes is None:
+            kinds = sorted(
+                {kind.outcome for position in evidence.failing for kind in evidence.kinds[position]}
+            )
+            found[0] = found[0].noting(
+                f"fails in several ways ({', '.join(kinds)}) with no sharp boundary between them"
+            )
+        return found + kind_boundaries(evidence)
+
+    def _uniform(self) -> Boundary:
+        evidence, words = self.evidence, self.evidence.space.words
+        count, first, last = len(evidence.tested), evidence.tested[0], evidence.tested[-1]
+        if count > evidence.last:
+            tried = "tried every value"
+        elif count <= _VALUES_LISTED:
+            tried = f"tried {'; '.join(map(words, evidence.tested))}"
+        else:
+            tried = f"tried {count} values from {words(first)} to {words(last)}"
+        if evidence.failing:
+            return replace(between(evidence, Status.ALL_FAIL, None, first), note=tried)
+        return Boundary(Status.ALL_PASS, evidence.space.value(last), note=tried)
+
+    def fails_at(self, position: int) -> bool | None:
+        around = neighbours(self.evidence, position)
+        verdicts = set(map(self.evidence.fails, around))
+        return verdicts.pop() if len(verdicts) == 1 else None
+
+
+def neighbours(evidence: Evidence, position: int) -> list[int]:
+    """The nearest tested positions on both sides; none unless there are both."""
+    below = max((at for at in evidence.tested if at <= position), default=None)
+    above = min((at for at in evidence.tested if at >= position), default=None)
+    return [] if below is None or above is None else [below, above]
+
+
+def between(evidence: Evidence, status: Status, passing: int | None, failing: int) -> Boundary:
+    value, kind = evidence.space.value, evidence.kind(failing)
+    passes_at = None if passing is None else value(passing)
+    return Boundary(status, passes_at, value(failing), kind.outcome, is_rejection=kind.is_rejection)
+
+
+def kind_boundaries(evidence: Evidence) -> list[Boundary]:
+    return [
+        between(evidence, Status.FOUND, None, new).noting(
+            f"the failure changes from {evidence.kind(old)}, last seen at {evidence.space.words(old)}, "
+            f"to {evidence.kind(new)}"
+        )
+        for old, new in evidence.kind_changes or ()
+    ]
