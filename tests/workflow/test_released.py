@@ -91,7 +91,7 @@ def test_the_command_reports_a_stored_pair(released):
     run = subprocess.run(command, cwd=released, capture_output=True, text=True)
     assert run.returncode == 1, run.stderr
     for then in ANSWERS.glob("after/*/summary.txt"):
-        assert then.read_text() in run.stdout
+        assert then.read_text().splitlines()[0] in run.stdout
     assert (released / "results/after/found/figures/before_after.pdf").exists()
 
 

@@ -168,7 +168,7 @@ class RowSearch:
         return trials >= (budget.trials or math.inf) or seconds >= (budget.time or math.inf)
 
     def is_released(self) -> bool:
-        """Whether a release that knew no `effort` finished it, and the study asks for no more than that had."""
+        """Whether a release that knew no `effort` finished it, and the study asks for no more."""
         evidence, study = self._store.evidence(self.row), self._matrix.study
         asks_for_more = "effort" in study.model_fields_set and study.effort != "quick"
         return (
