@@ -20,7 +20,7 @@ def rounds(space, program, hints, seen=(), parallel=1):
         )
         yield (trials := list(map(Observation, values, map(Outcome, outcomes))))
         seen += trials
-    assert len(seen) < most_trials(hints), "only the last resort stopped the search"
+    assert len(seen) < most_trials(hints.repeats), "only the last resort stopped the search"
 
 
 def search(space, program, hints=None, seen=(), parallel=1):

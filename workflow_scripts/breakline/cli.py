@@ -62,14 +62,34 @@ def _existing(campaign: str | None, results: str | None) -> Path:
     return Path(config.results) / config.campaign
 
 
-@app.command("find")
-def find_threshold(
+@app.command(
+    "find", help="Find a threshold with no study file: breakline find n=1..2**32 -- ./app --size {n}"
+)
+@app.command(
+    "shrink",
+    help="Shrink a report to its smallest case: "
+    "breakline shrink ranks=1..48 dtype=int8,float64 -- ./app {dtype}\n\n"
+    "Each setting runs from its simplest value to the reported one, so free_gib=80..1 may descend.",
+)
+def study_of_command(
+    context: typer.Context,
     words: Annotated[
         list[str],
         typer.Argument(
-            metavar="AXIS... -- COMMAND...", help="n=1..2**32 is searched; dtype=f32,f64 is a further axis."
+            metavar="AXIS... -- COMMAND...",
+            help="A range such as n=1..2**32, or a list such as dtype=f32,f64.",
         ),
     ],
+    search: Annotated[
+        str,
+        typer.Option(
+            metavar="A,B",
+            help="For find: the axes to search, if not the first range. Two or three map a frontier.",
+        ),
+    ] = "",
+    budget: Annotated[
+        str | None, typer.Option(metavar="TRIALS", help="Stop each row after this many.")
+    ] = None,
     time: Annotated[str, typer.Option(help="A trial's time limit.")] = "10min",
     stall: Annotated[str, typer.Option(help="No progress for this long is a hang; 'off' for never.")] = "10s",
     memory: Annotated[str | None, typer.Option(help="A trial's memory limit, per node.")] = None,
@@ -96,9 +116,12 @@ def find_threshold(
     cores: Cores = None,
     settings: Settings = None,
 ) -> None:
-    """Find a threshold with no study file: breakline find n=1..2**32 -- ./app --size {n}"""
+    name = context.info_name
     if "--" not in sys.argv:
-        raise UserError("put -- between the axes and the command: breakline find n=1..1000 -- ./app {n}")
+        raise UserError(f"put -- between the axes and the command: breakline {name} n=1..1000 -- ./app {{n}}")
+    if search and name == "shrink":
+        raise UserError("--search belongs to `breakline find`")
+    searched = None if name == "shrink" else list(filter(None, search.split(",")))
     split = len(words) - len(sys.argv[sys.argv.index("--") + 1 :])
     limits = {"time": time, "stall": None if stall == "off" else stall, "memory": memory}
     keys = {
@@ -106,10 +129,34 @@ def find_threshold(
         "exclude": exclude,
         "effort": effort,
         "parallel": parallel,
+        "budget": budget and {"trials": budget},
     }
-    path = find.save_study(words[:split], words[split:], keys, pattern or [], quantity or [], precision, save)
+    path = find.save_study(
+        words[:split], words[split:], keys, pattern or [], quantity or [], precision, save, searched
+    )
     overrides = _overrides(settings, studies=str(path), campaign=campaign, results=results)
     raise typer.Exit(run_snakemake(command_line(overrides, profiles or [], cores)))
+
+
+@app.command()
+def predict(
+    study: Annotated[str, typer.Argument(help="Its name, or its folder results/CAMPAIGN/STUDY.")],
+    values: Annotated[list[str], typer.Argument(metavar="AXIS=VALUE...")],
+    campaign: Campaign = None,
+    results: Results = None,
+) -> None:
+    """Say what a study's findings predict: breakline predict mystudy nodes=64 n=10**6
+
+    Exits 0 for a pass, 1 for a failure, and 3 where the findings do not say.
+    """
+    from breakline.api.prediction import say_prediction
+
+    folder = (
+        Path(study)
+        if "/" in study and Path(study).is_dir()
+        else _existing(campaign, results) / Path(study).name.removesuffix(".yaml")
+    )
+    raise typer.Exit(say_prediction(folder, find.pairs(values, "nodes=64")))
 
 
 @app.command()

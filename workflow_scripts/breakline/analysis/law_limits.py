@@ -28,6 +28,8 @@ def hypothesis(
     low, high = sorted((cut.passes_to, cut.fails_from))
     if low <= 0 or high > WIDEST_BRACKET * low:
         return None
+    if high <= low * (1 + OVERHEAD) and any(map(_is_round_decimal, (low, high))):
+        return None  # such as JPEG's 65,500: somebody may have typed this limit, and nothing overflows
     named = [(2.0**exponent, *words, OVERHEAD) for exponent, words in POWERS_OF_TWO.items()]
     named += [
         (float(limit), name, f"{name} is reached", MACHINE_OVERHEAD) for name, limit in known_limits.items()
@@ -40,6 +42,10 @@ def hypothesis(
         other = (2.0**exponent, f"2^{exponent}", "a buffer or table of fixed size fills", OVERHEAD)
         found = _nearest(cut.quantity, low, high, [other])
     return found
+
+
+def _is_round_decimal(number: float) -> bool:
+    return number % 100 == 0 and len(str(int(number)).rstrip("0")) <= 3
 
 
 def is_near(limit: float, cut: Cut) -> bool:

@@ -28,9 +28,9 @@ def find_law(
     data = _Data(points, axis, quantities_of, known_limits)
     law, fitting = data.law_within(np.ones(len(points), bool))
     if law:
-        return LawResult(law, tuple(fitting.ruled_out), _describe(law))
+        return LawResult(law, tuple(fitting.ruled_out), describe(law))
     if by_group := data.laws_by_group():
-        notes = ["No quantity explains all rows.", *map(_describe, by_group)]
+        notes = ["No quantity explains all rows.", *map(describe, by_group)]
         return LawResult(None, tuple(fitting.ruled_out), " ".join(notes), by_group)
     if fitting.may_be_chance:
         names = ", ".join(cut.quantity for cut in fitting.cuts)
@@ -172,6 +172,12 @@ class _Data:
         return [self.points[index].values for side in sides for index in side]
 
 
+def law_of_cut(cut: Cut, holds_for: dict[str, tuple[Level, ...]]) -> Law:
+    guess = hypothesis(cut, {})
+    limit = guess.limit if guess and guess.within_bracket else cut.passes_to
+    return Law((cut.quantity,), _plain(limit), cut.failing_side, (_plain_cut(cut),), guess, None, holds_for)
+
+
 def _plain(number: float) -> float:
     """Whole numbers as integers, so that they print in full."""
     return int(number) if float(number).is_integer() else float(number)
@@ -184,7 +190,7 @@ def _plain_cut(cut: Cut) -> Cut:
     )
 
 
-def _describe(law: Law) -> str:
+def describe(law: Law) -> str:
     is_wide = law.bracket[1] - law.bracket[0] > abs(law.bracket[1]) / 100
 
     def number(value: float) -> str:

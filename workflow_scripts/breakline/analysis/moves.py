@@ -11,7 +11,7 @@ from breakline.model.verdicts import Change, Verdict
 from breakline.search.conclusion import Reading
 
 # Where a trial meets a memory or time limit differs a little from run to run.
-_JITTERY: dict[Outcome | None, float] = {Outcome.OOM: 0.05, Outcome.TIMEOUT: 0.2}
+JITTERY: dict[Outcome | None, float] = {Outcome.OOM: 0.05, Outcome.TIMEOUT: 0.2}
 
 
 class Searched:
@@ -80,7 +80,7 @@ def _is_jitter(value: int, before: Searched, after: Searched) -> bool:
         return any(
             boundary.status == Status.FOUND
             and boundary.fails_at
-            and abs(value - boundary.fails_at) < _JITTERY.get(boundary.outcome, 0) * abs(boundary.fails_at)
+            and abs(value - boundary.fails_at) < JITTERY.get(boundary.outcome, 0) * abs(boundary.fails_at)
             for boundary in searched.boundaries
         )
 

@@ -12,7 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from breakline.api.result import Result
-from breakline.api.spelling import Originals, as_axis, in_order, is_listing, label, native, spelt
+from breakline.api.spelling import (
+    AXIS_SECTIONS,
+    Originals,
+    as_axis,
+    in_order,
+    is_listing,
+    label,
+    native,
+    spelt,
+)
 from breakline.columns import NOT_FOR_METRICS
 from breakline.engine.answer import Answer
 from breakline.engine.loop import Loop
@@ -31,6 +40,7 @@ from breakline.trial.runner import Attempt
 
 _NEED_A_PROCESS = {*Settings.model_fields, "inputs", "patterns", "progress", "leaks", "presets"} - {
     "search",
+    "shrink",
     "fidelity",
 }
 _NO_PATTERN = "(?!)"  # a function returns its metrics
@@ -56,7 +66,7 @@ def find(function: Callable[..., object], /, **study: Any) -> Result:
 
 def _matrix_of(function: Callable[..., object], study: Mapping[str, Any], originals: Originals) -> Matrix:
     data, name = spelt(_labelled(study, originals)), getattr(function, "__name__", "function")
-    axes = [axis for key in ("matrix", "search") for names in data.get(key, ()) for axis in names_in(names)]
+    axes = [axis for key in AXIS_SECTIONS for names in data.get(key, ()) for axis in names_in(names)]
     data["command"] = f"{name.strip('<>')}({', '.join(f'{axis}={{{axis}}}' for axis in axes)})"
     if isinstance(metrics := data.get("metrics"), dict):
         data["metrics"] = {
@@ -96,7 +106,7 @@ def _labelled(settings: Any, originals: Originals) -> Any:
         ]
 
     labelled = dict(settings)
-    for section in ("matrix", "search"):
+    for section in AXIS_SECTIONS:
         if not isinstance(axes := settings.get(section) or {}, Mapping):
             raise UserError(f"{section}: expected a dict of axes, such as {{'n': range(1, 100)}}")
         labelled[section] = {key: axis_of(key, values) for key, values in axes.items()} or None

@@ -4,6 +4,7 @@ import base64
 import html
 import io
 import json
+import warnings
 from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,7 @@ from breakline.engine.answer import Answer
 from breakline.engine.predictor import Predictor
 from breakline.errors import UserError, suggestion
 from breakline.model.boundaries import Value
+from breakline.report.case_words import extrapolation_words
 from breakline.report.headline import headline
 from breakline.report.study_results import StudyResults
 from breakline.report.summary import summary
@@ -24,6 +26,22 @@ from breakline.text import as_float
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+class Prediction(str):
+    """An outcome's name."""
+
+    beyond: dict[
+        str, tuple[Value, Value]
+    ]  # the axes along which no trial went so far, and what the trials span
+
+    @property
+    def is_extrapolation(self) -> bool:
+        return bool(self.beyond)
+
+    @property
+    def caveat(self) -> str:
+        return extrapolation_words(self.beyond)
 
 
 class Result:
@@ -70,7 +88,7 @@ class Result:
         answer = self._answer
         return not answer.findings.unanswered and not any(map(answer.fails_gate, answer.verdicts))
 
-    def predict(self, /, **values: object) -> str | None:
+    def predict(self, /, **values: object) -> Prediction | None:
         """The name of the outcome at these values of the axes, or None where the findings do not say."""
         stored = {axis: self._stored(axis, value) for axis, value in values.items()}
         # Text that no row has may be a version, which is no point between two decimals.
@@ -80,7 +98,13 @@ class Result:
         ):
             return None
         outcome = self._predictor.predict(stored)
-        return outcome and outcome.value
+        if not outcome:
+            return None
+        prediction = Prediction(outcome.value)
+        prediction.beyond = self._predictor.beyond_trials(stored)
+        if prediction.is_extrapolation:
+            warnings.warn(prediction.caveat, stacklevel=2)
+        return prediction
 
     @cached_property
     def _predictor(self) -> Predictor:

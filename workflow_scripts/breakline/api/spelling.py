@@ -10,6 +10,7 @@ from breakline.model.boundaries import Value
 from breakline.study.axes import MAX_TRIALS, range_in
 from breakline.study.fields import read_value
 
+AXIS_SECTIONS = ("matrix", "search", "shrink")
 Originals = dict[str, dict[Value, object]]  # for each axis, what its values stand for
 
 
@@ -47,7 +48,7 @@ def as_axis(values: Any) -> Any:
 def spelt(value: Any, *place: str) -> Any:
     """Lists and dicts of text, which stays text as if it were in quotes."""
     if isinstance(value := native(value), Mapping):
-        read = as_axis if place[-1:] in (("matrix",), ("search",)) else lambda each: each
+        read = as_axis if place and place[-1] in AXIS_SECTIONS else lambda each: each
         unset = "" if place[-1:] == ("env",) else None
         given = ((str(key), unset if each is None else read(each)) for key, each in value.items())
         return {key: spelt(each, *place, key) for key, each in given if each is not None}

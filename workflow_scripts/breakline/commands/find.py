@@ -18,7 +18,7 @@ from breakline.study.checks import unused_axis
 from breakline.study.load import load_study
 
 
-def _pairs(entries: Sequence[str], example: str) -> list[tuple[str, str]]:
+def pairs(entries: Sequence[str], example: str) -> list[tuple[str, str]]:
     if wrong := next((entry for entry in entries if not re.match(r"\w+=.", entry)), None):
         raise UserError(f"cannot read '{wrong}'; write it like {example}")
     return [(name, text) for name, _, text in (entry.partition("=") for entry in entries)]
@@ -33,16 +33,26 @@ def _shell_line(words: Sequence[str]) -> str:
     )
 
 
-def _study(axes: Sequence[str], command: str) -> dict[str, Any]:
-    study: dict[str, Any] = {"command": command, "search": {}, "matrix": {}}
-    for name, text in _pairs(axes, "n=1..2**32 or dtype=float32,float64"):
-        if name in study["search"] | study["matrix"]:
+def _study(axes: Sequence[str], command: str, searched: Sequence[str] | None) -> dict[str, Any]:
+    study: dict[str, Any] = {"command": command, "search": {}, "shrink": {}, "matrix": {}}
+    for name, text in pairs(axes, "n=1..2**32 or dtype=float32,float64"):
+        if name in study["search"] | study["shrink"] | study["matrix"]:
             raise UserError(f"the axis '{name}' is given twice")
-        if re.match(r"-?\d[^,]*\.\.-?\d", text):
-            study["matrix" if study["search"] else "search"][name] = text
+        is_range = bool(re.match(r"-?\d[^,]*\.\.-?\d", text))
+        values = text if is_range else CommentedSeq(text.split(","))
+        if isinstance(values, CommentedSeq):
+            values.fa.set_flow_style()
+        if searched is None:
+            section = "shrink" if len(values) > 1 else "matrix"
         else:
-            study["matrix"][name] = CommentedSeq(text.split(","))
-            study["matrix"][name].fa.set_flow_style()
+            section = (
+                "search" if (name in searched if searched else is_range and not study["search"]) else "matrix"
+            )
+        study[section][name] = values
+    if missing := [name for name in searched or () if name not in study["search"]]:
+        raise UserError(f"--search {missing[0]}: there is no such axis")
+    if searched is None and not study["shrink"]:
+        raise UserError("give a setting to shrink, from its simplest value to the reported one: n=1..1000")
     return study
 
 
@@ -63,18 +73,21 @@ def save_study(
     quantities: Sequence[str],
     precision: str | None,
     path: Path | None,
+    searched: Sequence[str] | None,
 ) -> Path:
-    """`keys` go into the study as they are."""
+    """`keys` go into the study as they are. `searched` is None for a shrink; empty, the first range."""
     if not axes or not words:
         raise UserError("give an axis and a command: breakline find n=1..1000 -- ./app {n}")
-    study = _study(axes, _shell_line(words))
-    study["quantities"] = dict(_pairs(quantities, "bytes=8*n"))
+    study = _study(axes, _shell_line(words), searched)
+    study["quantities"] = dict(pairs(quantities, "bytes=8*n"))
     study |= keys
-    if precision and not study["search"]:
+    free = study["search"] or study["shrink"]
+    ranges = {name: ends for name, text in free.items() if isinstance(text, str) and (ends := range_in(text))}
+    if precision and not ranges:
         raise UserError("--precision needs a range to search, such as x=0.0..1.0")
-    for name, text in study["search"].items() if precision else ():
-        study["search"][name] = (range_in(text) or {}) | {"precision": precision}
-    for outcome, regex in _pairs(patterns, "wrong=^MISMATCH"):
+    for name, ends in ranges.items() if precision else ():
+        free[name] = ends | {"precision": precision}
+    for outcome, regex in pairs(patterns, "wrong=^MISMATCH"):
         study.setdefault("patterns", {}).setdefault(outcome, []).append(regex)
     text = _as_yaml(study)
     with tempfile.NamedTemporaryFile("w", suffix=".yaml", encoding="utf-8") as draft:
@@ -90,7 +103,9 @@ def save_study(
         raise UserError("--save takes a name in this folder, since the command runs in the study's folder")
     if path and path.exists() and path.read_text(encoding="utf-8") != text:
         raise UserError(f"{path} exists, and holds another study")
-    path = path or _free_name(words, matrix.axes[-1], text)
+    path = path or _free_name(
+        words, "shrink" if searched is None else "-".join(free or matrix.axes[-1:]), text
+    )
     path.write_text(text, encoding="utf-8")
     print(f"Saved the study as {path}", flush=True)
     return path

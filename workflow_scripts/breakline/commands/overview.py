@@ -33,7 +33,7 @@ def show_plan(config: Config, scheduler: AnyScheduler) -> None:
         for job in run.first_jobs:
             cells = {
                 "rows": len(job.rows),
-                "trials": f"{'~' * bool(run.matrix.searched)}{job.trials}",
+                "trials": f"{'~' * bool(run.matrix.free_axes)}{job.trials}",
                 **dict(zip(("nodes", "ranks/node", "threads", "GPUs"), job.needs, strict=False)),
                 **scheduler.requests(job, config),
                 "node-hours": f"{job.worst_node_hours:.3g}",

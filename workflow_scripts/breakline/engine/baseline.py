@@ -8,15 +8,19 @@ from statistics import median
 from breakline.analysis.changes import FALSE_ALARMS, gravest, paired_change
 from breakline.analysis.comparisons import Goal, Runs, compare_rows
 from breakline.analysis.moves import Searched, compare_searches
+from breakline.engine.baseline_cases import compare_cases
+from breakline.engine.inquiries import inquiry_of
+from breakline.engine.inquiry import Inquiry
 from breakline.engine.pending import Expectation
 from breakline.engine.row_search import RowSearch
 from breakline.engine.thresholds import search_thresholds
-from breakline.model.boundaries import Row, Status, Value
+from breakline.model.boundaries import Row, Status
 from breakline.model.outcomes import Outcome
 from breakline.model.records import Prior
 from breakline.model.verdicts import Change, RowVerdict, Verdict
 from breakline.store.campaigns import STUDY_FILE, thaw
 from breakline.store.store import Store
+from breakline.study.matrix import describe_row
 
 _FAILURES_RETRIED = 8  # of a row without sharp boundaries
 _PASSES_OFFERED = 100
@@ -38,16 +42,17 @@ def baseline_store(store: Store, baseline: str) -> Store | None:
 
 
 def if_same_axes(before: Store | None, after: Store) -> Store | None:
-    same = before and (set(before.matrix.row_axes), before.matrix.searched) == (
-        set(after.matrix.row_axes),
-        after.matrix.searched,
-    )
-    return before if same else None
+    def axes(store: Store) -> list[set[str]]:
+        return [set(store.matrix.row_axes), set(store.matrix.study.search), set(store.matrix.study.shrink)]
+
+    return before if before and axes(before) == axes(after) else None
 
 
 def expectations(store: Store, baseline: str | None) -> dict[int, Expectation]:
     """By position of the row: the boundaries that a search starts from, or the outcomes to expect."""
     if not baseline or not (before := if_same_axes(baseline_store(store, baseline), store)):
+        return {}
+    if store.matrix.has_cases:
         return {}
     return {
         position: Expectation(prior=_prior(RowSearch(before, row), RowSearch(store, row)))
@@ -141,24 +146,41 @@ def _search_verdict(before: Store, after: Store, row: Row, level: float) -> RowV
     return RowVerdict(row, gravest([compare_searches(old, new, level), *metrics]), was, now, is_lost)
 
 
-def _metric_changes(before: Store, after: Store, search: RowSearch, level: float) -> Iterator[Change]:
-    """At the values that passed in both campaigns."""
+def _cases_verdict(before: Store, after: Store, row: Row, level: float) -> RowVerdict:
+    old, new = (inquiry_of(store, row) for store in (before, after))
+    was, now = (Counter(each.outcome for each in store.evidence(row)) for store in (before, after))
+    if (obstacle := after.obstacle(row)) and old.is_established() and not new.is_established():
+        return RowVerdict(
+            row, Change(Verdict.NOT_COMPARABLE, f"it could not finish: {obstacle.cause}"), was, now, lost=True
+        )
+    metrics = list(_metric_changes(before, after, new, level / (1 + len(_goals(after)))))
+    is_lost = any(change.verdict is Verdict.NOT_COMPARABLE for change in metrics)
+    return RowVerdict(row, gravest([compare_cases(old, new), *metrics]), was, now, is_lost)
 
-    def measured(store: Store, name: str) -> dict[Value, list[float]]:
-        found: dict[Value, list[float]] = {}
+
+def _metric_changes(before: Store, after: Store, search: Inquiry, level: float) -> Iterator[Change]:
+    """At the values that passed in both campaigns."""
+    words: dict[tuple[int, ...], str] = {}
+
+    def measured(store: Store, name: str) -> dict[tuple[int, ...], list[float]]:
+        found: dict[tuple[int, ...], list[float]] = {}
         for each in (each for each in store.evidence(search.row) if each.outcome is Outcome.PASS):
-            numbers = found.setdefault(each.values[search.axis], [])
+            if not all(own.covers(each.values[axis]) for axis, own in search.ranges.items()):
+                continue
+            place = tuple(own.number(each.values[axis]) or 0 for axis, own in search.ranges.items())
+            words[place] = describe_row({axis: each.values[axis] for axis in search.ranges})
+            numbers = found.setdefault(place, [])
             numbers += [] if (number := each.number(name)) is None else [number]
         return found
 
     for name, goal in _goals(after).items():
         was, now = measured(before, name), measured(after, name)
-        shared = sorted((value for value in was.keys() & now.keys() if was[value]), key=search.number)
+        shared = sorted(value for value in was.keys() & now.keys() if was[value])
         if gone := [value for value in shared if not now[value]]:
-            reason = f"{name} is no longer reported as a finite number at {search.axis}={gone[0]}"
+            reason = f"{name} is no longer reported as a finite number at {words[gone[0]]}"
             yield Change(Verdict.NOT_COMPARABLE, reason, metrics=(name,))
         elif shared:
-            pairs = {f"{search.axis}={value}": (median(was[value]), median(now[value])) for value in shared}
+            pairs = {words[value]: (median(was[value]), median(now[value])) for value in shared}
             yield replace(
                 paired_change(name, pairs, goal.lower_is_better, goal.tolerance, level), metrics=(name,)
             )
@@ -193,8 +215,9 @@ def verdicts(baseline: Store | None, after: Store) -> list[RowVerdict]:
         ]
     shared = [row for row in rows if before and before.evidence(row) and after.evidence(row)]
     compared: list[RowVerdict] = []
-    if before and after.matrix.searched:
-        compared = [_search_verdict(before, after, row, FALSE_ALARMS / len(shared)) for row in shared]
+    if before and after.matrix.free_axes:
+        compare = _search_verdict if after.matrix.searched else _cases_verdict
+        compared = [compare(before, after, row, FALSE_ALARMS / len(shared)) for row in shared]
     elif before:
         compared = _grid_verdicts(before, after, shared)
     by_row = {

@@ -7,10 +7,13 @@ from functools import partial
 from itertools import islice
 
 from breakline.analysis.stack_changes import mixtures, suspect_hosts
-from breakline.engine.row_search import RowSearch, law_quantities, law_values
-from breakline.engine.thresholds import Line, lines
+from breakline.engine.inquiries import inquiry_of
+from breakline.engine.quantities import law_quantities, law_values
+from breakline.engine.row_frontier import RowFrontier
+from breakline.engine.row_shrink import RowShrink
+from breakline.engine.thresholds import Line, case_inquiries, lines
 from breakline.model.boundaries import Row, Threshold, Value
-from breakline.model.findings import Findings, Gap, Hazard, Trend, TrialLeak
+from breakline.model.findings import Findings, Frontier, Gap, Hazard, Trend, TrialLeak
 from breakline.model.laws import Law, LawResult, Point
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.store.measured import Measured
@@ -95,6 +98,20 @@ def _laws(store: Store, evidence: Sequence[Measured]) -> LawResult:
     return replace(result, law=tidied(result.law) if result.law else _shared_law(by_group), by_group=by_group)
 
 
+def _frontier_laws(store: Store, frontiers: Sequence[Frontier]) -> LawResult:
+    """Those that are a single quantity."""
+    from breakline.analysis.laws import describe, law_of_cut
+
+    telling_axes = store.matrix.telling()
+    laws = [
+        law_of_cut(each.cuts[0], {axis: (each.row[axis],) for axis in telling_axes})
+        for each in frontiers
+        if len(each.cuts) == 1
+    ]
+    note, is_alone = " ".join(map(describe, laws)), len(laws) == len(frontiers) == 1
+    return LawResult(laws[0], (), note) if is_alone else LawResult(None, (), note, tuple(laws))
+
+
 def _forecasts(store: Store, line: Line) -> Iterator[Trend]:
     if line.axis not in store.matrix.numeric:
         return
@@ -143,7 +160,7 @@ def _hazards(store: Store, found: Sequence[Threshold]) -> Iterator[tuple[Row, Ha
         if (
             len(runs) > 1
             and any(failed for _, failed in runs)
-            and (not store.matrix.searched or row in chancy)
+            and (not store.matrix.free_axes or row in chancy)
         ):
             from breakline.analysis.hazard import hazard
 
@@ -152,8 +169,8 @@ def _hazards(store: Store, found: Sequence[Threshold]) -> Iterator[tuple[Row, Ha
 
 
 def is_finished(store: Store, row: Row) -> bool:
-    if store.matrix.searched:
-        return RowSearch(store, row).is_over()
+    if store.matrix.free_axes:
+        return inquiry_of(store, row).is_over()
     return len(store.evidence(row)) >= store.matrix.study.repeats
 
 
@@ -165,12 +182,12 @@ def gaps(store: Store) -> tuple[list[Gap], list[Gap]]:
         if (
             store.matrix.value_exclusions
             and not store.history(row)
-            and not RowSearch(store, row).next_values()
+            and not inquiry_of(store, row).next_values()
         ):
             obstacle = Diagnosis(Outcome.SKIPPED, "`exclude` leaves no value that the search could find")
         # A search that has begun is owed its answer.
         is_skipped = obstacle.outcome is Outcome.SKIPPED and not (
-            store.matrix.searched and store.evidence(row)
+            store.matrix.free_axes and store.evidence(row)
         )
         (skipped if is_skipped else unanswered)[obstacle.cause] += 1
     return [Gap(*each) for each in skipped.most_common()], [Gap(*each) for each in unanswered.most_common()]
@@ -202,7 +219,7 @@ def _warnings(store: Store, evidence: Sequence[Measured]) -> Iterator[str]:
 
 
 def _doubtful_passes(store: Store, evidence: Sequence[Measured]) -> Iterator[str]:
-    if store.matrix.study.leaks is None or store.matrix.searched:
+    if store.matrix.study.leaks is None or store.matrix.free_axes:
         return
     from breakline.analysis.leaks import still_rising  # NumPy is slow to import
 
@@ -219,8 +236,14 @@ def _doubtful_passes(store: Store, evidence: Sequence[Measured]) -> Iterator[str
 def findings(store: Store, found: Sequence[Threshold]) -> Findings:
     evidence = [each for each in store.trials() if each.outcome.is_evidence]
     skipped, unanswered = gaps(store)
+    inquiries = case_inquiries(store)
+    frontiers = [
+        each.frontier() for each in inquiries if isinstance(each, RowFrontier) and store.evidence(each.row)
+    ]
     return Findings(
-        laws=_laws(store, telling(evidence, found)),
+        laws=_frontier_laws(store, frontiers) if inquiries else _laws(store, telling(evidence, found)),
+        smallest=[case for each in inquiries if isinstance(each, RowShrink) and (case := each.smallest())],
+        frontiers=frontiers,
         leaks=[TrialLeak(each.values, each.id, leak) for each in evidence for leak in each.leaks],
         forecasts=list(
             islice((fit for line in lines(store) for fit in _forecasts(store, line)), MOST_FORECASTS)

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from typing import NamedTuple
 
+from breakline.engine.inquiry import Inquiry
 from breakline.engine.pending import Pending
-from breakline.engine.row_search import RowSearch
 from breakline.schedulers.protocol import Job, Needs, Scheduler
 from breakline.study.matrix import Trial
 from breakline.study.schema import Config
@@ -23,20 +23,21 @@ class _Work(NamedTuple):
     longest: float
 
 
-def _needs_of_search(search: RowSearch, trial: Trial) -> Needs:
+def _needs_of_search(search: Inquiry, trial: Trial) -> Needs:
     """Those of the whole range, so that it runs in one job; but only the nodes needed now."""
     now = Needs.of(trial)
+    if not trial.matrix.searched:
+        return now  # a shrink only needs less, and a frontier begins at its largest corner
     every = [now, *map(Needs.of, trial.matrix.extremes(search.row))]
     return Needs(*map(max, zip(*every, strict=True)))._replace(nodes=now.nodes, placement=now.placement)
 
 
-def _work(pending: Pending, position: int, search: RowSearch | None, trial: Trial, is_remote: bool) -> _Work:
+def _work(pending: Pending, position: int, search: Inquiry | None, trial: Trial, is_remote: bool) -> _Work:
     matrix = trial.matrix
     left = max(pending.repeats(position) - len(pending.store.evidence(trial.values)), 1)
     usual, most = search.trials_left() if search else (left, left)
     each = trial.settings.limits.time + _TRIAL_OVERHEAD
-    budget = search and search.search.budget.time
-    worst = min(most * each, budget + each) if budget else most * each
+    worst = min(most * each, search.allowed_seconds + each) if search else most * each
     # A search over nodes may go on to its largest allocation.
     ends = matrix.extremes(search.row) if search and is_remote else [trial]
     nodes = max(end.shape.nodes for end in ends)
@@ -77,7 +78,7 @@ def plan_jobs(pending: Pending, config: Config, scheduler: Scheduler) -> list[Jo
     jobs: list[Job] = []
     for needs, work in groups.items():
         # In a search, later rows take far fewer trials once the earlier ones are known.
-        wanted = 1 if matrix.searched else scheduler.job_count(needs, sum(each.seconds for each in work))
+        wanted = 1 if matrix.free_axes else scheduler.job_count(needs, sum(each.seconds for each in work))
         count = max(min(config.jobs_per_shape or wanted, len(work)), 1)
         side_by_side = max(min(lanes[needs], scheduler.most_jobs(needs)), 1)
         for share in (work[start::count] for start in range(count) for _ in range(side_by_side)):

@@ -46,7 +46,7 @@ class Loop:
                 yield from self._run_row(position)
             yield from self._run_all(partial(self._controls, is_last=True))
             # A rule that a late row showed, or a control that failed, gives earlier searches more to do.
-            if not self._store.matrix.searched or self._finished == before:
+            if not self._store.matrix.free_axes or self._finished == before:
                 return
 
     def _controls(self, *, is_last: bool) -> list[Trial]:
@@ -60,8 +60,7 @@ class Loop:
         yield from self._run_all(partial(pending.next_trials, position, search), search.row, search.prior)
         if any(map(pending.stops_row, self._store.history(search.row)[-1:])):
             self._stopped.add(position)
-        if self._store.evidence(search.row):
-            pending.solved[self._store.row_key(search.row)] = search.solved()
+        pending.tell_others(search)
 
     def _run_all(
         self, ask: Callable[[], list[Trial]], row: Row | None = None, prior: Prior | None = None

@@ -6,6 +6,8 @@ from functools import cached_property
 from itertools import takewhile
 
 from breakline.analysis.comparisons import CONFIRMING_RUNS
+from breakline.engine.inquiries import inquiry_of
+from breakline.engine.inquiry import Inquiry
 from breakline.engine.row_search import RowSearch
 from breakline.errors import UserError
 from breakline.model.boundaries import Row, Value
@@ -40,15 +42,20 @@ class Pending:
         rows = (row for row in store.matrix.rows if store.evidence(row))
         return {store.row_key(row): RowSearch(store, row).solved() for row in rows}
 
-    def search(self, position: int) -> RowSearch | None:
+    def search(self, position: int) -> Inquiry | None:
         """None for the row of a grid."""
-        if not self.store.matrix.searched:
+        if not self.store.matrix.free_axes:
             return None
-        search = RowSearch(self.store, self.store.matrix.rows[position], self.run)
-        key = self.store.row_key(search.row)
-        others = [solved for other, solved in self.solved.items() if other != key]
-        search.learn(others, self.expected.get(position, Expectation()).prior)
+        search = inquiry_of(self.store, self.store.matrix.rows[position], self.run)
+        if isinstance(search, RowSearch):
+            key = self.store.row_key(search.row)
+            others = [solved for other, solved in self.solved.items() if other != key]
+            search.learn(others, self.expected.get(position, Expectation()).prior)
         return search
+
+    def tell_others(self, search: Inquiry) -> None:
+        if isinstance(search, RowSearch) and self.store.evidence(search.row):
+            self.solved[self.store.row_key(search.row)] = search.solved()
 
     def repeats(self, position: int) -> int:
         """A row that differs from the baseline runs a few more times, to show if that was chance."""
@@ -61,7 +68,7 @@ class Pending:
     def stops_row(self, trial: Measured) -> bool:
         """A search goes round a skip."""
         return not (
-            trial.outcome.is_evidence or (self.store.matrix.searched and trial.outcome is Outcome.SKIPPED)
+            trial.outcome.is_evidence or (self.store.matrix.free_axes and trial.outcome is Outcome.SKIPPED)
         )
 
     def _given_up(self, row: Row) -> bool:
@@ -70,7 +77,7 @@ class Pending:
         misses = list(takewhile(lambda each: self.stops_row(each) and each.run == self.run, latest_first))
         return bool(misses) and (not misses[0].diagnosis.retry or len(misses) > self.retries)
 
-    def next_trials(self, position: int, search: RowSearch | None) -> list[Trial]:
+    def next_trials(self, position: int, search: Inquiry | None) -> list[Trial]:
         """Those that may start now, the most useful first."""
         store, matrix = self.store, self.store.matrix
         row = matrix.rows[position]
@@ -102,8 +109,8 @@ class Pending:
         last = timeline.failures[-1]
         if not is_last or store.matrix.study.effort == "quick" or last.start.is_format_1:
             return None
-        if store.matrix.searched and any(
-            RowSearch(store, each.values).out_of_budget() for each in (last, control)
+        if store.matrix.free_axes and any(
+            inquiry_of(store, each.values).out_of_budget() for each in (last, control)
         ):
             return None
         positions = range(len(store.matrix.rows))

@@ -2,11 +2,14 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
+from fractions import Fraction
 from functools import cached_property
 
 from breakline.engine.answer import Answer
-from breakline.engine.row_search import RowSearch, evaluate
-from breakline.engine.thresholds import Line, lines
+from breakline.engine.quantities import evaluate
+from breakline.engine.row_frontier import RowFrontier
+from breakline.engine.row_search import RowSearch
+from breakline.engine.thresholds import Line, case_inquiries, lines
 from breakline.model.boundaries import Row, Status, Threshold, Value
 from breakline.model.laws import Law
 from breakline.model.outcomes import Outcome
@@ -35,7 +38,7 @@ class Predictor:
 
     def predict(self, values: Row) -> Outcome | None:
         """An axis that is left out stands for all its planned values."""
-        if self._matrix.searched and self._matrix.searched not in values:
+        if not values.keys() >= set(self._matrix.free_axes):
             return None
         planned = [
             row for row in self._matrix.rows if all(row[axis] == values.get(axis, row[axis]) for axis in row)
@@ -44,6 +47,22 @@ class Predictor:
         choices = itertools.product(*(self._matrix.columns[axis] for axis in free))
         rows = planned or (dict(zip(free, choice, strict=True)) for choice in choices)
         return _agreed(self._at(row | values) for row in rows)
+
+    def beyond_trials(self, values: Row) -> dict[str, tuple[Value, Value]]:
+        """The axes along which a point lies outside all trials, with the values that those span."""
+        spans = {}
+        for axis in (axis for axis in values if axis in self._matrix.numeric and self._evidence):
+            tried = sorted((each.values[axis] for each in self._evidence), key=Fraction)
+            if not Fraction(tried[0]) <= Fraction(values[axis]) <= Fraction(tried[-1]):
+                spans[axis] = tried[0], tried[-1]
+        return spans
+
+    @cached_property
+    def _frontiers(self) -> dict[tuple[Value, ...], RowFrontier]:
+        store = self._answer.store
+        return {
+            store.row_key(each.row): each for each in case_inquiries(store) if isinstance(each, RowFrontier)
+        }
 
     def _at(self, point: Row) -> Outcome | None:
         history = [each for each in self._answer.store.history(point) if each.values == point]
@@ -59,6 +78,9 @@ class Predictor:
                 if is_stray
                 else _agreed(each.outcome for each in history if each.outcome.is_evidence)
             )
+        if self._matrix.has_cases:
+            frontier = self._frontiers.get(self._answer.store.row_key(point))
+            return frontier.outcome_at(point) if frontier else None
         if through:
             return _agreed(self._along(line, point[line.axis]) for line in through)
         return _agreed(self._by_law(law, point) for law in self._answer.laws if self._reaches(law, point))

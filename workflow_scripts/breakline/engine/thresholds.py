@@ -4,7 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from breakline.analysis.boundaries import grid_boundaries
-from breakline.engine.row_search import RowSearch, list_space, observation
+from breakline.engine.inquiries import inquiry_of
+from breakline.engine.inquiry import list_space
+from breakline.engine.row_cases import RowCases
+from breakline.engine.row_search import RowSearch, observation
 from breakline.model.boundaries import Boundary, Row, Status, Threshold, Value
 from breakline.store.measured import Measured
 from breakline.store.store import Store
@@ -46,7 +49,7 @@ def _grid_lines(matrix: Matrix) -> Iterator[tuple[Row, str, list[Row]]]:
 def lines(store: Store) -> Iterator[Line]:
     if axis := store.matrix.searched:
         yield from (Line(row, axis, store.evidence(row)) for row in store.matrix.rows)
-    else:
+    elif not store.matrix.free_axes:
         for others, axis, rows in _grid_lines(store.matrix):
             yield Line(others, axis, [each for row in rows for each in store.evidence(row)])
 
@@ -89,10 +92,16 @@ def _thresholds(
 def search_thresholds(store: Store, search: RowSearch) -> list[Threshold]:
     line = Line(search.row, search.axis, store.evidence(search.row))
     found = list(_thresholds(store, line, [search.row], search.reading().boundaries, search.value))
-    if ceiling := store.matrix.ceiling(search.row):
+    if ceiling := store.matrix.ceiling(search.row, search.axis):
         note = f"{search.axis} beyond {ceiling[0]} could not be searched: {ceiling[1]}"
         found[-1] = replace(found[-1], note="; ".join(filter(None, (found[-1].note, note))))
     return found
+
+
+def case_inquiries(store: Store) -> list[RowCases]:
+    """Those over several axes."""
+    every = (inquiry_of(store, row) for row in store.matrix.rows if store.matrix.has_cases)
+    return [each for each in every if isinstance(each, RowCases)]
 
 
 def thresholds(store: Store) -> list[Threshold]:
@@ -100,6 +109,8 @@ def thresholds(store: Store) -> list[Threshold]:
     found: list[Threshold] = []
     if matrix.searched:
         return [each for row in matrix.rows for each in search_thresholds(store, RowSearch(store, row))]
+    if matrix.free_axes:
+        return [each for inquiry in case_inquiries(store) for each in inquiry.thresholds()]
     for others, axis, rows in _grid_lines(matrix):
         order = list(dict.fromkeys(row.get(axis, "") for row in rows))
         if axis in matrix.numeric:

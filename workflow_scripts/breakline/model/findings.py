@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from breakline.model.boundaries import Row, Threshold
-from breakline.model.laws import LawResult
+from breakline.model.boundaries import Row, Status, Threshold, Value
+from breakline.model.laws import Cut, LawResult
 from breakline.model.outcomes import Outcome
 
 Memoryless = Literal["yes", "no", "too few failures"]
@@ -89,8 +89,61 @@ class StackChange:
 
 
 @dataclass(frozen=True)
+class Neighbour:
+    """The smallest case with one setting made simpler."""
+
+    axis: str
+    value: Value
+    outcome: Outcome
+    runs: int
+    is_nearest: bool  # False if the values between could not be tested, or fail in another way
+
+
+@dataclass(frozen=True)
+class SideFailure:
+    """Another way of failing that a shrink met, at the simplest case that showed it."""
+
+    values: Row
+    outcome: Outcome
+    cause: str
+    trial_id: str
+    count: int
+
+
+@dataclass(frozen=True)
+class Smallest:
+    row: Row
+    values: Row  # of the shrunk settings
+    matters: list[str]
+    irrelevant: list[str]  # it fails with these at their simplest
+    neighbours: list[Neighbour]
+    reported: Row
+    outcome: Outcome
+    cause: str
+    trial_id: str
+    failures: int
+    runs: int
+    is_minimal: bool  # False if it is only the best so far
+    others: list[SideFailure]
+
+
+@dataclass(frozen=True)
+class Frontier:
+    row: Row
+    axes: list[str]
+    status: Status
+    cuts: list[Cut]  # the law: it fails beyond any of these or, with `needs_all`, beyond all
+    needs_all: bool
+    curve: list[tuple[Row, Row]]  # a pass and a failure on either side of each crossing
+    outcomes: list[Outcome]  # of the failures, the commonest first
+    strays: list[Row]  # points that both passed and failed
+
+
+@dataclass(frozen=True)
 class Findings:
     laws: LawResult
+    smallest: list[Smallest]
+    frontiers: list[Frontier]
     leaks: list[TrialLeak]
     forecasts: list[Trend]
     hazards: list[tuple[Row, Hazard]]

@@ -12,6 +12,7 @@ from breakline.analysis.stack_changes import stack_of
 from breakline.files import write_text
 from breakline.model.outcomes import Outcome
 from breakline.report import logs
+from breakline.report.case_words import case_words, smallest_details
 from breakline.report.examples import Example, failing_examples
 from breakline.report.folders import emptied
 from breakline.report.markup import render
@@ -64,6 +65,8 @@ def _limits(trial: Trial) -> str:
 
 
 def _ruled_out(results: StudyResults) -> Iterator[str]:
+    for case in results.findings.smallest[:1] if len(results.rows) == 1 else ():
+        yield from (f"{name}: it fails at the simplest value too." for name in case.irrelevant)
     if rivals := results.findings.laws.ruled_out:
         yield f"None of these alone divides the passes from the failures: {', '.join(rivals)}."
     failing = [row for row in results.rows if row.failures]
@@ -71,7 +74,7 @@ def _ruled_out(results: StudyResults) -> Iterator[str]:
         tried = {row.values[axis] for row in results.rows if row.trials}
         if len(tried) > 1 and tried == {row.values[axis] for row in failing}:
             yield f"It is not confined to one {axis}: each of the {len(tried)} tried has failures."
-    beside = [results.across] if results.matrix.searched or results.across in results.matrix.numeric else []
+    beside = [results.across] if results.matrix.free_axes or results.across in results.matrix.numeric else []
     clean = [
         group for group in results.groups(*beside) if {row.outcome for row in group.rows} == {Outcome.PASS}
     ]
@@ -85,9 +88,28 @@ def _ruled_out(results: StudyResults) -> Iterator[str]:
 def _law(results: StudyResults, example: Example) -> list[str]:
     findings = results.findings
     headline = f"The study as a whole: {results.headline}."
-    law = findings.laws.note if example.law else "No law was found for this failure."
+    if case := next((each for each in findings.smallest if each.trial_id == example.failing.id), None):
+        details = (line for line in smallest_details(case) if not line.startswith("Cause:"))
+        opening = f"It was shrunk from {case_words(case.reported)}"
+        opening += (
+            ", until no setting could go one step simpler."
+            if case.is_minimal
+            else "; a smaller case may exist."
+        )
+        return [
+            opening,
+            *(f"{line}." for line in details),
+            *(f"Warning: {each}." for each in findings.warnings),
+        ]
+    law = (
+        findings.laws.note
+        if example.law
+        else ""
+        if findings.frontiers
+        else "No law was found for this failure."
+    )
     leaks = [f"It leaks {describe_leak(leak)}." for leak in example.failing.leaks]
-    return [headline, *(leaks or [law]), *(f"Warning: {each}." for each in findings.warnings)]
+    return [headline, *filter(None, leaks or [law]), *(f"Warning: {each}." for each in findings.warnings)]
 
 
 def _versions(results: StudyResults, failing: Measured, text: str) -> Table:

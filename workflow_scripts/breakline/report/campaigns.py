@@ -43,7 +43,9 @@ def history_of(results: StudyResults, folder: Path) -> list[Past]:
     lines = (line for each in history for line in each.thresholds)
     return (
         history
-        if earlier and any(line.axis == results.across and line.fails_at is not None for line in lines)
+        if earlier
+        and not results.matrix.has_cases
+        and any(line.axis == results.across and line.fails_at is not None for line in lines)
         else []
     )
 

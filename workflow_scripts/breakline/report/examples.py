@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from breakline.model.boundaries import Status
+from breakline.model.findings import Smallest
 from breakline.model.laws import Law
 from breakline.model.outcomes import Outcome, failures_in
 from breakline.report.study_results import StudyResults, values_of
@@ -55,12 +56,12 @@ def _cost(results: StudyResults, trial: Measured, share: float, at_edge: bool) -
 
 def _nearest_pass(results: StudyResults, failing: Measured, passing: Sequence[_Point]) -> _Point | None:
     matrix, axis = results.matrix, results.across
-    keys = [*map(names_in, matrix.study.matrix), list(matrix.study.search)]
+    keys = [*map(names_in, matrix.study.matrix), *([axis] for axis in matrix.free_axes)]
     places = {name: {value: at for at, value in enumerate(results.order(name))} for name in matrix.axes}
 
     def steps(name: str, trial: Measured) -> float:
         one, other = trial.values[name], failing.values[name]
-        if name == matrix.searched and isinstance(one, int) and isinstance(other, int):
+        if name in matrix.free_axes and isinstance(one, int) and isinstance(other, int):
             return abs(one - other)
         return abs(places[name].get(one, 0) - places[name].get(other, 0))
 
@@ -80,11 +81,28 @@ def _nearest_pass(results: StudyResults, failing: Measured, passing: Sequence[_P
     return min(passing, key=distance, default=None)
 
 
+def _smallest_example(results: StudyResults, case: Smallest) -> Example:
+    failing = next(trial for trial in results.trials if trial.id == case.trial_id)
+    beside = [
+        failing.values | {each.axis: each.value} for each in case.neighbours if each.outcome is Outcome.PASS
+    ]
+    passing = [
+        trial for trial in results.trials if [trial.values] == beside[:1] and trial.outcome is Outcome.PASS
+    ]
+    first = next(iter(passing), None)
+    return Example(failing, case.failures, case.runs, first, len(passing), None, case.failures < case.runs)
+
+
 def failing_examples(results: StudyResults) -> list[Example]:
     if not failures_in(results.findings.outcomes):
         return []
+    if results.findings.smallest:
+        return [_smallest_example(results, case) for case in results.findings.smallest]
     points, axis = _points(results), results.across
-    names = results.matrix.telling(beside=[axis])
+    names = [
+        *results.matrix.telling(beside=[axis]),
+        *(name for name in results.matrix.free_axes if name != axis),
+    ]
     edges = {(*values_of(line.row, names), line.fails_at) for line in results.thresholds if line.axis == axis}
     best: dict[tuple[Outcome, str, int], tuple[tuple[float, ...], Measured, int, int]] = {}
     for point in points:

@@ -6,6 +6,7 @@ from breakline.engine.answer import Answer
 from breakline.model.boundaries import Status, Threshold
 from breakline.model.laws import Law
 from breakline.model.outcomes import Outcome, failures_in
+from breakline.report.case_words import frontier_words, smallest_words
 from breakline.report.wording import law_words, row_words, threshold_words, verb_for
 from breakline.trial.diagnosis import describe_leak
 from breakline.units import plural
@@ -47,6 +48,16 @@ def _other_rows(count: int) -> str:
     return f" (and {plural(count, 'other row')} with failures)" if count else ""
 
 
+def case_answers(answer: Answer, *, failing_only: bool = False) -> list[str]:
+    """A sentence for each row that was shrunk, or whose frontier was mapped."""
+    findings, prefix = answer.findings, answer.matrix.prefix
+    frontiers = (each for each in findings.frontiers if each.outcomes or each.strays or not failing_only)
+    return [
+        *(prefix(each.row) + smallest_words(each) for each in findings.smallest),
+        *(prefix(each.row) + frontier_words(each) for each in frontiers),
+    ]
+
+
 def headline(answer: Answer) -> str:
     findings, prefix = answer.findings, answer.matrix.prefix
     failures = failures_in(findings.outcomes)
@@ -63,6 +74,12 @@ def headline(answer: Answer) -> str:
         return f"nothing was measured: {reasons[0].cause}" if reasons else "nothing was measured"
     if not failures:
         sentence = f"no failure in {plural(answered, 'trial')}"
+        sentence = (
+            f"the reported case does not reproduce: {sentence}" if answer.matrix.study.shrink else sentence
+        )
+    elif cases := case_answers(answer, failing_only=True):
+        quoted = failing
+        sentence = cases[0] + _other_rows(len(cases) - 1)
     elif laws := answer.laws[:_MOST_LAWS]:
         quoted = [each for each in failing if each.status.is_unsharp or each.is_rejection][:1]
         parts = [_law_sentence(answer, law) for law in laws]
@@ -89,8 +106,9 @@ def headline(answer: Answer) -> str:
         sentence += _other_rows(len({str(each.row) for each in failing if each.axis == first.axis}) - 1)
     if strays := sum(len(each.strays) for each in answer.thresholds if failing):
         sentence += f" (apart from stray failures at {plural(strays, 'value')})"
-    if ceilings := [last for last, _ in answer.matrix.ceilings.values()]:
-        sentence += f" (searched only up to {answer.matrix.searched}={min(ceilings, key=float)})"
+    for axis in answer.matrix.free_axes if answer.matrix.ceilings else ():
+        if lasts := [found[0] for row in answer.matrix.rows if (found := answer.matrix.ceiling(row, axis))]:
+            sentence += f" (searched only up to {axis}={min(lasts, key=float)})"
     unfinished = any(each.status is Status.INCOMPLETE and each.trials for each in answer.thresholds)
     said_so = any(each.status is Status.INCOMPLETE for each in quoted)
     return f"{sentence} (incomplete)" if (findings.unanswered or unfinished) and not said_so else sentence

@@ -65,6 +65,10 @@ class StudyResults:
         matrix = self.matrix
         if chosen := matrix.searched or self.style.x:
             return chosen
+        if matrix.has_cases:
+            return next(
+                axis for axis in matrix.free_axes if axis != self.style.y or len(matrix.free_axes) == 1
+            )
         crossed = {each.axis for each in self.thresholds if len(each.ends) == 2}
         words = [axis for axis in self.matrix.telling() if self.keeps_fidelity(axis)]
         candidates = [axis for axis in grid_axes(matrix) or words if axis != self.style.y]

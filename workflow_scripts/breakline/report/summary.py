@@ -8,7 +8,8 @@ from breakline.model.boundaries import Status, Threshold
 from breakline.model.findings import Findings
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import Baseline, Verdict
-from breakline.report.headline import headline
+from breakline.report.case_words import case_words, smallest_details
+from breakline.report.headline import case_answers, headline
 from breakline.report.wording import (
     forecast_words,
     hazard_words,
@@ -47,6 +48,32 @@ def _boundaries(answer: Answer, first_line: str) -> Iterator[str]:
     laws, any_found = answer.findings.laws, any(each.status is Status.FOUND for each in measured)
     if (laws.law and laws.law.hypothesis) or (len(rows) > 1 and any_found):
         yield laws.note
+
+
+def _cases(answer: Answer, first_line: str) -> Iterator[str]:
+    findings, sentences = answer.findings, case_answers(answer)
+    details = [list(smallest_details(each)) for each in findings.smallest] + [
+        [f"Runs disagreed at {plural(len(each.strays), 'point')}, such as {case_words(each.strays[0])}"]
+        if each.strays
+        else []
+        for each in findings.frontiers
+    ]
+    for sentence, own in list(zip(sentences, details, strict=True))[:_MOST_LINES]:
+        is_said = len(sentences) == 1 and first_line.startswith(sentence)
+        yield from own if is_said else (sentence, *(f"  {line}" for line in own))
+    if len(sentences) > _MOST_LINES:
+        yield f"... and {len(sentences) - _MOST_LINES:,} more in findings.json"
+    cleared = (
+        each for each in answer.thresholds if answer.matrix.study.shrink and each.status is Status.ALL_PASS
+    )
+    yield from capped(
+        [
+            answer.matrix.prefix({axis: each.row[axis] for axis in answer.matrix.row_axes}) + each.note
+            for each in cleared
+        ]
+    )
+    if (law := findings.laws.law) and law.hypothesis:
+        yield findings.laws.note
 
 
 def _usage_errors(answer: Answer) -> Iterator[str]:
@@ -132,7 +159,7 @@ def _comparison(answer: Answer, baseline: Baseline) -> Iterator[str]:
 def summary(answer: Answer) -> str:
     first_line = headline(answer)
     details = [
-        *_boundaries(answer, first_line),
+        *(_cases if answer.matrix.has_cases else _boundaries)(answer, first_line),
         *_usage_errors(answer),
         *_trends(answer),
         *_gaps(answer.findings),

@@ -26,7 +26,7 @@ class Table:
 
 def threshold_table(results: StudyResults, thresholds: Sequence[Threshold], *, notes: bool = False) -> Table:
     along = list(dict.fromkeys(line.axis for line in thresholds))
-    axes = [axis for axis in results.matrix.telling() if any(axis in line.row for line in thresholds)]
+    axes = [axis for axis in results.matrix.telling_axes if any(axis in line.row for line in thresholds)]
 
     def cells(line: Threshold) -> dict[str, str]:
         passes, fails = value_words(line.passes_at), value_words(line.fails_at)

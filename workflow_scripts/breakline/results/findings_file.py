@@ -75,6 +75,10 @@ def findings_json(answer: Answer) -> str:
         "law_note": laws.note,
         "laws_by_group": laws.by_group,
         "ruled_out": laws.ruled_out,
+        "smallest": next(iter(found.smallest), None),
+        "smallest_by_row": found.smallest,
+        "frontier": next(iter(found.frontiers), None),
+        "frontier_by_row": found.frontiers,
         "leaks": [
             {"row": each.row, "trial_id": each.trial_id, **vars(each.leak), "note": describe_leak(each.leak)}
             for each in found.leaks

@@ -61,7 +61,7 @@ def trials_table(answer: Answer) -> Table:
 
 def thresholds_table(answer: Answer) -> Table:
     kept = {name for threshold in answer.thresholds for name in threshold.row}
-    names = [*(axis for axis in answer.matrix.row_axes if axis in kept), *columns.THRESHOLD]
+    names = [*(axis for axis in answer.matrix.axes if axis in kept), *columns.THRESHOLD]
     return names, (vars(threshold) | threshold.row for threshold in answer.thresholds)
 
 
@@ -70,7 +70,7 @@ def _row_line(store: Store, row: RowSummary, measures: Sequence[str]) -> dict[st
     if row.trials:
         line["failed_trials"] = row.failures
     # A search's trials are at different values, so rates and medians would mean nothing.
-    if row.trials and not store.matrix.searched:
+    if row.trials and not store.matrix.free_axes:
         line["failure_rate"] = row.failures / row.trials
         line["failure_rate_low"], line["failure_rate_high"] = wilson(row.failures, row.trials)
         evidence = store.evidence(row.values)

@@ -21,7 +21,6 @@ from breakline.search.pattern import STEADY, Pattern, Scoped
 from breakline.search.ranges import spread
 from breakline.search.rules import challenges, fitting_wrap
 from breakline.search.skips import is_closed, open_ends, testable_in, testable_near
-from breakline.search.space import Hints
 from breakline.search.steps import FAILING_GAP, Steps
 
 # The widest gap left, in octaves, among passes and among failures. A failure may cost a timeout.
@@ -38,9 +37,9 @@ _ZONE_MARGINS = ((2, 2), (1, 3), (1 / 2, 8), (1 / 4, 8), (1 / 8, 6), (1 / 16, 4)
 _DECISIVE = math.log(30)
 
 
-def most_trials(hints: Hints) -> int:
+def most_trials(repeats: int) -> int:
     """No search asks for more trials than this, whatever the program does."""
-    return 600 + 8 * hints.repeats
+    return 600 + 8 * repeats
 
 
 def next_values(reading: Reading, count: int = 1, running: Sequence[int] = ()) -> list[int]:
@@ -49,7 +48,7 @@ def next_values(reading: Reading, count: int = 1, running: Sequence[int] = ()) -
     It depends on nothing but its arguments, so a search resumes from its journal.
     """
     whole, space = reading.evidence, reading.evidence.space
-    count = min(count, most_trials(whole.hints) - len(whole.seen) - len(running))
+    count = min(count, most_trials(whole.hints.repeats) - len(whole.seen) - len(running))
     planned, chosen = Counter(map(space.floor, running)), list[int]()
     for evidence, (position, runs) in _plan(reading) if count > 0 else ():
         if 0 <= position <= space.last and evidence.runs(position) < runs:

@@ -60,6 +60,8 @@ class _Refusing:
     def admits(self, trial: Trial) -> bool:
         if trial.is_control:
             return Needs.of(trial) == self.needs
+        if trial.matrix.has_cases:
+            return Needs.of(trial).cover(self.needs)
         return not trial.matrix.searched or trial.shape.nodes >= self.needs.nodes
 
     def prepare(self, trial: Trial, start: Start) -> Attempt:
@@ -74,12 +76,23 @@ def _record_refusal(pending: Pending, folder: Path, job: Job) -> int:
         return len(list(Loop(pending, _Refusing(job.refusal, job.needs), journal).run(job.rows)))
 
 
+def _granted_jobs(pending: Pending, folder: Path, request: Request) -> tuple[list[Job], int]:
+    """And the number of refusals recorded. A shrink or a frontier goes round those, with other jobs."""
+    total = 0
+    while True:
+        planned = plan_jobs(pending, request.config, request.scheduler)
+        total += (refused := sum(_record_refusal(pending, folder, job) for job in planned))
+        jobs = [job for job in planned if not job.refusal]
+        if jobs or not refused or not pending.store.matrix.has_cases:
+            return jobs, total
+
+
 def _environments(pending: Pending, jobs: list[Job], request: Request) -> dict[str, str | Diagnosis]:
     """Those of each row's ends and of its next trial. A CUDA one takes gigabytes, so it needs a GPU."""
     matrix, found = pending.store.matrix, dict[str, str | Diagnosis]()
     for job in jobs if any(settings.conda for settings in (matrix.study, *matrix.study.when)) else ():
         trials = [trial for row in job.rows for trial in matrix.extremes(matrix.rows[row])]
-        for row in job.rows if matrix.searched else ():
+        for row in job.rows if matrix.free_axes else ():
             trials += pending.next_trials(row, pending.search(row))
         if request.scheduler.kind == "local" and job.needs.gpus_per_node and not gpu.count():
             lacking = Diagnosis(Outcome.SKIPPED, "needs a GPU")
@@ -105,9 +118,8 @@ def main(output: str, request_json: str) -> None:
         store = Store.open(folder)
     expected = expectations(store, config.baseline)
     pending = Pending(store, run, config.retries, expected)
-    planned = plan_jobs(pending, config, scheduler)
-    jobs = [job for job in planned if not job.refusal]
-    records = store.record_count + sum(_record_refusal(pending, folder, job) for job in planned)
+    jobs, refused = _granted_jobs(pending, folder, request)
+    records = store.record_count + refused
     if number > 1 and Plan.read(plan_path(folder, run, number - 1)).records == records:
         jobs = []  # the last round achieved nothing, and nor would another
     plan = Plan(

@@ -27,6 +27,7 @@ from breakline.trial.runner import Attempt, ProcessRunner
 from breakline.trial.supervisor import ALLOCATION_MARGIN, Supervisor
 from breakline.units import format_bytes, format_seconds
 
+_MOST_UNDERUSED = 120  # seconds for which a shrink or a frontier may leave half of its nodes idle
 _EVERY_TRIAL_UP_TO = 200  # larger jobs show a line a second
 
 
@@ -41,11 +42,25 @@ class _JobRunner:
             folder, plan.request.config, supervisor, plan.environments, inputs, self._scheduler.is_remote
         )
         self.slowest: float | None = None
+        self._underused = 0.0  # seconds, since the last trial that needed most of the nodes
+
+    def _is_small(self, trial: Trial) -> bool:
+        return (
+            self._scheduler.is_remote
+            and trial.matrix.has_cases
+            and 2 * trial.shape.nodes <= self._job.needs.nodes
+        )
+
+    def note(self, measured: Measured) -> None:
+        self.slowest = max(self.slowest or 0, measured.seconds)
+        self._underused = self._underused + measured.seconds if self._is_small(measured.trial) else 0
 
     def admits(self, trial: Trial) -> bool:
         takes_nodes = self._scheduler.is_remote and not trial.shape.impossible
         if takes_nodes and not self._job.needs.cover(Needs.of(trial)):
             return False
+        if self._underused > _MOST_UNDERUSED and self._is_small(trial):
+            return False  # a smaller job takes over
         left = self._allocation.seconds_left()
         if self.slowest is None:
             return True
@@ -92,12 +107,12 @@ def _work(plan_file: Path, plan: Plan, job: Job, supervisor: Supervisor, progres
         store, shown_at = Store.open(folder), 0.0
         runner = _JobRunner(plan, job, store, folder, supervisor)
         pending = Pending(store, run, plan.request.config.retries, plan.expected)
-        searched = store.matrix.searched
+        searched = store.matrix.free_axes
         is_shared = searched and store.matrix.study.parallel > 1
         lane = Lane(store, journal, plan_file.parent, may_go_on) if is_shared else None
         loop = Loop(pending, runner, journal, lane)
         for count, measured in enumerate(loop.run(job.rows) if may_go_on() else (), 1):
-            runner.slowest = max(runner.slowest or 0, measured.seconds)
+            runner.note(measured)
             if job.trials <= _EVERY_TRIAL_UP_TO or searched or time.monotonic() > shown_at + 1:
                 say(_progress_line(measured, str(count) if searched else f"{count}/{job.trials}"))
                 shown_at = time.monotonic()

@@ -95,7 +95,7 @@ def _with_leaks(measured: Measured, node: Node) -> Measured:
     }
     leaks = find_leaks(end.series, limits)
     # In a search, the size from which a leak can be seen would pose as a threshold.
-    if measured.outcome is Outcome.PASS and not matrix.searched:
+    if measured.outcome is Outcome.PASS and not matrix.free_axes:
         if leaks:
             diagnosis = Diagnosis(Outcome.LEAK, describe_leak(leaks[0]))
         elif not can_judge(end.series):

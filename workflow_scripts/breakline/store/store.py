@@ -26,7 +26,7 @@ class Store:
         self.timeline = Timeline(latest_first=True)
         self.outages: list[Outage] = []
         self._timelines: dict[tuple[Value, ...], Timeline] = {}
-        self._known = {record.start.id for record in journals.records} if matrix.searched else set[str]()
+        self._known = {record.start.id for record in journals.records} if matrix.free_axes else set[str]()
         self.fingerprints = journals.fingerprints
         self.running = journals.running
         self.damage = journals.damage
@@ -62,9 +62,9 @@ class Store:
             return None
         try:
             trial = matrix.trial({axis: values[axis] for axis in matrix.axes})
-            if matrix.searched:
-                row = {axis: values[axis] for axis in matrix.row_axes}
-                if not matrix.search(row).covers(values[matrix.searched]):
+            if matrix.free_axes:
+                ranges = matrix.ranges({axis: values[axis] for axis in matrix.row_axes})
+                if not all(search.covers(values[axis]) for axis, search in ranges.items()):
                     return None
         except ValueError:
             return None
@@ -84,12 +84,12 @@ class Store:
     def add(self, record: Record, trial: Trial, log: str) -> Measured:
         measured = read_trial(record, trial, log, self.fingerprints.get(record.start.fingerprint))
         timelines = [self.timeline]
-        if self.matrix.searched:
+        if self.matrix.free_axes:
             self._known.add(measured.id)
             timelines.append(self.timeline_of(trial.values))
         history = self._by_row.setdefault(self.row_key(trial.values), [])
         # A grid has the repeats that it asks for; a control that passes adds none.
-        if self.matrix.searched or not record.start.control or measured.outcome is not Outcome.PASS:
+        if self.matrix.free_axes or not record.start.control or measured.outcome is not Outcome.PASS:
             history.append(measured)
         for timeline in timelines if measured.outcome.is_evidence else ():
             if (lost := timeline.add(measured)) and timeline.outage:
@@ -161,7 +161,7 @@ class Store:
         """In the order of the rows. A skip that was checked again, or lifted, is no trial."""
         for row in self.matrix.rows:
             history = self.history(row)
-            skips = self.observed(row) if self.matrix.searched else []
+            skips = self.observed(row) if self.matrix.free_axes else []
             kept = {each.id for each in skips if not each.end.fault or self.evidence(row)}
             yield from (
                 each

@@ -16,6 +16,7 @@ from breakline.study.templates import false_placeholders, placeholders
 
 _CURLY_QUOTED = re.compile(r"(?<!\S)[\u2018\u201c][^\u2019\u201d]*[\u2019\u201d]")
 _EDITS_IN_PLACE = re.compile(r"\b(?:sed|perl)\s+(?:-\S+\s+)*(?:-[a-z]*i|--in-place)\b(?!.*\{scratch\})")
+_MOST_SEARCHED, _MOST_SHRUNK = 3, 40
 Problems = Iterator[tuple[Location, str]]
 
 
@@ -32,6 +33,7 @@ def _names(matrix: Matrix) -> Problems:
     declared = [
         *((("matrix", key), name, NOT_FOR_AXES) for key in study.matrix for name in names_in(key)),
         *((("search", name), name, NOT_FOR_AXES) for name in study.search),
+        *((("shrink", name), name, NOT_FOR_AXES) for name in study.shrink),
         *((("quantities", name), name, NOT_FOR_QUANTITIES) for name in study.quantities),
         *((("metrics", name), name, NOT_FOR_METRICS) for name in study.metrics),
     ]
@@ -53,8 +55,12 @@ def _names(matrix: Matrix) -> Problems:
                     f"expected {width} value(s) here, for {key}, but found {len(line)}",
                 )
                 break
-    if len(study.search) > 1:
-        yield ("search",), "a study searches one axis; list the others under matrix"
+    if len(study.search) > _MOST_SEARCHED:
+        yield ("search",), "a study searches up to three axes; list the others under matrix, or use `shrink`"
+    if study.search and study.shrink:
+        yield ("shrink",), "a study either searches or shrinks; keep one, and list other axes under matrix"
+    if len(study.shrink) > _MOST_SHRUNK:
+        yield ("shrink",), f"a study shrinks up to {_MOST_SHRUNK} settings"
     if (trials := matrix.size * study.repeats) > MAX_TRIALS:
         advice = f"the limit is {MAX_TRIALS:,}. Use fewer values, or `search` in place of a long axis"
         yield ("matrix",), f"the matrix has {trials:,} trials before exclusions; {advice}"
@@ -84,9 +90,10 @@ def _references(matrix: Matrix) -> Problems:
     for index, override in enumerate(study.when):
         yield from _unknown(("when", index, "if"), expression(override.if_).names, known)
         yield from _unknown(("when", index, "search"), override.search, study.search, "searched axis")
+        yield from _unknown(("when", index, "shrink"), override.shrink, study.shrink, "shrunk setting")
         yield from _placeholders(override, ("when", index), known, has_build=True)
-        for name, search in override.search.items():
-            usual = study.search.get(name, search)
+        for name, search in (override.search | override.shrink).items():
+            usual = (study.search | study.shrink).get(name, search)
             if (bool(search.values), search.is_real) != (bool(usual.values), usual.is_real):
                 kinds = "whole numbers for all rows, or real numbers for all, or a list for all"
                 yield ("when", index, "search"), f"a searched axis holds {kinds}"
@@ -143,8 +150,23 @@ def likely_typos(matrix: Matrix) -> Iterator[str]:
 
 
 def _search(matrix: Matrix) -> Problems:
-    if matrix.searched and matrix.searched in matrix.unused_axes:
-        yield ("search", matrix.searched), unused_axis(matrix.searched)
+    study, section = matrix.study, "shrink" if matrix.study.shrink else "search"
+    # That an unused setting does not matter would be a finding about the study, and not about the program.
+    yield from (
+        ((section, axis), unused_axis(axis)) for axis in matrix.unused_axes if axis in matrix.free_axes
+    )
+    for axis in (axis for axis, search in study.search.items() if search.simplest != "min"):
+        yield ("search", axis), "`simplest` belongs to `shrink`; a search looks at both ends"
+    for axis in (axis for axis, search in study.shrink.items() if not search.covers(search.ends()[-1])):
+        yield ("shrink", axis), "max must be a whole number of steps above min, since both are tried"
+    for index, override in enumerate(study.when):
+        if "memory" in override.limits.model_fields_set and matrix.axes_behind(override.if_) & set(
+            study.shrink
+        ):
+            yield (
+                ("when", index, "limits"),
+                "limits.memory stays fixed in a shrink, or any case would run out of it",
+            )
 
 
 def _rows(matrix: Matrix) -> Problems:

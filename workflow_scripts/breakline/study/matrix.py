@@ -173,7 +173,7 @@ class Matrix:
     files: dict[str, str] = field(default_factory=dict)  # those that go into the keys
     data: dict[str, str] = field(default_factory=dict)  # the others; empty for one that is gone
     assumed: dict[str, str | None] = field(default_factory=dict)  # see store/migrations.py
-    # By row: the last value searched, and why.
+    # By row and axis: the last value searched, and why.
     ceilings: dict[str, tuple[Value, str]] = field(default_factory=dict)
     _settings: dict[tuple[int, ...], Settings] = field(default_factory=dict, repr=False)
 
@@ -183,7 +183,26 @@ class Matrix:
 
     @cached_property
     def searched(self) -> str | None:
-        return next(iter(self.study.search), None)
+        """The axis of a search along one."""
+        return next(iter(self.study.search)) if len(self.study.search) == 1 else None
+
+    @cached_property
+    def free_axes(self) -> list[str]:
+        """Those whose values Breakline chooses. A grid has none."""
+        return [*self.study.search, *self.study.shrink]
+
+    @property
+    def has_cases(self) -> bool:
+        """Whether it shrinks, or maps a frontier."""
+        return bool(self.free_axes) and not self.searched
+
+    @cached_property
+    def words(self) -> list[str]:
+        """The values of the free axes that are no numbers, the longest first."""
+        lists = (self.columns[axis] for axis in self.free_axes if axis not in self.numeric)
+        return sorted(
+            {str(value) for values in lists for value in values}, key=lambda word: (-len(word), word)
+        )
 
     @cached_property
     def row_axes(self) -> list[str]:
@@ -191,7 +210,7 @@ class Matrix:
 
     @cached_property
     def axes(self) -> list[str]:
-        return [*self.row_axes, *self.study.search]
+        return [*self.row_axes, *self.free_axes]
 
     @cached_property
     def columns(self) -> dict[str, list[Value]]:
@@ -201,7 +220,9 @@ class Matrix:
             for key, table in self.study.matrix.items()
             for index, name in enumerate(names_in(key))
         }
-        return columns | {name: search.ends() for name, search in self.study.search.items()}
+        return columns | {
+            name: search.ends() for name, search in (self.study.search | self.study.shrink).items()
+        }
 
     @cached_property
     def numeric(self) -> set[str]:
@@ -228,11 +249,11 @@ class Matrix:
     def _scaling_axes(self) -> set[str]:
         """They share a quantity with the searched axis. Unnamed, another would get the blame."""
         behind = map(self.axes_behind, self.study.quantities)
-        return {axis for axes in behind if self.searched in axes for axis in axes}
+        return {axis for axes in behind if not axes.isdisjoint(self.free_axes) for axis in axes}
 
     @cached_property
     def telling_axes(self) -> list[str]:
-        return [*self.telling(), *self.study.search]
+        return [*self.telling(), *self.free_axes]
 
     def prefix(self, values: Mapping[str, object]) -> str:
         """Names a row at the start of a line."""
@@ -255,8 +276,8 @@ class Matrix:
 
     @cached_property
     def value_exclusions(self) -> list[str]:
-        """Those that speak of the searched axis."""
-        return [text for text in self.study.exclude if self.searched in self.axes_behind(text)]
+        """Those that speak of a free axis."""
+        return [text for text in self.study.exclude if self.axes_behind(text) & set(self.free_axes)]
 
     def excludes(self, values: Row) -> bool:
         return any(expression(text)(_Names(self, values)) for text in self.value_exclusions)
@@ -282,12 +303,11 @@ class Matrix:
     def settings(self, values: Row) -> Settings:
         if not self.study.when:
             return self.study
-        names = _Names(self, values)
+        names, unset = _Names(self, values), set(self.free_axes) - values.keys()
         applying = tuple(
             index
             for index, override in enumerate(self.study.when)
-            if (self.searched in values or self.searched not in self.axes_behind(override.if_))
-            and expression(override.if_)(names)
+            if not (unset and unset & self.axes_behind(override.if_)) and expression(override.if_)(names)
         )
         if applying not in self._settings:
             merged = {name: getattr(self.study, name) for name in Settings.model_fields}
@@ -297,18 +317,25 @@ class Matrix:
             self._settings[applying] = Settings.model_construct(**merged)
         return self._settings[applying]
 
+    def ranges(self, row: Row) -> dict[str, Search]:
+        """Of the free axes."""
+        settings = self.settings(row)
+        return {
+            axis: search.up_to(ceiling[0]) if (ceiling := self.ceiling(row, axis)) else search
+            for axis, search in (settings.search | settings.shrink).items()
+        }
+
     def search(self, row: Row) -> Search:
-        search = self.settings(row).search[self.searched or ""]
-        return search.up_to(ceiling[0]) if (ceiling := self.ceiling(row)) else search
+        return self.ranges(row)[self.searched or ""]
 
-    def ceiling(self, row: Row) -> tuple[Value, str] | None:
-        return self.ceilings.get(self._row_name(row)) if self.ceilings else None
+    def ceiling(self, row: Row, axis: str) -> tuple[Value, str] | None:
+        return self.ceilings.get(self._ceiling_key(row, axis)) if self.ceilings else None
 
-    def set_ceiling(self, row: Row, last: Value, cause: str) -> None:
-        self.ceilings[self._row_name(row)] = last, cause
+    def set_ceiling(self, row: Row, axis: str, last: Value, cause: str) -> None:
+        self.ceilings[self._ceiling_key(row, axis)] = last, cause
 
-    def _row_name(self, row: Row) -> str:
-        return json.dumps([row.get(axis) for axis in self.row_axes])
+    def _ceiling_key(self, row: Row, axis: str) -> str:
+        return json.dumps([row.get(name) for name in self.row_axes]) + ("" if self.searched else axis)
 
     def axes_behind(self, formula: str) -> set[str]:
         names = expression(formula).names
@@ -331,7 +358,7 @@ class Matrix:
             texts += [text for _, text in each.slurm if isinstance(text, str)]
             names.update(*map(placeholders, [*texts, *each.env.values(), *each.requires.values()]))
         used = names.union(*map(self.axes_behind, names & set(self.study.quantities)))
-        groups = map(names_in, [*self.study.matrix, *self.study.search])
+        groups = map(names_in, [*self.study.matrix, *self.free_axes])
         return [axis for group in groups if used.isdisjoint(group) for axis in group]
 
     def trial(self, values: Row) -> Trial:
@@ -349,11 +376,11 @@ class Matrix:
             names[name]
 
     def extremes(self, row: Row) -> Iterator[Trial]:
-        """The row's trial or, for a search, the trials at its ends."""
-        if not self.searched:
-            yield self.trial(row)
-        else:
-            yield from (self.trial(row | {self.searched: value}) for value in self.search(row).ends())
+        """The row's trial, or those at the ends of each free axis, with the others at either end."""
+        ends = {axis: search.ends() for axis, search in self.ranges(row).items()} if self.free_axes else {}
+        corners = [row | {axis: values[side] for axis, values in ends.items()} for side in (0, -1)]
+        points = [corner | {axis: value} for corner in corners for axis in ends for value in ends[axis]]
+        yield from map(self.trial, {tuple(each.values()): each for each in points or [row]}.values())
 
 
 def _overridden(old: Any, new: Any) -> Any:

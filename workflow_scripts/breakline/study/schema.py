@@ -22,7 +22,7 @@ from breakline.study.fields import (
     Words,
     problem,
 )
-from breakline.study.searches import Search, long_search
+from breakline.study.searches import Budget, Search, long_search, long_shrink
 
 MOST_PARALLEL = 64
 Fidelity = Literal["original", "mechanism", "analogue", "control"]
@@ -158,7 +158,11 @@ class Settings(Model):
     search: dict[
         str, Annotated[Search, BeforeValidator(long_search, json_schema_input_type=Search | list | str)]
     ] = {}
-    """The one axis along which to find the threshold."""
+    """The axis along which to find the threshold, or two or three between which to map the frontier."""
+    shrink: dict[
+        str, Annotated[Search, BeforeValidator(long_shrink, json_schema_input_type=Search | list | str)]
+    ] = {}
+    """The settings of a reported case, each from its simplest value to the reported one."""
 
 
 class Override(Settings):
@@ -183,6 +187,8 @@ class Study(Settings):
     """How hard a search looks beyond its boundary."""
     parallel: Annotated[Count, Field(le=MOST_PARALLEL)] = 1
     """Up to this many trials of one search run at a time."""
+    budget: Budget = Budget()
+    """What one row's search, shrink or frontier may spend."""
     along: Words = []
     """The axes of a grid along which to report thresholds; by default all that hold numbers."""
     inputs: Words = []

@@ -1,6 +1,7 @@
 """How a study spells a searched axis: a range of whole numbers, a range of decimals, or a list."""
 
 import re
+from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -53,6 +54,8 @@ class Search(Model):
     values: Annotated[list[AxisValue], BeforeValidator(_listed)] | None = None
     """An ordered list, such as versions, in place of min and max."""
     budget: Budget = Budget()
+    simplest: Literal["min", "max"] = "min"
+    """In `shrink`, the simple end. With `max`, as for free memory, `min` is the reported value."""
 
     @model_validator(mode="before")
     @classmethod
@@ -150,6 +153,15 @@ class Search(Model):
         given = self.model_dump(mode="json", exclude_unset=True)
         shorter = {"values": self.values[: self.values.index(last) + 1]} if self.values else {"max": last}
         return Search.model_validate(given | shorter)
+
+
+def long_shrink(typed: Any) -> Any:
+    """A range may descend, from its simplest value to the reported one."""
+    typed = long_search(typed)
+    with suppress(KeyError, TypeError, ValueError):
+        if read_number(str(typed["min"])) > read_number(str(typed["max"])) and "simplest" not in typed:
+            return typed | {"min": typed["max"], "max": typed["min"], "simplest": "max"}
+    return typed
 
 
 def long_search(typed: Any) -> Any:

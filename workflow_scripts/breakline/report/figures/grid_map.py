@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from breakline.engine.row_search import evaluate
+from breakline.engine.quantities import evaluate
 from breakline.model.boundaries import Status, Threshold, Value
 from breakline.model.outcomes import Outcome
 from breakline.report import quantities

@@ -35,9 +35,10 @@ class Lane:
     is_unsharp: bool = False  # nothing is known between the trials
 
 
-def searched_scale(results: StudyResults, values: Sequence[Value]) -> tuple[Scale, Place]:
-    """For these values of the axis that runs across."""
-    axis, search = results.across, results.matrix.study.search.get(results.across)
+def searched_scale(results: StudyResults, values: Sequence[Value], axis: str = "") -> tuple[Scale, Place]:
+    """For these values of an axis, by default the one that runs across."""
+    axis, study = axis or results.across, results.matrix.study
+    search = (study.search | study.shrink).get(axis)
     if axis in results.matrix.numeric and not (search and search.values):
         return scale_of(results, axis, map(float, values)), float
     order = list(

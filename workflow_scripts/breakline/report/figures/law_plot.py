@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from breakline.engine.row_search import evaluate
+from breakline.engine.quantities import evaluate
 from breakline.model.laws import Law
 from breakline.report import quantities
 from breakline.report.figures.chart import Chart, caption, common_fidelity, page_name, shown_of, trial_data

@@ -60,13 +60,13 @@ def _row_lanes(results: StudyResults) -> Iterator[Lane]:
 def _lanes(results: StudyResults) -> list[Lane]:
     outcomes = results.findings.outcomes
     lanes = list(_law_lanes(results))
-    if results.across in results.matrix.numeric:
+    if results.across in results.matrix.numeric and not results.matrix.has_cases:
         lanes += _row_lanes(results)
     if lanes:
         return lanes[:_MOST_A_STUDY]
     note = "no failure" if Outcome.PASS in outcomes else "nothing measured"
     if failures_in(outcomes):
-        note = f"{verb_for(outcomes)}; no numeric threshold"
+        note = results.headline if results.matrix.has_cases else f"{verb_for(outcomes)}; no numeric threshold"
     return [Lane(_label(results, "", [each for each in results.trials if each.outcome.is_evidence]), note)]
 
 

@@ -1,0 +1,15 @@
+"""Which kind of inquiry a study asks for."""
+
+from breakline.engine.inquiry import Inquiry
+from breakline.engine.row_frontier import RowFrontier
+from breakline.engine.row_search import RowSearch
+from breakline.engine.row_shrink import RowShrink
+from breakline.model.boundaries import Row
+from breakline.store.store import Store
+
+
+def inquiry_of(store: Store, row: Row, run: str = "") -> Inquiry:
+    """For a study with free axes."""
+    matrix = store.matrix
+    kind = RowSearch if matrix.searched else RowShrink if matrix.study.shrink else RowFrontier
+    return kind(store, row, run)

@@ -1,0 +1,1 @@
+"""Where passes end across two or three axes, and by what law. Pure."""

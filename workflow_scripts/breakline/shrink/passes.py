@@ -1,0 +1,164 @@
+"""The shrinker. Every pass replaces the current case only by a simpler one that fails in the same way.
+
+Simpler means earlier in the order of the settings, which puts the allocation first. So it ends, and where
+settings trade off it ends with the smallest allocation.
+"""
+
+import math
+from collections.abc import Iterator
+
+from breakline.search.cases import Case, Unknown, moved
+from breakline.search.landmarks import ALIGNED
+from breakline.search.space import Effort
+from breakline.shrink.evidence import Evidence
+
+ATTEMPTS = {"quick": 5, "normal": 15, "thorough": 40}  # to see the reported failure at all
+_CONFIRMATIONS = {"quick": 2, "normal": 4, "thorough": 8}
+_FEW = 8  # values, which are tried from the simplest up
+_DETOURS = 3  # values that are tried in place of one that is blocked
+
+
+class Shrinker:
+    def __init__(self, evidence: Evidence, effort: Effort, repeats: int, unknown: Unknown) -> None:
+        self._evidence, self._settings, self._unknown = evidence, evidence.settings, unknown
+        self._effort, self._repeats = effort, repeats
+        self._case = evidence.reported
+
+    def run(self) -> None:
+        if not self._reproduces():
+            return
+        axes = range(len(self._settings))
+        for axis in axes:
+            self._minimise(axis)
+        while True:
+            before = self._case
+            for axis in axes:
+                self._step_down(axis)
+            self._trade_allocation()
+            if self._case == before:
+                self._confirm()
+                self._case = min(self._case, self._evidence.smallest or self._case)
+            if self._case == before:
+                return
+
+    def _reproduces(self) -> bool:
+        evidence, case = self._evidence, self._case
+        if evidence.manner is None and not evidence.is_blocked(case):
+            lacking = max(ATTEMPTS[self._effort], self._repeats) - len(evidence.runs.get(case, ()))
+            if lacking > 0:
+                self._unknown(case, lacking if evidence.passes[case] else 1)
+        return evidence.manner is not None
+
+    def _fails(self, case: Case, runs: int = 1, likely: bool | None = None) -> bool | None:
+        """None if it is blocked. A pass counts after `runs`, or more beside chance."""
+        evidence = self._evidence
+        if evidence.fails(case):
+            return True
+        if evidence.is_blocked(case):
+            return None
+        lacking = max(runs, evidence.patience * (1 + (case in evidence.alike))) - len(
+            evidence.runs.get(case, ())
+        )
+        return lacking > 0 and self._unknown(case, min(lacking, 2), likely)
+
+    def _try(self, axis: int, position: int, likely: bool | None = None) -> bool | None:
+        if found := self._fails(case := moved(self._case, axis, position), likely=likely):
+            self._case = case
+        return found
+
+    def _minimise(self, axis: int, width: int = 1) -> None:
+        """Bisects one setting. It takes `width` passes side by side to rule the values below them out."""
+        setting = self._settings[axis]
+        few = _FEW if self._case[axis] < _FEW else _FEW // 2 if setting.is_allocation else width
+        low = 0
+        for low in range(min(few, self._case[axis])):
+            if self._try(axis, low):
+                return
+        while not setting.is_narrow(low, self._case[axis]):
+            passes = 0
+            for position in (choices := list(self._choices(axis, low, width))):
+                if (found := self._try(axis, position)) or (passes := passes + (found is False)) == width:
+                    break
+            if not found:
+                low = choices[0] if found is None else position
+
+    def _choices(self, axis: int, low: int, width: int) -> Iterator[int]:
+        """Near the middle, in octaves. The first keeps the current remainders, in case those decide."""
+        space, high = self._settings[axis].space, self._case[axis]
+        start = (
+            1 if space.is_whole or space.ordinal else space.low if space.scale == "log" else space.last >> 10
+        )
+        start = max(start // space.step, 1) if space.scale else start
+        is_wide = high + start > 4 * (low + start)
+        middle = math.isqrt((low + start) * (high + start)) - start if is_wide else (low + high) // 2
+        reach = max(min(middle - low, high - middle) // 2, 1)
+        others = zip(self._settings, self._case, strict=True)
+        sizes = [
+            each.number(at)
+            for index, (each, at) in enumerate(others)
+            if index != axis and each.space.is_whole
+        ]
+        common = math.lcm(*(size for size in sizes if 0 < size <= reach)) if space.is_whole else 1
+        units = (*(math.lcm(common, each) for each in ALIGNED), common, *ALIGNED) if space.is_whole else ()
+        unit = next((each for each in units if each <= 2 * reach), 1)
+        first = min(max(high - round((high - middle) / unit) * unit, low + 1), high - 1)
+        if space.scale:  # few digits
+            digits = -len(str(reach * space.step)) + 1
+            first = min(
+                max(
+                    self._settings[axis].position(round(self._settings[axis].number(middle), digits)), low + 1
+                ),
+                high - 1,
+            )
+        offsets = (0, *range(1, width), *(max(unit, reach // 4) * count for count in (1, -1, 2)[:_DETOURS]))
+        return (first + offset for offset in dict.fromkeys(offsets) if low < first + offset < high)
+
+    def _step_down(self, axis: int) -> None:
+        """Bisection takes every pass to vouch for all below it, and other settings have moved since."""
+        setting, start = self._settings[axis], self._case[axis]
+        if not start:
+            return
+        step = max(int(setting.space.precision * abs(setting.number(start)) / setting.space.step * 0.99), 1)
+        tried = self._evidence.simpler(axis) if self._case == self._evidence.smallest else []
+        step = next((start - case[axis] for case in tried if setting.is_narrow(case[axis], start)), step)
+        passes = 0
+        for distance in (1, 2, 3, 4, *(2**bits for bits in range(3, 11))):
+            if step * distance > start or passes == 2:
+                return
+            if found := self._try(axis, start - step * distance, likely=False):
+                self._minimise(axis, width=1 + passes * 2)
+                return
+            passes += found is False
+            if distance >= 4 and self._is_walled(axis, start - step * distance):
+                return
+
+    def _is_walled(self, axis: int, position: int) -> bool:
+        """Whether another failure, and not a mere skip, lies below."""
+        runs = self._evidence.runs.get(moved(self._case, axis, position), ())
+        return any(run.outcome.is_failure and not run.is_rejection for run in runs)
+
+    def _trade_allocation(self) -> None:
+        """An uneven split may need fewer ranks once a size is one larger, or one smaller."""
+        settings, case = self._settings, self._case
+        sizes = [
+            at
+            for at, each in enumerate(settings)
+            if each.space.is_whole and not each.is_allocation and each.space.last >= _FEW
+        ]
+        for axis in (at for at, each in enumerate(settings) if each.is_allocation and case[at] > 1):
+            for size in sizes[:2]:
+                nudged = moved(case, size, case[size] + (1 if case[size] < settings[size].space.last else -1))
+                for position in dict.fromkeys((1, case[axis] - 1)):
+                    if self._fails(fewer := moved(nudged, axis, position), likely=False):
+                        self._case = fewer
+                        return
+
+    def _confirm(self) -> None:
+        """Repeats expose chance. The passes come last, to show that the program still works."""
+        evidence, case = self._evidence, self._case
+        lacking = max(_CONFIRMATIONS[self._effort], self._repeats) - len(evidence.runs.get(case, ()))
+        if lacking > 0 or (evidence.alike[case] < 2 and len(evidence.runs[case]) < 3 * evidence.patience):
+            self._unknown(case, max(lacking, 1), likely=True)
+        for axis in range(len(case)) if case == evidence.smallest else ():
+            for neighbour in [each for each in evidence.simpler(axis) if not evidence.is_blocked(each)][:1]:
+                self._fails(neighbour, max(2, self._repeats), likely=False)
