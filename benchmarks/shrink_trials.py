@@ -38,7 +38,7 @@ def by_hypothesis(program):
     runner = ConjectureRunner(test, settings=settings(database=None), random=random.Random(0))
     runner.cached_test_function([len(values) - 1 for values in choices.values()])
     with suppress(RunIsComplete):
-        runner.shrink_interesting_examples()
+        runner.shrink_interesting_test_cases()
     return program.is_minimal(case_of(runner.interesting_test_cases[origin].choices)), len(runs)
 
 

@@ -93,17 +93,22 @@ class RowShrink(RowCases):
             runs=len(evidence.runs[case]),
             is_minimal=evidence.is_established,
             others=self._side_failures(evidence),
+            strays=sum(count for each, count in evidence.alike.items() if evidence.is_clear(each)),
         )
 
     def _neighbour(self, evidence: Evidence, axis: int) -> Neighbour | None:
         """The nearest simpler value that passes, or else the nearest that was tried."""
         simpler, name = evidence.simpler(axis), self.axes[axis]
-        case = next((each for each in simpler if each in evidence.passes), next(iter(simpler), None))
+        case = next((each for each in simpler if evidence.is_clear(each)), next(iter(simpler), None))
         if not case:
             return None
         outcome = min((run.outcome for run in evidence.runs[case]), key=lambda each: each.is_failure)
         return Neighbour(
-            name, self.values(case)[name], outcome, len(evidence.runs[case]), is_nearest=case == simpler[0]
+            name,
+            self.values(case)[name],
+            outcome,
+            sum(run.outcome == outcome for run in evidence.runs[case]),
+            is_nearest=case == simpler[0],
         )
 
     def _side_failures(self, evidence: Evidence) -> list[SideFailure]:

@@ -6,6 +6,7 @@ Each line is aimed at the place that the law or the curve so far predicts, and s
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import count, product
 from typing import Any, TypeVar
 
@@ -27,6 +28,7 @@ _MISSES = (
     3,
     math.inf,
 )  # how far to look, relative to the value, from a guess that was wrong
+_ROUGH = 0.06  # the width of crossings on a surface without a law, which needs many more than a curve
 _LAWLESS_LINES = 3  # after which no law is sought
 _IRRATIONALS = (
     0.8191725134,
@@ -183,19 +185,24 @@ class Survey:
         for number in count():
             evidence = self._evidence()
             law = evidence.candidate if lawless < _LAWLESS_LINES else None
+            precision = _ROUGH if lawless >= _LAWLESS_LINES and len(self._axes) > 2 else COARSE
             is_proven = (
                 law and evidence.law and survived >= SPARE_CROSSINGS * len(self._axes) * _TRIALS[self._effort]
             )
             if is_proven or self._spent >= most or number > most or not evidence.curve:
                 return
-            if not (line := self._once(f"line {number}", lambda: self._next_line(evidence, law, number))):  # noqa: B023
+            if not (
+                line := self._once(
+                    f"line {number}", partial(self._next_line, evidence, law, number, precision)
+                )
+            ):
                 return
-            bracket = self._aim(line, evidence, COARSE)
+            bracket = self._aim(line, evidence, precision)
             if lawless >= _LAWLESS_LINES:
                 continue
             # Only exact crossings tell 3*a + 40*b from its near neighbours.
             if bracket and (refitted := self._evidence().law):
-                guess = self._once("sharper", lambda: self._guess(line, refitted))
+                guess = self._once("sharper", partial(self._guess, line, refitted))
                 self._locate(Line(line.axis, line.case, guess), *bracket, 0)
             now = self._evidence().candidate
             same = (
@@ -203,7 +210,9 @@ class Survey:
             )
             survived, lawless = survived + 1 if same else 0, 0 if now else lawless + 1
 
-    def _next_line(self, evidence: Evidence, law: Formula | None, number: int) -> Line | None:
+    def _next_line(
+        self, evidence: Evidence, law: Formula | None, number: int, precision: float
+    ) -> Line | None:
         """Far from the lines so far, and more so where those were surprises."""
         assert evidence.curve and evidence.signs
         curve, spans = evidence.curve, [axis.octave(axis.space.last) for axis in self._axes]
@@ -231,7 +240,7 @@ class Survey:
             axis = max(range(len(case)), key=lambda at: slopes[at] * min(case[at] + 1, 1 / COARSE) ** 0.5)
             if (axis, moved(case, axis, 0)) not in crossed:
                 line, space = Line(axis, case, None, evidence.signs[axis] > 0), self._axes[axis].space
-                reach = int(2 * COARSE * abs(space.value(case[axis])) / space.step) + 1
+                reach = int(min(2 * precision, _ROUGH) * abs(space.value(case[axis])) / space.step) + 1
                 guess = (law and self._guess(line, law)) or (case[axis] - reach, case[axis] + reach)
                 return Line(axis, case, guess, line.rises)
         return None
@@ -252,7 +261,7 @@ class Survey:
         space, ends = self._axes[line.axis].space, dict[bool, int]()
         for side, start in zip((False, True), line.guess, strict=True):
             size, sign = max(abs(space.value(start)) / space.step, 1), 1 if side else -1
-            for miss in (0, *_MISSES) if side not in ends else ():
+            for miss in (0, *(each for each in _MISSES if each >= precision)) if side not in ends else ():
                 reach = (
                     math.ceil(size * (miss if side else 1 - 1 / (1 + miss)))
                     if miss < math.inf
@@ -323,7 +332,7 @@ class Survey:
             ):
                 break
             low, high = (found[0], high) if found[1] == at_low else (low, found[0])
-        if precision:
+        if precision == COARSE:
             self._repeat(moved(line.case, line.axis, low if at_low else high))
         return low, high
 

@@ -125,6 +125,7 @@ class Smallest:
     runs: int
     is_minimal: bool  # False if it is only the best so far
     others: list[SideFailure]
+    strays: int  # like failures, at cases that passed when they were run again
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,8 @@ def smallest_details(case: Smallest) -> Iterator[str]:
         yield f"Does not matter, since it fails at the simplest value too: {', '.join(names)}"
     if names := [name for name in case.values if name not in (*case.matters, *case.irrelevant)]:
         yield f"Not settled: {', '.join(names)}"
+    if case.strays:
+        yield f"Not counted: {plural(case.strays, 'like failure')} at cases that mostly pass"
     for other in case.others:
         cause = f" ({other.cause})" * bool(other.cause)
         where = f"{other.outcome} at {case_words(other.values)}{cause}"

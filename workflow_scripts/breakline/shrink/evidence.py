@@ -1,6 +1,5 @@
 """What a shrink's trials show. A setting's position 0 is its simplest value, and its last the reported."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,9 +8,10 @@ from functools import cached_property
 from breakline.model.outcomes import Outcome
 from breakline.search.cases import Case, Runs, moved
 from breakline.search.space import Space
+from breakline.shrink.chance import Chance, Tally
 
-_MISS = 0.01  # the chance that a case which does fail passes all its runs
-_MOST_PATIENCE = 40
+_WRONG_FAILURE, _WRONG_PASS = 0.01, 0.02  # the risks taken at one case
+_MOST_RUNS = 60
 
 
 @dataclass(frozen=True)
@@ -52,22 +52,29 @@ class Evidence:
         self.is_chancy = not self.alike.keys().isdisjoint(self.passes)
 
     @cached_property
-    def rate(self) -> tuple[int, int]:
-        """Failures and runs where it is known to fail, less the first failure, which chose each case."""
-        failing = [case for case, count in self.alike.items() if count > 1 or case == self.reported]
-        failures = sum(self.alike[case] - 1 for case in failing)
-        return failures, failures + sum(self.passes[case] for case in failing)
+    def _chance(self) -> Chance:
+        others = (case for case in self.alike | self.passes if case != self.reported)
+        return Chance(self._tally(self.reported), map(self._tally, others))
 
-    @cached_property
-    def patience(self) -> int:
-        """The passes after which a case counts as passing."""
-        failures, runs = self.rate
-        needed = math.log(_MISS) / math.log1p(-(failures + 1) / (runs + 3))
-        return min(math.ceil(needed), _MOST_PATIENCE) if self.is_chancy else 1
+    def _tally(self, case: Case) -> Tally:
+        return self.alike[case], self.passes[case]
+
+    def _doubt(self, case: Case, fails: bool) -> float:
+        chance = self._chance.of_bug(self._tally(case))
+        is_exhausted = sum(self._tally(case)) >= _MOST_RUNS
+        return round(abs(fails - chance)) if is_exhausted else abs(fails - chance)
 
     def fails(self, case: Case) -> bool:
-        """In the reported way. Beside chance, one such failure may be a stray."""
-        return self.alike.get(case, 0) > (self.is_chancy and case != self.reported)
+        """In the reported way."""
+        return case in self.alike and (
+            not self.is_chancy or case == self.reported or self._doubt(case, True) < _WRONG_FAILURE
+        )
+
+    def is_clear(self, case: Case, *, surely: bool = False) -> bool:
+        """Whether it passes. Beside the smallest case, that must be sure."""
+        if self.passes[case] < 1 + surely:
+            return False
+        return not self.is_chancy or self._doubt(case, False) < _WRONG_PASS / (10 if surely else 1)
 
     def is_blocked(self, case: Case) -> bool:
         """Whether it is skipped, excluded, or fails in another way."""
@@ -92,7 +99,7 @@ class Evidence:
             return True
         return any(
             self.settings[axis].is_narrow(case[axis], smallest[axis])
-            and (self.is_blocked(case) or self.passes[case] >= max(self.patience // 2, 2))
+            and (self.is_blocked(case) or self.is_clear(case, surely=True))
             for case in self.simpler(axis)
         )
 

@@ -15,6 +15,9 @@ from breakline.shrink.evidence import Evidence
 ATTEMPTS = {"quick": 5, "normal": 15, "thorough": 40}  # to see the reported failure at all
 _CONFIRMATIONS = {"quick": 2, "normal": 4, "thorough": 8}
 _FEW = 8  # values, which are tried from the simplest up
+_MOST_RUNS = 100  # of one case, should it be skipped or fail in other ways as well
+_RUNS_FOR_A_RATE = 10
+_SUSPICIOUS_STREAK = 6  # of passes in a bisection
 _DETOURS = 3  # values that are tried in place of one that is blocked
 
 
@@ -23,6 +26,11 @@ class Shrinker:
         self._evidence, self._settings, self._unknown = evidence, evidence.settings, unknown
         self._effort, self._repeats = effort, repeats
         self._case = evidence.reported
+        # For each setting: what divides all values that ran, and whether any was refused.
+        self._units, self._is_choosy = (
+            [each.number(each.space.last) for each in evidence.settings],
+            set[int](),
+        )
 
     def run(self) -> None:
         if not self._reproduces():
@@ -47,38 +55,58 @@ class Shrinker:
             lacking = max(ATTEMPTS[self._effort], self._repeats) - len(evidence.runs.get(case, ()))
             if lacking > 0:
                 self._unknown(case, lacking if evidence.passes[case] else 1)
+        # A race that shows now saves a wrong start. Only this case tells a race from stray failures.
+        wanted = _RUNS_FOR_A_RATE if evidence.is_chancy else _CONFIRMATIONS[self._effort] // 2
+        if evidence.manner is not None and (lacking := wanted - len(evidence.runs[case])) > 0:
+            self._unknown(case, lacking, likely=True)
         return evidence.manner is not None
 
-    def _fails(self, case: Case, runs: int = 1, likely: bool | None = None) -> bool | None:
-        """None if it is blocked. A pass counts after `runs`, or more beside chance."""
+    def _fails(self, case: Case, likely: bool | None = None, *, surely: bool = False) -> bool | None:
+        """None if it is blocked."""
         evidence = self._evidence
         if evidence.fails(case):
             return True
         if evidence.is_blocked(case):
             return None
-        lacking = max(runs, evidence.patience * (1 + (case in evidence.alike))) - len(
-            evidence.runs.get(case, ())
+        runs = len(evidence.runs.get(case, ()))
+        is_settled = evidence.is_clear(case, surely=surely) and (not surely or runs >= self._repeats)
+        return (
+            not is_settled
+            and runs < _MOST_RUNS + self._repeats
+            and self._unknown(case, 1 + evidence.is_chancy, likely)
         )
-        return lacking > 0 and self._unknown(case, min(lacking, 2), likely)
 
     def _try(self, axis: int, position: int, likely: bool | None = None) -> bool | None:
         if found := self._fails(case := moved(self._case, axis, position), likely=likely):
             self._case = case
+        if found is not None:
+            self._units[axis] = math.gcd(self._units[axis], self._settings[axis].number(position))
+        elif not self._is_walled(case):
+            self._is_choosy.add(axis)
         return found
+
+    def _repeat(self) -> None:
+        """The current case may have failed by accident."""
+        if len(self._evidence.runs.get(self._case, ())) == 1:
+            self._unknown(self._case, 1, likely=True)
 
     def _minimise(self, axis: int, width: int = 1) -> None:
         """Bisects one setting. It takes `width` passes side by side to rule the values below them out."""
         setting = self._settings[axis]
         few = _FEW if self._case[axis] < _FEW else _FEW // 2 if setting.is_allocation else width
-        low = 0
+        low = streak = 0
         for low in range(min(few, self._case[axis])):
             if self._try(axis, low):
                 return
         while not setting.is_narrow(low, self._case[axis]):
+            if not (choices := list(dict.fromkeys(self._choices(axis, low, width)))):
+                return
             passes = 0
-            for position in (choices := list(self._choices(axis, low, width))):
+            for position in choices:
                 if (found := self._try(axis, position)) or (passes := passes + (found is False)) == width:
                     break
+            if (streak := 0 if found else streak + 1) == _SUSPICIOUS_STREAK:
+                self._repeat()
             if not found:
                 low = choices[0] if found is None else position
 
@@ -92,6 +120,14 @@ class Shrinker:
         is_wide = high + start > 4 * (low + start)
         middle = math.isqrt((low + start) * (high + start)) - start if is_wide else (low + high) // 2
         reach = max(min(middle - low, high - middle) // 2, 1)
+        if axis in self._is_choosy and space.is_whole and space.step == 1 and (unit := self._units[axis]) > 1:
+            # The multiples of it are likeliest to run; failing those, of its divisors.
+            for each in (unit, *(unit // prime for prime in (2, 5, 3) if unit % prime == 0)):
+                nearest = high - max(round((high - middle) / each), 1) * each
+                yield from (
+                    at for at in (nearest, nearest + each, nearest - each)[: width + 1] if low < at < high
+                )
+            return
         others = zip(self._settings, self._case, strict=True)
         sizes = [
             each.number(at)
@@ -111,7 +147,7 @@ class Shrinker:
                 high - 1,
             )
         offsets = (0, *range(1, width), *(max(unit, reach // 4) * count for count in (1, -1, 2)[:_DETOURS]))
-        return (first + offset for offset in dict.fromkeys(offsets) if low < first + offset < high)
+        yield from (first + offset for offset in dict.fromkeys(offsets) if low < first + offset < high)
 
     def _step_down(self, axis: int) -> None:
         """Bisection takes every pass to vouch for all below it, and other settings have moved since."""
@@ -126,15 +162,16 @@ class Shrinker:
             if step * distance > start or passes == 2:
                 return
             if found := self._try(axis, start - step * distance, likely=False):
+                self._repeat()
                 self._minimise(axis, width=1 + passes * 2)
                 return
             passes += found is False
-            if distance >= 4 and self._is_walled(axis, start - step * distance):
+            if distance >= 4 and self._is_walled(moved(self._case, axis, start - step * distance)):
                 return
 
-    def _is_walled(self, axis: int, position: int) -> bool:
-        """Whether another failure, and not a mere skip, lies below."""
-        runs = self._evidence.runs.get(moved(self._case, axis, position), ())
+    def _is_walled(self, case: Case) -> bool:
+        """Whether another failure, and not a mere skip, blocks it."""
+        runs = self._evidence.runs.get(case, ())
         return any(run.outcome.is_failure and not run.is_rejection for run in runs)
 
     def _trade_allocation(self) -> None:
@@ -156,9 +193,11 @@ class Shrinker:
     def _confirm(self) -> None:
         """Repeats expose chance. The passes come last, to show that the program still works."""
         evidence, case = self._evidence, self._case
-        lacking = max(_CONFIRMATIONS[self._effort], self._repeats) - len(evidence.runs.get(case, ()))
-        if lacking > 0 or (evidence.alike[case] < 2 and len(evidence.runs[case]) < 3 * evidence.patience):
+        lacking = max(_CONFIRMATIONS[self._effort] * (1 + evidence.is_chancy), self._repeats) - len(
+            evidence.runs.get(case, ())
+        )
+        if lacking > 0 or (evidence.alike[case] < 2 and len(evidence.runs[case]) < _MOST_RUNS):
             self._unknown(case, max(lacking, 1), likely=True)
         for axis in range(len(case)) if case == evidence.smallest else ():
             for neighbour in [each for each in evidence.simpler(axis) if not evidence.is_blocked(each)][:1]:
-                self._fails(neighbour, max(2, self._repeats), likely=False)
+                self._fails(neighbour, likely=False, surely=True)
