@@ -2,7 +2,7 @@
 
 import textwrap
 
-from breakline.engine.row_search import RowSearch
+from breakline.engine.inquiries import inquiry_of
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.model.records import End, Fingerprint, Node, Record, Start, Versions
 from breakline.report.figures.overview import Overview
@@ -55,13 +55,13 @@ def simulate(root, text, behave, name="study", campaign="c", baseline="", starte
             end = usual | {"loaded": ("mpi", "python")} | end
         journal.write(start)
         finished = journal.finish(start, End(**end), log)
-        if matrix.searched:
+        if matrix.free_axes:
             store.add(Record("run", start, finished), trial, log)
         return "fault" not in end
 
     for row in matrix.rows:
-        if matrix.searched:
-            search = RowSearch(store, row)
+        if matrix.free_axes:
+            search = inquiry_of(store, row)
             while (values := search.next_values()) and run(values[0]):
                 pass
         else:

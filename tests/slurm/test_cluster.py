@@ -152,3 +152,16 @@ def test_a_search_shares_several_jobs(slurm):
     result = slurm("command: sleep 0.5; test {n} -le 777777\nsearch: {n: 1..2**32}\nparallel: 3")
     assert (result.returncode, result.column("fails_at", "thresholds")) == (0, ["777778"]), result.output
     assert len(set(result.column("slurm_job_id"))) > 1
+
+
+def test_a_shrink_gives_up_nodes_and_a_frontier_stops_at_the_cluster(slurm):
+    result = slurm("command: test {nodes} -lt 2 -o {n} -le 5\nshrink: {nodes: 1..3, n: 1..20}")
+    assert (result.returncode, result.findings["smallest"]["values"]) == (0, {"nodes": 2, "n": 6}), (
+        result.output
+    )
+    result = slurm(
+        "command: test $(({nodes} * {n})) -le 60\nsearch: {nodes: 1..64, n: 1..100}\neffort: quick",
+        name="map",
+    )
+    assert (result.returncode, result.findings["law"]["quantities"]) == (0, ["nodes*n"]), result.output
+    assert "searched only up to nodes=" in result.findings["headline"]

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from breakline.analysis.law_cuts import Fitting, fitting_cuts
+from breakline.analysis.law_fits import fitted_cut
 from breakline.analysis.law_limits import hypothesis, is_near
 from breakline.analysis.law_trials import separating_trial
 from breakline.model.laws import Cut, Law, LawResult, Level, Point
@@ -86,6 +87,13 @@ class _Data:
                 {name: column[scope] for name, column in self.declared.items()},
                 self.failed[scope],
             )
+            # A declared quantity with a little overhead is what its author meant.
+            if self.axis and not (
+                fitting.cuts and (fitting.cuts[0].exact or fitting.cuts[0].quantity in self.declared)
+            ):
+                numbers = {name: column[scope] for name, column in self.numbers.items()}
+                if cut := fitted_cut(numbers, self.axis, self.failed[scope]):
+                    return law_of_cut(cut, self._holds_for(scope)), fitting
             if fitting.cuts and not fitting.may_be_chance:
                 return self._law(fitting.cuts, scope), fitting
             attempts.append(fitting)

@@ -13,6 +13,7 @@ from breakline.engine.inquiries import inquiry_of
 from breakline.engine.inquiry import Inquiry
 from breakline.engine.pending import Expectation
 from breakline.engine.row_search import RowSearch
+from breakline.engine.row_shrink import RowShrink
 from breakline.engine.thresholds import search_thresholds
 from breakline.model.boundaries import Row, Status
 from breakline.model.outcomes import Outcome
@@ -148,7 +149,12 @@ def _search_verdict(before: Store, after: Store, row: Row, level: float) -> RowV
 
 def _cases_verdict(before: Store, after: Store, row: Row, level: float) -> RowVerdict:
     old, new = (inquiry_of(store, row) for store in (before, after))
-    was, now = (Counter(each.outcome for each in store.evidence(row)) for store in (before, after))
+    was, now = (
+        [line for line in each.thresholds() if line.status is not Status.ALL_FAIL]
+        if isinstance(each, RowShrink)
+        else []
+        for each in (old, new)
+    )
     if (obstacle := after.obstacle(row)) and old.is_established() and not new.is_established():
         return RowVerdict(
             row, Change(Verdict.NOT_COMPARABLE, f"it could not finish: {obstacle.cause}"), was, now, lost=True

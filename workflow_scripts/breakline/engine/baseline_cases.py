@@ -10,6 +10,7 @@ from breakline.analysis.comparisons import Runs, compare_rows
 from breakline.analysis.moves import JITTERY
 from breakline.engine.inquiry import Inquiry
 from breakline.engine.row_frontier import RowFrontier
+from breakline.engine.row_shrink import RowShrink
 from breakline.model.boundaries import Row, Value
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import Change, Verdict
@@ -76,6 +77,13 @@ def _differences(old: _Campaign, new: _Campaign) -> Iterator[_Difference]:
             yield _Difference(dict(point), was, now, len(new.runs.get(point, ())))
 
 
+def _is_smaller_now(before: Inquiry, after: Inquiry) -> bool:
+    if not (isinstance(before, RowShrink) and isinstance(after, RowShrink) and after.is_established()):
+        return False
+    was, now = before.smallest(), after.smallest()
+    return bool(was and now and after.case(now.values) < after.case(was.values))
+
+
 def compare_cases(before: Inquiry, after: Inquiry) -> Change:
     old, new = _Campaign(before), _Campaign(after)
     if not (shared := [point for point in new.runs if point in old.runs]) and not isinstance(
@@ -93,7 +101,7 @@ def compare_cases(before: Inquiry, after: Inquiry) -> Change:
     worse = [each for each in differences if each.was is Outcome.PASS]
     better = [each for each in differences if each.now is Outcome.PASS]
     if worse:
-        is_repeated = len(worse) > 1 or worse[0].runs > 1
+        is_repeated = len(worse) > 1 or worse[0].runs > 1 or _is_smaller_now(before, after)
         return Change(Verdict.REGRESSED if is_repeated else Verdict.INCONCLUSIVE, str(worse[0]))
     if not after.is_established():
         return Change(Verdict.INCONCLUSIVE, "it is incomplete; raise its budget")

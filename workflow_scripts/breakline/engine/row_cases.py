@@ -88,7 +88,7 @@ def _manner(trial: Measured) -> object:
     """A message may quote the settings, and is the same failure at others."""
     outcome, message = trial.gist
     words = [re.escape(value) for value in trial.trial.matrix.words]
-    status = trial.end.exit if outcome is Outcome.ERROR and not trial.trial.is_launched else None
+    status = re.findall(r"exit status (\d+)", trial.diagnosis.cause)[:1]
     return (
         outcome,
         status,

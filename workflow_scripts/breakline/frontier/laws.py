@@ -81,13 +81,13 @@ class Fitter:
             self._first([*self._declared, *axes, *map(self._product, powers)])
             or self._joined(axes)
             or (
-                self._fitted() or self._joined([*self._declared, *map(self._product, powers[:16])])
+                self.fitted() or self._joined([*self._declared, *map(self._product, powers[:16])])
                 if is_numeric
                 else None
             )
         )
 
-    def _fitted(self) -> Formula | None:
+    def fitted(self) -> Formula | None:
         return (
             self._first(self._sums(2))
             or self._first(self._offsets())

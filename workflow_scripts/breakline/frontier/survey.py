@@ -29,6 +29,7 @@ _MISSES = (
     math.inf,
 )  # how far to look, relative to the value, from a guess that was wrong
 _ROUGH = 0.06  # the width of crossings on a surface without a law, which needs many more than a curve
+_MOST_SHARPENINGS = 6
 _LAWLESS_LINES = 3  # after which no law is sought
 _IRRATIONALS = (
     0.8191725134,
@@ -77,6 +78,7 @@ class Survey:
         self._surprises: list[tuple[list[float], float]] = []
         if self._cross_edges():
             self._cross_interior()
+            self._sharpen()
         self._check()
 
     def _fails(self, case: Case, likely: bool | None = None) -> bool | None:
@@ -102,7 +104,7 @@ class Survey:
         """A failure that passes then takes the replay along another path."""
         self._spent += 1
         if len(self._runs.get(case, ())) == 1:
-            self._unknown(case, 1, self._path[case])
+            self._unknown(case, 1, self._path.get(case, self._known.get(case)))
 
     def _once(self, name: str, work: Callable[[], _T]) -> _T:
         if (key := (name, self._answers)) not in self._memo:
@@ -332,9 +334,37 @@ class Survey:
             ):
                 break
             low, high = (found[0], high) if found[1] == at_low else (low, found[0])
-        if precision == COARSE:
+        if precision != _ROUGH:
             self._repeat(moved(line.case, line.axis, low if at_low else high))
         return low, high
+
+    def _sharpen(self) -> None:
+        """Bisects the points inside a law's brackets, to tell a limit of 65,500 from one of 2^16."""
+        evidence = self._evidence()
+        if (
+            not (law := evidence.law)
+            or len(law.parts) > 1
+            or not all(each.space.is_whole for each in self._axes)
+        ):
+            return
+        inside = self._once("inside", partial(self._inside, evidence, law))
+        for _ in range(_MOST_SHARPENINGS):
+            if not inside:
+                return
+            fails = self._fails(inside[middle := len(inside) // 2])
+            if fails:
+                self._repeat(inside[middle])
+            inside = inside[:middle] * (fails is not False) + inside[middle + 1 :] * (not fails)
+
+    def _inside(self, evidence: Evidence, law: Formula) -> list[Case]:
+        """One for each value of the law's quantity, from passing to failing."""
+        (quantity, cut), found = law.parts[0], dict[float, Case]()
+        axis = max(range(len(self._axes)), key=lambda at: self._axes[at].space.last)
+        for case in map(self._case_at, self._spread(0, _CANDIDATES)):
+            before, after = self._guess(Line(axis, case, None, (evidence.signs or ())[axis] > 0), law)
+            for position in {before + 1, (before + after) // 2, after - 1} if after - before > 1 else ():
+                found[quantity.of(evidence.values(point := moved(case, axis, position)))] = point
+        return [found[value] for value in sorted(found, reverse=cut.failing_side == "below")]
 
     def _check(self) -> None:
         """Points far from the frontier, the failures that contradict it, and at last a pass beside it."""
@@ -345,5 +375,9 @@ class Survey:
             "doubted",
             lambda: min(map(evidence.contradictions, product((1, -1), repeat=len(self._axes))), key=len),
         )
+        # A failure may have been a stray on a path that was since left.
+        aside = (case for case, fails in self._known.items() if fails and case not in self._path)
+        for case in [case for case in aside if evidence.signs and not evidence.fails(case)][: 4 * _CHECKS]:
+            self._repeat(case)
         for case in (*doubted[:_CHECKS], *(each.passes for each in evidence.crossings[-2:])):
             self._repeat(case)

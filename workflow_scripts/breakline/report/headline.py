@@ -8,6 +8,7 @@ from breakline.model.laws import Law
 from breakline.model.outcomes import Outcome, failures_in
 from breakline.report.case_words import frontier_words, smallest_words
 from breakline.report.wording import law_words, row_words, threshold_words, verb_for
+from breakline.study.expressions import expression
 from breakline.trial.diagnosis import describe_leak
 from breakline.units import plural
 
@@ -27,8 +28,9 @@ def _law_sentence(answer: Answer, law: Law) -> str:
         each for each in answer.thresholds if law.covers(each.row) and each.trials and not each.is_rejection
     ]
     quantity = law.quantities[0]
-    declared = quantity in matrix.study.quantities
-    parts = matrix.axes_behind(quantity) if declared else set(quantity.replace("/", "*").split("*"))
+    parts = (
+        matrix.axes_behind(quantity) if quantity in matrix.study.quantities else expression(quantity).names
+    )
     planned = [row for row in matrix.rows if law.covers(row)]
     # An axis makes no difference only if it is no part of the law, and it broke at each of its values.
     whatever = [

@@ -16,7 +16,9 @@ def middle(law: Law) -> float:
 
 
 def spelt(results: StudyResults, quantity: str) -> str:
-    return results.style.labels.get(quantity) or quantity.replace("*", " \N{MULTIPLICATION SIGN} ")
+    return results.style.labels.get(quantity) or quantity.replace("**", "^").replace(
+        "*", " \N{MULTIPLICATION SIGN} "
+    )
 
 
 def law_key(results: StudyResults, law: Law) -> str:

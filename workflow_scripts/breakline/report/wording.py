@@ -91,6 +91,8 @@ def law_words(law: Law, verb: str, *, sharp: bool, whatever: Sequence[str] = ())
     side = "above" if cut.failing_side == "above" else "below"
     if cut.passes_again_from is not None:
         where = f"when {name} is {side} {passes}, and passes again from {shown(cut.passes_again_from)}"
+    elif not cut.exact:
+        where = f"from somewhere between {name} = {passes} and {fails}, depending on the row"
     elif sharp and cut.exact and law.limit == cut.fails_from:
         where = f"when {name} is {fails} or {side}"
     elif (

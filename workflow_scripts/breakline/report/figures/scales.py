@@ -145,7 +145,7 @@ def categories(label: str, names: Sequence[str], *, may_thin: bool = False, down
 def label_and_unit(results: StudyResults, name: str) -> tuple[str, str]:
     """Of an axis, quantity, metric or resource. Ticks in bytes carry their own unit."""
     study = results.matrix.study
-    words, unit = name.replace("*", " \N{MULTIPLICATION SIGN} "), ""
+    words, unit = name.replace("**", "^").replace("*", " \N{MULTIPLICATION SIGN} "), ""
     if name in study.metrics:
         unit = study.metrics[name].unit
     elif name in _MEASURED and name not in results.matrix.axes:

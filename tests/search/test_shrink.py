@@ -1,0 +1,96 @@
+import random
+
+import pytest
+from many_settings import SETTINGS, TIDY, UNTIDY, values_of
+
+import breakline
+
+
+def smallest(function, shrink=SETTINGS, **study):
+    result = breakline.find(function, shrink=shrink, **study)
+    return result, result.findings["smallest"]
+
+
+@pytest.mark.parametrize("title", TIDY | UNTIDY)
+@pytest.mark.parametrize("seed", range(3))
+def test_it_ends_where_no_setting_can_go_one_step_simpler(title, seed):
+    program = (TIDY | UNTIDY)[title](random.Random(seed))
+    _, case = smallest(program.outcome)
+    assert case["is_minimal"]
+    assert program.is_minimal(case["values"])
+    assert case["matters"] == [
+        name for name, at in case["values"].items() if at != values_of(SETTINGS[name])[0]
+    ]
+    for near in case["neighbours"]:
+        assert program.truth(**case["values"] | {near["axis"]: near["value"]}) == near["outcome"]
+
+
+@pytest.mark.parametrize("title", TIDY)
+def test_trials_side_by_side_give_the_same_case(title):
+    program = TIDY[title](random.Random(7))
+    assert smallest(program.outcome, parallel=4)[1]["values"] == smallest(program.outcome)[1]["values"]
+
+
+def test_a_report_that_does_not_reproduce_is_not_shrunk():
+    result, case = smallest(lambda **_: None)
+    assert case is None
+    assert result.headline == "the reported case does not reproduce: no failure in 15 trials"
+    assert set(result.trials["ranks"]) == {48}
+
+
+def test_another_error_is_not_the_reported_one():
+    def program(n, dtype):
+        if n < 50:
+            raise ValueError(f"{n} is too few for {dtype}")
+        if n > 700:
+            raise OverflowError(f"cannot index {n} items of {dtype}")
+
+    result, case = smallest(program, {"n": "1..10**6", "dtype": ["tiny", "huge"]})
+    assert (case["values"], case["matters"]) == ({"n": 701, "dtype": "tiny"}, ["n"])
+    assert "Another failure, in 1 trial: error at n=1, dtype=huge (ValueError: 1 is too few" in result.summary
+
+
+def test_the_allocation_shrinks_first_and_furthest():
+    result, case = smallest(lambda count, nodes: count * nodes < 3000, {"count": "1..1000", "nodes": "1..64"})
+    assert case["values"] == {"count": 1000, "nodes": 3}
+    assert (result.trials["nodes"] > 3).sum() == 2
+
+
+@pytest.mark.parametrize("spelling", ["80..1", {"min": 1, "max": 80, "simplest": "max"}])
+def test_the_simple_end_may_be_the_high_one(spelling):
+    _, case = smallest(lambda free, n: free > 12, {"free": spelling, "n": "1..100"})
+    assert (case["values"], case["reported"]) == ({"free": 12, "n": 1}, {"free": 1, "n": 100})
+
+
+def test_a_real_setting_is_shrunk_to_its_precision():
+    _, case = smallest(lambda dt: dt < 0.37, {"dt": "0.001..2.0"})
+    assert 0.37 <= float(case["values"]["dt"]) < 0.371
+
+
+def test_excluded_and_impossible_cases_never_run():
+    shrink = {"nodes": "1..4", "ranks": "1..16", "n": "1..4096"}
+    result, case = smallest(lambda nodes, ranks, n: nodes < 3 or n < 100, shrink, exclude="n % 16 != 0")
+    assert case["values"] == {"nodes": 3, "ranks": 3, "n": 112}
+    assert not (result.trials["n"] % 16).any()
+    assert (result.trials["ranks"] >= result.trials["nodes"]).all()
+
+
+def test_a_budget_that_runs_out_leaves_the_best_case_so_far():
+    result, case = smallest(lambda n, **_: n < 12345, budget={"trials": 9})
+    assert (len(result.trials), case["is_minimal"], case["values"]["ranks"]) == (9, False, 1)
+    assert 12345 <= case["values"]["n"] < 10**9
+    assert result.headline.startswith("incomplete: the smallest case so far")
+
+
+@pytest.mark.parametrize(
+    ("study", "message"),
+    [
+        ({"shrink": {"a": "1..9"}, "search": {"b": "1..9"}}, "either searches or shrinks"),
+        ({"shrink": {"a": {"min": 1, "max": 10, "step": 4}}}, "whole number of steps"),
+        ({"search": {"a": {"min": 1, "max": 9, "simplest": "max"}}}, "belongs to `shrink`"),
+        ({"search": dict.fromkeys("abcd", "1..9")}, "up to three axes"),
+    ],
+)
+def test_a_study_that_makes_no_sense_is_refused(study, message):
+    with pytest.raises(breakline.UserError, match=message):
+        breakline.find(lambda **_: None, **study)
