@@ -21,3 +21,15 @@ patterns: {wrong: ^MISMATCH, pass: ^verified}
 when:
   - if: mode == "independent"
     fidelity: control
+
+presets:
+  # From a report with 8 ranks to the smallest case.
+  shrink:
+    matrix: {}
+    shrink:
+      ranks: 1..8
+      length: 1..5
+      mode: [independent, collective]
+    exclude: []
+    along: []
+    when: []

@@ -34,6 +34,22 @@ when:
       parallel h5py: python -c "import h5py, sys; sys.exit(not h5py.get_config().mpi)"
 
 presets:
+  # Where the memory limit lies, over ranks and size.
+  frontier:
+    command: >-
+      python {repros}/hdf5_last_axis.py {scratch}/array --shape 1x4x{rows}x1024x8 --backend h5py --operation write
+      --axis 4 --mode collective --parts 1 --redistribute no
+    matrix: {}
+    search:
+      ranks: 2..8
+      rows: {min: 16, max: 1024, precision: 5%}
+    exclude: []
+    limits: {memory: 600MiB}
+    requires:
+      parallel h5py: python -c "import h5py, sys; sys.exit(not h5py.get_config().mpi)"
+    when: []
+    figures: {labels: {ranks: MPI ranks, rows: Rows of 256 KiB}}
+
   # The report's step from 2 nodes to 4, on small nodes. It takes Open MPI's OMPIO.
   slurm:
     matrix:

@@ -86,11 +86,6 @@ class RowCases(Inquiry):
 
 def _manner(trial: Measured) -> object:
     """A message may quote the settings, and is the same failure at others."""
-    outcome, message = trial.gist
-    words = [re.escape(value) for value in trial.trial.matrix.words]
+    (outcome, message), words = trial.gist, "|".join(map(re.escape, trial.trial.matrix.words))
     status = re.findall(r"exit status (\d+)", trial.diagnosis.cause)[:1]
-    return (
-        outcome,
-        status,
-        re.sub(rf"\b(?:{'|'.join(words)})\b", "", message) if words and message else message,
-    )
+    return outcome, *status, re.sub(rf"\b(?:{words})\b", "", message) if words else message

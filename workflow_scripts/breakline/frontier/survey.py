@@ -29,6 +29,7 @@ _MISSES = (
     math.inf,
 )  # how far to look, relative to the value, from a guess that was wrong
 _ROUGH = 0.06  # the width of crossings on a surface without a law, which needs many more than a curve
+_RUNS_IN_DOUBT = 4
 _MOST_SHARPENINGS = 6
 _LAWLESS_LINES = 3  # after which no law is sought
 _IRRATIONALS = (
@@ -100,10 +101,10 @@ class Survey:
             self._path[case] = fails
         return fails
 
-    def _repeat(self, case: Case) -> None:
+    def _repeat(self, case: Case, runs: int = 2) -> None:
         """A failure that passes then takes the replay along another path."""
         self._spent += 1
-        if len(self._runs.get(case, ())) == 1:
+        if 0 < len(self._runs.get(case, ())) < runs:
             self._unknown(case, 1, self._path.get(case, self._known.get(case)))
 
     def _once(self, name: str, work: Callable[[], _T]) -> _T:
@@ -281,6 +282,8 @@ class Survey:
                     ends[is_beyond] = (min if is_beyond else max)(found[0], ends.get(is_beyond, found[0]))
                     if is_beyond == side:
                         break
+                elif not ends:
+                    break  # the program refuses the values that the line holds fixed
         bracket = (
             self._locate(line, ends[False], ends[True], precision)
             if len(ends) == 2 and ends[False] < ends[True]
@@ -363,13 +366,16 @@ class Survey:
         for case in map(self._case_at, self._spread(0, _CANDIDATES)):
             before, after = self._guess(Line(axis, case, None, (evidence.signs or ())[axis] > 0), law)
             for position in {before + 1, (before + after) // 2, after - 1} if after - before > 1 else ():
-                found[quantity.of(evidence.values(point := moved(case, axis, position)))] = point
+                point = moved(case, axis, position)
+                found[quantity.of(evidence.values(point))] = point
         return [found[value] for value in sorted(found, reverse=cut.failing_side == "below")]
 
     def _check(self) -> None:
         """Points far from the frontier, the failures that contradict it, and at last a pass beside it."""
+        expected = self._evidence()
         for case in self._scattered(_CHECKS * len(self._axes)):
-            self._fails(case, likely=False)
+            if self._fails(case, likely=False) and expected.signs and not expected.fails(case):
+                self._repeat(case, _RUNS_IN_DOUBT)
         evidence = self._evidence()
         doubted = self._once(
             "doubted",
@@ -379,5 +385,7 @@ class Survey:
         aside = (case for case, fails in self._known.items() if fails and case not in self._path)
         for case in [case for case in aside if evidence.signs and not evidence.fails(case)][: 4 * _CHECKS]:
             self._repeat(case)
-        for case in (*doubted[:_CHECKS], *(each.passes for each in evidence.crossings[-2:])):
-            self._repeat(case)
+        for case in doubted[:_CHECKS]:
+            self._repeat(case, _RUNS_IN_DOUBT)
+        for crossing in evidence.crossings[-2:]:
+            self._repeat(crossing.passes)
