@@ -94,3 +94,9 @@ def test_a_budget_that_runs_out_leaves_the_best_case_so_far():
 def test_a_study_that_makes_no_sense_is_refused(study, message):
     with pytest.raises(breakline.UserError, match=message):
         breakline.find(lambda **_: None, **study)
+
+
+def test_a_setting_that_must_be_small_is_not_called_irrelevant():
+    result, case = smallest(lambda ranks, rows: ranks <= rows, {"ranks": "1..8", "rows": "1..5"})
+    assert (case["values"], case["passes_restored"]) == ({"ranks": 2, "rows": 1}, True)
+    assert "not matter" not in result.summary

@@ -84,6 +84,7 @@ class RowShrink(RowCases):
             values={name: trial.values[name] for name in self.ranges},
             matters=[self.axes[axis] for axis in order if case[axis] and evidence.is_minimal_in(axis)],
             irrelevant=[self.axes[axis] for axis in order if not case[axis]],
+            passes_restored=evidence.is_clear(evidence.restored),
             neighbours=[found for axis in order if (found := self._neighbour(evidence, axis))],
             reported={name: self.values(evidence.reported)[name] for name in self.ranges},
             outcome=trial.outcome,

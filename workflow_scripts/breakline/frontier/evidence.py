@@ -15,6 +15,7 @@ from breakline.search.space import Space
 
 COARSE = 0.012  # the relative width of a crossing from which the curve is drawn
 SPARE_CROSSINGS = 3  # beyond its constants, before a law is named
+_BITS_A_CONSTANT = 7
 _WIDEST_CROSSING = 0.5  # octaves
 
 
@@ -104,16 +105,19 @@ class Evidence:
 
     @cached_property
     def law(self) -> Formula | None:
-        law, lines = (
-            self.candidate,
-            sum(min(axis.space.last + 1, 99) for axis in self.axes)
-            - max(min(axis.space.last + 1, 99) for axis in self.axes),
+        """The candidate, once the crossings are too many and too narrow to fit it by chance."""
+        if not (law := self.candidate):
+            return None
+        *shorter, _ = sorted(axis.space.last + 1 for axis in self.axes)
+        if len(self.crossings) < min(law.freedom + SPARE_CROSSINGS, max(math.prod(shorter), law.freedom + 1)):
+            return None
+        widths = (
+            self.axes[each.axis].space.octaves(*sorted((each.passes[each.axis], each.fails[each.axis])))
+            for each in self.crossings
         )
-        return (
-            law
-            if law and len(self.crossings) >= min(law.freedom + SPARE_CROSSINGS, max(lines, law.freedom + 1))
-            else None
-        )
+        spare_bits = sum(sorted(-math.log2(min(max(width, 1e-9), 1)) for width in widths)[: -law.freedom])
+        is_fitted = any(quantity.freedom for quantity, _ in law.parts)
+        return law if not is_fitted or spare_bits >= _BITS_A_CONSTANT * law.freedom else None
 
     @cached_property
     def curve(self) -> Curve | None:

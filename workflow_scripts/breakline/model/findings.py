@@ -116,6 +116,7 @@ class Smallest:
     values: Row  # of the shrunk settings
     matters: list[str]
     irrelevant: list[str]  # it fails with these at their simplest
+    passes_restored: bool  # with those as reported, bar the allocation; so a larger value avoids the failure
     neighbours: list[Neighbour]
     reported: Row
     outcome: Outcome

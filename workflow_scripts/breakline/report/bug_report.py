@@ -66,7 +66,11 @@ def _limits(trial: Trial) -> str:
 
 def _ruled_out(results: StudyResults) -> Iterator[str]:
     for case in results.findings.smallest[:1] if len(results.rows) == 1 else ():
-        yield from (f"{name}: it fails at the simplest value too." for name in case.irrelevant)
+        yield from (
+            f"{name}: it fails at the simplest value too."
+            for name in case.irrelevant
+            if not case.passes_restored
+        )
     if rivals := results.findings.laws.ruled_out:
         yield f"None of these alone divides the passes from the failures: {', '.join(rivals)}."
     failing = [row for row in results.rows if row.failures]

@@ -44,7 +44,9 @@ def smallest_details(case: Smallest) -> Iterator[str]:
     for name in case.matters:
         beside = neighbours.get(name, "the next simpler value is ruled out")
         yield f"{name} matters: {shown(case.values[name])} (reported: {shown(case.reported[name])}); {beside}"
-    if names := case.irrelevant:
+    if (names := case.irrelevant) and case.passes_restored:
+        yield f"At the simplest value, and yet it passes with these as reported: {', '.join(names)}"
+    elif names:
         yield f"Does not matter, since it fails at the simplest value too: {', '.join(names)}"
     if names := [name for name in case.values if name not in (*case.matters, *case.irrelevant)]:
         yield f"Not settled: {', '.join(names)}"

@@ -92,6 +92,12 @@ class Evidence:
         line = (case for case in self.runs if moved(case, axis, smallest[axis]) == smallest)
         return sorted((case for case in line if case < smallest), reverse=True)
 
+    @property
+    def restored(self) -> Case:
+        """The smallest case, with its simplest settings as reported, bar the allocation."""
+        triples = zip(self.settings, self.smallest or self.reported, self.reported, strict=True)
+        return tuple(at if at or setting.is_allocation else reported for setting, at, reported in triples)
+
     def is_minimal_in(self, axis: int) -> bool:
         if not (smallest := self.smallest):
             return False

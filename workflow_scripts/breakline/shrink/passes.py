@@ -198,6 +198,9 @@ class Shrinker:
         )
         if lacking > 0 or (evidence.alike[case] < 2 and len(evidence.runs[case]) < _MOST_RUNS):
             self._unknown(case, max(lacking, 1), likely=True)
-        for axis in range(len(case)) if case == evidence.smallest else ():
+        if case != evidence.smallest:
+            return
+        self._fails(evidence.restored, likely=True)
+        for axis in range(len(case)):
             for neighbour in [each for each in evidence.simpler(axis) if not evidence.is_blocked(each)][:1]:
                 self._fails(neighbour, likely=False, surely=True)

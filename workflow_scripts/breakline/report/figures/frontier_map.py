@@ -17,7 +17,7 @@ from breakline.search.cases import Case, moved
 from breakline.search.ranges import first_where
 from breakline.store.measured import Measured
 
-_MOST_ROWS, _SLICES, _STEPS = 6, 6, 96
+_MOST_ROWS, _SLICES, _STEPS, _FEW = 6, 6, 96, 32
 
 
 def _spread(survey: RowFrontier, axis: str, count: int) -> list[int]:
@@ -36,6 +36,8 @@ def _outline(survey: RowFrontier, through: Case, x: str, y: str) -> list[Row]:
     signs, across, up = evidence.signs or (), survey.axes.index(x), survey.axes.index(y)
     for fixed, moving in ((across, up), (up, across)):
         last = survey.spaces[survey.axes[moving]].last
+        if last < min(_FEW, survey.spaces[survey.axes[fixed]].last):
+            continue  # it would only add stairs between the few values
         for position in _spread(survey, survey.axes[fixed], _STEPS):
             line = moved(through, fixed, position)
 
@@ -83,6 +85,9 @@ def _chart(results: StudyResults, frontier: Frontier, name: str) -> Chart:
     (across, place_x), (up, place_y) = (
         searched_scale(results, survey.ranges[axis].ends(), axis) for axis in (x, y)
     )
+    for scale, axis in ((across, x), (up, y)):
+        is_few = survey.spaces[axis].is_whole and survey.spaces[axis].last < 10
+        scale.tested = [survey.spaces[axis].value(at) for at in _spread(survey, axis, 10)] if is_few else ()
     slices = _slices(survey, next(iter(longest[2:]), None), trials)
     layout = Layout(
         style,

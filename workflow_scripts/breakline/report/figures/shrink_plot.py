@@ -23,9 +23,11 @@ def shrink_plots(results: StudyResults) -> Iterator[Chart]:
             searched_scale(results, [*ranges[axis].ends(), *(each.values[axis] for each in trials)], axis)
             for axis in axes_shown
         ]
-        verdicts = dict.fromkeys(case.matters, "matters") | dict.fromkeys(case.irrelevant, "does not matter")
+        verdicts = dict.fromkeys(case.matters, "matters") | dict.fromkeys(
+            case.irrelevant, "simplest" if case.passes_restored else "does not matter"
+        )
         panels = [
-            Panel(scale, f"{value_words(case.values[axis])}: {verdicts.get(axis, 'not settled')}")
+            Panel(scale, f"{axis} = {value_words(case.values[axis])}: {verdicts.get(axis, 'not settled')}")
             for axis, (scale, _) in zip(axes_shown, scales, strict=True)
         ]
         y = numbers("Trial", [1, len(trials) + 1], from_zero=True)
