@@ -78,7 +78,7 @@ def test_the_small_side_may_fail():
 
 def test_an_overhead_does_not_hide_the_law():
     law = searched(DTYPES, lambda v: (v["n"] + 16) * v["itemsize"] > 65536).law
-    assert (law.quantities, law.limit, law.cuts[0].exact) == (("n*itemsize",), 65536, False)
+    assert (law.quantities, law.limit, law.cuts[0].exact) == (("(n+16)*itemsize",), 65536, True)
 
 
 def test_the_memory_limit_is_a_hypothesis():

@@ -90,7 +90,7 @@ def test_rows_with_a_halo_get_a_law_that_no_trial_contradicts():
         matrix={"b": [50, 100, 200, 400, 800]},
     )
     (cut,) = result.findings["law"]["cuts"]
-    assert cut["quantity"] == "(b+2)*(a+2)"
+    assert cut["quantity"] == "(a+2)*(b+2)"
     assert_agrees_with_every_trial(result, cut)
 
 

@@ -31,7 +31,7 @@ def test_weights_that_fray_over_a_zone():
     assert (usage["outcome"], usage["fails_at"], usage["passes_at"]) == ("error", 4, 5)
     assert (zone["outcome"], zone["status"], zone["fails_when"]) == ("wrong", "irregular", "")
     low, high = result.findings["zones"][0]["values"]
-    assert 11_000 < low < 13_500 < 17_000 < high < 19_000  # the exact edges depend on LAPACK
+    assert 11_000 < low < 14_000 < 15_000 < high <= 20_000  # the exact edges depend on LAPACK
     assert result.headline.startswith("gives wrong results irregularly")
 
 

@@ -162,7 +162,7 @@ def test_settings_depend_on_axes_and_presets(load):
         ("command: x\nlimits: {time: 4GiB}", "is a size"),
         ("command: x\npatterns: {wrong: '('}", "not a regular expression"),
         ("command: x\ninputs: [gone.dat]", "no file matches 'gone.dat'"),
-        ("command: x\nsearch: {a: 1..9, b: 1..9}", "searches one axis"),
+        ("command: x\nsearch: {a: 1..9, b: 1..9, c: 1..9, d: 1..9}", "up to three axes"),
         ("command: x\nmatrix:\n\tn: 1", "indent with spaces"),
         ("command: {repros}/x", "in single quotes"),
         ("command: x\nlimits:\n\xa0\xa0time: 1s", "no-break spaces"),

@@ -77,7 +77,7 @@ def study_of_command(
         list[str],
         typer.Argument(
             metavar="AXIS... -- COMMAND...",
-            help="A range such as n=1..2**32, or a list such as dtype=f32,f64.",
+            help="n=1..2**32, dtype=f32,f64, commit=git:FOLDER:v1..main or msgpack=pypi:0.5.6..1.0.8.",
         ),
     ],
     search: Annotated[
@@ -99,6 +99,32 @@ def study_of_command(
     quantity: Annotated[
         list[str] | None, typer.Option(metavar="NAME=FORMULA", help="Such as bytes=8*n.")
     ] = None,
+    metric: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME[=REGEX]", help="A number that it prints; by default as NAME=1.5 or NAME: 1.5."
+        ),
+    ] = None,
+    fail_if: Annotated[
+        list[str] | None, typer.Option(metavar="OUTCOME=CONDITION", help="Such as 'slow=seconds > 30'.")
+    ] = None,
+    reference: Annotated[
+        list[str] | None, typer.Option(metavar="AXIS=VALUE", help="The run that gives reference.METRIC.")
+    ] = None,
+    cliff: Annotated[
+        str | None, typer.Option(metavar="METRIC", help="Find where it jumps off its trend.")
+    ] = None,
+    template: Annotated[
+        list[str] | None, typer.Option(metavar="FILE", help="Filled in, as {scratch}/FILE.")
+    ] = None,
+    pip: Annotated[
+        list[str] | None, typer.Option(metavar="PACKAGE", help="Such as 'msgpack=={msgpack}'.")
+    ] = None,
+    build: Annotated[
+        str | None, typer.Option(metavar="LINE", help="Run once for each commit, as 'make -C {checkout}'.")
+    ] = None,
+    repeats: Annotated[str | None, typer.Option(metavar="N", help="Runs of each row of a grid.")] = None,
+    scaling: Annotated[str | None, typer.Option(help="Draw strong or weak scaling.")] = None,
     exclude: Annotated[
         list[str] | None, typer.Option(metavar="CONDITION", help="Values to go round, such as 'n % 64 != 0'.")
     ] = None,
@@ -126,6 +152,15 @@ def study_of_command(
     limits = {"time": time, "stall": None if stall == "off" else stall, "memory": memory}
     keys = {
         "limits": {name: value for name, value in limits.items() if value},
+        "metrics": find.metrics([*(metric or []), *filter(None, [cliff])]),
+        "fail_if": dict(find.pairs(fail_if or [], "'slow=seconds > 30'")),
+        "reference": dict(find.pairs(reference or [], "dtype=float64")),
+        "cliff": cliff,
+        "templates": template,
+        "pip": pip,
+        "build": build,
+        "repeats": repeats,
+        "figures": scaling and {"scaling": scaling},
         "exclude": exclude,
         "effort": effort,
         "parallel": parallel,

@@ -3,6 +3,7 @@
 import re
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+_COMMIT = re.compile(r"[\da-f]{40}|[\da-f]{64}")
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 
 
@@ -34,3 +35,8 @@ def last_line(text: str) -> str:
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     telling = [line for line in lines if "error" in line.lower()]
     return (telling or lines[-1:] or [""])[0][:300]
+
+
+def short_hash(value: object) -> str:
+    """A commit as people quote it; any other value as it is."""
+    return value[:10] if isinstance(value, str) and _COMMIT.fullmatch(value) else str(value)

@@ -16,22 +16,22 @@ def fitted_cut(columns: Mapping[str, np.ndarray], axis: str, failed: np.ndarray)
     others = [name for name, column in columns.items() if name != axis and np.ptp(column) > 0]
     if axis not in columns or not 0 < len(others) < 3:
         return None
-    names = [*others, axis]
+    names = [axis, *others]
     points = list(zip(*(columns[name].tolist() for name in names), strict=True))
     verdicts = dict(zip(points, failed.tolist(), strict=True))
     if any(verdicts[point] != fails for point, fails in zip(points, failed, strict=True)):
         return None
     crossings = [
         (low, high) if verdicts[high] else (high, low)
-        for low, high in pairwise(sorted(verdicts))
-        if low[:-1] == high[:-1]
+        for low, high in pairwise(sorted(verdicts, key=lambda point: point[::-1]))
+        if low[1:] == high[1:]
         and verdicts[low] != verdicts[high]
-        and high[-1] - low[-1] <= max(_WIDEST * low[-1], 1)
+        and high[0] - low[0] <= max(_WIDEST * low[0], 1)
     ]
-    if len(crossings) < 3 or len({passes[:-1] for passes, _ in crossings}) < len(crossings):
+    if len(crossings) < 3 or len({passes[1:] for passes, _ in crossings}) < len(crossings):
         return None
     for signs in product((1, -1), repeat=len(others)):
-        law = Fitter(names, verdicts, crossings, (*signs, 1)).fitted()
+        law = Fitter(names, verdicts, crossings, (1, *signs)).fitted()
         if law and law.freedom < len(crossings):
             return law.parts[0][1]
     return None

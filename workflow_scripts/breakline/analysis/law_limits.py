@@ -28,9 +28,9 @@ def hypothesis(
     low, high = sorted((cut.passes_to, cut.fails_from))
     if low <= 0 or high > WIDEST_BRACKET * low:
         return None
-    if high <= low * (1 + OVERHEAD) and any(map(_is_round_decimal, (low, high))):
-        return None  # such as JPEG's 65,500: somebody may have typed this limit, and nothing overflows
-    named = [(2.0**exponent, *words, OVERHEAD) for exponent, words in POWERS_OF_TWO.items()]
+    # Such as JPEG's 65,500: somebody may have typed this limit, and nothing overflows.
+    is_typed = high <= low * (1 + OVERHEAD) and any(map(_is_round_decimal, (low, high)))
+    named = [(2.0**exponent, *words, OVERHEAD) for exponent, words in POWERS_OF_TWO.items() if not is_typed]
     named += [
         (float(limit), name, f"{name} is reached", MACHINE_OVERHEAD) for name, limit in known_limits.items()
     ]
@@ -38,7 +38,7 @@ def hypothesis(
     if found is None and itemsize and "itemsize" not in cut.quantity:
         found = _nearest(f"{cut.quantity}*itemsize", low * itemsize, high * itemsize, named)
     exponent = round(math.log2(high))
-    if found is None and exponent >= 7 and high <= low * (1 + OVERHEAD):
+    if found is None and not is_typed and exponent >= 7 and high <= low * (1 + OVERHEAD):
         other = (2.0**exponent, f"2^{exponent}", "a buffer or table of fixed size fills", OVERHEAD)
         found = _nearest(cut.quantity, low, high, [other])
     return found

@@ -11,7 +11,7 @@ from breakline.model.verdicts import Change, Verdict
 from breakline.search.conclusion import Reading
 
 # Where a trial meets a memory or time limit differs a little from run to run.
-JITTERY: dict[Outcome | None, float] = {Outcome.OOM: 0.05, Outcome.TIMEOUT: 0.2}
+JITTERY: dict[Outcome | None, float] = {Outcome.OOM: 0.05, Outcome.TIMEOUT: 0.2, Outcome.SLOW: 0.2}
 
 
 class Searched:

@@ -3,7 +3,7 @@
 import inspect
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -31,14 +31,24 @@ from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.model.records import End, Start
 from breakline.store.store import Store
 from breakline.study.axes import names_in
+from breakline.study.expressions import REFERENCE, expression
 from breakline.study.load import checked_study
 from breakline.study.matrix import Matrix, Trial, describe_row
-from breakline.study.schema import Metric, Settings
+from breakline.study.schema import MEASURES, Metric, Settings
+from breakline.study.shape import RANK_NAMES
 from breakline.study.values import Spelled
 from breakline.text import one_line
 from breakline.trial.runner import Attempt
 
-_NEED_A_PROCESS = {*Settings.model_fields, "inputs", "patterns", "progress", "leaks", "presets"} - {
+_NEED_A_PROCESS = {
+    *Settings.model_fields,
+    "inputs",
+    "patterns",
+    "progress",
+    "leaks",
+    "presets",
+    "templates",
+} - {
     "search",
     "shrink",
     "fidelity",
@@ -68,6 +78,10 @@ def _matrix_of(function: Callable[..., object], study: Mapping[str, Any], origin
     data, name = spelt(_labelled(study, originals)), getattr(function, "__name__", "function")
     axes = [axis for key in AXIS_SECTIONS for names in data.get(key, ()) for axis in names_in(names)]
     data["command"] = f"{name.strip('<>')}({', '.join(f'{axis}={{{axis}}}' for axis in axes)})"
+    # What a function returns is not known before it runs.
+    named = {name.removeprefix(REFERENCE) for name in _judged_names(data)}
+    for metric in sorted(named - {*axes, *MEASURES, *RANK_NAMES, *data.get("quantities", ())}):
+        data.setdefault("metrics", {}).setdefault(metric, {})
     if isinstance(metrics := data.get("metrics"), dict):
         data["metrics"] = {
             metric: each | {"pattern": _NO_PATTERN} if isinstance(each, dict) else each
@@ -80,6 +94,14 @@ def _matrix_of(function: Callable[..., object], study: Mapping[str, Any], origin
     except TypeError as error:
         raise UserError(f"{name} cannot be called with the axes as keywords: {error}") from None
     return matrix
+
+
+def _judged_names(data: Mapping[str, Any]) -> Iterator[str]:
+    for text in filter(
+        None, (data.get("cliff"), *(rules.values() if isinstance(rules := data.get("fail_if"), dict) else ()))
+    ):
+        with suppress(ValueError, TypeError):  # the study's check words it
+            yield from expression(text).names
 
 
 def _labelled(settings: Any, originals: Originals) -> Any:
@@ -98,6 +120,10 @@ def _labelled(settings: Any, originals: Originals) -> Any:
     def axis_of(key: str, values: Any) -> object:
         names = names_in(key)
         if isinstance(values := as_axis(values), Mapping):
+            if "git" in values:
+                raise UserError(
+                    f"{key}: commits need a process of their own; use `breakline.run` with a command"
+                )
             return {**values, "values": axis_of(key, values["values"])} if "values" in values else values
         if len(names) == 1:
             return [one(key, each) for each in in_order(values)] if is_listing(values) else one(key, values)
@@ -110,6 +136,8 @@ def _labelled(settings: Any, originals: Originals) -> Any:
         if not isinstance(axes := settings.get(section) or {}, Mapping):
             raise UserError(f"{section}: expected a dict of axes, such as {{'n': range(1, 100)}}")
         labelled[section] = {key: axis_of(key, values) for key, values in axes.items()} or None
+    if isinstance(reference := settings.get("reference"), Mapping):
+        labelled["reference"] = {axis: one(axis, value) for axis, value in reference.items()}
     return labelled | {"when": _labelled(settings.get("when"), originals)}
 
 

@@ -22,6 +22,7 @@ from breakline.report.summary import summary
 from breakline.results.findings_file import findings_json
 from breakline.results.tables import Table, thresholds_table, trials_table
 from breakline.results.verdict_files import verdicts_table
+from breakline.study.expressions import REFERENCE
 from breakline.text import as_float
 
 if TYPE_CHECKING:
@@ -129,7 +130,11 @@ class Result:
             return native(originals[value])
         if not isinstance(value, str):
             return value
-        for kind in (int, float) if column in (*self._matrix.numeric, *self._matrix.study.metrics) else ():
+        for kind in (
+            (int, float)
+            if column.removeprefix(REFERENCE) in (*self._matrix.numeric, *self._matrix.study.metrics)
+            else ()
+        ):
             with suppress(ValueError):
                 return kind(value)
         return str(value)

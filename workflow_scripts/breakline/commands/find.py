@@ -16,6 +16,7 @@ from breakline.errors import UserError
 from breakline.study.axes import range_in
 from breakline.study.checks import unused_axis
 from breakline.study.load import load_study
+from breakline.study.schema import MEASURES
 
 
 def pairs(entries: Sequence[str], example: str) -> list[tuple[str, str]]:
@@ -33,21 +34,40 @@ def _shell_line(words: Sequence[str]) -> str:
     )
 
 
+def metrics(entries: Sequence[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for name, _, pattern in (entry.partition("=") for entry in entries):
+        if name not in MEASURES or pattern:
+            found.setdefault(name, pattern or rf"\b{re.escape(name)} *[=:] *([^\s,;]+)")
+    return found
+
+
+def _axis(name: str, text: str) -> str | list[str] | dict[str, str]:
+    if found := re.fullmatch(r"git:(?:(.+):)?([^:]+)", text):
+        return {"git": found[1] or ".", "range": found[2]}
+    if found := re.fullmatch(r"pypi:(?:([^:]+):)?(.*?)\.\.(.*)", text):
+        return {"pypi": found[1] or name} | {
+            key: end for key, end in (("min", found[2]), ("max", found[3])) if end
+        }
+    if re.match(r"-?\d[^,]*\.\.-?\d", text):
+        return text
+    (values := CommentedSeq(text.split(","))).fa.set_flow_style()
+    return values
+
+
 def _study(axes: Sequence[str], command: str, searched: Sequence[str] | None) -> dict[str, Any]:
     study: dict[str, Any] = {"command": command, "search": {}, "shrink": {}, "matrix": {}}
     for name, text in pairs(axes, "n=1..2**32 or dtype=float32,float64"):
         if name in study["search"] | study["shrink"] | study["matrix"]:
             raise UserError(f"the axis '{name}' is given twice")
-        is_range = bool(re.match(r"-?\d[^,]*\.\.-?\d", text))
-        values = text if is_range else CommentedSeq(text.split(","))
-        if isinstance(values, CommentedSeq):
-            values.fa.set_flow_style()
+        values = _axis(name, text)
         if searched is None:
             section = "shrink" if len(values) > 1 else "matrix"
+        elif searched:
+            section = "search" if name in searched else "matrix"
         else:
-            section = (
-                "search" if (name in searched if searched else is_range and not study["search"]) else "matrix"
-            )
+            is_first = not any(type(each) is type(values) for each in study["search"].values())
+            section = "search" if is_first and not isinstance(values, list) else "matrix"
         study[section][name] = values
     if missing := [name for name in searched or () if name not in study["search"]]:
         raise UserError(f"--search {missing[0]}: there is no such axis")
@@ -81,6 +101,9 @@ def save_study(
     study = _study(axes, _shell_line(words), searched)
     study["quantities"] = dict(pairs(quantities, "bytes=8*n"))
     study |= keys
+    for name, axis in (study["search"] | study["shrink"] | study["matrix"]).items():
+        if isinstance(axis, dict) and "pypi" in axis and f"{{{name}}}" not in " ".join(study["pip"] or ()):
+            study["pip"] = [*(study["pip"] or ()), f"{axis['pypi']}=={{{name}}}"]
     free = study["search"] or study["shrink"]
     ranges = {name: ends for name, text in free.items() if isinstance(text, str) and (ends := range_in(text))}
     if precision and not ranges:
@@ -94,7 +117,7 @@ def save_study(
         draft.write(text)
         draft.flush()
         try:
-            matrix = load_study(Path(draft.name))
+            matrix = load_study(Path(draft.name), folder=str(Path.cwd()))
         except UserError as error:
             raise UserError(re.sub(rf"{re.escape(draft.name)}[:\d]* ", "", str(error))) from None
     if matrix.unused_axes:

@@ -10,12 +10,13 @@ from breakline.model.outcomes import Outcome
 from breakline.model.records import Record
 from breakline.schedulers.choice import enclosing_allocation
 from breakline.store.campaigns import study_folders
+from breakline.store.judging import judged
 from breakline.store.measured import Measured, read_trial
 from breakline.store.store import Store
 from breakline.study.inputs import data_files, files_digest, input_digest
 from breakline.study.schema import Config
 from breakline.text import one_line
-from breakline.trial.conda import provide_all
+from breakline.trial.environments import provide_all
 from breakline.trial.input_watch import InputWatch
 from breakline.trial.runner import ProcessRunner
 from breakline.trial.supervisor import Supervisor
@@ -51,7 +52,7 @@ def replay(campaign: Path, trial_id: str, config: Config) -> int:
         if name in matrix.data and files_digest(data_files(matrix.folder, name)) != content:
             print(f"Note: {name} has changed since the trial was stored.", file=sys.stderr)
     print(f"$ {one_line(trial.shell(trial.settings.command))}", file=sys.stderr)
-    environments = provide_all([trial], Path(config.environments))
+    environments = provide_all([trial], config)
     inputs = InputWatch(matrix, store.outputs, 0)
     with (
         contextlib.closing(Supervisor(allocation)) as supervisor,
@@ -60,7 +61,8 @@ def replay(campaign: Path, trial_id: str, config: Config) -> int:
         runner = ProcessRunner(Path(name), config, supervisor, environments, inputs, echo=sys.stdout.buffer)
         attempt = runner.prepare(trial, before.start)
         end, log = attempt.run()
-    now = read_trial(Record("", attempt.start, end), trial, log, attempt.fingerprint)
+    now = read_trial(Record("", attempt.start, end), trial, log, next(iter(attempt.fingerprints), None))
+    now = judged(now, store.references.get(trial.reference.key) if trial.reference else now)
     for label, measured in (("Stored:", before), ("Now:   ", now)):
         print(one_line(f"{label} {measured.diagnosis}"), file=sys.stderr)
     return int(now.outcome is not Outcome.PASS)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from breakline.analysis.stack_changes import differences, stack_of
 from breakline.engine.baseline import baseline_store, verdicts
+from breakline.engine.cliffs import mark_slow, shapes, with_cliffs
 from breakline.engine.findings import findings, is_finished, telling
 from breakline.engine.thresholds import thresholds
 from breakline.model.boundaries import Row, Threshold
@@ -20,6 +21,8 @@ from breakline.store.timeline import Outage
 class Answer:
     def __init__(self, store: Store, baseline: Baseline | None = None) -> None:
         self.store, self.matrix, self.baseline = store, store.matrix, baseline
+        self.shapes = shapes(store)
+        mark_slow(store, self.shapes)
 
     @cached_property
     def trials(self) -> list[Measured]:
@@ -27,7 +30,7 @@ class Answer:
 
     @cached_property
     def thresholds(self) -> list[Threshold]:
-        return thresholds(self.store)
+        return with_cliffs(thresholds(self.store), self.shapes)
 
     @cached_property
     def telling_trials(self) -> list[Measured]:
@@ -42,7 +45,7 @@ class Answer:
 
     @cached_property
     def findings(self) -> Findings:
-        return findings(self.store, self.thresholds)
+        return findings(self.store, self.thresholds, self.shapes)
 
     @cached_property
     def laws(self) -> list[Law]:

@@ -7,15 +7,18 @@ from statistics import median
 
 from breakline.analysis.changes import FALSE_ALARMS, gravest, paired_change
 from breakline.analysis.comparisons import Goal, Runs, compare_rows
-from breakline.analysis.moves import Searched, compare_searches
+from breakline.analysis.moves import JITTERY, Searched, compare_searches
 from breakline.engine.baseline_cases import compare_cases
+from breakline.engine.cliffs import Shape, shape_of, with_cliffs
 from breakline.engine.inquiries import inquiry_of
 from breakline.engine.inquiry import Inquiry
+from breakline.engine.lines import Line
 from breakline.engine.pending import Expectation
 from breakline.engine.row_search import RowSearch
 from breakline.engine.row_shrink import RowShrink
 from breakline.engine.thresholds import search_thresholds
 from breakline.model.boundaries import Row, Status
+from breakline.model.findings import Cliff
 from breakline.model.outcomes import Outcome
 from breakline.model.records import Prior
 from breakline.model.verdicts import Change, RowVerdict, Verdict
@@ -37,6 +40,8 @@ def baseline_store(store: Store, baseline: str) -> Store | None:
     same_program = (old.command, matrix.files) == (new.command, current.files)
     reading = {
         "metrics": new.metrics | old.metrics,
+        "fail_if": new.fail_if if new.reference == old.reference else old.fail_if,
+        "cliff": new.cliff,
         "patterns": new.patterns if same_program else old.patterns,
     }
     return Store(replace(matrix, study=old.model_copy(update=reading), _settings={}), theirs)
@@ -92,7 +97,7 @@ def _goals(store: Store) -> dict[str, Goal]:
 
 def _runs(store: Store, row: Row, names: list[str]) -> Runs:
     evidence = store.evidence(row)
-    passing = [each for each in evidence if each.outcome is Outcome.PASS]
+    passing = [each for each in evidence if each.outcome is Outcome.PASS or each.beyond_cliff]
     leaks: dict[str, list[tuple[float, float, float]]] = {}
     for leak in (leak for each in evidence for leak in each.leaks):
         leaks.setdefault(f"{leak.resource} per {leak.per}", []).append(
@@ -101,7 +106,7 @@ def _runs(store: Store, row: Row, names: list[str]) -> Runs:
     metrics = {
         name: [number for each in passing if (number := each.number(name)) is not None] for name in names
     }
-    return Runs([each.outcome for each in evidence], metrics, leaks)
+    return Runs([Outcome.PASS if each.beyond_cliff else each.outcome for each in evidence], metrics, leaks)
 
 
 def _grid_verdicts(before: Store, after: Store, rows: list[Row]) -> list[RowVerdict]:
@@ -125,7 +130,7 @@ def _search_verdict(before: Store, after: Store, row: Row, level: float) -> RowV
     old, new = (Searched(search.reading()) for search in searches)
     was, now = map(search_thresholds, (before, after), searches)
     obstacle = after.obstacle(row)
-    if obstacle and Status.INCOMPLETE in new.statuses - old.statuses:
+    if obstacle and not after.matrix.study.cliff and Status.INCOMPLETE in new.statuses - old.statuses:
         return RowVerdict(
             row,
             Change(Verdict.NOT_COMPARABLE, f"the search could not finish: {obstacle.cause}"),
@@ -142,9 +147,72 @@ def _search_verdict(before: Store, after: Store, row: Row, level: float) -> RowV
             row, Change(Verdict.NOT_COMPARABLE, "the searched lists differ, other than at the end"), was, now
         )
     level /= 1 + len(_goals(after))
+    if after.matrix.study.cliff:
+        return _cliff_verdict(
+            before,
+            after,
+            searches[1],
+            level,
+            [compare_searches(old, new, level)] * bool(old.failures or new.failures),
+        )
     metrics = list(_metric_changes(before, after, searches[1], level))
     is_lost = any(change.verdict is Verdict.NOT_COMPARABLE for change in metrics)
     return RowVerdict(row, gravest([compare_searches(old, new, level), *metrics]), was, now, is_lost)
+
+
+def _cliff_verdict(
+    before: Store, after: Store, search: RowSearch, level: float, others: list[Change]
+) -> RowVerdict:
+    old, new = (
+        shape_of(store, Line(search.row, search.axis, store.evidence(search.row)))
+        for store in (before, after)
+    )
+    was, now = (
+        with_cliffs(search_thresholds(store, RowSearch(store, search.row)), [shape])
+        for store, shape in ((before, old), (after, new))
+    )
+    changes = [_cliff_change(old, new), *others, *_metric_changes(before, after, search, level)]
+    return RowVerdict(
+        search.row,
+        gravest(changes),
+        was,
+        now,
+        any(each.verdict is Verdict.NOT_COMPARABLE for each in changes),
+    )
+
+
+def _cliff_change(old: Shape, new: Shape) -> Change:
+    def unmatched(own: Shape, other: Shape) -> list[Cliff]:
+        spans = [sorted((float(each.passes_at), float(each.fails_at))) for each in other.cliffs]
+        slack = 1 + JITTERY[Outcome.SLOW]
+        return [
+            each
+            for each in own.cliffs
+            if not any(
+                low / slack <= float(end) <= high * slack
+                for low, high in spans
+                for end in (each.passes_at, each.fails_at)
+            )
+        ]
+
+    if not old.is_finished or not new.is_finished:
+        return Change(Verdict.INCONCLUSIVE, "a search for cliffs is incomplete")
+    gone, come = unmatched(old, new), unmatched(new, old)
+    if come and not (
+        gone
+        and len(come) == len(gone)
+        and all(float(a.fails_at) > float(b.fails_at) for a, b in zip(come, gone, strict=True))
+    ):
+        return Change(
+            Verdict.REGRESSED,
+            f"{come[0].metric} has a cliff at {come[0].axis}={come[0].fails_at} that the baseline lacks",
+        )
+    if gone:
+        return Change(
+            Verdict.IMPROVED if new.cliffs else Verdict.FIXED,
+            f"the cliff at {gone[0].axis}={gone[0].fails_at} is gone from there",
+        )
+    return Change(Verdict.UNCHANGED, "the same cliffs" if new.cliffs else "no cliff in either campaign")
 
 
 def _cases_verdict(before: Store, after: Store, row: Row, level: float) -> RowVerdict:
@@ -170,7 +238,9 @@ def _metric_changes(before: Store, after: Store, search: Inquiry, level: float) 
 
     def measured(store: Store, name: str) -> dict[tuple[int, ...], list[float]]:
         found: dict[tuple[int, ...], list[float]] = {}
-        for each in (each for each in store.evidence(search.row) if each.outcome is Outcome.PASS):
+        for each in (
+            each for each in store.evidence(search.row) if each.outcome is Outcome.PASS or each.beyond_cliff
+        ):
             if not all(own.covers(each.values[axis]) for axis, own in search.ranges.items()):
                 continue
             place = tuple(own.number(each.values[axis]) or 0 for axis, own in search.ranges.items())

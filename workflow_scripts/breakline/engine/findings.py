@@ -4,40 +4,24 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 
 from breakline.analysis.stack_changes import mixtures, suspect_hosts
+from breakline.engine.cliffs import Shape
 from breakline.engine.inquiries import inquiry_of
 from breakline.engine.quantities import law_quantities, law_values
 from breakline.engine.row_frontier import RowFrontier
 from breakline.engine.row_shrink import RowShrink
-from breakline.engine.thresholds import Line, case_inquiries, lines
-from breakline.model.boundaries import Row, Threshold, Value
-from breakline.model.findings import Findings, Frontier, Gap, Hazard, Trend, TrialLeak
+from breakline.engine.thresholds import case_inquiries
+from breakline.engine.trends import beyond_limits, forecasts, limits_of
+from breakline.engine.version_changes import version_changes
+from breakline.model.boundaries import Row, Status, Threshold, Value
+from breakline.model.findings import Findings, Frontier, Gap, Hazard, TrialLeak
 from breakline.model.laws import Law, LawResult, Point
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.store.timeline import describe_outage
 from breakline.study.checks import likely_typos
-
-MOST_FORECASTS = 60
-_FEWEST_FOR_A_TREND = 5  # of a metric without a limit; a few timings fit any curve
-_NOTABLE_GROWTH = 1.1
-_NOTABLE_MEMORY = 32 * 2**20
-
-
-def _limits(store: Store, evidence: Sequence[Measured]) -> dict[str, float]:
-    """The limit of each measurement, where all these trials had the same."""
-    nodes = (node for each in store.fingerprints.values() for node in each.nodes)
-    candidates: dict[str, set[float | None]] = {
-        "peak_memory": {each.trial.settings.limits.memory for each in evidence},
-        "peak_gpu_memory": {node.gpu_memory for node in nodes if node.gpu_memory},
-        **{name: {metric.limit} for name, metric in store.matrix.study.metrics.items()},
-    }
-    return {
-        name: limit for name, limits in candidates.items() if len(limits) == 1 and (limit := limits.pop())
-    }
 
 
 def _in_scope(law: Law, points: Sequence[Point]) -> list[bool]:
@@ -55,6 +39,15 @@ def telling(trials: Iterable[Measured], found: Sequence[Threshold]) -> list[Meas
     """The evidence, less stray failures, and less usage errors where the program fails in another way too."""
     strays = [each.row | {each.axis: value} for each in found for value in each.strays]
     rejects = any(each.is_rejection for each in found)
+    blurred = [each for each in found if each.status is Status.FOUND and each.zone]
+
+    def is_blurred(values: Row) -> bool:
+        own = (each for each in blurred if each.row.items() <= values.items())
+        return any(
+            min(ends := [*map(float, each.zone)]) < float(values[each.axis]) < max(ends) for each in own
+        )
+
+    trials = (each for each in trials if not is_blurred(each.values))
     return [
         each
         for each in trials
@@ -76,7 +69,7 @@ def _laws(store: Store, evidence: Sequence[Measured]) -> LawResult:
         return LawResult(None, (), "")
     from breakline.analysis.laws import find_law
 
-    matrix, limits = store.matrix, _limits(store, evidence)
+    matrix, limits = store.matrix, limits_of(store, evidence)
     points = [
         Point(law_values(matrix, values[key]), True in seen) for key, seen in failed.items() if len(seen) == 1
     ]
@@ -110,41 +103,6 @@ def _frontier_laws(store: Store, frontiers: Sequence[Frontier]) -> LawResult:
     ]
     note, is_alone = " ".join(map(describe, laws)), len(laws) == len(frontiers) == 1
     return LawResult(laws[0], (), note) if is_alone else LawResult(None, (), note, tuple(laws))
-
-
-def _forecasts(store: Store, line: Line) -> Iterator[Trend]:
-    if line.axis not in store.matrix.numeric:
-        return
-    limits = _limits(store, line.evidence)
-    passing = [each for each in line.evidence if each.outcome is Outcome.PASS]
-    for name in ("peak_memory", "peak_gpu_memory", *store.matrix.study.metrics):
-        points = sorted((float(each.values[line.axis]), y) for each in passing if (y := each.number(name)))
-        if len({x for x, _ in points}) < 3 or points[-1][1] < _NOTABLE_GROWTH * points[0][1]:
-            continue
-        if name not in limits and name in store.matrix.study.metrics and len(points) < _FEWEST_FOR_A_TREND:
-            continue
-        if name == "peak_memory" and points[-1][1] < _NOTABLE_MEMORY:
-            continue
-        from breakline.analysis.forecasts import forecast, predict  # SciPy is slow to import
-
-        xs, ys = zip(*points, strict=True)
-        if not (fit := forecast(xs, ys, limits.get(name))) or fit.model == "constant":
-            continue
-        start, end = fit.measured
-        planned = [float(value) for value in store.matrix.columns[line.axis] if float(value) > end]
-        reach = min(max(2 * end, 1.2 * (fit.meets_limit_at or 0), *planned[:1]), 64 * end)
-        curve = [start * (reach / start) ** (step / 40) for step in range(41)]
-        yield Trend(
-            line.row,
-            line.axis,
-            name,
-            **{key: value for key, value in vars(fit).items() if key != "fits"},
-            predictions=[
-                dict(zip(("at", "value", "low", "high"), (x, *predict(fit, x)), strict=True))
-                for x in (2 * end, 4 * end)
-            ],
-            curve=[[float(f"{number:.6g}") for number in (x, *predict(fit, x))] for x in curve],
-        )
 
 
 def _hazards(store: Store, found: Sequence[Threshold]) -> Iterator[tuple[Row, Hazard]]:
@@ -233,7 +191,7 @@ def _doubtful_passes(store: Store, evidence: Sequence[Measured]) -> Iterator[str
         yield f"{row}{resource} still rose late in the run, too unevenly to call it a leak; run it for longer"
 
 
-def findings(store: Store, found: Sequence[Threshold]) -> Findings:
+def findings(store: Store, found: Sequence[Threshold], shapes: Sequence[Shape]) -> Findings:
     evidence = [each for each in store.trials() if each.outcome.is_evidence]
     skipped, unanswered = gaps(store)
     inquiries = case_inquiries(store)
@@ -244,16 +202,18 @@ def findings(store: Store, found: Sequence[Threshold]) -> Findings:
         laws=_frontier_laws(store, frontiers) if inquiries else _laws(store, telling(evidence, found)),
         smallest=[case for each in inquiries if isinstance(each, RowShrink) and (case := each.smallest())],
         frontiers=frontiers,
+        versions=version_changes(store, telling(evidence, found), found),
+        cliffs=[cliff for shape in shapes for cliff in shape.cliffs],
+        growth=[shape.growth for shape in shapes if shape.growth],
+        beyond_limits=beyond_limits(store),
         leaks=[TrialLeak(each.values, each.id, leak) for each in evidence for leak in each.leaks],
-        forecasts=list(
-            islice((fit for line in lines(store) for fit in _forecasts(store, line)), MOST_FORECASTS)
-        ),
+        forecasts=forecasts(store),
         hazards=list(_hazards(store, found)),
         tabulation=_tabulation(store, evidence),
         outcomes=Counter(each.outcome for each in store.trials()),
         skipped=skipped,
         unanswered=unanswered,
         fidelity=sorted({each.fidelity for each in evidence} - {""}),
-        limits=_limits(store, evidence),
+        limits=limits_of(store, evidence),
         warnings=list(_warnings(store, evidence)),
     )

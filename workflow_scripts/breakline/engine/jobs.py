@@ -25,11 +25,11 @@ class _Work(NamedTuple):
 
 def _needs_of_search(search: Inquiry, trial: Trial) -> Needs:
     """Those of the whole range, so that it runs in one job; but only the nodes needed now."""
-    now = Needs.of(trial)
+    now = Needs.with_reference(trial)
     if not trial.matrix.searched:
         return now  # a shrink only needs less, and a frontier begins at its largest corner
     every = [now, *map(Needs.of, trial.matrix.extremes(search.row))]
-    return Needs(*map(max, zip(*every, strict=True)))._replace(nodes=now.nodes, placement=now.placement)
+    return Needs.covering(every)._replace(nodes=now.nodes, placement=now.placement)
 
 
 def _work(pending: Pending, position: int, search: Inquiry | None, trial: Trial, is_remote: bool) -> _Work:
@@ -57,7 +57,7 @@ def _groups(pending: Pending, scheduler: Scheduler) -> tuple[dict[Needs, list[_W
                 if trial.shape.impossible
                 else _needs_of_search(search, trial)
                 if search
-                else Needs.of(trial),
+                else Needs.with_reference(trial),
                 trial,
             )
             for trial in pending.next_trials(position, search)

@@ -85,20 +85,24 @@ class Loop:
         name = f"{journal.tag if journal else self._pending.run}-{next(self._numbers)}"
         start = Start(name, trial.key, trial.values, now, prior=prior, inputs={}, control=trial.is_control)
         attempt = self._runner.prepare(trial, start)
-        if attempt.fingerprint and attempt.fingerprint.id not in self._written:
-            self._written.add(attempt.fingerprint.id)
-            self._store.fingerprints[attempt.fingerprint.id] = attempt.fingerprint
-            if journal:
-                journal.write(attempt.fingerprint)
+        self._note_fingerprints(attempt)
         if journal:
             journal.write(attempt.start)
             if self._lane or trial.shape.nodes > 1 or trial.settings.limits.time > 600:
                 journal.sync()  # so that others see it, also if it takes its node down
         return attempt
 
+    def _note_fingerprints(self, attempt: Attempt) -> None:
+        for each in (each for each in attempt.fingerprints if each.id not in self._written):
+            self._written.add(each.id)
+            self._store.fingerprints[each.id] = each
+            if self._journal:
+                self._journal.write(each)
+
     def _finish(self, trial: Trial, attempt: Attempt, result: tuple[End, str]) -> Measured:
         end, log = result
         self._finished += 1
+        self._note_fingerprints(attempt)
         if self._journal:
             end = self._journal.finish(attempt.start, end, log)
         return self._store.add(Record(self._pending.run, attempt.start, end), trial, log)

@@ -66,7 +66,9 @@ class Pending:
         return max(matrix.study.repeats, CONFIRMING_RUNS if differs else 1)
 
     def stops_row(self, trial: Measured) -> bool:
-        """A search goes round a skip."""
+        """A search goes round a skip, and a trial runs also if its reference cannot."""
+        if trial.trial.serves:
+            return trial.diagnosis.retry
         return not (
             trial.outcome.is_evidence or (self.store.matrix.free_axes and trial.outcome is Outcome.SKIPPED)
         )
@@ -78,7 +80,27 @@ class Pending:
         return bool(misses) and (not misses[0].diagnosis.retry or len(misses) > self.retries)
 
     def next_trials(self, position: int, search: Inquiry | None) -> list[Trial]:
-        """Those that may start now, the most useful first."""
+        """Those that may start now, the most useful first. One that lacks its reference gives way to that."""
+        trials = self._own_trials(position, search)
+        if not self.store.matrix.study.reference:
+            return trials
+        running, first = {start.key for start in self.store.running}, dict[object, Trial]()
+        for index, trial in enumerate(trials):
+            if not trial.reference or not self._lacks(trial.reference):
+                first[trial.key if trial.key not in first else index] = trial
+            elif trial.reference.key not in running:
+                first[trial.reference.key] = replace(trial.reference, serves=trial)
+        return list(first.values())
+
+    def _lacks(self, reference: Trial) -> bool:
+        if not (last := self.store.references.get(reference.key)):
+            return True
+        is_spent = (
+            not last.diagnosis.retry or self.store.reference_misses[reference.key, self.run] > self.retries
+        )
+        return not last.outcome.is_evidence and not (last.run == self.run and is_spent)
+
+    def _own_trials(self, position: int, search: Inquiry | None) -> list[Trial]:
         store, matrix = self.store, self.store.matrix
         row = matrix.rows[position]
         if self._given_up(row):

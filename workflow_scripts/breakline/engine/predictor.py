@@ -6,10 +6,11 @@ from fractions import Fraction
 from functools import cached_property
 
 from breakline.engine.answer import Answer
+from breakline.engine.lines import Line, lines
 from breakline.engine.quantities import evaluate
 from breakline.engine.row_frontier import RowFrontier
 from breakline.engine.row_search import RowSearch
-from breakline.engine.thresholds import Line, case_inquiries, lines
+from breakline.engine.thresholds import case_inquiries
 from breakline.model.boundaries import Row, Status, Threshold, Value
 from breakline.model.laws import Law
 from breakline.model.outcomes import Outcome
@@ -93,7 +94,14 @@ class Predictor:
 
     def _along(self, line: Line, value: Value) -> Outcome | None:
         found = [each for each in self._answer.thresholds if (each.row, each.axis) == (line.row, line.axis)]
-        if self._matrix.searched:
+        is_measured = self._matrix.study.cliff or any(
+            each.zone and each.status is Status.FOUND for each in found
+        )
+        if is_measured and line.axis in self._matrix.numeric:
+            spans = (sorted(map(float, each.ends)) for each in found if len(each.ends) == 2)
+            if any(low < float(value) < high for low, high in spans):
+                return None
+        elif self._matrix.searched:
             search = RowSearch(self._answer.store, line.row)
             is_known = search.search.covers(value) and all(
                 each.status is not Status.INCOMPLETE for each in found

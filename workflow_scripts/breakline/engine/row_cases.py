@@ -45,17 +45,17 @@ class RowCases(Inquiry):
 
     def runs(self) -> dict[Case, list[Run]]:
         """The same object until a trial is added or discounted."""
-        if (state := (len(self._store.history(self.row)), len(self._store.outages))) != self._runs[0]:
+        if (state := (len(self._store.history(self.row)), self._store.rereadings)) != self._runs[0]:
             self._runs = state, self._read_runs()
         return self._runs[1]
 
     def _read_runs(self) -> dict[Case, list[Run]]:
         runs: dict[Case, list[Run]] = {}
         for each in self.observed():
-            if each.id not in self._read:
+            if each.id not in self._read or self._read[each.id][1].outcome != each.outcome:
                 self._read[each.id] = (
                     self.case(each.values),
-                    Run(each.outcome, _manner(each), each.is_rejection),
+                    Run(each.outcome, self.manner(each), each.is_rejection),
                 )
             case, run = self._read[each.id]
             runs.setdefault(case, []).append(run)
@@ -83,9 +83,8 @@ class RowCases(Inquiry):
             others, axis, status, *ends, outcome, len(self._store.evidence(self.row)), fidelity, note, "", ()
         )
 
-
-def _manner(trial: Measured) -> object:
-    """A message may quote the settings, and is the same failure at others."""
-    (outcome, message), words = trial.gist, "|".join(map(re.escape, trial.trial.matrix.words))
-    status = re.findall(r"exit status (\d+)", trial.diagnosis.cause)[:1]
-    return outcome, *status, re.sub(rf"\b(?:{words})\b", "", message) if words else message
+    def manner(self, trial: Measured) -> object:
+        """A message may quote the settings, and is the same failure at others."""
+        (outcome, message), words = trial.gist, "|".join(map(re.escape, trial.trial.matrix.words))
+        status = re.findall(r"exit status (\d+)", trial.diagnosis.cause)[:1]
+        return outcome, *status, re.sub(rf"\b(?:{words})\b", "", message) if words else message

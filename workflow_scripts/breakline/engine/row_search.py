@@ -8,6 +8,7 @@ from functools import cache, cached_property, partial
 from breakline.engine.inquiry import Inquiry, space_of
 from breakline.engine.quantities import law_quantities, law_values
 from breakline.model.boundaries import Observation, Row, Value
+from breakline.model.outcomes import Outcome
 from breakline.model.records import Prior
 from breakline.search.conclusion import Reading
 from breakline.search.prediction import SolvedRow, Values, expected_boundaries, suspects
@@ -19,7 +20,7 @@ from breakline.study.searches import Search
 
 
 def observation(number: int, trial: Measured) -> Observation:
-    return Observation(number, trial.outcome, trial.is_rejection)
+    return Observation(number, Outcome.PASS if trial.beyond_cliff else trial.outcome, trial.is_rejection)
 
 
 class RowSearch(Inquiry):
@@ -36,7 +37,7 @@ class RowSearch(Inquiry):
         # What the first trial was told stays with the row, so that its search always replays alike.
         self.prior = next((each.start.prior for each in store.evidence(row)), None)
         self._carried: tuple[int, ...] = ()
-        self._observations: dict[str, Observation] = {}
+        self._observations: dict[tuple[str, Outcome], Observation] = {}
 
     def number(self, value: Value) -> int:
         return self._numbering.number(value) or 0
@@ -46,9 +47,9 @@ class RowSearch(Inquiry):
 
     def seen(self) -> list[Observation]:
         known, trials = self._observations, self.observed()
-        for each in (each for each in trials if each.id not in known):
-            known[each.id] = observation(self.number(each.values[self.axis]), each)
-        return [known[each.id] for each in trials]
+        for each in (each for each in trials if (each.id, each.outcome) not in known):
+            known[each.id, each.outcome] = observation(self.number(each.values[self.axis]), each)
+        return [known[each.id, each.outcome] for each in trials]
 
     @cached_property
     def hints(self) -> Hints:

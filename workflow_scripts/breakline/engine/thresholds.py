@@ -1,60 +1,21 @@
 """The boundaries of every row, from its search or from its neighbours in the grid."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from breakline.analysis.boundaries import grid_boundaries
+from breakline.analysis.noise import noisy_bracket
 from breakline.engine.inquiries import inquiry_of
 from breakline.engine.inquiry import list_space
+from breakline.engine.lines import Line, grid_lines
 from breakline.engine.row_cases import RowCases
 from breakline.engine.row_search import RowSearch, observation
 from breakline.model.boundaries import Boundary, Row, Status, Threshold, Value
-from breakline.store.measured import Measured
+from breakline.model.outcomes import Outcome
 from breakline.store.store import Store
-from breakline.study.axes import names_in
-from breakline.study.matrix import Matrix
 
 
-@dataclass(frozen=True)
-class Line:
-    """Trials that differ in one axis alone."""
-
-    row: Row  # the other axes
-    axis: str
-    evidence: list[Measured]
-
-
-def grid_axes(matrix: Matrix) -> list[str]:
-    """Of axes that vary together, the first leads."""
-    leading = (names_in(key)[0] for key in matrix.study.matrix)
-    return matrix.study.along or [
-        axis for axis in leading if axis in matrix.numeric and len(matrix.columns[axis]) > 1
-    ]
-
-
-def _grid_lines(matrix: Matrix) -> Iterator[tuple[Row, str, list[Row]]]:
-    for axis in grid_axes(matrix) or [""]:
-        moving = next((names for key in matrix.study.matrix if axis in (names := names_in(key))), [])
-        tables = (table for key, table in matrix.study.matrix.items() if axis in names_in(key))
-        if len(matrix.columns.get(axis, ())) < len(next(tables, ())):
-            moving = [axis]  # its values repeat, so the axes beside it do not just follow it
-        others = [name for name in matrix.row_axes if name not in moving]
-        groups: dict[tuple[Value, ...], list[Row]] = {}
-        for row in matrix.rows:
-            groups.setdefault(tuple(row[name] for name in others), []).append(row)
-        for values, rows in groups.items():
-            yield dict(zip(others, values, strict=True)), axis, rows
-
-
-def lines(store: Store) -> Iterator[Line]:
-    if axis := store.matrix.searched:
-        yield from (Line(row, axis, store.evidence(row)) for row in store.matrix.rows)
-    elif not store.matrix.free_axes:
-        for others, axis, rows in _grid_lines(store.matrix):
-            yield Line(others, axis, [each for row in rows for each in store.evidence(row)])
-
-
-def _thresholds(
+def _plain_thresholds(
     store: Store,
     line: Line,
     rows: Sequence[Row],
@@ -89,6 +50,57 @@ def _thresholds(
         )
 
 
+def _thresholds(
+    store: Store,
+    line: Line,
+    rows: Sequence[Row],
+    boundaries: Sequence[Boundary],
+    value: Callable[[int], Value],
+) -> list[Threshold]:
+    """A metric that wavers around its limit blurs a boundary, and is no failure by chance."""
+    found = list(_plain_thresholds(store, line, rows, boundaries, value))
+    judged = [each for each in line.evidence if each.by_metric and not each.beyond_cliff]
+    passed = {each.start.key for each in line.evidence if each.outcome is Outcome.PASS or each.beyond_cliff}
+    wavering = [each for each in judged if each.start.key in passed]
+    if (
+        not wavering
+        or line.axis not in store.matrix.numeric
+        or any(each.status is Status.INCOMPLETE for each in found)
+    ):
+        return found
+    values = {float(each.values[line.axis]): each.values[line.axis] for each in line.evidence}
+    runs = [
+        (float(each.values[line.axis]), each.by_metric and not each.beyond_cliff)
+        for each in line.evidence
+        if each.ran_through
+    ]
+    if not (bracket := noisy_bracket(runs)):
+        return found
+    passes_at, fails_at, strays = (
+        values[bracket.passes_at],
+        values[bracket.fails_at],
+        tuple(map(values.__getitem__, bracket.strays)),
+    )
+    note = (
+        "between the two, the measurement wavers around its limit"
+        + f"; {len(strays)} value(s) short of that had a run beyond it" * bool(strays)
+    )
+    outcome = wavering[0].outcome
+    blurred = replace(
+        found[0],
+        status=Status.FOUND,
+        passes_at=passes_at,
+        fails_at=fails_at,
+        outcome=outcome,
+        note=note,
+        fails_when="",
+        rates=(),
+        zone=(passes_at, fails_at),
+        strays=strays,
+    )
+    return [blurred, *(each for each in found if each.outcome != outcome and not each.status.is_unsharp)]
+
+
 def search_thresholds(store: Store, search: RowSearch) -> list[Threshold]:
     line = Line(search.row, search.axis, store.evidence(search.row))
     found = list(_thresholds(store, line, [search.row], search.reading().boundaries, search.value))
@@ -111,7 +123,7 @@ def thresholds(store: Store) -> list[Threshold]:
         return [each for row in matrix.rows for each in search_thresholds(store, RowSearch(store, row))]
     if matrix.free_axes:
         return [each for inquiry in case_inquiries(store) for each in inquiry.thresholds()]
-    for others, axis, rows in _grid_lines(matrix):
+    for others, axis, rows in grid_lines(matrix):
         order = list(dict.fromkeys(row.get(axis, "") for row in rows))
         if axis in matrix.numeric:
             order.sort(key=float)

@@ -142,8 +142,64 @@ class Frontier:
 
 
 @dataclass(frozen=True)
+class VersionChange:
+    row: Row
+    axis: str
+    is_fix: bool
+    version: str  # the earliest known to be bad or, for a fix, good again
+    subject: str  # of a commit
+    suspects: list[str]  # any of these may have brought the change; `version` is the last
+    before: list[str]  # the latest versions known to lack it
+    at: Row  # the size at which the versions differ
+    outcome: Outcome
+    cause: str
+    trial_id: str
+
+    @property
+    def is_exact(self) -> bool:
+        return len(self.suspects) == 1
+
+
+@dataclass(frozen=True)
+class Cliff:
+    row: Row
+    axis: str
+    metric: str
+    passes_at: Value
+    fails_at: Value  # on the worse side
+    factor: float  # beyond what its trend explains
+    levels: tuple[float, float]  # of the metric, at those two
+
+
+@dataclass(frozen=True)
+class Growth:
+    """A metric without a cliff goes as the axis to this power."""
+
+    row: Row
+    axis: str
+    metric: str
+    exponent: float
+    span: tuple[Value, Value]  # over which that was measured
+
+
+@dataclass(frozen=True)
+class Excess:
+    """The first trial along an axis whose metric lay beyond its `limit`."""
+
+    values: Row
+    metric: str
+    measured: float
+    limit: float
+    trial_id: str
+
+
+@dataclass(frozen=True)
 class Findings:
     laws: LawResult
+    versions: list[VersionChange]
+    cliffs: list[Cliff]
+    growth: list[Growth]
+    beyond_limits: list[Excess]
     smallest: list[Smallest]
     frontiers: list[Frontier]
     leaks: list[TrialLeak]

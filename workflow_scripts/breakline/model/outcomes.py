@@ -14,6 +14,7 @@ class Outcome(StrEnum):
     HANG = "hang"
     TIMEOUT = "timeout"
     LEAK = "leak"
+    SLOW = "slow"
     INFRASTRUCTURE = "infrastructure"
     SKIPPED = "skipped"
 

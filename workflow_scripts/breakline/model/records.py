@@ -144,6 +144,7 @@ class End:
     ptrace_refused: bool = False
     changed: tuple[str, ...] = ()  # data files that it names, and that changed while it ran
     patterns_watched: tuple[str, ...] | None = None  # set if the middle of its log was dropped
+    fingerprint: str = ""  # if it ran another Python than its start says
     log: LogPlace | None = None
 
 

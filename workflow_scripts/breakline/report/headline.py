@@ -3,10 +3,12 @@
 from collections import Counter
 
 from breakline.engine.answer import Answer
+from breakline.engine.cliffs import growth_words
 from breakline.model.boundaries import Status, Threshold
 from breakline.model.laws import Law
 from breakline.model.outcomes import Outcome, failures_in
 from breakline.report.case_words import frontier_words, smallest_words
+from breakline.report.version_words import versions_words
 from breakline.report.wording import law_words, row_words, threshold_words, verb_for
 from breakline.study.expressions import expression
 from breakline.trial.diagnosis import describe_leak
@@ -76,8 +78,13 @@ def headline(answer: Answer) -> str:
         return f"nothing was measured: {reasons[0].cause}" if reasons else "nothing was measured"
     if not failures:
         sentence = f"no failure in {plural(answered, 'trial')}"
+        sentence = f"no cliff: {growth_words(findings.growth[0])}" if findings.growth else sentence
         sentence = (
             f"the reported case does not reproduce: {sentence}" if answer.matrix.study.shrink else sentence
+        )
+    elif findings.versions:
+        sentence = versions_words(
+            [each for each in findings.versions if each.row == findings.versions[0].row]
         )
     elif cases := case_answers(answer, failing_only=True):
         quoted = failing

@@ -7,7 +7,7 @@ from fractions import Fraction
 from functools import cached_property
 
 from breakline.engine.answer import Answer
-from breakline.engine.thresholds import grid_axes
+from breakline.engine.lines import grid_axes
 from breakline.model.boundaries import Row, Threshold, Value
 from breakline.model.findings import RowSummary
 from breakline.report.headline import headline

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from breakline.engine.answer import Answer
 from breakline.model.boundaries import Status, Threshold
-from breakline.model.findings import Findings
+from breakline.model.findings import Excess, Findings
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import Baseline, Verdict
 from breakline.report.case_words import case_words, smallest_details
@@ -35,7 +35,7 @@ def capped(lines: Sequence[str], where: str = "findings.json", most: int = _MOST
 def _row(matrix: Matrix, threshold: Threshold, answer: str) -> str:
     mark = threshold.fidelity and f" [{threshold.fidelity}]"
     words = f"{matrix.prefix(threshold.row)}{threshold_words(threshold)}{mark}"
-    note = f"({threshold.note})" if threshold.note and (matrix.searched or threshold.strays) else ""
+    note = f"({threshold.note})" if threshold.note and (matrix.free_axes or threshold.strays) else ""
     return note if words == answer else f"{words} {note}".rstrip()
 
 
@@ -113,6 +113,12 @@ def _usage_errors(answer: Answer) -> Iterator[str]:
             return
 
 
+def excess_words(matrix: Matrix, excess: Excess) -> str:
+    where = case_words({axis: excess.values[axis] for axis in matrix.telling_axes})
+    measured = f"{excess.metric} is {excess.measured:.4g}{where and f' at {where}'}"
+    return f"{measured}, beyond its limit of {excess.limit:g}"
+
+
 def _trends(answer: Answer) -> Iterator[str]:
     findings, prefix = answer.findings, answer.matrix.prefix
     unreached = {(str(each.row), each.axis) for each in answer.thresholds if each.status is Status.ALL_PASS}
@@ -122,6 +128,7 @@ def _trends(answer: Answer) -> Iterator[str]:
         if each.meets_limit_at and (str(each.row), each.axis) in unreached
     ]
     yield from capped(forecasts)
+    yield from capped([excess_words(answer.matrix, each) for each in findings.beyond_limits])
     latest = {(prefix(each.row), each.leak.resource): each.leak for each in findings.leaks}
     yield from capped([f"{row}leaks {describe_leak(leak)}" for (row, _), leak in latest.items()])
     yield from capped([prefix(row) + hazard_words(hazard) for row, hazard in findings.hazards])
@@ -159,7 +166,9 @@ def _comparison(answer: Answer, baseline: Baseline) -> Iterator[str]:
 def summary(answer: Answer) -> str:
     first_line = headline(answer)
     details = [
-        *(_cases if answer.matrix.has_cases else _boundaries)(answer, first_line),
+        *(_cases if answer.matrix.has_cases and not answer.matrix.bisected else _boundaries)(
+            answer, first_line
+        ),
         *_usage_errors(answer),
         *_trends(answer),
         *_gaps(answer.findings),

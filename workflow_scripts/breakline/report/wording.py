@@ -10,7 +10,7 @@ from breakline.model.findings import Hazard, Provenance, Trend
 from breakline.model.laws import Law
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import RowVerdict
-from breakline.text import one_line
+from breakline.text import one_line, short_hash
 from breakline.units import format_apart, format_bytes, format_count, plural, timestamp
 
 VERBS: dict[Outcome | None, str] = {
@@ -21,12 +21,13 @@ VERBS: dict[Outcome | None, str] = {
     Outcome.HANG: "hangs",
     Outcome.TIMEOUT: "times out",
     Outcome.LEAK: "leaks",
+    Outcome.SLOW: "is slow",
 }
 _KEY_PACKAGES = ("python", "jax", "h5py", "mpi4py", "pocl")
 
 
 def shown(value: Value | float | None) -> str:
-    return value if isinstance(value, str) else "?" if value is None else format_count(value)
+    return short_hash(value) if isinstance(value, str) else "?" if value is None else format_count(value)
 
 
 def value_words(value: Value | None) -> str:

@@ -64,6 +64,13 @@ def _comparison(answer: Answer, baseline: Baseline) -> dict[str, object]:
     }
 
 
+def _first_version(answer: Answer, *, is_fix: bool) -> str | None:
+    """None also where versions that cannot be tested leave it open, or rows disagree."""
+    firsts = {str(each.row): each for each in reversed(answer.findings.versions) if each.is_fix == is_fix}
+    versions = {each.version if each.is_exact else None for each in firsts.values()}
+    return versions.pop() if len(versions) == 1 else None
+
+
 def findings_json(answer: Answer) -> str:
     matrix, found, laws, provenance = answer.matrix, answer.findings, answer.findings.laws, answer.provenance
     content = {
@@ -79,6 +86,12 @@ def findings_json(answer: Answer) -> str:
         "smallest_by_row": found.smallest,
         "frontier": next(iter(found.frontiers), None),
         "frontier_by_row": found.frontiers,
+        "first_bad": _first_version(answer, is_fix=False),
+        "fixed_in": _first_version(answer, is_fix=True),
+        "version_changes": found.versions,
+        "cliffs": found.cliffs,
+        "growth": found.growth,
+        "beyond_limits": found.beyond_limits,
         "leaks": [
             {"row": each.row, "trial_id": each.trial_id, **vars(each.leak), "note": describe_leak(each.leak)}
             for each in found.leaks

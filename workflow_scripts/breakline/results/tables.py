@@ -11,7 +11,9 @@ from breakline.engine.answer import Answer
 from breakline.files import write_json, write_table
 from breakline.model.findings import RowSummary
 from breakline.search.rates import wilson
+from breakline.store.measured import Measured
 from breakline.store.store import Store
+from breakline.study.expressions import REFERENCE, expression
 from breakline.units import timestamp
 
 _USAGE = ("cpu", "read", "written", "descriptors", "mappings", "threads", "gpu_memory")
@@ -19,9 +21,9 @@ _SAMPLED = ("seconds", "step", "memory", *_USAGE, "gpu_utilisation")
 Table = tuple[list[str], Iterable[Mapping[str, object]]]  # columns and lines
 
 
-def _trial_lines(answer: Answer) -> Iterator[dict[str, object]]:
+def _trial_lines(answer: Answer, trials: Iterable[Measured]) -> Iterator[dict[str, object]]:
     repeats = Counter[str]()
-    for each in answer.trials:
+    for each in trials:
         start, end, diagnosis, log = each.start, each.end, each.diagnosis, each.end.log
         repeats[start.key] += each.outcome.is_evidence
         yield {
@@ -50,13 +52,27 @@ def _trial_lines(answer: Answer) -> Iterator[dict[str, object]]:
             **each.values,
             **each.trial.quantities,
             **each.metrics,
+            **_reference_cells(answer, each),
         }
+
+
+def _reference_names(answer: Answer) -> list[str]:
+    names = (name for text in answer.matrix.study.fail_if.values() for name in expression(text).names)
+    return sorted({name for name in names if name.startswith(REFERENCE)})
+
+
+def _reference_cells(answer: Answer, trial: Measured) -> dict[str, object]:
+    if not answer.matrix.study.reference:
+        return {}
+    source = answer.store.references.get(wanted.key) if (wanted := trial.trial.reference) else trial
+    own = {name: name.removeprefix(REFERENCE) for name in _reference_names(answer)}
+    return {name: source.metrics.get(own[name]) or source.number(own[name]) for name in own if source}
 
 
 def trials_table(answer: Answer) -> Table:
     matrix, study = answer.matrix, answer.matrix.study
     names = [*matrix.axes, *columns.TRIAL_RESULT, *study.metrics, *study.quantities, *columns.TRIAL_DETAIL]
-    return names, _trial_lines(answer)
+    return [*names, *_reference_names(answer)], _trial_lines(answer, answer.trials)
 
 
 def thresholds_table(answer: Answer) -> Table:
@@ -89,6 +105,12 @@ def _sample_lines(answer: Answer) -> Iterator[dict[str, object]]:
 def write_tables(answer: Answer, folder: Path) -> None:
     matrix, study = answer.matrix, answer.matrix.study
     write_table(folder / "trials.tsv", *trials_table(answer))
+    if study.reference:
+        write_table(
+            folder / "references.tsv",
+            trials_table(answer)[0],
+            _trial_lines(answer, answer.store.references.values()),
+        )
     write_table(folder / "thresholds.tsv", *thresholds_table(answer))
     measures = ["seconds", "peak_memory", "gpu_utilisation", *study.metrics]
     rows = (_row_line(answer.store, row, measures) for row in answer.rows)

@@ -29,6 +29,16 @@ class Needs(NamedTuple):
             shape.nodes, shape.ranks_per_node, shape.threads, shape.gpus_per_node, memory, unknown, placement
         )
 
+    @classmethod
+    def with_reference(cls, trial: Trial) -> "Needs":
+        """A trial and its reference share a job, unless they ask for different partitions or the like."""
+        own, other = cls.of(trial), cls.of(trial.serves or trial)
+        return cls.covering([own, other]) if own.placement == other.placement else own
+
+    @classmethod
+    def covering(cls, every: Sequence["Needs"]) -> "Needs":
+        return cls(*map(max, zip(*every, strict=True)))
+
     def cover(self, other: "Needs") -> bool:
         return self.placement == other.placement and all(
             mine >= theirs for mine, theirs in zip(self[:-1], other[:-1], strict=True)

@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from breakline.model.outcomes import Outcome
@@ -39,6 +40,12 @@ class Unknown:
         if case not in self.guesses:
             raise _Unanswered(case, runs, likely)
         return self.guesses[case]
+
+
+def replay(procedure: Callable[[Unknown], object]) -> None:
+    """As far as the trials go."""
+    with suppress(_Unanswered):
+        procedure(Unknown({}))
 
 
 def next_cases(

@@ -1,17 +1,12 @@
 """What a shrink's trials show. A setting's position 0 is its simplest value, and its last the reported."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from breakline.model.outcomes import Outcome
 from breakline.search.cases import Case, Runs, moved
 from breakline.search.space import Space
-from breakline.shrink.chance import Chance, Tally
-
-_WRONG_FAILURE, _WRONG_PASS = 0.01, 0.02  # the risks taken at one case
-_MOST_RUNS = 60
+from breakline.search.tallies import Tallies
 
 
 @dataclass(frozen=True)
@@ -34,53 +29,12 @@ class Setting:
         return high - low <= 1 or abs(second - first) <= self.space.precision * min(abs(first), abs(second))
 
 
-class Evidence:
+class Evidence(Tallies):
     """The settings come in the order in which simplicity counts."""
 
     def __init__(self, settings: Sequence[Setting], runs: Runs, excludes: Callable[[Case], bool]) -> None:
-        self.settings, self.runs, self.excludes = settings, runs, excludes
-        self.reported = tuple(setting.space.last for setting in settings)
-        manners = Counter(run.manner for run in runs.get(self.reported, ()) if run.outcome.is_failure)
-        self.manner = next(iter(manners.most_common(1)), (None,))[0]
-        self.alike, self.passes = Counter[Case](), Counter[Case]()
-        for case, own in runs.items():
-            for run in own:
-                if run.outcome is Outcome.PASS:
-                    self.passes[case] += 1
-                elif run.outcome.is_failure and run.manner == self.manner:
-                    self.alike[case] += 1
-        self.is_chancy = not self.alike.keys().isdisjoint(self.passes)
-
-    @cached_property
-    def _chance(self) -> Chance:
-        others = (case for case in self.alike | self.passes if case != self.reported)
-        return Chance(self._tally(self.reported), map(self._tally, others))
-
-    def _tally(self, case: Case) -> Tally:
-        return self.alike[case], self.passes[case]
-
-    def _doubt(self, case: Case, fails: bool) -> float:
-        chance = self._chance.of_bug(self._tally(case))
-        is_exhausted = sum(self._tally(case)) >= _MOST_RUNS
-        return round(abs(fails - chance)) if is_exhausted else abs(fails - chance)
-
-    def fails(self, case: Case) -> bool:
-        """In the reported way."""
-        return case in self.alike and (
-            not self.is_chancy or case == self.reported or self._doubt(case, True) < _WRONG_FAILURE
-        )
-
-    def is_clear(self, case: Case, *, surely: bool = False) -> bool:
-        """Whether it passes. Beside the smallest case, that must be sure."""
-        if self.passes[case] < 1 + surely:
-            return False
-        return not self.is_chancy or self._doubt(case, False) < _WRONG_PASS / (10 if surely else 1)
-
-    def is_blocked(self, case: Case) -> bool:
-        """Whether it is skipped, excluded, or fails in another way."""
-        return (
-            case not in self.alike and case not in self.passes and (case in self.runs or self.excludes(case))
-        )
+        self.settings, self.reported = settings, tuple(setting.space.last for setting in settings)
+        super().__init__(runs, excludes, self.reported)
 
     @cached_property
     def smallest(self) -> Case | None:

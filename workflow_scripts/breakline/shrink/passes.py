@@ -10,13 +10,13 @@ from collections.abc import Iterator
 from breakline.search.cases import Case, Unknown, moved
 from breakline.search.landmarks import ALIGNED
 from breakline.search.space import Effort
+from breakline.search.tallies import RUNS_FOR_A_RATE
 from breakline.shrink.evidence import Evidence
 
 ATTEMPTS = {"quick": 5, "normal": 15, "thorough": 40}  # to see the reported failure at all
 _CONFIRMATIONS = {"quick": 2, "normal": 4, "thorough": 8}
 _FEW = 8  # values, which are tried from the simplest up
 _MOST_RUNS = 100  # of one case, should it be skipped or fail in other ways as well
-_RUNS_FOR_A_RATE = 10
 _SUSPICIOUS_STREAK = 6  # of passes in a bisection
 _DETOURS = 3  # values that are tried in place of one that is blocked
 
@@ -55,26 +55,14 @@ class Shrinker:
             lacking = max(ATTEMPTS[self._effort], self._repeats) - len(evidence.runs.get(case, ()))
             if lacking > 0:
                 self._unknown(case, lacking if evidence.passes[case] else 1)
-        # A race that shows now saves a wrong start. Only this case tells a race from stray failures.
-        wanted = _RUNS_FOR_A_RATE if evidence.is_chancy else _CONFIRMATIONS[self._effort] // 2
+        # A race that shows now saves a wrong start.
+        wanted = RUNS_FOR_A_RATE if evidence.is_chancy else _CONFIRMATIONS[self._effort] // 2
         if evidence.manner is not None and (lacking := wanted - len(evidence.runs[case])) > 0:
             self._unknown(case, lacking, likely=True)
         return evidence.manner is not None
 
-    def _fails(self, case: Case, likely: bool | None = None, *, surely: bool = False) -> bool | None:
-        """None if it is blocked."""
-        evidence = self._evidence
-        if evidence.fails(case):
-            return True
-        if evidence.is_blocked(case):
-            return None
-        runs = len(evidence.runs.get(case, ()))
-        is_settled = evidence.is_clear(case, surely=surely) and (not surely or runs >= self._repeats)
-        return (
-            not is_settled
-            and runs < _MOST_RUNS + self._repeats
-            and self._unknown(case, 1 + evidence.is_chancy, likely)
-        )
+    def _fails(self, case: Case, likely: bool | None = None, runs: int = 1) -> bool | None:
+        return self._evidence.ask(case, self._unknown, likely, runs)
 
     def _try(self, axis: int, position: int, likely: bool | None = None) -> bool | None:
         if found := self._fails(case := moved(self._case, axis, position), likely=likely):
@@ -203,4 +191,4 @@ class Shrinker:
         self._fails(evidence.restored, likely=True)
         for axis in range(len(case)):
             for neighbour in [each for each in evidence.simpler(axis) if not evidence.is_blocked(each)][:1]:
-                self._fails(neighbour, likely=False, surely=True)
+                self._fails(neighbour, likely=False, runs=max(self._repeats, 2))

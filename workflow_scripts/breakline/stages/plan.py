@@ -23,8 +23,11 @@ from breakline.store.store import Store
 from breakline.study.load import load_study
 from breakline.study.matrix import Trial
 from breakline.study.schema import Config
-from breakline.trial import conda, gpu
+from breakline.trial import gpu
+from breakline.trial.environments import Environments, provide, provide_all
 from breakline.trial.runner import Attempt
+
+_MOST_INSTALLED_AHEAD = 12
 
 
 class Request(BaseModel, frozen=True):
@@ -87,18 +90,24 @@ def _granted_jobs(pending: Pending, folder: Path, request: Request) -> tuple[lis
             return jobs, total
 
 
-def _environments(pending: Pending, jobs: list[Job], request: Request) -> dict[str, str | Diagnosis]:
-    """Those of each row's ends and of its next trial. A CUDA one takes gigabytes, so it needs a GPU."""
-    matrix, found = pending.store.matrix, dict[str, str | Diagnosis]()
-    for job in jobs if any(settings.conda for settings in (matrix.study, *matrix.study.when)) else ():
-        trials = [trial for row in job.rows for trial in matrix.extremes(matrix.rows[row])]
-        for row in job.rows if matrix.free_axes else ():
-            trials += pending.next_trials(row, pending.search(row))
+def _environments(pending: Pending, jobs: list[Job], request: Request) -> Environments:
+    """Those of each row's next trials and ends. A CUDA one takes gigabytes, so it needs a GPU."""
+    matrix, found = pending.store.matrix, Environments()
+    for job in jobs if any(each.conda or each.pip for each in (matrix.study, *matrix.study.when)) else ():
+        ends = [trial for row in job.rows for trial in matrix.extremes(matrix.rows[row])]
+        trials = [trial for row in job.rows for trial in pending.next_trials(row, pending.search(row))]
+        trials += [trial.serves for trial in trials if trial.serves]
         if request.scheduler.kind == "local" and job.needs.gpus_per_node and not gpu.count():
             lacking = Diagnosis(Outcome.SKIPPED, "needs a GPU")
-            found = dict.fromkeys((trial.software.conda for trial in trials), lacking) | found
-        else:
-            found |= conda.provide_all(trials, Path(request.config.environments))
+            found = dict.fromkeys((trial.software.conda for trial in (*ends, *trials)), lacking) | found
+            continue
+        # Of many releases a bisection needs few. A job on this machine installs those as it goes.
+        is_few = (
+            request.scheduler.is_remote and len({trial.software for trial in ends}) <= _MOST_INSTALLED_AHEAD
+        )
+        found = provide_all([*trials, *ends] if is_few else trials, request.config, found)
+        for trial in ends:
+            provide(trial, request.config, found, packages=False)
     return found
 
 

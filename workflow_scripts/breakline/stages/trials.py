@@ -21,6 +21,7 @@ from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.study.matrix import Trial
 from breakline.text import one_line
+from breakline.trial.environments import pip_key, provide
 from breakline.trial.input_watch import InputWatch
 from breakline.trial.remote import NodeLost
 from breakline.trial.runner import Attempt, ProcessRunner
@@ -37,7 +38,7 @@ class _JobRunner:
     def __init__(self, plan: Plan, job: Job, store: Store, folder: Path, supervisor: Supervisor) -> None:
         self._job, self._scheduler, self._allocation = job, plan.request.scheduler, supervisor.allocation
         inputs = InputWatch(store.matrix, store.outputs, (folder / STUDY_FILE).stat().st_mtime_ns)
-        self._environments = plan.environments
+        self._environments, self._config = plan.environments, plan.request.config
         self._processes = ProcessRunner(
             folder, plan.request.config, supervisor, plan.environments, inputs, self._scheduler.is_remote
         )
@@ -61,6 +62,12 @@ class _JobRunner:
             return False
         if self._underused > _MOST_UNDERUSED and self._is_small(trial):
             return False  # a smaller job takes over
+        if (
+            self._scheduler.is_remote
+            and trial.software.pip
+            and pip_key(trial.software) not in self._environments
+        ):
+            return False  # the next plan installs them, where there is a network
         left = self._allocation.seconds_left()
         if self.slowest is None:
             return True
@@ -70,6 +77,8 @@ class _JobRunner:
         return left > expected + ALLOCATION_MARGIN
 
     def prepare(self, trial: Trial, start: Start) -> Attempt:
+        if trial.software.pip and not self._scheduler.is_remote:
+            provide(trial, self._config, self._environments)
         return self._processes.prepare(trial, start)
 
 

@@ -8,6 +8,7 @@ from breakline.locks import Claim, try_lock
 from breakline.store.journal import FORMAT, require_known_format
 from breakline.study.matrix import Matrix
 from breakline.study.schema import Study
+from breakline.study.versions import History
 
 STUDY_FILE = "study.json"
 WORK = ".work"
@@ -37,12 +38,17 @@ def lock_campaign(campaign: Path) -> Claim:
 
 def frozen(matrix: Matrix) -> dict[str, object]:
     study = matrix.study.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude={"presets"})
-    inputs = {
+    inputs: dict[str, object] = {
         "files": matrix.files,
         "data": matrix.data,
         "assumed": matrix.assumed,
         "ceilings": matrix.ceilings,
     }
+    extras = {
+        "histories": {axis: vars(each) for axis, each in matrix.histories.items()},
+        "decks": matrix.decks,
+    }
+    inputs |= {key: value for key, value in extras.items() if value}
     return {"format": FORMAT, "folder": str(matrix.folder), "study": study, **inputs}
 
 
@@ -56,6 +62,9 @@ def thaw(folder: Path) -> Matrix:
         stored = read_json(path)
         require_known_format(path, stored["format"])
         inputs = stored["files"], *(stored.get(key, {}) for key in ("data", "assumed", "ceilings"))
-        return Matrix(folder.name, Path(stored["folder"]), Study.model_validate(stored["study"]), *inputs)
+        matrix = Matrix(folder.name, Path(stored["folder"]), Study.model_validate(stored["study"]), *inputs)
+        matrix.histories = {axis: History(**each) for axis, each in stored.get("histories", {}).items()}
+        matrix.decks = stored.get("decks", {})
+        return matrix
     except (ValueError, TypeError, KeyError):
         raise UserError(f"{path} is damaged; run the study again, which keeps its trials") from None

@@ -25,6 +25,8 @@ class Measured:
     metrics: Mapping[str, str]
     leaks: Sequence[Leak] = ()
     in_outage: bool = False  # it failed while every run did, so its diagnosis is that of a fault
+    by_metric: bool = False  # it ran to its end, and `fail_if` or `cliff` made a failure of it
+    beyond_cliff: bool = False
 
     @property
     def id(self) -> str:
@@ -40,11 +42,15 @@ class Measured:
 
     @property
     def gist(self) -> tuple[Outcome, str]:
-        return gist(self.diagnosis)
+        return (self.outcome, "") if self.by_metric else gist(self.diagnosis)
 
     @property
     def is_rejection(self) -> bool:
-        return reads_like_rejection(self.diagnosis)
+        return not self.by_metric and reads_like_rejection(self.diagnosis)
+
+    @property
+    def ran_through(self) -> bool:
+        return self.outcome is Outcome.PASS or self.by_metric
 
     @property
     def fidelity(self) -> str:
@@ -76,7 +82,8 @@ def read_trial(record: Record, trial: Trial, log: str, fingerprint: Fingerprint 
     matches = {name: last_match(regex(metric.pattern), text) for name, metric in study.metrics.items()}
     metrics = end.metrics or {name: captured(match) for name, match in matches.items() if match}
     diagnosis = diagnose(end, log, study.patterns, in_job=bool(record.start.slurm_job))
-    measured = Measured(record.run, record.start, end, trial, diagnosis, metrics)
+    start = replace(record.start, fingerprint=end.fingerprint) if end.fingerprint else record.start
+    measured = Measured(record.run, start, end, trial, diagnosis, metrics)
     if study.leaks is None or not measured.outcome.is_evidence:
         return measured
     return _with_leaks(measured, fingerprint.nodes[0] if fingerprint else Node(""))

@@ -1,7 +1,9 @@
 """A study's stored trials, classified by its current patterns and sorted into its current rows."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from breakline.model.boundaries import Row, Value
@@ -10,6 +12,7 @@ from breakline.model.records import End, Fingerprint, Record, Start
 from breakline.store.campaigns import thaw
 from breakline.store.freshness import as_of_now, digest_data, outputs_of
 from breakline.store.journal import Journals
+from breakline.store.judging import judged
 from breakline.store.logs import LogLost, read_log
 from breakline.store.measured import Measured, read_trial
 from breakline.store.migrations import assumed_data
@@ -25,8 +28,12 @@ class Store:
         journals = Journals(folder)
         self.timeline = Timeline(latest_first=True)
         self.outages: list[Outage] = []
+        self.rereadings = 0
         self._timelines: dict[tuple[Value, ...], Timeline] = {}
         self._known = {record.start.id for record in journals.records} if matrix.free_axes else set[str]()
+        self.references: dict[str, Measured] = {}  # by key; not judged by `fail_if`
+        self.reference_misses = Counter[tuple[str, str]]()  # by key and run
+        self._awaiting: dict[str, list[Measured]] = {}  # the trials that a reference has yet to judge
         self.fingerprints = journals.fingerprints
         self.running = journals.running
         self.damage = journals.damage
@@ -64,7 +71,8 @@ class Store:
             trial = matrix.trial({axis: values[axis] for axis in matrix.axes})
             if matrix.free_axes:
                 ranges = matrix.ranges({axis: values[axis] for axis in matrix.row_axes})
-                if not all(search.covers(values[axis]) for axis, search in ranges.items()):
+                covered = all(search.covers(values[axis]) for axis, search in ranges.items())
+                if not covered and not self._is_reference(values):
                     return None
         except ValueError:
             return None
@@ -83,9 +91,14 @@ class Store:
 
     def add(self, record: Record, trial: Trial, log: str) -> Measured:
         measured = read_trial(record, trial, log, self.fingerprints.get(record.start.fingerprint))
+        self._known.update([measured.id] if self.matrix.free_axes else [])
+        if self._is_reference(trial.values):
+            self._add_reference(measured)
+            if not self.is_planned(trial.values):
+                return measured
+        measured = self._judged(measured)
         timelines = [self.timeline]
         if self.matrix.free_axes:
-            self._known.add(measured.id)
             timelines.append(self.timeline_of(trial.values))
         history = self._by_row.setdefault(self.row_key(trial.values), [])
         # A grid has the repeats that it asks for; a control that passes adds none.
@@ -96,23 +109,65 @@ class Store:
                 self._discount(lost, timeline.outage)
         return history[-1] if history and history[-1].id == measured.id else measured
 
+    def _is_reference(self, values: Row) -> bool:
+        return bool(wanted := self.matrix.study.reference) and wanted.items() <= values.items()
+
+    @cached_property
+    def _row_keys(self) -> set[tuple[Value, ...]]:
+        return set(map(self.row_key, self.matrix.rows))
+
+    def is_planned(self, values: Row) -> bool:
+        """Whether a reference is a trial of the study in its own right too."""
+        matrix = self.matrix
+        ranges = matrix.ranges({axis: values[axis] for axis in matrix.row_axes}).items()
+        return self.row_key(values) in self._row_keys and all(
+            each.covers(values[axis]) for axis, each in ranges
+        )
+
+    def _add_reference(self, reference: Measured) -> None:
+        """The first that is evidence stays."""
+        key = reference.start.key
+        self.reference_misses[key, reference.run] += not reference.outcome.is_evidence
+        if key not in self.references or not self.references[key].outcome.is_evidence:
+            self.references[key] = reference
+            for waiting in self._awaiting.pop(key, []):
+                self.reread([self._judged(waiting)])
+
+    def _judged(self, measured: Measured) -> Measured:
+        if not self.matrix.study.fail_if:
+            return measured
+        if not (wanted := measured.trial.reference):
+            return judged(measured, measured)
+        reference = self.references.get(wanted.key)
+        if not reference or not reference.outcome.is_evidence:
+            self._awaiting.setdefault(wanted.key, []).append(measured)
+        return judged(measured, reference)
+
+    def reread(self, trials: Sequence[Measured]) -> None:
+        """Puts these in the place of the trials with their ids."""
+        by_id = {each.id: each for each in trials}
+        self.rereadings += 1
+        for history in map(
+            self.history, {self.row_key(each.values): each.values for each in trials}.values()
+        ):
+            history[:] = [by_id.get(each.id, each) for each in history]
+
     def _discount(self, trials: list[Measured], outage: Outage) -> None:
         """They become faults, and so are run again once the program works."""
         outage = next((each for each in self.outages if each.first.id == outage.first.id), outage)
         if outage not in self.outages:
             self.outages.append(outage)
-        cause, lost = describe_outage(outage), {each.id for each in trials}
-        for history in map(self._by_row.__getitem__, {self.row_key(each.values) for each in trials}):
-            history[:] = [
-                replace(
-                    each,
-                    diagnosis=Diagnosis(Outcome.INFRASTRUCTURE, cause, line=each.diagnosis.line),
-                    in_outage=True,
-                )
-                if each.id in lost and not each.in_outage
-                else each
-                for each in history
-            ]
+        cause = describe_outage(outage)
+        lost = [
+            replace(
+                each,
+                diagnosis=Diagnosis(Outcome.INFRASTRUCTURE, cause, line=each.diagnosis.line),
+                in_outage=True,
+                by_metric=False,
+            )
+            for each in trials
+        ]
+        self.reread(lost)
 
     def timeline_of(self, row: Row) -> Timeline:
         if (key := self.row_key(row)) not in self._timelines:

@@ -110,6 +110,7 @@ _RANGE = {
     "required": ["min", "max"],
     "additionalProperties": False,
 }
+_VERSIONS = [{"type": "object", "required": keys} for keys in (["git", "range"], ["pypi"])]
 Axis = Annotated[
-    Table, PlainValidator(_table), WithJsonSchema({"anyOf": [{"type": "array"}, _RANGE, _SCALAR]})
+    Table, PlainValidator(_table), WithJsonSchema({"anyOf": [{"type": "array"}, _RANGE, *_VERSIONS, _SCALAR]})
 ]

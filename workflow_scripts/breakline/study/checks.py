@@ -3,13 +3,16 @@
 import keyword
 import re
 from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+from pathlib import Path
 
 from breakline.columns import NOT_FOR_AXES, NOT_FOR_METRICS, NOT_FOR_QUANTITIES
 from breakline.errors import suggestion
 from breakline.study.axes import MAX_TRIALS, names_in
-from breakline.study.expressions import expression
+from breakline.study.decks import deck_placeholders
+from breakline.study.expressions import REFERENCE, expression
 from breakline.study.matrix import FOLDER_NAMES, Matrix
-from breakline.study.schema import Settings
+from breakline.study.schema import MEASURES, Settings
 from breakline.study.shape import RANK_NAMES, SHAPE_NAMES
 from breakline.study.source import Location
 from breakline.study.templates import false_placeholders, placeholders
@@ -22,7 +25,7 @@ Problems = Iterator[tuple[Location, str]]
 
 def problems(matrix: Matrix) -> list[tuple[Location, str]]:
     """The problems of the first stage that has any: later stages rely on earlier ones."""
-    for stage in (_names, _references, _search, _rows):
+    for stage in (_names, _references, _judgements, _software, _search, _rows):
         if found := list(stage(matrix)):
             return found
     return []
@@ -84,11 +87,13 @@ def _references(matrix: Matrix) -> Problems:
     known |= set(RANK_NAMES) if known & set(RANK_NAMES) else set()
     for index, formula in enumerate(study.exclude):
         yield from _unknown(("exclude", index), expression(formula).names, known)
+    conditions = set(known)
+    known |= {"checkout"} if matrix.has_checkout else set()
     yield from _placeholders(
         study, (), known, has_build=bool(study.build or any(w.build for w in study.when))
     )
     for index, override in enumerate(study.when):
-        yield from _unknown(("when", index, "if"), expression(override.if_).names, known)
+        yield from _unknown(("when", index, "if"), expression(override.if_).names, conditions)
         yield from _unknown(("when", index, "search"), override.search, study.search, "searched axis")
         yield from _unknown(("when", index, "shrink"), override.shrink, study.shrink, "shrunk setting")
         yield from _placeholders(override, ("when", index), known, has_build=True)
@@ -115,6 +120,7 @@ def _placeholders(settings: Settings, base: Location, known: set[str], *, has_bu
         (("conda",), settings.conda, set()),
         (("container",), settings.container, set()),
         (("modules",), " ".join(settings.modules), set()),
+        (("pip",), " ".join(settings.pip), set()),
         *((("slurm", name), text, set[str]()) for name, text in settings.slurm if isinstance(text, str)),
         *((("env", name), text, folders) for name, text in settings.env.items()),
         *((("requires", name), text, {"repros"}) for name, text in settings.requires.items()),
@@ -126,6 +132,77 @@ def _placeholders(settings: Settings, base: Location, known: set[str], *, has_bu
     for name in settings.env:
         if not re.fullmatch(r"[A-Za-z_]\w*", name):
             yield (*base, "env", name), f"'{name}' cannot name an environment variable"
+
+
+def _judgements(matrix: Matrix) -> Problems:
+    study = matrix.study
+    measures = {*study.metrics, *MEASURES}
+    known = {
+        *matrix.axes,
+        *study.quantities,
+        *measures,
+        *(RANK_NAMES if set(RANK_NAMES) & set(matrix.axes) else ()),
+    }
+    used = set[str]()
+    for outcome, formula in study.fail_if.items():
+        used |= (names := expression(formula).names)
+        if not study.reference and (
+            name := next((name for name in names if name.startswith(REFERENCE)), None)
+        ):
+            yield (
+                ("fail_if", outcome),
+                f"{name} needs a reference run, such as `reference: {{dtype: float64}}`",
+            )
+            continue
+        yield from _unknown(
+            ("fail_if", outcome), names, {*known, *(REFERENCE + name for name in measures if study.reference)}
+        )
+        if not expression(formula).is_condition:
+            yield (
+                ("fail_if", outcome),
+                f"'{formula}' is no condition; compare it with a limit, as in 'drift > 1e-4'",
+            )
+    yield from _unknown(("reference",), study.reference, matrix.axes, "axis")
+    if study.reference and not any(name.startswith(REFERENCE) for name in used):
+        yield ("reference",), "nothing uses it; compare with reference.METRIC under fail_if"
+    yield from _unknown(("cliff",), filter(None, [study.cliff]), measures, "metric")
+    yield from _unknown(("figures", "time"), filter(None, [study.figures.time]), measures, "metric")
+    along = (
+        [matrix.searched]
+        if matrix.free_axes
+        else [axis for axis in matrix.row_axes if len(matrix.columns[axis]) > 3]
+    )
+    if study.cliff and matrix.numeric.isdisjoint(along):
+        yield (
+            ("cliff",),
+            "a cliff lies along one axis of numbers; search one, such as `search: {n: 1..10**6}`",
+        )
+    if study.figures.scaling in ("strong", "weak") and not {study.figures.x, *SHAPE_NAMES} & set(
+        matrix.row_axes
+    ):
+        yield ("figures", "scaling"), "scaling needs ranks, nodes or threads under matrix, or figures.x"
+
+
+def _software(matrix: Matrix) -> Problems:
+    study = matrix.study
+    if sum(bool(each.repository) for each in matrix.histories.values()) > 1:
+        yield ("search",), "a study may have one axis of commits"
+    if matrix.bisected and (
+        len(study.search) > 2 or (set(study.search) <= set(matrix.histories) and len(study.search) > 1)
+    ):
+        yield ("search",), "versions are searched alone or with one size; list other axes under matrix"
+    if any(each.pip for each in (study, *study.when)) and study.container:
+        yield ("pip",), "packages cannot be installed into a container; install them in its image"
+    for text in (text for each in (study, *study.when) for text in each.pip if text.startswith("-")):
+        yield ("pip",), f"'{text}' is an option; pip takes those from its own settings, such as PIP_INDEX_URL"
+    if len({Path(name).name for name in study.templates}) < len(study.templates):
+        yield ("templates",), "two of these have the same name, and both would be written to {scratch}"
+    texts = [text or "" for each in (study, *study.when) for text in (each.command, *each.env.values())]
+    if study.templates and not any("{scratch}" in text for text in texts):
+        yield (
+            ("templates",),
+            f"the command must read the filled copy, {{scratch}}/{Path(study.templates[0]).name}",
+        )
 
 
 def unused_axis(axis: str) -> str:
@@ -146,6 +223,13 @@ def likely_typos(matrix: Matrix) -> Iterator[str]:
         yield "your own edits go unseen in a file that the command edits in place; write a copy to {scratch}"
     for quoted in dict.fromkeys(found for text in texts for found in _CURLY_QUOTED.findall(text or "")):
         yield f"the curly quotes of {quoted} reach the program as typed; the shell knows only straight ones"
+    for name, text in matrix.decks.items():
+        for typed in (
+            typed
+            for typed in sorted(deck_placeholders(text) - known)
+            if get_close_matches(typed, known, cutoff=0.8)
+        ):
+            yield f"{{{typed}}} in {name} stays as typed; {suggestion(typed, known)}"
     yield from (unused_axis(axis) for axis in matrix.unused_axes if len(matrix.columns[axis]) > 1)
 
 

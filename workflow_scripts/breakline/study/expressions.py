@@ -1,4 +1,4 @@
-"""The expressions of `quantities`, `exclude` and `when`, and numbers such as `2**31 - 1`."""
+"""The expressions of `quantities`, `exclude`, `when` and `fail_if`, and numbers such as `2**31 - 1`."""
 
 import ast
 import math
@@ -15,9 +15,20 @@ from breakline.study.values import Spelled, version_order
 from breakline.units import UNIT_LITERAL, exact, read_unit_literal
 
 MAX_BITS = 256
+REFERENCE = "reference."
 _NAMED_SIZES = {"bool": 1, "char": 1, "byte": 1, "half": 2, "short": 2, "single": 4, "double": 8, "long": 8}
 _SIZED_TYPE = re.compile(r"(?:u?int|b?float|complex|real|fp|bf|[fiuc])(8|16|32|64|128)(?:_\w+)?")
 _SPELLINGS = re.compile(rf"""("[^"]*"|'[^']*')|(\^)|(?<![\w.])({UNIT_LITERAL})""")
+
+
+class NotANumber(ArithmeticError):
+    """Every comparison with nan is false, so that a broken result would pass any test."""
+
+
+class _DottedNames(ast.NodeTransformer):
+    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        is_reference = isinstance(node.value, ast.Name) and f"{node.value.id}." == REFERENCE
+        return ast.copy_location(ast.Name(REFERENCE + node.attr, ast.Load()), node) if is_reference else node
 
 
 def itemsize(dtype: object) -> int:
@@ -50,6 +61,8 @@ def _on_numbers(operation: Callable[[Any, Any], Any]) -> Callable[[Any, Any], An
 def _comparison(operation: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
     def compare(left: Any, right: Any) -> bool:
         if not isinstance(left, str) and not isinstance(right, str):
+            if left != left or right != right:
+                raise NotANumber
             return operation(left, right)
         if operation in (operator.eq, operator.ne):
             return operation(str(left), str(right))
@@ -103,7 +116,7 @@ class Expression:
             lambda match: match[1] or ("**" if match[2] else str(read_unit_literal(match[3]))), text.strip()
         )
         try:
-            self._tree = ast.parse(source, mode="eval").body
+            self._tree = _DottedNames().visit(ast.parse(source, mode="eval").body)
         except (SyntaxError, RecursionError, MemoryError) as error:
             hint = "; compare with ==" if re.search(r"[^=!<>]=[^=]", source) else ""
             raise ValueError(f"'{text}' is not an expression{hint}") from error
@@ -123,6 +136,17 @@ class Expression:
             elif isinstance(node, ast.comprehension | ast.Attribute | ast.JoinedStr):
                 raise ValueError(f"'{text}' may hold only arithmetic, comparisons and simple functions")
         self._evaluator = EvalWithCompoundTypes(operators=_OPERATORS, functions=dict(FUNCTIONS))
+
+    @property
+    def is_condition(self) -> bool:
+        """A bare name may hold 0 or 1."""
+        return not isinstance(self._tree, ast.BinOp | ast.Call | ast.Tuple | ast.Constant)
+
+    @property
+    def has_text(self) -> bool:
+        return any(
+            isinstance(node, ast.Constant) and isinstance(node.value, str) for node in ast.walk(self._tree)
+        )
 
     def __call__(self, names: Mapping[str, Any]) -> Any:
         self._evaluator.names = names

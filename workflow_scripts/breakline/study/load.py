@@ -1,7 +1,7 @@
 """Reads study files and the config, and words whatever is wrong with them."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,13 @@ from pydantic import ValidationError
 from breakline.errors import UserError, suggestion
 from breakline.paths import BUILT_IN_STUDIES, WORKFLOW
 from breakline.study.checks import problems
+from breakline.study.decks import read_deck
 from breakline.study.inputs import input_digest
 from breakline.study.matrix import Matrix
 from breakline.study.schema import Config, Study
 from breakline.study.source import Location, Source
 from breakline.study.templates import placeholders
+from breakline.study.versions import Commits, History, Releases, commits, releases
 
 SITE_CONFIG = Path("breakline.yaml")
 BASE_PRESET = "laptop"
@@ -79,34 +81,80 @@ def _with_preset(data: dict[str, Any], name: str) -> dict[str, Any]:
     return data | chosen | merged
 
 
+def _version_axes(data: Mapping[str, Any]) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    for section in ("matrix", "search", "shrink"):
+        for axis, spec in axes.items() if isinstance(axes := data.get(section), dict) else ():
+            if isinstance(spec, dict) and spec.keys() & {"git", "range", "pypi"}:
+                yield section, axis, spec
+
+
+def _history(spec: dict[str, Any], folder: Path, *, will_run: bool) -> History:
+    """A preset that will not run needs neither its repository nor a network."""
+    given = {key: value for key, value in spec.items() if key != "budget"}
+    if "pypi" in spec:
+        package = Releases.model_validate(given)
+        return releases(package) if will_run else History(["0.0.1", "0.0.2"])
+    repository = Commits.model_validate(given)
+    return commits(repository, folder) if will_run else History(["old", "new"], repository.git)
+
+
 def checked_study(
-    data: Mapping[str, Any], name: str, folder: Path, place: Callable[[Location], str] = lambda _: ""
+    data: Mapping[str, Any],
+    name: str,
+    folder: Path,
+    place: Callable[[Location], str] = lambda _: "",
+    *,
+    will_run: bool = True,
 ) -> Matrix:
+    where: Location = ()
+    found: list[tuple[Location, str]]
     try:
-        matrix = Matrix(name, folder, Study.model_validate(data))
-        found = problems(matrix)
+        listed, histories = dict(data), dict[str, History]()
+        for section, axis, spec in _version_axes(data):
+            where = (section, axis)
+            histories[axis] = _history(spec, folder, will_run=will_run)
+            names = histories[axis].names
+            rest = {"budget": spec["budget"]} if "budget" in spec else {}
+            listed[section] = listed[section] | {
+                axis: names if section == "matrix" else {"values": names, **rest}
+            }
+        where = ()
+        matrix = Matrix(name, folder, Study.model_validate(listed), histories=histories)
+        for index, deck in enumerate(matrix.study.templates):
+            where = ("templates", index)
+            matrix.decks[deck] = read_deck(folder, deck)
     except ValidationError as error:
-        found = _explained(error)
+        found = [((*where, *location), message) for location, message in _explained(error)]
+    except ValueError as error:
+        found = [(where, str(error))]
+    else:
+        found = problems(matrix)
     if found:
         raise _refusal((place(location), location, message) for location, message in found)
     return matrix
 
 
-def _validated(source: Source, preset: str | None, folder: Path) -> Matrix:
+def _validated(source: Source, preset: str | None, folder: Path, *, will_run: bool) -> Matrix:
     def place(location: Location) -> str:
         in_preset = preset and source.has(("presets", preset, *location[:1]))
         return source.place(("presets", preset or "", *location) if in_preset else location)
 
     return checked_study(
-        _with_preset(source.data, preset) if preset else source.data, source.path.stem, folder, place
+        _with_preset(source.data, preset) if preset else source.data,
+        source.path.stem,
+        folder,
+        place,
+        will_run=will_run,
     )
 
 
 def load_study(path: Path, preset: str | None = None, folder: str | None = None) -> Matrix:
     """The study at this preset, if it has one of that name. The other presets are checked too."""
     source, runs_in = Source(path), Path(folder or path.resolve().parent)
-    base = _validated(source, None, runs_in)
-    matrix = {name: _validated(source, name, runs_in) for name in base.study.presets}.get(preset or "", base)
+    chosen = preset if preset and source.has(("presets", preset)) else None
+    base = _validated(source, None, runs_in, will_run=not chosen)
+    every = {name: _validated(source, name, runs_in, will_run=name == chosen) for name in base.study.presets}
+    matrix = every[chosen] if chosen else base
     _digest_inputs(matrix, source)
     return matrix
 

@@ -15,6 +15,7 @@ from pydantic import BaseModel
 
 from breakline.model.boundaries import Row, Value
 from breakline.study.axes import names_in
+from breakline.study.decks import deck_placeholders, filled
 from breakline.study.expressions import expression
 from breakline.study.inputs import data_templates, input_templates, names_within
 from breakline.study.schema import Settings, Study
@@ -23,6 +24,8 @@ from breakline.study.shape import RANK_NAMES, SHAPE_NAMES, Shape, shape_of
 from breakline.study.software import Software
 from breakline.study.templates import placeholders, render
 from breakline.study.values import Spelled, is_numeric
+from breakline.study.versions import History, looks_like_releases
+from breakline.text import short_hash
 
 FOLDER_NAMES = ("scratch", "build", "repros")
 _CALLS_LAUNCHER = re.compile(
@@ -40,7 +43,7 @@ def digest(content: object) -> str:
 
 
 def describe_row(values: Mapping[str, object]) -> str:
-    return ", ".join(f"{name}={value}" for name, value in values.items()) or "the command"
+    return ", ".join(f"{name}={short_hash(value)}" for name, value in values.items()) or "the command"
 
 
 @dataclass
@@ -54,6 +57,7 @@ class Trial:
     shape: Shape
     uncomputable: str = ""  # why a quantity that the trial needs has no value here
     is_control: bool = False  # see Start.control
+    serves: "Trial | None" = None  # the one that waits for this as its reference
 
     @cached_property
     def names(self) -> dict[str, Any]:
@@ -73,7 +77,23 @@ class Trial:
         conda, container = (
             render(text, self.names) for text in (self.settings.conda, self.settings.container)
         )
-        return Software(conda, tuple(modules), container, self.settings.bundled_tools)
+        packages = tuple(render(text, self.names) for text in self.settings.pip)
+        return Software(conda, tuple(modules), container, self.settings.bundled_tools, packages)
+
+    def decks(self, folders: Mapping[str, object] | None = None) -> dict[str, str]:
+        """The text of each, by its name in {scratch}."""
+        names = {**self.names, **(folders or {})}
+        return {Path(name).name: filled(text, names) for name, text in self.matrix.decks.items()}
+
+    @cached_property
+    def reference(self) -> "Trial | None":
+        """None also if it is its own."""
+        values = self.values | self.matrix.study.reference
+        return None if values == self.values else self.matrix.trial(values)
+
+    @property
+    def commit(self) -> str:
+        return str(self.values[axis]) if (axis := self.matrix.commit_axis) else ""
 
     @cached_property
     def placement(self) -> dict[str, str | bool]:
@@ -142,6 +162,7 @@ class Trial:
                 variables,
                 sources,
                 *([] if software.bundled_tools else ["the machine's own tools"]),
+                *filter(None, (software.pip, self.commit)),
             ]
         )
 
@@ -159,6 +180,10 @@ class Trial:
                 [study.progress, watched],
                 *([] if software.bundled_tools else ["the machine's own tools"]),
                 *([name, value] for name, value in self.placement.items() if name not in _ONLY_BILLING),
+                *filter(
+                    None,
+                    (software.pip, self.decks()),
+                ),
             ]
         )
 
@@ -175,6 +200,8 @@ class Matrix:
     assumed: dict[str, str | None] = field(default_factory=dict)  # see store/migrations.py
     # By row and axis: the last value searched, and why.
     ceilings: dict[str, tuple[Value, str]] = field(default_factory=dict)
+    histories: dict[str, History] = field(default_factory=dict)  # of the axes of commits or releases
+    decks: dict[str, str] = field(default_factory=dict)  # the text of each of `templates`
     _settings: dict[tuple[int, ...], Settings] = field(default_factory=dict, repr=False)
 
     @property
@@ -184,7 +211,47 @@ class Matrix:
     @cached_property
     def searched(self) -> str | None:
         """The axis of a search along one."""
-        return next(iter(self.study.search)) if len(self.study.search) == 1 else None
+        return next(iter(self.study.search)) if len(self.study.search) == 1 and not self.bisected else None
+
+    @cached_property
+    def version_axes(self) -> list[str]:
+        """Those of commits or releases, also where the study lists releases itself."""
+        installed = {
+            name
+            for each in (self.study, *self.study.when)
+            for text in each.pip
+            for name in placeholders(text)
+        }
+        return [
+            axis
+            for axis, values in self.columns.items()
+            if axis in self.histories
+            or (
+                len(values) > 1
+                and looks_like_releases(values)
+                and (axis in installed or axis not in self.numeric)
+            )
+        ]
+
+    @cached_property
+    def bisected(self) -> str | None:
+        """The axis of versions that is searched, alone or with a size."""
+        search = self.study.search
+        axes = (
+            axis
+            for axis in search
+            if axis in self.histories or (len(search) == 2 and axis in self.version_axes)
+        )
+        return next(axes, None)
+
+    @cached_property
+    def commit_axis(self) -> str | None:
+        return next((axis for axis, history in self.histories.items() if history.repository), None)
+
+    @cached_property
+    def has_checkout(self) -> bool:
+        """An axis or a quantity of that name keeps its meaning."""
+        return bool(self.commit_axis) and "checkout" not in (*self.axes, *self.study.quantities)
 
     @cached_property
     def free_axes(self) -> list[str]:
@@ -193,7 +260,7 @@ class Matrix:
 
     @property
     def has_cases(self) -> bool:
-        """Whether it shrinks, or maps a frontier."""
+        """Whether it shrinks, maps a frontier or bisects versions."""
         return bool(self.free_axes) and not self.searched
 
     @cached_property
@@ -226,7 +293,9 @@ class Matrix:
 
     @cached_property
     def numeric(self) -> set[str]:
-        return {name for name, values in self.columns.items() if is_numeric(values)}
+        return {
+            name for name, values in self.columns.items() if name not in self.histories and is_numeric(values)
+        }
 
     def telling(self, beside: Sequence[str] = ()) -> list[str]:
         """The axes that name a row, with those `beside` them. Of axes that vary together, few will do."""
@@ -353,10 +422,14 @@ class Matrix:
         """Those that change nothing about a trial, alone or through an axis that varies with them."""
         names = {*SHAPE_NAMES, *(name for text in self.study.inputs for name in placeholders(text))}
         names.update(*(expression(override.if_).names for override in self.study.when))
+        names.update(*map(deck_placeholders, self.decks.values()))
         for each in (self.study, *self.study.when):
-            texts = [each.command or "", each.build, each.conda, each.container, *each.modules]
+            texts = [each.command or "", each.build, each.conda, each.container, *each.modules, *each.pip]
             texts += [text for _, text in each.slurm if isinstance(text, str)]
             names.update(*map(placeholders, [*texts, *each.env.values(), *each.requires.values()]))
+        names.update(
+            [self.commit_axis] if self.has_checkout and "checkout" in names and self.commit_axis else []
+        )
         used = names.union(*map(self.axes_behind, names & set(self.study.quantities)))
         groups = map(names_in, [*self.study.matrix, *self.free_axes])
         return [axis for group in groups if used.isdisjoint(group) for axis in group]
@@ -380,7 +453,8 @@ class Matrix:
         ends = {axis: search.ends() for axis, search in self.ranges(row).items()} if self.free_axes else {}
         corners = [row | {axis: values[side] for axis, values in ends.items()} for side in (0, -1)]
         points = [corner | {axis: value} for corner in corners for axis in ends for value in ends[axis]]
-        yield from map(self.trial, {tuple(each.values()): each for each in points or [row]}.values())
+        points = [*(points or [row]), *(each | self.study.reference for each in points or [row])]
+        yield from map(self.trial, {tuple(each.values()): each for each in points}.values())
 
 
 def _overridden(old: Any, new: Any) -> Any:

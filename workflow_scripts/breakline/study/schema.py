@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, WithJsonSchema, model_serializer, m
 
 from breakline.study.axes import Axis
 from breakline.study.fields import (
+    AxisValue,
     Bytes,
     Count,
     Formula,
@@ -23,10 +24,14 @@ from breakline.study.fields import (
     problem,
 )
 from breakline.study.searches import Budget, Search, long_search, long_shrink
+from breakline.study.versions import Commits, Releases
 
 MOST_PARALLEL = 64
+MEASURES = ("seconds", "peak_memory", "peak_gpu_memory")  # that need no metric
 Fidelity = Literal["original", "mechanism", "analogue", "control"]
+Failure = Literal["wrong", "slow", "error", "crash", "oom", "hang", "timeout", "leak"]
 GpuRequest = Literal["gpus-per-node", "gres", "none"]
+_Free = Search | Commits | Releases | list[Any] | str
 Regexes = Annotated[list[Regex], *OneOrMany]
 
 
@@ -52,6 +57,7 @@ class Patterns(Model):
     crash: Regexes = []
     wrong: Regexes = []
     leak: Regexes = []
+    slow: Regexes = []
     error: Regexes = []
     pass_: Regexes = Field(default=[], alias="pass")
     """A line without which a run does not pass."""
@@ -100,6 +106,10 @@ class Figures(Model):
     font: Literal["sans-serif", "serif"] = "sans-serif"
     font_size: Annotated[Number, Field(ge=5, le=16)] = 8
     greyscale: bool = False
+    scaling: Literal["strong", "weak", "none"] | None = None
+    """Whether the total work is fixed, or grows with the ranks, nodes or threads."""
+    time: str | None = None
+    """The metric of the scaling figures; by default the first that is better lower, or else `seconds`."""
 
 
 class Placement(Model):
@@ -143,6 +153,8 @@ class Settings(Model):
     conda: Text = ""
     """A conda environment: its file, folder or name."""
     modules: Words = []
+    pip: Words = []
+    """Packages for the row's `python`, such as msgpack=={msgpack}."""
     container: Text = ""
     """An Apptainer or Singularity image."""
     bundled_tools: bool = True
@@ -155,13 +167,9 @@ class Settings(Model):
     slurm: Placement = Placement()
     fidelity: Fidelity | None = None
     """How close a row is to the reported bug."""
-    search: dict[
-        str, Annotated[Search, BeforeValidator(long_search, json_schema_input_type=Search | list | str)]
-    ] = {}
+    search: dict[str, Annotated[Search, BeforeValidator(long_search, json_schema_input_type=_Free)]] = {}
     """The axis along which to find the threshold, or two or three between which to map the frontier."""
-    shrink: dict[
-        str, Annotated[Search, BeforeValidator(long_shrink, json_schema_input_type=Search | list | str)]
-    ] = {}
+    shrink: dict[str, Annotated[Search, BeforeValidator(long_shrink, json_schema_input_type=_Free)]] = {}
     """The settings of a reported case, each from its simplest value to the reported one."""
 
 
@@ -197,6 +205,14 @@ class Study(Settings):
     metrics: dict[
         str, Annotated[Metric, BeforeValidator(_long_metric, json_schema_input_type=Metric | str)]
     ] = {}
+    fail_if: dict[Failure, Formula] = {}
+    """Outcomes decided by metrics, axes, `seconds` and `peak_memory`: `slow: seconds > 30`."""
+    reference: dict[str, AxisValue] = {}
+    """The run with these values gives `reference.METRIC` to `fail_if`."""
+    cliff: str | None = None
+    """A metric, `seconds` or `peak_memory`: find where it jumps off its own trend."""
+    templates: Words = []
+    """Files that are written to {scratch} under the same name, with their placeholders filled."""
     progress: Regex | None = None
     """A line that shows progress. Its first group, if any, is the step."""
     leaks: Annotated[Leaks | None, BeforeValidator(_switch, json_schema_input_type=Leaks | bool)] = None

@@ -8,3 +8,4 @@ class Software(NamedTuple):
     modules: tuple[str, ...] = ()
     container: str = ""
     bundled_tools: bool = True
+    pip: tuple[str, ...] = ()

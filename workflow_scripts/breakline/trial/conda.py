@@ -6,13 +6,11 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 
 from breakline.locks import locked
-from breakline.model.outcomes import Diagnosis, Outcome
+from breakline.model.outcomes import Outcome
 from breakline.study.inputs import locate
-from breakline.study.matrix import Trial
 from breakline.text import last_line
 from breakline.trial.software import Unavailable
 
@@ -71,15 +69,3 @@ def _create(file: Path, store: Path) -> Path:
                 )
             ready.touch()
     return prefix
-
-
-def provide_all(trials: Iterable[Trial], store: Path) -> dict[str, str | Diagnosis]:
-    """The prefix of each environment that these trials name, or why there is none."""
-    found: dict[str, str | Diagnosis] = {}
-    for trial in trials:
-        if (entry := trial.software.conda) and entry not in found:
-            try:
-                found[entry] = str(provide(entry, trial.matrix.folder, store))
-            except Unavailable as refusal:
-                found[entry] = refusal.diagnosis
-    return found

@@ -24,6 +24,7 @@ _OUT_OF_TIME = (124, -signal.SIGALRM, 128 + signal.SIGALRM)  # the first is that
 _FATAL_SIGNALS = {*range(1, 10), 11, 13, 14, 15, 24, 31}
 _QUOTED_SOURCE = re.compile(r'^(\s*File ".*", line \d+.*\n) {4}.*', re.MULTILINE)
 _EXCEPTION = re.compile(r"^[\w.]*(?:Error|Exception|Interrupt)\b.*", re.MULTILINE)
+_LAST_LINES, _LINES_APART = 60, 3
 _PASSED = Diagnosis(Outcome.PASS)
 
 
@@ -45,6 +46,7 @@ class _Known(NamedTuple):
     launch_failed: str
     task_ended: str
     last_words: str
+    complaint: str
     rejection: str
     incidental: str
     message: list[_Message]
@@ -110,6 +112,27 @@ def _signal_in(status: int) -> signal.Signals | None:
     return signal.Signals(number) if number in _FATAL_SIGNALS or 0 < -status < 32 else None
 
 
+def _telling_line(log: str) -> re.Match[str] | None:
+    """The last exception, the first of the last few complaints near the end, or else the last words."""
+    known, tail = _known(), len(log) - len("".join(log.splitlines(keepends=True)[-_LAST_LINES:]))
+    complaints = [
+        match
+        for match in regex(known.complaint).finditer(log, tail)
+        if regex(known.last_words).match(line := line_around(match).lstrip(" \t-="))
+        and not regex(known.harmless).search(line)
+    ]
+    while (
+        len(complaints) > 1 and log.count("\n", complaints[-2].end(), complaints[-1].start()) <= _LINES_APART
+    ):
+        complaints.pop()
+    exception = last_match(_EXCEPTION, log)
+    if (exception and not (complaints and complaints[-1].start() > exception.end())) or (
+        exception and "Traceback" in log
+    ):
+        return exception
+    return complaints[-1] if complaints else last_match(regex(known.last_words), log)
+
+
 def _failure(status: int, log: str, end: End) -> Diagnosis:
     if status == SKIP_STATUS and (reason := regex(r"^SKIPPED: *(.*)").search(log)):
         return replace(_citing(Outcome.SKIPPED, reason), cause=reason[1])
@@ -138,7 +161,7 @@ def _failure(status: int, log: str, end: End) -> Diagnosis:
             f"rank {rank} exited with 0, and the launcher ended the rest; did it leave without MPI_Finalize?"
         )
         return Diagnosis(Outcome.ERROR, cause, rank=rank)
-    last = last_match(_EXCEPTION, log) or last_match(regex(_known().last_words), log)
+    last = _telling_line(log)
     return (
         _citing(Outcome.ERROR, last, f"exit status {status}")
         if last

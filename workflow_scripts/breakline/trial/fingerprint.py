@@ -47,9 +47,8 @@ def _ask(variables: Mapping[str, str], *command: str) -> str:
         return ""
 
 
-def _packages(variables: Mapping[str, str]) -> dict[str, str]:
-    name = "python" if shutil.which("python", path=variables.get("PATH")) else "python3"
-    version, *folders = _ask(variables, name, "-c", _ASK_PYTHON).split("\n")
+def _packages(variables: Mapping[str, str], python: str) -> dict[str, str]:
+    version, *folders = _ask(variables, python, "-c", _ASK_PYTHON).split("\n")
     found: dict[str, str] = {}
     prefixes = [
         variables.get("CONDA_PREFIX"),
@@ -62,15 +61,15 @@ def _packages(variables: Mapping[str, str]) -> dict[str, str]:
     return dict(sorted((found | ({"python": version} if version else {})).items()))
 
 
-def software(variables: Mapping[str, str], named: Software) -> Versions:
+def software(variables: Mapping[str, str], named: Software, python: str | None) -> Versions:
     """What is inside a container is known by the image alone."""
     container = named.container
-    packages = {} if container else _packages(variables)
+    packages = {} if container else _packages(variables, python or "python")
     hdf5 = packages.get("hdf5", "")
     if not hdf5 and "h5py" in packages:
-        hdf5 = _ask(variables, "python", "-c", "import h5py; print(h5py.version.hdf5_version)")
+        hdf5 = _ask(variables, python or "python", "-c", "import h5py; print(h5py.version.hdf5_version)")
     return Versions(
-        name=" ".join(filter(None, (named.conda, *named.modules, container))),
+        name=" ".join(filter(None, (named.conda, *named.modules, container, *named.pip))),
         mpi=Mpiexec.find(variables).version,
         hdf5=hdf5 or ("" if container else _ask(variables, "h5dump", "--version").rpartition(" ")[2]),
         container=container,

@@ -10,13 +10,15 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from breakline.locks import locked
-from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
+from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.paths import PACKAGE, REPROS
 from breakline.study.matrix import Trial, digest
 from breakline.study.schema import Config
 from breakline.study.software import Software
 from breakline.text import last_line
 from breakline.trial import gpu
+from breakline.trial.checkouts import check_out
+from breakline.trial.environments import conda_prefix, pip_key, prefix_of
 from breakline.trial.launch import BASH
 from breakline.trial.software import Unavailable, container_prefix, variables_for
 
@@ -45,12 +47,13 @@ class Preparation:
 
     def software_variables(self, software: Software) -> dict[str, str]:
         def resolve() -> dict[str, str]:
-            unplanned = passing_fault(f"the environment {software.conda} was not made yet")
-            conda = self._environments.get(software.conda, unplanned) if software.conda else ""
-            if isinstance(conda, Diagnosis):
-                raise Unavailable(conda.cause, conda.outcome)
-            prefix = Path(conda) if conda else None
-            return variables_for(software, prefix, bundled_tools=self._config.bundled_tools)
+            variables = variables_for(
+                software, conda_prefix(software, self._environments), bundled_tools=self._config.bundled_tools
+            )
+            if software.pip:
+                layer = prefix_of(pip_key(software), self._environments)
+                variables["PATH"] = f"{layer / 'bin'}{os.pathsep}{variables.get('PATH', os.defpath)}"
+            return variables
 
         return self.once(software, resolve)
 
@@ -104,7 +107,7 @@ class Preparation:
         wanted = trial.shape.gpus_per_node
         if wanted and (found := gpus or self.once("gpus", gpu.count)) < wanted:
             raise Unavailable(f"needs {wanted} GPU{'s' * (wanted > 1)}; this machine has {found or 'none'}")
-        folders = {"repros": REPROS}
+        folders = self.sources(trial)
         for what, check in trial.settings.requires.items():
             line = trial.shell(check, folders)
             key = ("requires", line, trial.software, tuple(trial.env().items()))
@@ -121,6 +124,22 @@ class Preparation:
             if (chosen := trial.placement.get(name, "")) != getattr(trial.matrix.study.slurm, name):
                 raise Unavailable(f"needs the {name} {chosen}; run it with --profile slurm")
 
+    def sources(self, trial: Trial) -> dict[str, Path]:
+        """The folders that exist before a build."""
+        if not trial.matrix.has_checkout:
+            return {"repros": REPROS}
+        # A build may write into its tree, so each has its own.
+        folder = (
+            self._results
+            / "checkouts"
+            / f"{trial.commit[:10]}-{trial.build_key[:8] if trial.settings.build else 'tree'}"
+        )
+        repository = trial.matrix.histories[trial.matrix.commit_axis or ""].repository
+        return {
+            "repros": REPROS,
+            "checkout": self.once(folder, lambda: check_out(repository, trial.commit, folder)),
+        }
+
     def build(self, trial: Trial, data: Mapping[str, str]) -> Path:
         """Built on the node that runs it, and once for the campaign however many jobs need it."""
 
@@ -128,20 +147,29 @@ class Preparation:
             read = [data[name] for name in trial.data_names(of_build=True) if name in data]
             folder = self._results / "builds" / (digest([trial.build_key, read]) if read else trial.build_key)
             folder.parent.mkdir(exist_ok=True)
-            done, log = folder.with_suffix(".done"), folder.with_suffix(".log")
+            done, broken, log = (folder.with_suffix(suffix) for suffix in (".done", ".broken", ".log"))
             with locked(folder.parent, folder.name):
-                if not done.exists():
+                # That others were built shows that the fault is this commit's, and not the machine's.
+                is_broken = trial.commit and broken.exists() and any(folder.parent.glob("*.done"))
+                if not done.exists() and not is_broken:
                     shutil.rmtree(folder, ignore_errors=True)
                     folder.mkdir()
-                    folders = {"repros": REPROS, "build": folder}
+                    folders = self.sources(trial) | {"build": folder}
                     status, text = self._shell(
                         trial, trial.shell(trial.settings.build, folders), folders, BUILD_SECONDS
                     )
                     log.write_text(text)
-                    if status:
-                        cause = f"the build failed: {last_line(text)} (see builds/{log.name})"
-                        raise Unavailable(cause, Outcome.INFRASTRUCTURE)
-                    done.touch()
-            return folder
+                    is_stopped = status < 0 or status > 128
+                    if not is_stopped:
+                        (broken if status else done).touch()
+            if done.exists():
+                return folder
+            cause = f"the build failed: {last_line(log.read_text())} (see builds/{log.name})"
+            is_of_version = broken.exists() and (trial.commit or trial.matrix.histories)
+            raise Unavailable(
+                cause,
+                Outcome.SKIPPED if is_of_version else Outcome.INFRASTRUCTURE,
+                is_lasting=bool(is_of_version),
+            )
 
         return self.once(trial.build_key, make)

@@ -3,7 +3,7 @@
 import contextlib
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,6 @@ from typing import BinaryIO
 
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.records import End, Fingerprint, Start, World
-from breakline.paths import REPROS
 from breakline.schedulers.launchers import AFFECTS_LAUNCH, Mpiexec, own_launch
 from breakline.study.matrix import Trial, digest
 from breakline.study.schema import Config, Limits
@@ -21,7 +20,7 @@ from breakline.trial.input_watch import InputWatch
 from breakline.trial.launch import launch_prefix, launch_variables, reporting_exit
 from breakline.trial.output import Output
 from breakline.trial.preparation import Preparation
-from breakline.trial.software import Unavailable
+from breakline.trial.software import Unavailable, python_in
 from breakline.trial.supervisor import Command, Supervisor
 from breakline.units import format_bytes
 
@@ -32,7 +31,7 @@ class Attempt:
 
     start: Start
     run: Callable[[], tuple[End, str]]  # with its log
-    fingerprint: Fingerprint | None = None
+    fingerprints: Sequence[Fingerprint] = ()  # running it may add one
 
 
 class ProcessRunner:
@@ -56,17 +55,21 @@ class ProcessRunner:
         start = self._inputs.begin(trial, replace(start, slurm_job=self._allocation.job_id))
         try:
             self._check(trial)
-            folders = {"repros": REPROS}
+            folders = self._preparation.sources(trial)
             if trial.settings.build:
                 folders["build"] = self._preparation.build(trial, start.inputs or {})
-            found = self._preparation.once(("fingerprint", trial.software), lambda: self._fingerprint(trial))
+            found = self._fingerprint(trial, folders)
         except Unavailable as refusal:
             return Attempt(start, partial(self._refused, refusal))
-        return Attempt(replace(start, fingerprint=found.id), partial(self._run, trial, folders), found)
+        used = [found]
+        return Attempt(replace(start, fingerprint=found.id), partial(self._run, trial, folders, used), used)
 
     def _refused(self, refusal: Unavailable) -> tuple[End, str]:
         # A check or a build that was stopped along with the job says nothing.
-        return End(fault=self._supervisor.fault() or refusal.diagnosis), ""
+        fault = self._supervisor.fault()
+        return End(returned=refusal.diagnosis) if refusal.is_lasting and not fault else End(
+            fault=fault or refusal.diagnosis
+        ), ""
 
     def _check(self, trial: Trial) -> None:
         shape, limit = trial.shape, trial.settings.limits.memory
@@ -84,15 +87,25 @@ class ProcessRunner:
         if not self._placed:
             self._preparation.check_placement(trial)
 
-    def _run(self, trial: Trial, folders: dict[str, Path]) -> tuple[End, str]:
+    def _run(self, trial: Trial, folders: dict[str, Path], used: list[Fingerprint]) -> tuple[End, str]:
         settings = trial.settings
         with contextlib.ExitStack() as cleanup:
             if any("{scratch}" in text for text in (settings.command or "", *settings.env.values())):
                 self._scratch.mkdir(parents=True, exist_ok=True)
                 scratch = tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True)
                 folders["scratch"] = Path(cleanup.enter_context(scratch))
+                for name, text in trial.decks(folders).items():
+                    (folders["scratch"] / name).write_text(text, encoding="utf-8", errors="surrogateescape")
             try:
-                end, log = self._supervise(trial, self._command(trial, folders), folders)
+                command = self._command(trial, folders)
+                pythons = cleanup.enter_context(tempfile.NamedTemporaryFile("r", errors="replace"))
+                command = replace(command, variables={**command.variables, "BREAKLINE_PYTHONS": pythons.name})
+                end, log = self._supervise(trial, command, folders)
+                if (found := self._fingerprint_as_run(trial, folders, pythons.read().splitlines())) != used[
+                    0
+                ]:
+                    used.append(found)
+                    end = replace(end, fingerprint=found.id)
             except Unavailable as refusal:
                 return self._refused(refusal)
         return self._inputs.finish(trial, end), log
@@ -170,7 +183,35 @@ class ProcessRunner:
         # The probe stood in for a launch of unknown size, so only its refusals count.
         return World(library=found.library, split=found.split) if found and trial.own_launcher else found
 
-    def _fingerprint(self, trial: Trial) -> Fingerprint:
-        nodes = [fingerprint.node(), *self._supervisor.other_nodes]
-        software = fingerprint.software(self._preparation.software_variables(trial.software), trial.software)
-        return Fingerprint(digest([*map(asdict, nodes), asdict(software)])[:12], nodes, software)
+    def _fingerprint_as_run(
+        self, trial: Trial, folders: Mapping[str, Path], pythons: list[str]
+    ) -> Fingerprint:
+        """A command may name another Python than the first on its PATH, or start one from a script."""
+        usual = self._fingerprint(trial, folders)
+        # A program that embeds Python names itself, and must not be run again.
+        named = (
+            path
+            for path in dict.fromkeys(reversed(pythons))
+            if Path(path).name.startswith(("python", "pypy"))
+        )
+        others = (self._fingerprint(trial, folders, python) for python in named)
+        return usual if trial.software.container else next((each for each in others if each != usual), usual)
+
+    def _fingerprint(
+        self, trial: Trial, folders: Mapping[str, Path], python: str | None = None
+    ) -> Fingerprint:
+        lasting = {name: path for name, path in folders.items() if name != "scratch"}
+        paths = {
+            name: value
+            for name, value in trial.env(lasting).items()
+            if name in ("PATH", "PYTHONPATH") and value
+        }
+        variables = self._preparation.software_variables(trial.software) | paths
+        python = python or python_in(variables)
+
+        def make() -> Fingerprint:
+            nodes = [fingerprint.node(), *self._supervisor.other_nodes]
+            software = fingerprint.software(variables, trial.software, python)
+            return Fingerprint(digest([*map(asdict, nodes), asdict(software)])[:12], nodes, software)
+
+        return self._preparation.once(("fingerprint", trial.software, python, *paths.items()), make)

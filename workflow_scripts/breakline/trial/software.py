@@ -26,9 +26,10 @@ type module >/dev/null 2>&1 || { echo "there is no module command" >&2; exit 1; 
 class Unavailable(Exception):
     """The row cannot run here. It is `skipped`, unless something failed that should have worked."""
 
-    def __init__(self, cause: str, outcome: Outcome = Outcome.SKIPPED) -> None:
+    def __init__(self, cause: str, outcome: Outcome = Outcome.SKIPPED, *, is_lasting: bool = False) -> None:
+        """`is_lasting` if it is the program's own doing, so that a later run need not ask again."""
         super().__init__(cause)
-        self.diagnosis = Diagnosis(outcome, cause)
+        self.diagnosis, self.is_lasting = Diagnosis(outcome, cause), is_lasting
 
 
 def variables_for(software: Software, conda_prefix: Path | None, *, bundled_tools: bool) -> dict[str, str]:
@@ -55,6 +56,12 @@ def variables_for(software: Software, conda_prefix: Path | None, *, bundled_tool
             'for hook in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do [ ! -r "$hook" ] || . "$hook"; done\n'
         )
     return _after(script, variables, software) if script else variables
+
+
+def python_in(variables: Mapping[str, str]) -> str | None:
+    return next(
+        filter(None, (shutil.which(name, path=variables.get("PATH")) for name in ("python", "python3"))), None
+    )
 
 
 def _after(script: str, variables: Mapping[str, str], software: Software) -> dict[str, str]:

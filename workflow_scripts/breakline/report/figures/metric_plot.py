@@ -14,6 +14,7 @@ from breakline.report.figures.layout import Layout, Panel, most_panels
 from breakline.report.figures.scales import label_and_unit, scale_of
 from breakline.report.figures.style import FITTED, FORECAST, INTERVAL, LIMIT
 from breakline.report.study_results import Group, StudyResults, fidelity_of, most_telling
+from breakline.study.expressions import expression
 
 NOTABLE_MEMORY = 32 * 2**20
 _MOST_METRICS = 6
@@ -48,6 +49,10 @@ def _says_something(results: StudyResults, metric: str, series: Sequence[Points]
     points = [point for each in series for point in each]
     if not any(len({x for x, _, _ in each}) > 1 for each in series) or all(x == y for x, y, _ in points):
         return False
+    if metric == results.matrix.study.cliff or any(
+        metric in expression(text).names for text in results.matrix.study.fail_if.values()
+    ):
+        return True
     largest, spread = max(y for _, y, _ in points), max(map(_spread, series))
     if metric == "seconds":  # the time of a trial that hung or crashed says little
         timed = [[point for point in each if point[2] in (Outcome.PASS, Outcome.TIMEOUT)] for each in series]
@@ -73,7 +78,9 @@ def _follows(forecast: Trend, points: Points) -> bool:
     turns = np.diff(values).min() < 0 < np.diff(values).max()
     if turns or unsure.mean() > 0.2:
         return False
-    medians = _medians([point for point in points if point[2] == Outcome.PASS])
+    medians = _medians(
+        [point for point in points if point[2] == Outcome.PASS and point[0] >= forecast.measured[0]]
+    )
     return all(y / 2 <= np.interp(x, xs, values) <= 2 * y for x, y in medians.items() if x > 0 and y > 0)
 
 
@@ -123,6 +130,10 @@ def _chart(results: StudyResults, axis: str, metric: str, every: Sequence[Group]
         if limit:
             words = f"limit, {y.spell(limit)}" if len(set(drawn) - {None}) == 1 else "limit"
             layout.line(axes, [x.low, x.high], [limit, limit], words, **LIMIT)
+        for cliff in (
+            each for each in results.findings.cliffs if each.metric == metric and group.holds(each.row)
+        ):
+            layout.line(axes, [float(cliff.fails_at)] * 2, [y.low, y.high], "cliff", zorder=1, **FORECAST)
         if (
             not forecast
             and len(medians := _medians([each for each in points if each[2] == Outcome.PASS])) > 1

@@ -78,7 +78,8 @@ class Scale:
                 yield [(at, self.names[at]) for at in range(first, len(self.names), stride)]
         if self.tested and self.share(self.tested[-1]) - self.share(self.tested[0]) > 0.75:
             yield [(at, self.spell(at)) for at in self.tested]
-        yield from self._even() if self.kind == "linear" else self._powers()
+        is_narrow = self.kind == "log" and self.high < 8 * self.low
+        yield from self._even() if self.kind == "linear" or is_narrow else self._powers()
 
     def _even(self) -> Iterator[Ticks]:
         if self.unit == "B" or self.anchor >= 2**16:
@@ -135,6 +136,13 @@ def numbers(label: str, values: Iterable[float], unit: str = "", *, from_zero: b
     return Scale(
         label, low if from_zero and low == 0 else low - margin, high + margin, "linear", unit, tested
     )
+
+
+def logarithmic(label: str, values: Sequence[float], unit: str = "") -> Scale:
+    """Of positive values, over a factor of at least two."""
+    low, high = min(values), max(values)
+    margin = max((high / low) ** 0.06, math.sqrt(2.2 * low / high))
+    return Scale(label, low / margin, high * margin, "log", unit)
 
 
 def categories(label: str, names: Sequence[str], *, may_thin: bool = False, downward: bool = False) -> Scale:

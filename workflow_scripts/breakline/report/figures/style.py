@@ -36,11 +36,22 @@ MARKS: dict[Outcome | None, Mark] = {
     Outcome.OOM: Mark("out of memory", "^", "#d55e00", "#d55e00"),
     Outcome.HANG: Mark("hang", "P", "#332288", "#332288"),
     Outcome.TIMEOUT: Mark("timeout", "v", "#aa4499", "#aa4499"),
-    Outcome.LEAK: Mark("leak", "p", "#117733", "#117733"),
+    Outcome.LEAK: Mark("leak", "p", "#cc3311", "#cc3311"),
+    Outcome.SLOW: Mark("slow", ">", "#b8860b", "#b8860b"),
     Outcome.INFRASTRUCTURE: Mark("no answer", "x", "#555555", "#b5b5b5"),
     Outcome.SKIPPED: Mark("skipped", "_", "#555555", "#b5b5b5"),
     None: Mark(NEVER_TRIED, "none", FAINT, "#ffffff"),
 }
+
+
+SERIES = (
+    ("#0072b2", "o"),
+    ("#d55e00", "s"),
+    ("#009e73", "^"),
+    ("#cc79a7", "D"),
+    ("#332288", "v"),
+    ("#b8860b", "P"),
+)
 
 
 def tone(colour: str, style: Figures) -> str:

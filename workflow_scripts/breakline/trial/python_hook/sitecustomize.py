@@ -2,6 +2,7 @@
 
 It lets the program print its stack on a signal, for nodes that forbid ptrace, and makes it write
 whole lines at once, so that a killed program loses none and ranks do not garble each other's.
+It also tells which Python ran.
 """
 
 import atexit
@@ -16,6 +17,11 @@ if sys.version_info >= (3, 7):  # noqa: UP036
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(line_buffering=True, write_through=False)
+
+# The file exists on the job's first node alone.
+if os.access(os.environ.get("BREAKLINE_PYTHONS", ""), os.W_OK):
+    with open(os.environ["BREAKLINE_PYTHONS"], "a") as _file:  # noqa: PTH123
+        _file.write((sys.executable or "") + "\n")
 
 
 def _report_uncaught_exception() -> None:

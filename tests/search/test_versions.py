@@ -1,0 +1,86 @@
+import random
+
+import pytest
+
+from breakline import find
+from breakline.model.outcomes import Outcome
+from breakline.search.cases import Run, next_cases
+from breakline.search.space import Space
+from breakline.versions.bisection import Bisection
+from breakline.versions.lineage import Lineage
+
+RELEASES = [f"1.{minor}.0" for minor in range(60)]
+
+
+def bisect(program, **study):
+    return find(lambda v, n: program(RELEASES.index(v), n), search={"v": RELEASES, "n": "1..10**6"}, **study)
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_sixty_versions_of_which_a_fifth_are_broken(seed):
+    rng = random.Random(seed)
+    culprit, limit, broken = rng.randrange(2, 58), rng.randrange(10, 10**6), set(rng.sample(range(1, 59), 12))
+    result = bisect(lambda v, n: "skipped" if v in broken else v < culprit or n <= limit)
+    (change,) = result.findings["version_changes"]
+    assert RELEASES[culprit] in change["suspects"]
+    assert result.findings["first_bad"] == (None if broken & {culprit, culprit - 1} else RELEASES[culprit])
+    assert change["at"] == {"n": limit + 1}
+    assert len(result.trials) <= 70
+
+
+@pytest.mark.parametrize("parallel", [1, 4])
+def test_a_bug_that_came_and_went(parallel):
+    result = bisect(lambda v, n: not (20 <= v < 23 and n > 131072), parallel=parallel)
+    assert (result.findings["first_bad"], result.findings["fixed_in"]) == ("1.20.0", "1.23.0")
+
+
+def test_a_limit_that_only_moved():
+    result = bisect(lambda v, n: n <= (1000 if v < 31 else 50_000))
+    assert (result.findings["first_bad"], result.findings["fixed_in"]) == (None, "1.31.0")
+    assert "the limit only moved" in result.summary
+
+
+def test_versions_that_fail_in_another_way_are_gone_round():
+    def program(v, n):
+        if v < 9:
+            raise ImportError("no such module")
+        return v < 40 or n < 99
+
+    assert bisect(program).findings["first_bad"] == "1.40.0"
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("rate", "strays"), [(0.5, 0), (1, 0.04)])
+def test_chance_does_not_blame_the_wrong_version(seed, rate, strays):
+    rng = random.Random(seed)
+    result = bisect(lambda v, n: rng.random() >= (rate if v >= 17 and n > 5000 else strays))
+    assert result.findings["first_bad"] == "1.17.0"
+
+
+def test_listed_versions_in_a_matrix_name_the_change_too():
+    versions = ["0.5.6", "0.6.0", "0.6.1", "1.0.8"]
+    result = find(lambda v, n: v != "0.6.0" or n <= 777, matrix={"v": versions}, search={"n": "1..9999"})
+    assert (result.findings["first_bad"], result.findings["fixed_in"]) == ("0.6.0", "0.6.1")
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_any_history_with_merges_gives_the_true_commits(seed):
+    rng, parents, ancestors = random.Random(seed), [[]], [{0}]
+    for version in range(1, 40):
+        parents.append(rng.sample(range(max(version - 6, 0), version), min(rng.choice([1, 1, 2]), version)))
+        ancestors.append({version}.union(*(ancestors[each] for each in parents[-1])))
+    parents.append(sorted(set(range(40)) - {each for own in parents for each in own}))
+    ancestors.append(set(range(41)))
+    culprit = rng.randrange(1, 41)
+    cure = rng.choice([None, *(each for each in range(culprit + 1, 41) if culprit in ancestors[each])])
+    lineage, runs = Lineage(41, parents), {}
+
+    def run(unknown):
+        run.last = Bisection(lineage, Space(0, 0), runs, lambda _: False, "normal", 1)
+        run.last.run(unknown)
+
+    while cases := next_cases(run, 1):
+        is_bad = culprit in ancestors[cases[0][0]] and cure not in ancestors[cases[0][0]]
+        runs.setdefault(cases[0], []).append(Run(Outcome.CRASH if is_bad else Outcome.PASS))
+    found = [(each.suspects, each.fails) for each in run.last.changes]
+    assert found == [([culprit], True), *[([cure], False)] * bool(cure)]

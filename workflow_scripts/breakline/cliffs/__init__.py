@@ -1,0 +1,1 @@
+"""Where a measurement jumps off its own trend. Pure."""

@@ -1,0 +1,137 @@
+"""A measurement along one axis, in logarithms, and the steps in it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import combinations, pairwise
+from statistics import fmean, median
+from typing import NamedTuple
+
+LEAST_JUMP = math.log(1.5)
+CONFIRMING_RUNS = 5
+_NOISE_MULTIPLE = 3.5
+_TREND_POINTS, _TREND_SPACING = 4, 0.3  # on each side of a gap, and the least logarithm between them
+_WIDEST_STEP = 1.2  # in the logarithm; across more, a bend may pass for a step
+
+
+class Step(NamedTuple):
+    low: int
+    high: int
+    jump: float  # the logarithm, beyond the trend; negative for a drop
+
+
+def _slope(points: Sequence[tuple[float, float]]) -> float:
+    """Theil and Sen's."""
+    return median((y2 - y1) / (x2 - x1) for (x1, y1), (x2, y2) in combinations(points, 2))
+
+
+class Profile:
+    def __init__(
+        self,
+        places: Mapping[int, float],
+        runs: Mapping[int, Sequence[float]],
+        resolution: float = 0,
+        *,
+        higher_is_better: bool = False,
+    ) -> None:
+        """By position: its place, on the axis's own logarithmic scale, and what was measured there.
+
+        Differences of a few times the `resolution` are rounding.
+        """
+        self.places, self._resolution, self._sign = places, resolution, -1 if higher_is_better else 1
+        self.logs = {
+            at: sorted(math.log(max(each, resolution / 2)) for each in own)
+            for at, own in sorted(runs.items())
+            if own and min(own) + resolution > 0 <= min(own)
+        }
+        self.positions = list(self.logs)
+
+    def level(self, position: int) -> float:
+        """A disturbed run is a worse one, so only those near the best count."""
+        logs = self.logs[position][:: self._sign]
+        near = [each for each in logs if abs(each - logs[0]) < max(LEAST_JUMP, 4 * self.noise)]
+        return fmean(near) if len(logs) < CONFIRMING_RUNS or 2 * len(near) > len(logs) else median(logs)
+
+    @cached_property
+    def noise(self) -> float:
+        """The standard deviation of a run."""
+        gaps = [abs(a - b) for own in self.logs.values() for a, b in combinations(own[:CONFIRMING_RUNS], 2)]
+        return 1.05 * median(gaps) if gaps else 0
+
+    def is_worse(self, jump: float) -> bool:
+        return jump * self._sign > 0
+
+    def _trend(self, start: int, direction: int) -> float | None:
+        chosen = [start]
+        for at in (at for at in self.positions[::direction] if (at - start) * direction > 0):
+            if (
+                len(chosen) < _TREND_POINTS
+                and abs(self.places[at] - self.places[chosen[-1]]) >= _TREND_SPACING
+            ):
+                chosen.append(at)
+        slopes = [
+            (self.level(b) - self.level(a)) / (self.places[b] - self.places[a]) for a, b in pairwise(chosen)
+        ]
+        return median(slopes) if slopes else None
+
+    def trends(self, low: int, high: int) -> list[float]:
+        return [slope for slope in (self._trend(low, -1), self._trend(high, 1)) if slope is not None]
+
+    def jump(self, low: int, high: int, trends: Sequence[float] | None = None) -> float:
+        """What the trends on neither side explain. A bend from one to the other is no jump."""
+        width, rise = self.places[high] - self.places[low], self.level(high) - self.level(low)
+        if abs(math.exp(self.level(high)) - math.exp(self.level(low))) <= 3 * self._resolution:
+            return 0
+        slopes = (self.trends(low, high) if trends is None else trends) or [0]
+        return max(rise - max(slopes) * width, 0) + min(rise - min(slopes) * width, 0)
+
+    def _is_step(self, low: int, high: int, runs: int) -> bool:
+        jump, width = abs(self.jump(low, high)), self.places[high] - self.places[low]
+        is_enclosed = len(self.trends(low, high)) == 2 or width < 0.1
+        least = max(
+            LEAST_JUMP * (1 + (width > 0.1) * 0.7), _NOISE_MULTIPLE * self.noise * math.sqrt(2 / runs)
+        )
+        return is_enclosed and jump >= least
+
+    def confirmed_steps(self) -> list[Step]:
+        """Between neighbours among the values that were run often, with no overlap of most of their runs."""
+        often = [at for at in self.positions if len(self.logs[at]) >= CONFIRMING_RUNS]
+        return [
+            Step(low, high, self.jump(low, high))
+            for low, high in pairwise(often)
+            if self.places[high] - self.places[low] <= _WIDEST_STEP
+            and self._is_step(low, high, CONFIRMING_RUNS)
+            and self._are_apart(low, high)
+        ]
+
+    def _are_apart(self, low: int, high: int) -> bool:
+        under, over = sorted((self.logs[low], self.logs[high]), key=median)
+        return sum(a < b for a in under for b in over) >= 0.75 * len(under) * len(over)
+
+    def steps(self) -> list[Step]:
+        """In data that nobody chose for this. The next values on both sides must bear a step out."""
+        found = []
+        for index, (low, high) in enumerate(pairwise(self.positions)):
+            if self._is_step(low, high, min(len(self.logs[low]), len(self.logs[high]))):
+                before, after = (
+                    self.positions[max(index - 1, 0)],
+                    self.positions[min(index + 2, len(self.positions) - 1)],
+                )
+                jump, trends = self.jump(low, high), self.trends(low, high)
+                wider = (self.jump(before, high, trends), self.jump(low, after, trends))
+                found += [Step(low, high, jump)] if all(each / jump > 0.5 for each in wider) else []
+        return found
+
+    def exponent(self) -> tuple[float, int] | None:
+        """Over the upper half, where constant costs have faded, and the position at which that begins."""
+        if len(self.positions) < 3:
+            return None
+        middle = (self.places[self.positions[0]] + self.places[self.positions[-1]]) / 2
+        upper = [at for at in self.positions if self.places[at] >= middle]
+        upper = upper if len(upper) > 2 else self.positions[-3:]
+        spaced = {round(self.places[at] / _TREND_SPACING): at for at in upper}.values()
+        return (
+            (_slope([(self.places[at], self.level(at)) for at in spaced]), upper[0])
+            if len(spaced) > 1
+            else None
+        )

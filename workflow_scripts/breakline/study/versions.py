@@ -1,0 +1,139 @@
+"""Axes of git commits and of PyPI releases. They are listed once, when the study is read."""
+
+import json
+import re
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+from pydantic import Field
+
+from breakline.study.fields import Model
+from breakline.study.inputs import locate
+from breakline.text import last_line
+
+MOST_VERSIONS = 20_000
+_SECONDS = 300
+_LIKE_A_RELEASE = re.compile(r"v?\d+(\.\d+)+\w*")
+
+
+class Commits(Model):
+    git: str
+    """The repository's folder."""
+    range: str = Field(pattern=r"\S")
+    """Such as v1.0..main. Both ends are tried."""
+
+
+class Releases(Model):
+    pypi: str
+    """The package, in the index that pip is set to use."""
+    min: str | None = None
+    max: str | None = None
+
+
+@dataclass(frozen=True)
+class History:
+    """The versions of an axis, each after its parents."""
+
+    names: list[str]
+    repository: str = ""  # empty for releases
+    subjects: list[str] = field(default_factory=list)
+    parents: list[list[int]] = field(default_factory=list)  # empty if each follows the one before
+
+
+def looks_like_releases(values: list[int | str]) -> bool:
+    return all(_LIKE_A_RELEASE.fullmatch(str(value)) for value in values)
+
+
+def _output(*command: str | Path) -> str:
+    try:
+        done = subprocess.run(
+            command, capture_output=True, errors="replace", timeout=_SECONDS, stdin=subprocess.DEVNULL
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise ValueError(str(error)) from None
+    if done.returncode:
+        raise ValueError(last_line(done.stderr))
+    return done.stdout.rstrip("\n")
+
+
+def commits(spec: Commits, folder: Path) -> History:
+    repository = locate(folder, spec.git).resolve()
+
+    def git(problem: str, *arguments: str) -> str:
+        try:
+            return _output("git", "-C", repository, *arguments)
+        except ValueError as error:
+            raise ValueError(f"{problem}{f' ({error})' * bool(str(error))}") from None
+
+    top = git(f"{spec.git} is no git repository", "rev-parse", "--absolute-git-dir")
+    if len(ends := spec.range.split("..")) != 2 or ends[1].startswith("."):
+        raise ValueError(f"write the range '{spec.range}' as OLD..NEW, such as v1.0..main")
+    names = [end.strip() or "HEAD" for end in ends]
+    old, new = (
+        git(
+            f"{spec.git} has no commit '{name}'",
+            "rev-parse",
+            "--verify",
+            "--quiet",
+            "--end-of-options",
+            f"{name}^{{commit}}",
+        )
+        for name in names
+    )
+    base = git(f"{' and '.join(names)} have no common history", "merge-base", old, new)
+    if base == new:
+        raise ValueError(f"{names[1]} has no commit that {names[0]} lacks; the older one goes first")
+    log = ("log", "--no-show-signature", "--format=%H%x00%P%x00%s")
+    newer = git(
+        "cannot list the commits",
+        *log,
+        "--topo-order",
+        "--reverse",
+        f"-{MOST_VERSIONS + 1}",
+        f"{base}..{new}",
+        "--",
+    )
+    lines = [
+        line.split("\0") for line in (git("cannot read a commit", *log, "-1", base, "--"), *newer.split("\n"))
+    ]
+    if len(lines) > MOST_VERSIONS:
+        raise ValueError(f"{spec.range} has more than {MOST_VERSIONS:,} commits; choose a shorter range")
+    places = {name: place for place, (name, *_) in enumerate(lines)}
+    # A branch that left before the range began starts from what the first commit stands for.
+    parents = [
+        [places[name] for name in line[1].split() if name in places] or [0] * bool(at)
+        for at, line in enumerate(lines)
+    ]
+    return History(list(places), top, [line[2] for line in lines], parents)
+
+
+@cache
+def published(package: str) -> list[str]:
+    """Oldest first, without pre-releases and yanked ones."""
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", package):
+        raise ValueError(f"'{package}' is no package name")
+    try:
+        listing = _output(
+            sys.executable, "-m", "pip", "index", "versions", "--json", "--ignore-requires-python", package
+        )
+    except ValueError as error:
+        raise ValueError(f"pip finds no package '{package}' in its index ({error})") from None
+    return sorted(json.loads(listing)["versions"], key=Version)
+
+
+def releases(spec: Releases) -> History:
+    try:
+        low, high = (Version(end) if end else None for end in (spec.min, spec.max))
+    except InvalidVersion as error:
+        raise ValueError(str(error)) from None
+    every = published(spec.pypi)
+    names = [name for name in every if (low or Version(name)) <= Version(name) <= (high or Version(name))]
+    if len(names) < 2:
+        raise ValueError(
+            f"{spec.pypi} has {len(names)} such release(s); they run from {every[0]} to {every[-1]}"
+        )
+    return History(names)

@@ -1,0 +1,1 @@
+"""Which version brought a failure, and which cured it. Pure."""

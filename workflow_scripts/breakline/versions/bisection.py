@@ -1,0 +1,166 @@
+"""Finds a version that fails, the size from which it does, and the versions at which that begins and ends.
+
+A case is a version and the position of a size. Without a size there is only position 0.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+
+from breakline.search.cases import Case, Runs, Unknown
+from breakline.search.landmarks import ALIGNED, round_near
+from breakline.search.space import Effort, Space
+from breakline.search.tallies import RUNS_FOR_A_RATE, Tallies
+from breakline.versions.lineage import Change, Lineage
+
+_SCANNED = {"quick": 9, "normal": 65, "thorough": 513}  # versions, before no failure is reported
+_BETWEEN = {
+    "quick": 0,
+    "normal": 3,
+    "thorough": 15,
+}  # versions between ends that agree, once a failure is known
+_OTHER_SIZES = 4
+_DETOURS = 5
+
+
+def _spread(last: int) -> Iterator[int]:
+    """The newest, the oldest, and then ever finer."""
+    yield from (last, 0)
+    spans = [(0, last)]
+    for low, high in spans:
+        if high - low > 1:
+            yield (middle := (low + high) // 2)
+            spans += [(middle, high), (low, middle)]
+
+
+class Bisection:
+    """Its attributes say how far `run` got."""
+
+    def __init__(
+        self,
+        lineage: Lineage,
+        sizes: Space,
+        runs: Runs,
+        excludes: Callable[[Case], bool],
+        effort: Effort,
+        repeats: int,
+    ) -> None:
+        self._lineage, self._sizes, self._runs, self._excludes = lineage, sizes, runs, excludes
+        self._effort, self._confirming = effort, max(repeats, 2)
+        self.tallies: Tallies | None = None
+        self.failing: Case | None = None  # the versions are compared at its size
+        self.passing: int | None = None  # the nearest size at which its version passes
+        self.changes: list[Change] = []
+        self.verdicts: dict[int, bool] = {}
+        self.fails_later: list[int] = []  # good versions that do fail at the size where the search began
+        self.is_finished = False
+
+    def run(self, unknown: Unknown) -> None:
+        self._unknown = unknown
+        if anchor := self._any_failure():
+            self.tallies, self.failing = Tallies(self._runs, self._excludes, anchor), anchor
+            self._ask(anchor, runs=RUNS_FOR_A_RATE if self.tallies.is_chancy else 1)
+            self._find_size(*anchor)
+            for end in (0, self._lineage.last) if self.passing is not None else ():
+                if end != anchor[0] and self._ask((end, self.passing or 0), likely=False):
+                    self._find_size(end, self.passing or 0)  # this version fails sooner
+            self._bisect_versions()
+            self._confirm(anchor[1])
+        self.is_finished = True
+
+    def _ask(self, case: Case, likely: bool | None = None, runs: int = 1) -> bool | None:
+        assert self.tallies
+        return self.tallies.ask(case, self._unknown, likely, runs)
+
+    def _any_failure(self) -> Case | None:
+        """One that repeats, or else one that is seen twice in ten runs. Usage errors come last."""
+        last, top = self._lineage.last, self._sizes.last
+        versions = list(_spread(last))[: _SCANNED[self._effort]]
+        smaller = dict.fromkeys(int(top ** (step / _OTHER_SIZES)) - 1 for step in range(_OTHER_SIZES) if top)
+        cases = [
+            *((version, top) for version in versions),
+            *((end, size) for size in smaller for end in (last, 0)),
+        ]
+        rejected = None
+        for case in (case for case in cases if not self._excludes(case)):
+            runs = self._runs.get(case, ())
+            failures = [run for run in runs if run.outcome.is_failure]
+            if not runs or (len(failures) == 1 and len(runs) < RUNS_FOR_A_RATE):
+                self._unknown(case, 1, likely=False if not runs else None)
+            if len(failures) > 1 and not failures[0].is_rejection:
+                return case
+            rejected = rejected or (case if len(failures) > 1 and case[1] == top else None)
+            if rejected and not top:
+                return rejected
+        return rejected
+
+    def _find_size(self, version: int, failing: int) -> None:
+        space = self._sizes
+        self.failing, self.passing = (version, failing), None
+        low, high = -1, failing
+        if space.last and not failing and self._ask((version, space.last)) is False:
+            return  # small values fail, and the smallest is as good as any
+        while low < 0 < high or (low >= 0 and not space.is_narrow(low, high)):
+            first, second = max(space.value(low), 1), space.value(high)
+            is_wide = second > 4 * first and space.value(low) >= 0 and space.scale != "linear"
+            middle = space.floor(math.isqrt(first * second)) if is_wide else (low + high) // 2
+            middle = min(max(middle, low + 1), high - 1) if low >= 0 else 0
+            reach = max(min(middle - low, high - middle) // 2, 1)
+            units = (
+                ALIGNED if space.is_whole else tuple(10**power for power in range(len(str(reach)), -1, -1))
+            )
+            plain = round_near(space, middle, reach, units) if middle and not space.ordinal else middle
+            first_choices = (plain, middle) if space.scale else (middle, plain)
+            choices = [
+                at
+                for at in dict.fromkeys((*first_choices, middle + 1, middle + reach, middle - reach))
+                if low < at < high
+            ]
+            answers = ((at, self._ask((version, at))) for at in choices[:_DETOURS])
+            at, fails = next(((at, fails) for at, fails in answers if fails is not None), (middle, None))
+            low, high = (low, at) if fails else (at, high)
+            self.failing, self.passing = (version, high), at if fails is False else self.passing
+
+    def _bisect_versions(self) -> None:
+        assert self.failing
+        size, tried = self.failing[1], set[int]()
+
+        def test(version: int) -> None:
+            tried.add(version)
+            if (fails := self._ask((version, size))) is not None:
+                self.verdicts[version] = fails
+                self.changes = self._lineage.changes(self.verdicts)
+
+        test(self.failing[0])
+        for version in list(_spread(self._lineage.last))[: 2 + _BETWEEN[self._effort]]:
+            if version in (0, self._lineage.last) or not self.changes:
+                test(version)
+        # Where an end cannot be tested, the version nearest to it that can stands in.
+        for order in (range(self._lineage.last + 1), range(self._lineage.last, -1, -1)):
+            for distance in (2**step - 1 for step in range(len(order).bit_length())):
+                test(version := order[distance])
+                if version in self.verdicts or (
+                    (order[0] < version) == (self.failing[0] < version) and distance
+                ):
+                    break
+        while change := next((each for each in self.changes if set(each.suspects) - tried), None):
+            test(
+                self._lineage.best_split(
+                    change.suspects, [each for each in change.suspects if each not in tried]
+                )
+            )
+
+    def _confirm(self, first_size: int) -> None:
+        assert self.failing
+        version, size = self.failing
+        for each in (
+            version,
+            *(change.version for change in self.changes),
+            *(at for change in self.changes for at in change.before),
+        ):
+            self._ask((each, size), self.verdicts.get(each), self._confirming)
+        good = [at for change in self.changes for at in (change.before if change.fails else [change.version])]
+        self.fails_later = [
+            at for at in good if size != first_size and self._ask((at, first_size), likely=False)
+        ]
+        if self.passing is not None:
+            self._ask((version, self.passing), False, self._confirming)
