@@ -33,7 +33,10 @@ def by_breakline(run):
 
 
 def by_otava(run, count=120):
-    """It looks for changes of level, so it gets the logarithms less their straight trend."""
+    """It looks for changes of level, so it gets the logarithms less their straight trend.
+
+    Like Breakline, it is told to ignore steps of less than 1.5 times.
+    """
     from otava.analysis import compute_change_points
     from scipy.stats import theilslopes
 
@@ -41,7 +44,10 @@ def by_otava(run, count=120):
     logs = [math.log(run(n)["t"]) for n in sizes]
     slope = theilslopes(logs, [math.log(n) for n in sizes]).slope
     points, _ = compute_change_points(
-        [y - slope * math.log(n / LOW) - logs[0] + 10 for n, y in zip(sizes, logs, strict=True)], 50, 0.001
+        [y - slope * math.log(n / LOW) - logs[0] + 10 for n, y in zip(sizes, logs, strict=True)],
+        50,
+        0.001,
+        math.log(1.5) / 10,
     )
     return [(sizes[each.index - 1], sizes[each.index]) for each in points], count
 

@@ -58,6 +58,16 @@ when:
     requires: {JAX: python3 -c "import jax"}
 
 presets:
+  # Which release cured it. JAX's releases go on top of the environment of 0.4.31.
+  releases:
+    conda: ../../envs/jax-0.4.31.yaml
+    pip: ["jax=={jax}", "jaxlib=={jax}"]
+    matrix: {backend: lower, dtype: float32, length: 65536}
+    search:
+      jax: {pypi: jax, min: 0.4.30, max: 0.6.2}
+      batch: 1..2**16
+    when: []
+
   slurm:
     exclude: [gpus_per_node > 0]
   cluster:

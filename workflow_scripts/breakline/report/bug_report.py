@@ -51,6 +51,8 @@ def _command(trial: Trial, scrub: Scrub) -> str:
         "conda": software.conda.rpartition("/")[2],
         "modules": " ".join(software.modules),
         "container": software.container,
+        "pip install": " ".join(software.pip),
+        "commit in $REPRO_CHECKOUT": trial.commit * trial.matrix.has_checkout,
     }
     notes = [f"# {kind}: {scrub(one_line(name))}" for kind, name in named.items() if name]
     build = scrub(shell_line(trial, trial.settings.build))
@@ -179,6 +181,7 @@ def _write(results: StudyResults, example: Example, path: Path) -> None:
         failing_command=_command(trials["failing"], scrub),
         passing_command=passing and _command(trials["passing"], scrub),
         difference=passing and scrub(describe_row({axis: passing.values[axis] for axis in changed})),
+        decks={name: logs.visible(scrub(text)) for name, text in failing.trial.decks().items()},
         limits=_limits(trials["failing"]),
         log=logs.excerpt(scrub(log), failing),
         law=[scrub(sentence) for sentence in _law(results, example)],

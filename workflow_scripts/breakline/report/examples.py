@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from breakline.model.boundaries import Status
-from breakline.model.findings import Smallest
+from breakline.model.findings import Smallest, VersionChange
 from breakline.model.laws import Law
 from breakline.model.outcomes import Outcome, failures_in
 from breakline.report.study_results import StudyResults, values_of
@@ -93,11 +93,24 @@ def _smallest_example(results: StudyResults, case: Smallest) -> Example:
     return Example(failing, case.failures, case.runs, first, len(passing), None, case.failures < case.runs)
 
 
+def _version_example(results: StudyResults, change: VersionChange) -> Example:
+    failing = next(trial for trial in results.trials if trial.id == change.trial_id)
+    good = change.version if change.is_fix else change.before[-1]
+    own = [trial.outcome for trial in results.trials if trial.values == failing.values]
+    beside = failing.values | {change.axis: good}
+    passing = [trial for trial in results.trials if trial.values == beside and trial.outcome is Outcome.PASS]
+    alike = own.count(failing.outcome)
+    return Example(failing, alike, len(own), next(iter(passing), None), len(passing), None, alike < len(own))
+
+
 def failing_examples(results: StudyResults) -> list[Example]:
     if not failures_in(results.findings.outcomes):
         return []
     if results.findings.smallest:
         return [_smallest_example(results, case) for case in results.findings.smallest]
+    if results.matrix.bisected and results.findings.versions:
+        firsts = {str(each.row): each for each in reversed(results.findings.versions)}
+        return [_version_example(results, each) for each in reversed(firsts.values())]
     points, axis = _points(results), results.across
     names = [
         *results.matrix.telling(beside=[axis]),

@@ -10,6 +10,7 @@ from typing import Any
 from breakline.model.outcomes import Outcome
 from breakline.report.examples import Example
 from breakline.report.markup import render
+from breakline.report.script_judge import judge_of
 from breakline.report.study_results import StudyResults
 from breakline.report.wording import VERBS
 from breakline.schedulers.slurm_allocation import step_memory
@@ -17,7 +18,12 @@ from breakline.study.inputs import input_digest, is_source, locate
 from breakline.study.matrix import Trial
 from breakline.trial.diagnosis import regex
 
-_FOLDERS = {"repros": "REPRO_SOURCES", "scratch": "REPRO_SCRATCH", "build": "REPRO_BUILD"}
+_FOLDERS = {
+    "repros": "REPRO_SOURCES",
+    "scratch": "REPRO_SCRATCH",
+    "build": "REPRO_BUILD",
+    "checkout": "REPRO_CHECKOUT",
+}
 _LARGEST_EMBEDDED = 100_000
 _MOST_ATTEMPTS = 200
 _MARGIN = 0.05  # the script counts memory a little differently, and its two cases lie close to the limit
@@ -50,7 +56,7 @@ class Script:
 def shell_line(trial: Trial, template: str | None) -> str:
     """With a variable for each folder, in the form that suits the quotes around it."""
     # The way a mark with a quote in it comes back escaped tells which quotes it stands in.
-    marks = {name: f"\0'{variable}\0" for name, variable in _FOLDERS.items()}
+    marks = {name: f"\0'{variable}\0" for name, variable in _FOLDERS.items() if name not in trial.names}
     line = trial.shell(template, marks)
     for name, mark in marks.items():
         variable = _FOLDERS[name]
@@ -62,7 +68,7 @@ def shell_line(trial: Trial, template: str | None) -> str:
 
 def _word(text: str) -> str:
     """One shell word, in which folders and the home are expanded."""
-    pieces = re.split(r"(\{(?:repros|scratch|build)\}|\$HOME\b)", text)
+    pieces = re.split(r"(\{(?:repros|scratch|build|checkout)\}|\$HOME\b)", text)
     variables = {f"{{{name}}}": f'"${variable}"' for name, variable in _FOLDERS.items()} | {
         "$HOME": '"$HOME"'
     }
@@ -114,6 +120,12 @@ def _case(trial: Trial, scrub: Scrub, memory_share: float) -> dict[str, Any]:
         "build": scrub(shell_line(trial, settings.build)),
         "requires": {what: scrub(shell_line(trial, check)) for what, check in settings.requires.items()},
         "exports": exports(trial, scrub),
+        "pip": [scrub(each) for each in software.pip],
+        "commit": trial.commit * trial.matrix.has_checkout,
+        "decks": [
+            Input(name, scrub(text).encode(errors="replace").decode())
+            for name, text in trial.decks({"scratch": "@REPRO_SCRATCH@"}).items()
+        ],
         "modules": [scrub(name) for name in software.modules],
         "conda": conda and _word(conda),
         "container": software.container and _word(scrub(software.container)),
@@ -127,6 +139,13 @@ def _symptom(results: StudyResults, example: Example, trial: Trial, log: str) ->
     """The sign by which the script knows this failure from any other."""
     failing, outcome = example.failing, example.failing.outcome
     patterns, limit = results.matrix.study.patterns, trial.settings.limits.memory
+    if failing.by_metric:
+        judge = judge_of(results, failing, example.passing)
+        return (
+            {"kind": "metric", "code": judge[0], "words": judge[1]}
+            if judge
+            else {"kind": "unseen", "words": "exceeds what this script cannot measure"}
+        )
     if pattern := next((each for each in getattr(patterns, outcome) if regex(each).search(log)), None):
         return {"kind": "pattern", "pattern": pattern, "words": f"prints a line that matches {pattern}"}
     if failing.diagnosis.others_waited and (raised := _EXCEPTION_NAME.findall(log)):

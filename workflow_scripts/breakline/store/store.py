@@ -102,7 +102,7 @@ class Store:
             timelines.append(self.timeline_of(trial.values))
         history = self._by_row.setdefault(self.row_key(trial.values), [])
         # A grid has the repeats that it asks for; a control that passes adds none.
-        if self.matrix.free_axes or not record.start.control or measured.outcome is not Outcome.PASS:
+        if self.matrix.free_axes or not record.start.control or not measured.ran_through:
             history.append(measured)
         for timeline in timelines if measured.outcome.is_evidence else ():
             if (lost := timeline.add(measured)) and timeline.outage:

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 
-from breakline.model.outcomes import Outcome
 from breakline.store.measured import Measured
 from breakline.study.matrix import describe_row
 
@@ -46,7 +45,7 @@ class Timeline:
     def add(self, trial: Measured) -> list[Measured]:
         """Returns the trials that turn out to say nothing of their values."""
         self._count += 1
-        if trial.outcome is Outcome.PASS:
+        if trial.ran_through:
             failed = [each.start.key for each in self.failures if not self.outage]
             self._relapses += (relapses := sum(key in self._passed for key in failed))
             self._runs += relapses + 1

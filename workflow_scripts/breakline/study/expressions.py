@@ -143,6 +143,10 @@ class Expression:
         return not isinstance(self._tree, ast.BinOp | ast.Call | ast.Tuple | ast.Constant)
 
     @property
+    def as_python(self) -> str:
+        return ast.unparse(self._tree)
+
+    @property
     def has_text(self) -> bool:
         return any(
             isinstance(node, ast.Constant) and isinstance(node.value, str) for node in ast.walk(self._tree)

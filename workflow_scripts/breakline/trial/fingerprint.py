@@ -55,7 +55,10 @@ def _packages(variables: Mapping[str, str], python: str) -> dict[str, str]:
         *(str(Path(folder).parents[1]) for folder in folders if folder.endswith(".zip")),
     ]
     for prefix in filter(None, prefixes):
-        found |= dict(record.name.rsplit("-", 2)[:2] for record in Path(prefix).glob("conda-meta/*-*-*.json"))
+        # A venv has the libraries of the conda environment beneath it, but maybe not its Python packages.
+        is_imported = any(each.startswith(prefix) and each.endswith("site-packages") for each in folders)
+        records = (record.name.rsplit("-", 2) for record in Path(prefix).glob("conda-meta/*-*-*.json"))
+        found |= {name: version for name, version, build in records if is_imported or "py" not in build}
     for folder in filter(None, reversed(folders)):
         found |= dict(record.stem.lower().split("-")[:2] for record in Path(folder).glob("*-*.dist-info"))
     return dict(sorted((found | ({"python": version} if version else {})).items()))

@@ -157,7 +157,9 @@ class Bisection:
             *(change.version for change in self.changes),
             *(at for change in self.changes for at in change.before),
         ):
-            self._ask((each, size), self.verdicts.get(each), self._confirming)
+            self._ask(
+                (each, size), self.verdicts.get(each), self._confirming + 2 * self.verdicts.get(each, False)
+            )
         good = [at for change in self.changes for at in (change.before if change.fails else [change.version])]
         self.fails_later = [
             at for at in good if size != first_size and self._ask((at, first_size), likely=False)

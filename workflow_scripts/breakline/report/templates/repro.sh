@@ -10,7 +10,7 @@
 {% endif %}
 # the command that fails{{ ", up to %d times" % attempts if attempts > 1 }}, which {{ symptom.words | line }}.
 # Exit status, as `git bisect run` wants it: 1 reproduced, 0 not reproduced, 125 could not tell.
-# LAUNCHER="mpiexec -n RANKS" replaces the launcher; KEEP_SOFTWARE=1 skips modules and conda.
+# LAUNCHER="mpiexec -n RANKS" replaces the launcher; KEEP_SOFTWARE=1 skips modules, conda and pip.
 {% if edited %}
 # Names of users, homes or hosts were replaced below; check that it still says what you mean.
 {% endif %}
@@ -20,7 +20,7 @@ base=$PWD  # unless its name needs quotes, which a command may not pass on
 [[ $base != *[^[:alnum:]_./+-]* || ${SLURM_NNODES:-1} -gt 1 ]] || base=${TMPDIR:-/tmp}
 work=$(mktemp -d "$base/repro.XXXXXX") || give_up "cannot write in $base"
 trap 'rm -rf "$work"' EXIT
-export REPRO_SOURCES=$work/sources REPRO_BUILD=$work/build REPRO_SCRATCH=$work/scratch
+export REPRO_SOURCES=$work/sources REPRO_BUILD=$work/build REPRO_SCRATCH=$work/scratch REPRO_CHECKOUT=$work/checkout
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 
 # Each case sets up its software, and names its command and limits.
@@ -32,6 +32,29 @@ export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 {% endif %}
 {% if case.conda %}
     [ -n "$KEEP_SOFTWARE" ] || use_conda {{ case.conda }}
+{% endif %}
+{% if case.pip %}
+    if [ -z "$KEEP_SOFTWARE" ]; then
+        "$(command -v python || echo python3)" -m venv --system-site-packages "$work/{{ name }}" && PATH=$work/{{ name }}/bin:$PATH &&
+            python -m pip install -q {{ case.pip | map("quoted") | join(" ") }} || give_up "cannot install the packages"
+    fi
+{% endif %}
+{% if case.commit %}
+    rm -rf "$REPRO_CHECKOUT" "${REPRO_BUILD:?}"/*
+    git clone -q --shared --no-checkout "${REPOSITORY:-.}" "$REPRO_CHECKOUT" && git -C "$REPRO_CHECKOUT" checkout -q --detach {{ case.commit }} ||
+        give_up "set REPOSITORY to a clone that has the commit {{ case.commit }}"
+{% endif %}
+{% if case.decks %}
+    write_decks() {
+{% for deck in case.decks %}
+        sed "s|@REPRO_SCRATCH@|$REPRO_SCRATCH|g" >"$REPRO_SCRATCH"/{{ deck.name | quoted }} <<'{{ deck.fence }}'
+{{ deck.text.removesuffix("\n") }}
+{{ deck.fence }}
+{% endfor %}
+    }
+{% endif %}
+{% if symptom.kind == "metric" %}
+    case_name={{ name }}
 {% endif %}
 {% for line in case.exports %}
     {{ line }}
@@ -112,6 +135,12 @@ attempt() {
     local stopped='' start=$SECONDS top pids status earlier
     earlier=$(in_steps | awk '{ printf " %s ", $2 }')
     rm -rf "$REPRO_SCRATCH" "$work/gauge" && mkdir "$REPRO_SCRATCH"
+{% if cases.failing.decks %}
+    write_decks
+{% endif %}
+{% if symptom.kind == "metric" %}
+    local began=$(date +%s.%N) elapsed
+{% endif %}
     "${launcher[@]}" "${inside[@]}" bash -c "$command" </dev/null >"$work/log" 2>&1 &
     top=$!
     while kill -0 $top; do
@@ -130,6 +159,9 @@ attempt() {
     done 2>/dev/null
     wait $top 2>/dev/null
     status=$?
+{% if symptom.kind == "metric" %}
+    elapsed=$(awk -v began="$began" -v now="$(date +%s.%N)" 'BEGIN { print now - began }')
+{% endif %}
     sed 's/\x1b\[[0-9;]*[A-Za-z]//g; s/\r$//' "$work/log" >"$work/plain"
     tail -n 30 "$work/plain"
     seen=passed
@@ -143,6 +175,11 @@ attempt() {
     seen=${stopped:-$seen}
 {% if symptom.kind == "pattern" %}
     ! printed {{ symptom.pattern | quoted }} || seen=reproduced
+{% elif symptom.kind == "metric" %}
+    if [ "$seen" = passed ]; then
+        python3 -c {{ symptom.code | quoted }} "$work/plain" "$elapsed" "$work/kept" "$case_name" 2>"$work/judge" || seen=reproduced
+        [ ! -s "$work/judge" ] || seen="could not be judged: $(tail -n 1 "$work/judge")"
+    fi
 {% elif symptom.kind == "time" %}
     [[ $stopped != "was still running"* ]] || seen=reproduced
 {% elif symptom.kind == "memory" %}

@@ -1,0 +1,233 @@
+"""Commits, releases, references and decks, with real processes."""
+
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from breakline.errors import UserError
+from harness import BIN
+
+
+def git(folder, *words):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
+    return subprocess.run(
+        ["git", *identity, "-C", folder, *words], check=True, capture_output=True, text=True
+    ).stdout.strip()
+
+
+@pytest.fixture
+def repository(tmp_path):
+    """The limit comes on a side branch; two commits do not compile."""
+    folder, hashes = tmp_path / "repo", {}
+    folder.mkdir()
+    git(folder, "init", "-q", "-b", "main")
+
+    def commit(subject, name, text):
+        (folder / name).write_text(text)
+        git(folder, "add", ".")
+        git(folder, "commit", "-qm", subject)
+        hashes[subject] = git(folder, "rev-parse", "HEAD")
+
+    (folder / "limit.h").write_text("#define LIMIT 2000000\n")
+    source = (
+        '#include <stdlib.h>\n#include "limit.h"\nint main(int c, char **v) { return atoi(v[1]) > LIMIT; }\n'
+    )
+    commit("Start", "app.c", source)
+    git(folder, "tag", "v1")
+    git(folder, "checkout", "-qb", "side")
+    commit("Add notes", "notes", "1")
+    commit("Use a <small> buffer", "limit.h", "#define LIMIT 4096\n")
+    commit("More notes", "notes", "2")
+    git(folder, "checkout", "-q", "main")
+    for step in range(6):
+        commit(f"Step {step}", "app.c", source + (f"// {step}\n" if step not in (2, 3) else f"oops {step}"))
+    git(folder, "merge", "-q", "--no-edit", "side")
+    commit("Finish", "notes", "3")
+    (folder / "limit.h").write_text("an edit in progress")
+    return folder, hashes
+
+
+COMMITS = """
+    build: echo {commit} >> built; gcc -o {build}/app {checkout}/app.c
+    command: "{build}/app {n}"
+    search:
+      commit: {git: repo, range: v1..main}
+      n: 1..10**6
+"""
+
+
+@pytest.mark.slow
+def test_the_first_bad_commit_is_found_behind_a_merge(workflow, repository):
+    folder, hashes = repository
+    state = git(folder, "status", "--porcelain"), git(folder, "worktree", "list"), git(folder, "reflog")
+    result = workflow(COMMITS)
+    assert (result.returncode, result.findings["first_bad"]) == (0, hashes["Use a <small> buffer"]), (
+        result.output
+    )
+    assert "Use a <small> buffer" in result.findings["headline"]
+    assert state == (
+        git(folder, "status", "--porcelain"),
+        git(folder, "worktree", "list"),
+        git(folder, "reflog"),
+    )
+    assert workflow(COMMITS).column("trial_id") == result.column("trial_id")
+    built = (workflow.folder / "built").read_text().split()
+    assert len(built) == len(set(built))
+    assert (result.folder / "figures" / "versions.pdf").exists()
+    script = result.folder / "bug-reports" / "error.sh"
+    assert subprocess.run(["bash", script], cwd=folder, capture_output=True).returncode == 1
+
+
+def test_a_commit_that_does_not_build_is_skipped(quick, repository):
+    result = quick(COMMITS.replace("search:", "matrix:").replace("1..10**6", "5000"))
+    assert result.column("outcome").count("skipped") == 2
+    assert (result.returncode, result.findings["first_bad"]) == (0, repository[1]["Use a <small> buffer"])
+
+
+@pytest.fixture
+def index(tmp_path, monkeypatch):
+    """Wheels in a folder, which pip's own settings name. One release needs what does not exist."""
+    (folder := tmp_path / "wheels").mkdir()
+    for minor in range(8):
+        info, version = f"tinypack-1.{minor}.0.dist-info", f"1.{minor}.0"
+        with zipfile.ZipFile(folder / f"tinypack-{version}-py3-none-any.whl", "w") as wheel:
+            wheel.writestr("tinypack.py", f"LIMIT = {512 if 2 <= minor < 6 else 10**9}")
+            needs = "Requires-Dist: no-such-thing\n" * (minor == 4)
+            wheel.writestr(
+                f"{info}/METADATA", f"Metadata-Version: 2.1\nName: tinypack\nVersion: {version}\n{needs}"
+            )
+            wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+            wheel.writestr(f"{info}/RECORD", "")
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(folder))
+
+
+RELEASES = """
+    command: python -c "import numpy, tinypack; assert {n} <= tinypack.LIMIT"
+    pip: "tinypack=={v}"
+    search: {v: {pypi: tinypack, min: 1.1.0}, n: 1..1024}
+"""
+
+
+@pytest.mark.slow
+def test_releases_come_from_the_users_index_and_the_stack_is_the_trials_own(quick, index, tmp_path):
+    result = quick(RELEASES, environments=str(tmp_path / "envs"))
+    assert (result.findings["first_bad"], result.findings["fixed_in"]) == ("1.2.0", "1.6.0"), result.output
+    assert {each["v"] for each in result.table("trials") if each["outcome"] == "skipped"} == {"1.4.0"}
+    ran = {each["v"] for each in result.table("trials") if each["outcome"] != "skipped"}
+    assert set(result.findings["stack"]["package tinypack"]) == ran
+
+
+@pytest.mark.parametrize(
+    ("study", "message"),
+    [
+        (COMMITS.replace("git: repo", "git: nowhere"), "nowhere is no git repository"),
+        (COMMITS.replace("v1..", "v9.."), "repo has no commit 'v9'"),
+        (COMMITS.replace("v1..main", "main..v1"), "the older one goes first"),
+        (RELEASES.replace("pypi: tinypack", "pypi: tinypakc"), "no package 'tinypakc'"),
+        ('command: python -V\npip: "tinypakc=={v}"\nmatrix: {v: [1.0.0]}', "no package 'tinypakc'"),
+        ("command: cat in.deck\ntemplates: in.deck", "there is no file 'in.deck'"),
+        (
+            "command: echo {n}\nsearch: {n: 1..9}\nfail_if: {slow: secnds > 1}",
+            "unknown name 'secnds'; did you mean",
+        ),
+    ],
+)
+def test_bad_input_is_refused_before_any_trial(quick, repository, index, tmp_path, study, message):
+    with pytest.raises(UserError, match=message):
+        quick(study, environments=str(tmp_path / "envs"))
+    assert not list(tmp_path.glob("results/*/*/journal/*.jsonl"))
+
+
+def test_the_stack_is_that_of_the_python_that_ran(workflow, tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "other"], check=True)
+    (next(tmp_path.glob("other/lib/*/site-packages")) / "onlyhere-7.0.dist-info").mkdir()
+    workflow.write("start.sh", "other/bin/python -c pass")
+    stack = workflow.quick("command: bash start.sh").findings["stack"]
+    assert (stack["package onlyhere"], "package numpy" in stack) == (["7.0"], False)
+
+
+DRIFT = """
+    command: echo {n} {p} >> calls; echo "sum=$(({n} + ({p} == 32) * ({n} / 100)))"
+    metrics: {sum: 'sum=(\\d+)'}
+    matrix: {p: [32], n: [10, 100, 1000]}
+    reference: {p: 64}
+    fail_if: {wrong: sum - reference.sum > LIMIT}
+"""
+
+
+@pytest.mark.slow
+def test_changing_a_condition_reruns_nothing_and_the_script_judges_it_too(workflow):
+    assert workflow.quick(DRIFT.replace("LIMIT", "0")).column("outcome") == ["pass", "wrong", "wrong"]
+    result = workflow(DRIFT.replace("LIMIT", "5"))
+    assert result.column("outcome") == ["pass", "pass", "wrong"]
+    assert len((workflow.folder / "calls").read_text().splitlines()) == 6
+    assert result.column("sum", "references") == ["10", "100", "1000"]
+    run = subprocess.run(
+        ["bash", result.folder / "bug-reports" / "wrong.sh"],
+        cwd=workflow.folder,
+        capture_output=True,
+        text=True,
+    )
+    assert (run.returncode, run.stdout.splitlines()[-1]) == (
+        1,
+        "REPRODUCED: it gives sum - reference.sum > 5",
+    )
+
+
+@pytest.mark.slow
+def test_a_deck_is_filled_counts_as_an_input_and_goes_with_the_report(workflow):
+    deck = "x=3 y=4\n# {unknown} {{n}}\ntest $((${x} + $y + {n})) -le LIMIT\n"
+    study = "command: bash {scratch}/in.deck\ntemplates: [in.deck]\nsearch: {n: 1..64}\neffort: quick"
+    (workflow.folder / "in.deck").write_bytes(
+        b"\xef\xbb\xbf" + deck.replace("LIMIT", "20").replace("\n", "\r\n").encode()
+    )
+    assert workflow.quick(study).column("fails_at", "thresholds") == ["14"]
+    workflow.write("in.deck", deck.replace("LIMIT", "30"))
+    result = workflow(study)
+    assert result.column("fails_at", "thresholds") == ["24"]
+    assert (
+        "# {unknown} {n}\ntest $((${x} + $y + 24))"
+        in (result.folder / "bug-reports" / "error.md").read_text()
+    )
+    assert (
+        subprocess.run(["bash", result.folder / "bug-reports" / "error.sh"], cwd=result.folder).returncode
+        == 1
+    )
+
+
+@pytest.mark.parametrize(
+    ("output", "cause"),
+    [
+        (
+            "ERROR on proc 0: Neighbor list overflow|For more information see https://docs.lammps.org/err0036|Last input line: run 0",
+            "ERROR on proc 0: Neighbor list overflow",
+        ),
+        (
+            "rms error: 1e-9|solver: error: matrix is singular|cleaning up|Total wall time: 3 s",
+            "solver: error: matrix is singular",
+        ),
+        ("forrtl: severe (174): bad record|Image PC Routine", "forrtl: severe (174): bad record"),
+        ("cannot open the mesh|See https://example.org/help", "cannot open the mesh"),
+    ],
+)
+def test_the_cause_is_the_telling_line(quick, output, cause):
+    assert (
+        quick(f"command: |\n  echo '{output}' | tr '|' '\\n'; false").trial["cause"]
+        == f"exit status 1: {cause}"
+    )
+
+
+@pytest.mark.slow
+def test_a_cliff_and_commits_from_the_command_line(tmp_path, repository):
+    def find(*words):
+        return subprocess.run(
+            [BIN / "breakline", "find", *words], cwd=tmp_path, capture_output=True, text=True
+        ).stdout
+
+    assert "is slow when n is above 5000" in find(
+        "n=1..10**5", "--cliff", "t", "--", "echo t=$(({n} * ({n} > 5000 ? 40 : 10)))"
+    )
+    assert "Use a <small> buffer" in find("c=git:repo:v1..main", "--", "grep -q 2000000 {checkout}/limit.h")
