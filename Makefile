@@ -27,7 +27,8 @@ endif
 	touch $@
 
 demo: setup
-	$(BIN)/breakline run --campaign demo
+	@$(BIN)/breakline run --campaign demo --preset demo \
+		cuda-launch-pressure cuda-texture-leak hdf5-empty-rank hdf5-last-axis opencl-knn pallas-index-overflow
 
 test-quick: setup
 	$(BIN)/python -m pytest -n 2 --dist worksteal -m "not slow and not slurm and not install"

@@ -12,6 +12,7 @@ rule tabulate:
         campaign.path("{study}", ".work", "tabulate.log"),
     wildcard_constraints:
         study=r"[^/]+",
+    priority: 2
     localrule: True
     conda:
         "../envs/breakline.yaml"

@@ -10,6 +10,7 @@ checkpoint plan:
         study=r"[^/]+",
         run=r"\w+",
         round=r"\d+",
+    priority: 2  # so that a study that is nearly done gives its answer
     localrule: True
     conda:
         "../envs/breakline.yaml"

@@ -152,6 +152,7 @@ class Workflow:
                     status = run_job(arguments, errors)
                 assert status == 0, errors.read_text()
                 output += errors.read_text()
+            output += path.with_suffix(".log").read_text()
         tabulate.main(str(folder), config.baseline or "", config.inconclusive)
         objections = gate.objections([folder])
         return Result(

@@ -22,6 +22,9 @@ matrix:
   free_mib: [48, 80, 256]
 quantities:
   room_mib: free_mib - max(pool_mib, 4)  # What is left for the module.
+describe:
+  room_mib: free MiB beside the pool
+  loading=LAZY: lazy module loading
 along: [free_mib]
 repeats: 3
 env:

@@ -10,6 +10,8 @@ matrix:
     - [cpu, 0, full]
     - [gpu, 1, short]
   variant: [leak, destroy, reuse, plain]
+describe:
+  variant=leak: objects that are never destroyed
 
 limits: {time: 120s, stall: 30s, memory: 1GiB}
 patterns:

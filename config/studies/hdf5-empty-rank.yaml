@@ -10,6 +10,9 @@ exclude:
 along: ranks
 quantities:
   empty_ranks: max(ranks - length, 0)
+describe:
+  empty_ranks: ranks without data
+  mode=collective: a collective write
 limits: {time: 60s, stall: 2s}
 env:
   OPENBLAS_NUM_THREADS: 1

@@ -16,6 +16,9 @@ matrix:
   ranks: [1, 2, 4, 8]
 exclude:
   - backend == "mpiio" and variant not in ["last axis", "third axis"]
+describe:
+  variant=last axis: a write over the last axis
+  variant=read: a read of it
 limits: {time: 120s, stall: 30s, memory: 800MiB}
 env:
   OPENBLAS_NUM_THREADS: 1
@@ -34,6 +37,11 @@ when:
       parallel h5py: python -c "import h5py, sys; sys.exit(not h5py.get_config().mpi)"
 
 presets:
+  demo:
+    exclude:
+      - variant not in ["last axis", "third axis", "split in 4"]
+      - backend == "mpiio" and variant != "last axis"
+
   # Where the memory limit lies, over ranks and size.
   frontier:
     command: >-

@@ -30,6 +30,11 @@ quantities:
   elements: dimensions * points * chunks
   # The floats from the end of a padded row to the end of the chunk that it ends in.
   overrun: -(ceil(points * chunks / 1024) * 1024) % points
+describe:
+  last_row_offset: the last row's offset
+  index=int32: a 32-bit index
+  card_gib=16: a 16 GiB card
+  bound=padded: padded data
 
 requires:
   pyopencl: python -c "import pyopencl"
@@ -59,6 +64,9 @@ when:
     limits: {time: 30m, memory: 8GiB}
 
 presets:
+  demo:
+    exclude:
+      - points == 2048 or card_gib == 8 or (index == "int64" and points == 1024)
   slurm:
     exclude: [gpus_per_node > 0]
   cluster:

@@ -58,6 +58,9 @@ when:
     requires: {JAX: python3 -c "import jax"}
 
 presets:
+  demo:
+    exclude:
+      - jax == "0.12.1" or backend == "interpret"
   # Which release cured it. JAX's releases go on top of the environment of 0.4.31.
   releases:
     conda: ../../envs/jax-0.4.31.yaml

@@ -38,8 +38,8 @@ function type(id, value) {
   return text("#count");
 }
 function openFirst() {
-  document.querySelector(".trial summary").click();
-  return text(".trial > div");
+  document.querySelector(".trial button").click();
+  return text(".details");
 }
 addEventListener("load", () => parent.postMessage(JSON.stringify([(() => { BODY })(), seen]), "*"));
 </script>"""
@@ -108,7 +108,7 @@ def test_hostile_text_on_a_narrow_screen(tmp_path):
           hostile: [type("filter", "v==SUM(A1) n=2"), openFirst()],
           overflow: page.scrollWidth - page.clientWidth,
           stacked: [type("filter", "barrier"), openFirst()],
-          answers: all("#answers li").map((each) => each.textContent),
+          answers: all("#answers > li").map((each) => each.textContent),
           images: all("img").map((each) => each.naturalWidth > 0),
           links: all("[href]").map((each) => each.getAttribute("href")),
           scripts: all("script").length,
@@ -147,3 +147,61 @@ def test_the_page_alone_loads_no_plotting_library(tmp_path):
         [sys.executable, "-c", code, campaign], cwd=PACKAGE.parent, text=True
     ).split()
     assert not {"matplotlib", "pandas", "seaborn"} & set(modules)
+
+
+def searched(root):
+    text = """
+        command: python -c "import h5py" {batch} {ranks} {v}
+        matrix: {ranks: [2, 8], v: [a-rather-long-name-of-a-variant, b]}
+        search: {batch: 1..2**20}
+        quantities: {elements: batch * ranks}
+    """
+    failure = {"exit": 1, "output": "starting\nERROR: too many\nbye\n"}
+    return reported(
+        simulate(
+            root, text, lambda batch, ranks, v: failure if batch * ranks > 2**18 else False, name="my study"
+        )
+    )
+
+
+def test_thresholds_link_to_their_trials_and_the_address_keeps_the_state(tmp_path):
+    found = browse(
+        searched(tmp_path),
+        """
+        const follow = (link) => { location.hash = link.hash; dispatchEvent(new Event("hashchange")); return text("#count"); };
+        const [failing, passing] = all(".thresholds tbody a");
+        const linked = [failing.textContent, follow(failing), text("mark"), follow(passing), text(".trial button")];
+        const typed = ["batch=32,769", "batch=2^17 + 1", "ranks = 8 batch=2^15", "elements=2^18, v=b", "batch>10^7"];
+        const counts = typed.map((each) => type("filter", each) !== "No trial matches");
+        type("filter", "");
+        type("outcome", "failures");
+        all("#list th button").find((each) => each.textContent === "batch").click();
+        const sorted = [location.hash, text('.trial [data-label="batch"]')];
+        type("filter", "nothing has this");
+        const everything = follow(all("section > p > a").find((each) => each.textContent.startsWith("Its")));
+        const emptied = document.getElementById("filter").value;
+        document.getElementById("clear").click();
+        return {linked, counts, sorted, everything, emptied, cleared: location.hash,
+                saved: all("a[download]").map((each) => [each.download, each.href.slice(0, 5)]),
+                study: document.getElementById(decodeURIComponent(all("#answers a")[0].hash.slice(1))).tagName,
+                stack: all(".stack dt").map((each) => each.textContent)};
+        """,
+    )
+    assert found["linked"] == ["batch=2^17 + 1", "1 to 1 of 1", "ERROR: too many", "1 to 1 of 1", "pass"]
+    assert found["counts"] == [True, True, True, True, False]
+    assert found["sorted"] == ["#trials?study=my+study&outcome=failures&sort=batch", "32769"]
+    assert (found["everything"][:7], found["emptied"], found["cleared"]) == ("1 to 50", "", "#trials")
+    names = {"my study-outcomes.svg", "my study-outcomes.pdf", "my study-error.md", "error.sh"}
+    assert names <= {name for name, start in found["saved"] if start == "data:"}
+    assert (found["study"], found["stack"]) == ("SECTION", ["cpu", "kernel", "mpi", "python"])
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_nothing_is_cut_off(tmp_path, width):
+    body = """
+        all("details").forEach((each) => each.open = true);
+        openFirst();
+        const edge = document.documentElement.clientWidth;
+        return all("td, th, img, li, pre").filter((each) => each.getBoundingClientRect().right > edge + 0.5).length;
+    """
+    assert browse(searched(tmp_path), body, width) == 0

@@ -165,3 +165,20 @@ def test_a_shrink_gives_up_nodes_and_a_frontier_stops_at_the_cluster(slurm):
     )
     assert (result.returncode, result.findings["law"]["quantities"]) == (0, ["nodes*n"]), result.output
     assert "searched only up to nodes=" in result.findings["headline"]
+
+
+def test_commits_decks_and_a_reference_on_the_cluster(slurm):
+    slurm.write("in.deck", "echo sum=$(({n} + ({n} > $(cat {checkout}/limit) && {ranks} > 1)))")
+    commits = "for n in 99 98 5 4; do echo $n >limit; git add .; git -c user.name=t -c user.email=t commit -qm $n; done"
+    subprocess.run(f"git init -q repo && cd repo && {commits}", shell=True, cwd=slurm.folder, check=True)
+    result = slurm("""
+        command: bash {scratch}/in.deck
+        templates: in.deck
+        matrix: {ranks: 2, n: 9}
+        search: {commit: {git: repo, range: HEAD~3..HEAD}}
+        metrics: {sum: 'sum=(\\d+)'}
+        reference: {ranks: 1}
+        fail_if: {wrong: sum != reference.sum}
+    """)
+    assert (result.returncode, result.findings["version_changes"][0]["subject"]) == (0, "5"), result.output
+    assert len(set(result.column("slurm_job_id"))) == 1

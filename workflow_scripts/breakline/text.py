@@ -40,3 +40,8 @@ def last_line(text: str) -> str:
 def short_hash(value: object) -> str:
     """A commit as people quote it; any other value as it is."""
     return value[:10] if isinstance(value, str) and _COMMIT.fullmatch(value) else str(value)
+
+
+def clipped(text: str, longest: int) -> str:
+    line = one_line(text)
+    return line if len(line) <= longest else f"{line[: longest - 3].rstrip()}..."

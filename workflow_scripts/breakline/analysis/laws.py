@@ -32,7 +32,10 @@ def find_law(
         return LawResult(law, tuple(fitting.ruled_out), describe(law))
     if by_group := data.laws_by_group():
         notes = ["No quantity explains all rows.", *map(describe, by_group)]
-        return LawResult(None, tuple(fitting.ruled_out), " ".join(notes), by_group)
+        ruled_out = (
+            name for name in fitting.ruled_out if all(name in data.ruled_out[id(each)] for each in by_group)
+        )
+        return LawResult(None, tuple(ruled_out), " ".join(notes), by_group)
     if fitting.may_be_chance:
         names = ", ".join(cut.quantity for cut in fitting.cuts)
         note = f"Too few points to name a law: {names} would fit, but so could a quantity picked by chance."
@@ -65,6 +68,7 @@ class _Data:
                 self.levels[name] = list(levels), np.array([levels[value] for value in column])
         self.movable = sorted(set(self.numbers) - {ITEMSIZE}, key=lambda name: (name != axis, name))
         self.axis = axis
+        self.ruled_out: dict[int, list[str]] = {}  # within the group of each law
         self.controls = {
             name: self.numbers[name]
             for name in self.movable
@@ -107,7 +111,9 @@ class _Data:
             groups = [codes == code for code in np.unique(codes[self.failed])]
             if len(groups) < 2 or len(levels) > MOST_GROUPS:
                 continue
-            found = [(law, group) for group in groups if (law := self.law_within(group)[0])]
+            tried = [(*self.law_within(group), group) for group in groups]
+            found = [(law, group) for law, _, group in tried if law]
+            self.ruled_out |= {id(law): fitting.ruled_out for law, fitting, _ in tried}
             merit = (sum(int(self.failed[group].sum()) for _, group in found), -len(found))
             if found and merit > best_merit:
                 best, best_merit = tuple(law for law, _ in found), merit

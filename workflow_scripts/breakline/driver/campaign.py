@@ -10,6 +10,7 @@ from typing import Any
 from breakline.driver import terminal
 from breakline.driver.engine_errors import show_errors
 from breakline.driver.invocation import read_config, read_scheduler, runs_jobs
+from breakline.driver.progress import Progress
 from breakline.driver.study_run import StudyRun
 from breakline.errors import UserError
 from breakline.paths import stage_command
@@ -46,6 +47,7 @@ def check_budget(config: Config, runs: Mapping[str, StudyRun]) -> None:
 class Campaign:
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
         self._workflow = workflow
+        self._progress: Progress | None = None
         gc.freeze()  # Snakemake would scan all that it has imported, again and again
         with terminal.refusing():
             self.config = read_config(workflow, config)
@@ -123,13 +125,14 @@ class Campaign:
         return {name: of_job(value) if callable(value) else value for name, value in asked.items()}
 
     def on_start(self) -> None:
-        if self.scheduler and self.scheduler.is_remote:
-            terminal.follow_progress(
-                [run.folder / WORK / run.name for run in vars(self).get("runs", {}).values()]
-            )
+        if self.scheduler:
+            folders = {name: run.folder / WORK / run.name for name, run in vars(self).get("runs", {}).items()}
+            self._progress = Progress(folders, every_trial=not self._workflow.output_settings.quiet)
 
     def on_end(self, *, failed: bool) -> None:
         runs: dict[str, StudyRun] = vars(self).get("runs", {})  # none if only `replot` was asked for
+        if self._progress:
+            self._progress.close()
         if failed and runs:
             terminal.salvage(self.folder, runs, self.config)
         terminal.conclude(self.folder, [run.folder for run in runs.values()])

@@ -4,8 +4,6 @@ import contextlib
 import os
 import subprocess
 import sys
-import threading
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -15,7 +13,7 @@ from breakline.errors import UserError
 from breakline.paths import stage_command
 from breakline.report.wording import measured_words
 from breakline.stages.gate import objections
-from breakline.store.campaigns import WORK, study_folders
+from breakline.store.campaigns import BRIEF, WORK, study_folders
 from breakline.study.schema import Config
 from breakline.units import plural
 
@@ -49,7 +47,7 @@ def announce(campaign: Path, runs: Mapping[str, StudyRun], config: Config) -> No
     for name, run in runs.items():
         stored = sum(each.outcome.is_evidence for each in run.store.trials()) if run.store.record_count else 0
         if jobs := [job for job in run.first_jobs if not job.refusal]:
-            rows = sum(len(job.rows) for job in jobs)
+            rows = len({row for job in jobs for row in job.rows})
             say(f"{name}: {plural(rows, 'row')} to run, in {plural(len(jobs), 'job')}")
         if stored:
             reused, when = True, measured_words(Answer(run.store).provenance)
@@ -64,23 +62,6 @@ def announce(campaign: Path, runs: Mapping[str, StudyRun], config: Config) -> No
         conclude(campaign, [run.folder for run in runs.values()])
 
 
-def follow_progress(folders: Sequence[Path]) -> None:
-    """Shows the lines that jobs on the cluster write to their logs."""
-
-    def follow() -> None:
-        offsets: dict[Path, int] = {}
-        while True:
-            time.sleep(2)
-            for path in (path for folder in folders for path in sorted(folder.glob("round*-job*.log"))):
-                with contextlib.suppress(OSError), path.open("rb") as log:
-                    # A job that is tried again starts its log anew.
-                    log.seek(offsets[path] if 0 < offsets.get(path, 0) <= path.stat().st_size else 0)
-                    sys.stderr.write(log.read().decode(errors="replace"))
-                    offsets[path] = log.tell()
-
-    threading.Thread(target=follow, daemon=True).start()
-
-
 def salvage(campaign: Path, runs: Mapping[str, StudyRun], config: Config) -> None:
     """After a failed job Snakemake makes no tables, but what was measured deserves them."""
     plans = [path for run in runs.values() for path in run.folder.glob(f"{WORK}/{run.name}/round*.json")]
@@ -93,10 +74,11 @@ def salvage(campaign: Path, runs: Mapping[str, StudyRun], config: Config) -> Non
 
 def conclude(campaign: Path, folders: Sequence[Path]) -> None:
     folders = folders or study_folders(campaign)
-    summaries = [
-        path.read_text(encoding="utf-8") for folder in folders if (path := folder / "summary.txt").exists()
-    ]
+    is_brief = len(folders) > 1 and all((folder / BRIEF).exists() for folder in folders)
+    paths = (folder / (BRIEF if is_brief else "summary.txt") for folder in folders)
+    summaries = [path.read_text(encoding="utf-8") for path in paths if path.exists()]
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     print("", *summaries, f"Report: {_relative(campaign / 'report.html')}", sep="\n")
     print(f"Tables and figures: {_relative(folders[0] if len(folders) == 1 else campaign / '*')}/")
+    print("Each study's summary.txt has its rows, and what was left untested.\n" * is_brief, end="")
     print("".join(f"{FAILED}{objection}\n" for objection in objections(folders)), end="", flush=True)

@@ -29,6 +29,20 @@ class Answer:
         return list(self.store.trials())
 
     @cached_property
+    def measured_rows(self) -> list[Row]:
+        return [row for row in self.matrix.rows if self.store.evidence(row)]
+
+    @cached_property
+    def shared(self) -> Row:
+        """What all rows that ran have in common."""
+        first, *others = self.measured_rows or [{}]
+        return {axis: value for axis, value in first.items() if all(row[axis] == value for row in others)}
+
+    def prefix(self, values: Row) -> str:
+        """Names a row that ran, at the start of a line."""
+        return self.matrix.prefix({axis: value for axis, value in values.items() if axis not in self.shared})
+
+    @cached_property
     def thresholds(self) -> list[Threshold]:
         return with_cliffs(thresholds(self.store), self.shapes)
 

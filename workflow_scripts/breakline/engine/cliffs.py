@@ -101,7 +101,12 @@ def mark_slow(store: Store, found: Sequence[Shape]) -> None:
             if cliff := _beyond(shape.cliffs, each.values[shape.line.axis]):
                 cause = f"beyond the cliff at {cliff.axis}={cliff.fails_at}, where {cliff_words(cliff)}"
                 yield replace(
-                    each, diagnosis=Diagnosis(Outcome.SLOW, cause), by_metric=True, beyond_cliff=True
+                    each,
+                    diagnosis=Diagnosis(
+                        Outcome.SLOW, cause, line=(each.metric_lines or {}).get(cliff.metric)
+                    ),
+                    by_metric=True,
+                    beyond_cliff=True,
                 )
 
     store.reread([each for shape in found for each in marked(shape)])

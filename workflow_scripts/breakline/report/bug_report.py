@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from breakline.analysis.stack_changes import stack_of
@@ -15,12 +14,14 @@ from breakline.report import logs
 from breakline.report.case_words import case_words, smallest_details
 from breakline.report.examples import Example, failing_examples
 from breakline.report.folders import emptied
+from breakline.report.headline import answers, caveats
 from breakline.report.markup import render
 from breakline.report.privacy import Anonymiser
 from breakline.report.repro_script import Scrub, exports, repro_script, shell_line
+from breakline.report.stack_table import telling_stack
 from breakline.report.study_results import StudyResults
 from breakline.report.threshold_tables import Table, as_markdown, threshold_table
-from breakline.report.wording import VERBS, value_words
+from breakline.report.wording import VERBS
 from breakline.store.measured import Measured
 from breakline.study.matrix import Trial, describe_row
 from breakline.text import one_line
@@ -34,7 +35,6 @@ _FIDELITY = {
     "analogue": "a like defect in other software, not the reported one",
     "control": "a row for comparison",
 }
-_TELLING_PACKAGES = re.compile(r"python|numpy|h5py|mpi4py|jax(lib)?|torch|cupy|pocl|pyopencl|lammps")
 
 
 def _command(trial: Trial, scrub: Scrub) -> str:
@@ -93,7 +93,8 @@ def _ruled_out(results: StudyResults) -> Iterator[str]:
 
 def _law(results: StudyResults, example: Example) -> list[str]:
     findings = results.findings
-    headline = f"The study as a whole: {results.headline}."
+    headline = f"The study as a whole: {'; also '.join(answers(results.answer)[:_MOST_CLEAN_ROWS])}."
+    headline += "".join(f" ({each.capitalize()}.)" for each in caveats(results.answer, results.headline))
     if case := next((each for each in findings.smallest if each.trial_id == example.failing.id), None):
         details = (line for line in smallest_details(case) if not line.startswith("Cause:"))
         opening = f"It was shrunk from {case_words(case.reported)}"
@@ -119,24 +120,17 @@ def _law(results: StudyResults, example: Example) -> list[str]:
 
 
 def _versions(results: StudyResults, failing: Measured, text: str) -> Table:
-    """Of the failing trial alone. Packages are those that usually matter, or that `text` imports or names."""
+    """Of the failing trial alone."""
     own = (each for each in results.answer.store.used_fingerprints() if each.id == failing.start.fingerprint)
-    stack = stack_of(replace(each, loaded=()) for each in own) or results.stack
-    imported = set(re.findall(r"(?:import|from|-m|site-packages/)\s*(\w+)", text))
-    trial = failing.trial
+    stack, trial = stack_of(own) or results.stack, failing.trial
     overridden = {
         f"variable {name}"
         for name in (*trial.env(), *(["OMP_NUM_THREADS"] if "threads" in trial.names else []))
     }
-    lines = [
-        [name, ", ".join(values)]
-        for part, values in stack.items()
-        if part not in overridden
-        if (name := part.removeprefix("package ")) == part
-        or name in imported
-        or _TELLING_PACKAGES.fullmatch(name)
-    ]
-    return Table(["Part", "Version"], lines)
+    return Table(
+        ["Part", "Version"],
+        [[part, words] for part, words in telling_stack(results, stack, text) if part not in overridden],
+    )
 
 
 def _scrubbed(table: Table, scrub: Scrub) -> str:
@@ -150,7 +144,7 @@ def _account() -> str:
     return ""
 
 
-def _write(results: StudyResults, example: Example, path: Path) -> None:
+def _write(results: StudyResults, example: Example, title: str, path: Path) -> None:
     failing, passing = example.failing, example.passing
     trials = {name: each.trial for name, each in (("failing", failing), ("passing", passing)) if each}
     log, stacks = logs.log_of(results.answer.store, failing), logs.stacks_text(failing.end.stacks)
@@ -176,7 +170,7 @@ def _write(results: StudyResults, example: Example, path: Path) -> None:
         cause=scrub(failing.diagnosis.cause),
         fidelity=failing.fidelity,
         fidelity_words=_FIDELITY.get(failing.fidelity),
-        failing_values=scrub(", ".join(f"{axis}={value_words(failing.values[axis])}" for axis in changed)),
+        title=scrub(title),
         all_values=scrub(", ".join(f"{axis}={failing.values[axis]}" for axis in results.matrix.axes)),
         failing_command=_command(trials["failing"], scrub),
         passing_command=passing and _command(trials["passing"], scrub),
@@ -196,10 +190,41 @@ def _write(results: StudyResults, example: Example, path: Path) -> None:
     write_text(path.with_suffix(".sh"), script.text)
 
 
+def _titles(results: StudyResults, examples: list[Example]) -> list[str]:
+    """By what the nearest pass lacks; where two would be the same, by more."""
+
+    def title(example: Example, more: set[str]) -> str:
+        failing, passing = example.failing.values, example.passing and example.passing.values
+        named = {
+            axis: value
+            for axis, value in failing.items()
+            if axis in more or (passing and passing[axis] != value)
+        }
+        return (
+            f"{results.matrix.title}: {VERBS[example.failing.outcome]}"
+            + f" at {case_words(named)}" * bool(named)
+        )
+
+    plain = [title(each, set()) for each in examples]
+    titles = []
+    for example, own in zip(examples, plain, strict=True):
+        rivals = [
+            other.failing.values for other, theirs in zip(examples, plain, strict=True) if theirs == own
+        ]
+        differing = {
+            axis
+            for axis, value in example.failing.values.items()
+            if any(each[axis] != value for each in rivals)
+        }
+        titles.append(title(example, differing & set(results.matrix.telling_axes) or differing))
+    return titles
+
+
 def write_bug_reports(results: StudyResults, study: Path) -> None:
     folder = emptied(study / "bug-reports")
     used = Counter[str]()
-    for example in failing_examples(results)[:_MOST_REPORTS]:
+    examples = failing_examples(results)[:_MOST_REPORTS]
+    for example, title in zip(examples, _titles(results, examples), strict=True):
         name = "-".join(filter(None, (example.failing.outcome, example.failing.fidelity)))
         used[name] += 1
-        _write(results, example, folder / f"{name}{f'-{used[name]}' if used[name] > 1 else ''}.md")
+        _write(results, example, title, folder / f"{name}{f'-{used[name]}' if used[name] > 1 else ''}.md")

@@ -27,8 +27,15 @@ def log_of(store: Store, trial: Measured) -> str:
         return f"[{lost}]"
 
 
-def excerpt(log: str, trial: Measured, most_characters: int = 4000) -> str:
-    """The line that decided the outcome with its neighbours, then the end and the start, as room allows."""
+def excerpt(log: str, trial: Measured) -> str:
+    return marked_excerpt(log, trial)[0]
+
+
+def marked_excerpt(log: str, trial: Measured, most_characters: int = 4000) -> tuple[str, int | None]:
+    """The line that decided the outcome with its neighbours, then the end and the start, as room allows.
+
+    Also the place of that line in the excerpt.
+    """
     lines = log.removesuffix("\n").split("\n")
     last = len(lines) - 1
     wanted = [*range(last, last - _TAIL, -1), *range(_HEAD)]
@@ -44,12 +51,13 @@ def excerpt(log: str, trial: Measured, most_characters: int = 4000) -> str:
             break
         kept[at] = lines[at] if len(lines[at]) <= _WIDEST else f"{lines[at][:_WIDEST]} [...]"
         most_characters -= len(kept[at]) + 1
-    parts, before = [], -1
+    parts, before, marked = [], -1, None
     for at in [*sorted(kept), len(lines)]:
         parts += [f"[... {at - before - 1:,} lines left out]"] if at > before + 1 else []
+        marked = len(parts) if at + 1 == trial.diagnosis.line and at in kept else marked
         parts += [kept[at]] if at in kept else []
         before = at
-    return "\n".join(parts)
+    return "\n".join(parts), marked
 
 
 def stacks_text(groups: Sequence[StackGroup]) -> str:

@@ -6,24 +6,40 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from breakline.model.boundaries import Threshold
 from breakline.model.findings import Findings
 from breakline.model.outcomes import Outcome, failures_in
 from breakline.model.verdicts import Verdict
+from breakline.report.case_words import case_words
 from breakline.report.markup import render
-from breakline.report.page_trials import allowances, packed_trials
+from breakline.report.page_trials import allowances, packed_trials, threshold_trials
+from breakline.report.stack_table import sources_of, telling_stack
 from breakline.report.study_results import StudyResults
-from breakline.report.summary import capped
-from breakline.report.threshold_tables import Table, threshold_table
-from breakline.report.wording import forecast_words, hazard_words, measured_words, verdict_cells
+from breakline.report.summary import capped, case_details, trends
+from breakline.report.threshold_tables import Table, failing_words
+from breakline.report.wording import measured_words, verdict_cells
 from breakline.text import as_text
-from breakline.trial.diagnosis import describe_leak
 from breakline.units import plural
 
 _MOST_LINES = 300
 _MOST_REMARKS = 12
 _LARGEST_SVG = 400_000
-_FIGURE_ORDER = ("before_after", "outcomes", "law", "peak_memory", "failure_rate", "over_time")
+_FIGURE_ORDER = (
+    "before_after",
+    "shrink",
+    "frontier",
+    "versions",
+    "outcomes",
+    "law",
+    "peak_memory",
+    "failure_rate",
+    "over_time",
+)
 _ZOOM = 1.9  # pixels to the point: a paper's type is small for a screen
+
+
+def _data_address(content: bytes, kind: str) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def _figures(paths: Iterable[Path]) -> list[dict[str, object]]:
@@ -40,7 +56,11 @@ def _figures(paths: Iterable[Path]) -> list[dict[str, object]]:
         figures.append(
             {
                 "name": path.stem,
-                "source": f"data:image/{kind};base64,{base64.b64encode(content).decode()}",
+                "source": _data_address(content, f"image/{kind}"),
+                "ending": kind[:3],
+                "pdf": _data_address(pdf, "application/pdf")
+                if len(pdf := path.with_suffix(".pdf").read_bytes()) < _LARGEST_SVG
+                else "",
                 "width": round(_ZOOM * float(points[1] if points else 500)),
                 "caption": path.with_suffix(".txt").read_text(encoding="utf-8"),
             }
@@ -68,25 +88,56 @@ def _capped(lines: Sequence[str]) -> Iterator[str]:
 
 
 def _remarks(results: StudyResults) -> list[str]:
-    findings, about = results.findings, results.matrix.prefix
-    passing = (
-        [group for group in results.groups(results.across) if not group.fails] if findings.forecasts else []
-    )
-    forecasts = [
-        about(each.row) + forecast_words(each)
-        for each in findings.forecasts
-        if each.meets_limit_at
-        and each.axis == results.across
-        and any(group.holds(each.row) for group in passing)
-    ]
-    ruled_out = f"Ruled out as the deciding quantity: {', '.join(findings.laws.ruled_out)}."
+    laws = results.findings.laws
+    ruled_out = f"Ruled out as the deciding quantity: {', '.join(laws.ruled_out)}."
     return [
-        *([findings.laws.note] if results.laws else []),
-        *([ruled_out] if results.laws and findings.laws.ruled_out else []),
-        *_capped([f"{about(each.row)}leaks {describe_leak(each.leak)}" for each in findings.leaks]),
-        *_capped([about(row) + hazard_words(hazard) for row, hazard in findings.hazards]),
-        *_capped(forecasts),
+        *case_details(results.answer),
+        *([laws.note] if results.laws else []),
+        *([ruled_out] if results.laws and laws.ruled_out else []),
+        *trends(results.answer),
     ]
+
+
+def _threshold_lines(results: StudyResults, thresholds: Sequence[Threshold]) -> list[dict[str, object]]:
+    """Skipped rows are told apart."""
+    lines, shared = (
+        [each for each in thresholds if each.outcome is not Outcome.SKIPPED],
+        results.answer.shared,
+    )
+    return [
+        {
+            "row": case_words(
+                {
+                    axis: value
+                    for axis, value in line.row.items()
+                    if axis in results.matrix.telling_axes and axis not in shared
+                }
+            ),
+            "passes": case_words({line.axis: line.passes_at})
+            if line.passes_at is not None
+            else "passes" * bool(passing),
+            "fails": (failing_words(line) and f"{line.axis}={failing_words(line)}")
+            or "fails" * bool(failing),
+            "passing_id": passing and passing.id,
+            "failing_id": failing and failing.id,
+            "status": line.status.replace("_", " "),
+            "outcome": line.outcome or "",
+            "fidelity": "" if results.has_one_fidelity else line.fidelity.strip("/"),
+            "note": "; ".join(
+                filter(None, (line.fails_when and f"fails when {line.axis} is {line.fails_when}", line.note))
+            ),
+        }
+        for line, (passing, failing) in zip(lines, threshold_trials(results, lines), strict=True)
+    ]
+
+
+def _bug_report(path: Path) -> dict[str, str]:
+    text = path.read_text(encoding="utf-8")
+    return {
+        "name": path.stem,
+        "text": text,
+        "script": _data_address(path.with_suffix(".sh").read_bytes(), "text/x-shellscript"),
+    }
 
 
 def _cautions(findings: Findings) -> list[str]:
@@ -119,18 +170,19 @@ def _section(results: StudyResults, folder: Path, shown_trials: int) -> dict[str
         "link": source if re.match(r"https?://", source) else "",
         "skipped_rows": sum(gap.rows for gap in findings.skipped),
         "measured": measured_words(answer.provenance),
-        "stack": results.stack,
+        "stack": telling_stack(results, results.stack, sources_of(results)),
+        "listed": list(_capped(results.listed_answers)),
         "remarks": _remarks(results),
         "cautions": _cautions(findings),
         "figures": _figures([*(folder / "figures").glob("*.svg"), history]),
-        "thresholds": threshold_table(results, thresholds, notes=True),
-        "threshold_count": len(results.thresholds),
+        "thresholds": _threshold_lines(results, thresholds),
+        "threshold_count": sum(each.outcome is not Outcome.SKIPPED for each in results.thresholds),
         "baseline": answer.baseline,
         "verdicts": _verdict_table(results),
         "verdict_counts": Counter(each.change.verdict for each in answer.verdicts),
         "fails_gate": any(map(answer.fails_gate, answer.verdicts)),
         "stack_changes": answer.stack_changes,
-        "bug_reports": {path.name: path.read_text(encoding="utf-8") for path in reports},
+        "bug_reports": list(map(_bug_report, reports)),
         "trial_count": len(results.trials),
         "shown_trials": min(shown_trials, len(results.trials)),
     }

@@ -1,5 +1,8 @@
 """The trials that report.html carries, packed so that the page stays small."""
 
+from collections.abc import Sequence
+
+from breakline.model.boundaries import Threshold, Value
 from breakline.model.outcomes import Outcome
 from breakline.report import logs
 from breakline.report.study_results import StudyResults, values_of
@@ -22,13 +25,37 @@ def allowances(counts: list[int]) -> list[int]:
     return [shares[index] for index in range(len(counts))]
 
 
+def threshold_trials(
+    results: StudyResults, lines: Sequence[Threshold]
+) -> list[tuple[Measured | None, Measured | None]]:
+    """For each, a trial that passes at its one value, and a trial that fails at the other."""
+    indices: dict[tuple[str, ...], dict[tuple[object, ...], Measured]] = {}
+
+    def trial(line: Threshold, end: Value | None, outcome: Outcome | None) -> Measured | None:
+        values = line.row | ({line.axis: end} if line.axis and end is not None else {})
+        if (axes := tuple(values)) not in indices:
+            indices[axes] = {
+                (*values_of(each.values, axes), each.outcome): each for each in reversed(results.trials)
+            }
+        return indices[axes].get((*values.values(), outcome)) if end is not None or not line.axis else None
+
+    return [
+        (
+            trial(line, line.passes_at, Outcome.PASS) or trial(line, line.passes_at, Outcome.SLOW),
+            trial(line, line.fails_at, line.outcome),
+        )
+        for line in lines
+    ]
+
+
 def _chosen(results: StudyResults, most: int) -> list[Measured]:
     """Trials at a boundary come first; then each outcome in turn, so that a rare one is never crowded out."""
     trials = results.trials
     if len(trials) <= most:
         return trials
-    names = [*results.matrix.telling(beside=[results.across]), results.across]
-    edges = {(*values_of(line.row, names[:-1]), end) for line in results.thresholds for end in line.ends}
+    edges = {
+        each.id for pair in threshold_trials(results, results.thresholds[:most]) for each in pair if each
+    }
     by_outcome: dict[Outcome, list[int]] = {}
     for index, trial in enumerate(trials):
         by_outcome.setdefault(trial.outcome, []).append(index)
@@ -36,7 +63,7 @@ def _chosen(results: StudyResults, most: int) -> list[Measured]:
     for indices in by_outcome.values():
         stride = -(-len(indices) // most)
         for place, index in enumerate(indices):
-            at_edge = values_of(trials[index].values, names) in edges
+            at_edge = trials[index].id in edges
             ranks[index] = (not at_edge, place % stride * most + place // stride)
     return [trials[index] for index in sorted(sorted(ranks, key=ranks.__getitem__)[:most])]
 
@@ -75,6 +102,7 @@ def packed_trials(results: StudyResults, most: int, on_page: int) -> dict[str, o
             "Started": timestamp(each.start.started),
             "Slurm job": each.start.slurm_job,
         }
+        log, marked = logs.marked_excerpt(logs.log_of(results.answer.store, each), each, room)
         unshown = "[in stacks.json]" if end.stacks else ""
         return {
             "id": each.id,
@@ -84,7 +112,10 @@ def packed_trials(results: StudyResults, most: int, on_page: int) -> dict[str, o
             "memory": format_bytes(end.peak_memory) if end.peak_memory else "",
             "command": trial.shell(trial.settings.command),
             "setting": _setting(trial),
-            "log": logs.excerpt(logs.log_of(results.answer.store, each), each, room),
+            "log": log,
+            "marked": as_text(marked),
+            "seconds": as_text(end.seconds),
+            "bytes": as_text(end.peak_memory),
             "logFile": end.log.file if end.log else "",
             "logLine": str(end.log.line) if end.log else "",
             "stacks": logs.stacks_text(end.stacks) if each.id in with_stacks else unshown,
@@ -98,7 +129,12 @@ def packed_trials(results: StudyResults, most: int, on_page: int) -> dict[str, o
         packed.append([texts.setdefault(text, len(texts)) for text in line.values()])
     return {
         "study": results.name,
-        "telling": results.matrix.telling_axes,
+        "telling": [
+            axis
+            for axis in results.matrix.telling_axes
+            if axis not in results.answer.shared or results.findings.skipped
+        ],
+        "worded": [axis for axis in results.matrix.axes if axis not in results.matrix.numeric],
         "columns": columns,
         "texts": list(texts),
         "trials": packed,

@@ -10,7 +10,9 @@ from breakline.engine.answer import Answer
 from breakline.engine.lines import grid_axes
 from breakline.model.boundaries import Row, Threshold, Value
 from breakline.model.findings import RowSummary
+from breakline.model.outcomes import Outcome
 from breakline.report.headline import headline
+from breakline.report.summary import listed_answers
 from breakline.report.wording import value_words
 from breakline.store.measured import Measured
 from breakline.text import one_line
@@ -56,8 +58,10 @@ class StudyResults:
         self.stack = answer.provenance.stack
         self.trials, self.rows, self.thresholds = answer.trials, answer.rows, answer.thresholds
         self.findings, self.laws = answer.findings, answer.laws
-        self.fidelity = fidelity_of(self.rows)
-        self.has_one_fidelity = len({row.fidelity for row in self.rows}) < 2
+        ran = [row for row in self.rows if row.trials]
+        self.fidelity = fidelity_of(ran)
+        self.has_one_fidelity = len({row.fidelity for row in ran}) < 2
+        self.listed_answers = listed_answers(answer, self.headline)
 
     @cached_property
     def across(self) -> str:
@@ -77,7 +81,11 @@ class StudyResults:
     def keeps_fidelity(self, *axes: str) -> bool:
         """Whether one mark holds all along these axes, so that a label can carry it."""
         others = self.matrix.telling(beside=axes)
-        marks = {(values_of(row.values, others), row.fidelity) for row in self.rows}
+        marks = {
+            (values_of(row.values, others), row.fidelity)
+            for row in self.rows
+            if row.outcome is not Outcome.SKIPPED
+        }
         return len(marks) == len(dict(marks))
 
     def order(self, axis: str) -> list[Value]:
@@ -100,6 +108,13 @@ class StudyResults:
                 group.thresholds.append(threshold)
         return list(groups.values())
 
+    def drawn_groups(self, *beside: str) -> list[Group]:
+        """Less those that were skipped throughout, unless all were."""
+        every = self.groups(*beside)
+        return [
+            each for each in every if any(row.outcome is not Outcome.SKIPPED for row in each.rows)
+        ] or every
+
     def title(self, name: str) -> str:
         return one_line(self.style.labels.get(name, name))
 
@@ -115,12 +130,13 @@ class StudyResults:
         parts = (
             f"{self.title(name)}=" * (name in self._need_their_name) + value_words(value)
             for name, value in key.items()
+            if self.answer.shared.get(name) != value
         )
         mark = f" [{fidelity}]" if fidelity and not self.has_one_fidelity else ""
         return (", ".join(parts) + mark).strip()
 
     def label(self, group: Group) -> str:
-        return self.describe(group.key, fidelity_of(group.rows))
+        return self.describe(group.key, fidelity_of([row for row in group.rows if row.trials] or group.rows))
 
 
 def most_telling(groups: Sequence[Group], most: int) -> list[Group]:

@@ -1,29 +1,33 @@
-"""The few lines printed for a study when a run ends."""
+"""summary.txt: a study's answers, and what stands behind them."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from breakline.engine.answer import Answer
-from breakline.model.boundaries import Status, Threshold
-from breakline.model.findings import Excess, Findings
+from breakline.model.boundaries import Row, Status, Threshold
+from breakline.model.findings import Findings
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import Baseline, Verdict
+from breakline.report.answers import excess_words
 from breakline.report.case_words import case_words, smallest_details
-from breakline.report.headline import case_answers, headline
+from breakline.report.headline import answers, headline
+from breakline.report.scopes import scope_of, scope_words
 from breakline.report.wording import (
     forecast_words,
     hazard_words,
     measured_words,
+    says_something,
     threshold_words,
     verdict_words,
 )
-from breakline.study.matrix import Matrix, describe_row
+from breakline.study.matrix import describe_row
 from breakline.text import one_line
 from breakline.trial.diagnosis import describe_leak
 from breakline.units import plural
 
 _MOST_LINES = 10
 _MOST_NOTABLE = 20
+_MOST_GROUPED = 200
 
 
 def capped(lines: Sequence[str], where: str = "findings.json", most: int = _MOST_LINES) -> Iterator[str]:
@@ -32,48 +36,54 @@ def capped(lines: Sequence[str], where: str = "findings.json", most: int = _MOST
         yield f"... and {len(lines) - most:,} more in {where}"
 
 
-def _row(matrix: Matrix, threshold: Threshold, answer: str) -> str:
-    mark = threshold.fidelity and f" [{threshold.fidelity}]"
-    words = f"{matrix.prefix(threshold.row)}{threshold_words(threshold)}{mark}"
-    note = f"({threshold.note})" if threshold.note and (matrix.free_axes or threshold.strays) else ""
-    return note if words == answer else f"{words} {note}".rstrip()
+def _row_words(answer: Answer, line: Threshold) -> str:
+    mark = line.fidelity and f" [{line.fidelity}]"
+    is_noted = answer.matrix.free_axes or line.strays or line.outcome is Outcome.SLOW
+    return f"{threshold_words(line)}{mark}" + f" ({line.note})" * bool(line.note and is_noted)
 
 
 def _boundaries(answer: Answer, first_line: str) -> Iterator[str]:
-    measured = [each for each in answer.thresholds if each.trials]
+    """Rows with the same answer share a line."""
+    measured, alike = [each for each in answer.thresholds if each.trials], dict[str, list[Row]]()
     if len(measured) > _MOST_LINES:
         measured.sort(key=lambda each: each.status.order)
-    rows = [_row(answer.matrix, each, first_line) for each in measured]
-    yield from capped(list(filter(None, rows)), "thresholds.tsv")
+    for line in measured:
+        alike.setdefault(_row_words(answer, line), []).append(line.row)
+    lines: list[str] = []
+    for words, rows in alike.items():
+        if (
+            1 < len(rows) <= _MOST_GROUPED
+            and len(lines) < _MOST_LINES
+            and (scope := scope_of(answer, rows)) is not None
+        ):
+            lines.append(f"{scope_words(answer, scope, ', ') or 'every row'}: {words}")
+        else:
+            lines += [answer.prefix(row) + words for row in rows]
+    yield from capped([each for each in lines if each != first_line], "thresholds.tsv")
     laws, any_found = answer.findings.laws, any(each.status is Status.FOUND for each in measured)
-    if (laws.law and laws.law.hypothesis) or (len(rows) > 1 and any_found):
+    if (laws.law and laws.law.hypothesis) or (len(measured) > 1 and any_found and not answer.matrix.bisected):
         yield laws.note
 
 
-def _cases(answer: Answer, first_line: str) -> Iterator[str]:
-    findings, sentences = answer.findings, case_answers(answer)
-    details = [list(smallest_details(each)) for each in findings.smallest] + [
-        [f"Runs disagreed at {plural(len(each.strays), 'point')}, such as {case_words(each.strays[0])}"]
-        if each.strays
-        else []
-        for each in findings.frontiers
-    ]
-    for sentence, own in list(zip(sentences, details, strict=True))[:_MOST_LINES]:
-        is_said = len(sentences) == 1 and first_line.startswith(sentence)
-        yield from own if is_said else (sentence, *(f"  {line}" for line in own))
-    if len(sentences) > _MOST_LINES:
-        yield f"... and {len(sentences) - _MOST_LINES:,} more in findings.json"
-    cleared = (
-        each for each in answer.thresholds if answer.matrix.study.shrink and each.status is Status.ALL_PASS
-    )
+def case_details(answer: Answer) -> Iterator[str]:
+    """Of shrinks and frontiers."""
+    findings = answer.findings
+    for case in findings.smallest[:_MOST_LINES]:
+        yield from (answer.prefix(case.row) + line for line in smallest_details(case))
+    for frontier in (each for each in findings.frontiers[:_MOST_LINES] if each.strays):
+        points = f"{plural(len(frontier.strays), 'point')}, such as {case_words(frontier.strays[0])}"
+        yield f"{answer.prefix(frontier.row)}Runs disagreed at {points}"
+    if len(answer.measured_rows) > 1 and answer.matrix.study.shrink:
+        cleared = (each for each in answer.thresholds if each.status is Status.ALL_PASS)
+        yield from capped(
+            [
+                answer.prefix({axis: each.row[axis] for axis in answer.matrix.row_axes}) + each.note
+                for each in cleared
+            ]
+        )
     yield from capped(
-        [
-            answer.matrix.prefix({axis: each.row[axis] for axis in answer.matrix.row_axes}) + each.note
-            for each in cleared
-        ]
+        [f"{answer.prefix(each.row)}Cause: {each.cause}" for each in findings.versions if each.cause][:1]
     )
-    if (law := findings.laws.law) and law.hypothesis:
-        yield findings.laws.note
 
 
 def _usage_errors(answer: Answer) -> Iterator[str]:
@@ -113,30 +123,27 @@ def _usage_errors(answer: Answer) -> Iterator[str]:
             return
 
 
-def excess_words(matrix: Matrix, excess: Excess) -> str:
-    where = case_words({axis: excess.values[axis] for axis in matrix.telling_axes})
-    measured = f"{excess.metric} is {excess.measured:.4g}{where and f' at {where}'}"
-    return f"{measured}, beyond its limit of {excess.limit:g}"
-
-
-def _trends(answer: Answer) -> Iterator[str]:
-    findings, prefix = answer.findings, answer.matrix.prefix
+def trends(answer: Answer) -> Iterator[str]:
+    findings, prefix = answer.findings, answer.prefix
     unreached = {(str(each.row), each.axis) for each in answer.thresholds if each.status is Status.ALL_PASS}
-    forecasts = [
-        prefix(each.row) + forecast_words(each)
+    forecasts = (
+        each
         for each in findings.forecasts
-        if each.meets_limit_at and (str(each.row), each.axis) in unreached
-    ]
-    yield from capped(forecasts)
-    yield from capped([excess_words(answer.matrix, each) for each in findings.beyond_limits])
+        if says_something(each) and (str(each.row), each.axis) in unreached
+    )
+    yield from capped([prefix(each.row) + forecast_words(each) for each in forecasts])
+    yield from capped([excess_words(answer, each) for each in findings.beyond_limits])
     latest = {(prefix(each.row), each.leak.resource): each.leak for each in findings.leaks}
     yield from capped([f"{row}leaks {describe_leak(leak)}" for (row, _), leak in latest.items()])
     yield from capped([prefix(row) + hazard_words(hazard) for row, hazard in findings.hazards])
+
+
+def _tabulation(findings: Findings) -> Iterator[str]:
     counted = [
         f"{describe_row(values)}: {', '.join(f'{count} {outcome}' for outcome, count in outcomes.items())}"
         for values, outcomes in findings.tabulation
     ]
-    yield from capped(counted)
+    return capped(counted)
 
 
 def _gaps(findings: Findings) -> Iterator[str]:
@@ -163,17 +170,34 @@ def _comparison(answer: Answer, baseline: Baseline) -> Iterator[str]:
     yield from (f"  {line}" for line in capped(changes))
 
 
-def summary(answer: Answer) -> str:
-    first_line = headline(answer)
-    details = [
-        *(_cases if answer.matrix.has_cases and not answer.matrix.bisected else _boundaries)(
-            answer, first_line
+def listed_answers(answer: Answer, first_line: str) -> list[str]:
+    """Those that the headline has no room for."""
+    return [each for each in answers(answer) if each not in first_line]
+
+
+def summary(answer: Answer, *, is_brief: bool = False) -> str:
+    """A brief one has the answers, and whatever is amiss."""
+    first_line, matrix = headline(answer), answer.matrix
+    law = answer.findings.laws.law
+    behind = [
+        *case_details(answer),
+        *(
+            _boundaries(answer, first_line)
+            if not matrix.has_cases or matrix.bisected
+            else [answer.findings.laws.note] * bool(law and law.hypothesis)
         ),
         *_usage_errors(answer),
-        *_trends(answer),
+        *trends(answer),
+        *_tabulation(answer.findings),
+    ]
+    details = [
+        *capped([f"Also: {each}" for each in listed_answers(answer, first_line)]),
+        *([] if is_brief else behind),
         *_gaps(answer.findings),
         *(_comparison(answer, answer.baseline) if answer.baseline else ()),
-        measured_words(answer.provenance),
+        *([] if is_brief else [measured_words(answer.provenance)]),
     ]
-    lines = [f"{answer.matrix.name}: {first_line}", *(f"  {line}" for line in details if line)]
+    marks = sorted({each.fidelity for each in answer.trials if each.outcome.is_failure} - {""})
+    fidelity = f" [{'/'.join(marks)}]" * bool(is_brief and marks)
+    lines = [f"{matrix.name}: {first_line}{fidelity}", *(f"  {line}" for line in details if line)]
     return "".join(f"{one_line(line)}\n" for line in lines)

@@ -9,7 +9,6 @@ from breakline.model.boundaries import Status, Threshold
 from breakline.report.markup import latex, markdown
 from breakline.report.study_results import StudyResults
 from breakline.report.wording import stack_words, value_words
-from breakline.text import one_line
 
 # Under the heading "Fails at", these values would pass for a sharp boundary.
 _QUALIFIED = {Status.BAND: "by chance", Status.IRREGULAR: "among others", Status.INCOMPLETE: "so far"}
@@ -24,24 +23,26 @@ class Table:
     lines: list[list[str]]
 
 
-def threshold_table(results: StudyResults, thresholds: Sequence[Threshold], *, notes: bool = False) -> Table:
+def failing_words(line: Threshold) -> str:
+    fails = value_words(line.fails_at)
+    return f"{fails} ({_QUALIFIED[line.status]})" if fails and line.status in _QUALIFIED else fails
+
+
+def threshold_table(results: StudyResults, thresholds: Sequence[Threshold]) -> Table:
     along = list(dict.fromkeys(line.axis for line in thresholds))
     axes = [axis for axis in results.matrix.telling_axes if any(axis in line.row for line in thresholds)]
 
     def cells(line: Threshold) -> dict[str, str]:
-        passes, fails = value_words(line.passes_at), value_words(line.fails_at)
+        passes = value_words(line.passes_at)
         return {
             "Along": results.title(line.axis) if len(along) > 1 else "",
             "Status": _STATUS.get(line.status, line.status),
             "Passes at": passes,
-            "Fails at": f"{fails} ({_QUALIFIED[line.status]})"
-            if fails and line.status in _QUALIFIED
-            else fails,
+            "Fails at": failing_words(line),
             "Fails when": line.fails_when,
             "Outcome": line.outcome or "",
             "Trials": str(line.trials),
             "Fidelity": line.fidelity.strip("/"),
-            "Note": one_line(line.note) if notes else "",
         }
 
     found = [cells(line) for line in thresholds]

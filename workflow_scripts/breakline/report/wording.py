@@ -23,6 +23,8 @@ VERBS: dict[Outcome | None, str] = {
     Outcome.LEAK: "leaks",
     Outcome.SLOW: "is slow",
 }
+_TIGHT = 1e-4  # a bracket so narrow, relative to its values, names the known limit at its end
+_WIDEST_FORECAST = 10  # the ratio of its ends
 _KEY_PACKAGES = ("python", "jax", "h5py", "mpi4py", "pocl")
 
 
@@ -85,33 +87,20 @@ def verb_for(outcomes: Counter[Outcome]) -> str:
     return " or ".join(VERBS[kind] for kind in kinds) if len(kinds) < 3 else "fails"
 
 
-def law_words(law: Law, verb: str, *, sharp: bool, whatever: Sequence[str] = ()) -> str:
+def law_words(law: Law, verb: str, name: str, *, sharp: bool) -> str:
     """`sharp` where searches closed the bracket, so that "above" is known and not a guess."""
     cut = law.cuts[0]
-    name, (passes, fails) = cut.quantity, format_apart(cut.passes_to, cut.fails_from)
-    side = "above" if cut.failing_side == "above" else "below"
+    (passes, fails), side = format_apart(cut.passes_to, cut.fails_from), cut.failing_side
+    gap = abs(cut.fails_from - cut.passes_to)
     if cut.passes_again_from is not None:
-        where = f"when {name} is {side} {passes}, and passes again from {shown(cut.passes_again_from)}"
-    elif not cut.exact:
-        where = f"from somewhere between {name} = {passes} and {fails}, depending on the row"
-    elif sharp and cut.exact and law.limit == cut.fails_from:
-        where = f"when {name} is {fails} or {side}"
-    elif (
-        sharp
-        and cut.exact
-        and law.hypothesis
-        and law.hypothesis.within_bracket
-        and law.limit != cut.passes_to
-    ):
-        where = f"when {name} is {side} about {shown(law.limit)}"
-    elif sharp and cut.exact:
-        where = f"when {name} is {side} {passes}"
-    else:
-        where = f"at {name} = {fails} and {side}, and passes at {passes}"
-    scope = " and ".join(f"{axis} {' or '.join(map(str, values))}" for axis, values in law.holds_for.items())
-    free = [axis for axis in whatever if axis not in law.holds_for]
-    opening, ending = scope and f"with {scope}, ", ", whatever the " + " or ".join(free) if free else ""
-    return f"{opening}{verb} {where}{ending}"
+        return f"{verb} when {name} is {side} {passes}, and passes again from {shown(cut.passes_again_from)}"
+    if not cut.exact:
+        return f"{verb} from somewhere between {name} = {passes} and {fails}, where some pass"
+    if not sharp:
+        return f"{verb} at {name} = {fails} and {side}, and passes at {passes}"
+    if law.limit == cut.fails_from and gap <= max(_TIGHT * abs(cut.fails_from), 1):
+        return f"{verb} when {name} is {fails} or {side}"
+    return f"{verb} when {name} is {side} {passes}"
 
 
 def stack_words(stack: Mapping[str, Sequence[str]]) -> str:
@@ -133,14 +122,19 @@ def measured_words(provenance: Provenance) -> str:
     return f"Measured {when} UTC" + (f" on {where}: {stack_words(provenance.stack)}" if hosts else "")
 
 
+def says_something(forecast: Trend) -> bool:
+    low, high = forecast.interval
+    return bool(forecast.meets_limit_at and low and high and high <= _WIDEST_FORECAST * low)
+
+
 def forecast_words(forecast: Trend) -> str:
     amount = format_bytes if forecast.metric.endswith("memory") else shown
-    low, high = ("never" if end is None else f"{end:.3g}" for end in forecast.interval)
-    return (
-        f"forecast: {forecast.metric} ({forecast.model}) "
-        f"meets its limit of {amount(forecast.limit or 0)} "
-        f"near {forecast.axis}={forecast.meets_limit_at:.3g} ({low} to {high})"
+    low, at, high = (
+        shown(float(f"{each or 0:.3g}"))
+        for each in (forecast.interval[0], forecast.meets_limit_at, forecast.interval[1])
     )
+    meets = f"meets its limit of {amount(forecast.limit or 0)} near {forecast.axis}={at} ({low} to {high})"
+    return f"forecast: {forecast.metric} ({forecast.model}) {meets}"
 
 
 def hazard_words(hazard: Hazard) -> str:

@@ -13,7 +13,7 @@ from breakline.files import read_json
 from breakline.model.findings import Gap
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import Baseline, Verdict
-from breakline.report.headline import headline
+from breakline.report.headline import answers, headline
 from breakline.report.summary import notable_verdicts
 from breakline.store.campaigns import study_folders
 from breakline.store.store import Store
@@ -126,6 +126,7 @@ def findings_json(answer: Answer) -> str:
         "stack": provenance.stack,
         "warnings": found.warnings,
         "headline": headline(answer),
+        "answers": answers(answer),
         "comparison": answer.baseline and _comparison(answer, answer.baseline),
     }
     return json.dumps(content, indent=1, default=vars) + "\n"

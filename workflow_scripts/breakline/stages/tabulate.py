@@ -9,6 +9,7 @@ from breakline.report.summary import summary
 from breakline.results.findings_file import FINDINGS_FILE, findings_json
 from breakline.results.tables import write_tables
 from breakline.results.verdict_files import write_verdicts
+from breakline.store.campaigns import BRIEF
 from breakline.store.store import Store
 
 
@@ -16,6 +17,7 @@ def tabulate(answer: Answer, folder: Path) -> None:
     write_tables(answer, folder)
     write_verdicts(answer, folder)
     write_text(folder / FINDINGS_FILE, findings_json(answer))
+    write_text(folder / BRIEF, summary(answer, is_brief=True))
     write_text(folder / "summary.txt", summary(answer))
 
 

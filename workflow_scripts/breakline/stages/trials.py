@@ -98,7 +98,8 @@ def _work(plan_file: Path, plan: Plan, job: Job, supervisor: Supervisor, progres
     folder, run = plan_file.parents[2], plan_file.parent.name
 
     def say(line: str) -> None:
-        for stream in (progress, sys.stderr):
+        # On this machine the run itself shows the log; Slurm keeps a job's stderr.
+        for stream in (progress, sys.stderr)[: 1 + plan.request.scheduler.is_remote]:
             print(f"{one_line(line)}\n", end="", file=stream, flush=True)
 
     def may_go_on() -> bool:

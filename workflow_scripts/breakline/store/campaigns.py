@@ -12,6 +12,7 @@ from breakline.study.versions import History
 
 STUDY_FILE = "study.json"
 WORK = ".work"
+BRIEF = f"{WORK}/brief.txt"  # the summary that a run of several studies prints
 
 
 def study_folders(campaign: Path) -> list[Path]:

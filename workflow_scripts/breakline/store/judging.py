@@ -72,5 +72,8 @@ def judged(trial: Measured, reference: Measured | None) -> Measured:
             cause = f"a nan in {text}"
         if cause:
             cause += f" ({', '.join(names.read)})" * bool(names.read)
-            return replace(trial, diagnosis=Diagnosis(Outcome(outcome), cause), by_metric=True)
+            line = min(
+                (at for name, at in (trial.metric_lines or {}).items() if name in formula.names), default=None
+            )
+            return replace(trial, diagnosis=Diagnosis(Outcome(outcome), cause, line=line), by_metric=True)
     return replace(trial, diagnosis=doubt) if doubt else trial

@@ -27,6 +27,7 @@ class Measured:
     in_outage: bool = False  # it failed while every run did, so its diagnosis is that of a fault
     by_metric: bool = False  # it ran to its end, and `fail_if` or `cliff` made a failure of it
     beyond_cliff: bool = False
+    metric_lines: Mapping[str, int] | None = None  # in its log, where metrics decide
 
     @property
     def id(self) -> str:
@@ -84,6 +85,9 @@ def read_trial(record: Record, trial: Trial, log: str, fingerprint: Fingerprint 
     diagnosis = diagnose(end, log, study.patterns, in_job=bool(record.start.slurm_job))
     start = replace(record.start, fingerprint=end.fingerprint) if end.fingerprint else record.start
     measured = Measured(record.run, start, end, trial, diagnosis, metrics)
+    if study.fail_if or study.cliff:
+        lines = {name: text.count("\n", 0, match.start()) + 1 for name, match in matches.items() if match}
+        measured = replace(measured, metric_lines=lines)
     if study.leaks is None or not measured.outcome.is_evidence:
         return measured
     return _with_leaks(measured, fingerprint.nodes[0] if fingerprint else Node(""))

@@ -107,6 +107,8 @@ def _references(matrix: Matrix) -> Problems:
     yield from _unknown(("along",), study.along, matrix.row_axes, "axis")
     yield from _unknown(("tabulate",), study.tabulate, {*matrix.row_axes, *study.metrics})
     yield from _unknown(("leaks",), study.leaks.metrics if study.leaks else (), study.metrics, "metric")
+    described = (key.partition("=")[0].strip() for key in study.describe)
+    yield from _unknown(("describe",), described, {*known, *study.metrics})
     chosen = [axis for axis in (study.figures.x, study.figures.y) if axis]
     yield from _unknown(("figures",), chosen, matrix.axes, "axis")
     yield from _unknown(("figures", "labels"), study.figures.labels, {*known, *study.metrics, "peak_memory"})

@@ -184,6 +184,8 @@ class Study(Settings):
     title: str = ""
     source: str = ""
     """Where the bug was reported."""
+    describe: dict[str, str] = {}
+    """Words for an axis or a quantity, or for AXIS=VALUE, which answers use in its place."""
     matrix: dict[str, Axis] = {}
     """Every combination of these axes is a row. Axes named in one key, with commas, vary together."""
     exclude: Annotated[list[Formula], *OneOrMany] = []

@@ -9,14 +9,17 @@ from matplotlib.figure import Figure
 
 from breakline.files import write_table, write_text
 from breakline.model.findings import Stack
-from breakline.report.study_results import StudyResults
+from breakline.report.study_results import Group, StudyResults
 from breakline.report.wording import stack_words
 from breakline.store.measured import Measured
+from breakline.study.matrix import describe_row
 from breakline.text import one_line
+from breakline.units import plural
 
 # No dates, so that the same results give the same bytes.
 _METADATA: dict[str, dict[str, None]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
 _DOTS_PER_INCH = 300
+_MOST_CAUSES = 2
 
 
 @dataclass
@@ -55,6 +58,26 @@ def caption(results: StudyResults, *sentences: str) -> str:
 
 def shown_of(shown: int, total: int, what: str, table: str) -> str:
     return f"Only {shown:,} of {total:,} {what} are shown; {table} has all." if shown < total else ""
+
+
+def left_out(results: StudyResults, drawn: Sequence[Group], beside: Sequence[str]) -> tuple[str, str]:
+    """A note for a map, and words for its caption: the rows that were skipped, and what the others share."""
+    hidden = sum(not row.trials for row in results.rows) - sum(
+        not row.trials for each in drawn for row in each.rows
+    )
+    note = f"Not shown: {plural(hidden, 'skipped row')}" * bool(hidden)
+    causes = "; ".join(gap.cause for gap in results.findings.skipped[:_MOST_CAUSES])
+    shared = {
+        axis: value
+        for axis, value in results.answer.shared.items()
+        if axis in results.matrix.telling_axes and axis not in beside
+    }
+    return note, " ".join(
+        filter(
+            None,
+            (f"All rows shown have {describe_row(shared)}." * bool(shared), note and f"{note} ({causes})."),
+        )
+    )
 
 
 def common_fidelity(results: StudyResults) -> str:

@@ -110,7 +110,7 @@ def _chart(results: StudyResults, frontier: Frontier, name: str) -> Chart:
         )
     words = caption(
         results,
-        f"Outcome of each trial: {results.matrix.prefix(frontier.row)}{frontier_words(frontier)}.",
+        f"Outcome of each trial: {results.answer.prefix(frontier.row)}{frontier_words(frontier)}.",
         "Each trial is in the panel nearest to it, and each line is drawn for the value in its "
         "panel's title, so a mark may lie on its other side."
         if slices[1:] and " near " in slices[0][1]

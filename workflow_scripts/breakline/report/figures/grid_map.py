@@ -15,7 +15,7 @@ from breakline.model.outcomes import Outcome
 from breakline.report import quantities
 from breakline.report.figures import lettering
 from breakline.report.figures.cells import paint
-from breakline.report.figures.chart import Chart, caption, common_fidelity, page_name, shown_of
+from breakline.report.figures.chart import Chart, caption, common_fidelity, left_out, page_name, shown_of
 from breakline.report.figures.lanes import MOST_ROWS, pages
 from breakline.report.figures.layout import Layout, Panel, most_panels
 from breakline.report.figures.scales import Scale, categories, names_of
@@ -54,14 +54,20 @@ def _side(results: StudyResults, axis: str) -> _Side:
 
 def _axis_up(results: StudyResults) -> str:
     """Empty where the rows are better listed by name."""
-    others = results.matrix.telling(beside=[results.across])
+    others = [
+        axis for axis in results.matrix.telling(beside=[results.across]) if axis not in results.answer.shared
+    ]
     if results.style.y and results.style.y != results.across:
         return results.style.y
     sizes = {axis: len(results.matrix.columns[axis]) for axis in others if axis in results.matrix.numeric}
     up = max(sizes, key=sizes.__getitem__, default="")
     if sizes.get(up, 0) < 3 and len(others) > 1:
         return ""
-    panels = {tuple(row.values[axis] for axis in others if axis != up) for row in results.rows}
+    panels = {
+        tuple(row.values[axis] for axis in others if axis != up)
+        for row in results.rows
+        if row.outcome is not Outcome.SKIPPED
+    }
     fits = len(panels) <= most_panels(results.style)
     return up if fits and results.keeps_fidelity(results.across, up) else ""
 
@@ -174,7 +180,8 @@ def _data(groups: Sequence[Group]) -> list[dict[str, object]]:
 def grid_maps(results: StudyResults) -> Iterator[Chart]:
     x, up = _side(results, results.across), _axis_up(results)
     y = _side(results, up) if up else None
-    every = results.groups(*filter(None, (x.axis, up)))
+    every = results.drawn_groups(*filter(None, (x.axis, up)))
+    note, omissions = left_out(results, every, [x.axis, up])
     groups = most_telling(every, _MOST_CHOSEN_PANELS if y else MOST_ROWS)
     parts: Sequence[Sequence[Group]]
     if y:
@@ -204,5 +211,8 @@ def grid_maps(results: StudyResults) -> Iterator[Chart]:
             else "",
             f"Part {index + 1} of {len(parts)}." if len(parts) > 1 else "",
             shown_of(len(groups), len(every), "panels" if y else "rows", "rows.tsv"),
+            omissions,
         )
-        yield Chart(page_name("outcomes", index), layout.finish(common_fidelity(results)), words, _data(part))
+        yield Chart(
+            page_name("outcomes", index), layout.finish(common_fidelity(results), note), words, _data(part)
+        )

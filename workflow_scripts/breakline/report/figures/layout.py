@@ -199,8 +199,8 @@ class Layout:
         )
         return legend.get_window_extent().height + 0.3 * size
 
-    def finish(self, fidelity: str = "") -> Figure:
-        """`fidelity` is printed above the legend."""
+    def finish(self, fidelity: str = "", note: str = "") -> Figure:
+        """Both are printed above the legend."""
         x_labels = {panel.x.label for panel in self._panels}
         rooms = [self._dress(index, len(x_labels) > 1) for index in range(len(self.axes))]
         below = max(room for _, room in rooms)
@@ -208,7 +208,7 @@ class Layout:
         centre = self._left + span / 2
         room = 2 * (min(centre, self._width - centre) - _EDGE)
         x_label = lettering.wrap(x_labels.pop(), room) if len(x_labels) == 1 else ""
-        foot = self._legend(fidelity and f"Fidelity: {fidelity}") + 7
+        foot = self._legend(". ".join(filter(None, (fidelity and f"Fidelity: {fidelity}", note)))) + 7
         total, bottoms = foot + lettering.height(x_label) - bool(x_label), list[float]()
         for row in reversed(range(self._rows)):
             above = max(room for room, _ in rooms[row * self._columns :][: self._columns])

@@ -7,15 +7,17 @@ from breakline.model.findings import Stack
 from breakline.model.outcomes import Outcome, failures_in
 from breakline.report import quantities
 from breakline.report.figures.chart import Chart, shown_of, stacks_of
-from breakline.report.figures.lanes import Lane, draw_lanes, lane_of
+from breakline.report.figures.lanes import Lane, lane_of
 from breakline.report.figures.law_plot import collapsed
-from breakline.report.figures.scales import numbers
+from breakline.report.figures.layout import Layout, Panel
+from breakline.report.figures.scales import categories, numbers
+from breakline.report.scopes import scope_of, scope_words
 from breakline.report.study_results import StudyResults, fidelity_of, most_telling
 from breakline.report.wording import shown, verb_for
 from breakline.store.measured import Measured
 from breakline.study.schema import Figures
 
-_MOST_A_STUDY, _MOST_LANES = 3, 24
+_MOST_A_STUDY, _MOST_LANES = 3, 14
 _MOST_MARKS = 120
 
 
@@ -28,13 +30,13 @@ def _law_lanes(results: StudyResults) -> Iterator[Lane]:
     for law in results.laws[:_MOST_A_STUDY]:
         placed, cut = collapsed(results, law, results.trials), law.cuts[0]
         scope = (
-            results.describe({axis: "/".join(map(str, values))}) for axis, values in law.holds_for.items()
+            scope_of(results.answer, [row for row in results.answer.measured_rows if law.covers(row)]) or {}
         )
         ends = f"passes at {shown(cut.passes_to)}, fails at {shown(cut.fails_from)}"
         if cut.passes_again_from is not None:
             ends += f", passes at {shown(cut.passes_again_from)}"
         yield Lane(
-            _label(results, ", ".join(scope), [trial for _, trial in placed]),
+            _label(results, scope_words(results.answer, scope, ", "), [trial for _, trial in placed]),
             f"{quantities.spelt(results, cut.quantity)}: {ends}",
             [(at, trial.outcome) for at, trial in placed],
             [law.bracket],
@@ -99,18 +101,29 @@ class Overview:
         lanes = sorted(every, key=lambda lane: not lane.points)[:_MOST_LANES]
         if not lanes[0].points:
             return None
-        x = numbers(
-            "Value of the quantity named on the right", (at for lane in lanes for at, _ in lane.points)
-        )
-        x.anchor = 2**31
-        layout = draw_lanes(Figures(width="double"), lanes, x)
+        lanes = [lane for lane in lanes if lane.points]
+        panels = [
+            Panel(
+                numbers(lane.note.partition(": ")[0], (at for at, _ in lane.points)),
+                lane.label + "\n" + lane.note.partition(": ")[2],
+            )
+            for lane in lanes
+        ]
+        layout = Layout(Figures(width="double"), panels, categories("", [" "]), height=22, least_width=230)
+        for axes, lane in zip(layout.axes, lanes, strict=True):
+            axes.spines["left"].set_visible(False)
+            layout.marks(
+                axes,
+                [(at, 0.15 if outcome.is_failure else -0.15, outcome) for at, outcome in lane.points],
+                0.9,
+            )
         sentences = (
-            "Thresholds of all studies: a lane for each law, and for failing rows outside the laws.",
-            "Lanes differ in their unit.",
-            f"At most {_MOST_A_STUDY} lanes a study are drawn, so {', '.join(cut_short)} may have more."
+            "Thresholds of all studies: a panel for each law, and for failing rows outside the laws.",
+            "Each has its own quantity and scale.",
+            f"At most {_MOST_A_STUDY} panels a study are drawn, so {', '.join(cut_short)} may have more."
             if cut_short
             else "",
-            shown_of(len(lanes), len(every), "lanes", "report.html"),
+            shown_of(len(lanes), len(every), "findings", "report.html"),
             "Fidelity is given in brackets, where a study states it.",
             *stacks_of(self._stacks),
         )

@@ -3,12 +3,21 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from breakline.model.boundaries import Status
 from breakline.report import quantities
-from breakline.report.figures.chart import Chart, caption, common_fidelity, page_name, shown_of, trial_data
+from breakline.report.figures.chart import (
+    Chart,
+    caption,
+    common_fidelity,
+    left_out,
+    page_name,
+    shown_of,
+    trial_data,
+)
 from breakline.report.figures.lanes import MOST_ROWS, draw_lanes, lane_of, pages, searched_scale
-from breakline.report.figures.layout import Layout
+from breakline.report.figures.layout import Layout, Panel, most_panels
 from breakline.report.figures.scales import names_of
-from breakline.report.figures.style import FORECAST
+from breakline.report.figures.style import FORECAST, INK
 from breakline.report.study_results import Group, StudyResults, most_telling
 
 _PACKED_FROM = 35
@@ -30,8 +39,59 @@ def _draw_laws(results: StudyResults, layout: Layout, groups: Sequence[Group]) -
             layout.line(layout.axes[0], xs, ys, words, **FORECAST | {"linewidth": 0.7})
 
 
+def _upright(results: StudyResults, across: str) -> Chart:
+    """With the axis that `figures.x` names running across, and the searched one upwards."""
+    axis, matrix = results.across, results.matrix
+    every = results.drawn_groups(axis, across)
+    groups, (note, omissions) = (
+        most_telling(every, most_panels(results.style)),
+        left_out(results, every, [across]),
+    )
+    x, place_x = searched_scale(results, matrix.columns[across], across)
+    trials = [trial for group in groups for trial in group.trials]
+    y, place_y = searched_scale(results, [*matrix.columns[axis], *(trial.values[axis] for trial in trials)])
+    layout = Layout(results.style, [Panel(x, results.label(group)) for group in groups], y)
+    for axes, group in zip(layout.axes, groups, strict=True):
+        layout.marks(
+            axes,
+            [
+                (place_x(each.values[across]), place_y(each.values[axis]), each.outcome)
+                for each in group.trials
+            ],
+            0.7,
+        )
+        if sharp := [
+            each for each in group.thresholds if each.status is Status.FOUND and len(each.ends) == 2
+        ]:
+            xs, ys = zip(*((place_x(each.row[across]), place_y(each.ends[1])) for each in sharp), strict=True)
+            layout.line(
+                axes,
+                xs,
+                ys,
+                "boundary",
+                color=INK,
+                linestyle="none",
+                marker="_",
+                markersize=10,
+                markeredgewidth=1.1,
+                zorder=4,
+            )
+    words = caption(
+        results,
+        f"Outcome of each trial by {results.title(across)} and {results.title(axis)}: {results.headline}.",
+        shown_of(len(groups), len(every), "panels", "thresholds.tsv"),
+        omissions,
+    )
+    data = [{**trial_data(trial), "trial_id": trial.id} for trial in trials]
+    return Chart("outcomes", layout.finish(common_fidelity(results), note), words, data)
+
+
 def search_maps(results: StudyResults) -> Iterator[Chart]:
-    axis, every = results.across, results.groups(results.across)
+    axis, every = results.across, results.drawn_groups(results.across)
+    note, omissions = left_out(results, every, [])
+    if results.style.x in results.matrix.row_axes:
+        yield _upright(results, results.style.x or "")
+        return
     up = results.style.y if results.style.y in every[0].key else next(iter(every[0].key), "")
     packed = len(every) >= _PACKED_FROM and len(every[0].key) == 1 and up in results.matrix.numeric
     packed &= results.has_one_fidelity
@@ -60,6 +120,7 @@ def search_maps(results: StudyResults) -> Iterator[Chart]:
             "Shading joins neighbours with the same outcome; values between marks were never tried.",
             f"Part {index + 1} of {len(parts)}." if len(parts) > 1 else "",
             shown_of(len(groups), len(every), "rows", "thresholds.tsv"),
+            omissions,
         )
         data = [{**trial_data(trial), "trial_id": trial.id} for group in part for trial in group.trials]
-        yield Chart(page_name("outcomes", index), layout.finish(common_fidelity(results)), words, data)
+        yield Chart(page_name("outcomes", index), layout.finish(common_fidelity(results), note), words, data)

@@ -43,7 +43,7 @@ def shrink_plots(results: StudyResults) -> Iterator[Chart]:
         words = caption(
             results,
             f"The settings of each trial, from the reported case at the top: "
-            f"{results.matrix.prefix(case.row)}{smallest_words(case)}.",
+            f"{results.answer.prefix(case.row)}{smallest_words(case)}.",
             shown_of(len(axes_shown), len(ranges), "settings", "trials.tsv"),
         )
         data = [{"trial": at, **trial_data(each), "trial_id": each.id} for at, each in enumerate(trials, 1)]

@@ -54,7 +54,7 @@ def version_maps(results: StudyResults) -> Iterator[Chart]:
                     across(change.suspects[0]) - 0.4, across(change.version) + 0.4, zorder=0, **INTERVAL
                 )
                 layout.area_key("the change lies in here", **INTERVAL)
-        found = f": {matrix.prefix(row)}{versions_words(changes)}" if changes else ""
+        found = f": {results.answer.prefix(row)}{versions_words(changes)}" if changes else ""
         data = [{**trial_data(each), "trial_id": each.id} for each in trials]
         yield Chart(
             page_name("versions", index),

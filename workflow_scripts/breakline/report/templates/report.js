@@ -10,7 +10,7 @@ const trials = studies.flatMap((study) => {
   return study.trials.map((cells) => ({ study, cells }));
 });
 let matching = trials;
-let start = 0;
+let state = {}; // study, outcome, filter, sort, start and trial; the address holds it
 
 function cell(trial, name) {
   return trial.study.texts[trial.cells[trial.study.column.get(name)]];
@@ -22,6 +22,12 @@ function element(tag, content, className = "") {
   return made;
 }
 
+function markedLog(trial) {
+  const lines = (cell(trial, "log") || "[no output]").split("\n");
+  const marked = cell(trial, "marked");
+  return lines.map((text, at) => (String(at) === marked ? [element("mark", text), "\n"] : `${text}\n`)).flat();
+}
+
 function details(trial) {
   const block = (title, text) => (text ? [element("h3", title), element("pre", text)] : []);
   const facts = [
@@ -31,79 +37,168 @@ function details(trial) {
     ...trial.study.columns.filter((name) => name.includes(":")).map((name) => [name.split(":")[1], cell(trial, name)]),
   ].filter(([, text]) => text);
   const file = cell(trial, "logFile");
-  return element("div", [
+  const content = element("td", [
     ...block("Cause", cell(trial, "cause")),
     ...block("Command", cell(trial, "command")),
     ...block("Run with", cell(trial, "setting")),
-    ...block(`Log: ${trial.study.study}/${file}, from line ${cell(trial, "logLine")}`, file && (cell(trial, "log") || "[no output]")),
+    ...block(`Log: ${trial.study.study}/${file}, from line ${cell(trial, "logLine")}`, file && markedLog(trial)),
     ...block("Stacks", cell(trial, "stacks")),
     element("dl", facts.flatMap(([name, text]) => [element("dt", name), element("dd", text)])),
   ]);
+  return element("tr", Object.assign(content, { colSpan: 99 }), "details");
 }
 
-function line(trial) {
+// A whole number as the page prints it, such as 32,769 or 2^17 + 1; else any number; else nothing.
+function number(text) {
+  const plain = text.replace(/(?<=\d)[,_](?=\d{3})|\s/g, "");
+  const [, base, power, offset] = plain.match(/^(\d{1,9})(?:\^|\*\*)(\d{1,3})([+-]\d+)?$/) ?? [];
+  if (base) return BigInt(base) ** BigInt(power) + BigInt(offset ?? 0);
+  return /^-?\d+$/.test(plain) ? BigInt(plain) : plain && !isNaN(plain) ? Number(plain) : undefined;
+}
+
+function order(one, other) {
+  const [first, second] = [number(one), number(other)];
+  if (first === undefined || second === undefined) return one.localeCompare(other, "en", { numeric: true });
+  return first < second ? -1 : first > second ? 1 : 0;
+}
+
+const COMPARISONS = { "=": [0], "<": [-1], ">": [1], "<=": [-1, 0], ">=": [0, 1] };
+const TERM = /(\w+)\s*(<=|>=|[=<>])\s*("[^"]*"?|(?:\d+(?:\^|\*\*)\d+(?:\s*[+-]\s*\d+)?(?![^\s,])|\S+))|"[^"]*"?|\S+/g;
+
+// `n=4` asks for exactly that value of an axis, quantity or metric, and not for 40. Any other word may stand anywhere.
+function test([typed, name, comparison, value]) {
+  const bare = (text) => text.replace(/[,:;]$/, "").replaceAll('"', "");
+  const lowered = bare(typed).toLowerCase();
+  return (trial) => {
+    const column = [`axis:${name}`, `detail:${name}`, name === "seconds" && name].find((each) => trial.study.column.has(each));
+    if (!column) return trial.cells.some((at) => trial.study.lowered[at].includes(lowered));
+    const [own, wanted] = [cell(trial, column), bare(value)];
+    if (comparison === "=" && (own === wanted || (/^[\da-f]{40,}$/.test(own) && own.startsWith(wanted)))) return true;
+    // As versions, 1.1 and 1.10 differ.
+    if (comparison === "=" && trial.study.worded.includes(name)) return false;
+    return own !== "" && COMPARISONS[comparison].includes(Math.sign(order(own, wanted)));
+  };
+}
+
+// One study's axes get a column each.
+function columns() {
+  const chosen = studies.filter((each) => !state.study || each.study === state.study);
+  const short = (text) => text.replace(/^([\da-f]{10})[\da-f]{30,}$/, "$1");
+  const value = (trial, axis) => cell(trial, `axis:${axis}`);
+  const values = (trial) => trial.study.telling.map((axis) => `${axis}=${short(value(trial, axis))}`).join(", ");
+  const named = (title, name, sorted = name, className = "") => ({
+    title, className, text: (trial) => cell(trial, name), key: (trial) => cell(trial, sorted),
+  });
+  const axes = chosen.length === 1
+    ? chosen[0].telling.map((axis) => ({ ...named(axis, `axis:${axis}`), text: (trial) => short(value(trial, axis)) }))
+    : [{ title: "Study", text: (trial) => trial.study.study }, { title: "Values", text: values }];
+  return [
+    named("Outcome", "outcome"),
+    ...axes,
+    named("Cause", "cause", "cause", "cause"),
+    named("Time", "time", "seconds", "number"),
+    named("Memory", "memory", "bytes", "number"),
+  ];
+}
+
+function line(trial, shown) {
   const outcome = cell(trial, "outcome");
-  const fidelity = cell(trial, "detail:Fidelity");
-  const values = trial.study.telling.map((axis) => `${axis}=${cell(trial, `axis:${axis}`)}`).join(", ");
-  const name = studies.length > 1 || !values ? [element("b", trial.study.study), " "] : [];
-  const summary = element("summary", [
-    element("span", outcome, NOT_FAILURES.includes(outcome) ? "" : "failed"),
-    element("span", [...name, values, " ", fidelity ? element("span", fidelity, "tag") : ""]),
-    element("span", cell(trial, "cause"), "cause"),
-    element("span", cell(trial, "time"), "number"),
-    element("span", cell(trial, "memory"), "number"),
-  ]);
-  const made = element("details", summary, "trial");
-  summary.addEventListener("click", () => made.append(details(trial)), { once: true });
+  const opener = element("button", outcome, NOT_FAILURES.includes(outcome) ? "" : "failed");
+  const cells = shown.map((column, at) => {
+    const made = element("td", at ? column.text(trial) : opener, column.className);
+    made.dataset.label = column.title;
+    return made;
+  });
+  const made = element("tr", cells, "trial");
+  opener.ariaExpanded = "false";
+  made.addEventListener("click", () => {
+    const opens = opener.ariaExpanded === "false";
+    opener.ariaExpanded = String(opens);
+    if (opens) made.after(details(trial));
+    else made.nextSibling.remove();
+  });
+  return made;
+}
+
+function heading({ title, className }) {
+  const button = element("button", title);
+  const made = element("th", button, className);
+  made.ariaSort = state.sort === title ? "ascending" : state.sort === `-${title}` ? "descending" : "none";
+  button.addEventListener("click", () => change({ sort: state.sort === title ? `-${title}` : title }));
   return made;
 }
 
 function show() {
+  const shown = columns();
+  const tests = [...(state.filter ?? "").matchAll(TERM)].map(test);
+  const wanted = (outcome) => (state.outcome === "failures" ? !NOT_FAILURES.includes(outcome) : outcome === state.outcome);
+  matching = trials.filter(
+    (trial) =>
+      (!state.study || trial.study.study === state.study) &&
+      (!state.trial || cell(trial, "id") === state.trial) &&
+      (!state.outcome || wanted(cell(trial, "outcome"))) &&
+      tests.every((each) => each(trial)),
+  );
+  const sorted = shown.find(({ title }) => [title, `-${title}`].includes(state.sort));
+  if (sorted) {
+    const [key, sign] = [sorted.key ?? sorted.text, state.sort === sorted.title ? 1 : -1];
+    const ranks = new Map([...new Set(matching.map(key))].sort(order).map((text, rank) => [text, rank]));
+    matching.sort((one, other) => sign * (ranks.get(key(one)) - ranks.get(key(other))));
+  }
+  const start = Number(state.start) || 0;
   const page = matching.slice(start, start + PAGE);
-  const number = (count) => count.toLocaleString("en");
-  byId("list").replaceChildren(...page.map(line));
+  const count = (each) => each.toLocaleString("en");
+  byId("list").tHead.rows[0].replaceChildren(...shown.map(heading));
+  byId("list").tBodies[0].replaceChildren(...page.map((trial) => line(trial, shown)));
   byId("count").textContent = page.length
-    ? `${number(start + 1)} to ${number(start + page.length)} of ${number(matching.length)}`
+    ? `${count(start + 1)} to ${count(start + page.length)} of ${count(matching.length)}`
     : "No trial matches";
   byId("previous").disabled = start === 0;
   byId("next").disabled = start + PAGE >= matching.length;
+  for (const id of ["study", "outcome", "filter"]) byId(id).value = state[id] ?? "";
+  if (state.trial) document.querySelector(".trial")?.click();
 }
 
-// `n=4` asks for exactly that value of an axis, and not for 40. Any other word may stand anywhere.
-function matches(trial, word) {
-  const [, axis, value] = word.match(/^(\w+)=(.+)$/) ?? [];
-  if (trial.study.column.has(`axis:${axis}`)) return cell(trial, `axis:${axis}`) === value;
-  const lowered = word.toLowerCase();
-  return trial.cells.some((at) => trial.study.lowered[at].includes(lowered));
-}
-
-function filter() {
-  const [study, outcome] = [byId("study").value, byId("outcome").value];
-  const typed = byId("filter").value.match(/(?:[^\s"]|"[^"]*"?)+/g) ?? [];
-  const words = typed.map((word) => word.replace(/,$/, "").replaceAll('"', ""));
-  matching = trials.filter(
-    (trial) =>
-      (!study || trial.study.study === study) &&
-      (!outcome || cell(trial, "outcome") === outcome) &&
-      words.every((word) => matches(trial, word)),
-  );
-  start = 0;
+function change(changes, base = state) {
+  const entries = Object.entries({ ...base, start: 0, trial: "", ...changes }).filter(([, value]) => value);
+  state = Object.fromEntries(entries);
+  history.replaceState(null, "", `#trials${entries.length ? "?" : ""}${new URLSearchParams(entries)}`);
   show();
+}
+
+function readAddress() {
+  const [place, query] = location.hash.split(/\?(.*)/);
+  state = place === "#trials" ? Object.fromEntries(new URLSearchParams(query)) : {};
+  show();
+  if (place !== "#trials") return;
+  byId("trials").scrollIntoView();
+  const mark = document.querySelector("#list mark");
+  if (mark) mark.parentElement.scrollTop = mark.offsetTop - mark.parentElement.clientHeight / 2;
 }
 
 for (const { study } of studies) byId("study").add(new Option(study, study));
 for (const outcome of new Set(trials.map((trial) => cell(trial, "outcome")))) byId("outcome").add(new Option(outcome));
-for (const id of ["study", "outcome", "filter"]) byId(id).addEventListener("input", filter);
+for (const id of ["study", "outcome", "filter"]) byId(id).addEventListener("input", () => change({ [id]: byId(id).value }));
 for (const [id, step] of [["previous", -PAGE], ["next", PAGE]]) {
-  byId(id).addEventListener("click", () => {
-    start += step;
-    show();
+  byId(id).addEventListener("click", () => change({ start: (Number(state.start) || 0) + step }));
+}
+byId("clear").addEventListener("click", () => change({}, {}));
+addEventListener("hashchange", readAddress);
+addEventListener("pageshow", readAddress); // after the browser has restored the controls its own way
+
+for (const link of document.querySelectorAll("a.image")) link.href = link.closest("figure").querySelector("img").src;
+for (const report of document.querySelectorAll(".report")) {
+  const [text, button] = [report.querySelector("pre"), report.querySelector(".copy")];
+  report.querySelector("a.text").href = `data:text/markdown;charset=utf-8,${encodeURIComponent(text.textContent)}`;
+  button.addEventListener("click", async () => {
+    try {
+      await navigator.clipboard.writeText(text.textContent);
+      button.textContent = "Copied";
+    } catch {
+      report.querySelector("details").open = true;
+      getSelection().selectAllChildren(text);
+      button.textContent = "Selected: press Ctrl+C";
+    }
   });
 }
-for (const link of document.querySelectorAll("[data-study]")) {
-  link.addEventListener("click", () => {
-    byId("study").value = link.dataset.study;
-    filter();
-  });
-}
-filter();
+readAddress();

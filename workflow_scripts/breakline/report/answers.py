@@ -1,0 +1,256 @@
+"""A short sentence for each of a study's findings. Each holds for every trial in the rows that it names."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+
+from breakline.engine.answer import Answer
+from breakline.engine.cliffs import growth_words
+from breakline.model.boundaries import Row, Status, Threshold
+from breakline.model.findings import Excess
+from breakline.model.laws import Law
+from breakline.model.outcomes import Outcome
+from breakline.report.case_words import case_words, frontier_words, smallest_words
+from breakline.report.scopes import name_of, scope_of, scope_words
+from breakline.report.version_words import versions_words
+from breakline.report.wording import VERBS, law_words, row_words, shown, verb_for
+from breakline.store.measured import Measured
+from breakline.study.expressions import expression
+from breakline.text import clipped
+from breakline.trial.diagnosis import describe_leak
+from breakline.units import plural
+
+_LONGEST_MESSAGE = 60
+_MERGED_FROM = 3  # rows whose thresholds differ
+_OURS = re.compile(r"^(?:rank \d+(?: on \S+)?: )?(?:exit status \d+(?:: |$)|killed by \w+; |it returned .*)?")
+
+
+def _scoped(answer: Answer, words: str, rows: Sequence[Row]) -> list[str]:
+    if (scope := scope_of(answer, rows)) is not None:
+        return [f"{words}, with {scope_words(answer, scope)}" if scope else words]
+    if len(rows) > _MERGED_FROM:
+        return [f"{words}, in {len(rows):,} rows such as {answer.prefix(rows[0]).removesuffix(': ')}"]
+    return [f"{words}, with {answer.prefix(row).removesuffix(': ')}" for row in rows]
+
+
+def _message(trials: Iterable[Measured]) -> str:
+    """The program's own, if all these failures have the same."""
+    failures = [each for each in trials if each.outcome.is_failure]
+    if len({each.gist for each in failures}) != 1 or not failures[0].gist[1]:
+        return ""
+    message = _OURS.sub("", failures[-1].diagnosis.cause)
+    is_own = failures[-1].diagnosis.line or failures[-1].end.returned
+    return f': "{clipped(message, _LONGEST_MESSAGE)}"' if message and is_own else ""
+
+
+def _within(trials: Iterable[Measured], rows: Sequence[Row]) -> list[Measured]:
+    axes = list(rows[0])
+    keys = {tuple(row.values()) for row in rows}
+    return [each for each in trials if tuple(each.values[axis] for axis in axes) in keys]
+
+
+def _is_exact(threshold: Threshold) -> bool:
+    """A list, a step or a skip says nothing about the numbers between two values."""
+    ends = [end for end in threshold.ends if isinstance(end, int)]
+    is_adjacent = len(threshold.ends) < 2 or (len(ends) == 2 and abs(ends[0] - ends[1]) == 1)
+    return threshold.status != Status.INCOMPLETE and is_adjacent
+
+
+def _law(answer: Answer, law: Law) -> list[str]:
+    matrix, quantity = answer.matrix, law.quantities[0]
+    lines = [
+        each for each in answer.thresholds if law.covers(each.row) and each.trials and not each.is_rejection
+    ]
+    parts = (
+        matrix.axes_behind(quantity) if quantity in matrix.study.quantities else expression(quantity).names
+    )
+    trials = [each for each in answer.telling_trials if law.covers(each.values)]
+    sharp = matrix.searched in parts and all(map(_is_exact, lines))
+    words = law_words(
+        law, verb_for(Counter(each.outcome for each in trials)), name_of(answer, quantity), sharp=sharp
+    )
+    rows = [row for row in answer.measured_rows if law.covers(row)]
+    # An axis makes no difference only if it is no part of the law, and it broke at each of its values.
+    whatever = [
+        name_of(answer, axis)
+        for axis in matrix.telling_axes
+        if axis not in {*matrix.numeric, *parts, *matrix.unused_axes}
+        and "itemsize" not in parts
+        and len(broken := {each.row.get(axis) for each in lines if each.status == Status.FOUND}) > 1
+        and broken >= {row[axis] for row in matrix.rows}
+    ]
+    words += f", whatever the {' or '.join(whatever)}" * (
+        bool(whatever) and len(rows) == len(answer.measured_rows)
+    )
+    return [each + _message(trials) for each in _scoped(answer, words, rows)]
+
+
+def _stretches(lines: Sequence[Threshold]) -> str | None:
+    """Several exact boundaries of one kind, as the stretches that fail."""
+    if len(lines) < 2 or len({each.outcome for each in lines}) > 1:
+        return None
+    if not all(each.status is Status.FOUND and len(each.ends) == 2 and _is_exact(each) for each in lines):
+        return None
+    edges = [(int(each.fails_at or 0), int(each.fails_at or 0) > int(each.passes_at or 0)) for each in lines]
+    if len({at for at, _ in edges}) == 1:
+        return None
+    words = [
+        f"from {shown(at)}" if rises else f"to {shown(at)}"
+        for at, rises in sorted(edges, key=lambda edge: (edge[0], not edge[1]))
+    ]
+    text = " ".join(words).replace(" from", " and from")
+    span = "up " * text.startswith("to") + text + " up" * words[-1].startswith("from")
+    return f"{VERBS[lines[0].outcome or Outcome.ERROR]} when {lines[0].axis} is {span}"
+
+
+def _row_findings(lines: Sequence[Threshold]) -> Iterator[tuple[str, list[Threshold]]]:
+    """One for each way in which a row fails."""
+    if any(each.passes_at is None and each.status is Status.FOUND for each in lines):
+        yield row_words(lines), list(lines)  # one kind gives way to another
+        return
+    by_kind = sorted(lines, key=lambda each: (each.is_rejection, str(each.outcome)))
+    for _, group in groupby(by_kind, lambda each: (each.is_rejection, each.outcome)):
+        alike = list(group)
+        yield _stretches(alike) or row_words(alike), alike
+
+
+def _merged(answer: Answer, lines: Sequence[Threshold]) -> str:
+    """Rows with one boundary each, in different places."""
+    first, places = lines[0], sorted((each.fails_at or 0 for each in lines), key=float)
+    side = "above" if float(first.fails_at or 0) > float(first.passes_at or 0) else "below"
+    varying = [
+        name_of(answer, axis)
+        for axis in answer.matrix.telling()
+        if len({each.row.get(axis) for each in lines}) > 1
+    ]
+    span = f"first at {name_of(answer, first.axis)}={shown(places[0])} to {shown(places[-1])}"
+    verb = VERBS[first.outcome or Outcome.ERROR]
+    return f"{verb} {side} a limit that depends on {' and '.join(varying)}: {span}"
+
+
+def _rows(answer: Answer, lines: Sequence[Threshold]) -> Iterator[str]:
+    by_row: dict[str, list[Threshold]] = {}
+    for line in lines:
+        by_row.setdefault(str(line.row), []).append(line)
+    groups: dict[object, list[tuple[str, Threshold]]] = {}
+    for words, (line, *more) in (each for own in by_row.values() for each in _row_findings(own)):
+        is_step = (
+            not more
+            and line.status is Status.FOUND
+            and len(line.ends) == 2
+            and line.axis in answer.matrix.numeric
+        )
+        key = (
+            (line.outcome, line.is_rejection, float(line.ends[1]) > float(line.ends[0])) if is_step else words
+        )
+        groups.setdefault(key, []).append((words, line))
+    for group in sorted(groups.values(), key=lambda each: (each[0][1].is_rejection, each[0][1].status.order)):
+        alike: dict[str, list[Threshold]] = {}
+        for words, line in group:
+            alike.setdefault(words, []).append(line)
+        if len(alike) >= _MERGED_FROM:
+            alike = {_merged(answer, every := [line for _, line in group]): every}
+        for words, own in alike.items():
+            rows = [line.row for line in own]
+            kin = (
+                each
+                for each in _within(answer.trials, rows)
+                if each.outcome == own[0].outcome and each.is_rejection >= own[0].is_rejection
+            )
+            message = _message(kin) if len(by_row[str(rows[0])]) < 2 or ";" not in words else ""
+            yield from (each + message for each in _scoped(answer, words, rows))
+
+
+def _leak(answer: Answer) -> tuple[str, list[Row]] | None:
+    """With how it ended, where a run went that far."""
+    leaks = [each for each in answer.findings.leaks if each.leak.forecast]
+    if not leaks or answer.matrix.free_axes:
+        return None
+    own = [each for each in leaks if each.leak.resource == leaks[0].leak.resource]
+    trials = [trial for trial in answer.trials if trial.id in {each.trial_id for each in own}]
+    rows, leak = list({str(each.row): each.row for each in own}.values()), own[0].leak
+    if not (
+        ended := next(
+            (each for each in trials if each.outcome not in (Outcome.LEAK, Outcome.PASS) and each.end.steps),
+            None,
+        )
+    ):
+        return f"leaks {describe_leak(leak)}", rows[:1] if len(
+            {describe_leak(each.leak) for each in own}
+        ) > 1 else rows
+    exact = ended.number("failed_step")
+    moment = f"at step {shown(exact)}" if exact else f"after step {shown(ended.end.steps)}"
+    forecast = f" (forecast: {shown(round(leak.forecast or 0))})" * (leak.per == "step")
+    return (
+        f"leaks {leak.resource.replace('_', ' ')}, and a long run {VERBS[ended.outcome]} {moment}{forecast}",
+        rows,
+    )
+
+
+def _along_axes(answer: Answer) -> Iterator[str]:
+    failing = [each for each in answer.thresholds if each.outcome and each.outcome.is_failure]
+    for law in answer.laws:
+        yield from _law(answer, law)
+    failing = [
+        each for each in failing if each.is_rejection or not any(law.covers(each.row) for law in answer.laws)
+    ]
+    if not answer.laws and (leak := _leak(answer)):
+        yield from _scoped(answer, *leak)
+        failing = [each for each in failing if not any(each.row.items() <= row.items() for row in leak[1])]
+    # A grid has lines along each of its axes, which would tell the same failures again.
+    crossed = Counter(each.axis for each in failing if len(each.ends) == 2) or Counter(
+        each.axis for each in failing
+    )
+    yield from _rows(answer, [each for each in failing if each.axis == crossed.most_common(1)[0][0]])
+
+
+def _versions(answer: Answer) -> Iterator[str]:
+    by_row = [list(own) for _, own in groupby(answer.findings.versions, lambda each: each.row)]
+    alike: dict[str, list[Row]] = {}
+    for changes in by_row:
+        alike.setdefault(versions_words(changes), []).append(changes[0].row)
+    for words, rows in alike.items():
+        yield from _scoped(answer, words, rows)
+
+
+def excess_words(answer: Answer, excess: Excess) -> str:
+    where = case_words({axis: excess.values[axis] for axis in answer.matrix.telling_axes})
+    measured = f"{excess.metric} is {excess.measured:.4g}{where and f' at {where}'}"
+    return f"{measured}, beyond its limit of {excess.limit:g}"
+
+
+def failure_answers(answer: Answer) -> list[str]:
+    findings = answer.findings
+    if answer.matrix.bisected:
+        told = [each.row for each in findings.versions]
+        rest = [
+            each
+            for each in answer.thresholds
+            if each.outcome and each.outcome.is_failure and each.axis == answer.matrix.bisected
+        ]
+        untold = [each for each in rest if not any(row.items() <= each.row.items() for row in told)]
+        return [*_versions(answer), *(answer.prefix(each.row) + row_words([each]) for each in untold)]
+    if answer.matrix.has_cases:
+        frontiers = (each for each in findings.frontiers if each.outcomes or each.strays)
+        found = [
+            *((smallest_words(each), each.row) for each in findings.smallest),
+            *((frontier_words(each), each.row) for each in frontiers),
+        ]
+        return [sentence for words, row in found for sentence in _scoped(answer, words, [row])]
+    return (
+        [*_versions(answer), *_along_axes(answer)]
+        if len({str(each.row) for each in findings.versions}) == 1
+        else list(_along_axes(answer))
+    )
+
+
+def quiet_answers(answer: Answer, trials: int) -> list[str]:
+    """Where nothing failed."""
+    findings, sentence = answer.findings, f"no failure in {plural(trials, 'trial')}"
+    if answer.matrix.study.shrink:
+        return [f"the reported case does not reproduce: {sentence}"]
+    if findings.beyond_limits:
+        return [f"{sentence}, but {excess_words(answer, findings.beyond_limits[0])}"]
+    growth = [f"no cliff: {answer.prefix(each.row)}{growth_words(each)}" for each in findings.growth]
+    return growth or [sentence]
