@@ -165,7 +165,7 @@ def test_an_axis_may_mix_words_and_numbers():
     result = find(
         lambda n, block: n < (block or 1000), matrix={"block": [None, 10, 100]}, search={"n": "1..4096"}
     )
-    assert list(result.thresholds.fails_at) == [1000, 10, 100] and "block None" in result.headline
+    assert list(result.thresholds.fails_at) == [1000, 10, 100] and "block=None" in result.summary
 
 
 def test_no_prediction_off_the_step_or_for_an_unknown_version():

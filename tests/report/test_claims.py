@@ -66,6 +66,10 @@ def check(sentence, trials):
     for axis, values in (each.split("=") for each in scope.split(" and ") if each):
         trials = [each for each in trials if str(each.values[axis]) in values.replace(",", "").split(" or ")]
     assert trials
+    if "; " in words:  # the boundaries of a grid
+        for part in words.split("; "):
+            check(part, trials)
+        return
     if found := re.fullmatch(rf"passes at n=({NUMBER}), {VERB} at n=({NUMBER})", words):
         verb, says = found["verb"], lambda at: {number(found[1]): False, number(found[3]): True}.get(at["n"])
     else:

@@ -45,11 +45,12 @@ def test_a_study_outside_the_repository_from_file_to_threshold(workflow):
     assert "passes at n=2, fails with an error at n=4" in result.output
     assert (result.folder / "figures" / "outcomes.pdf").exists()
 
+    ran = (workflow.folder / "my studies" / "ran").read_text()  # with a control, if the failure came last
     again = workflow(None, "size", studies="my studies/size.yaml", campaign="1.10")
     assert "Nothing to be done" in again.output
     assert "reusing 3 stored trials, NOT measured again. Measured 20" in again.output
     assert "campaign=NEW_NAME baseline=1.10" in again.output
-    assert len((workflow.folder / "my studies" / "ran").read_text().split()) == 4
+    assert (workflow.folder / "my studies" / "ran").read_text() == ran
 
     campaign = result.folder.parent
     before = derived_files(campaign)
@@ -60,7 +61,7 @@ def test_a_study_outside_the_repository_from_file_to_threshold(workflow):
     shutil.rmtree(result.folder / "figures")
     assert workflow(None, "size", studies="my studies/size.yaml", campaign="1.10").returncode == 0
     assert derived_files(campaign) == before
-    assert len((workflow.folder / "my studies" / "ran").read_text().split()) == 4
+    assert (workflow.folder / "my studies" / "ran").read_text() == ran
 
     shutil.rmtree(workflow.folder / ".snakemake")  # as when run from another folder
     shutil.rmtree(result.folder / "figures")  # which must not be drawn from the old tables

@@ -89,7 +89,7 @@ def test_chance_gives_a_band_and_a_rate_per_step(quick, workflow):
 def test_memory_is_forecast_from_smaller_runs(quick):
     result = quick("""
         command: python -c 'held = b"x" * ({n} << 20)'
-        matrix: {n: [40, 80, 120, 160]}
+        matrix: {n: [25, 50, 100, 200, 300, 400]}
         limits: {memory: 1GiB}
     """)
     (forecast,) = result.findings["forecasts"]
@@ -133,13 +133,16 @@ def test_a_value_that_was_skipped_is_not_cleared_of_blame(quick):
     assert result.findings["headline"] == "fails with an error when n is above 49"
 
 
-def test_the_headline_counts_the_failing_rows_that_it_leaves_out(quick):
+def test_rows_with_limits_of_their_own_share_a_headline(quick):
     result = quick("""
         command: test {n} -lt $(printf %d "'{code}")
         matrix: {code: [A, K, U, e, o]}
         search: {n: 1..200}
     """)
-    assert result.findings["headline"].endswith("(and 2 other rows with failures)")
+    assert (
+        result.findings["headline"]
+        == "fails with an error above a limit that depends on code: first at n=65 to 111"
+    )
 
 
 def test_a_formula_in_braces_gets_a_warning(quick):

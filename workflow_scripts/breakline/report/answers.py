@@ -1,6 +1,5 @@
 """A short sentence for each of a study's findings. Each holds for every trial in the rows that it names."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
@@ -18,12 +17,11 @@ from breakline.report.wording import VERBS, law_words, row_words, shown, verb_fo
 from breakline.store.measured import Measured
 from breakline.study.expressions import expression
 from breakline.text import clipped
-from breakline.trial.diagnosis import describe_leak
+from breakline.trial.diagnosis import describe_leak, own_message
 from breakline.units import plural
 
 _LONGEST_MESSAGE = 60
 _MERGED_FROM = 3  # rows whose thresholds differ
-_OURS = re.compile(r"^(?:rank \d+(?: on \S+)?: )?(?:exit status \d+(?:: |$)|killed by \w+; |it returned .*)?")
 
 
 def _scoped(answer: Answer, words: str, rows: Sequence[Row]) -> list[str]:
@@ -37,11 +35,8 @@ def _scoped(answer: Answer, words: str, rows: Sequence[Row]) -> list[str]:
 def _message(trials: Iterable[Measured]) -> str:
     """The program's own, if all these failures have the same."""
     failures = [each for each in trials if each.outcome.is_failure]
-    if len({each.gist for each in failures}) != 1 or not failures[0].gist[1]:
-        return ""
-    message = _OURS.sub("", failures[-1].diagnosis.cause)
-    is_own = failures[-1].diagnosis.line or failures[-1].end.returned
-    return f': "{clipped(message, _LONGEST_MESSAGE)}"' if message and is_own else ""
+    message = own_message(failures[-1].diagnosis) if len({each.gist for each in failures}) == 1 else ""
+    return f': "{clipped(message, _LONGEST_MESSAGE)}"' if message and not failures[-1].by_metric else ""
 
 
 def _within(trials: Iterable[Measured], rows: Sequence[Row]) -> list[Measured]:
@@ -190,11 +185,14 @@ def _leak(answer: Answer) -> tuple[str, list[Row]] | None:
 
 def _along_axes(answer: Answer) -> Iterator[str]:
     failing = [each for each in answer.thresholds if each.outcome and each.outcome.is_failure]
-    for law in answer.laws:
+    # A law for each of many rows is no more than their thresholds.
+    is_trivial = len(answer.laws) >= _MERGED_FROM and all(
+        law.quantities[0] in answer.matrix.axes for law in answer.laws
+    )
+    laws = [] if is_trivial else answer.laws
+    for law in laws:
         yield from _law(answer, law)
-    failing = [
-        each for each in failing if each.is_rejection or not any(law.covers(each.row) for law in answer.laws)
-    ]
+    failing = [each for each in failing if each.is_rejection or not any(law.covers(each.row) for law in laws)]
     if not answer.laws and (leak := _leak(answer)):
         yield from _scoped(answer, *leak)
         failing = [each for each in failing if not any(each.row.items() <= row.items() for row in leak[1])]

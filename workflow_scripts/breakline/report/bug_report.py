@@ -155,7 +155,7 @@ def _write(results: StudyResults, example: Example, title: str, path: Path) -> N
     scrub = Anonymiser(results, [log, stacks, command, *variables], _account(), Path.home())
     script = repro_script(results, example, trials, log, scrub)
     own_first = sorted(
-        results.thresholds,
+        (line for line in results.thresholds if line.trials),
         key=lambda line: (not line.row.items() <= failing.values.items(), line.fails_at is None),
     )
     changed = [

@@ -24,14 +24,12 @@ def scope_of(answer: Answer, chosen: Sequence[Row]) -> Scope | None:
     if not excludes_others(scope):
         return None
     described = {key.partition("=")[0].strip() for key in answer.matrix.study.describe}
-    for axis in sorted(
-        axes[::-1],
-        key=lambda axis: (
-            len(scope[axis]) <= _MOST_VALUES,
-            axis in described,
-            axis in answer.matrix.telling_axes,
-        ),
-    ):
+
+    def worth(axis: str) -> tuple[bool, bool, bool, int]:
+        is_telling = axis in answer.matrix.telling_axes
+        return len(scope[axis]) <= _MOST_VALUES, axis in described, is_telling, -axes.index(axis)
+
+    for axis in sorted(axes, key=worth):
         if excludes_others(shorter := {name: values for name, values in scope.items() if name != axis}):
             scope = shorter
     return scope if all(len(values) <= _MOST_VALUES for values in scope.values()) else None

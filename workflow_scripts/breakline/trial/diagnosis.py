@@ -47,6 +47,8 @@ class _Known(NamedTuple):
     task_ended: str
     last_words: str
     complaint: str
+    ours: str
+    trouble: str
     rejection: str
     incidental: str
     message: list[_Message]
@@ -275,6 +277,16 @@ def gist(diagnosis: Diagnosis) -> tuple[Outcome, str]:
     """What two failures share if they are the same. Only an error or a crash has a message to go by."""
     has_message = diagnosis.outcome in (Outcome.ERROR, Outcome.CRASH)
     return diagnosis.outcome, regex(_known().incidental).sub("", diagnosis.cause) if has_message else ""
+
+
+def own_message(diagnosis: Diagnosis) -> str:
+    """The program's words in the cause of an error or a crash, if they read like a complaint."""
+    known = _known()
+    words = regex(known.ours).sub("", diagnosis.cause)
+    is_quoted = diagnosis.outcome in (Outcome.ERROR, Outcome.CRASH) and (
+        diagnosis.line or _EXCEPTION.match(words)
+    )
+    return words if is_quoted and " " in words and regex(known.trouble).search(words) else ""
 
 
 def describe_leak(leak: Leak) -> str:
