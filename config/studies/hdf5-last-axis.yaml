@@ -56,6 +56,7 @@ presets:
     requires:
       parallel h5py: python -c "import h5py, sys; sys.exit(not h5py.get_config().mpi)"
     when: []
+    describe: {}
     figures: {labels: {ranks: MPI ranks, rows: Rows of 256 KiB}}
 
   # The report's step from 2 nodes to 4, on small nodes. It takes Open MPI's OMPIO.
