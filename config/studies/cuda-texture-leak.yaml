@@ -11,7 +11,7 @@ matrix:
     - [gpu, 1, short]
   variant: [leak, destroy, reuse, plain]
 describe:
-  variant=leak: objects that are never destroyed
+  variant=leak: undestroyed objects
 
 limits: {time: 120s, stall: 30s, memory: 1GiB}
 patterns:

@@ -11,7 +11,7 @@ along: ranks
 quantities:
   empty_ranks: max(ranks - length, 0)
 describe:
-  empty_ranks: ranks without data
+  empty_ranks: the number of empty ranks
   mode=collective: a collective write
 limits: {time: 60s, stall: 2s}
 env:

@@ -5,6 +5,7 @@ from itertools import product
 
 import pytest
 
+import breakline
 from breakline.analysis.laws import find_law
 from breakline.model.laws import Point
 from breakline.search.formulas import Formula
@@ -150,3 +151,12 @@ def test_random_outcomes_seldom_fit():
 def test_a_large_grid():
     result = gridded(lambda a, b, c: a * b > 1500, a=range(1, 61), b=range(1, 61), c=range(1, 7))
     assert (result.law.quantities, result.law.limit) == (("a*b",), 1500)
+
+
+def test_rows_that_repeat_a_point_do_not_vouch_for_a_formula():
+    variants = [("last", 4, 1), ("third", 2, 1), ("split", 4, 4)]
+    result = breakline.find(
+        lambda backend, variant, axis, parts, ranks: variant != "last" or ranks < 8,
+        matrix={"backend": ["h5py", "mpiio"], "variant, axis, parts": variants, "ranks": [1, 2, 4, 8]},
+    )
+    assert result.findings["law"]["quantities"] == ["ranks"]

@@ -62,6 +62,7 @@ def rule_of(words):
 
 
 def check(sentence, trials):
+    sentence = re.sub(r"^with (.*?), (?=fails)(.*)", r"\2, with \1", sentence)
     words, _, scope = re.sub(r", whatever the .*", "", sentence).partition(", with ")
     for axis, values in (each.split("=") for each in scope.split(" and ") if each):
         trials = [each for each in trials if str(each.values[axis]) in values.replace(",", "").split(" or ")]

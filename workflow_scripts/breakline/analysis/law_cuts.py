@@ -51,9 +51,13 @@ def fitting_cuts(axes: Columns, declared: Columns, failed: np.ndarray) -> Fittin
         if candidates:
             # Along a single axis there is only one order, so there is nothing to be lucky with.
             orders = 0 if len(varying) == 1 else candidates
-            orders *= len(failed) if finder is _window else 1
+            # Rows that differ only in words repeat a point, and are no further evidence for a formula.
+            distinct = (
+                np.unique(np.column_stack([*(axes[name] for name in varying), failed]), axis=0)[:, -1] > 0
+            )
+            orders *= len(distinct) if finder is _window else 1
             return Fitting(
-                cuts, [name for name in suspects if name not in fits], _may_be_chance(failed, orders)
+                cuts, [name for name in suspects if name not in fits], _may_be_chance(distinct, orders)
             )
     return Fitting([], suspects)
 

@@ -26,7 +26,11 @@ _MERGED_FROM = 3  # rows whose thresholds differ
 
 def _scoped(answer: Answer, words: str, rows: Sequence[Row]) -> list[str]:
     if (scope := scope_of(answer, rows)) is not None:
-        return [f"{words}, with {scope_words(answer, scope)}" if scope else words]
+        where = f"with {scope_words(answer, scope)}"
+        # At the end it would seem to speak of the passes.
+        return [
+            words if not scope else f"{where}, {words}" if ", and passes" in words else f"{words}, {where}"
+        ]
     if len(rows) > _MERGED_FROM:
         return [f"{words}, in {len(rows):,} rows such as {answer.prefix(rows[0]).removesuffix(': ')}"]
     return [f"{words}, with {answer.prefix(row).removesuffix(': ')}" for row in rows]

@@ -96,6 +96,8 @@ def law_words(law: Law, verb: str, name: str, *, sharp: bool) -> str:
         return f"{verb} when {name} is {side} {passes}, and passes again from {shown(cut.passes_again_from)}"
     if not cut.exact:
         return f"{verb} from somewhere between {name} = {passes} and {fails}, where some pass"
+    if not sharp and " " in name and name != cut.quantity:
+        return f"{verb} when {name} is {fails} or {side}, and passes at {passes}"
     if not sharp:
         return f"{verb} at {name} = {fails} and {side}, and passes at {passes}"
     if law.limit == cut.fails_from and gap <= max(_TIGHT * abs(cut.fails_from), 1):
