@@ -156,7 +156,7 @@ def test_a_large_grid():
 def test_rows_that_repeat_a_point_do_not_vouch_for_a_formula():
     variants = [("last", 4, 1), ("third", 2, 1), ("split", 4, 4)]
     result = breakline.find(
-        lambda backend, variant, axis, parts, ranks: variant != "last" or ranks < 8,
-        matrix={"backend": ["h5py", "mpiio"], "variant, axis, parts": variants, "ranks": [1, 2, 4, 8]},
+        lambda backend, variant, cut, parts, ranks: variant != "last" or ranks < 8,
+        matrix={"backend": ["h5py", "mpiio"], "variant, cut, parts": variants, "ranks": [1, 2, 4, 8]},
     )
     assert result.findings["law"]["quantities"] == ["ranks"]
