@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -53,6 +54,17 @@ def wait_for(condition, seconds=90):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.05)
     return result
+
+
+def follow_page(page, shell):
+    """Runs its bash blocks. Each text block must be in the output of the one before it."""
+    blocks = re.findall(r"^```(bash|text)\n(.*?)^```", (WORKFLOW / page).read_text(), re.M | re.S)
+    assert [kind for kind, _ in blocks[:1]] == ["bash"] and "text" in dict(blocks)
+    for kind, block in blocks:
+        if kind == "bash":
+            output = shell(block)
+        else:
+            assert all(line in " ".join(output.split()) for line in block.splitlines()), output
 
 
 def is_running(pid):

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import BIN
+from harness import BIN, follow_page
 from slurm.clusters import running
 
 pytestmark = pytest.mark.slurm
@@ -93,3 +93,13 @@ def test_the_sites_own_mpi_flavour_is_the_default_and_the_doctor_finds_one_that_
         ]
         output = subprocess.run(doctor, cwd=tmp_path, capture_output=True, text=True, timeout=400).stdout
     assert "did not form one job" in output and re.search(r"To change: slurm_mpi: pmi[2x]\n", output), output
+
+
+def test_the_manual_sets_up_a_site(slurm, cluster):
+    def shell(block):
+        command = [*cluster.script, "run", "bash", "-ec", f"PATH={BIN}:$PATH\n{block}"]
+        return subprocess.run(
+            command, cwd=slurm.folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        ).stdout
+
+    follow_page("docs/slurm.md", shell)

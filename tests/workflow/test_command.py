@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from breakline.commands.starter import json_schema
 from breakline.paths import BUILT_IN_STUDIES, WORKFLOW
 from breakline.study.schema import Config, Study
-from harness import BIN, Result, wait_for
+from harness import BIN, Result, follow_page, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -31,17 +31,17 @@ def shell(tmp_path):
     return run
 
 
-def test_the_tutorial_gives_what_it_says(shell):
-    shell("echo stacks: false > breakline.yaml")  # those of its many hangs would double its time
-    blocks = re.findall(
-        r"^```(bash|text)\n(.*?)^```", (WORKFLOW / "docs/tutorial.md").read_text(), re.M | re.S
-    )
-    assert len(blocks) > 6
-    for kind, block in blocks:
-        if kind == "bash":
-            output = shell(block)
-        else:
-            assert all(line in output for line in block.splitlines()), output
+@pytest.mark.parametrize(
+    "page",
+    [
+        *(f"docs/{name}.md" for name in ("tutorial", "shrink", "metrics", "regressions", "figures")),
+        "README.md",
+        pytest.param("docs/versions.md", marks=pytest.mark.install),
+    ],
+)
+def test_the_manual_gives_what_it_says(shell, page):
+    shell("echo stacks: false > breakline.yaml")  # those of the tutorial's many hangs would double its time
+    follow_page(page, shell)
 
 
 def test_find_keeps_words_whole_and_overwrites_no_study(shell, tmp_path):

@@ -133,7 +133,14 @@ def _chart(results: StudyResults, axis: str, metric: str, every: Sequence[Group]
         for cliff in (
             each for each in results.findings.cliffs if each.metric == metric and group.holds(each.row)
         ):
-            layout.line(axes, [float(cliff.fails_at)] * 2, [y.low, y.high], "cliff", zorder=1, **_GUIDE | {"linewidth": 2})
+            layout.line(
+                axes,
+                [float(cliff.fails_at)] * 2,
+                [y.low, y.high],
+                "cliff",
+                zorder=1,
+                **_GUIDE | {"linewidth": 2},
+            )
         if (
             not forecast
             and len(medians := _medians([each for each in points if each[2] == Outcome.PASS])) > 1

@@ -36,7 +36,7 @@ MARKS: dict[Outcome | None, Mark] = {
     Outcome.OOM: Mark("out of memory", "^", "#d55e00", "#d55e00"),
     Outcome.HANG: Mark("hang", "P", "#332288", "#332288"),
     Outcome.TIMEOUT: Mark("timeout", "v", "#aa4499", "#aa4499"),
-    Outcome.LEAK: Mark("leak", "p", "#cc3311", "#cc3311"),
+    Outcome.LEAK: Mark("leak", "p", "#d1246b", "#d1246b"),
     Outcome.SLOW: Mark("slow", ">", "#b8860b", "#b8860b"),
     Outcome.INFRASTRUCTURE: Mark("no answer", "x", "#555555", "#b5b5b5"),
     Outcome.SKIPPED: Mark("skipped", "_", "#555555", "#b5b5b5"),
