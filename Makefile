@@ -42,8 +42,8 @@ test: setup
 test-slurm: setup $(SLURM_TREE)
 	SLURM_TREE=$(abspath $(SLURM_TREE)) $(BIN)/python -m pytest -n 3 --dist worksteal -m slurm
 
-.envs/slurm-%:
-	mkdir -p .envs && rm -rf $@.partial && tests/slurm/cluster.sh tree $* $@
+.envs/slurm-%: tests/slurm/cluster.sh
+	mkdir -p .envs && rm -rf $@ $@.partial && tests/slurm/cluster.sh tree $* $@ && touch $@
 
 # Needs neither a network nor conda: it uses .venv if that is set up, and else PYTHON as it is.
 test-gpu:

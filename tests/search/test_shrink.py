@@ -100,3 +100,14 @@ def test_a_setting_that_must_be_small_is_not_called_irrelevant():
     result, case = smallest(lambda ranks, rows: ranks <= rows, {"ranks": "1..8", "rows": "1..5"})
     assert (case["values"], case["passes_restored"]) == ({"ranks": 2, "rows": 1}, True)
     assert "not matter" not in result.summary
+
+
+def test_a_message_that_varies_from_run_to_run_does_not_stop_it():
+    seen = set()
+
+    def program(n):
+        is_first, _ = n not in seen, seen.add(n)
+        if n > 5:
+            raise RuntimeError("a peer went away" if n == 6 and is_first else "the buffer is full")
+
+    assert smallest(program, {"n": "1..20"})[1]["values"] == {"n": 6}

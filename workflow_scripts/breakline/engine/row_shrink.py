@@ -60,7 +60,7 @@ class RowShrink(RowCases):
 
     def _is_cleared(self, evidence: Evidence) -> bool:
         """Whether the reported case has passed often enough to say that it does not fail."""
-        return evidence.manner is None and evidence.passes[evidence.reported] >= ATTEMPTS["quick"]
+        return not evidence.manners and evidence.passes[evidence.reported] >= ATTEMPTS["quick"]
 
     def is_established(self) -> bool:
         return (evidence := self.evidence()).is_established or self._is_cleared(evidence)
@@ -76,7 +76,7 @@ class RowShrink(RowCases):
         alike = (
             each
             for each in self.observed()
-            if self._read[each.id][0] == case and self._read[each.id][1].manner == evidence.manner
+            if self._read[each.id][0] == case and self._read[each.id][1].manner in evidence.manners
         )
         trial, order = next(alike), [self.axes.index(name) for name in self.ranges]
         return Smallest(
@@ -116,7 +116,7 @@ class RowShrink(RowCases):
         others = [
             each
             for each in self.observed()
-            if each.outcome.is_failure and self._read[each.id][1].manner != evidence.manner
+            if each.outcome.is_failure and self._read[each.id][1].manner not in evidence.manners
         ]
         counts = Counter(self._read[each.id][1].manner for each in others)
         simplest = {

@@ -6,7 +6,7 @@ pairs are weighed by all the runs.
 
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from breakline.model.outcomes import Outcome
@@ -53,18 +53,17 @@ class _Rates:
 
 
 class Tallies:
-    """The `anchor` is known to have the bug. Its commonest failure is the one that counts."""
+    """The `anchor` is known to have the bug. The ways in which it fails are those that count."""
 
     def __init__(self, runs: Runs, excludes: Callable[[Case], bool], anchor: Case) -> None:
         self.runs, self.excludes, self.anchor = runs, excludes, anchor
-        manners = Counter(run.manner for run in runs.get(anchor, ()) if run.outcome.is_failure)
-        self.manner: Hashable = next(iter(manners.most_common(1)), (None,))[0]
+        self.manners = {run.manner for run in runs.get(anchor, ()) if run.outcome.is_failure}
         self.alike, self.passes = Counter[Case](), Counter[Case]()
         for case, own in runs.items():
             for run in own:
                 if run.outcome is Outcome.PASS:
                     self.passes[case] += 1
-                elif run.outcome.is_failure and run.manner == self.manner:
+                elif run.outcome.is_failure and run.manner in self.manners:
                     self.alike[case] += 1
         self.is_chancy = not self.alike.keys().isdisjoint(self.passes)
 

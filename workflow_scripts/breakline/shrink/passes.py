@@ -51,15 +51,15 @@ class Shrinker:
 
     def _reproduces(self) -> bool:
         evidence, case = self._evidence, self._case
-        if evidence.manner is None and not evidence.is_blocked(case):
+        if not evidence.manners and not evidence.is_blocked(case):
             lacking = max(ATTEMPTS[self._effort], self._repeats) - len(evidence.runs.get(case, ()))
             if lacking > 0:
                 self._unknown(case, lacking if evidence.passes[case] else 1)
         # A race that shows now saves a wrong start.
         wanted = RUNS_FOR_A_RATE if evidence.is_chancy else _CONFIRMATIONS[self._effort] // 2
-        if evidence.manner is not None and (lacking := wanted - len(evidence.runs[case])) > 0:
+        if evidence.manners and (lacking := wanted - len(evidence.runs[case])) > 0:
             self._unknown(case, lacking, likely=True)
-        return evidence.manner is not None
+        return bool(evidence.manners)
 
     def _fails(self, case: Case, likely: bool | None = None, runs: int = 1) -> bool | None:
         return self._evidence.ask(case, self._unknown, likely, runs)
@@ -190,5 +190,13 @@ class Shrinker:
             return
         self._fails(evidence.restored, likely=True)
         for axis in range(len(case)):
+            # Which rank speaks last, and so the message, may differ from run to run.
+            for nearest in (
+                each
+                for each in evidence.simpler(axis)[:1]
+                if evidence.is_blocked(each) and self._is_walled(each)
+            ):
+                if len(evidence.runs[nearest]) < _CONFIRMATIONS[self._effort] - 1:
+                    self._unknown(nearest, 1, likely=False)
             for neighbour in [each for each in evidence.simpler(axis) if not evidence.is_blocked(each)][:1]:
                 self._fails(neighbour, likely=False, runs=max(self._repeats, 2))

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass, field
@@ -61,6 +62,8 @@ def _output(*command: str | Path) -> str:
 
 
 def commits(spec: Commits, folder: Path) -> History:
+    if not shutil.which("git"):
+        raise ValueError("an axis of commits needs git, which is not on the PATH")
     repository = locate(folder, spec.git).resolve()
 
     def git(problem: str, *arguments: str) -> str:
