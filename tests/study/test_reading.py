@@ -10,7 +10,8 @@ from breakline.paths import BUILT_IN_STUDIES, WORKFLOW
 from breakline.store.campaigns import freeze, thaw
 from breakline.study.checks import likely_typos
 from breakline.study.load import load_config, load_study
-from breakline.study.matrix import FOLDER_NAMES, digest
+from breakline.study.matrix import FOLDER_NAMES
+from breakline.study.trials import digest
 from breakline.units import format_count, read_duration, read_size
 
 

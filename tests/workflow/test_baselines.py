@@ -166,3 +166,17 @@ def test_a_regression_stands_though_its_search_ran_out_of_budget(upgrade):
 
 def test_a_run_too_short_to_show_a_leak_is_no_pass(quick):
     assert quick("command: 'true'\nleaks: true").trial["outcome"] == "skipped"
+
+
+@pytest.mark.parametrize(("step", "verdict"), [(5100, "unchanged"), (900, "regressed"), (10**6, "fixed")])
+def test_a_cliff_against_its_baseline(workflow, step, verdict):
+    study = """
+        command: echo t=$(({n} * ({n} > $(cat step) ? 400 : 100)))
+        metrics: {t: 't=(\\d+)'}
+        search: {n: 1..10**5}
+        cliff: t
+    """
+    workflow.write("step", "5000")
+    workflow.quick(study, campaign="old")
+    workflow.write("step", str(step))
+    assert workflow.quick(study, campaign="new", baseline="old").column("verdict", "verdicts") == [verdict]

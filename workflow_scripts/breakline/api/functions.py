@@ -33,9 +33,10 @@ from breakline.store.store import Store
 from breakline.study.axes import names_in
 from breakline.study.expressions import REFERENCE, expression
 from breakline.study.load import checked_study
-from breakline.study.matrix import Matrix, Trial, describe_row
+from breakline.study.matrix import Matrix
 from breakline.study.schema import MEASURES, Metric, Settings
 from breakline.study.shape import RANK_NAMES
+from breakline.study.trials import Trial, describe_row
 from breakline.study.values import Spelled
 from breakline.text import one_line
 from breakline.trial.runner import Attempt

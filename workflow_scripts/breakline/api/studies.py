@@ -24,8 +24,8 @@ from breakline.results.findings_file import open_answer
 from breakline.store.campaigns import STUDY_FILE, WORK, study_folders
 from breakline.store.store import Store
 from breakline.study.load import check_name, checked_study, load_config, study_paths
-from breakline.study.matrix import digest
 from breakline.study.schema import Config
+from breakline.study.trials import digest
 
 PathLike = str | os.PathLike[str]
 _LINES_KEPT = 20

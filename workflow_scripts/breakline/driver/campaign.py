@@ -21,8 +21,8 @@ from breakline.schedulers.slurm_site import keep_job_variables
 from breakline.stages.plan import plan_path
 from breakline.store.campaigns import WORK, lock_campaign, require_campaign
 from breakline.study.load import load_studies
-from breakline.study.matrix import digest
 from breakline.study.schema import Config
+from breakline.study.trials import digest
 
 
 def study_runs(config: Config, scheduler: AnyScheduler) -> dict[str, StudyRun]:

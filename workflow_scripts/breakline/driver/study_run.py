@@ -21,8 +21,9 @@ from breakline.stages.plan import Plan, Request, plan_path
 from breakline.store.campaigns import STUDY_FILE, WORK, frozen, thaw
 from breakline.store.journal import journal_files
 from breakline.store.store import Store
-from breakline.study.matrix import Matrix, digest
+from breakline.study.matrix import Matrix
 from breakline.study.schema import Config
+from breakline.study.trials import digest
 
 
 class StudyRun:

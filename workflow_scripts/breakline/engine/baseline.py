@@ -7,9 +7,10 @@ from statistics import median
 
 from breakline.analysis.changes import FALSE_ALARMS, gravest, paired_change
 from breakline.analysis.comparisons import Goal, Runs, compare_rows
-from breakline.analysis.moves import JITTERY, Searched, compare_searches
+from breakline.analysis.moves import Searched, compare_searches
 from breakline.engine.baseline_cases import compare_cases
-from breakline.engine.cliffs import Shape, shape_of, with_cliffs
+from breakline.engine.baseline_cliffs import compare_cliffs
+from breakline.engine.cliffs import shape_of, with_cliffs
 from breakline.engine.inquiries import inquiry_of
 from breakline.engine.inquiry import Inquiry
 from breakline.engine.lines import Line
@@ -18,13 +19,12 @@ from breakline.engine.row_search import RowSearch
 from breakline.engine.row_shrink import RowShrink
 from breakline.engine.thresholds import search_thresholds
 from breakline.model.boundaries import Row, Status
-from breakline.model.findings import Cliff
 from breakline.model.outcomes import Outcome
 from breakline.model.records import Prior
 from breakline.model.verdicts import Change, RowVerdict, Verdict
 from breakline.store.campaigns import STUDY_FILE, thaw
 from breakline.store.store import Store
-from breakline.study.matrix import describe_row
+from breakline.study.trials import describe_row
 
 _FAILURES_RETRIED = 8  # of a row without sharp boundaries
 _PASSES_OFFERED = 100
@@ -171,7 +171,7 @@ def _cliff_verdict(
         with_cliffs(search_thresholds(store, RowSearch(store, search.row)), [shape])
         for store, shape in ((before, old), (after, new))
     )
-    changes = [_cliff_change(old, new), *others, *_metric_changes(before, after, search, level)]
+    changes = [compare_cliffs(old, new), *others, *_metric_changes(before, after, search, level)]
     return RowVerdict(
         search.row,
         gravest(changes),
@@ -179,40 +179,6 @@ def _cliff_verdict(
         now,
         any(each.verdict is Verdict.NOT_COMPARABLE for each in changes),
     )
-
-
-def _cliff_change(old: Shape, new: Shape) -> Change:
-    def unmatched(own: Shape, other: Shape) -> list[Cliff]:
-        spans = [sorted((float(each.passes_at), float(each.fails_at))) for each in other.cliffs]
-        slack = 1 + JITTERY[Outcome.SLOW]
-        return [
-            each
-            for each in own.cliffs
-            if not any(
-                low / slack <= float(end) <= high * slack
-                for low, high in spans
-                for end in (each.passes_at, each.fails_at)
-            )
-        ]
-
-    if not old.is_finished or not new.is_finished:
-        return Change(Verdict.INCONCLUSIVE, "a search for cliffs is incomplete")
-    gone, come = unmatched(old, new), unmatched(new, old)
-    if come and not (
-        gone
-        and len(come) == len(gone)
-        and all(float(a.fails_at) > float(b.fails_at) for a, b in zip(come, gone, strict=True))
-    ):
-        return Change(
-            Verdict.REGRESSED,
-            f"{come[0].metric} has a cliff at {come[0].axis}={come[0].fails_at} that the baseline lacks",
-        )
-    if gone:
-        return Change(
-            Verdict.IMPROVED if new.cliffs else Verdict.FIXED,
-            f"the cliff at {gone[0].axis}={gone[0].fails_at} is gone from there",
-        )
-    return Change(Verdict.UNCHANGED, "the same cliffs" if new.cliffs else "no cliff in either campaign")
 
 
 def _cases_verdict(before: Store, after: Store, row: Row, level: float) -> RowVerdict:

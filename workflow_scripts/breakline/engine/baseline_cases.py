@@ -14,7 +14,7 @@ from breakline.engine.row_shrink import RowShrink
 from breakline.model.boundaries import Row, Value
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import Change, Verdict
-from breakline.study.matrix import describe_row
+from breakline.study.trials import describe_row
 from breakline.text import as_float
 
 Point = tuple[tuple[str, Value], ...]

@@ -10,8 +10,8 @@ from breakline.model.records import Prior
 from breakline.search.space import Space
 from breakline.store.measured import Measured
 from breakline.store.store import Store
-from breakline.study.matrix import describe_row
 from breakline.study.searches import Search
+from breakline.study.trials import describe_row
 
 
 def list_space(values: Sequence[Value], *, is_numeric: bool) -> Space:

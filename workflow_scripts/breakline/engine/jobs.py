@@ -8,8 +8,8 @@ from typing import NamedTuple
 from breakline.engine.inquiry import Inquiry
 from breakline.engine.pending import Pending
 from breakline.schedulers.protocol import Job, Needs, Scheduler
-from breakline.study.matrix import Trial
 from breakline.study.schema import Config
+from breakline.study.trials import Trial
 
 _TRIAL_OVERHEAD = 3
 _BUILD_ALLOWANCE = 600

@@ -14,7 +14,7 @@ from breakline.model.boundaries import Row
 from breakline.model.records import End, Prior, Record, Start
 from breakline.store.journal import Journal
 from breakline.store.measured import Measured
-from breakline.study.matrix import Trial
+from breakline.study.trials import Trial
 from breakline.trial.runner import Attempt
 
 

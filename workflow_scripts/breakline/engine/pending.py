@@ -17,7 +17,7 @@ from breakline.search.prediction import SolvedRow
 from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.store.timeline import Timeline
-from breakline.study.matrix import Trial, describe_row
+from breakline.study.trials import Trial, describe_row
 
 
 @dataclass(frozen=True)

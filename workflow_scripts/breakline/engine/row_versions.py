@@ -10,7 +10,8 @@ from breakline.search.cases import Case, next_cases, replay
 from breakline.search.space import Space
 from breakline.store.measured import Measured
 from breakline.store.store import Store
-from breakline.study.matrix import Matrix, describe_row
+from breakline.study.matrix import Matrix
+from breakline.study.trials import describe_row
 from breakline.units import plural
 from breakline.versions.bisection import Bisection
 from breakline.versions.lineage import Change, Lineage

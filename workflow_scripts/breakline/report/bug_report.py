@@ -23,7 +23,7 @@ from breakline.report.study_results import StudyResults
 from breakline.report.threshold_tables import Table, as_markdown, threshold_table
 from breakline.report.wording import VERBS
 from breakline.store.measured import Measured
-from breakline.study.matrix import Trial, describe_row
+from breakline.study.trials import Trial, describe_row
 from breakline.text import one_line
 from breakline.trial.diagnosis import describe_leak
 from breakline.units import format_bytes, format_seconds, plural

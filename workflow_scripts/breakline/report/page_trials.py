@@ -7,7 +7,7 @@ from breakline.model.outcomes import Outcome
 from breakline.report import logs
 from breakline.report.study_results import StudyResults, values_of
 from breakline.store.measured import Measured
-from breakline.study.matrix import Trial
+from breakline.study.trials import Trial
 from breakline.text import as_text, one_line
 from breakline.units import format_bytes, format_seconds, timestamp
 

@@ -15,7 +15,7 @@ from breakline.report.study_results import StudyResults
 from breakline.report.wording import VERBS
 from breakline.schedulers.slurm_allocation import step_memory
 from breakline.study.inputs import input_digest, is_source, locate
-from breakline.study.matrix import Trial
+from breakline.study.trials import Trial
 from breakline.trial.diagnosis import regex
 
 _FOLDERS = {

@@ -20,7 +20,7 @@ from breakline.report.wording import (
     threshold_words,
     verdict_words,
 )
-from breakline.study.matrix import describe_row
+from breakline.study.trials import describe_row
 from breakline.text import one_line
 from breakline.trial.diagnosis import describe_leak
 from breakline.units import plural
@@ -70,6 +70,13 @@ def case_details(answer: Answer) -> Iterator[str]:
     findings = answer.findings
     for case in findings.smallest[:_MOST_LINES]:
         yield from (answer.prefix(case.row) + line for line in smallest_details(case))
+    for frontier in (
+        each for each in findings.frontiers[:_MOST_LINES] if each.status is Status.FOUND and not each.cuts
+    ):
+        points = "; ".join(
+            case_words(fails) for _, fails in frontier.curve[:: len(frontier.curve) // _MOST_LINES + 1]
+        )
+        yield f"{answer.prefix(frontier.row)}It begins to fail at {points}"
     for frontier in (each for each in findings.frontiers[:_MOST_LINES] if each.strays):
         points = f"{plural(len(frontier.strays), 'point')}, such as {case_words(frontier.strays[0])}"
         yield f"{answer.prefix(frontier.row)}Runs disagreed at {points}"

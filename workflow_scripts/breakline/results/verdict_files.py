@@ -9,7 +9,7 @@ from breakline.files import write_table, write_text
 from breakline.model.verdicts import Verdict
 from breakline.report.wording import verdict_cells, verdict_words
 from breakline.results.tables import Table
-from breakline.study.matrix import describe_row
+from breakline.study.trials import describe_row
 from breakline.text import one_line
 
 _FILES = ("verdicts.tsv", "junit.xml")

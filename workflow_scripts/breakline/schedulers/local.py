@@ -10,8 +10,8 @@ from typing import ClassVar, Literal
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.schedulers.launchers import Mpiexec
 from breakline.schedulers.protocol import Allocation, Job, Needs, Resources
-from breakline.study.matrix import Trial
 from breakline.study.schema import Config
+from breakline.study.trials import Trial
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol
 
 from breakline.model.outcomes import Diagnosis
 from breakline.schedulers.launchers import Mpiexec
-from breakline.study.matrix import Trial
 from breakline.study.schema import Config
+from breakline.study.trials import Trial
 
 
 class Needs(NamedTuple):

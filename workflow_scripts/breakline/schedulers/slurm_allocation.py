@@ -12,8 +12,8 @@ from pathlib import Path
 from breakline.errors import UserError
 from breakline.schedulers.launchers import NODE_VARIABLE, Mpiexec, is_stale
 from breakline.schedulers.slurm_site import ask, placement, setting
-from breakline.study.matrix import Trial
 from breakline.study.schema import Config, Placement
+from breakline.study.trials import Trial
 from breakline.units import read_duration, read_size
 
 _RECHECK_SECONDS = 20

@@ -21,8 +21,8 @@ from breakline.store.campaigns import WORK, freeze
 from breakline.store.journal import Journal
 from breakline.store.store import Store
 from breakline.study.load import load_study
-from breakline.study.matrix import Trial
 from breakline.study.schema import Config
+from breakline.study.trials import Trial
 from breakline.trial import gpu
 from breakline.trial.environments import Environments, provide, provide_all
 from breakline.trial.runner import Attempt

@@ -19,7 +19,7 @@ from breakline.store.campaigns import STUDY_FILE
 from breakline.store.journal import Journal, live_journals
 from breakline.store.measured import Measured
 from breakline.store.store import Store
-from breakline.study.matrix import Trial
+from breakline.study.trials import Trial
 from breakline.text import one_line
 from breakline.trial.environments import pip_key, provide
 from breakline.trial.input_watch import InputWatch

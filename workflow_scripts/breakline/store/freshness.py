@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from breakline.model.records import Record
 from breakline.study.inputs import data_files, files_digest
-from breakline.study.matrix import Matrix, Trial
+from breakline.study.matrix import Matrix
+from breakline.study.trials import Trial
 from breakline.trial.input_watch import changed_in_run
 
 Stored = Sequence[tuple[Record, Trial]]

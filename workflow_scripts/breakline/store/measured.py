@@ -9,7 +9,7 @@ from breakline.model.boundaries import Row
 from breakline.model.findings import Leak
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.model.records import End, Fingerprint, Node, Record, Start
-from breakline.study.matrix import Trial
+from breakline.study.trials import Trial
 from breakline.text import as_float, plain
 from breakline.trial.diagnosis import describe_leak, diagnose, gist, reads_like_rejection, regex
 from breakline.trial.output import captured, last_match

@@ -17,7 +17,8 @@ from breakline.store.logs import LogLost, read_log
 from breakline.store.measured import Measured, read_trial
 from breakline.store.migrations import assumed_data
 from breakline.store.timeline import Outage, Timeline, describe_outage
-from breakline.study.matrix import Matrix, Trial
+from breakline.study.matrix import Matrix
+from breakline.study.trials import Trial
 
 
 class Store:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from breakline.store.measured import Measured
-from breakline.study.matrix import describe_row
+from breakline.study.trials import describe_row
 
 _FALSE_ALARM = 1e-4  # for each run of failures that is looked into
 _FEWEST_CONTROLS = 3

@@ -1,10 +1,8 @@
 """Expands a study into rows, and a row into the trial that runs it."""
 
-import hashlib
 import itertools
 import json
 import math
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,177 +13,17 @@ from pydantic import BaseModel
 
 from breakline.model.boundaries import Row, Value
 from breakline.study.axes import names_in
-from breakline.study.decks import deck_placeholders, filled
+from breakline.study.decks import deck_placeholders
 from breakline.study.expressions import expression
-from breakline.study.inputs import data_templates, input_templates, names_within
 from breakline.study.schema import Settings, Study
 from breakline.study.searches import Search
-from breakline.study.shape import RANK_NAMES, SHAPE_NAMES, Shape, shape_of
-from breakline.study.software import Software
-from breakline.study.templates import placeholders, render
+from breakline.study.shape import RANK_NAMES, SHAPE_NAMES, shape_of
+from breakline.study.templates import placeholders
+from breakline.study.trials import Trial, describe_row
 from breakline.study.values import Spelled, is_numeric
 from breakline.study.versions import History, looks_like_releases
-from breakline.text import short_hash
 
 FOLDER_NAMES = ("scratch", "build", "repros")
-_CALLS_LAUNCHER = re.compile(
-    r"""(?:^|[\s;&|("'`])((?:[^\s;&|("'`]*/)?(?:mpiexec|mpirun|srun)(?:\.\w+)?)(?=\s)"""
-)
-_COMMENT = re.compile(r"""(?<!\S)#[^'"\n]*$|^\s*#.*""", re.MULTILINE)
-_ONLY_BILLING = ("account", "qos", "reservation")
-_RUN_TIME_VARIABLE = re.compile(
-    r"(OMP|OMPI_MCA|MPIR_CVAR|NCCL|UCX|FI|XLA)_\w+|\w+_NUM_THREADS|CUDA_(MODULE|VISIBLE)_\w+"
-)
-
-
-def digest(content: object) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:20]
-
-
-def describe_row(values: Mapping[str, object]) -> str:
-    return ", ".join(f"{name}={short_hash(value)}" for name, value in values.items()) or "the command"
-
-
-@dataclass
-class Trial:
-    """Everything about one run of the command that is known before it starts."""
-
-    matrix: "Matrix"
-    values: Row
-    quantities: dict[str, Any]
-    settings: Settings
-    shape: Shape
-    uncomputable: str = ""  # why a quantity that the trial needs has no value here
-    is_control: bool = False  # see Start.control
-    serves: "Trial | None" = None  # the one that waits for this as its reference
-
-    @cached_property
-    def names(self) -> dict[str, Any]:
-        implied = {name: getattr(self.shape, name) for name in RANK_NAMES if self.shape.has_ranks}
-        return implied | self.values | self.quantities
-
-    def shell(self, template: str | None, folders: Mapping[str, object] | None = None) -> str:
-        return render(template or "", {**self.names, **(folders or {})}, shell=True)
-
-    def env(self, folders: Mapping[str, object] | None = None) -> dict[str, str]:
-        names = {**self.names, **(folders or {})}
-        return {variable: render(text, names) for variable, text in self.settings.env.items()}
-
-    @cached_property
-    def software(self) -> Software:
-        modules = (word for text in self.settings.modules for word in render(text, self.names).split())
-        conda, container = (
-            render(text, self.names) for text in (self.settings.conda, self.settings.container)
-        )
-        packages = tuple(render(text, self.names) for text in self.settings.pip)
-        return Software(conda, tuple(modules), container, self.settings.bundled_tools, packages)
-
-    def decks(self, folders: Mapping[str, object] | None = None) -> dict[str, str]:
-        """The text of each, by its name in {scratch}."""
-        names = {**self.names, **(folders or {})}
-        return {Path(name).name: filled(text, names) for name, text in self.matrix.decks.items()}
-
-    @cached_property
-    def reference(self) -> "Trial | None":
-        """None also if it is its own."""
-        values = self.values | self.matrix.study.reference
-        return None if values == self.values else self.matrix.trial(values)
-
-    @property
-    def commit(self) -> str:
-        return str(self.values[axis]) if (axis := self.matrix.commit_axis) else ""
-
-    @cached_property
-    def placement(self) -> dict[str, str | bool]:
-        """Only what the study sets."""
-        given = (
-            (name, getattr(self.settings.slurm, name))
-            for name in sorted(self.settings.slurm.model_fields_set)
-        )
-        return {
-            name: render(each, self.names, shell=name.endswith("extra")) if isinstance(each, str) else each
-            for name, each in given
-        }
-
-    @cached_property
-    def own_launcher(self) -> str:
-        """The `mpiexec` or `srun` that the command calls itself, if any."""
-        call = _CALLS_LAUNCHER.search(_COMMENT.sub("", self.shell(self.settings.command)))
-        return call[1] if call else ""
-
-    @property
-    def is_launched(self) -> bool:
-        return self.shape.has_ranks or bool(self.own_launcher)
-
-    def input_names(self, *, of_build: bool = False) -> list[tuple[str, bool]]:
-        """Words that may name an input file, and whether any file so named counts."""
-        settings = self.settings
-        declared = (*self.matrix.study.inputs, settings.conda, settings.container)
-        command, env = "" if of_build else settings.command, tuple(settings.env.items())
-        templates = input_templates(command, settings.build, declared, env)
-        return [(render(template, self.names), certain) for template, certain in templates]
-
-    def data_names(self, *, of_build: bool = False) -> dict[str, str]:
-        """Other names that may be files, each with the word of the command that it comes from."""
-        settings = self.settings
-        words = data_templates(
-            "" if of_build else settings.command, settings.build, tuple(settings.env.items())
-        )
-        named = ((name, word) for word in words for name in names_within(render(word, self.names)))
-        keyed = (
-            {name for name, _ in self.input_names()} & self.matrix.files.keys() if self.matrix.files else ()
-        )
-        return {name: word for name, word in named if name not in keyed and not name.isdecimal()}
-
-    def input_digests(self, *, of_build: bool = False) -> list[str]:
-        files = self.matrix.files
-        return (
-            [files[name] for name, _ in self.input_names(of_build=of_build) if name in files] if files else []
-        )
-
-    @property
-    def build_key(self) -> str:
-        """Rows that agree in this share a build. Any variable may steer one, bar those known not to."""
-        software = self.software
-        variables = {
-            name: value
-            for name, value in self.env().items()
-            if not _RUN_TIME_VARIABLE.fullmatch(name) or name in self.settings.build
-        }
-        sources = self.input_digests(of_build=True)
-        return digest(
-            [
-                self.shell(self.settings.build),
-                software.conda,
-                software.modules,
-                software.container,
-                variables,
-                sources,
-                *([] if software.bundled_tools else ["the machine's own tools"]),
-                *filter(None, (software.pip, self.commit)),
-            ]
-        )
-
-    @cached_property
-    def key(self) -> str:
-        """Covers all that decides the run. Stored results are found by it, so it must never change."""
-        settings, software, limits = self.settings, self.software, self.settings.limits
-        study = self.matrix.study
-        watched = study.leaks and {name: study.metrics[name].pattern for name in study.leaks.metrics}
-        return digest(
-            [
-                [self.shell(settings.command), self.shell(settings.build), self.env(), self.values],
-                [self.shape, software.conda, software.modules, software.container, self.input_digests()],
-                [float(limits.time), limits.stall, limits.startup, limits.memory],
-                [study.progress, watched],
-                *([] if software.bundled_tools else ["the machine's own tools"]),
-                *([name, value] for name, value in self.placement.items() if name not in _ONLY_BILLING),
-                *filter(
-                    None,
-                    (software.pip, self.decks()),
-                ),
-            ]
-        )
 
 
 @dataclass

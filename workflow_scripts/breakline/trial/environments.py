@@ -11,9 +11,9 @@ from pathlib import Path
 from breakline.errors import UserError
 from breakline.locks import locked
 from breakline.model.outcomes import Diagnosis, Outcome
-from breakline.study.matrix import Trial, digest
 from breakline.study.schema import Config
 from breakline.study.software import Software
+from breakline.study.trials import Trial, digest
 from breakline.study.versions import published
 from breakline.text import last_line
 from breakline.trial import conda

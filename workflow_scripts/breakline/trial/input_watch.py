@@ -8,7 +8,8 @@ from pathlib import Path
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.model.records import End, Start
 from breakline.study.inputs import data_files, files_digest, input_files, is_source
-from breakline.study.matrix import Matrix, Trial
+from breakline.study.matrix import Matrix
+from breakline.study.trials import Trial
 
 _Marks = tuple[tuple[Path, int, int], ...]
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from breakline.schedulers.launchers import RANK_VARIABLES, Mpiexec
 from breakline.schedulers.protocol import Allocation
-from breakline.study.matrix import Trial
+from breakline.study.trials import Trial
 from breakline.trial.output import RANK_EXIT
 from breakline.trial.software import Unavailable
 

@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 from breakline.locks import locked
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.paths import PACKAGE, REPROS
-from breakline.study.matrix import Trial, digest
 from breakline.study.schema import Config
 from breakline.study.software import Software
+from breakline.study.trials import Trial, digest
 from breakline.text import last_line
 from breakline.trial import gpu
 from breakline.trial.checkouts import check_out

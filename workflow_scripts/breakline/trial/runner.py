@@ -12,8 +12,8 @@ from typing import BinaryIO
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.records import End, Fingerprint, Start, World
 from breakline.schedulers.launchers import AFFECTS_LAUNCH, Mpiexec, own_launch
-from breakline.study.matrix import Trial, digest
 from breakline.study.schema import Config, Limits
+from breakline.study.trials import Trial, digest
 from breakline.trial import fingerprint, world
 from breakline.trial.diagnosis import regex
 from breakline.trial.input_watch import InputWatch

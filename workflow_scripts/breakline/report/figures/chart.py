@@ -12,7 +12,7 @@ from breakline.model.findings import Stack
 from breakline.report.study_results import Group, StudyResults
 from breakline.report.wording import stack_words
 from breakline.store.measured import Measured
-from breakline.study.matrix import describe_row
+from breakline.study.trials import describe_row
 from breakline.text import one_line
 from breakline.units import plural
 

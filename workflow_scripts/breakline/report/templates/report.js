@@ -107,6 +107,7 @@ function line(trial, shown) {
   const cells = shown.map((column, at) => {
     const made = element("td", at ? column.text(trial) : opener, column.className);
     made.dataset.label = column.title;
+    made.classList.toggle("whole", made.textContent.length <= 16);
     return made;
   });
   const made = element("tr", cells, "trial");
