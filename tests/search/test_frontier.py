@@ -107,3 +107,18 @@ def test_jpeg_stack_is_not_blamed_on_an_overflow(axes):
     assert (law["quantities"], law["hypothesis"]) == (["y*z"], None)
     assert law["cuts"][0]["passes_to"] <= 65500 < law["cuts"][0]["fails_from"]
     assert "2^16 or above" not in result.summary
+
+
+@pytest.mark.parametrize("odd_one", [5, 11, 14])
+def test_one_bad_count_of_ranks_is_not_hidden_by_a_law(odd_one):
+    result = breakline.find(
+        lambda ranks, n: n * ranks <= 10**6 and ranks != odd_one, search={"ranks": "1..16", "n": "1..2**20"}
+    )
+    assert (result.findings["frontier"]["status"], result.ok) == ("irregular", True)
+
+
+def test_the_kind_of_failure_is_predicted_only_where_it_is_known():
+    result = breakline.find(lambda a, b: "oom" if a * b > 10**9 else a * b <= 10**5, search=BOX)
+    assert result.predict(a=10**5, b=10**5) in ("oom", None)
+    assert result.predict(a=400, b=400) == "wrong"
+    assert "oom in" in result.summary

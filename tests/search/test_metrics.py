@@ -139,10 +139,28 @@ def test_a_rate_falls_off_its_cliff_and_a_crash_is_found_too():
         return "crash" if n > 500_000 else {"rate": 9 if n <= 7777 else 2}
 
     result = find(run, search=N, cliff="rate", metrics={"rate": {"better": "higher"}}, parallel=3)
-    assert lines(result) == [["found", 7777, 7778, "slow"], ["found", 500_000, 500_001, "crash"]]
+    assert [line[2:] for line in lines(result)] == [[7778, "slow"], [500_001, "crash"]]
+    assert result.findings["answers"][1] == "crashes at n=500,001"
 
 
 def test_a_cliff_in_a_grid():
     run = program(TRENDS["linear"], random.Random(3), 5000)
     result = find(run, matrix={"n": [2**power for power in range(8, 18)]}, cliff="t", repeats=3)
     assert lines(result) == [["found", 4096, 8192, "slow"]]
+
+
+@pytest.mark.parametrize(("base", "most"), [(2, 30), (2, 50), (1.5, 100), (10, 20)])
+def test_exponential_growth_is_no_cliff(base, most):
+    result = find(lambda n: {"t": float(base) ** n}, search={"n": f"1..{most}"}, cliff="t")
+    assert result.headline.startswith("no cliff: t follows no one power of n")
+
+
+def test_a_cliff_between_listed_sizes():
+    sizes = [10**power for power in range(8)]
+    result = find(lambda n: {"t": n * (100 if n > 1000 else 1)}, search={"n": sizes}, cliff="t")
+    assert (lines(result), result.findings["law"]["hypothesis"]) == ([["found", 1000, 10_000, "slow"]], None)
+
+
+def test_a_cliff_search_does_not_pass_over_nan():
+    result = find(lambda n: {"t": n if n <= 30_000 else math.nan}, search=N, cliff="t")
+    assert lines(result) == [["found", 30_000, 30_001, "wrong"]]

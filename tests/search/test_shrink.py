@@ -111,3 +111,8 @@ def test_a_message_that_varies_from_run_to_run_does_not_stop_it():
             raise RuntimeError("a peer went away" if n == 6 and is_first else "the buffer is full")
 
     assert smallest(program, {"n": "1..20"})[1]["values"] == {"n": 6}
+
+
+def test_a_short_stretch_of_skips_is_tried_in_full():
+    _, case = smallest(lambda ranks: "skipped" if ranks**0.5 % 1 else ranks <= 4, {"ranks": "1..144"})
+    assert case["values"] == {"ranks": 9}

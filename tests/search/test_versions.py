@@ -84,3 +84,21 @@ def test_any_history_with_merges_gives_the_true_commits(seed):
         runs.setdefault(cases[0], []).append(Run(Outcome.CRASH if is_bad else Outcome.PASS))
     found = [(each.suspects, each.fails) for each in run.last.changes]
     assert found == [([culprit], True), *[([cure], False)] * bool(cure)]
+
+
+def test_a_regression_that_was_cured_beneath_a_limit_that_all_have():
+    result = bisect(lambda v, n: n <= (5000 if 4 <= v < 15 else 500_000))
+    assert (result.findings["first_bad"], result.findings["fixed_in"]) == ("1.4.0", "1.15.0")
+
+
+def test_the_version_that_brought_a_limit_is_named_and_not_one_that_moved_it():
+    assert bisect(lambda v, n: v < 5 or n <= 5000 - (v >= 14)).findings["first_bad"] == "1.5.0"
+    result = bisect(lambda v, n: n <= 5000 + (v >= 14))
+    assert (result.findings["fixed_in"], result.headline[:37]) == (
+        None,
+        "the limit rises a little in v 1.14.0 ",
+    )
+
+
+def test_a_bug_that_was_reverted_and_landed_again():
+    assert bisect(lambda v, n: n < 9 or not (10 <= v < 20 or v >= 50)).findings["first_bad"] == "1.10.0"

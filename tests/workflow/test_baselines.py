@@ -171,7 +171,7 @@ def test_a_run_too_short_to_show_a_leak_is_no_pass(quick):
 @pytest.mark.parametrize(("step", "verdict"), [(5100, "unchanged"), (900, "regressed"), (10**6, "fixed")])
 def test_a_cliff_against_its_baseline(workflow, step, verdict):
     study = """
-        command: echo t=$(({n} * ({n} > $(cat step) ? 400 : 100)))
+        command: echo t=$(({n} * (({n} > $(cat step)) * 300 + 100)))
         metrics: {t: 't=(\\d+)'}
         search: {n: 1..10**5}
         cliff: t

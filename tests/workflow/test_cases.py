@@ -95,3 +95,19 @@ def test_against_a_baseline(workflow, study, limit, verdict):
 def test_a_memory_limit_cannot_follow_a_shrunk_setting(workflow):
     with pytest.raises(UserError, match="stays fixed"):
         workflow.quick("command: echo {n}\nshrink: {n: 1..9}\nwhen: {if: n < 5, limits: {memory: 1GiB}}")
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        "echo \"a.c:5: main: Assertion '$1' failed.\"; kill -ABRT $$",
+        "echo write failed with error code ${#1}; exit 1",
+    ],
+)
+def test_another_assertion_or_error_code_is_another_failure(workflow, failure):
+    workflow.write(
+        "app.sh",
+        f"fail() {{ {failure}; }}\ntest $1 -lt 5000 || fail fits\ntest $1 -lt 100 || fail is_valid\n",
+    )
+    case = workflow.quick("command: bash app.sh {n}\nshrink: {n: 1..10000}").findings["smallest"]
+    assert (case["values"], len(case["others"])) == ({"n": 5000}, 1)

@@ -7,6 +7,7 @@ from breakline.model.laws import Cut, Hypothesis
 
 OVERHEAD = 0.02  # headers and descriptors that count against a limit, relative to it
 MACHINE_OVERHEAD = 0.25  # the runtime's own share of memory
+BUFFER = "a buffer or table of fixed size fills"
 WIDEST_BRACKET = 16  # one that spans a larger factor is sure to hold some limit or other
 
 POWERS_OF_TWO = {
@@ -30,7 +31,11 @@ def hypothesis(
         return None
     # Such as JPEG's 65,500: somebody may have typed this limit, and nothing overflows.
     is_typed = high <= low * (1 + OVERHEAD) and any(map(_is_round_decimal, (low, high)))
-    named = [(2.0**exponent, *words, OVERHEAD) for exponent, words in POWERS_OF_TWO.items() if not is_typed]
+    named = [
+        (2.0**exponent, *words, OVERHEAD)
+        for exponent, words in POWERS_OF_TWO.items()
+        if not is_typed and (exponent > 16 or high <= 2 * low)
+    ]
     named += [
         (float(limit), name, f"{name} is reached", MACHINE_OVERHEAD) for name, limit in known_limits.items()
     ]
@@ -39,7 +44,7 @@ def hypothesis(
         found = _nearest(f"{cut.quantity}*itemsize", low * itemsize, high * itemsize, named)
     exponent = round(math.log2(high))
     if found is None and not is_typed and exponent >= 7 and high <= low * (1 + OVERHEAD):
-        other = (2.0**exponent, f"2^{exponent}", "a buffer or table of fixed size fills", OVERHEAD)
+        other = (2.0**exponent, f"2^{exponent}", BUFFER, OVERHEAD)
         found = _nearest(cut.quantity, low, high, [other])
     return found
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from breakline.analysis.law_cuts import Fitting, fitting_cuts
 from breakline.analysis.law_fits import fitted_cut
-from breakline.analysis.law_limits import hypothesis, is_near
+from breakline.analysis.law_limits import BUFFER, POWERS_OF_TWO, hypothesis, is_near
 from breakline.analysis.law_trials import separating_trial
 from breakline.model.laws import Cut, Law, LawResult, Level, Point
 from breakline.search.formulas import ITEMSIZE, Formula
@@ -184,6 +184,25 @@ class _Data:
         order = np.argsort(np.abs(column - cut.fails_from), kind="stable")
         sides = (order[(scope & side)[order]][:STARTS] for side in (self.failed, ~self.failed))
         return [self.points[index].values for side in sides for index in side]
+
+
+def of_slowness(result: LawResult) -> LawResult:
+    """An overflow explains no slowdown."""
+
+    def reworded(law: Law) -> Law:
+        is_power = law.hypothesis and law.hypothesis.meaning in dict(POWERS_OF_TWO.values()).values()
+        return (
+            replace(law, hypothesis=replace(law.hypothesis, meaning=BUFFER))
+            if law.hypothesis and is_power
+            else law
+        )
+
+    note = result.note
+    for law in filter(None, (result.law, *result.by_group)):
+        note = note.replace(describe(law), describe(reworded(law)))
+    return LawResult(
+        result.law and reworded(result.law), result.ruled_out, note, tuple(map(reworded, result.by_group))
+    )
 
 
 def law_of_cut(cut: Cut, holds_for: dict[str, tuple[Level, ...]]) -> Law:

@@ -117,7 +117,16 @@ class Result:
             raise UserError(f"the study has no axis '{axis}'; {suggestion(axis, self._matrix.axes)}")
         known, text = self._matrix.columns[axis], label(value)
         if axis not in self._matrix.numeric:
-            return next((each for each in (text, str(value).lower()) if each in known), text)
+            hashes = [
+                each
+                for each in known
+                if axis == self._matrix.commit_axis and str(each).startswith(str(value))
+            ]
+            return (
+                hashes[0]
+                if len(hashes) == 1
+                else next((each for each in (text, str(value).lower()) if each in known), text)
+            )
         if isinstance(text, str) and as_float(text) is None:
             raise UserError(f"{axis} is a number, and {value!r} is not")
         number = text if isinstance(text, int) else float(text)

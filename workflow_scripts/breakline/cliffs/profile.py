@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 LEAST_JUMP = math.log(1.5)
 CONFIRMING_RUNS = 5
+NARROW = 0.002  # a gap in the logarithm across which no trend matters
 _NOISE_MULTIPLE = 3.5
 _TREND_POINTS, _TREND_SPACING = 4, 0.3  # on each side of a gap, and the least logarithm between them
+_BEND = 0.5  # between the exponents of two halves
 _WIDEST_STEP = 1.2  # in the logarithm; across more, a bend may pass for a step
 
 
@@ -77,12 +79,23 @@ class Profile:
     def trends(self, low: int, high: int) -> list[float]:
         return [slope for slope in (self._trend(low, -1), self._trend(high, 1)) if slope is not None]
 
+    def _local_slopes(self, low: int, high: int) -> list[float]:
+        """Just beside the gap, over about its width. They keep up with growth faster than any power."""
+        width, slopes = self.places[high] - self.places[low], []
+        for end, direction in ((low, -1), (high, 1)) if NARROW < width < _TREND_SPACING else ():
+            distances = ((direction * (self.places[at] - self.places[end]), at) for at in self.positions)
+            if near := min((each for each in distances if 0.6 * width <= each[0] <= 2 * width), default=None):
+                slopes.append(direction * (self.level(near[1]) - self.level(end)) / near[0])
+        return slopes
+
     def jump(self, low: int, high: int, trends: Sequence[float] | None = None) -> float:
         """What the trends on neither side explain. A bend from one to the other is no jump."""
         width, rise = self.places[high] - self.places[low], self.level(high) - self.level(low)
         if abs(math.exp(self.level(high)) - math.exp(self.level(low))) <= 3 * self._resolution:
             return 0
-        slopes = (self.trends(low, high) if trends is None else trends) or [0]
+        slopes = (
+            [*self.trends(low, high), *self._local_slopes(low, high)] if trends is None else trends
+        ) or [0]
         return max(rise - max(slopes) * width, 0) + min(rise - min(slopes) * width, 0)
 
     def _is_step(self, low: int, high: int, runs: int) -> bool:
@@ -99,7 +112,7 @@ class Profile:
         return [
             Step(low, high, self.jump(low, high))
             for low, high in pairwise(often)
-            if self.places[high] - self.places[low] <= _WIDEST_STEP
+            if (high - low == 1 or self.places[high] - self.places[low] <= _WIDEST_STEP)
             and self._is_step(low, high, CONFIRMING_RUNS)
             and self._are_apart(low, high)
         ]
@@ -122,16 +135,18 @@ class Profile:
                 found += [Step(low, high, jump)] if all(each / jump > 0.5 for each in wider) else []
         return found
 
-    def exponent(self) -> tuple[float, int] | None:
-        """Over the upper half, where constant costs have faded, and the position at which that begins."""
+    def exponent(self) -> tuple[float, int, bool] | None:
+        """Over the upper half, where constant costs have faded; where that begins; if it is steady."""
         if len(self.positions) < 3:
             return None
         middle = (self.places[self.positions[0]] + self.places[self.positions[-1]]) / 2
         upper = [at for at in self.positions if self.places[at] >= middle]
         upper = upper if len(upper) > 2 else self.positions[-3:]
         spaced = {round(self.places[at] / _TREND_SPACING): at for at in upper}.values()
-        return (
-            (_slope([(self.places[at], self.level(at)) for at in spaced]), upper[0])
-            if len(spaced) > 1
-            else None
+        if len(points := [(self.places[at], self.level(at)) for at in spaced]) < 2:
+            return None
+        half = len(points) // 2
+        early, late = (
+            (_slope(each) for each in (points[: half + 1], points[half:])) if len(points) > 2 else (0, 0)
         )
+        return _slope(points), upper[0], abs(late - early) <= _BEND + 4 * self.noise

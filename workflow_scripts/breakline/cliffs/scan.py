@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 
-from breakline.cliffs.profile import CONFIRMING_RUNS, LEAST_JUMP, Profile
+from breakline.cliffs.profile import CONFIRMING_RUNS, LEAST_JUMP, NARROW, Profile
 from breakline.search.landmarks import ALIGNED, round_near
 from breakline.search.ranges import first_where
 from breakline.search.space import Effort, Space
@@ -132,6 +132,8 @@ class Scan:
         self._need(
             [(at, runs) for runs in range(1, max(CONFIRMING_RUNS, self._repeats) + 1) for at in (high, low)]
         )
+        if place_of(space, high) - place_of(space, low) > NARROW:
+            self._need([(at, 2) for at in (2 * low - high, 2 * high - low) if 0 <= at <= space.last])
 
     def _half(
         self, points: list[int], low: int, middle: int, high: int, trends: list[float], whole: float

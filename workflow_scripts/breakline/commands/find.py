@@ -38,7 +38,7 @@ def metrics(entries: Sequence[str]) -> dict[str, str]:
     found: dict[str, str] = {}
     for name, _, pattern in (entry.partition("=") for entry in entries):
         if name not in MEASURES or pattern:
-            found.setdefault(name, pattern or rf"\b{re.escape(name)} *[=:] *([^\s,;]+)")
+            found.setdefault(name, pattern or rf"\b{re.escape(name)} *[=:] *((?:[^\s,;]|,(?=\d))+)")
     return found
 
 

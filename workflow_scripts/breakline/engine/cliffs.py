@@ -70,6 +70,7 @@ def _growth(store: Store, line: Line) -> Growth | None:
         metric,
         round(found[0], 2) + 0.0,
         (values[found[1]], values[profile.positions[-1]]),
+        found[2],
     )
 
 
@@ -90,7 +91,8 @@ def _beyond(cliffs: Sequence[Cliff], value: Value) -> Cliff | None:
 
 def cliff_words(cliff: Cliff) -> str:
     good, bad = cliff.levels
-    return f"{cliff.metric} is {cliff.factor:g} times worse than its trend: {bad:g} against {good:g}"
+    going = f"going from {good:g} to {bad:g}"
+    return f"{cliff.metric} is {cliff.factor:g} times worse than its trend explains, {going}"
 
 
 def mark_slow(store: Store, found: Sequence[Shape]) -> None:
@@ -129,7 +131,12 @@ def with_cliffs(found: Sequence[Threshold], every: Sequence[Shape]) -> list[Thre
                 line.outcome is None,
             )
         shown.add(key)
-        joined += [line] if line.outcome else []
+        is_slow = line.passes_at is not None and shape.cliffs and _beyond(shape.cliffs, line.passes_at)
+        joined += (
+            [replace(line, passes_at=None) if is_slow and line.status is Status.FOUND else line]
+            if line.outcome
+            else []
+        )
     return joined
 
 
@@ -167,4 +174,9 @@ def _lines_of(shape: Shape, blank: Threshold, is_alone: bool) -> list[Threshold]
 def growth_words(growth: Growth) -> str:
     low, high = (f"{end:,}" if isinstance(end, int) else end for end in growth.span)
     course = "stays level" if abs(growth.exponent) < 0.05 else f"goes as {growth.axis}^{growth.exponent:.2f}"
+    course = (
+        course
+        if growth.is_steady
+        else f"follows no one power of {growth.axis} (on average {growth.exponent:.2f})"
+    )
     return f"{growth.metric} {course} from {growth.axis}={low} to {high}"

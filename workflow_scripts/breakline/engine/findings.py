@@ -67,7 +67,7 @@ def _laws(store: Store, evidence: Sequence[Measured]) -> LawResult:
         values[each.start.key] = each.values
     if len(set().union(*failed.values())) < 2:
         return LawResult(None, (), "")
-    from breakline.analysis.laws import find_law
+    from breakline.analysis.laws import find_law, of_slowness
 
     matrix, limits = store.matrix, limits_of(store, evidence)
     points = [
@@ -76,6 +76,7 @@ def _laws(store: Store, evidence: Sequence[Measured]) -> LawResult:
     names = {"peak_memory": "the memory limit", "peak_gpu_memory": "the GPU's memory"}
     known = {words: limits[name] for name, words in names.items() if name in limits}
     result = find_law(points, matrix.searched, partial(law_quantities, matrix), known)
+    result = of_slowness(result) if any(each.outcome is Outcome.SLOW for each in evidence) else result
     laws = filter(None, (result.law, *result.by_group))
     if matrix.searched and any(abs(law.cuts[0].fails_from) > 2**53 for law in laws):
         note = "No law is named: beyond 2^53 its floating-point arithmetic would round the boundary."

@@ -14,6 +14,8 @@ from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.study.shape import shape_of
 
+_CODE = re.compile(r"(?i)\b(?:status|code|errno|error)[ :=(]{1,3}(-?\d{1,5})\b(?![.,]\d)")
+
 
 class RowCases(Inquiry):
     axes: Sequence[str]  # in the order of a case
@@ -86,5 +88,5 @@ class RowCases(Inquiry):
     def manner(self, trial: Measured) -> object:
         """A message may quote the settings, and is the same failure at others."""
         (outcome, message), words = trial.gist, "|".join(map(re.escape, trial.trial.matrix.words))
-        status = re.findall(r"exit status (\d+)", trial.diagnosis.cause)[:1]
-        return outcome, *status, re.sub(rf"\b(?:{words})\b", "", message) if words else message
+        codes = _CODE.findall(trial.diagnosis.cause) if outcome in (Outcome.ERROR, Outcome.CRASH) else []
+        return outcome, *codes, re.sub(rf"\b(?:{words})\b", "", message) if words else message

@@ -1,6 +1,7 @@
 """Joins a row's stored trials to the survey of a frontier."""
 
 import math
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -18,6 +19,7 @@ from breakline.search.cases import Case, Runs, next_cases
 from breakline.store.store import Store
 
 _FEWEST_POINTS = 12  # for each axis, behind any answer
+_NEAREST = 3
 _MOST_STRAYS = 0.15  # of the runs at passing points
 
 
@@ -79,6 +81,9 @@ class RowFrontier(RowCases):
         return list(map(self.values, cases))
 
     def is_established(self) -> bool:
+        return self._has_last_runs() or (bool(self.evidence().verdicts) and not self._wanted(1, []))
+
+    def _has_last_runs(self) -> bool:
         """A survey's last runs repeat a pass beside the frontier."""
         evidence, runs = self.evidence(), self.runs()
         size = math.prod(space.last + 1 for space in self.spaces.values())
@@ -114,7 +119,7 @@ class RowFrontier(RowCases):
             fails = status is Status.ALL_FAIL if is_inside else None
         elif (fails := evidence.foretold(numbers)) is None and by_curve and is_inside:
             fails = evidence.fails(case) if evidence.values(case) == numbers or not self._has_lists else None
-        return None if fails is None else self._outcome_near(case) if fails else Outcome.PASS
+        return None if fails is None else self._outcome_near(case, numbers) if fails else Outcome.PASS
 
     @cached_property
     def _settled(self) -> Frontier:
@@ -124,13 +129,22 @@ class RowFrontier(RowCases):
     def _has_lists(self) -> bool:
         return any(space.ordinal for space in self.spaces.values())
 
-    def _outcome_near(self, case: Case) -> Outcome:
-        """How the nearest failure failed."""
+    def _outcome_near(self, case: Case, numbers: Values) -> Outcome | None:
+        """That of the failures on either side of it by the law, or else of the nearest, if they agree."""
         evidence = self.evidence()
-        nearest = min(
+        near = sorted(
             evidence.failures, key=lambda each: math.dist(evidence.point(each), evidence.point(case))
-        )
-        return self._outcome(nearest)
+        )[:_NEAREST]
+        if evidence.law and len(evidence.law.parts) == 1:
+            of = evidence.law.parts[0][0].of
+            placed, target = (
+                sorted((of(evidence.values(each)), each) for each in evidence.failures),
+                of(numbers),
+            )
+            at = bisect_left(placed, target, key=lambda each: each[0])
+            near = [each for _, each in placed[max(at - 1, 0) : at + 1]]
+        outcomes = set(map(self._outcome, near))
+        return outcomes.pop() if len(outcomes) == 1 else None
 
     def _outcome(self, case: Case) -> Outcome:
         return commonest_failure(Counter(run.outcome for run in self.runs()[case])) or Outcome.PASS

@@ -1,6 +1,7 @@
 """Joins a row's stored trials to the bisection of versions."""
 
 import re
+from dataclasses import replace
 
 from breakline.engine.row_cases import RowCases
 from breakline.model.boundaries import Row, Status, Threshold
@@ -12,6 +13,7 @@ from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.study.matrix import Matrix
 from breakline.study.trials import describe_row
+from breakline.trial.diagnosis import own_message
 from breakline.units import plural
 from breakline.versions.bisection import Bisection
 from breakline.versions.lineage import Change, Lineage
@@ -40,6 +42,7 @@ def version_change(
         outcome=failure.outcome,
         cause=failure.diagnosis.cause,
         trial_id=failure.id,
+        message=own_message(failure.diagnosis),
     )
 
 
@@ -93,18 +96,17 @@ class RowVersions(RowCases):
     def changes(self) -> list[VersionChange]:
         if not (found := self.so_far()).failing:
             return []
-        size = found.failing[1]
-        return [
-            version_change(
-                self._matrix,
-                self.axis,
-                self._names,
-                each,
-                self.row,
-                self._failure_at((each.version if each.fails else each.before[0], size)),
+        size, changes = found.failing[1], []
+        for each in found.changes:
+            bad, good = (each.version, each.before) if each.fails else (each.before[0], [each.version])
+            change = version_change(
+                self._matrix, self.axis, self._names, each, self.row, self._failure_at((bad, size))
             )
-            for each in found.changes
-        ]
+            if self.size and found.tallies and set(good) & set(found.fails_later):
+                larger = {self.size: self.values(found.tallies.anchor)[self.size]}
+                change = replace(change, good_fails_at=larger, is_slight=bool(set(good) & set(found.shifted)))
+            changes.append(change)
+        return changes
 
     def _note(self, found: Bisection) -> str:
         untried = len(self._names) - len({version for version, _ in self.runs()})

@@ -29,6 +29,7 @@ _MISSES = (
     math.inf,
 )  # how far to look, relative to the value, from a guess that was wrong
 _ROUGH = 0.06  # the width of crossings on a surface without a law, which needs many more than a curve
+_SHORT = 32  # values
 _RUNS_IN_DOUBT = 4
 _MOST_SHARPENINGS = 6
 _LAWLESS_LINES = 3  # after which no law is sought
@@ -370,12 +371,28 @@ class Survey:
                 found[quantity.of(evidence.values(point))] = point
         return [found[value] for value in sorted(found, reverse=cut.failing_side == "below")]
 
+    def _at_untried_values(self, evidence: Evidence) -> list[tuple[Case, Case]]:
+        """One count of ranks may fail alone. For each such value, the least and the most that should pass."""
+        cases = []
+        for index, axis in enumerate(self._axes if evidence.signs and self._effort != "quick" else ()):
+            passed = {case[index] for case in evidence.passes}
+            for position in set(range(axis.space.last + 1) if axis.space.last < _SHORT else ()) - passed:
+                choices = (moved(case, index, position) for case in evidence.passes)
+                safe = (case for case in choices if evidence.fails(case) is False)
+                if ordered := sorted(safe, key=lambda case: sum(evidence.point(case))):
+                    cases.append((ordered[0], ordered[-1]))
+        return cases
+
     def _check(self) -> None:
         """Points far from the frontier, the failures that contradict it, and at last a pass beside it."""
         expected = self._evidence()
         for case in self._scattered(_CHECKS * len(self._axes)):
             if self._fails(case, likely=False) and expected.signs and not expected.fails(case):
                 self._repeat(case, _RUNS_IN_DOUBT)
+        for least, most in self._once("untried", partial(self._at_untried_values, self._evidence())):
+            if self._fails(most, likely=False):
+                self._repeat(most, _RUNS_IN_DOUBT)
+                self._fails(least)
         evidence = self._evidence()
         doubted = self._once(
             "doubted",

@@ -154,6 +154,9 @@ class VersionChange:
     outcome: Outcome
     cause: str
     trial_id: str
+    message: str = ""  # the program's own
+    good_fails_at: Row | None = None  # a larger size, if the limit only moved
+    is_slight: bool = False  # by less than a factor of two
 
     @property
     def is_exact(self) -> bool:
@@ -180,6 +183,7 @@ class Growth:
     metric: str
     exponent: float
     span: tuple[Value, Value]  # over which that was measured
+    is_steady: bool  # if not, the exponent is only an average
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from breakline.store.measured import Measured
 from breakline.study.expressions import expression
 from breakline.text import clipped
 from breakline.trial.diagnosis import describe_leak, own_message
-from breakline.units import plural
+from breakline.units import format_apart, plural
 
 _LONGEST_MESSAGE = 60
 _MERGED_FROM = 3  # rows whose thresholds differ
@@ -196,7 +196,15 @@ def _along_axes(answer: Answer) -> Iterator[str]:
     laws = [] if is_trivial else answer.laws
     for law in laws:
         yield from _law(answer, law)
-    failing = [each for each in failing if each.is_rejection or not any(law.covers(each.row) for law in laws)]
+    # A law tells where failure begins. Another kind of failure, further on, is a finding of its own.
+    firsts = {str(each.row): each.outcome for each in reversed(failing) if not each.is_rejection}
+    failing = [
+        each
+        for each in failing
+        if each.is_rejection
+        or (each.outcome != firsts[str(each.row)] and bool(answer.matrix.searched))
+        or not any(law.covers(each.row) for law in laws)
+    ]
     if not answer.laws and (leak := _leak(answer)):
         yield from _scoped(answer, *leak)
         failing = [each for each in failing if not any(each.row.items() <= row.items() for row in leak[1])]
@@ -218,8 +226,8 @@ def _versions(answer: Answer) -> Iterator[str]:
 
 def excess_words(answer: Answer, excess: Excess) -> str:
     where = case_words({axis: excess.values[axis] for axis in answer.matrix.telling_axes})
-    measured = f"{excess.metric} is {excess.measured:.4g}{where and f' at {where}'}"
-    return f"{measured}, beyond its limit of {excess.limit:g}"
+    measured, limit = format_apart(excess.measured, excess.limit)
+    return f"{excess.metric} is {measured}{where and f' at {where}'}, beyond its limit of {limit}"
 
 
 def failure_answers(answer: Answer) -> list[str]:
@@ -250,6 +258,11 @@ def failure_answers(answer: Answer) -> list[str]:
 def quiet_answers(answer: Answer, trials: int) -> list[str]:
     """Where nothing failed."""
     findings, sentence = answer.findings, f"no failure in {plural(trials, 'trial')}"
+    unjudged = (
+        each for each in answer.trials if each.outcome is Outcome.SKIPPED and each.end.seconds is not None
+    )
+    if answer.matrix.study.reference and (count := sum(1 for _ in unjudged)):
+        sentence += f", and no verdict in {count:,} more"
     if answer.matrix.study.shrink:
         return [f"the reported case does not reproduce: {sentence}"]
     if findings.beyond_limits:

@@ -45,7 +45,7 @@ def smallest_details(case: Smallest) -> Iterator[str]:
         beside = neighbours.get(name, "the next simpler value is ruled out")
         yield f"{name} matters: {shown(case.values[name])} (reported: {shown(case.reported[name])}); {beside}"
     if (names := case.irrelevant) and case.passes_restored:
-        yield f"At the simplest value, and yet it passes with these as reported: {', '.join(names)}"
+        yield f"{' or '.join(names)} must be small: it fails at the simplest, and passes as reported"
     elif names:
         yield f"Does not matter, since it fails at the simplest value too: {', '.join(names)}"
     if names := [name for name in case.values if name not in (*case.matters, *case.irrelevant)]:
@@ -61,7 +61,12 @@ def smallest_details(case: Smallest) -> Iterator[str]:
 def cut_words(cut: Cut) -> str:
     """Only between neighbours is it known where failure begins."""
     passes, fails = format_apart(cut.passes_to, cut.fails_from)
-    if abs(cut.fails_from - cut.passes_to) == 1 and cut.passes_to % 1 == 0:
+    gap, is_round = abs(cut.fails_from - cut.passes_to), float(f"{cut.passes_to:.3g}") == cut.passes_to
+    if (
+        (gap == 1 and cut.passes_to % 1 == 0)
+        or passes == fails
+        or (is_round and gap < 1e-5 * abs(cut.passes_to))
+    ):
         return f"{cut.quantity} is {cut.failing_side} {passes}"
     onward, more = ("up", "more") if cut.failing_side == "above" else ("down", "less")
     return f"{cut.quantity} is {fails} or {more} (it passes {onward} to {passes})"

@@ -41,7 +41,7 @@ def caveats(answer: Answer, sentence: str) -> list[str]:
         if lasts := [ceiling[0] for row in matrix.rows if (ceiling := matrix.ceiling(row, axis))]:
             found.append(f"searched only up to {axis}={min(lasts, key=float)}")
     unfinished = any(each.status is Status.INCOMPLETE and each.trials for each in answer.thresholds)
-    is_said = sentence.startswith(("incomplete", "broke in time", "nothing was"))
+    is_said = "incomplete:" in sentence or sentence.startswith(("broke in time", "nothing was"))
     return found + ["incomplete"] * (bool(answer.findings.unanswered or unfinished) and not is_said)
 
 

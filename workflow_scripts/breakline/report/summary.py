@@ -21,7 +21,7 @@ from breakline.report.wording import (
     verdict_words,
 )
 from breakline.study.trials import describe_row
-from breakline.text import one_line
+from breakline.text import one_line, short_hash
 from breakline.trial.diagnosis import describe_leak
 from breakline.units import plural
 
@@ -65,6 +65,32 @@ def _boundaries(answer: Answer, first_line: str) -> Iterator[str]:
         yield laws.note
 
 
+def _kinds(answer: Answer) -> Iterator[str]:
+    """An example of each way of failing, where a frontier does not tell them apart."""
+    for frontier in answer.findings.frontiers[:_MOST_LINES]:
+        if len(frontier.outcomes) > 1 or frontier.status is Status.IRREGULAR:
+            failures = [each for each in answer.store.evidence(frontier.row) if each.outcome.is_failure]
+            for outcome in frontier.outcomes:
+                own = [each for each in failures if each.outcome is outcome]
+                example = case_words({axis: own[-1].values[axis] for axis in frontier.axes})
+                yield (
+                    f"{answer.prefix(frontier.row)}{outcome} in {plural(len(own), 'trial')}, such as "
+                    f"{example} ({own[-1].diagnosis.cause})"
+                )
+            if frontier.status is Status.IRREGULAR and Outcome.ERROR in frontier.outcomes:
+                yield "If an error only refuses its values, mark it as `skipped` or `exclude` them"
+
+
+def _skips(answer: Answer) -> Iterator[str]:
+    """In rows that do have an answer."""
+    rows = answer.measured_rows if answer.matrix.free_axes and not answer.matrix.bisected else []
+    if skips := [
+        each for row in rows for each in answer.store.observed(row) if each.outcome is Outcome.SKIPPED
+    ]:
+        example = f"{case_words(skips[-1].values)}: {skips[-1].diagnosis.cause}"
+        yield f"Went round {plural(len(skips), 'skipped trial')}, such as {example}"
+
+
 def case_details(answer: Answer) -> Iterator[str]:
     """Of shrinks and frontiers."""
     findings = answer.findings
@@ -88,6 +114,11 @@ def case_details(answer: Answer) -> Iterator[str]:
                 for each in cleared
             ]
         )
+    for change in (each for each in findings.versions[:1] if each.subject and not each.is_exact):
+        history = answer.matrix.histories[change.axis]
+        subjects = dict(zip(history.names, history.subjects, strict=True))
+        yield from capped([f"It may be {short_hash(name)}: {subjects[name]}" for name in change.suspects])
+    yield from _kinds(answer)
     yield from capped(
         [f"{answer.prefix(each.row)}Cause: {each.cause}" for each in findings.versions if each.cause][:1]
     )
@@ -194,6 +225,7 @@ def summary(answer: Answer, *, is_brief: bool = False) -> str:
             else [answer.findings.laws.note] * bool(law and law.hypothesis)
         ),
         *_usage_errors(answer),
+        *_skips(answer),
         *trends(answer),
         *_tabulation(answer.findings),
     ]

@@ -8,7 +8,13 @@ from breakline.report.wording import VERBS, shown
 from breakline.text import clipped
 
 _MOST_SUSPECTS = 4
-_LONGEST_SUBJECT = 72
+_LONGEST_SUBJECT, _LONGEST_MESSAGE = 72, 50
+_OPENINGS = {  # by whether it is a fix, and whether the limit moved only a little
+    (False, False): "first bad:",
+    (True, False): "fixed in",
+    (False, True): "the limit falls a little in",
+    (True, True): "the limit rises a little in",
+}
 
 
 def _which(change: VersionChange) -> str:
@@ -23,6 +29,10 @@ def _which(change: VersionChange) -> str:
 
 def versions_words(changes: Sequence[VersionChange]) -> str:
     """Of one row."""
-    where = f" at {case_words(at)}" if (at := changes[0].at) else ""
-    parts = (f"{'fixed in' if each.is_fix else 'first bad:'} {_which(each)}" for each in changes)
-    return f"{', '.join(parts)} (a bad one {VERBS[changes[0].outcome]}{where})"
+    first = changes[0]
+    where = f" at {case_words(first.at)}" if first.at else ""
+    message = f': "{clipped(first.message, _LONGEST_MESSAGE)}"' * bool(first.message)
+    larger = next((each.good_fails_at for each in changes if each.good_fails_at), None)
+    later = f"; a good one at {case_words(larger)}" if larger else ""
+    parts = (f"{_OPENINGS[each.is_fix, each.is_slight]} {_which(each)}" for each in changes)
+    return f"{', '.join(parts)} (a bad one {VERBS[first.outcome]}{where}{message}{later})"

@@ -65,9 +65,9 @@ def _comparison(answer: Answer, baseline: Baseline) -> dict[str, object]:
 
 
 def _first_version(answer: Answer, *, is_fix: bool) -> str | None:
-    """None also where versions that cannot be tested leave it open, or rows disagree."""
+    """None also where versions that cannot be tested leave it open, rows disagree or a limit hardly moved."""
     firsts = {str(each.row): each for each in reversed(answer.findings.versions) if each.is_fix == is_fix}
-    versions = {each.version if each.is_exact else None for each in firsts.values()}
+    versions = {each.version if each.is_exact and not each.is_slight else None for each in firsts.values()}
     return versions.pop() if len(versions) == 1 else None
 
 

@@ -18,6 +18,7 @@ _CONFIRMATIONS = {"quick": 2, "normal": 4, "thorough": 8}
 _FEW = 8  # values, which are tried from the simplest up
 _MOST_RUNS = 100  # of one case, should it be skipped or fail in other ways as well
 _SUSPICIOUS_STREAK = 6  # of passes in a bisection
+_SHORT = 64  # positions, among which every skipped one is stepped over
 _DETOURS = 3  # values that are tried in place of one that is blocked
 
 
@@ -146,7 +147,8 @@ class Shrinker:
         tried = self._evidence.simpler(axis) if self._case == self._evidence.smallest else []
         step = next((start - case[axis] for case in tried if setting.is_narrow(case[axis], start)), step)
         passes = 0
-        for distance in (1, 2, 3, 4, *(2**bits for bits in range(3, 11))):
+        near = range(1, _SHORT + 1 if start <= _SHORT else 5)
+        for distance in (*near, *(2**bits for bits in range(3, 11))):
             if step * distance > start or passes == 2:
                 return
             if found := self._try(axis, start - step * distance, likely=False):

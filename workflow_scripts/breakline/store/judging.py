@@ -1,4 +1,4 @@
-"""What `fail_if` makes of a trial that ran to its end."""
+"""What `fail_if` and `cliff` make of a trial that ran to its end."""
 
 import math
 from dataclasses import replace
@@ -76,4 +76,19 @@ def judged(trial: Measured, reference: Measured | None) -> Measured:
                 (at for name, at in (trial.metric_lines or {}).items() if name in formula.names), default=None
             )
             return replace(trial, diagnosis=Diagnosis(Outcome(outcome), cause, line=line), by_metric=True)
+    doubt = doubt or _without_number(trial)
     return replace(trial, diagnosis=doubt) if doubt else trial
+
+
+def _without_number(trial: Measured) -> Diagnosis | None:
+    study = trial.trial.matrix.study
+    if (
+        trial.outcome is not Outcome.PASS
+        or study.cliff not in study.metrics
+        or trial.number(study.cliff or "") is not None
+    ):
+        return None
+    if (text := trial.metrics.get(study.cliff or "")) is None:
+        return Diagnosis(Outcome.ERROR, f"it gave no {study.cliff}, and `cliff` needs it")
+    outcome = Outcome.ERROR if as_float(text) is None else Outcome.WRONG
+    return Diagnosis(outcome, f"{study.cliff} is '{text[:60]}', which is no finite number")

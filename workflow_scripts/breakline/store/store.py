@@ -135,7 +135,7 @@ class Store:
                 self.reread([self._judged(waiting)])
 
     def _judged(self, measured: Measured) -> Measured:
-        if not self.matrix.study.fail_if:
+        if not self.matrix.study.fail_if and not self.matrix.study.cliff:
             return measured
         if not (wanted := measured.trial.reference):
             return judged(measured, measured)

@@ -114,8 +114,8 @@ def _signal_in(status: int) -> signal.Signals | None:
     return signal.Signals(number) if number in _FATAL_SIGNALS or 0 < -status < 32 else None
 
 
-def _telling_line(log: str) -> re.Match[str] | None:
-    """The last exception, the first of the last few complaints near the end, or else the last words."""
+def _complaint(log: str) -> re.Match[str] | None:
+    """The first of the last few, near the end."""
     known, tail = _known(), len(log) - len("".join(log.splitlines(keepends=True)[-_LAST_LINES:]))
     complaints = [
         match
@@ -127,12 +127,14 @@ def _telling_line(log: str) -> re.Match[str] | None:
         len(complaints) > 1 and log.count("\n", complaints[-2].end(), complaints[-1].start()) <= _LINES_APART
     ):
         complaints.pop()
-    exception = last_match(_EXCEPTION, log)
-    if (exception and not (complaints and complaints[-1].start() > exception.end())) or (
-        exception and "Traceback" in log
-    ):
+    return complaints[-1] if complaints else None
+
+
+def _telling_line(log: str) -> re.Match[str] | None:
+    exception, complaint = last_match(_EXCEPTION, log), _complaint(log)
+    if exception and (not complaint or complaint.start() < exception.end() or "Traceback" in log):
         return exception
-    return complaints[-1] if complaints else last_match(regex(known.last_words), log)
+    return complaint or last_match(regex(_known().last_words), log)
 
 
 def _failure(status: int, log: str, end: End) -> Diagnosis:
@@ -151,6 +153,8 @@ def _failure(status: int, log: str, end: End) -> Diagnosis:
     if killer and not (known and killer in (signal.SIGKILL, signal.SIGTERM)):
         outside = ", which Breakline did not send" if killer in (signal.SIGKILL, signal.SIGTERM) else ""
         cause = f"killed by {killer.name}{outside}"
+        if not known and not outside and (complaint := _complaint(log)):
+            return _citing(Outcome.CRASH, complaint, cause)
         return (
             replace(known, outcome=Outcome.CRASH, cause=f"{cause}; {known.cause}")
             if known

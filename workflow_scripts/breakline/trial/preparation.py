@@ -164,7 +164,8 @@ class Preparation:
                         (broken if status else done).touch()
             if done.exists():
                 return folder
-            cause = f"the build failed: {last_line(log.read_text())} (see builds/{log.name})"
+            reason = last_line(log.read_text()) or "it printed nothing"
+            cause = f"the build failed: {reason} (see builds/{log.name})"
             is_of_version = broken.exists() and (trial.commit or trial.matrix.histories)
             raise Unavailable(
                 cause,

@@ -4,7 +4,7 @@ A case is a version and the position of a size. Without a size there is only pos
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from breakline.search.cases import Case, Runs, Unknown
 from breakline.search.landmarks import ALIGNED, round_near
@@ -13,13 +13,10 @@ from breakline.search.tallies import RUNS_FOR_A_RATE, Tallies
 from breakline.versions.lineage import Change, Lineage
 
 _SCANNED = {"quick": 9, "normal": 65, "thorough": 513}  # versions, before no failure is reported
-_BETWEEN = {
-    "quick": 0,
-    "normal": 3,
-    "thorough": 15,
-}  # versions between ends that agree, once a failure is known
+_BETWEEN = {"quick": 0, "normal": 3, "thorough": 63}  # versions besides the ends, once a failure is known
 _OTHER_SIZES = 4
 _DETOURS = 5
+_MOST_MOVES = 3
 
 
 def _spread(last: int) -> Iterator[int]:
@@ -52,6 +49,7 @@ class Bisection:
         self.changes: list[Change] = []
         self.verdicts: dict[int, bool] = {}
         self.fails_later: list[int] = []  # good versions that do fail at the size where the search began
+        self.shifted: list[int] = []  # those of them that fail within twice the size
         self.is_finished = False
 
     def run(self, unknown: Unknown) -> None:
@@ -60,12 +58,30 @@ class Bisection:
             self.tallies, self.failing = Tallies(self._runs, self._excludes, anchor), anchor
             self._ask(anchor, runs=RUNS_FOR_A_RATE if self.tallies.is_chancy else 1)
             self._find_size(*anchor)
-            for end in (0, self._lineage.last) if self.passing is not None else ():
-                if end != anchor[0] and self._ask((end, self.passing or 0), likely=False):
-                    self._find_size(end, self.passing or 0)  # this version fails sooner
+            self._find_sooner((0, self._lineage.last))
             self._bisect_versions()
+            if not self.changes and self._find_sooner(
+                list(_spread(self._lineage.last))[: _SCANNED[self._effort]]
+            ):
+                self._bisect_versions()
             self._confirm(anchor[1])
+            # If some version has no limit at all, the question is which brought one, and not which moved it.
+            for _ in range(_MOST_MOVES):
+                if self.fails_later and any(
+                    self._ask((end, anchor[1])) is False for end in (0, self._lineage.last)
+                ):
+                    self._find_size(self.fails_later[0], anchor[1])
+                    self._bisect_versions()
+                    self._confirm(anchor[1])
         self.is_finished = True
+
+    def _find_sooner(self, versions: Sequence[int]) -> bool:
+        """Goes on with a version that fails at a size where the current one passes."""
+        before = self.failing
+        for version in versions:
+            if self.passing is not None and self._ask((version, self.passing), likely=False):
+                self._find_size(version, self.passing)
+        return self.failing != before
 
     def _ask(self, case: Case, likely: bool | None = None, runs: int = 1) -> bool | None:
         assert self.tallies
@@ -96,6 +112,7 @@ class Bisection:
     def _find_size(self, version: int, failing: int) -> None:
         space = self._sizes
         self.failing, self.passing = (version, failing), None
+        self.verdicts, self.changes, self.fails_later, self.shifted = {}, [], [], []
         low, high = -1, failing
         if space.last and not failing and self._ask((version, space.last)) is False:
             return  # small values fail, and the smallest is as good as any
@@ -132,8 +149,7 @@ class Bisection:
 
         test(self.failing[0])
         for version in list(_spread(self._lineage.last))[: 2 + _BETWEEN[self._effort]]:
-            if version in (0, self._lineage.last) or not self.changes:
-                test(version)
+            test(version)
         # Where an end cannot be tested, the version nearest to it that can stands in.
         for order in (range(self._lineage.last + 1), range(self._lineage.last, -1, -1)):
             for distance in (2**step - 1 for step in range(len(order).bit_length())):
@@ -163,6 +179,10 @@ class Bisection:
         good = [at for change in self.changes for at in (change.before if change.fails else [change.version])]
         self.fails_later = [
             at for at in good if size != first_size and self._ask((at, first_size), likely=False)
+        ]
+        double = min(self._sizes.floor(2 * self._sizes.value(size)), first_size)
+        self.shifted = [
+            at for at in self.fails_later if double > size and self._ask((at, double), likely=False)
         ]
         if self.passing is not None:
             self._ask((version, self.passing), False, self._confirming)

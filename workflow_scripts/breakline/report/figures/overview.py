@@ -123,7 +123,7 @@ class Overview:
             f"At most {_MOST_A_STUDY} panels a study are drawn, so {', '.join(cut_short)} may have more."
             if cut_short
             else "",
-            shown_of(len(lanes), len(every), "findings", "report.html"),
+            shown_of(len(lanes), len(every), "findings", "the list of answers"),
             "Fidelity is given in brackets, where a study states it.",
             *stacks_of(self._stacks),
         )

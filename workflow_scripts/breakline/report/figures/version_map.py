@@ -41,6 +41,7 @@ def version_maps(results: StudyResults) -> Iterator[Chart]:
         )
         for change in changes:
             words, look = ("fixed in", FORECAST) if change.is_fix else ("first bad:", LIMIT)
+            words = "the limit moves in" if change.is_slight else words
             if change.is_exact:
                 layout.line(
                     axes,
