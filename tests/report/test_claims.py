@@ -28,6 +28,9 @@ def rule_of(words):
         quantity, sign, limit = expression(found[1]), 1 if found[2] == "above" else -1, number(found[3])
         end = number(found[4]) if found[4] else float("inf")
         return lambda at: sign * quantity(at) > sign * limit and quantity(at) < end
+    if found := re.fullmatch(rf"when (.+?) is (above|below) about ({NUMBER})", words):
+        sharp, limit = rule_of(f"when {found[1]} is {found[2]} {found[3]}"), number(found[3])
+        return lambda at: None if expression(found[1])(at) == limit else sharp(at)
     if found := re.fullmatch(rf"when (.+?) is ({NUMBER}) or (above|below)", words):
         return lambda at: (
             (expression(found[1])(at) - number(found[2])) * (1 if found[3] == "above" else -1) >= 0

@@ -1,6 +1,7 @@
 """A measurement along one axis, in logarithms, and the steps in it."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import combinations, pairwise
@@ -63,14 +64,23 @@ class Profile:
     def is_worse(self, jump: float) -> bool:
         return jump * self._sign > 0
 
+    def _beside(self, start: int, direction: int, distance: float) -> int | None:
+        """The nearest position that is at least so far away."""
+        place, key = self.places[start] + direction * distance, self.places.__getitem__
+        index = (
+            bisect_left(self.positions, place, key=key)
+            if direction > 0
+            else bisect_right(self.positions, place, key=key) - 1
+        )
+        return self.positions[index] if 0 <= index < len(self.positions) else None
+
     def _trend(self, start: int, direction: int) -> float | None:
         chosen = [start]
-        for at in (at for at in self.positions[::direction] if (at - start) * direction > 0):
-            if (
-                len(chosen) < _TREND_POINTS
-                and abs(self.places[at] - self.places[chosen[-1]]) >= _TREND_SPACING
-            ):
-                chosen.append(at)
+        while (
+            len(chosen) < _TREND_POINTS
+            and (at := self._beside(chosen[-1], direction, _TREND_SPACING)) is not None
+        ):
+            chosen.append(at)
         slopes = [
             (self.level(b) - self.level(a)) / (self.places[b] - self.places[a]) for a, b in pairwise(chosen)
         ]
@@ -83,9 +93,9 @@ class Profile:
         """Just beside the gap, over about its width. They keep up with growth faster than any power."""
         width, slopes = self.places[high] - self.places[low], []
         for end, direction in ((low, -1), (high, 1)) if NARROW < width < _TREND_SPACING else ():
-            distances = ((direction * (self.places[at] - self.places[end]), at) for at in self.positions)
-            if near := min((each for each in distances if 0.6 * width <= each[0] <= 2 * width), default=None):
-                slopes.append(direction * (self.level(near[1]) - self.level(end)) / near[0])
+            at = self._beside(end, direction, 0.6 * width)
+            if at is not None and abs(distance := self.places[at] - self.places[end]) <= 2 * width:
+                slopes.append((self.level(at) - self.level(end)) / distance)
         return slopes
 
     def jump(self, low: int, high: int, trends: Sequence[float] | None = None) -> float:
@@ -125,6 +135,11 @@ class Profile:
         """In data that nobody chose for this. The next values on both sides must bear a step out."""
         found = []
         for index, (low, high) in enumerate(pairwise(self.positions)):
+            if (
+                abs(self.level(high) - self.level(low)) < LEAST_JUMP
+                and self.places[high] - self.places[low] < NARROW
+            ):
+                continue  # as all do in a long grid
             if self._is_step(low, high, min(len(self.logs[low]), len(self.logs[high]))):
                 before, after = (
                     self.positions[max(index - 1, 0)],

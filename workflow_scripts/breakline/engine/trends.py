@@ -73,6 +73,9 @@ def _forecasts(store: Store, line: Line) -> Iterator[Trend]:
     for name in ("peak_memory", "peak_gpu_memory", *store.matrix.study.metrics):
         if _excess(store, line.evidence, name):
             continue  # what was measured needs no forecast
+        numbers = [y for each in line.evidence if (y := each.number(name))]
+        if not numbers or (name == "peak_memory" and max(numbers) < _NOTABLE_MEMORY):
+            continue
         passing = _after_last_step(store, line, name)
         points = sorted((float(each.values[line.axis]), y) for each in passing if (y := each.number(name)))
         if len({x for x, _ in points}) < 3 or points[-1][1] < _NOTABLE_GROWTH * points[0][1]:

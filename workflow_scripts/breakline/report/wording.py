@@ -102,6 +102,8 @@ def law_words(law: Law, verb: str, name: str, *, sharp: bool) -> str:
         return f"{verb} at {name} = {fails} and {side}, and passes at {passes}"
     if law.limit == cut.fails_from and gap <= max(_TIGHT * abs(cut.fails_from), 1):
         return f"{verb} when {name} is {fails} or {side}"
+    if law.hypothesis and law.hypothesis.within_bracket and law.limit != cut.passes_to:
+        return f"{verb} when {name} is {side} about {shown(law.limit)}"
     return f"{verb} when {name} is {side} {passes}"
 
 

@@ -14,7 +14,7 @@ from breakline.search.steps import Steps
 # How far from a boundary to look, towards its failing side or (if negative) its passing side: in widths of
 # the bracket or, for a fraction, as a share of the value. Neighbours expose chance and remainders, and
 # the others a ragged zone, at whatever scale it alternates.
-_DISTANCES = (1, -1, 0.021, -0.009, 7, -0.047, 0.004, -19, 0.11, -0.16)
+_DISTANCES = (1, -1, 0.021, -0.009, 7, -0.047, 0.004, -19, 0.11, -0.16, -4, 11)
 _ON_LANDMARK = 7  # of these; chance or a ragged zone seldom stops bisection on a power of two
 _AS_EXPECTED = 4  # and hardly ever on a value that was predicted
 _NEARBY = (2, -2, 3, -3, 5, -5)  # where strays may instead be the blur of the boundary

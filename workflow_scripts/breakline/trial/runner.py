@@ -49,6 +49,8 @@ class ProcessRunner:
         self._config, self._supervisor, self._allocation = config, supervisor, supervisor.allocation
         self._inputs, self._placed, self._echo = inputs, placed, echo
         self._preparation = Preparation(results, config, environments)
+        # Each Python that a trial starts adds a line. It goes with this object.
+        self._pythons = tempfile.NamedTemporaryFile("r", errors="replace")  # noqa: SIM115
         self._scratch = Path(config.scratch) if config.scratch else results / ".scratch"
 
     def prepare(self, trial: Trial, start: Start) -> Attempt:
@@ -98,7 +100,7 @@ class ProcessRunner:
                     (folders["scratch"] / name).write_text(text, encoding="utf-8", errors="surrogateescape")
             try:
                 command = self._command(trial, folders)
-                pythons = cleanup.enter_context(tempfile.NamedTemporaryFile("r", errors="replace"))
+                pythons = self._pythons
                 command = replace(command, variables={**command.variables, "BREAKLINE_PYTHONS": pythons.name})
                 end, log = self._supervise(trial, command, folders)
                 if (found := self._fingerprint_as_run(trial, folders, pythons.read().splitlines())) != used[
