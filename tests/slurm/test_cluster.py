@@ -182,3 +182,19 @@ def test_commits_decks_and_a_reference_on_the_cluster(slurm):
     """)
     assert (result.returncode, result.findings["version_changes"][0]["subject"]) == (0, "5"), result.output
     assert len(set(result.column("slurm_job_id"))) == 1
+
+
+def test_releases_and_a_cliff_on_the_cluster(slurm, index):
+    study = """
+        command: python -c "import tinypack; assert tinypack.LIMIT > 999"
+        pip: "tinypack=={v}"
+        search: {v: {pypi: tinypack, max: 1.3.0}}
+    """
+    result = slurm(study, environments=slurm.folder / "envs")
+    assert (result.findings["first_bad"], len(set(result.column("slurm_job_id")))) == ("1.2.0", 1), (
+        result.output
+    )
+    study = (
+        "command: echo t=$((({n} > 40) * 900 + 100))\nmetrics: {t: 't=(.+)'}\nsearch: {n: 1..256}\ncliff: t"
+    )
+    assert slurm(study, name="cliff").column("fails_at", "thresholds") == ["41"]

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import zipfile
 
 import pytest
 
@@ -84,24 +83,6 @@ def test_a_commit_that_does_not_build_is_skipped(quick, repository):
     result = quick(COMMITS.replace("search:", "matrix:").replace("1..10**6", "5000"))
     assert result.column("outcome").count("skipped") == 2
     assert (result.returncode, result.findings["first_bad"]) == (0, repository[1]["Use a <small> buffer"])
-
-
-@pytest.fixture
-def index(tmp_path, monkeypatch):
-    """Wheels in a folder, which pip's own settings name. One release needs what does not exist."""
-    (folder := tmp_path / "wheels").mkdir()
-    for minor in range(8):
-        info, version = f"tinypack-1.{minor}.0.dist-info", f"1.{minor}.0"
-        with zipfile.ZipFile(folder / f"tinypack-{version}-py3-none-any.whl", "w") as wheel:
-            wheel.writestr("tinypack.py", f"LIMIT = {512 if 2 <= minor < 6 else 10**9}")
-            needs = "Requires-Dist: no-such-thing\n" * (minor == 4)
-            wheel.writestr(
-                f"{info}/METADATA", f"Metadata-Version: 2.1\nName: tinypack\nVersion: {version}\n{needs}"
-            )
-            wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-            wheel.writestr(f"{info}/RECORD", "")
-    monkeypatch.setenv("PIP_NO_INDEX", "1")
-    monkeypatch.setenv("PIP_FIND_LINKS", str(folder))
 
 
 RELEASES = """
