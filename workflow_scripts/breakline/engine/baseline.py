@@ -97,7 +97,7 @@ def _goals(store: Store) -> dict[str, Goal]:
 
 def _runs(store: Store, row: Row, names: list[str]) -> Runs:
     evidence = store.evidence(row)
-    passing = [each for each in evidence if each.outcome is Outcome.PASS or each.beyond_cliff]
+    passing = [each for each in evidence if each.own_outcome is Outcome.PASS]
     leaks: dict[str, list[tuple[float, float, float]]] = {}
     for leak in (leak for each in evidence for leak in each.leaks):
         leaks.setdefault(f"{leak.resource} per {leak.per}", []).append(
@@ -106,7 +106,7 @@ def _runs(store: Store, row: Row, names: list[str]) -> Runs:
     metrics = {
         name: [number for each in passing if (number := each.number(name)) is not None] for name in names
     }
-    return Runs([Outcome.PASS if each.beyond_cliff else each.outcome for each in evidence], metrics, leaks)
+    return Runs([each.own_outcome for each in evidence], metrics, leaks)
 
 
 def _grid_verdicts(before: Store, after: Store, rows: list[Row]) -> list[RowVerdict]:
@@ -204,9 +204,7 @@ def _metric_changes(before: Store, after: Store, search: Inquiry, level: float) 
 
     def measured(store: Store, name: str) -> dict[tuple[int, ...], list[float]]:
         found: dict[tuple[int, ...], list[float]] = {}
-        for each in (
-            each for each in store.evidence(search.row) if each.outcome is Outcome.PASS or each.beyond_cliff
-        ):
+        for each in (each for each in store.evidence(search.row) if each.own_outcome is Outcome.PASS):
             if not all(own.covers(each.values[axis]) for axis, own in search.ranges.items()):
                 continue
             place = tuple(own.number(each.values[axis]) or 0 for axis, own in search.ranges.items())

@@ -20,7 +20,7 @@ from breakline.study.searches import Search
 
 
 def observation(number: int, trial: Measured) -> Observation:
-    return Observation(number, Outcome.PASS if trial.beyond_cliff else trial.outcome, trial.is_rejection)
+    return Observation(number, trial.own_outcome, trial.is_rejection)
 
 
 class RowSearch(Inquiry):

@@ -60,7 +60,7 @@ def _thresholds(
     """A metric that wavers around its limit blurs a boundary, and is no failure by chance."""
     found = list(_plain_thresholds(store, line, rows, boundaries, value))
     judged = [each for each in line.evidence if each.by_metric and not each.beyond_cliff]
-    passed = {each.start.key for each in line.evidence if each.outcome is Outcome.PASS or each.beyond_cliff}
+    passed = {each.start.key for each in line.evidence if each.own_outcome is Outcome.PASS}
     wavering = [each for each in judged if each.start.key in passed]
     if (
         not wavering

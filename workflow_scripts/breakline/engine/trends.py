@@ -58,7 +58,7 @@ def forecasts(store: Store) -> list[Trend]:
 
 def _after_last_step(store: Store, line: Line, name: str) -> list[Measured]:
     """No curve is fitted through a step."""
-    passing = [each for each in line.evidence if each.outcome is Outcome.PASS or each.beyond_cliff]
+    passing = [each for each in line.evidence if each.own_outcome is Outcome.PASS]
     profile, values = profile_along(store.matrix, name, passing, line.axis)
     start = max(
         (float(values[step.high]) for step in (*profile.steps(), *profile.confirmed_steps())), default=0

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from breakline.frontier.evidence import COARSE, SPARE_CROSSINGS, Axis, Evidence, verdicts_of
 from breakline.frontier.laws import Formula, Quantity
 from breakline.search.cases import Case, Runs, Unknown, moved
-from breakline.search.landmarks import ALIGNED, round_near
+from breakline.search.landmarks import plain_near
 from breakline.search.ranges import first_where
 from breakline.search.space import Effort
 
@@ -131,14 +131,7 @@ class Survey:
     @staticmethod
     def _plain(axis: Axis, position: int, reach: int) -> int:
         """A round value within reach, which a choosy program is likelier to accept."""
-        units = (
-            ALIGNED
-            if axis.space.is_whole
-            else tuple(10**power for power in range(len(str(reach)), -1, -1))
-            if axis.space.scale
-            else ()
-        )
-        return round_near(axis.space, position, reach, units) if 0 < position < axis.space.last else position
+        return plain_near(axis.space, position, reach) if 0 < position < axis.space.last else position
 
     def _spread(self, start: int, stop: int) -> Iterator[list[float]]:
         spans = [axis.octave(axis.space.last) for axis in self._axes]

@@ -82,7 +82,8 @@ def _law(answer: Answer, law: Law) -> list[str]:
     words += f", whatever the {' or '.join(whatever)}" * (
         bool(whatever) and len(rows) == len(answer.measured_rows)
     )
-    return [each + _message(trials) for each in _scoped(answer, words, rows)]
+    message = _message(trials)
+    return [each + message for each in _scoped(answer, words, rows)]
 
 
 def _stretches(lines: Sequence[Threshold]) -> str | None:
@@ -167,7 +168,8 @@ def _leak(answer: Answer) -> tuple[str, list[Row]] | None:
     if not leaks or answer.matrix.free_axes:
         return None
     own = [each for each in leaks if each.leak.resource == leaks[0].leak.resource]
-    trials = [trial for trial in answer.trials if trial.id in {each.trial_id for each in own}]
+    leaking = {each.trial_id for each in own}
+    trials = [trial for trial in answer.trials if trial.id in leaking]
     rows, leak = list({str(each.row): each.row for each in own}.values()), own[0].leak
     if not (
         ended := next(

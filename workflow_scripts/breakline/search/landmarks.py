@@ -62,6 +62,12 @@ def divisible(space: Space) -> list[int]:
     return [position for unit in units[:_MOST_DIVISIBLE] for position in multiples(space, unit, 0)[:1]]
 
 
+def plain_near(space: Space, position: int, reach: int) -> int:
+    """An aligned whole number, or a real one with few digits, that is within reach; or else `position`."""
+    decimal = tuple(10**power for power in range(len(str(reach)), -1, -1))
+    return round_near(space, position, reach, ALIGNED if space.is_whole else decimal if space.scale else ())
+
+
 def round_near(space: Space, position: int, reach: int, units: tuple[int, ...]) -> int:
     """The multiple of the first of `units` that has one within reach; or else `position`."""
     choices = (at for unit in units for at in multiples(space, unit, position))

@@ -50,6 +50,11 @@ class Measured:
         return not self.by_metric and reads_like_rejection(self.diagnosis)
 
     @property
+    def own_outcome(self) -> Outcome:
+        """Before a cliff, which only all trials together show, made it `slow`."""
+        return Outcome.PASS if self.beyond_cliff else self.outcome
+
+    @property
     def ran_through(self) -> bool:
         return self.outcome is Outcome.PASS or self.by_metric
 

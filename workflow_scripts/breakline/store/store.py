@@ -70,11 +70,8 @@ class Store:
             return None
         try:
             trial = matrix.trial({axis: values[axis] for axis in matrix.axes})
-            if matrix.free_axes:
-                ranges = matrix.ranges({axis: values[axis] for axis in matrix.row_axes})
-                covered = all(search.covers(values[axis]) for axis, search in ranges.items())
-                if not covered and not self._is_reference(values):
-                    return None
+            if matrix.free_axes and not matrix.covers(values) and not self._is_reference(values):
+                return None
         except ValueError:
             return None
         # The dropped middle of a long log was searched only for the patterns of its day.
@@ -95,7 +92,7 @@ class Store:
         self._known.update([measured.id] if self.matrix.free_axes else [])
         if self._is_reference(trial.values):
             self._add_reference(measured)
-            if not self.is_planned(trial.values):
+            if not self._is_planned(trial.values):
                 return measured
         measured = self._judged(measured)
         timelines = [self.timeline]
@@ -117,13 +114,9 @@ class Store:
     def _row_keys(self) -> set[tuple[Value, ...]]:
         return set(map(self.row_key, self.matrix.rows))
 
-    def is_planned(self, values: Row) -> bool:
+    def _is_planned(self, values: Row) -> bool:
         """Whether a reference is a trial of the study in its own right too."""
-        matrix = self.matrix
-        ranges = matrix.ranges({axis: values[axis] for axis in matrix.row_axes}).items()
-        return self.row_key(values) in self._row_keys and all(
-            each.covers(values[axis]) for axis, each in ranges
-        )
+        return self.row_key(values) in self._row_keys and self.matrix.covers(values)
 
     def _add_reference(self, reference: Measured) -> None:
         """The first that is evidence stays."""

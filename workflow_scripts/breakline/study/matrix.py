@@ -232,6 +232,11 @@ class Matrix:
             for axis, search in (settings.search | settings.shrink).items()
         }
 
+    def covers(self, values: Row) -> bool:
+        """Whether each free axis has its value within its row's range."""
+        ranges = self.ranges({axis: values[axis] for axis in self.row_axes})
+        return all(search.covers(values[axis]) for axis, search in ranges.items())
+
     def search(self, row: Row) -> Search:
         return self.ranges(row)[self.searched or ""]
 

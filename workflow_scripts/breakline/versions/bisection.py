@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 
 from breakline.search.cases import Case, Runs, Unknown
-from breakline.search.landmarks import ALIGNED, round_near
+from breakline.search.landmarks import plain_near
 from breakline.search.space import Effort, Space
 from breakline.search.tallies import RUNS_FOR_A_RATE, Tallies
 from breakline.versions.lineage import Change, Lineage
@@ -122,10 +122,7 @@ class Bisection:
             middle = space.floor(math.isqrt(first * second)) if is_wide else (low + high) // 2
             middle = min(max(middle, low + 1), high - 1) if low >= 0 else 0
             reach = max(min(middle - low, high - middle) // 2, 1)
-            units = (
-                ALIGNED if space.is_whole else tuple(10**power for power in range(len(str(reach)), -1, -1))
-            )
-            plain = round_near(space, middle, reach, units) if middle and not space.ordinal else middle
+            plain = plain_near(space, middle, reach) if middle else middle
             first_choices = (plain, middle) if space.scale else (middle, plain)
             choices = [
                 at
