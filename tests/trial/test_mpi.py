@@ -112,6 +112,20 @@ def test_a_rank_that_leaves_without_finalizing_is_named(quick):
         command: python -c 'import os; from mpi4py.MPI import COMM_WORLD as w; w.rank and os._exit(0); w.Barrier()'
         matrix: {ranks: 2}
         repeats: 4
+        limits: {time: 30}
     """)
-    assert result.column("outcome") == ["error"] * 4
-    assert all("without MPI_Finalize" in cause for cause in result.column("cause"))
+    # On a busy machine, MPICH's launcher at times overlooks it and lets the other rank wait.
+    assert "error" in result.column("outcome")
+    for outcome, cause in zip(result.column("outcome"), result.column("cause"), strict=True):
+        assert "rank 1 exited with 0" in cause
+        assert outcome == ("error" if "without MPI_Finalize" in cause else "timeout")
+
+
+def test_a_timeout_names_the_rank_that_had_left(quick):
+    trial = quick("""
+        command: test $PMI_RANK = 1 || sleep 100
+        matrix: {ranks: 2}
+        limits: {time: 3}
+    """).trial
+    assert trial["outcome"] == "timeout"
+    assert "after rank 1 exited with 0" in trial["cause"]

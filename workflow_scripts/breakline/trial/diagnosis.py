@@ -162,7 +162,7 @@ def _failure(status: int, log: str, end: End) -> Diagnosis:
         )
     if known:
         return known
-    for rank in end.left_early:
+    for rank in () if end.ended else end.left_early:
         cause = (
             f"rank {rank} exited with 0, and the launcher ended the rest; did it leave without MPI_Finalize?"
         )
@@ -183,11 +183,14 @@ def _ended_by_supervisor(end: End, log: str) -> Diagnosis:
         raised = _failure(1, log, end)
         cause = f"rank {rank}: {raised.cause}; the others waited"
         return replace(raised, cause=cause, rank=rank, others_waited=True)
-    if end.ended == "time":
-        cause = f"still running at the time limit of {format_seconds(limits['time'])}"
-        return Diagnosis(Outcome.TIMEOUT, f"{cause}: {stacks}" if stacks else cause)
-    cause = f"no progress for {format_seconds(limits['stall'])} ({end.stalled})"
-    return Diagnosis(Outcome.HANG, f"{cause}: {stacks}" if stacks else cause)
+    outcome, cause = (
+        (Outcome.TIMEOUT, f"still running at the time limit of {format_seconds(limits['time'])}")
+        if end.ended == "time"
+        else (Outcome.HANG, f"no progress for {format_seconds(limits['stall'])} ({end.stalled})")
+    )
+    # A launcher may overlook a rank that leaves without MPI_Finalize.
+    cause += "".join(f", after rank {rank} exited with 0" for rank in end.left_early)
+    return Diagnosis(outcome, f"{cause}: {stacks}" if stacks else cause)
 
 
 def _with_rank(failure: Diagnosis, end: End, log: str) -> Diagnosis:

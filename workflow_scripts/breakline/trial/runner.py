@@ -140,7 +140,7 @@ class ProcessRunner:
             found = self._world(trial, command, folders, end)
             fault = self._supervisor.fault() if not found and self._supervisor.signalled else None
             finished = len(output.finished_ranks) if command.ranks else None
-            if not end.ended and not output.first_failure and 0 < (finished or 0) < command.ranks:
+            if not output.first_failure and 0 < (finished or 0) < command.ranks:
                 left = sorted(int(rank) for rank in output.finished_ranks if rank.isdigit())
                 end = replace(end, left_early=tuple(left[:1]))
             if found and found.split:
