@@ -135,6 +135,15 @@ FRONTIERS = {
     "No simple law": lambda rng, axes: beyond(
         lambda a, b, c=1: a * math.log2(a + 1) * math.sqrt(b + c) + 30 * b**1.3, rng, axes
     ),
+    "No law: n log n": lambda rng, axes: beyond(
+        lambda *point: math.prod(point) * math.log2(math.prod(point) + 1) * math.log2(point[0] + 1), rng, axes
+    ),
+    "No law: the lesser of two": lambda rng, axes: beyond(
+        lambda a, b, c=1: min(a, 30 * b) * math.sqrt(c) * math.log2(b + 1) + a**0.2, rng, axes
+    ),
+    "No law: padded to a power of two": lambda rng, axes: beyond(
+        lambda a, *rest: 2 ** (a - 1).bit_length() * math.prod(rest), rng, axes
+    ),
 }
 
 

@@ -1,3 +1,4 @@
+import math
 import random
 
 import pytest
@@ -31,7 +32,8 @@ def test_either_of_two_limits():
 
 
 @pytest.mark.parametrize(
-    ("title", "axes"), [("A sum", 3), ("Offsets", 3), ("A ratio", 2), ("No simple law", 2)]
+    ("title", "axes"),
+    [("A sum", 3), ("Offsets", 3), ("A ratio", 2), ("No simple law", 2), ("No simple law", 3)],
 )
 def test_unseen_points_near_the_frontier_are_predicted(title, axes):
     right, has_law, trials, _ = survey(title, axes, seed=0)
@@ -122,3 +124,19 @@ def test_the_kind_of_failure_is_predicted_only_where_it_is_known():
     assert result.predict(a=10**5, b=10**5) in ("oom", None)
     assert result.predict(a=400, b=400) == "wrong"
     assert "oom in" in result.summary
+
+
+def test_a_prediction_says_when_it_rests_on_interpolation():
+    result = breakline.find(lambda a, b: a * math.log2(a + 1) + 30 * b**1.3 < 10**5, search=BOX)
+    near, far = result.predict(a=6900, b=77), result.predict(a=10**6, b=10**6)
+    assert (near, near.is_estimate, far, far.is_estimate) == ("pass", True, "wrong", False)
+    assert "estimate" in near.caveat
+
+
+def test_a_kind_of_failure_with_its_own_frontier_is_seldom_predicted_wrongly():
+    def program(a, b):
+        return "pass" if a * b <= 10**6 else "crash" if a > 5000 else "error"
+
+    result, rng = breakline.find(program, search=BOX), random.Random(0)
+    points = [{axis: int(2 ** rng.uniform(0, 20)) for axis in BOX} for _ in range(300)]
+    assert sum(result.predict(**at) not in (None, program(**at)) for at in points) <= 3

@@ -32,9 +32,8 @@ if TYPE_CHECKING:
 class Prediction(str):
     """An outcome's name."""
 
-    beyond: dict[
-        str, tuple[Value, Value]
-    ]  # the axes along which no trial went so far, and what the trials span
+    beyond: dict[str, tuple[Value, Value]]  # the axes along which no trial went so far, and the trials' span
+    is_estimate: bool  # it rests on a frontier that was interpolated
 
     @property
     def is_extrapolation(self) -> bool:
@@ -42,7 +41,8 @@ class Prediction(str):
 
     @property
     def caveat(self) -> str:
-        return extrapolation_words(self.beyond)
+        estimate = "this is an estimate: the frontier has no simple law, and no trial settles this point"
+        return extrapolation_words(self.beyond) or estimate * self.is_estimate
 
 
 class Result:
@@ -103,6 +103,7 @@ class Result:
             return None
         prediction = Prediction(outcome.value)
         prediction.beyond = self._predictor.beyond_trials(stored)
+        prediction.is_estimate = self._predictor.is_estimate(stored)
         if prediction.is_extrapolation:
             warnings.warn(prediction.caveat, stacklevel=2)
         return prediction

@@ -49,6 +49,10 @@ class Predictor:
         rows = planned or (dict(zip(free, choice, strict=True)) for choice in choices)
         return _agreed(self._at(row | values) for row in rows)
 
+    def is_estimate(self, values: Row) -> bool:
+        own = (each for each in self._frontiers.values() if each.row.items() <= (each.row | values).items())
+        return any(each.is_estimate(each.row | values) for each in own)
+
     def beyond_trials(self, values: Row) -> dict[str, tuple[Value, Value]]:
         """The axes along which a point lies outside all trials, with the values that those span."""
         spans = {}

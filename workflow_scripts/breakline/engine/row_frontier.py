@@ -11,6 +11,7 @@ from breakline.engine.quantities import law_quantities
 from breakline.engine.row_cases import RowCases
 from breakline.frontier.evidence import Axis, Evidence, verdicts_of
 from breakline.frontier.laws import Quantity, Values
+from breakline.frontier.probes import Probes
 from breakline.frontier.survey import Survey, most_trials
 from breakline.model.boundaries import Row, Status, Threshold
 from breakline.model.findings import Frontier
@@ -76,8 +77,10 @@ class RowFrontier(RowCases):
         return self._evidence[1]
 
     def _wanted(self, count: int, running: list[Row]) -> list[Row]:
-        survey = Survey(self._axes, self._declared, self.runs(), self.excludes, self._matrix.study.effort)
-        cases = next_cases(partial(survey.run, self._memo), count, list(map(self.case, running)))
+        probes = Probes(self._axes, self._declared, self.runs(), self.excludes, self._memo)
+        cases = next_cases(
+            Survey(probes, self._matrix.study.effort).run, count, list(map(self.case, running))
+        )
         return list(map(self.values, cases))
 
     def is_established(self) -> bool:
@@ -121,6 +124,10 @@ class RowFrontier(RowCases):
             fails = evidence.fails(case) if evidence.values(case) == numbers or not self._has_lists else None
         return None if fails is None else self._outcome_near(case, numbers) if fails else Outcome.PASS
 
+    def is_estimate(self, values: Row) -> bool:
+        """Whether neither a law nor a trial vouches for its outcome."""
+        return self.outcome_at(values, by_curve=False) is None
+
     @cached_property
     def _settled(self) -> Frontier:
         return self.frontier()
@@ -130,7 +137,7 @@ class RowFrontier(RowCases):
         return any(space.ordinal for space in self.spaces.values())
 
     def _outcome_near(self, case: Case, numbers: Values) -> Outcome | None:
-        """That of the failures on either side of it by the law, or else of the nearest, if they agree."""
+        """That of the nearest failures, and of those on either side of it by the law, if they agree."""
         evidence = self.evidence()
         near = sorted(
             evidence.failures, key=lambda each: math.dist(evidence.point(each), evidence.point(case))
@@ -142,7 +149,7 @@ class RowFrontier(RowCases):
                 of(numbers),
             )
             at = bisect_left(placed, target, key=lambda each: each[0])
-            near = [each for _, each in placed[max(at - 1, 0) : at + 1]]
+            near += [each for _, each in placed[max(at - 1, 0) : at + 1]]
         outcomes = set(map(self._outcome, near))
         return outcomes.pop() if len(outcomes) == 1 else None
 

@@ -1,4 +1,4 @@
-"""The measured frontier between its crossings, for where no law fits. Coordinates are octaves.
+"""A quick guess at the frontier between its crossings, by which a survey aims. Coordinates are octaves.
 
 Along the diagonal towards failure a frontier is crossed exactly once, also where it runs parallel to an
 axis. So it is interpolated as a height along that diagonal: by straight lines, or by a thin-plate spline.
@@ -13,10 +13,20 @@ _SMOOTHING = 1e-3
 _STEP = 0.05
 
 
+def height_of(point: Vector, signs: Sequence[int]) -> float:
+    return dot(point, signs) / len(point)
+
+
+def place_of(point: Vector, signs: Sequence[int]) -> list[float]:
+    """Across the diagonal."""
+    first, second, *third = (value * sign for value, sign in zip(point, signs, strict=True))
+    return [(first - second) / math.sqrt(2), *((first + second - 2 * each) / math.sqrt(6) for each in third)]
+
+
 class Curve:
     def __init__(self, crossings: Sequence[Vector], signs: Sequence[int]) -> None:
         self._signs = signs
-        self._places = [self._place(at) for at in crossings]
+        self._places = [place_of(at, signs) for at in crossings]
         flat = [[1, *place] for place in self._places]
         size = len(signs)
         matrix = [
@@ -33,17 +43,8 @@ class Curve:
             [*(line[row] for line in flat), *(-1e-6 * (row == column) for column in range(size))]
             for row in range(size)
         ]
-        self._weights = solve(matrix, [*map(self._height, crossings), *[0] * size]) or [0] * len(matrix)
-
-    def _height(self, point: Vector) -> float:
-        return dot(point, self._signs) / len(point)
-
-    def _place(self, point: Vector) -> list[float]:
-        first, second, *third = (value * sign for value, sign in zip(point, self._signs, strict=True))
-        return [
-            (first - second) / math.sqrt(2),
-            *((first + second - 2 * each) / math.sqrt(6) for each in third),
-        ]
+        heights = [height_of(at, signs) for at in crossings]
+        self._weights = solve(matrix, [*heights, *[0] * size]) or [0] * len(matrix)
 
     @staticmethod
     def _kernel(one: Vector, other: Vector) -> float:
@@ -52,8 +53,8 @@ class Curve:
 
     def excess(self, point: Vector) -> float:
         """The octaves by which every axis must retreat to reach the frontier; negative among the passes."""
-        place = self._place(point)
-        return self._height(point) - dot(
+        place = place_of(point, self._signs)
+        return height_of(point, self._signs) - dot(
             self._weights, [*(self._kernel(place, other) for other in self._places), 1, *place]
         )
 

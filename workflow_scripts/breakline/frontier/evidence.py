@@ -16,7 +16,7 @@ from breakline.search.space import Space
 COARSE = 0.012  # the relative width of a crossing from which the curve is drawn
 SPARE_CROSSINGS = 3  # beyond its constants, before a law is named
 _BITS_A_CONSTANT = 7
-_WIDEST_CROSSING = 0.5  # octaves
+_WIDEST_CROSSING, _TOO_CLOSE = 0.5, 0.001  # octaves
 
 
 @dataclass(frozen=True)
@@ -124,6 +124,13 @@ class Evidence:
         middles = [self.point(each.passes, each.fails) for each in self.crossings]
         return Curve(middles, self.signs) if self.signs and middles else None
 
+    @cached_property
+    def _excess(self) -> Callable[[Sequence[float]], float]:
+        from breakline.frontier.surface import Surface  # NumPy is slow to import
+
+        points = list(map(self.point, self.verdicts))
+        return Surface(points, list(self.verdicts.values()), self.signs or ()).excess
+
     def implied(self, values: Values) -> bool | None:
         """By a trial that fails short of these values, or passes beyond them."""
         for case, fails in self.verdicts.items() if self.signs else ():
@@ -143,5 +150,5 @@ class Evidence:
             return self.verdicts[case]
         if (found := self.foretold(self.values(case))) is not None or self.law or not self.curve:
             return found
-        excess = self.curve.excess(self.point(case))
-        return None if abs(excess) < math.log2(1 + COARSE) / 4 else excess > 0
+        excess = self._excess(self.point(case))
+        return None if abs(excess) < _TOO_CLOSE else excess > 0
