@@ -116,3 +116,44 @@ def test_a_message_that_varies_from_run_to_run_does_not_stop_it():
 def test_a_short_stretch_of_skips_is_tried_in_full():
     _, case = smallest(lambda ranks: "skipped" if ranks**0.5 % 1 else ranks <= 4, {"ranks": "1..144"})
     assert case["values"] == {"ranks": 9}
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        lambda n: f"ranks {list(range(min(n - 1000, 9)))} disagree",
+        lambda n: f"cannot map {n / 2**20:.2f} MiB" if n > 2**20 else f"cannot map {n} bytes",
+        lambda n: "1 cell is lost" if n == 1001 else f"{n - 1000} cells is lost",
+    ],
+)
+def test_a_message_whose_shape_follows_the_size_is_one_failure(message):
+    def program(n):
+        if n > 1000:
+            raise RuntimeError(message(n))
+
+    _, case = smallest(program, {"n": "1..10**9"})
+    assert (case["values"], case["others"]) == ({"n": 1001}, [])
+
+
+def test_two_bare_assertions_are_two_failures():
+    def program(n):
+        if n < 100:
+            raise AssertionError
+        if n > 50_000:
+            raise AssertionError
+
+    assert smallest(program, {"n": "1..10**6"})[1]["values"] == {"n": 50_001}
+
+
+def test_a_lock_that_the_first_run_leaves_is_not_taken_for_the_failure():
+    locks = []
+
+    def program(k, n):
+        if locks:
+            raise RuntimeError("lock held")
+        return locks.append(1) or "crash"
+
+    result, case = smallest(program, {"k": "1..8", "n": "1..9999"})
+    assert (case["outcome"], case["is_minimal"], case["irrelevant"]) == ("crash", False, [])
+    assert result.headline.startswith("broke in time: the reported case crashes in its first run")
+    assert len(result.trials) < 20

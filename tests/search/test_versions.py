@@ -100,5 +100,23 @@ def test_the_version_that_brought_a_limit_is_named_and_not_one_that_moved_it():
     )
 
 
-def test_a_bug_that_was_reverted_and_landed_again():
-    assert bisect(lambda v, n: n < 9 or not (10 <= v < 20 or v >= 50)).findings["first_bad"] == "1.10.0"
+def test_a_bug_that_was_reverted_and_landed_again_is_not_called_fixed():
+    result = bisect(lambda v, n: n < 9 or not (10 <= v < 20 or v >= 50))
+    assert (result.findings["first_bad"], result.findings["fixed_in"]) == ("1.50.0", None)
+    assert result.headline.endswith("; before that, first bad: v 1.10.0, fixed in v 1.20.0")
+
+
+def test_an_old_failure_at_every_size_does_not_hide_a_regression():
+    def program(v, n):
+        if v < 5 or (v >= 23 and n >= 2753):
+            raise RuntimeError("unknown option" if v < 5 else "buffer overflow")
+
+    result = bisect(program)
+    assert (result.findings["first_bad"], result.findings["fixed_in"]) == ("1.23.0", None)
+    assert 'at n=2753: "RuntimeError: buffer overflow"' in result.headline
+
+
+@pytest.mark.parametrize(("culprit", "first_bad"), [(23, "1.23.0"), (0, None)])
+def test_a_limit_of_memory_that_all_have_does_not_hide_a_regression(culprit, first_bad):
+    result = bisect(lambda v, n: "oom" if n > 600_000 else "crash" if v >= culprit and n >= 2753 else None)
+    assert result.findings["first_bad"] == first_bad

@@ -1,7 +1,7 @@
 """Statistical tests of a change between two campaigns. docs/regressions.md gives the reasoning."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean, median, pstdev, stdev
 
@@ -11,6 +11,7 @@ FALSE_ALARMS = 0.05  # for a whole study; each test gets an equal share
 NOTABLE_RATE_CHANGE = 0.2
 MOST_REPEATS = 2000
 _ACROSS_ZERO = math.log(1000)  # what a change of sign counts as
+_APART, _FEWEST_OTHERS = 2, 4
 _LEAST_SCATTER = 0.01  # a few ratios can agree by luck
 
 
@@ -53,46 +54,70 @@ def rate_change(before: tuple[int, int], after: tuple[int, int], level: float) -
     return Change(Verdict.INCONCLUSIVE, reason, p_value, repeats)
 
 
+def _windows(logs: Sequence[float]) -> Iterator[tuple[slice, float]]:
+    """Neighbours that changed far more than any other value did, with a bound on the chance of that.
+
+    Disturbed runs would stand out as far, but seldom lie side by side.
+    """
+    for sign in (1, -1):
+        order = sorted(range(len(logs)), key=lambda at: -sign * logs[at])
+        for count in range(1, len(logs) - _FEWEST_OTHERS + 1):
+            own, least, others = order[:count], sign * logs[order[count - 1]], sign * logs[order[count]]
+            is_apart = least > _APART * max(others, _LEAST_SCATTER) and (count > 1 or others < _LEAST_SCATTER)
+            if is_apart and max(own) - min(own) < count:
+                exactly_so_many = math.exp(count * math.log(count) - count - math.lgamma(count + 1))
+                side_by_side = (len(logs) - count + 1) / math.comb(len(logs), count)
+                yield slice(min(own), max(own) + 1), exactly_so_many * side_by_side
+
+
 def paired_change(
     name: str, pairs: Mapping[str, tuple[float, float]], lower_is_better: bool, tolerance: float, level: float
 ) -> Change:
-    """`pairs` has a metric before and after, at each value in order. It may have changed at one end only."""
+    """`pairs` has a metric before and after, at each value in order. It may have changed at only some."""
 
     def log_ratio(was: float, now: float) -> float:
         if was * now > 0:
             return math.copysign(math.log(now / was), now - was)
         return math.copysign(_ACROSS_ZERO, now - was) if now != was else 0
 
-    values, changes = list(pairs), []
-    sizes = [size for size in (24, 12, 6, 3) if size < len(values)]
-    parts = [values, *(part for size in sizes for part in (values[-size:], values[:size]))]
-    for part in parts:
-        logs = [log_ratio(*pairs[value]) for value in part]
-        if abs(relative := math.expm1(median(logs))) <= tolerance:
-            continue
+    def is_beyond(log: float) -> bool:
+        return abs(math.expm1(log)) > tolerance
+
+    def finding(part: Sequence[str], p_value: float, *, is_sure: bool) -> Change:
+        middle = median(ratios[value] for value in part)
+        moved = [
+            at for at, value in enumerate(part) if is_beyond(ratios[value]) and ratios[value] * middle > 0
+        ]
+        part = part[moved[0] : moved[-1] + 1]
         where = (
             f"at the {len(part)} values that both ran from {part[0]} to {part[-1]}"
             if part[1:]
             else f"at {part[0]}"
         )
-        was, now = pairs[min(part, key=lambda value: abs(log_ratio(*pairs[value]) - median(logs)))]
+        was, now = pairs[min(part, key=lambda value: abs(ratios[value] - middle))]
+        relative = math.expm1(median(ratios[value] for value in part))
         reason = f"{name} changed by {relative:+.0%} {where}, such as from {was:.4g} to {now:.4g}"
+        verdict = Verdict.REGRESSED if (middle > 0) == lower_is_better else Verdict.IMPROVED
+        return Change(verdict if is_sure else Verdict.INCONCLUSIVE, reason, p_value)
+
+    ratios, values, changes = {value: log_ratio(*pair) for value, pair in pairs.items()}, list(pairs), []
+    sizes = [size for size in (24, 12, 6, 3) if size < len(values)]
+    parts = [values, *(part for size in sizes for part in (values[-size:], values[:size]))]
+    for part in parts:
+        logs = [ratios[value] for value in part]
+        if not is_beyond(middle := median(logs)):
+            continue
         p_value = 1.0
         if part[1:]:
             from scipy import stats  # slow to import, and most comparisons never get here
 
             error = max(stdev(logs), _LEAST_SCATTER) / math.sqrt(len(logs))
-            p_value = float(stats.t.sf(math.copysign(1, relative) * fmean(logs) / error, len(logs) - 1))
-        if p_value <= level / (1 if part is values else len(parts) - 1) / 2:
-            changes.append(
-                Change(
-                    Verdict.REGRESSED if (relative > 0) == lower_is_better else Verdict.IMPROVED,
-                    reason,
-                    p_value,
-                )
-            )
-        elif part is values:
-            changes.append(Change(Verdict.INCONCLUSIVE, reason, p_value))
+            p_value = float(stats.t.sf(math.copysign(1, middle) * fmean(logs) / error, len(logs) - 1))
+        is_sure = p_value <= level / (1 if part is values else len(parts) - 1) / 2
+        changes += [finding(part, p_value, is_sure=is_sure)] if is_sure or part is values else []
+    for window, p_value in _windows(list(ratios.values())):
+        if is_beyond(median(ratios[value] for value in values[window])):
+            changes.append(finding(values[window], p_value, is_sure=p_value <= level))
     order = [Verdict.REGRESSED, Verdict.IMPROVED, Verdict.INCONCLUSIVE]
     return min(changes, key=lambda change: order.index(change.verdict), default=Change(Verdict.UNCHANGED, ""))
 

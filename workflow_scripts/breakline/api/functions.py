@@ -54,6 +54,7 @@ _NEED_A_PROCESS = {
     "shrink",
     "fidelity",
 }
+_RETRIES = 2
 _NO_PATTERN = "(?!)"  # a function returns its metrics
 _OUTCOMES = {outcome.value: outcome for outcome in Outcome}
 
@@ -69,7 +70,7 @@ def find(function: Callable[..., object], /, **study: Any) -> Result:
     originals: Originals = {}
     matrix = _matrix_of(function, study, originals)
     store, runner = Store(matrix), _FunctionRunner(function, originals)
-    trials = Loop(Pending(store, "call", retries=0), runner, journal=None).run(range(len(matrix.rows)))
+    trials = Loop(Pending(store, "call", retries=_RETRIES), runner, journal=None).run(range(len(matrix.rows)))
     returned = {name: Metric(pattern=_NO_PATTERN) for each in trials for name in each.metrics}
     matrix.study = matrix.study.model_copy(update={"metrics": returned | matrix.study.metrics})
     return Result(Answer(store), originals)
@@ -159,16 +160,17 @@ class _FunctionRunner:
             )
             for axis, value in trial.matrix.as_numbers(trial.values).items()
         }
-        started = time.perf_counter()
+        started, log = time.perf_counter(), ""
         try:
             returned = self._function(**arguments)
         except (Exception, SystemExit) as error:
             cause = one_line(traceback.format_exception_only(error)[0].strip())[:240]
+            log = "".join(traceback.format_tb(error.__traceback__)[-1:])
             exits_well = isinstance(error, SystemExit) and not error.code
             returned = None if exits_well else Diagnosis(Outcome.ERROR, cause)
         end = End(seconds=round(time.perf_counter() - started, 6))
         try:
-            return _with_returned(end, returned, trial.matrix), ""
+            return _with_returned(end, returned, trial.matrix), log
         except ValueError as error:
             raise UserError(f"{trial.matrix.name}: {error} (at {describe_row(trial.values)})") from None
 
@@ -201,4 +203,5 @@ def _diagnosis(returned: object) -> Diagnosis:
         )
     if returned not in _OUTCOMES:
         raise ValueError(f"it returned '{returned}', which is no outcome; {suggestion(returned, _OUTCOMES)}")
-    return Diagnosis(_OUTCOMES[returned], "" if returned == Outcome.PASS else f"it returned '{returned}'")
+    cause = "" if returned == Outcome.PASS else f"it returned '{returned}'"
+    return Diagnosis(_OUTCOMES[returned], cause, retry=returned == Outcome.INFRASTRUCTURE)

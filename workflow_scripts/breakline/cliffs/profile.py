@@ -55,6 +55,10 @@ class Profile:
         near = [each for each in logs if abs(each - logs[0]) < max(LEAST_JUMP, 4 * self.noise)]
         return fmean(near) if len(logs) < CONFIRMING_RUNS or 2 * len(near) > len(logs) else median(logs)
 
+    def typical(self, position: int) -> float:
+        """The measurement itself."""
+        return 0 if (value := math.exp(self.level(position))) < 0.51 * self._resolution else value
+
     @cached_property
     def noise(self) -> float:
         """The standard deviation of a run."""

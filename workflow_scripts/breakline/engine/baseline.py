@@ -25,6 +25,7 @@ from breakline.model.verdicts import Change, RowVerdict, Verdict
 from breakline.store.campaigns import STUDY_FILE, thaw
 from breakline.store.store import Store
 from breakline.study.trials import describe_row
+from breakline.units import plural
 
 _FAILURES_RETRIED = 8  # of a row without sharp boundaries
 _PASSES_OFFERED = 100
@@ -155,9 +156,20 @@ def _search_verdict(before: Store, after: Store, row: Row, level: float) -> RowV
             level,
             [compare_searches(old, new, level)] * bool(old.failures or new.failures),
         )
-    metrics = list(_metric_changes(before, after, searches[1], level))
+    metrics = [*_metric_changes(before, after, searches[1], level), *_lost_values(old, new, searches[1])]
     is_lost = any(change.verdict is Verdict.NOT_COMPARABLE for change in metrics)
     return RowVerdict(row, gravest([compare_searches(old, new, level), *metrics]), was, now, is_lost)
+
+
+def _lost_values(old: Searched, new: Searched, search: RowSearch) -> Iterator[Change]:
+    """Values that passed, and that the program now refuses."""
+    passed = {trial.value for trial in old.seen if trial.outcome is Outcome.PASS}
+    skipped = {trial.value for trial in search.seen() if trial.outcome is Outcome.SKIPPED}
+    if lost := sorted(passed & skipped - {trial.value for trial in new.seen}):
+        where = describe_row({search.axis: search.value(lost[0])})
+        yield Change(
+            Verdict.NOT_COMPARABLE, f"now skips {plural(len(lost), 'value')} that passed, such as {where}"
+        )
 
 
 def _cliff_verdict(

@@ -49,14 +49,16 @@ def shape_of(store: Store, line: Line) -> Shape:
 
     def cliff(step: Step) -> Cliff:
         good, bad = (step.low, step.high) if profile.is_worse(step.jump) else (step.high, step.low)
-        levels = _rounded(profile.level(good)), _rounded(profile.level(bad))
-        return Cliff(line.row, line.axis, metric, values[good], values[bad], _rounded(abs(step.jump)), levels)
+        levels = _rounded(profile.typical(good)), _rounded(profile.typical(bad))
+        return Cliff(
+            line.row, line.axis, metric, values[good], values[bad], _rounded(math.exp(abs(step.jump))), levels
+        )
 
     return Shape(line, list(map(cliff, steps)), None if steps else _growth(store, line), is_finished)
 
 
-def _rounded(logarithm: float) -> float:
-    return float(f"{math.exp(logarithm):.3g}")
+def _rounded(number: float) -> float:
+    return float(f"{number:.3g}")
 
 
 def _growth(store: Store, line: Line) -> Growth | None:
@@ -92,6 +94,8 @@ def _beyond(cliffs: Sequence[Cliff], value: Value) -> Cliff | None:
 def cliff_words(cliff: Cliff) -> str:
     good, bad = cliff.levels
     going = f"going from {good:g} to {bad:g}"
+    if not good or not bad:
+        return f"{cliff.metric} leaves its trend, {going}"
     return f"{cliff.metric} is {cliff.factor:g} times worse than its trend explains, {going}"
 
 

@@ -16,12 +16,10 @@ def resolution(trials: Sequence[Measured], metric: str) -> float:
     """The last digit that the program prints."""
     if metric in _RESOLUTION and metric not in trials[0].metrics:
         return _RESOLUTION[metric] if trials[0].end.returned is None else 1e-6
+    if trials[0].end.returned and all(each.number(metric) for each in trials):
+        return 0  # a function's numbers are exact, but zero has no logarithm
     try:
-        return (
-            10.0 ** min(int(Decimal(each.metrics[metric]).as_tuple().exponent) for each in trials)
-            if trials[0].end.returned is None
-            else 0
-        )
+        return 10.0 ** min(int(Decimal(each.metrics[metric]).as_tuple().exponent) for each in trials)
     except (InvalidOperation, OverflowError):
         return 0
 

@@ -4,11 +4,12 @@ import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 
 from breakline.engine.inquiry import Inquiry, space_of
 from breakline.model.boundaries import Row, Status, Threshold, Value
-from breakline.model.outcomes import Outcome
+from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.search.cases import Case, Run
 from breakline.store.measured import Measured
 from breakline.store.store import Store
@@ -87,6 +88,7 @@ class RowCases(Inquiry):
 
     def manner(self, trial: Measured) -> object:
         """A message may quote the settings, and is the same failure at others."""
-        (outcome, message), words = trial.gist, "|".join(map(re.escape, trial.trial.matrix.words))
+        outcome, words = trial.outcome, "|".join(map(re.escape, trial.trial.matrix.words))
         codes = _CODE.findall(trial.diagnosis.cause) if outcome in (Outcome.ERROR, Outcome.CRASH) else []
-        return outcome, *codes, re.sub(rf"\b(?:{words})\b", "", message) if words else message
+        cause = re.sub(rf"\b(?:{words})\b", "", trial.diagnosis.cause) if words else trial.diagnosis.cause
+        return *replace(trial, diagnosis=Diagnosis(outcome, cause)).gist, *codes, trial.raised_at

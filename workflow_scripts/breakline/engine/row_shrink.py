@@ -93,6 +93,7 @@ class RowShrink(RowCases):
             failures=evidence.alike[case],
             runs=len(evidence.runs[case]),
             is_minimal=evidence.is_established,
+            broke_in_time=evidence.is_broken,
             others=self._side_failures(evidence),
             strays=sum(count for each, count in evidence.alike.items() if evidence.is_clear(each)),
         )

@@ -103,8 +103,9 @@ class RowVersions(RowCases):
                 self._matrix, self.axis, self._names, each, self.row, self._failure_at((bad, size))
             )
             if self.size and found.tallies and set(good) & set(found.fails_later):
-                larger = {self.size: self.values(found.tallies.anchor)[self.size]}
-                change = replace(change, good_fails_at=larger, is_slight=bool(set(good) & set(found.shifted)))
+                near = [(at, found.shifted[at]) for at in good if at in found.shifted]
+                larger = {self.size: self.values(next(iter(near), found.tallies.anchor))[self.size]}
+                change = replace(change, good_fails_at=larger, is_slight=bool(near))
             changes.append(change)
         return changes
 

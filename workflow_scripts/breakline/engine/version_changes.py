@@ -23,6 +23,12 @@ def version_changes(
     return [change for axis in matrix.version_axes[:1] for change in _listed(store, axis, evidence)]
 
 
+def latest_stretch(changes: Sequence[VersionChange]) -> Sequence[VersionChange]:
+    """Of one row's changes, those since it last broke again. A cure before that has not lasted."""
+    relapses = [at for at in range(1, len(changes)) if changes[at - 1].is_fix and not changes[at].is_fix]
+    return changes[max(relapses, default=0) :]
+
+
 def _listed(store: Store, axis: str, evidence: Sequence[Measured]) -> Iterator[VersionChange]:
     """A version is bad if it fails at all, and good if it passes, or its whole search does."""
     matrix, names = store.matrix, store.matrix.columns[axis]

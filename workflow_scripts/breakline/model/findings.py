@@ -127,6 +127,7 @@ class Smallest:
     is_minimal: bool  # False if it is only the best so far
     others: list[SideFailure]
     strays: int  # like failures, at cases that passed when they were run again
+    broke_in_time: bool  # after the first run all failed in another way
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,11 @@ def smallest_words(case: Smallest) -> str:
         VERBS[case.outcome],
         f", in {case.failures} of {case.runs} runs" * (case.failures < case.runs),
     )
+    if case.broke_in_time:
+        return (
+            f"broke in time: the reported case {verb} in its first run, and every later run fails in another "
+            "way, even at the simplest values; have the command clear up what a failed run leaves behind"
+        )
     if not case.is_minimal:
         return f"incomplete: the smallest case so far that {verb} is {case_words(case.values)}{chance}"
     return f"the smallest case that {verb} is {case_words(case.values)}{chance}"

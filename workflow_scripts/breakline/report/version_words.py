@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from breakline.engine.version_changes import latest_stretch
 from breakline.model.findings import VersionChange
 from breakline.report.case_words import case_words
 from breakline.report.wording import VERBS, shown
@@ -27,12 +28,17 @@ def _which(change: VersionChange) -> str:
     return f"one of the {len(names)} from {change.axis} {names[0]} to {names[-1]}"
 
 
+def _listed(changes: Sequence[VersionChange]) -> str:
+    return ", ".join(f"{_OPENINGS[each.is_fix, each.is_slight]} {_which(each)}" for each in changes)
+
+
 def versions_words(changes: Sequence[VersionChange]) -> str:
     """Of one row."""
-    first = changes[0]
+    latest = latest_stretch(changes)
+    first, earlier = latest[0], changes[: -len(latest)]
     where = f" at {case_words(first.at)}" if first.at else ""
     message = f': "{clipped(first.message, _LONGEST_MESSAGE)}"' * bool(first.message)
-    larger = next((each.good_fails_at for each in changes if each.good_fails_at), None)
+    larger = next((each.good_fails_at for each in latest if each.good_fails_at), None)
     later = f"; a good one at {case_words(larger)}" if larger else ""
-    parts = (f"{_OPENINGS[each.is_fix, each.is_slight]} {_which(each)}" for each in changes)
-    return f"{', '.join(parts)} (a bad one {VERBS[first.outcome]}{where}{message}{later})"
+    sentence = f"{_listed(latest)} (a bad one {VERBS[first.outcome]}{where}{message}{later})"
+    return f"{sentence}; before that, {_listed(earlier)}" if earlier else sentence

@@ -6,7 +6,7 @@ from itertools import islice, pairwise
 
 from breakline.search.coverage import SHORT_LIST, beside_overflows, likely_failures, likely_passes, lookalikes
 from breakline.search.evidence import Bracket, Evidence
-from breakline.search.landmarks import ALIGNED, OVERFLOWS, landmarks, multiples, powers
+from breakline.search.landmarks import OVERFLOWS, landmarks, multiples, powers, round_near
 from breakline.search.ranges import spread
 from breakline.search.rules import challenges, earlier_wrap, fitting_rules
 from breakline.search.steps import Steps
@@ -14,8 +14,9 @@ from breakline.search.steps import Steps
 # How far from a boundary to look, towards its failing side or (if negative) its passing side: in widths of
 # the bracket or, for a fraction, as a share of the value. Neighbours expose chance and remainders, and
 # the others a ragged zone, at whatever scale it alternates.
-_DISTANCES = (1, -1, 0.021, -0.009, 7, -0.047, 0.004, -19, 0.11, -0.16, -4, 11)
-_ON_LANDMARK = 7  # of these; chance or a ragged zone seldom stops bisection on a power of two
+_DISTANCES = (1, -1, 0.021, -0.009, 7, -0.047, 0.004, -0.16, -19, 0.11, -4, 11)
+_ALIGNED_BEYOND = 0.15  # of these shares; there is room for a value that programs may treat apart
+_ON_LANDMARK = 8  # of these; chance or a ragged zone seldom stops bisection on a power of two
 _AS_EXPECTED = 4  # and hardly ever on a value that was predicted
 _NEARBY = (2, -2, 3, -3, 5, -5)  # where strays may instead be the blur of the boundary
 _CLOSELY = (
@@ -29,6 +30,11 @@ _CLOSELY = (
     ),
 )
 _EXHAUSTIVE = 8
+# Each series has a member in every octave: multiples of 3, 5 and 7 with powers of two, then of fewer.
+_SMOOTH = (
+    *(odd << bits for odd, least in ((2625, 7), (75, 4), (3, 0)) for bits in range(52, least - 1, -1)),
+    2,
+)
 
 
 def suspects(evidence: Evidence) -> list[int]:
@@ -76,23 +82,23 @@ def checks(steps: Steps) -> Iterator[int]:
         yield from [at for at in passed if stretch[0] <= at <= stretch[-1]][:1]
 
 
-def aligned_failures(evidence: Evidence) -> Iterator[int]:
-    """A value among the failures that is a multiple of whatever the program may need."""
-    space = evidence.space
+def _likely_units(evidence: Evidence) -> tuple[int, ...]:
     common = math.lcm(*(divisor for divisor in evidence.hints.divisors.values() if divisor > 0))
-    for low, *_, high in (
-        each * 2 for each in evidence.stretches if evidence.fails(each[0]) and space.is_whole
-    ):
-        # Staying near the boundary keeps the trial cheap.
-        reach = min(high - low, 7 * abs(space.value(low)) // space.step + 4096) // 2
-        choices = (
-            (unit, at)
-            for each in ALIGNED
-            for unit in [math.lcm(each, common)]
-            for at in multiples(space, unit, low + reach)
-        )
-        for unit, position in islice((each for each in choices if abs(each[1] - low - reach) <= reach), 1):
-            if all(space.value(at) % unit for at in evidence.failing if low <= at <= high):
+    return tuple(math.lcm(each, common) for each in _SMOOTH if evidence.space.is_whole)
+
+
+def aligned_failures(evidence: Evidence) -> Iterator[int]:
+    """Among the failures, within an octave of their boundary, a multiple of whatever the program may need."""
+    space, units = evidence.space, _likely_units(evidence)
+    for stretch in (each for each in evidence.stretches if evidence.fails(each[0])):
+        low, high = stretch[0], stretch[-1]
+        is_top = stretch is evidence.stretches[-1]
+        # Staying near the boundary keeps the trial cheap, too.
+        edge = abs(space.value(low if is_top else high)) // space.step
+        start, end = (low, min(low + edge + 64, high)) if is_top else (max(high - edge // 2, low), high)
+        choices = ((unit, at) for unit in units for at in multiples(space, unit, (start + end) // 2))
+        for unit, position in islice((each for each in choices if start <= each[1] <= end), 1):
+            if all(space.value(at) % unit for at in stretch if start <= at <= end):
                 yield position
 
 
@@ -108,7 +114,9 @@ def _beside(evidence: Evidence, flip: Bracket, distances: tuple[float, ...]) -> 
         offset = (
             int(distance) * width if abs(distance) >= 1 else round(distance * size) * (1 if width > 0 else -1)
         )
-        yield (failing if distance > 0 else passing) + offset
+        position = (failing if distance > 0 else passing) + offset
+        units = _likely_units(evidence) if _ALIGNED_BEYOND < abs(distance) < 1 else ()
+        yield round_near(space, position, abs(offset) // 3, units)
 
 
 def _against_rules(evidence: Evidence) -> Iterator[int]:

@@ -27,6 +27,7 @@ from breakline.search.steps import FAILING_GAP, Steps
 _GAPS = {"quick": (4.2, 4.2), "normal": (3, 4.2), "thorough": (1, 1)}
 _TINY = 8  # so few values are all tried, from the bottom up
 _TOP_RUNS = 6  # of a short range that passes
+_BURST = 2
 _DOUBTED_AFTER = 7  # trials that all passed on the way to a failure seen once
 _SOLE_STRAY_PASSES = 20  # where nothing else fails, since it may be all that a rare race shows
 _DOUBT_SOUGHT = chance.DOUBT / 5  # a search stops at a lucky moment, and its rate is uncertain
@@ -135,6 +136,8 @@ def _steps(steps: Steps) -> Iterator[Runs]:
         needed += (
             [(evidence.tested[-1], _TOP_RUNS)] if evidence.space.is_short and not evidence.failing else []
         )
+        # Accidents come in bursts, so a few other trials lie between the runs of a failure.
+        yield from islice(_once(evidence, checks(steps)), _BURST if sides and not evidence.mixed else 0)
     yield from (runs for runs in needed if evidence.fails(runs[0]))
     yield from _strays(evidence)
     passing, failing = _GAPS[hints.effort]

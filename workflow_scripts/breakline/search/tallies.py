@@ -55,9 +55,12 @@ class _Rates:
 class Tallies:
     """The `anchor` is known to have the bug. The ways in which it fails are those that count."""
 
-    def __init__(self, runs: Runs, excludes: Callable[[Case], bool], anchor: Case) -> None:
+    def __init__(
+        self, runs: Runs, excludes: Callable[[Case], bool], anchor: Case, first_only: bool = False
+    ) -> None:
         self.runs, self.excludes, self.anchor = runs, excludes, anchor
-        self.manners = {run.manner for run in runs.get(anchor, ()) if run.outcome.is_failure}
+        own = runs.get(anchor, ())[: 1 if first_only else None]
+        self.manners = {run.manner for run in own if run.outcome.is_failure}
         self.alike, self.passes = Counter[Case](), Counter[Case]()
         for case, own in runs.items():
             for run in own:

@@ -29,12 +29,27 @@ class Setting:
         return high - low <= 1 or abs(second - first) <= self.space.precision * min(abs(first), abs(second))
 
 
+def _broke_with_first_run(runs: Runs, reported: Case) -> bool:
+    """All later runs fail alike, at the simplest case too, and the first did not: it left a lock, say."""
+    if not runs.get(reported) or not any(reported) or (0,) * len(reported) not in runs:
+        return False
+    first, *later = runs[reported]
+    later += [run for case in runs if case != reported for run in runs[case]]
+    manners = {run.manner for run in later}
+    return (
+        all(run.outcome.is_failure for run in (first, *later))
+        and len(manners) == 1
+        and first.manner not in manners
+    )
+
+
 class Evidence(Tallies):
     """The settings come in the order in which simplicity counts."""
 
     def __init__(self, settings: Sequence[Setting], runs: Runs, excludes: Callable[[Case], bool]) -> None:
         self.settings, self.reported = settings, tuple(setting.space.last for setting in settings)
-        super().__init__(runs, excludes, self.reported)
+        self.is_broken = _broke_with_first_run(runs, self.reported)
+        super().__init__(runs, excludes, self.reported, first_only=self.is_broken)
 
     @cached_property
     def smallest(self) -> Case | None:

@@ -34,7 +34,7 @@ class Shrinker:
         )
 
     def run(self) -> None:
-        if not self._reproduces():
+        if self._evidence.is_broken or not self._reproduces():
             return
         axes = range(len(self._settings))
         for axis in axes:

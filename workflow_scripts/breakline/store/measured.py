@@ -11,7 +11,7 @@ from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.model.records import End, Fingerprint, Node, Record, Start
 from breakline.study.trials import Trial
 from breakline.text import as_float, plain
-from breakline.trial.diagnosis import describe_leak, diagnose, gist, reads_like_rejection, regex
+from breakline.trial.diagnosis import describe_leak, diagnose, gist, raised_at, reads_like_rejection, regex
 from breakline.trial.output import captured, last_match
 
 
@@ -24,6 +24,7 @@ class Measured:
     diagnosis: Diagnosis
     metrics: Mapping[str, str]
     leaks: Sequence[Leak] = ()
+    raised_at: str = ""  # where its message alone does not tell it from others
     in_outage: bool = False  # it failed while every run did, so its diagnosis is that of a fault
     by_metric: bool = False  # it ran to its end, and `fail_if` or `cliff` made a failure of it
     beyond_cliff: bool = False
@@ -89,7 +90,9 @@ def read_trial(record: Record, trial: Trial, log: str, fingerprint: Fingerprint 
     metrics = end.metrics or {name: captured(match) for name, match in matches.items() if match}
     diagnosis = diagnose(end, log, study.patterns, in_job=bool(record.start.slurm_job))
     start = replace(record.start, fingerprint=end.fingerprint) if end.fingerprint else record.start
-    measured = Measured(record.run, start, end, trial, diagnosis, metrics)
+    measured = Measured(
+        record.run, start, end, trial, diagnosis, metrics, raised_at=raised_at(diagnosis, text)
+    )
     if study.fail_if or study.cliff:
         lines = {name: text.count("\n", 0, match.start()) + 1 for name, match in matches.items() if match}
         measured = replace(measured, metric_lines=lines)

@@ -24,6 +24,8 @@ _OUT_OF_TIME = (124, -signal.SIGALRM, 128 + signal.SIGALRM)  # the first is that
 _FATAL_SIGNALS = {*range(1, 10), 11, 13, 14, 15, 24, 31}
 _QUOTED_SOURCE = re.compile(r'^(\s*File ".*", line \d+.*\n) {4}.*', re.MULTILINE)
 _EXCEPTION = re.compile(r"^[\w.]*(?:Error|Exception|Interrupt)\b.*", re.MULTILINE)
+_BARE_EXCEPTION = re.compile(r"(?:Error|Exception):?$")
+_FRAME = re.compile(r'File "(?:.*/)?(.*", line \d+)')
 _LAST_LINES, _LINES_APART = 60, 3
 _PASSED = Diagnosis(Outcome.PASS)
 
@@ -282,8 +284,14 @@ def reads_like_rejection(diagnosis: Diagnosis) -> bool:
 
 def gist(diagnosis: Diagnosis) -> tuple[Outcome, str]:
     """What two failures share if they are the same. Only an error or a crash has a message to go by."""
-    has_message = diagnosis.outcome in (Outcome.ERROR, Outcome.CRASH)
-    return diagnosis.outcome, regex(_known().incidental).sub("", diagnosis.cause) if has_message else ""
+    message = diagnosis.cause if diagnosis.outcome in (Outcome.ERROR, Outcome.CRASH) else ""
+    return diagnosis.outcome, " ".join(regex(_known().incidental).sub("", message).split())
+
+
+def raised_at(diagnosis: Diagnosis, log: str) -> str:
+    """The line of a Python exception that has no words to tell it from others, as of a bare `assert`."""
+    is_bare = _BARE_EXCEPTION.search(gist(diagnosis)[1])
+    return frame[1] if is_bare and (frame := last_match(_FRAME, log)) else ""
 
 
 def own_message(diagnosis: Diagnosis) -> str:

@@ -49,31 +49,56 @@ class Bisection:
         self.changes: list[Change] = []
         self.verdicts: dict[int, bool] = {}
         self.fails_later: list[int] = []  # good versions that do fail at the size where the search began
-        self.shifted: list[int] = []  # those of them that fail within twice the size
+        self.shifted: dict[int, int] = {}  # those of them that fail at twice the size, with that size
         self.is_finished = False
 
     def run(self, unknown: Unknown) -> None:
+        """A failure that all versions have, such as a lack of memory, may stand beside one that came."""
         self._unknown = unknown
-        if anchor := self._any_failure():
-            self.tallies, self.failing = Tallies(self._runs, self._excludes, anchor), anchor
-            self._ask(anchor, runs=RUNS_FOR_A_RATE if self.tallies.is_chancy else 1)
-            self._find_size(*anchor)
-            self._find_sooner((0, self._lineage.last))
-            self._bisect_versions()
-            if not self.changes and self._find_sooner(
-                list(_spread(self._lineage.last))[: _SCANNED[self._effort]]
-            ):
-                self._bisect_versions()
-            self._confirm(anchor[1])
-            # If some version has no limit at all, the question is which brought one, and not which moved it.
-            for _ in range(_MOST_MOVES):
-                if self.fails_later and any(
-                    self._ask((end, anchor[1])) is False for end in (0, self._lineage.last)
-                ):
-                    self._find_size(self.fails_later[0], anchor[1])
-                    self._bisect_versions()
-                    self._confirm(anchor[1])
+        if first := self._any_failure():
+            self._follow(first)
+            if not self.changes and (other := self._other_failure()):
+                self._follow(other)
+                if not self.changes:
+                    self._follow(first)
         self.is_finished = True
+
+    def _follow(self, anchor: Case) -> None:
+        self.tallies, self.failing = Tallies(self._runs, self._excludes, anchor), anchor
+        self._ask(anchor, runs=RUNS_FOR_A_RATE if self.tallies.is_chancy else 1)
+        self._find_size(*anchor)
+        self._find_sooner((0, self._lineage.last))
+        self._bisect_versions()
+        if not self.changes and self._find_sooner(
+            list(_spread(self._lineage.last))[: _SCANNED[self._effort]]
+        ):
+            self._bisect_versions()
+        self._confirm(anchor[1])
+        # If some version has no limit at all, the question is which brought one, and not which moved it.
+        for _ in range(_MOST_MOVES):
+            if (version := self._unexplained(anchor)) is not None:
+                self._find_size(version, anchor[1])
+                self._bisect_versions()
+                self._confirm(anchor[1])
+
+    def _unexplained(self, anchor: Case) -> int | None:
+        """A version that counts as good so far, and fails at a size where another passes."""
+        later = self.fails_later or [anchor[0]] * (self.verdicts.get(anchor[0]) is False)
+        others = (0, self._lineage.last, *self._good())
+        return later[0] if later and any(self._ask((at, anchor[1])) is False for at in others) else None
+
+    def _good(self) -> list[int]:
+        return [at for change in self.changes for at in (change.before if change.fails else [change.version])]
+
+    def _other_failure(self) -> Case | None:
+        """The first that was gone round, and that repeats."""
+        assert self.tallies
+        for case, runs in self._runs.items():
+            if self.tallies.is_blocked(case) and runs[0].outcome.is_failure and not runs[0].is_rejection:
+                if len(runs) < 2:
+                    self._unknown(case, 1, likely=True)
+                return case
+        return None
 
     def _find_sooner(self, versions: Sequence[int]) -> bool:
         """Goes on with a version that fails at a size where the current one passes."""
@@ -112,7 +137,7 @@ class Bisection:
     def _find_size(self, version: int, failing: int) -> None:
         space = self._sizes
         self.failing, self.passing = (version, failing), None
-        self.verdicts, self.changes, self.fails_later, self.shifted = {}, [], [], []
+        self.verdicts, self.changes, self.fails_later, self.shifted = {}, [], [], {}
         low, high = -1, failing
         if space.last and not failing and self._ask((version, space.last)) is False:
             return  # small values fail, and the smallest is as good as any
@@ -173,13 +198,12 @@ class Bisection:
             self._ask(
                 (each, size), self.verdicts.get(each), self._confirming + 2 * self.verdicts.get(each, False)
             )
-        good = [at for change in self.changes for at in (change.before if change.fails else [change.version])]
         self.fails_later = [
-            at for at in good if size != first_size and self._ask((at, first_size), likely=False)
+            at for at in self._good() if size != first_size and self._ask((at, first_size), likely=False)
         ]
         double = min(self._sizes.floor(2 * self._sizes.value(size)), first_size)
-        self.shifted = [
-            at for at in self.fails_later if double > size and self._ask((at, double), likely=False)
-        ]
+        self.shifted = {
+            at: double for at in self.fails_later if double > size and self._ask((at, double), likely=False)
+        }
         if self.passing is not None:
             self._ask((version, self.passing), False, self._confirming)
