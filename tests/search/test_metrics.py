@@ -164,3 +164,15 @@ def test_a_cliff_between_listed_sizes():
 def test_a_cliff_search_does_not_pass_over_nan():
     result = find(lambda n: {"t": n if n <= 30_000 else math.nan}, search=N, cliff="t")
     assert lines(result) == [["found", 30_000, 30_001, "wrong"]]
+
+
+def test_a_step_up_from_zero_is_a_cliff():
+    result = find(lambda n: {"retries": n * (n > 5000)}, search=N, cliff="retries")
+    assert lines(result) == [["found", 5000, 5001, "slow"]]
+
+
+def test_a_metric_that_cannot_serve_is_named():
+    assert "`cliff` needs a positive e" in find(lambda n: {"e": -n}, search=N, cliff="e").summary
+    assert (
+        "it gave no drfit" in find(lambda n: {"drift": n}, search=N, fail_if={"wrong": "drfit > 2"}).headline
+    )

@@ -1,3 +1,4 @@
+import itertools
 import random
 
 import pytest
@@ -157,3 +158,14 @@ def test_a_lock_that_the_first_run_leaves_is_not_taken_for_the_failure():
     assert (case["outcome"], case["is_minimal"], case["irrelevant"]) == ("crash", False, [])
     assert result.headline.startswith("broke in time: the reported case crashes in its first run")
     assert len(result.trials) < 20
+
+
+def test_an_accident_at_the_reported_case_is_not_the_failure():
+    calls = itertools.count()
+
+    def program(n):
+        if next(calls) == 1 or n < 10:
+            raise OSError("connection reset")
+        return "crash" if n > 1000 and next(calls) % 4 else None
+
+    assert smallest(program, {"n": "1..9999"})[1]["outcome"] == "crash"

@@ -228,3 +228,57 @@ def test_decimals_stay_exact():
 
 def test_a_large_max_that_python_spells_with_a_point_is_whole():
     assert brackets(find(lambda n: n < 777, search={"n": {"min": 1, "max": 1e6}})) == [("found", 776, 777)]
+
+
+@pytest.mark.parametrize("unit", [12, 100, 1000])
+@pytest.mark.parametrize("multiples_fail", [True, False])
+def test_multiples_that_differ_beside_a_step_are_noticed(unit, multiples_fail):
+    def passes(n):
+        return n < 5_432_109 if n % unit or n < 10**6 else not multiples_fail
+
+    assert [line["status"] for line in lines(find(passes, search={"n": "1..3000000001"}))] != ["found"]
+
+
+def test_a_short_last_block_fails_throughout_the_range():
+    result = find(lambda n: not 0 < n % 1024 <= 17, search={"n": "100..3000000"})
+    assert result.headline.startswith("gives wrong results irregularly from n=1025 to 2,99")
+    assert "pass" not in {result.predict(n=1024 * blocks + 9) for blocks in (1, 7, 500, 2000)}
+
+
+def test_two_accidents_in_a_row_do_not_move_a_step():
+    for start in range(3, 45):
+        calls = itertools.count()
+        result = find(
+            lambda n, at=start, own=calls: next(own) not in (at, at + 1) and n < 54_321, search=WIDE
+        )
+        assert all(passes < 54_321 <= fails for _, passes, fails in brackets(result))
+
+
+def test_a_headline_without_failures_says_what_was_skipped():
+    assert "no verdict in" in find(lambda n: "skipped" if n > 1000 else None, search=WIDE).headline
+    result = find(
+        lambda n, on: "skipped" if on == "gpu" else None, search=WIDE, matrix={"on": ["a", "b", "gpu"]}
+    )
+    assert result.headline.endswith("and 1 row skipped")
+    assert "every row that ran: passes" in result.summary
+
+
+def test_two_messages_behind_one_threshold_are_both_given():
+    def program(n):
+        if n > 3000:
+            raise RuntimeError("disk quota exceeded" if n > 50_000 else "buffer overflow")
+
+    headline = find(program, search=WIDE).headline
+    assert headline.endswith('"RuntimeError: buffer overflow" or "RuntimeError: disk quota exceeded"')
+
+
+def test_one_failing_value_below_a_step_is_named_once():
+    assert (
+        "when n is 2^16 and from 500,001 up"
+        in find(lambda n: n != 2**16 and n <= 500_000, search=WIDE).headline
+    )
+
+
+def test_rows_with_one_threshold_share_it_beside_a_row_that_always_fails():
+    result = find(lambda n, on: on != "c" and n < 500, search=WIDE, matrix={"on": ["a", "b", "c"]})
+    assert "above 499, with on=a or b" in result.headline

@@ -93,6 +93,11 @@ def test_the_cause_points_at_its_line_and_the_first_rank():
     assert (outcome.outcome, outcome.line, outcome.rank) == ("crash", 2, 5)
 
 
+@pytest.mark.parametrize("line", ["Error tolerance: 1e-6", "Error norm = 0.003", "error: 2.5e-3"])
+def test_a_numerical_error_is_no_complaint(line):
+    assert outcome_of(1, f"{line}\nstep 4\nthe mesh is too large").cause.endswith("the mesh is too large")
+
+
 def test_sigkill_is_memory_only_with_the_kernels_word_for_it():
     assert outcome_of(-9, "").outcome == "crash"
     assert outcome_of(-9, "", kernel_oom=True).outcome == "oom"

@@ -56,7 +56,7 @@ def test_a_new_window_below_the_old_threshold_is_a_regression(quick, monkeypatch
 @pytest.mark.parametrize(
     ("cost", "verdict"),
     [("100", "unchanged"), ("1000", "regressed"), ("10", "improved"), ("{n} > 700 ?300:100", "regressed"),
-     ("{n} == 1 ?300:100", "unchanged")],
+     ("{n} == 1 ?300:100", "unchanged"), ("{n} > 30 && {n} < 770 ?1000:100", "regressed")],
 )  # fmt: skip
 def test_a_searched_row_compares_metrics_where_both_campaigns_ran(quick, cost, verdict):
     study = """
@@ -67,6 +67,16 @@ def test_a_searched_row_compares_metrics_where_both_campaigns_ran(quick, cost, v
     quick(study.replace("COST", "100").replace("SEED", "3"), campaign="old")
     result = quick(study.replace("COST", cost).replace("SEED", "5"), campaign="new", baseline="old")
     assert (result.column("verdict", "verdicts"), result.returncode) == ([verdict], verdict == "regressed")
+
+
+def test_values_that_are_now_refused_fail_the_gate(upgrade):
+    study = """
+        command: if test {n} -gt $MOST; then echo unsupported; fi
+        search: {n: 1..100000}
+        patterns: {skipped: [unsupported]}
+    """
+    result = upgrade(study, {"MOST": 10**6}, {"MOST": 999})
+    assert (result.column("verdict", "verdicts"), result.returncode) == (["not_comparable"], 1)
 
 
 def test_a_stray_is_no_regression(quick):

@@ -44,4 +44,7 @@ def short_hash(value: object) -> str:
 
 def clipped(text: str, longest: int) -> str:
     line = one_line(text)
-    return line if len(line) <= longest else f"{line[: longest - 3].rstrip()}..."
+    if len(line) <= longest:
+        return line
+    words = line[: longest - 2].rpartition(" ")[0]
+    return f"{(words if len(words) > longest // 2 else line[: longest - 3]).rstrip()}..."

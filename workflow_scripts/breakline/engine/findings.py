@@ -144,6 +144,9 @@ def gaps(store: Store) -> tuple[list[Gap], list[Gap]]:
             and not inquiry_of(store, row).next_values()
         ):
             obstacle = Diagnosis(Outcome.SKIPPED, "`exclude` leaves no value that the search could find")
+        metric = store.matrix.study.cliff if store.matrix.free_axes and not store.obstacle(row) else None
+        if metric and store.evidence(row) and not inquiry_of(store, row).next_values():
+            obstacle = passing_fault(f"`cliff` needs a positive {metric} at three values")
         # A search that has begun is owed its answer.
         is_skipped = obstacle.outcome is Outcome.SKIPPED and not (
             store.matrix.free_axes and store.evidence(row)

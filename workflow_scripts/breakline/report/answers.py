@@ -37,10 +37,11 @@ def _scoped(answer: Answer, words: str, rows: Sequence[Row]) -> list[str]:
 
 
 def _message(trials: Iterable[Measured]) -> str:
-    """The program's own, if all these failures have the same."""
-    failures = [each for each in trials if each.outcome.is_failure]
-    message = own_message(failures[-1].diagnosis) if len({each.gist for each in failures}) == 1 else ""
-    return f': "{clipped(message, _LONGEST_MESSAGE)}"' if message and not failures[-1].by_metric else ""
+    """The program's own, if all these failures have one, and there are no more than two."""
+    kinds = {each.gist: each for each in trials if each.outcome.is_failure}.values()
+    messages = ["" if each.by_metric else own_message(each.diagnosis) for each in kinds]
+    quoted = " or ".join(sorted(f'"{clipped(each, _LONGEST_MESSAGE)}"' for each in messages))
+    return f": {quoted}" if 0 < len(messages) <= 2 and all(messages) else ""
 
 
 def _within(trials: Iterable[Measured], rows: Sequence[Row]) -> list[Measured]:
@@ -56,7 +57,8 @@ def _is_exact(threshold: Threshold) -> bool:
     return threshold.status != Status.INCOMPLETE and is_adjacent
 
 
-def _law(answer: Answer, law: Law) -> list[str]:
+def _law(answer: Answer, law: Law) -> tuple[str, str]:
+    """Its words, and the message that ends them."""
     matrix, quantity = answer.matrix, law.quantities[0]
     lines = [
         each for each in answer.thresholds if law.covers(each.row) and each.trials and not each.is_rejection
@@ -82,8 +84,7 @@ def _law(answer: Answer, law: Law) -> list[str]:
     words += f", whatever the {' or '.join(whatever)}" * (
         bool(whatever) and len(rows) == len(answer.measured_rows)
     )
-    message = _message(trials)
-    return [each + message for each in _scoped(answer, words, rows)]
+    return words, _message(trials)
 
 
 def _stretches(lines: Sequence[Threshold]) -> str | None:
@@ -101,6 +102,8 @@ def _stretches(lines: Sequence[Threshold]) -> str | None:
     ]
     text = " ".join(words).replace(" from", " and from")
     span = "up " * text.startswith("to") + text + " up" * words[-1].startswith("from")
+    for single in (shown(at) for at, rises in edges if rises and (at, False) in edges):
+        span = span.replace(f"from {single} to {single}", single)
     return f"{VERBS[lines[0].outcome or Outcome.ERROR]} when {lines[0].axis} is {span}"
 
 
@@ -196,8 +199,11 @@ def _along_axes(answer: Answer) -> Iterator[str]:
         law.quantities[0] in answer.matrix.axes for law in answer.laws
     )
     laws = [] if is_trivial else answer.laws
+    alike: dict[tuple[str, str], list[Row]] = {}
     for law in laws:
-        yield from _law(answer, law)
+        alike.setdefault(_law(answer, law), []).extend(filter(law.covers, answer.measured_rows))
+    for (words, message), rows in alike.items():
+        yield from (each + message for each in _scoped(answer, words, rows))
     # A law tells where failure begins. Another kind of failure, further on, is a finding of its own.
     firsts = {str(each.row): each.outcome for each in reversed(failing) if not each.is_rejection}
     failing = [
@@ -260,11 +266,12 @@ def failure_answers(answer: Answer) -> list[str]:
 def quiet_answers(answer: Answer, trials: int) -> list[str]:
     """Where nothing failed."""
     findings, sentence = answer.findings, f"no failure in {plural(trials, 'trial')}"
-    unjudged = (
-        each for each in answer.trials if each.outcome is Outcome.SKIPPED and each.end.seconds is not None
-    )
-    if answer.matrix.study.reference and (count := sum(1 for _ in unjudged)):
+    rows = answer.matrix.rows if answer.matrix.study.reference else answer.measured_rows
+    skips = (each for row in rows for each in answer.store.observed(row) if each.outcome is Outcome.SKIPPED)
+    if count := sum(each.end.seconds is not None for each in skips):
         sentence += f", and no verdict in {count:,} more"
+    elif count := sum(gap.rows for gap in findings.skipped):
+        sentence += f", and {plural(count, 'row')} skipped"
     if answer.matrix.study.shrink:
         return [f"the reported case does not reproduce: {sentence}"]
     if findings.beyond_limits:

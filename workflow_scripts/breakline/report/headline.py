@@ -5,8 +5,10 @@ from breakline.model.boundaries import Status
 from breakline.model.outcomes import Outcome, failures_in
 from breakline.report.answers import failure_answers, quiet_answers
 from breakline.report.wording import verb_for
+from breakline.text import clipped
 from breakline.units import plural
 
+_LONGEST_CAUSE = 70
 _LONGEST_PAIR = 110  # characters, up to which two findings share the headline
 
 
@@ -30,7 +32,10 @@ def answers(answer: Answer) -> list[str]:
         return [
             f"no failure that repeats in {plural(answered, 'trial')}, and {plural(failures, 'stray one')}"
         ]
-    return [f"{verb_for(findings.outcomes)} in {failures:,} of {plural(answered, 'trial')}"]
+    causes = {each.diagnosis.cause for each in answer.trials if each.outcome.is_failure}
+    cause = causes.pop() if len(causes) == 1 and findings.outcomes[Outcome.ERROR] else ""
+    why = f": {clipped(cause, _LONGEST_CAUSE)}" * bool(cause)
+    return [f"{verb_for(findings.outcomes)} in {failures:,} of {plural(answered, 'trial')}{why}"]
 
 
 def caveats(answer: Answer, sentence: str) -> list[str]:

@@ -36,7 +36,8 @@ def judge_of(results: StudyResults, failing: Measured, passing: Measured | None)
         factor = math.sqrt(min(each.factor for each in results.findings.cliffs))
         is_rate = bool(metrics) and study.metrics[metrics[0]].better == "higher"
         lines += [f"if not os.path.exists(kept): sys.exit(0 * open(kept, 'w').write(repr({text})))"]
-        lines += [f"sys.exit(({text} / float(open(kept).read())) ** {-1 if is_rate else 1} > {factor:.3g})"]
+        worse, better = (f"({text})", "float(open(kept).read())")[:: -1 if is_rate else 1]
+        lines += [f"sys.exit({worse} > {factor:.3g} * {better})"]
         return _OPENING + "\n".join(
             lines
         ), f"gives a {text} over {factor:.3g} times worse than the one that passes"

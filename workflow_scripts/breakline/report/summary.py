@@ -56,7 +56,8 @@ def _boundaries(answer: Answer, first_line: str) -> Iterator[str]:
             and len(lines) < _MOST_LINES
             and (scope := scope_of(answer, rows)) is not None
         ):
-            lines.append(f"{scope_words(answer, scope, ', ') or 'every row'}: {words}")
+            every = "every row" + " that ran" * (len(answer.measured_rows) < len(answer.matrix.rows))
+            lines.append(f"{scope_words(answer, scope, ', ') or every}: {words}")
         else:
             lines += [answer.prefix(row) + words for row in rows]
     yield from capped([each for each in lines if each != first_line], "thresholds.tsv")

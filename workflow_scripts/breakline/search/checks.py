@@ -4,7 +4,14 @@ import math
 from collections.abc import Iterator
 from itertools import islice, pairwise
 
-from breakline.search.coverage import SHORT_LIST, beside_overflows, likely_failures, likely_passes, lookalikes
+from breakline.search.coverage import (
+    SHORT_LIST,
+    beside_overflows,
+    likely_failures,
+    likely_passes,
+    lookalikes,
+    recurrences,
+)
 from breakline.search.evidence import Bracket, Evidence
 from breakline.search.landmarks import OVERFLOWS, landmarks, multiples, powers, round_near
 from breakline.search.ranges import spread
@@ -137,6 +144,8 @@ def _in_stretches(steps: Steps) -> Iterator[int]:
             yield from (position for position in overflows if low < position < high)
         if len(evidence.flips) > 1:
             yield from spread(low, high, 4)
+    for window in (each for each in evidence.stretches[1:-1] if evidence.fails(each[0])):
+        yield from (at for edge in (window[0], window[-1]) for at in recurrences(evidence, edge))
     for island in steps.islands:
         yield from lookalikes(evidence, island[0])
     if steps.islands or evidence.fails(evidence.tested[0]) == evidence.fails(evidence.tested[-1]):

@@ -18,6 +18,7 @@ from breakline.search.rules import prime_factors
 from breakline.search.skips import testable_in
 
 SHORT_LIST = 64  # so few values are all tried before they are called alike
+_ROUND = (64, 100)
 _TOP_VALUES = 13  # with the top's repeats, they catch a failure that strikes one run in five
 
 
@@ -103,6 +104,19 @@ def likely_passes(evidence: Evidence) -> Iterator[int]:
 
 def _most_of_few(last: int) -> list[int]:
     return [last - 1, *spread(1, last - 1, SHORT_LIST), *range(last if last < SHORT_LIST else 0)]
+
+
+def recurrences(evidence: Evidence, position: int) -> Iterator[int]:
+    """A failure beside a round number may come back beside its divisors and multiples."""
+    space, value = evidence.space, evidence.space.value(position)
+    for offset in (0, 1, -1) if space.is_whole else ():
+        if (base := value - offset) > 0 and any(base % unit == 0 for unit in _ROUND):
+            others = (
+                *(base // prime for prime in prime_factors(base)),
+                3 * base,
+                (space.high - 1) // base * base,
+            )
+            yield from (at for each in others if (at := space.position(each + offset)) is not None)
 
 
 def lookalikes(evidence: Evidence, position: int) -> Iterator[int]:

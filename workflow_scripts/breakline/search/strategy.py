@@ -13,7 +13,7 @@ from breakline.search import chance
 from breakline.search.chance import Chance
 from breakline.search.checks import aligned_failures, checks, suspects
 from breakline.search.conclusion import Reading
-from breakline.search.coverage import fill_gaps, likely_failures, likely_passes, lookalikes
+from breakline.search.coverage import fill_gaps, likely_failures, likely_passes, lookalikes, recurrences
 from breakline.search.evidence import Bracket, Evidence, Runs
 from breakline.search.landmarks import landmarks
 from breakline.search.locate import bisections, split
@@ -221,6 +221,8 @@ def _zone(pattern: Pattern) -> Iterator[Runs]:
     """Its edges hold if values agree at every distance beyond them."""
     evidence, space = pattern.evidence, pattern.evidence.space
     low, high = evidence.flips[0][1], evidence.flips[-1][0]
+    first = next(each for each in evidence.stretches if evidence.fails(each[0]))
+    yield from _once(evidence, (at for edge in (first[0], first[-1]) for at in recurrences(evidence, edge)))
     if len(evidence.failing) < STEADY:
         yield from _once(
             evidence, (at for failing in evidence.failing[:2] for at in lookalikes(evidence, failing))

@@ -16,6 +16,7 @@ Tally = tuple[int, int]  # failures and passes
 RUNS_FOR_A_RATE = 10  # of the anchor, which alone tells a race from stray failures
 _WRONG_FAILURE, _WRONG_PASS = 0.01, 0.02  # the risks taken at one case
 _MOST_RUNS = 60
+_USUAL = 3
 _RATES = (
     *((0.995, stray) for stray in (0.02, 0.06, 0.15)),
     *((rate, stray) for rate in (0.85, 0.65, 0.5, 0.3, 0.15) for stray in (0.001, rate / 12)),
@@ -60,7 +61,9 @@ class Tallies:
     ) -> None:
         self.runs, self.excludes, self.anchor = runs, excludes, anchor
         own = runs.get(anchor, ())[: 1 if first_only else None]
-        self.manners = {run.manner for run in own if run.outcome.is_failure}
+        seen = Counter(run.manner for run in own if run.outcome.is_failure)
+        # One failure of another kind among many is an accident.
+        self.manners = {each for each, count in seen.items() if count > 1 or max(seen.values()) < _USUAL}
         self.alike, self.passes = Counter[Case](), Counter[Case]()
         for case, own in runs.items():
             for run in own:

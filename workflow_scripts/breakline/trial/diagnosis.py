@@ -23,7 +23,9 @@ _OUT_OF_TIME = (124, -signal.SIGALRM, 128 + signal.SIGALRM)  # the first is that
 # Other statuses above 128 are some program's own: Intel Fortran exits with 151 and 153.
 _FATAL_SIGNALS = {*range(1, 10), 11, 13, 14, 15, 24, 31}
 _QUOTED_SOURCE = re.compile(r'^(\s*File ".*", line \d+.*\n) {4}.*', re.MULTILINE)
-_EXCEPTION = re.compile(r"^[\w.]*(?:Error|Exception|Interrupt)\b.*", re.MULTILINE)
+_EXCEPTION = re.compile(
+    r"^[\w.]*(?:Error|Exception|Interrupt)\b(?![ a-z]*[:=] *-?\d+[.e][-+\de]+$).*", re.MULTILINE
+)
 _BARE_EXCEPTION = re.compile(r"(?:Error|Exception):?$")
 _FRAME = re.compile(r'File "(?:.*/)?(.*", line \d+)')
 _LAST_LINES, _LINES_APART = 60, 3

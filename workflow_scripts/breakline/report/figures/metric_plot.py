@@ -158,7 +158,7 @@ def _chart(results: StudyResults, axis: str, metric: str, every: Sequence[Group]
     words = caption(
         results,
         f"{label_and_unit(results, metric)[0]} against {results.title(axis)}; each mark is a trial.",
-        f"Fits ({', '.join(models)}) use the passing trials; their dashed parts are forecasts."
+        f"Fits ({', '.join(models)}) use the complete runs beyond any step; dashed parts are forecasts."
         if models
         else "",
         "A trial that was cut short shows what it had reached, not what it needed."
