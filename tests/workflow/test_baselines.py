@@ -56,7 +56,7 @@ def test_a_new_window_below_the_old_threshold_is_a_regression(quick, monkeypatch
 @pytest.mark.parametrize(
     ("cost", "verdict"),
     [("100", "unchanged"), ("1000", "regressed"), ("10", "improved"), ("{n} > 700 ?300:100", "regressed"),
-     ("{n} == 1 ?300:100", "unchanged"), ("{n} > 30 && {n} < 770 ?1000:100", "regressed")],
+     ("{n} == 1 ?300:100", "unchanged"), ("{n} > 5 && {n} < 600 ?1000:100", "regressed")],
 )  # fmt: skip
 def test_a_searched_row_compares_metrics_where_both_campaigns_ran(quick, cost, verdict):
     study = """

@@ -13,7 +13,7 @@ from breakline.search.coverage import (
     recurrences,
 )
 from breakline.search.evidence import Bracket, Evidence
-from breakline.search.landmarks import OVERFLOWS, landmarks, multiples, powers, round_near
+from breakline.search.landmarks import ALIGNED, OVERFLOWS, landmarks, multiples, powers, round_near
 from breakline.search.ranges import spread
 from breakline.search.rules import challenges, earlier_wrap, fitting_rules
 from breakline.search.steps import Steps
@@ -22,7 +22,7 @@ from breakline.search.steps import Steps
 # the bracket or, for a fraction, as a share of the value. Neighbours expose chance and remainders, and
 # the others a ragged zone, at whatever scale it alternates.
 _DISTANCES = (1, -1, 0.021, -0.009, 7, -0.047, 0.004, -0.16, -19, 0.11, -4, 11)
-_ALIGNED_BEYOND = 0.15  # of these shares; there is room for a value that programs may treat apart
+_ALIGNED_BEYOND = 0.1  # of these shares; there is room for a value that programs may treat apart
 _ON_LANDMARK = 8  # of these; chance or a ragged zone seldom stops bisection on a power of two
 _AS_EXPECTED = 4  # and hardly ever on a value that was predicted
 _NEARBY = (2, -2, 3, -3, 5, -5)  # where strays may instead be the blur of the boundary
@@ -89,23 +89,26 @@ def checks(steps: Steps) -> Iterator[int]:
         yield from [at for at in passed if stretch[0] <= at <= stretch[-1]][:1]
 
 
-def _likely_units(evidence: Evidence) -> tuple[int, ...]:
+def _likely_units(evidence: Evidence, units: tuple[int, ...]) -> tuple[int, ...]:
     common = math.lcm(*(divisor for divisor in evidence.hints.divisors.values() if divisor > 0))
-    return tuple(math.lcm(each, common) for each in _SMOOTH if evidence.space.is_whole)
+    return tuple(math.lcm(each, common) for each in units if evidence.space.is_whole)
 
 
 def aligned_failures(evidence: Evidence) -> Iterator[int]:
-    """Among the failures, within an octave of their boundary, a multiple of whatever the program may need."""
-    space, units = evidence.space, _likely_units(evidence)
-    for stretch in (each for each in evidence.stretches if evidence.fails(each[0])):
-        low, high = stretch[0], stretch[-1]
-        is_top = stretch is evidence.stretches[-1]
-        # Staying near the boundary keeps the trial cheap, too.
-        edge = abs(space.value(low if is_top else high)) // space.step
-        start, end = (low, min(low + edge + 64, high)) if is_top else (max(high - edge // 2, low), high)
-        choices = ((unit, at) for unit in units for at in multiples(space, unit, (start + end) // 2))
-        for unit, position in islice((each for each in choices if start <= each[1] <= end), 1):
-            if all(space.value(at) % unit for at in stretch if start <= at <= end):
+    """A value among the failures that is a multiple of whatever the program may need."""
+    space = evidence.space
+    for low, *_, high in (
+        each * 2 for each in evidence.stretches if evidence.fails(each[0]) and space.is_whole
+    ):
+        # Staying near the boundary keeps the trial cheap.
+        reach = min(high - low, 7 * abs(space.value(low)) // space.step + 4096) // 2
+        choices = (
+            (unit, at)
+            for unit in _likely_units(evidence, ALIGNED)
+            for at in multiples(space, unit, low + reach)
+        )
+        for unit, position in islice((each for each in choices if abs(each[1] - low - reach) <= reach), 1):
+            if all(space.value(at) % unit for at in evidence.failing if low <= at <= high):
                 yield position
 
 
@@ -122,7 +125,7 @@ def _beside(evidence: Evidence, flip: Bracket, distances: tuple[float, ...]) -> 
             int(distance) * width if abs(distance) >= 1 else round(distance * size) * (1 if width > 0 else -1)
         )
         position = (failing if distance > 0 else passing) + offset
-        units = _likely_units(evidence) if _ALIGNED_BEYOND < abs(distance) < 1 else ()
+        units = _likely_units(evidence, _SMOOTH) if _ALIGNED_BEYOND < abs(distance) < 1 else ()
         yield round_near(space, position, abs(offset) // 3, units)
 
 

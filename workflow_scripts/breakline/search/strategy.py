@@ -132,6 +132,7 @@ def _steps(steps: Steps) -> Iterator[Runs]:
     if hints.effort != "quick" or evidence.mixed:
         # Few values leave no room for checks beside the boundary, so it is repeated instead.
         runs = 4 if evidence.mixed or (evidence.space.is_short and not evidence.is_as_expected) else 2
+        runs = max(runs, 3 * (len(sides) > 1))  # a lone failure was repeated at once
         needed += [(at, runs) for pair in sides for at in reversed(pair)]
         needed += (
             [(evidence.tested[-1], _TOP_RUNS)] if evidence.space.is_short and not evidence.failing else []
