@@ -168,3 +168,7 @@ def test_the_schema_is_current_and_accepts_our_studies(shell, tmp_path):
 def test_every_key_is_documented(model, page):
     text = (WORKFLOW / page).read_text()
     assert [key for key in model.model_fields if not re.search(rf"`{key}[`.]|^{key}:", text, re.M)] == []
+
+
+def test_a_second_wide_range_is_pointed_to_a_frontier(shell):
+    assert "--search a,b maps a frontier" in shell("breakline find a=1..2 b=1..60 -- true {a} {b}")

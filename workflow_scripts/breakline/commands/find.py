@@ -18,6 +18,8 @@ from breakline.study.checks import unused_axis
 from breakline.study.load import load_study
 from breakline.study.schema import MEASURES
 
+_MANY_ROWS = 50
+
 
 def pairs(entries: Sequence[str], example: str) -> list[tuple[str, str]]:
     if wrong := next((entry for entry in entries if not re.match(r"\w+=.", entry)), None):
@@ -131,6 +133,14 @@ def save_study(
     )
     path.write_text(text, encoding="utf-8")
     print(f"Saved the study as {path}", flush=True)
+    further = [name for name, axis in study["matrix"].items() if isinstance(axis, str)]
+    if ranges and further and study["search"] and len(matrix.rows) > _MANY_ROWS:
+        axes = [*ranges, *further][:3]
+        print(
+            f"Each of its {len(matrix.rows):,} rows is searched on its own; "
+            f"--search {','.join(axes)} maps a frontier in fewer trials",
+            flush=True,
+        )
     return path
 
 
