@@ -20,7 +20,7 @@ from breakline.text import clipped
 from breakline.trial.diagnosis import describe_leak, own_message
 from breakline.units import format_apart, plural
 
-_LONGEST_MESSAGE = 60
+_LONGEST_MESSAGE, _LONGEST_OF_TWO = 60, 40
 _MERGED_FROM = 3  # rows whose thresholds differ
 
 
@@ -40,7 +40,8 @@ def _message(trials: Iterable[Measured]) -> str:
     """The program's own, if all these failures have one, and there are no more than two."""
     kinds = {each.gist: each for each in trials if each.outcome.is_failure}.values()
     messages = ["" if each.by_metric else own_message(each.diagnosis) for each in kinds]
-    quoted = " or ".join(sorted(f'"{clipped(each, _LONGEST_MESSAGE)}"' for each in messages))
+    longest = _LONGEST_MESSAGE if len(messages) < 2 else _LONGEST_OF_TWO
+    quoted = " or ".join(sorted({f'"{clipped(each, longest)}"' for each in messages}))
     return f": {quoted}" if 0 < len(messages) <= 2 and all(messages) else ""
 
 
