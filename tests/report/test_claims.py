@@ -168,3 +168,11 @@ def test_a_study_describes_its_names_and_an_error_speaks_for_itself(tmp_path):
     folder = simulate(tmp_path, text, lambda n, v: failure if v == "b" and n > 9 else False)
     words = 'fails with an error when the row count is above 9, with the new writer: "ERROR: table is full"'
     assert results_in(folder).headline == words
+
+
+def test_a_brief_peak_that_was_missed_does_not_bend_a_forecast(tmp_path):
+    study = "{command: 'app {n}', matrix: {n: [25, 50, 100, 200, 300, 400]}, limits: {memory: 1GiB}}"
+    results = results_in(
+        simulate(tmp_path, study, lambda n: {"peak_memory": (8 if n == 25 else n + 9) << 20})
+    )
+    assert [round(each.meets_limit_at) for each in results.findings.forecasts] == [1015]

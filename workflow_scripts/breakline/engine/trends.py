@@ -13,7 +13,7 @@ from breakline.store.store import Store
 MOST_FORECASTS = 60
 _FEWEST_FOR_A_TREND = 5  # of a metric without a limit; a few timings fit any curve
 _NOTABLE_GROWTH = 1.1
-_NOTABLE_MEMORY = 32 * 2**20
+_NOTABLE_MEMORY, _SURE_MEMORY = 32 * 2**20, 64 * 2**20
 
 
 def limits_of(store: Store, evidence: Sequence[Measured]) -> dict[str, float]:
@@ -66,6 +66,11 @@ def _after_last_step(store: Store, line: Line, name: str) -> list[Measured]:
     return [each for each in passing if not start or float(each.values[line.axis]) >= start]
 
 
+def _is_lower_bound(trial: Measured, name: str) -> bool:
+    """The kernel's mark starts at the supervisor's own size, and below that a brief peak can be missed."""
+    return name == "peak_memory" and trial.seconds < 1 and (trial.number(name) or 0) < _SURE_MEMORY
+
+
 def _forecasts(store: Store, line: Line) -> Iterator[Trend]:
     if line.axis not in store.matrix.numeric:
         return
@@ -76,7 +81,7 @@ def _forecasts(store: Store, line: Line) -> Iterator[Trend]:
         numbers = [y for each in line.evidence if (y := each.number(name))]
         if not numbers or (name == "peak_memory" and max(numbers) < _NOTABLE_MEMORY):
             continue
-        passing = _after_last_step(store, line, name)
+        passing = [each for each in _after_last_step(store, line, name) if not _is_lower_bound(each, name)]
         points = sorted((float(each.values[line.axis]), y) for each in passing if (y := each.number(name)))
         if len({x for x, _ in points}) < 3 or points[-1][1] < _NOTABLE_GROWTH * points[0][1]:
             continue
