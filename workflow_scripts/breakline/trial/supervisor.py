@@ -3,7 +3,6 @@
 import contextlib
 import math
 import os
-import re
 import resource
 import select
 import signal
@@ -15,24 +14,24 @@ from pathlib import Path
 from typing import Any, Literal
 
 from breakline.model.outcomes import Diagnosis, passing_fault
-from breakline.model.records import End, Limit, Node, StackGroup
+from breakline.model.records import End, Limit, Node
 from breakline.schedulers.protocol import Allocation
 from breakline.study.schema import Limits
 from breakline.text import last_line
-from breakline.trial import procfs, stacks
+from breakline.trial import procfs
 from breakline.trial.clock import Clock
 from breakline.trial.disks import DiskWatch
 from breakline.trial.gather import Reports, Timeline, across_nodes
 from breakline.trial.monitor import Monitor
 from breakline.trial.output import Output
-from breakline.trial.processes import MARKER, TrialProcesses, end_trials_if_killed, has_children, send
+from breakline.trial.processes import MARKER, TrialProcesses, end_trials_if_killed, has_children
 from breakline.trial.remote import START_SECONDS, Agents, NodeLost
+from breakline.trial.stack_gathering import gather_stacks
 from breakline.units import format_seconds, plural
 
 ALLOCATION_MARGIN = 20  # seconds kept for clearing up before the job's limit
 _LAUNCHER_GRACE = 5
 _LEAST_PATIENCE = 30  # seconds for a launch, or for a stopped process to go on, however short the time limit
-_MOST_SELF_DUMPS = 64
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
@@ -172,7 +171,8 @@ class _Run:
         elif ended and ended != "over":
             self._end = replace(self._end, ended=ended)
             if ended != "memory" and self._command.stacks:
-                self._take_stacks()
+                groups, refused = gather_stacks(self._monitor, self._agents, self._host, self._pipe)
+                self._end = replace(self._end, stacks=tuple(groups), ptrace_refused=refused)
 
     def _note_seconds(self) -> None:
         """A slow controller holds a launcher up after its ranks have ended, too."""
@@ -278,35 +278,6 @@ class _Run:
 
     def _ranks_are_done(self) -> bool:
         return bool(self._output.first_failure) or 0 < self._command.ranks <= len(self._output.finished_ranks)
-
-    def _take_stacks(self) -> None:
-        if self._agents:
-            self._agents.order(stacks=True)
-        groups, here = self._monitor.take_stacks()
-        refused = [(self._host, pid, rank) for pid, rank in here]
-        for node, (theirs, there) in self._agents.replies(120) if self._agents else ():
-            groups = stacks.merge([*groups, *(StackGroup(**group) for group in theirs)])
-            refused += [(node, pid, rank) for pid, rank in there[: max(_MOST_SELF_DUMPS - len(refused), 0)]]
-        # One at a time, since they all answer on the same stream.
-        for node, pid, rank in refused[:_MOST_SELF_DUMPS]:
-            if node == self._host:
-                send([pid], stacks.DUMP_SIGNAL)
-            elif self._agents:
-                self._agents.order(dump=node, pid=pid)
-            if frames := stacks.parse_dump(self._read_dump()):
-                groups.append(stacks.group_of(rank, frames))
-        self._end = replace(self._end, stacks=tuple(stacks.merge(groups)), ptrace_refused=bool(refused))
-
-    def _read_dump(self) -> str:
-        text, deadline = b"", time.monotonic() + 0.5
-        while (left := deadline - time.monotonic()) > 0:
-            patience = 0.04 if re.search(rb"in <module>\n", text) else left
-            if not select.select([self._pipe], [], [], patience)[0] or not (
-                chunk := os.read(self._pipe, 2**16)
-            ):
-                break
-            text = (text + chunk)[-(2**18) :]
-        return text.decode(errors="replace")
 
     def _clear_up(self) -> None:
         if self._agents:
