@@ -34,7 +34,7 @@ from breakline.study.axes import names_in
 from breakline.study.expressions import REFERENCE, expression
 from breakline.study.load import checked_study
 from breakline.study.matrix import Matrix
-from breakline.study.schema import MEASURES, Metric, Settings
+from breakline.study.schema import DEFAULT_RETRIES, MEASURES, Metric, Settings
 from breakline.study.shape import RANK_NAMES
 from breakline.study.trials import Trial, describe_row
 from breakline.study.values import Spelled
@@ -54,7 +54,6 @@ _NEED_A_PROCESS = {
     "shrink",
     "fidelity",
 }
-_RETRIES = 2
 _NO_PATTERN = "(?!)"  # a function returns its metrics
 _OUTCOMES = {outcome.value: outcome for outcome in Outcome}
 
@@ -70,7 +69,9 @@ def find(function: Callable[..., object], /, **study: Any) -> Result:
     originals: Originals = {}
     matrix = _matrix_of(function, study, originals)
     store, runner = Store(matrix), _FunctionRunner(function, originals)
-    trials = Loop(Pending(store, "call", retries=_RETRIES), runner, journal=None).run(range(len(matrix.rows)))
+    trials = Loop(Pending(store, "call", retries=DEFAULT_RETRIES), runner, journal=None).run(
+        range(len(matrix.rows))
+    )
     returned = {name: Metric(pattern=_NO_PATTERN) for each in trials for name in each.metrics}
     matrix.study = matrix.study.model_copy(update={"metrics": returned | matrix.study.metrics})
     return Result(Answer(store), originals)

@@ -133,20 +133,23 @@ def is_finished(store: Store, row: Row) -> bool:
     return len(store.evidence(row)) >= store.matrix.study.repeats
 
 
+def _why_unfinished(store: Store, row: Row) -> Diagnosis:
+    matrix, obstacle = store.matrix, store.obstacle(row)
+    if matrix.value_exclusions and not store.history(row) and not inquiry_of(store, row).next_values():
+        return Diagnosis(Outcome.SKIPPED, "`exclude` leaves no value that the search could find")
+    if obstacle:
+        return obstacle
+    metric = matrix.study.cliff
+    if metric and matrix.free_axes and store.evidence(row) and not inquiry_of(store, row).next_values():
+        return passing_fault(f"`cliff` needs a positive {metric} at three values")
+    return passing_fault("not run yet")
+
+
 def gaps(store: Store) -> tuple[list[Gap], list[Gap]]:
     """The rows that were skipped, and the others without a full answer."""
     skipped, unanswered = Counter[str](), Counter[str]()
     for row in (row for row in store.matrix.rows if not is_finished(store, row)):
-        obstacle = store.obstacle(row) or passing_fault("not run yet")
-        if (
-            store.matrix.value_exclusions
-            and not store.history(row)
-            and not inquiry_of(store, row).next_values()
-        ):
-            obstacle = Diagnosis(Outcome.SKIPPED, "`exclude` leaves no value that the search could find")
-        metric = store.matrix.study.cliff if store.matrix.free_axes and not store.obstacle(row) else None
-        if metric and store.evidence(row) and not inquiry_of(store, row).next_values():
-            obstacle = passing_fault(f"`cliff` needs a positive {metric} at three values")
+        obstacle = _why_unfinished(store, row)
         # A search that has begun is owed its answer.
         is_skipped = obstacle.outcome is Outcome.SKIPPED and not (
             store.matrix.free_axes and store.evidence(row)

@@ -98,12 +98,11 @@ class RowVersions(RowCases):
             return []
         size, changes = found.failing[1], []
         for each in found.changes:
-            bad, good = (each.version, each.before) if each.fails else (each.before[0], [each.version])
             change = version_change(
-                self._matrix, self.axis, self._names, each, self.row, self._failure_at((bad, size))
+                self._matrix, self.axis, self._names, each, self.row, self._failure_at((each.bad, size))
             )
-            if self.size and found.tallies and set(good) & set(found.fails_later):
-                near = [(at, found.shifted[at]) for at in good if at in found.shifted]
+            if self.size and found.tallies and set(each.good) & set(found.fails_later):
+                near = [(at, found.shifted[at]) for at in each.good if at in found.shifted]
                 larger = {self.size: self.values(next(iter(near), found.tallies.anchor))[self.size]}
                 change = replace(change, good_fails_at=larger, is_slight=bool(near))
             changes.append(change)

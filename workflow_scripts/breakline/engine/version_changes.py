@@ -1,6 +1,7 @@
 """The first bad version and the one that cured it, however the study tried its versions."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from breakline.engine.inquiries import inquiry_of
 from breakline.engine.row_versions import RowVersions, lineage_of, version_change
@@ -21,6 +22,10 @@ def version_changes(
     if matrix.has_cases or any(each.status.is_unsharp for each in found):
         return []
     return [change for axis in matrix.version_axes[:1] for change in _listed(store, axis, evidence)]
+
+
+def changes_by_row(changes: Sequence[VersionChange]) -> list[list[VersionChange]]:
+    return [list(own) for _, own in groupby(changes, lambda each: each.row)]
 
 
 def latest_stretch(changes: Sequence[VersionChange]) -> Sequence[VersionChange]:
@@ -55,7 +60,7 @@ def _listed(store: Store, axis: str, evidence: Sequence[Measured]) -> Iterator[V
         verdicts = {names.index(version): version in bad for version in (*passed, *bad)}
         row: Row = dict(zip(fixed, key, strict=True))
         for change in lineage_of(matrix, axis, names).changes(verdicts):
-            failure = bad[names[change.version if change.fails else change.before[0]]]
+            failure = bad[names[change.bad]]
             yield version_change(matrix, axis, names, change, row, failure)
 
 

@@ -6,6 +6,7 @@ from itertools import groupby
 
 from breakline.engine.answer import Answer
 from breakline.engine.cliffs import growth_words
+from breakline.engine.version_changes import changes_by_row
 from breakline.model.boundaries import Row, Status, Threshold
 from breakline.model.findings import Excess
 from breakline.model.laws import Law
@@ -58,7 +59,7 @@ def _is_exact(threshold: Threshold) -> bool:
     return threshold.status != Status.INCOMPLETE and is_adjacent
 
 
-def _law(answer: Answer, law: Law) -> tuple[str, str]:
+def _law(answer: Answer, law: Law, rows: Sequence[Row]) -> tuple[str, str]:
     """Its words, and the message that ends them."""
     matrix, quantity = answer.matrix, law.quantities[0]
     lines = [
@@ -72,7 +73,6 @@ def _law(answer: Answer, law: Law) -> tuple[str, str]:
     words = law_words(
         law, verb_for(Counter(each.outcome for each in trials)), name_of(answer, quantity), sharp=sharp
     )
-    rows = [row for row in answer.measured_rows if law.covers(row)]
     # An axis makes no difference only if it is no part of the law, and it broke at each of its values.
     whatever = [
         name_of(answer, axis)
@@ -202,7 +202,8 @@ def _along_axes(answer: Answer) -> Iterator[str]:
     laws = [] if is_trivial else answer.laws
     alike: dict[tuple[str, str], list[Row]] = {}
     for law in laws:
-        alike.setdefault(_law(answer, law), []).extend(filter(law.covers, answer.measured_rows))
+        rows = [row for row in answer.measured_rows if law.covers(row)]
+        alike.setdefault(_law(answer, law, rows), []).extend(rows)
     for (words, message), rows in alike.items():
         yield from (each + message for each in _scoped(answer, words, rows))
     # A law tells where failure begins. Another kind of failure, further on, is a finding of its own.
@@ -225,9 +226,8 @@ def _along_axes(answer: Answer) -> Iterator[str]:
 
 
 def _versions(answer: Answer) -> Iterator[str]:
-    by_row = [list(own) for _, own in groupby(answer.findings.versions, lambda each: each.row)]
     alike: dict[str, list[Row]] = {}
-    for changes in by_row:
+    for changes in changes_by_row(answer.findings.versions):
         alike.setdefault(versions_words(changes), []).append(changes[0].row)
     for words, rows in alike.items():
         yield from _scoped(answer, words, rows)

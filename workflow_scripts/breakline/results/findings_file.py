@@ -4,13 +4,12 @@ import json
 from collections import Counter
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from itertools import groupby
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
 from breakline.engine.answer import Answer
-from breakline.engine.version_changes import latest_stretch
+from breakline.engine.version_changes import changes_by_row, latest_stretch
 from breakline.files import read_json
 from breakline.model.findings import Gap
 from breakline.model.outcomes import Outcome
@@ -68,9 +67,7 @@ def _comparison(answer: Answer, baseline: Baseline) -> dict[str, object]:
 
 def _first_version(answer: Answer, *, is_fix: bool) -> str | None:
     """None also where versions that cannot be tested leave it open, rows disagree or a limit hardly moved."""
-    by_row = (
-        latest_stretch(list(own)) for _, own in groupby(answer.findings.versions, lambda each: each.row)
-    )
+    by_row = map(latest_stretch, changes_by_row(answer.findings.versions))
     firsts = (next((each for each in own if each.is_fix == is_fix), None) for own in by_row)
     versions = {each.version if each.is_exact and not each.is_slight else None for each in firsts if each}
     return versions.pop() if len(versions) == 1 else None

@@ -148,7 +148,7 @@ def _in_stretches(steps: Steps) -> Iterator[int]:
         if len(evidence.flips) > 1:
             yield from spread(low, high, 4)
     for window in (each for each in evidence.stretches[1:-1] if evidence.fails(each[0])):
-        yield from (at for edge in (window[0], window[-1]) for at in recurrences(evidence, edge))
+        yield from recurrences(evidence, window)
     for island in steps.islands:
         yield from lookalikes(evidence, island[0])
     if steps.islands or evidence.fails(evidence.tested[0]) == evidence.fails(evidence.tested[-1]):

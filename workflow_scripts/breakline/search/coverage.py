@@ -1,7 +1,8 @@
 """Where to look for what no trial has hinted at: in wide gaps, and at values that programs treat apart."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import product
 
 from breakline.search.evidence import Bracket, Evidence
 from breakline.search.landmarks import (
@@ -106,16 +107,13 @@ def _most_of_few(last: int) -> list[int]:
     return [last - 1, *spread(1, last - 1, SHORT_LIST), *range(last if last < SHORT_LIST else 0)]
 
 
-def recurrences(evidence: Evidence, position: int) -> Iterator[int]:
-    """A failure beside a round number may come back beside its divisors and multiples."""
-    space, value = evidence.space, evidence.space.value(position)
-    for offset in (0, 1, -1) if space.is_whole else ():
-        if (base := value - offset) > 0 and any(base % unit == 0 for unit in _ROUND):
-            others = (
-                *(base // prime for prime in prime_factors(base)),
-                3 * base,
-                (space.high - 1) // base * base,
-            )
+def recurrences(evidence: Evidence, stretch: Sequence[int]) -> Iterator[int]:
+    """Failures that begin or end beside a round number may come back beside its divisors and multiples."""
+    space = evidence.space
+    for edge, offset in product((stretch[0], stretch[-1]), (0, 1, -1)) if space.is_whole else ():
+        if (base := space.value(edge) - offset) > 0 and any(base % unit == 0 for unit in _ROUND):
+            divisors = (base // prime for prime in prime_factors(base))
+            others = (*divisors, 3 * base, (space.high - 1) // base * base)
             yield from (at for each in others if (at := space.position(each + offset)) is not None)
 
 

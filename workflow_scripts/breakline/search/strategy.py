@@ -223,7 +223,7 @@ def _zone(pattern: Pattern) -> Iterator[Runs]:
     evidence, space = pattern.evidence, pattern.evidence.space
     low, high = evidence.flips[0][1], evidence.flips[-1][0]
     first = next(each for each in evidence.stretches if evidence.fails(each[0]))
-    yield from _once(evidence, (at for edge in (first[0], first[-1]) for at in recurrences(evidence, edge)))
+    yield from _once(evidence, recurrences(evidence, first))
     if len(evidence.failing) < STEADY:
         yield from _once(
             evidence, (at for failing in evidence.failing[:2] for at in lookalikes(evidence, failing))

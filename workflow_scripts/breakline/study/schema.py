@@ -27,6 +27,7 @@ from breakline.study.searches import Budget, Search, long_search, long_shrink
 from breakline.study.versions import Commits, Releases
 
 MOST_PARALLEL = 64
+DEFAULT_RETRIES = 2
 MEASURES = ("seconds", "peak_memory", "peak_gpu_memory")  # that need no metric
 Fidelity = Literal["original", "mechanism", "analogue", "control"]
 Failure = Literal["wrong", "slow", "error", "crash", "oom", "hang", "timeout", "leak"]
@@ -261,7 +262,7 @@ class Config(Model):
     max_job_time: Seconds = 3600
     default_memory: Bytes = 2 * 2**30
     max_node_hours: Annotated[Number, Field(gt=0)] | None = None
-    retries: Annotated[Whole, Field(ge=0)] = 2
+    retries: Annotated[Whole, Field(ge=0)] = DEFAULT_RETRIES
     scratch: str | None = None
     study_folder: str | None = None
     environments: str = ".envs"

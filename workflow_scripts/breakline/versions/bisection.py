@@ -88,7 +88,7 @@ class Bisection:
         return later[0] if later and any(self._ask((at, anchor[1])) is False for at in others) else None
 
     def _good(self) -> list[int]:
-        return [at for change in self.changes for at in (change.before if change.fails else [change.version])]
+        return [at for change in self.changes for at in change.good]
 
     def _other_failure(self) -> Case | None:
         """The first that was gone round, and that repeats."""

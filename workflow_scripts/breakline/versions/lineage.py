@@ -16,6 +16,14 @@ class Change(NamedTuple):
     suspects: list[int]
     before: list[int]  # the latest versions known to have the old verdict
 
+    @property
+    def bad(self) -> int:
+        return self.version if self.fails else self.before[0]
+
+    @property
+    def good(self) -> list[int]:
+        return self.before if self.fails else [self.version]
+
 
 class Lineage:
     def __init__(self, count: int, parents: Sequence[Sequence[int]] = ()) -> None:
