@@ -6,6 +6,8 @@ import re
 import pytest
 
 from breakline.report.bug_report import write_bug_reports
+from breakline.report.examples import failing_examples
+from breakline.report.figures.lanes import note_on
 from breakline.report.figures.study_figures import study_charts
 from breakline.report.headline import answers
 from breakline.report.wording import VERBS
@@ -176,3 +178,17 @@ def test_a_brief_peak_that_was_missed_does_not_bend_a_forecast(tmp_path):
         simulate(tmp_path, study, lambda n: {"peak_memory": (8 if n == 25 else n + 9) << 20})
     )
     assert [round(each.meets_limit_at) for each in results.findings.forecasts] == [1015]
+
+
+@pytest.mark.parametrize(("last", "note"), [(1024, "fails at 1024"), (10240, "fails from 1024 up to 10,240")])
+def test_a_figure_names_a_window_by_its_ends(tmp_path, last, note):
+    folder = simulate(tmp_path, "{command: 'app {n}', search: {n: 1..10**5}}", lambda n: 1024 <= n <= last)
+    assert note_on(results_in(folder).thresholds) == note
+
+
+def test_the_bug_report_shows_the_version_that_the_headline_blames(tmp_path):
+    versions = [f"1.{minor}.0" for minor in range(60)]
+    bad = {*versions[10:20], *versions[50:]}
+    study = f"{{command: 'app {{v}} {{n}}', search: {{v: {versions}, n: 1..10**6}}}}"
+    (example,) = failing_examples(results_in(simulate(tmp_path, study, lambda v, n: n >= 9 and v in bad)))
+    assert (example.passing.values["v"], example.failing.values["v"]) == ("1.49.0", "1.50.0")

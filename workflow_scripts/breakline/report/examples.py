@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from breakline.engine.version_changes import changes_by_row, latest_stretch
 from breakline.model.boundaries import Status
 from breakline.model.findings import Smallest, VersionChange
 from breakline.model.laws import Law
@@ -109,8 +110,8 @@ def failing_examples(results: StudyResults) -> list[Example]:
     if results.findings.smallest:
         return [_smallest_example(results, case) for case in results.findings.smallest]
     if results.matrix.bisected and results.findings.versions:
-        firsts = {str(each.row): each for each in reversed(results.findings.versions)}
-        return [_version_example(results, each) for each in reversed(firsts.values())]
+        rows = changes_by_row(results.findings.versions)
+        return [_version_example(results, latest_stretch(changes)[0]) for changes in rows]
     points, axis = _points(results), results.across
     names = [
         *results.matrix.telling(beside=[axis]),

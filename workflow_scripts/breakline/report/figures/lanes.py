@@ -72,7 +72,9 @@ def note_on(thresholds: Sequence[Threshold]) -> str:
             return MARKS[line.outcome].words
         return "fails by chance" if line.status is Status.BAND else line.status.replace("_", " ")
 
-    return re.sub(r"(from [^;]*); fails up", r"\1 up", "; ".join(dict.fromkeys(map(words, thresholds))))
+    note = "; ".join(dict.fromkeys(map(words, thresholds)))
+    note = re.sub(r"from ([^;]*); fails up to \1(?=;|$)", r"at \1", note)
+    return re.sub(r"(from [^;]*); fails up", r"\1 up", note)
 
 
 def lane_of(
