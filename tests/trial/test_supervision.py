@@ -92,6 +92,17 @@ def test_a_short_peak_is_not_missed(quick):
     assert all(150 * MIB < int(peak) < 190 * MIB for peak in result.column("peak_memory"))
 
 
+def test_a_short_peak_below_the_size_of_the_supervisor_is_not_missed(quick):
+    result = quick("""
+        command: dd if=/dev/zero of=/dev/null bs={mib}M count=1
+        matrix: {mib: [6, 12, 20]}
+    """)
+    beyond = [
+        int(peak) / MIB - mib for peak, mib in zip(result.column("peak_memory"), (6, 12, 20), strict=True)
+    ]
+    assert all(0 <= each < 5 for each in beyond), beyond
+
+
 def test_shared_pages_count_once_and_private_ones_each(quick, workflow):
     workflow.write(
         "forks.py",

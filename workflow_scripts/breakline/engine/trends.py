@@ -67,7 +67,7 @@ def _after_last_step(store: Store, line: Line, name: str) -> list[Measured]:
 
 
 def _is_lower_bound(trial: Measured, name: str) -> bool:
-    """The kernel's mark starts at the supervisor's own size, and below that a brief peak can be missed."""
+    """A brief peak can be missed under `srun`, and in trials that an earlier release stored."""
     return name == "peak_memory" and trial.seconds < 1 and (trial.number(name) or 0) < _SURE_MEMORY
 
 

@@ -7,9 +7,12 @@ environment: a scheduler's ranks are children of its own daemon, and an orphan l
 import contextlib
 import ctypes
 import os
+import shutil
 import signal
+import subprocess
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 
 from breakline.schedulers.launchers import ENDS_REMOTE_RANKS
 from breakline.trial import procfs
@@ -18,6 +21,8 @@ MARKER = "BREAKLINE_TRIAL"
 _PR_SET_CHILD_SUBREAPER = 36
 _EXEC_WINDOW = 10  # seconds for which a new process may yet exec into a rank
 _GRACE = 0.3
+_SETSID = shutil.which("setsid") or "/usr/bin/setsid"
+_MOST_PIDS = 2**22
 
 
 class TrialProcesses:
@@ -36,6 +41,26 @@ class TrialProcesses:
         """Follow the processes whose marker starts with this text."""
         self._marker = f"{MARKER}={marker}".encode()
         self._members = {}
+
+    def start(self, argv: Sequence[str], folder: Path, variables: Mapping[str, str], output: int) -> int:
+        """Starts a program in a session of its own, as our adopted child, and returns its id.
+
+        The kernel's mark of peak memory begins at the size of the process that forked. So we leave the
+        fork to `setsid`, which is tiny, and which forks and exits if it leads a group.
+        """
+        starter = subprocess.Popen(
+            [_SETSID, *argv],
+            cwd=folder,
+            env=variables,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+        if starter.wait():
+            raise ChildProcessError(f"setsid could not start {argv[0]}")
+        in_order = sorted(procfs.pids() - self.helpers, key=lambda pid: (pid - starter.pid) % _MOST_PIDS)
+        return next(pid for pid in in_order if (stat := procfs.stat(pid)) and stat.parent == os.getpid())
 
     def scan(self) -> dict[int, procfs.Stat]:
         present = procfs.pids()

@@ -6,7 +6,6 @@ import os
 import resource
 import select
 import signal
-import subprocess
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +17,6 @@ from breakline.model.records import End, Limit, Node
 from breakline.schedulers.protocol import Allocation
 from breakline.study.schema import Limits
 from breakline.text import last_line
-from breakline.trial import procfs
 from breakline.trial.clock import Clock
 from breakline.trial.disks import DiskWatch
 from breakline.trial.gather import Reports, Timeline, across_nodes
@@ -106,26 +104,18 @@ class _Run:
         self._series, self._reports = Timeline(), Reports()
         self._end = End()
         self._usage: resource.struct_rusage | None = None
+        self._status: int | None = None
         self._pipe, writer = os.pipe()
         self._open = True
         self._clock, self._stopped_since = Clock(), math.inf
         self._launching = command.ranks > 0
         self._disks = DiskWatch(command.scratch, command.folder, command.variables)
         output.progressed_at, supervisor.was_continued = time.monotonic(), False
-        self._process = subprocess.Popen(
-            command.argv,
-            cwd=command.folder,
-            env={**command.variables, MARKER: marker},
-            stdin=subprocess.DEVNULL,
-            stdout=writer,
-            stderr=writer,
-            start_new_session=True,
-        )
+        variables = {**command.variables, MARKER: marker}
+        self._pid = supervisor.processes.start(command.argv, command.folder, variables, writer)
         os.close(writer)
         with contextlib.suppress(OSError):  # so that the kernel, short of memory, ends the trial and not us
-            Path(f"/proc/{self._process.pid}/oom_score_adj").write_text("1000")
-        # All that is known of a command that ends before the first sample.
-        self._least_memory = 1024 * procfs.number(procfs.read(self._process.pid, "status"), b"VmHWM:")
+            Path(f"/proc/{self._pid}/oom_score_adj").write_text("1000")
 
     def evidence(self) -> End:
         supervisor = self._supervisor
@@ -218,9 +208,8 @@ class _Run:
     def _reap(self) -> None:
         with contextlib.suppress(ChildProcessError):
             while (child := os.wait4(-1, os.WNOHANG))[0]:
-                if child[0] == self._process.pid:
-                    self._process.returncode = os.waitstatus_to_exitcode(child[1])
-                    self._usage = child[2]
+                if child[0] == self._pid:
+                    self._status, self._usage = os.waitstatus_to_exitcode(child[1]), child[2]
 
     def _sample(self) -> Limit | Literal["over"] | None:
         """Why the trial must end now, if it must: it met a limit, or nothing is left to wait for."""
@@ -286,7 +275,7 @@ class _Run:
         sweep = self._command.launched or has_children()
         self._reports.add(self._host, self._monitor.finish(sweep=sweep))
         if self._end.exit is None:
-            self._end = replace(self._end, exit=self._process.returncode)
+            self._end = replace(self._end, exit=self._status)
         self._reap()
         try:
             for node, report in self._agents.replies() if self._agents else ():
@@ -296,10 +285,8 @@ class _Run:
 
     def _measured(self) -> End:
         reports, usage = self._reports, self._usage
-        peak, host = max((reports.peak_memory, reports.peak_host), (self._least_memory, self._host))
-        # The kernel's own mark catches a peak just before the exit, but starts from our size at the fork.
-        if usage and usage.ru_maxrss > procfs.number(procfs.read("self", "status"), b"VmHWM:") + 1024:
-            peak, host = max((peak, host), (usage.ru_maxrss * 1024, self._host))
+        marked = usage.ru_maxrss * 1024 if usage else 0  # it catches a peak just before the exit
+        peak, host = max((reports.peak_memory, reports.peak_host), (marked, self._host))
         series = self._series.columns()
         cpu = max(series.get("cpu", [0])[-1] or 0, usage.ru_utime + usage.ru_stime if usage else 0)
         return replace(
