@@ -38,6 +38,15 @@ def test_ranks_that_never_started_are_no_failure_whatever_the_launcher_says(quic
     assert result.trial["outcome"] == "infrastructure" and "of 2 ranks started" in result.trial["cause"]
 
 
+def test_a_launcher_that_cannot_run_is_named_and_is_no_failure(quick, workflow):
+    workflow.write("bin/mpiexec", "#!/no/such/interpreter\n").chmod(0o755)
+    result = quick(
+        f"command: 'true'\nmatrix: {{ranks: 2}}\nenv: {{PATH: '{workflow.folder}/bin:/usr/bin:/bin'}}",
+        retries=0,
+    )
+    assert result.trial["outcome"] == "infrastructure" and "bin/mpiexec" in result.trial["cause"]
+
+
 def test_a_full_scratch_is_seen_whatever_the_program_says(quick, workflow):
     need(subprocess.run(["unshare", "--mount", "true"]).returncode == 0, "root, to mount a small file system")
     (small := workflow.folder / "small").mkdir()

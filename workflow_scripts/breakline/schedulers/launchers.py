@@ -4,10 +4,11 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
+
+from breakline.tools import ask
 
 PROCESS_NAME = re.compile(r"(srun|mpiexec|mpirun|prte|prted|prterun|orted|orterun)(\.|$)|hydra_")
 ENDS_REMOTE_RANKS = "srun"  # but only if it is left alive to do so
@@ -47,14 +48,12 @@ class Mpiexec(NamedTuple):
 @cache
 def _version_of(mpiexec: str, path: str, library_path: str) -> str:
     variables = {**os.environ, "PATH": path, "LD_LIBRARY_PATH": library_path}
-    text = subprocess.run(
-        [mpiexec, "--version"], env=variables, capture_output=True, text=True, timeout=60
-    ).stdout
+    text = ask(mpiexec, "--version", variables=variables)
     if hydra := re.search(r"HYDRA.*\n\s*Version:\s*(\S+)", text):
         return f"MPICH {hydra[1]}"
     if open_mpi := re.search(r"\((?:Open ?MPI|OpenRTE)\) (\S+)", text):
         return f"Open MPI {open_mpi[1]}"
-    return text.strip().partition("\n")[0]
+    return text.partition("\n")[0]
 
 
 def own_launch(line: str, launcher: str, nodes: int) -> list[str]:

@@ -14,8 +14,9 @@ from breakline.schedulers.protocol import Allocation, Job, Needs, Resources
 from breakline.schedulers.slurm_allocation import SlurmAllocation, helper_step
 from breakline.schedulers.slurm_executor import correct_executor
 from breakline.schedulers.slurm_request import as_words, options_of, refusal_of
-from breakline.schedulers.slurm_site import ask, job_variables, placement
+from breakline.schedulers.slurm_site import job_variables, placement
 from breakline.study.schema import Config
+from breakline.tools import ask
 from breakline.units import format_bytes, plural
 
 _MOST_JOBS_PER_SHAPE = 4

@@ -11,9 +11,10 @@ from pathlib import Path
 
 from breakline.errors import UserError
 from breakline.schedulers.launchers import NODE_VARIABLE, Mpiexec, is_stale
-from breakline.schedulers.slurm_site import ask, placement, setting
+from breakline.schedulers.slurm_site import placement, setting
 from breakline.study.schema import Config, Placement
 from breakline.study.trials import Trial
+from breakline.tools import ask
 from breakline.units import read_duration, read_size
 
 _RECHECK_SECONDS = 20

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Collection
 from typing import Any
 
-from breakline.schedulers.slurm_site import ask
+from breakline.tools import ask
 
 # The job itself is at fault, so no wait cures these.
 _NEVER_STARTS = re.compile(

@@ -10,8 +10,9 @@ from functools import cache
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.schedulers.protocol import Job
 from breakline.schedulers.slurm_allocation import step_memory
-from breakline.schedulers.slurm_site import ask, placement, sbatch_takes
+from breakline.schedulers.slurm_site import placement, sbatch_takes
 from breakline.study.schema import Config
+from breakline.tools import ask
 
 CURE = "; Slurm would take it with "
 _JOB_OVERHEAD = 120

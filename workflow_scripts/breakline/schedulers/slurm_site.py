@@ -3,22 +3,14 @@
 import json
 import os
 import re
-import subprocess
 from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
 from breakline.study.schema import Config, Placement
+from breakline.tools import ask
 
 _KEPT = "BREAKLINE_JOB_VARIABLES"
-
-
-def ask(*command: str) -> str:
-    """Empty without an answer."""
-    try:
-        return subprocess.run(command, capture_output=True, text=True, timeout=60).stdout.strip()
-    except (subprocess.TimeoutExpired, FileNotFoundError):
-        return ""
 
 
 _ask_once = cache(ask)

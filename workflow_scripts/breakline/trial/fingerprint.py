@@ -3,15 +3,14 @@
 import os
 import platform
 import re
-import shutil
 import socket
-import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
 from breakline.model.records import Node, Versions
 from breakline.schedulers.launchers import Mpiexec
 from breakline.study.software import Software
+from breakline.tools import ask
 from breakline.trial import gpu, procfs
 
 _ALLOWED = re.compile(
@@ -36,19 +35,8 @@ def node() -> Node:
     )
 
 
-def _ask(variables: Mapping[str, str], *command: str) -> str:
-    if not shutil.which(command[0], path=variables.get("PATH")):
-        return ""
-    try:
-        return subprocess.run(
-            command, env=variables, capture_output=True, text=True, timeout=60
-        ).stdout.strip()
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
-
-
 def _packages(variables: Mapping[str, str], python: str) -> dict[str, str]:
-    version, *folders = _ask(variables, python, "-c", _ASK_PYTHON).split("\n")
+    version, *folders = ask(python, "-c", _ASK_PYTHON, variables=variables).split("\n")
     found: dict[str, str] = {}
     prefixes = [
         variables.get("CONDA_PREFIX"),
@@ -70,11 +58,14 @@ def software(variables: Mapping[str, str], named: Software, python: str | None) 
     packages = {} if container else _packages(variables, python or "python")
     hdf5 = packages.get("hdf5", "")
     if not hdf5 and "h5py" in packages:
-        hdf5 = _ask(variables, python or "python", "-c", "import h5py; print(h5py.version.hdf5_version)")
+        hdf5 = ask(
+            python or "python", "-c", "import h5py; print(h5py.version.hdf5_version)", variables=variables
+        )
     return Versions(
         name=" ".join(filter(None, (named.conda, *named.modules, container, *named.pip))),
         mpi=Mpiexec.find(variables).version,
-        hdf5=hdf5 or ("" if container else _ask(variables, "h5dump", "--version").rpartition(" ")[2]),
+        hdf5=hdf5
+        or ("" if container else ask("h5dump", "--version", variables=variables).rpartition(" ")[2]),
         container=container,
         packages=packages,
         modules=[name for name in variables.get("LOADEDMODULES", "").split(":") if name],

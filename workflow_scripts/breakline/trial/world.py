@@ -6,7 +6,6 @@ library that the program loaded is started again, alone, in the same way, and as
 
 import re
 import shutil
-import subprocess
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -14,6 +13,7 @@ from pathlib import Path
 from breakline.model.records import End, World
 from breakline.schedulers.launchers import FLAVOUR_ADVICE, PROCESS_NAME
 from breakline.study.shape import Shape
+from breakline.tools import ask
 
 PROBE = Path(__file__).with_name("mpi_probe.py")
 _WORLD = re.compile(r"probe-world (\d+) (\S+) (.*)")
@@ -21,10 +21,8 @@ _WORLD = re.compile(r"probe-world (\d+) (\S+) (.*)")
 
 @cache
 def _linked_library(program: str, library_path: str) -> str:
-    ldd = ["env", f"LD_LIBRARY_PATH={library_path}", "ldd", program]
-    found = re.search(
-        r"=> (/\S*/libmpi(?:ch)?\.so[.\d]*) ", subprocess.run(ldd, capture_output=True, text=True).stdout
-    )
+    listing = ask("env", f"LD_LIBRARY_PATH={library_path}", "ldd", program)
+    found = re.search(r"=> (/\S*/libmpi(?:ch)?\.so[.\d]*) ", listing)
     return found[1] if found else ""
 
 
