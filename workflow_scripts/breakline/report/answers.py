@@ -259,7 +259,7 @@ def failure_answers(answer: Answer) -> list[str]:
         return [sentence for words, row in found for sentence in _scoped(answer, words, [row])]
     return (
         [*_versions(answer), *_along_axes(answer)]
-        if len({str(each.row) for each in findings.versions}) == 1
+        if len(changes_by_row(findings.versions)) == 1
         else list(_along_axes(answer))
     )
 

@@ -62,6 +62,10 @@ def _found_words(line: Threshold) -> str:
     )
 
 
+def _window_words(first: str, last: str) -> str:
+    return f"at {first}" if first == last else f"from {first} up to {last}"
+
+
 def note_on(thresholds: Sequence[Threshold]) -> str:
     def words(line: Threshold) -> str:
         if line.status is Status.FOUND:
@@ -73,8 +77,7 @@ def note_on(thresholds: Sequence[Threshold]) -> str:
         return "fails by chance" if line.status is Status.BAND else line.status.replace("_", " ")
 
     note = "; ".join(dict.fromkeys(map(words, thresholds)))
-    note = re.sub(r"from ([^;]*); fails up to \1(?=;|$)", r"at \1", note)
-    return re.sub(r"(from [^;]*); fails up", r"\1 up", note)
+    return re.sub(r"from ([^;]*); fails up to ([^;]*)", lambda ends: _window_words(*ends.groups()), note)
 
 
 def lane_of(
