@@ -52,20 +52,21 @@ def _packages(variables: Mapping[str, str], python: str) -> dict[str, str]:
     return dict(sorted((found | ({"python": version} if version else {})).items()))
 
 
+def _hdf5_version(variables: Mapping[str, str], python: str, packages: Mapping[str, str]) -> str:
+    version = packages.get("hdf5", "")
+    if not version and "h5py" in packages:
+        version = ask(python, "-c", "import h5py; print(h5py.version.hdf5_version)", variables=variables)
+    return version or ask("h5dump", "--version", variables=variables).rpartition(" ")[2]
+
+
 def software(variables: Mapping[str, str], named: Software, python: str | None) -> Versions:
     """What is inside a container is known by the image alone."""
-    container = named.container
-    packages = {} if container else _packages(variables, python or "python")
-    hdf5 = packages.get("hdf5", "")
-    if not hdf5 and "h5py" in packages:
-        hdf5 = ask(
-            python or "python", "-c", "import h5py; print(h5py.version.hdf5_version)", variables=variables
-        )
+    container, python = named.container, python or "python"
+    packages = {} if container else _packages(variables, python)
     return Versions(
         name=" ".join(filter(None, (named.conda, *named.modules, container, *named.pip))),
         mpi=Mpiexec.find(variables).version,
-        hdf5=hdf5
-        or ("" if container else ask("h5dump", "--version", variables=variables).rpartition(" ")[2]),
+        hdf5="" if container else _hdf5_version(variables, python, packages),
         container=container,
         packages=packages,
         modules=[name for name in variables.get("LOADEDMODULES", "").split(":") if name],
