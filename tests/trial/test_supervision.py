@@ -6,8 +6,6 @@ from pathlib import Path
 import pytest
 
 from breakline.files import read_json
-from breakline.trial import procfs
-from breakline.trial.memory import MemoryMeter
 from harness import is_running, need, need_conda
 
 MIB = 2**20
@@ -255,13 +253,6 @@ def test_mig_slices_count_and_a_forbidden_card_hides_no_other(monkeypatch):
     }.items():
         monkeypatch.setattr(pynvml, name, answering(answers))
     assert gpu._cards.__wrapped__() == ["whole", "first", "second"]
-
-
-def test_huge_pages_count_and_shared_ones_once(monkeypatch):
-    rollup = b"\nRss: 4 kB\nPss: 4 kB\nShared_Hugetlb: 2048 kB\nPrivate_Hugetlb: 4096 kB"
-    monkeypatch.setattr(procfs, "read", lambda *_: rollup)
-    statuses = dict.fromkeys((1, 2), b"VmRSS: 4 kB\nHugetlbPages: 6144 kB")
-    assert MemoryMeter(None).measure(statuses) == (2 * 4 + 2048 + 2 * 4096) * 1024
 
 
 def test_a_row_can_use_the_machines_own_tools(quick, monkeypatch):

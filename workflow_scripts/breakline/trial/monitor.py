@@ -87,7 +87,7 @@ class Monitor:
         on_gpu = any(process.uses_gpu for process in processes.values())
         card = gpu.sample(processes) if on_gpu else gpu.GpuSample()
         self._cost = 0.8 * self._cost + 0.2 * (time.thread_time() - start)
-        memory = self._memory.measure(statuses)
+        memory = self._memory.measure(stats, statuses)
         self._count_resources(now, sum(procfs.number(status, b"VmLib:") for status in statuses.values()))
         self._note_ranks(stats, card)
         self._schedule(now)
@@ -97,7 +97,7 @@ class Monitor:
             quiet = self._stall.update(
                 cpu={pid: stats[pid].cpu + stats[pid].reaped_cpu for pid in working},
                 io=sum(process.read + process.written + process.disk for process in working.values()),
-                memory=sum(self._memory.resident[pid] for pid in working) + (card.memory or 0),
+                memory=sum(self._memory.usage[pid].resident for pid in working) + (card.memory or 0),
                 gpu_busy=on_gpu and card.utilisation != 0,  # unknown counts as busy
                 may_spin=[pid for pid, process in working.items() if process.may_spin],
             )
@@ -174,7 +174,7 @@ class Monitor:
         usage: dict[int, list[tuple[float, ...]]] = {}
         for pid, process in self._processes.items():
             if process.rank is not None:
-                memory, on_gpu = self._memory.high_water[pid], card.by_process.get(pid, 0)
+                memory, on_gpu = self._memory.usage[pid].high_water, card.by_process.get(pid, 0)
                 counts = (process.descriptors, process.mappings, stats[pid].threads)
                 usage.setdefault(process.rank, []).append(
                     (memory, process.cpu, process.read, process.written, *counts, on_gpu)

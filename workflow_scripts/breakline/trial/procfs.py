@@ -5,6 +5,7 @@ import re
 from typing import NamedTuple
 
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
+_PF_FORKNOEXEC = 0x40
 
 
 class Stat(NamedTuple):
@@ -15,6 +16,7 @@ class Stat(NamedTuple):
     reaped_cpu: float
     threads: int
     started: int
+    forked: bool  # and has not called exec since
 
 
 def read(pid: int | str, name: str) -> bytes:
@@ -59,7 +61,10 @@ def stat(pid: int) -> Stat | None:
     fields = tail.split()
     own, reaped = ((int(fields[i]) + int(fields[i + 1])) / TICKS_PER_SECOND for i in (11, 13))
     name = os.fsdecode(head.partition(b"(")[2])
-    return Stat(name, fields[0].decode(), int(fields[1]), own, reaped, int(fields[17]), int(fields[19]))
+    forked = bool(int(fields[6]) & _PF_FORKNOEXEC)
+    return Stat(
+        name, fields[0].decode(), int(fields[1]), own, reaped, int(fields[17]), int(fields[19]), forked
+    )
 
 
 def number(text: bytes, label: bytes) -> int:
