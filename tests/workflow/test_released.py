@@ -1,4 +1,7 @@
-"""Campaigns that 4b0fc76 stored keep their answers. Nothing under tests/stored is ever rewritten."""
+"""Campaigns that releases stored keep their answers. Nothing under tests/stored is ever rewritten.
+
+`searches` and `grid` are of format 1, from 4b0fc76; `inquiries` is of format 2, from 4d6907c.
+"""
 
 import json
 import os
@@ -37,10 +40,16 @@ def holds(now, then):
     return now == (pytest.approx(then) if isinstance(then, float) else then)
 
 
-@pytest.mark.parametrize("name", sorted(str(path.relative_to(ANSWERS)) for path in ANSWERS.glob("*/*")))
-def test_a_stored_study_gives_the_same_answers(released, name):
-    now, then = Result(0, "", released / "results" / name), Result(0, "", ANSWERS / name)
-    tabulate.main(str(now.folder), "before" if name.startswith("after") else "")
+@pytest.mark.parametrize(
+    "answer", sorted(STORED.glob("*/answers/*/*")), ids=lambda path: str(path.relative_to(STORED))
+)
+def test_a_stored_study_gives_the_same_answers(tmp_path, answer):
+    results, campaign = (
+        shutil.copytree(answer.parents[2] / "results", tmp_path / "results"),
+        answer.parent.name,
+    )
+    now, then = Result(0, "", results / campaign / answer.name), Result(0, "", answer)
+    tabulate.main(str(now.folder), "before" if campaign == "after" else "")
     for table in then.folder.glob("*.tsv"):
         assert holds(now.table(table.stem), [less_notes(line) for line in then.table(table.stem)]), table.name
     assert holds(now.findings, json.loads((then.folder / "findings.json").read_text()))
