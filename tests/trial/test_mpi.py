@@ -18,6 +18,10 @@ RANKS = """
         world.Recv(bytearray(1), 1)
     world.Barrier()
 """
+NO_SAMPLES = """
+    from breakline.trial.monitor import Monitor
+    Monitor._count_resources = lambda *_: None
+"""
 OPEN_MPI = WORKFLOW / "envs" / "openmpi.yaml"
 
 
@@ -129,3 +133,13 @@ def test_a_timeout_names_the_rank_that_had_left(quick):
     """).trial
     assert trial["outcome"] == "timeout"
     assert "after rank 1 exited with 0" in trial["cause"]
+
+
+def test_the_world_is_known_though_no_sample_saw_the_library(quick, workflow):
+    workflow.write("no_samples/sitecustomize.py", NO_SAMPLES)
+    workflow.write("ranks.py", RANKS)
+    prefix = ("env", f"PYTHONPATH={workflow.folder / 'no_samples'}")
+    trial = quick(
+        "command: python ranks.py crash\nmatrix: {ranks: 3}\nenv: {PYTHONPATH: ''}", prefix=prefix
+    ).trial
+    assert (trial["outcome"], trial["mpi_world_size"]) == ("crash", "3")

@@ -17,7 +17,7 @@ from breakline.trial.spin import WAITING_LIBRARY
 from breakline.trial.stall import StallWatch
 
 _SHELLS = {"bash", "sh", "dash", "starter", "starter-suid"}
-_MPI_LIBRARY = re.compile(rb" (/[^\n]*/libmpi(?:ch)?(?:_(?:gnu|cray|intel|nvidia)\w*)?\.so[.\d]*)\n")
+MPI_LIBRARY = re.compile(rb" (/[^\n]*/libmpi(?:ch)?(?:_(?:gnu|cray|intel|nvidia)\w*)?\.so[.\d]*)\n")
 _NOTABLE_LIBRARY = re.compile(rb"/(?:lib)?(python|jax|h5py|mpi4py|pocl|hdf5|mpi)")
 _GPU_DEVICE = re.compile(rb" /dev/(?:nvidia|kfd|dri/)")
 _RANK_USAGE = ("peak_memory", "cpu", "read", "written", "descriptors", "mappings", "threads", "gpu_memory")
@@ -159,7 +159,7 @@ class Monitor:
             if (mappings := maps.count(b"\n")) != process.mappings and not PROCESS_NAME.match(process.name):
                 process.may_spin = bool(WAITING_LIBRARY.search(maps))
                 process.uses_gpu |= bool(_GPU_DEVICE.search(maps))
-                self._libraries |= {path.decode(errors="replace") for path in _MPI_LIBRARY.findall(maps)}
+                self._libraries |= {path.decode(errors="replace") for path in MPI_LIBRARY.findall(maps)}
                 self._loaded |= {name.decode() for name in _NOTABLE_LIBRARY.findall(maps)}
                 self._descriptor_limit = (
                     procfs.number(procfs.read(pid, "limits"), b"Max open files") or self._descriptor_limit

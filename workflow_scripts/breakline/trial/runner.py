@@ -18,6 +18,7 @@ from breakline.trial import fingerprint, world
 from breakline.trial.diagnosis import regex
 from breakline.trial.input_watch import InputWatch
 from breakline.trial.launch import launch_prefix, launch_variables, reporting_exit
+from breakline.trial.notes import Notebook, Notes
 from breakline.trial.output import Output
 from breakline.trial.preparation import Preparation
 from breakline.trial.software import Unavailable, python_in
@@ -49,8 +50,7 @@ class ProcessRunner:
         self._config, self._supervisor, self._allocation = config, supervisor, supervisor.allocation
         self._inputs, self._placed, self._echo = inputs, placed, echo
         self._preparation = Preparation(results, config, environments)
-        # Each Python that a trial starts adds a line. It goes with this object.
-        self._pythons = tempfile.NamedTemporaryFile("r", errors="replace")  # noqa: SIM115
+        self._notebook = Notebook()
         self._scratch = Path(config.scratch) if config.scratch else results / ".scratch"
 
     def prepare(self, trial: Trial, start: Start) -> Attempt:
@@ -100,12 +100,8 @@ class ProcessRunner:
                     (folders["scratch"] / name).write_text(text, encoding="utf-8", errors="surrogateescape")
             try:
                 command = self._command(trial, folders)
-                pythons = self._pythons
-                command = replace(command, variables={**command.variables, "BREAKLINE_PYTHONS": pythons.name})
-                end, log = self._supervise(trial, command, folders)
-                if (found := self._fingerprint_as_run(trial, folders, pythons.read().splitlines())) != used[
-                    0
-                ]:
+                end, log, notes = self._supervise(trial, command, folders)
+                if (found := self._fingerprint_as_run(trial, folders, notes.pythons)) != used[0]:
                     used.append(found)
                     end = replace(end, fingerprint=found.id)
             except Unavailable as refusal:
@@ -124,7 +120,9 @@ class ProcessRunner:
         stacks, scratch = self._config.stacks, folders.get("scratch")
         return Command(argv, trial.matrix.folder, variables, limits, launched, ranks, dense, stacks, scratch)
 
-    def _supervise(self, trial: Trial, command: Command, folders: Mapping[str, Path]) -> tuple[End, str]:
+    def _supervise(
+        self, trial: Trial, command: Command, folders: Mapping[str, Path]
+    ) -> tuple[End, str, Notes]:
         study = trial.matrix.study
         metrics = {name: regex(metric.pattern) for name, metric in study.metrics.items()}
         output = Output(
@@ -133,11 +131,14 @@ class ProcessRunner:
             gauges={name: metrics[name] for name in study.leaks.metrics} if study.leaks else {},
             echo=self._echo,
         )
-        end = self._supervisor.run(command, output)
+        end = self._supervisor.run(
+            replace(command, variables={**command.variables, **self._notebook.variables}), output
+        )
+        notes = self._notebook.take()
         if output.dropped:
             end = replace(end, patterns_watched=study.patterns.every)
         if command.launched and not end.fault:
-            found = self._world(trial, command, folders, end)
+            found = self._world(trial, command, folders, end, notes)
             fault = self._supervisor.fault() if not found and self._supervisor.signalled else None
             finished = len(output.finished_ranks) if command.ranks else None
             if not output.first_failure and 0 < (finished or 0) < command.ranks:
@@ -149,9 +150,20 @@ class ProcessRunner:
                 fault = passing_fault(cause)
             flavour = self._allocation.mpi_flavour(trial, Mpiexec.find(command.variables))
             end = replace(end, world=found, fault=fault, mpi_flavour=flavour)
-        return end, output.text()
+        return end, output.text(), notes
 
-    def _world(self, trial: Trial, command: Command, folders: Mapping[str, Path], end: End) -> World | None:
+    def _mpi_library(self, trial: Trial, command: Command, line: str, end: End, notes: Notes) -> str:
+        """Also of a program that ended before any sample saw it."""
+        if end.libraries:
+            return end.libraries[0]
+        for python in notes.with_mpi4py[:1] if not trial.software.container else ():
+            key = ("mpi4py", python, trial.software, *trial.env().items())
+            return self._preparation.once(key, partial(world.library_of_mpi4py, python, command.variables))
+        return world.linked_library(line, command.folder, command.variables)
+
+    def _world(
+        self, trial: Trial, command: Command, folders: Mapping[str, Path], end: End, notes: Notes
+    ) -> World | None:
         shape, line = trial.shape, trial.shell(trial.settings.command, folders)
         if trial.own_launcher:
             launch = own_launch(line, trial.own_launcher, shape.nodes)
@@ -159,11 +171,7 @@ class ProcessRunner:
             launch = launch_prefix(self._allocation, trial, command.variables)
         else:
             return None
-        library = (
-            end.libraries[0]
-            if end.libraries
-            else world.linked_library(line, command.folder, command.variables)
-        )
+        library = self._mpi_library(trial, command, line, end, notes)
         if not library or (trial.own_launcher and trial.software.container):
             return None
 
@@ -191,11 +199,7 @@ class ProcessRunner:
         """A command may name another Python than the first on its PATH, or start one from a script."""
         usual = self._fingerprint(trial, folders)
         # A program that embeds Python names itself, and must not be run again.
-        named = (
-            path
-            for path in dict.fromkeys(reversed(pythons))
-            if Path(path).name.startswith(("python", "pypy"))
-        )
+        named = (path for path in pythons if Path(path).name.startswith(("python", "pypy")))
         others = (self._fingerprint(trial, folders, python) for python in named)
         return usual if trial.software.container else next((each for each in others if each != usual), usual)
 

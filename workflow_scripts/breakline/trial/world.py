@@ -4,6 +4,7 @@ A launcher that does not fit the MPI library starts N jobs of one rank each, and
 library that the program loaded is started again, alone, in the same way, and asked what it sees.
 """
 
+import os
 import re
 import shutil
 from collections.abc import Mapping
@@ -14,9 +15,18 @@ from breakline.model.records import End, World
 from breakline.schedulers.launchers import FLAVOUR_ADVICE, PROCESS_NAME
 from breakline.study.shape import Shape
 from breakline.tools import ask
+from breakline.trial.monitor import MPI_LIBRARY
 
 PROBE = Path(__file__).with_name("mpi_probe.py")
 _WORLD = re.compile(r"probe-world (\d+) (\S+) (.*)")
+_ASK_MPI4PY = (
+    "import mpi4py; mpi4py.rc.initialize = False; import mpi4py.MPI; print(open('/proc/self/maps').read())"
+)
+
+
+def library_of_mpi4py(python: str, variables: Mapping[str, str]) -> str:
+    found = MPI_LIBRARY.search(os.fsencode(ask(python, "-c", _ASK_MPI4PY, variables=variables)))
+    return os.fsdecode(found[1]) if found else ""
 
 
 @cache

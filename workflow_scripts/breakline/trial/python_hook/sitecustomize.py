@@ -2,7 +2,7 @@
 
 It lets the program print its stack on a signal, for nodes that forbid ptrace, and makes it write
 whole lines at once, so that a killed program loses none and ranks do not garble each other's.
-It also tells which Python ran.
+It also tells which Python ran, and whether it used MPI.
 """
 
 import atexit
@@ -18,10 +18,25 @@ if sys.version_info >= (3, 7):  # noqa: UP036
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(line_buffering=True, write_through=False)
 
-# The file exists on the job's first node alone.
-if os.access(os.environ.get("BREAKLINE_PYTHONS", ""), os.W_OK):
-    with open(os.environ["BREAKLINE_PYTHONS"], "a") as _file:  # noqa: PTH123
-        _file.write((sys.executable or "") + "\n")
+
+def _note(kind: str, path: str) -> None:
+    """The file exists on the job's first node alone."""
+    if os.access(os.environ.get("BREAKLINE_NOTES", ""), os.W_OK):
+        with open(os.environ["BREAKLINE_NOTES"], "ab") as file:  # noqa: PTH123
+            file.write(os.fsencode(kind + " " + path + "\n"))
+
+
+class _MpiWatch:
+    """Finds no module. A rank may crash before any sample has seen its MPI library."""
+
+    @staticmethod
+    def find_spec(name: str, *_: object) -> None:
+        if name == "mpi4py.MPI":
+            _note("mpi4py", sys.executable or "")
+
+
+_note("python", sys.executable or "")
+sys.meta_path.insert(0, _MpiWatch)
 
 
 def _report_uncaught_exception() -> None:

@@ -1,0 +1,29 @@
+"""What the hook in a trial's Python programs reports of them, on the job's first node."""
+
+import tempfile
+from collections import defaultdict
+from typing import NamedTuple
+
+
+class Notes(NamedTuple):
+    pythons: list[str]  # the last to start comes first
+    with_mpi4py: list[str]  # those of them that imported it
+
+
+class Notebook:
+    """A file to which each program adds lines of a kind and a path. It goes with this object."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.NamedTemporaryFile("r+", errors="surrogateescape")  # noqa: SIM115
+        self.variables = {"BREAKLINE_NOTES": self._file.name}
+
+    def take(self) -> Notes:
+        """Those since the last call."""
+        paths = defaultdict[str, list[str]](list)
+        for line in dict.fromkeys(reversed(self._file.read().splitlines())):
+            kind, _, path = line.partition(" ")
+            paths[kind].append(path)
+        if paths:
+            self._file.seek(0)
+            self._file.truncate()
+        return Notes(paths["python"], paths["mpi4py"])
