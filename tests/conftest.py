@@ -1,8 +1,11 @@
+import os
 import zipfile
 
 import pytest
 
-from harness import Workflow
+from harness import BIN, Workflow
+
+os.environ["PATH"] = f"{BIN}{os.pathsep}{os.environ['PATH']}"  # as the README has it
 
 
 def pytest_collection_modifyitems(items):

@@ -13,6 +13,7 @@ matrix:
 describe:
   variant=leak: undestroyed objects
 
+bundled_tools: true
 limits: {time: 120s, stall: 30s, memory: 1GiB}
 patterns:
   pass: ^VERIFIED

@@ -13,6 +13,7 @@ quantities:
 describe:
   empty_ranks: the number of empty ranks
   mode=collective: a collective write
+bundled_tools: true
 limits: {time: 60s, stall: 2s}
 env:
   OPENBLAS_NUM_THREADS: 1

@@ -19,6 +19,7 @@ exclude:
 describe:
   variant=last axis: a write over the last axis
   variant=read: a read of it
+bundled_tools: true
 limits: {time: 120s, stall: 30s, memory: 800MiB}
 env:
   OPENBLAS_NUM_THREADS: 1

@@ -38,6 +38,7 @@ describe:
 
 requires:
   pyopencl: python -c "import pyopencl"
+bundled_tools: true
 limits: {time: 120s, memory: 1GiB}
 patterns:
   pass: ^VERIFIED

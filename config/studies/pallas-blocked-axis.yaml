@@ -19,6 +19,7 @@ quantities:
   elements: blocks * block_size
   bytes: blocks * block_size * itemsize(dtype)
 
+bundled_tools: true
 limits: {time: 120s, memory: 2GiB}
 patterns:
   pass: ^VERIFIED

@@ -24,6 +24,7 @@ quantities:
   elements: batch * length
   bytes: batch * length * itemsize(dtype)
 
+bundled_tools: true
 limits: {time: 120s, memory: 2GiB}
 patterns:
   pass: ^VERIFIED

@@ -186,9 +186,14 @@ def test_a_row_runs_inside_its_container(quick, workflow, tmp_path, monkeypatch)
         (image / target[1:]).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(source, image / target[1:])
     (image / "inside").touch()
-    result = quick(
-        "command: test -e /inside && echo > {scratch}/file\ncontainer: image\nenv: {APPTAINER_NO_PRIVS: 1}"
-    )
+    workflow.write("image/.singularity.d/env/90-environment.sh", "export OMP_NUM_THREADS=9 MODE=image")
+    workflow.write("image/.singularity.d/env/99-base.sh", "")  # every image has it
+    result = quick("""
+        command: test -e /inside -a $OMP_NUM_THREADS,$MODE,${LD_LIBRARY_PATH%%:*} = 1,row,/mine && echo > {scratch}/file
+        container: image
+        matrix: {threads: 1}
+        env: {APPTAINER_NO_PRIVS: 1, MODE: row, LD_LIBRARY_PATH: /mine}
+    """)
     assert result.trial["outcome"] == "pass", result.log(result.trial)
 
 
@@ -253,12 +258,6 @@ def test_mig_slices_count_and_a_forbidden_card_hides_no_other(monkeypatch):
     }.items():
         monkeypatch.setattr(pynvml, name, answering(answers))
     assert gpu._cards.__wrapped__() == ["whole", "first", "second"]
-
-
-def test_a_row_can_use_the_machines_own_tools(quick, monkeypatch):
-    monkeypatch.setenv("PATH", "/usr/bin:/bin")
-    study = "command: 'case $PATH in /usr/bin*) exit 1; esac'\nmatrix: {own: [0, 1]}\nwhen: {if: own, bundled_tools: false}"
-    assert quick(study).column("outcome") == ["pass", "error"]
 
 
 def test_rows_that_ask_for_other_hardware_are_not_all_measured_here(quick):

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from breakline.errors import UserError
+from breakline.study.versions import published
 from harness import BIN
 
 
@@ -212,3 +213,87 @@ def test_a_cliff_and_commits_from_the_command_line(tmp_path, repository):
         "n=1..10**5", "--cliff", "t", "--", "echo t=$(({n} * ({n} > 5000 ? 40 : 10)))"
     )
     assert "Use a <small> buffer" in find("c=git:repo:v1..main", "--", "grep -q 2000000 {checkout}/limit.h")
+
+
+def history(folder, *contents):
+    """A repository whose commits have these scripts, with the tag v1 on the first."""
+    git(folder.parent, "init", "-q", "-b", "main", folder)
+    for number, text in enumerate(contents):
+        (folder / "run.sh").write_text(f"{text} # {number}")
+        git(folder, "add", ".")
+        git(folder, "commit", "-qm", f"Step {number}")
+    git(folder, "tag", "v1", f"main~{len(contents) - 1}")
+    git(folder, "config", "uploadpack.allowFilter", "true")
+    return git(folder, "log", "--reverse", "--format=%H").split()
+
+
+RUN_COMMITS = "command: sh {checkout}/run.sh\nsearch: {commit: {git: repo, range: RANGE}}"
+
+
+def test_a_partial_clone_gives_whole_trees_or_no_verdict(quick, tmp_path):
+    hashes = history(tmp_path / "origin", "true", "true", "false", "false")
+    git(tmp_path, "clone", "-q", "--filter=blob:none", f"file://{tmp_path}/origin", "repo")
+    study = RUN_COMMITS.replace("RANGE", "v1..main")
+    assert quick(study).findings["first_bad"] == hashes[2]
+    (tmp_path / "origin").rename(tmp_path / "gone")
+    offline = quick(study, campaign="offline")
+    assert offline.returncode == 1 and not offline.findings["version_changes"]
+    assert "cannot check out" in offline.output
+
+
+def test_a_shallow_clone_gives_the_commits_that_it_fetched(quick, tmp_path):
+    history(tmp_path / "origin", "true", "true")
+    git(tmp_path, "clone", "-q", "--depth=1", f"file://{tmp_path}/origin", "repo")
+    (tmp_path / "origin/run.sh").write_text("false")
+    git(tmp_path / "origin", "commit", "-qam", "Break it")
+    git(tmp_path / "repo", "fetch", "-q")
+    found = quick(RUN_COMMITS.replace("RANGE", "main..origin/main")).findings
+    assert found["first_bad"] == git(tmp_path / "origin", "rev-parse", "HEAD")
+
+
+def test_a_submodule_with_a_relative_address_is_checked_out(quick, tmp_path, monkeypatch):
+    for name, value in (("COUNT", "1"), ("KEY_0", "protocol.file.allow"), ("VALUE_0", "always")):
+        monkeypatch.setenv(f"GIT_CONFIG_{name}", value)
+    (tmp_path / "server").mkdir()
+    history(tmp_path / "server/lib", "exit 3")
+    history(origin := tmp_path / "server/origin", "true")
+    git(origin, "submodule", "add", "-q", "../lib", "extern/lib")
+    (origin / "run.sh").write_text("git -C ${0%/*} describe --tags && sh ${0%/*}/extern/lib/run.sh")
+    git(origin, "commit", "-qam", "Use the library")
+    git(tmp_path, "clone", "-q", origin, "repo")
+    result = quick(RUN_COMMITS.replace("RANGE", "v1..main"))
+    assert result.findings["first_bad"] == git(origin, "rev-parse", "HEAD")
+    assert set(result.column("exit_status")) == {"0", "3"}
+
+
+def test_an_older_end_on_a_release_branch_is_tried(quick, tmp_path):
+    history(folder := tmp_path / "repo", *["false"] * 20)
+    git(folder, "checkout", "-qb", "release", "v1")
+    for text in ("false", "true", "true # again"):
+        (folder / "run.sh").write_text(text)
+        git(folder, "commit", "-qam", text)
+    result = quick(RUN_COMMITS.replace("RANGE", "release..main") + "\neffort: quick")
+    assert git(folder, "rev-parse", "release") in result.column("commit")
+    assert result.findings["fixed_in"] == git(folder, "rev-parse", "release~")
+    assert "the newer end does not have it" in result.output
+
+
+@pytest.mark.parametrize(
+    "message",
+    ["No space left on device", "cc: fatal error: Killed signal terminated program cc1", "Could not resolve host: x", "ifx: error: could not checkout FLEXlm license"],
+)  # fmt: skip
+def test_a_build_that_failed_for_a_passing_cause_is_tried_again(quick, tmp_path, message):
+    hashes = history(tmp_path / "repo", "true", "false", "false")
+    (trouble := tmp_path / ".hidden/trouble").parent.mkdir()
+    trouble.write_text(message)
+    study = RUN_COMMITS.replace("RANGE", "v1..main")
+    study += f"\nbuild: test {{commit}} != {hashes[1]} || ! (cd .hidden && cat $(ls) </dev/null | grep .)"
+    assert quick(study).findings["first_bad"] is None
+    trouble.unlink()
+    assert quick(study).findings["first_bad"] == hashes[1]
+
+
+def test_releases_with_wheels_for_another_python_are_listed(index, tmp_path):
+    for name in ("0.5-cp36-none-any", "0.6-cp36-cp36m-win32", "0.7rc1-cp36-none-any"):
+        (tmp_path / f"wheels/tinypack-{name}.whl").touch()
+    assert published.__wrapped__("tinypack")[:2] == ["0.5", "1.0.0"]

@@ -9,6 +9,7 @@ import typer
 from breakline.commands import doctor, find, overview, replay, starter
 from breakline.commands.workflow import command_line, run_snakemake
 from breakline.errors import UserError
+from breakline.schedulers.caller import restore_locale
 from breakline.schedulers.choice import for_profiles
 from breakline.stages.gate import objections
 from breakline.store import archive
@@ -314,6 +315,7 @@ def check_site(
 
 
 def main() -> None:
+    restore_locale()
     try:
         app()
     except (UserError, OSError) as error:

@@ -1,5 +1,7 @@
 """Asks another program a question."""
 
+import os
+import shutil
 import subprocess
 from collections.abc import Mapping
 
@@ -13,3 +15,10 @@ def ask(*command: str, variables: Mapping[str, str] | None = None) -> str:
     except (OSError, subprocess.TimeoutExpired):
         return ""
     return run.stdout.strip()
+
+
+def python_in(variables: Mapping[str, str]) -> str | None:
+    """The first on the PATH, by either name."""
+    folders = variables.get("PATH", os.defpath).split(os.pathsep)
+    found = (shutil.which(name, path=folder) for folder in folders for name in ("python", "python3"))
+    return next(filter(None, found), None)

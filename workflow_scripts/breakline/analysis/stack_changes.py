@@ -35,15 +35,18 @@ def stack_of(fingerprints: Iterable[Fingerprint]) -> Stack:
 
 
 def differences(before: Stack, after: Stack) -> list[StackChange]:
-    """Drivers and libraries first, and packages that merely came or went last."""
+    """Threads first, then drivers and libraries, and packages that merely came or went last."""
     changed = [
         StackChange(part, ", ".join(before.get(part, ["none"])), ", ".join(after.get(part, ["none"])))
         for part in {**before, **after}
         if before.get(part) != after.get(part) and part not in ("loaded", "variable CUDA_VISIBLE_DEVICES")
     ]
-    return sorted(
-        changed, key=lambda change: (" " in change.part, "none" in (change.was, change.now), change.part)
-    )
+    return sorted(changed, key=_rank)
+
+
+def _rank(change: StackChange) -> tuple[bool, bool, bool, str]:
+    came_or_went = "none" in (change.was, change.now)
+    return not change.part.endswith("_NUM_THREADS"), " " in change.part, came_or_went, change.part
 
 
 def mixtures(fingerprints: Sequence[Fingerprint]) -> list[str]:

@@ -64,6 +64,7 @@ def _study(nodes: int, modules: Sequence[str], mpi_program: str | None) -> dict[
             ]
         },
         "modules": list(modules),
+        **({} if mpi_program else {"bundled_tools": True}),
         "limits": {"time": 30, "memory": "400MiB"},
         "when": [{"if": f"check == '{name}'", **settings} for name, settings in commands.items()],
     }

@@ -8,6 +8,7 @@ from pathlib import Path
 from breakline.errors import UserError
 from breakline.model.outcomes import Outcome
 from breakline.model.records import Record
+from breakline.schedulers.caller import keep_variables
 from breakline.schedulers.choice import enclosing_allocation
 from breakline.store.campaigns import study_folders
 from breakline.store.judging import judged
@@ -35,6 +36,7 @@ def replay(campaign: Path, trial_id: str, config: Config) -> int:
     trial, matrix = before.trial, store.matrix
     if not matrix.folder.is_dir():
         raise UserError(f"the trial ran in {matrix.folder}, which does not exist here")
+    keep_variables()
     allocation = enclosing_allocation(config)
     if trial.shape.nodes > len(allocation.nodes):
         shape = f"-N {trial.shape.nodes} --ntasks-per-node {trial.shape.ranks_per_node}"

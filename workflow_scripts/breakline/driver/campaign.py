@@ -9,11 +9,12 @@ from typing import Any
 
 from breakline.driver import terminal
 from breakline.driver.engine_errors import show_errors
-from breakline.driver.invocation import read_config, read_scheduler, runs_jobs
+from breakline.driver.invocation import read_config, read_scheduler, runs_jobs, uses_conda
 from breakline.driver.progress import Progress
 from breakline.driver.study_run import StudyRun
 from breakline.errors import UserError
 from breakline.paths import stage_command
+from breakline.schedulers.caller import keep_variables, keep_variables_of_job
 from breakline.schedulers.choice import AnyScheduler
 from breakline.schedulers.protocol import Job
 from breakline.schedulers.slurm import IN_JOB_RESOURCES
@@ -58,6 +59,7 @@ class Campaign:
         self.scheduler = read_scheduler(workflow) if workflow.is_main_process else None
         self.retries = self.config.retries if self.scheduler else 0  # each in a new job
         if self.scheduler:
+            keep_variables(path=not uses_conda(workflow))
             show_errors(workflow)
             if workflow.execution_settings:
                 workflow.execution_settings.keep_going = True  # one study's failure must not stop the others
@@ -65,6 +67,7 @@ class Campaign:
                 workflow.register_resource(name, amount)
         else:
             keep_job_variables()
+            keep_variables_of_job()
 
     @cached_property
     def runs(self) -> dict[str, StudyRun]:

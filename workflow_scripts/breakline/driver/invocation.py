@@ -10,6 +10,11 @@ from breakline.study.load import load_config
 from breakline.study.schema import Config
 
 
+def uses_conda(workflow: Any) -> bool:
+    """With --use-conda, trials get the environment that the rules name."""
+    return any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method)
+
+
 def read_config(workflow: Any, config: Mapping[str, Any]) -> Config:
     # Snakemake would turn campaign=1.10 into 1.1, so what it read as a number is taken as typed.
     typed = dict(entry.partition("=")[::2] for entry in workflow.config_settings.config_args or ())
@@ -19,8 +24,7 @@ def read_config(workflow: Any, config: Mapping[str, Any]) -> Config:
         else value
         for key, value in config.items()
     }
-    # With --use-conda, trials get the environment that the rules name.
-    if any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method):
+    if uses_conda(workflow):
         overrides.setdefault("bundled_tools", False)
     return load_config(overrides)
 

@@ -119,6 +119,7 @@ class End:
     stalled: str = ""
     seconds: float | None = None
     cpu: Number | None = None
+    busy_threads: float = 0  # on its first node: how many ran or waited for a core, on average
     peak_memory: int | None = None
     peak_host: str = ""
     limits: dict[str, Number] = field(default_factory=dict)

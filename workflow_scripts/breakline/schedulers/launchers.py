@@ -4,8 +4,10 @@ import os
 import re
 import shlex
 import shutil
+import sys
 from collections.abc import Mapping
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 from breakline.tools import ask
@@ -29,12 +31,15 @@ def is_stale(variable: str) -> bool:
 class Mpiexec(NamedTuple):
     path: str  # empty if there is none
     version: str
+    is_bundled: bool = False  # it is Breakline's own, and so is the Python beside it
 
     @classmethod
     def find(cls, variables: Mapping[str, str]) -> "Mpiexec":
         path = variables.get("PATH", "")
         found = shutil.which("mpiexec", path=path) or ""
-        return cls(found, found and _version_of(found, path, variables.get("LD_LIBRARY_PATH", "")))
+        version = found and _version_of(found, path, variables.get("LD_LIBRARY_PATH", ""))
+        programs = (found, shutil.which("python", path=path) or "")
+        return cls(found, version, all(Path(each).is_relative_to(sys.prefix) for each in programs))
 
     @property
     def is_open_mpi(self) -> bool:

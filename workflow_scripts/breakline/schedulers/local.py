@@ -3,8 +3,10 @@
 import math
 import os
 import socket
+import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar, Literal
 
 from breakline.model.outcomes import Diagnosis, Outcome
@@ -12,6 +14,8 @@ from breakline.schedulers.launchers import Mpiexec
 from breakline.schedulers.protocol import Allocation, Job, Needs, Resources
 from breakline.study.schema import Config
 from breakline.study.trials import Trial
+
+TURNS_FILE = "BREAKLINE_TURNS"  # the variable that names the file by which a run's trials take turns
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,10 @@ class Local:
         return (self.memory_given or os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")) >> 20
 
     def take_over(self, say: Callable[[str], None]) -> dict[str, int]:
+        # It has no name, so nothing is left behind however the run ends.
+        descriptor, name = tempfile.mkstemp()
+        Path(name).unlink()
+        os.environ[TURNS_FILE] = f"/proc/{os.getpid()}/fd/{descriptor}"
         return {"mem_mb": self._megabytes, "local_gpus": 1}
 
     def job_count(self, needs: Needs, seconds: float) -> int:

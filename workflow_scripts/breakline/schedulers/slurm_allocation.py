@@ -4,12 +4,11 @@ import math
 import os
 import re
 import shlex
-import sys
 import time
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from breakline.errors import UserError
+from breakline.schedulers.caller import caller_variables
 from breakline.schedulers.launchers import NODE_VARIABLE, Mpiexec, is_stale
 from breakline.schedulers.slurm_site import placement, setting
 from breakline.study.schema import Config, Placement
@@ -50,6 +49,7 @@ class SlurmAllocation:
     def __init__(self, variables: Mapping[str, str], config: Config) -> None:
         self.job_id, self._config = variables["SLURM_JOB_ID"], config
         self._ends, self._checked = math.inf, -math.inf
+        self._flavour_of_caller = caller_variables().get("SLURM_MPI_TYPE")
         # Our own steps need the site's variables, and must not inherit the shape of the job.
         os.environ.update(variables)
         for name in filter(is_stale, variables):
@@ -86,10 +86,10 @@ class SlurmAllocation:
         return placement(self._config, trial.placement.items(), gpus=trial.shape.gpus_per_node > 0)
 
     def mpi_flavour(self, trial: Trial, mpiexec: Mpiexec) -> str:
-        if chosen := self._placement(trial).mpi:
+        if chosen := self._placement(trial).mpi or self._flavour_of_caller:
             return chosen
         # The MPICH that comes with Breakline speaks nothing else, whatever the site's own MPI does.
-        is_ours = Path(mpiexec.path).is_relative_to(sys.prefix) and "python" in (trial.settings.command or "")
+        is_ours = mpiexec.is_bundled and "python" in (trial.settings.command or "")
         return "pmi2" if is_ours else setting("MpiDefault") or "pmi2"
 
     def launcher(self, trial: Trial, mpiexec: Mpiexec) -> list[str]:

@@ -4,6 +4,8 @@ import contextlib
 import os
 import sys
 import time
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TextIO
 
@@ -21,6 +23,7 @@ from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.study.trials import Trial
 from breakline.text import one_line
+from breakline.trial.crowding import Turns
 from breakline.trial.environments import pip_key, provide
 from breakline.trial.input_watch import InputWatch
 from breakline.trial.remote import NodeLost
@@ -42,6 +45,8 @@ class _JobRunner:
         self._processes = ProcessRunner(
             folder, plan.request.config, supervisor, plan.environments, inputs, self._scheduler.is_remote
         )
+        cores = self._scheduler.threads(job.needs)
+        self._turns = Turns(cores, is_shared=self._scheduler.kind == "local")
         self.slowest: float | None = None
         self._underused = 0.0  # seconds, since the last trial that needed most of the nodes
 
@@ -79,7 +84,8 @@ class _JobRunner:
     def prepare(self, trial: Trial, start: Start) -> Attempt:
         if trial.software.pip and not self._scheduler.is_remote:
             provide(trial, self._config, self._environments)
-        return self._processes.prepare(trial, start)
+        attempt = self._processes.prepare(trial, start)
+        return replace(attempt, run=partial(self._turns.run, attempt.run))
 
 
 def _progress_line(measured: Measured, count: str) -> str:

@@ -158,8 +158,8 @@ class Settings(Model):
     """Packages for the row's `python`, such as msgpack=={msgpack}."""
     container: Text = ""
     """An Apptainer or Singularity image."""
-    bundled_tools: bool = True
-    """Whether Breakline's own python and mpiexec go first on the PATH."""
+    bundled_tools: bool | None = None
+    """Breakline's python and mpiexec come last on the PATH; true puts them first, false leaves them off."""
     build: Text = ""
     """A bash line that writes to {build}; run once for each distinct line and software."""
     requires: dict[str, str] = {}
@@ -266,7 +266,7 @@ class Config(Model):
     scratch: str | None = None
     study_folder: str | None = None
     environments: str = ".envs"
-    bundled_tools: bool = True
+    bundled_tools: bool | None = None
     stacks: bool = True
 
     @model_validator(mode="after")

@@ -7,5 +7,5 @@ class Software(NamedTuple):
     conda: str = ""
     modules: tuple[str, ...] = ()
     container: str = ""
-    bundled_tools: bool = True
+    bundled_tools: bool | None = None
     pip: tuple[str, ...] = ()

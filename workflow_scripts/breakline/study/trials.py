@@ -154,7 +154,7 @@ class Trial:
                 software.container,
                 variables,
                 sources,
-                *([] if software.bundled_tools else ["the machine's own tools"]),
+                *(["the machine's own tools"] if software.bundled_tools is False else []),
                 *filter(None, (software.pip, self.commit)),
             ]
         )
@@ -171,7 +171,7 @@ class Trial:
                 [self.shape, software.conda, software.modules, software.container, self.input_digests()],
                 [float(limits.time), limits.stall, limits.startup, limits.memory],
                 [study.progress, watched],
-                *([] if software.bundled_tools else ["the machine's own tools"]),
+                *(["the machine's own tools"] if software.bundled_tools is False else []),
                 *([name, value] for name, value in self.placement.items() if name not in _ONLY_BILLING),
                 *filter(
                     None,

@@ -5,10 +5,16 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from urllib.parse import unquote
 
+from packaging.tags import platform_tags
+from packaging.utils import parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 from pydantic import Field
 
@@ -91,18 +97,14 @@ def commits(spec: Commits, folder: Path) -> History:
     if base == new:
         raise ValueError(f"{names[1]} has no commit that {names[0]} lacks; the older one goes first")
     log = ("log", "--no-show-signature", "--format=%H%x00%P%x00%s")
-    newer = git(
-        "cannot list the commits",
-        *log,
-        "--topo-order",
-        "--reverse",
-        f"-{MOST_VERSIONS + 1}",
-        f"{base}..{new}",
-        "--",
-    )
-    lines = [
-        line.split("\0") for line in (git("cannot read a commit", *log, "-1", base, "--"), *newer.split("\n"))
+    listing = (*log, "--topo-order", "--reverse", f"-{MOST_VERSIONS + 1}")
+    # The older end may be on a branch of its own, as the tag of a release often is.
+    parts = [
+        git("cannot read a commit", *log, "-1", base, "--"),
+        git("cannot list the commits", *listing, f"{base}..{old}", "--"),
+        git("cannot list the commits", *listing, f"{base}..{new}", "--"),
     ]
+    lines = list({line: line.split("\0") for part in parts if part for line in part.split("\n")}.values())
     if len(lines) > MOST_VERSIONS:
         raise ValueError(f"{spec.range} has more than {MOST_VERSIONS:,} commits; choose a shorter range")
     places = {name: place for place, (name, *_) in enumerate(lines)}
@@ -114,18 +116,31 @@ def commits(spec: Commits, folder: Path) -> History:
     return History(list(places), top, [line[2] for line in lines], parents)
 
 
+def _for_other_pythons(log: str) -> Iterator[str]:
+    """The releases whose wheels pip passed over, though they are for this kind of machine."""
+    platforms = {"any", *platform_tags()}
+    for name in re.findall(r"none of the wheel's tags .*?([^/\s]+\.whl)", log):
+        with suppress(ValueError):
+            _, version, _, tags = parse_wheel_filename(unquote(name))
+            if not version.is_prerelease and any(tag.platform in platforms for tag in tags):
+                yield str(version)
+
+
 @cache
 def published(package: str) -> list[str]:
-    """Oldest first, without pre-releases and yanked ones."""
+    """Oldest first, without pre-releases and yanked ones. A row may have another Python than ours."""
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", package):
         raise ValueError(f"'{package}' is no package name")
-    try:
-        listing = _output(
-            sys.executable, "-m", "pip", "index", "versions", "--json", "--ignore-requires-python", package
-        )
-    except ValueError as error:
-        raise ValueError(f"pip finds no package '{package}' in its index ({error})") from None
-    return sorted(json.loads(listing)["versions"], key=Version)
+    pip = (sys.executable, "-m", "pip", "index", "versions", "--json", "--ignore-requires-python")
+    with tempfile.NamedTemporaryFile("r", errors="replace") as log:
+        try:
+            names, problem = json.loads(_output(*pip, "--log", log.name, package))["versions"], ""
+        except ValueError as error:
+            names, problem = [], str(error)
+        by_version = {Version(name): name for name in (*_for_other_pythons(log.read()), *names)}
+    if not by_version:
+        raise ValueError(f"pip finds no package '{package}' in its index ({problem})")
+    return [by_version[version] for version in sorted(by_version)]
 
 
 def releases(spec: Releases) -> History:

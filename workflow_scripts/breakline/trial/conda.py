@@ -12,6 +12,7 @@ from breakline.locks import locked
 from breakline.model.outcomes import Outcome
 from breakline.study.inputs import locate
 from breakline.text import last_line
+from breakline.tools import ask
 from breakline.trial.software import Unavailable
 
 _TOOLS = ("micromamba", "mamba", "conda")
@@ -33,7 +34,15 @@ def provide(entry: str, folder: Path, store: Path) -> Path:
         return _create(path, store)
     if "/" in entry or path.suffix in (".yaml", ".yml"):
         raise Unavailable(f"needs the conda environment {entry}, which does not exist")
-    listing = subprocess.run([_tool(entry), "env", "list", "--json"], capture_output=True, text=True).stdout
+    if entry == "base":
+        # Its folder has another name, and each tool has its own word for it.
+        about = json.loads(ask(_tool(entry), "info", "--json") or "{}")
+        base = Path(
+            about.get("root_prefix") or about.get("base environment", "").split("  (")[0] or os.devnull
+        )
+        if (base / "bin").is_dir():
+            return base
+    listing = ask(_tool(entry), "env", "list", "--json")
     for prefix in map(Path, json.loads(listing or "{}").get("envs", [])):
         if prefix.name == entry:
             return prefix

@@ -16,8 +16,9 @@ from breakline.study.software import Software
 from breakline.study.trials import Trial, digest
 from breakline.study.versions import published
 from breakline.text import last_line
+from breakline.tools import python_in
 from breakline.trial import conda
-from breakline.trial.software import Unavailable, python_in, variables_for
+from breakline.trial.software import Unavailable, variables_for
 
 Environments = dict[str, str | Diagnosis]  # the prefix of each, or why there is none
 _INSTALL_SECONDS = 3600

@@ -43,11 +43,14 @@ def _cards() -> list[Any]:
     return [part for card in cards for part in _slices(card) or [card]]
 
 
+def is_amd() -> bool:
+    """Beside an NVIDIA card, AMD's device is that of the processor's own graphics."""
+    return not _cards() and Path("/dev/kfd").exists()
+
+
 def count() -> int:
     """The GPUs that a program started here can use."""
-    found = len(_cards()) or (
-        len(list(Path("/dev/dri").glob("renderD*"))) if Path("/dev/kfd").exists() else 0
-    )
+    found = len(list(Path("/dev/dri").glob("renderD*"))) if is_amd() else len(_cards())
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     if visible is None:
         return found

@@ -66,6 +66,7 @@ class Monitor:
         self._ended = {"cpu": 0.0, "read": 0, "written": 0}
         self._states_in_stop: set[object] = set()
         self._ranks: dict[int, list[float]] = {}
+        self._busy = self._busy_counted_at = 0.0  # thread-seconds, and the trial's age at the last count
         self._libraries: set[str] = set()
         self._loaded: set[str] = set()
         self._descriptor_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
@@ -88,7 +89,9 @@ class Monitor:
         card = gpu.sample(processes) if on_gpu else gpu.GpuSample()
         self._cost = 0.8 * self._cost + 0.2 * (time.thread_time() - start)
         memory = self._memory.measure(stats, statuses)
-        self._count_resources(now, sum(procfs.number(status, b"VmLib:") for status in statuses.values()))
+        self._count_resources(
+            now, stats, sum(procfs.number(status, b"VmLib:") for status in statuses.values())
+        )
         self._note_ranks(stats, card)
         self._schedule(now)
         working = {pid: process for pid, process in processes.items() if not PROCESS_NAME.match(process.name)}
@@ -147,12 +150,14 @@ class Monitor:
                 process.rank = None if PROCESS_NAME.match(stat.name) else next(ranks, None)
                 process.identified = True
 
-    def _count_resources(self, now: float, library_size: int) -> None:
-        """Descriptors, mappings and libraries, which are dearer to read than the rest."""
+    def _count_resources(self, now: float, stats: Mapping[int, procfs.Stat], library_size: int) -> None:
+        """Descriptors, mappings, libraries and busy threads, which are dearer to read than the rest."""
         if now < self._count_due and library_size == self._library_size:
             return
         self._library_size = library_size
-        start = time.thread_time()
+        start, age = time.thread_time(), now - self._started
+        busy = sum(procfs.busy_threads(pid, stat) for pid, stat in stats.items())
+        self._busy, self._busy_counted_at = self._busy + busy * (age - self._busy_counted_at), age
         for pid, process in self._processes.items():
             process.descriptors = len(procfs.entries(pid, "fd"))
             maps = procfs.read(pid, "maps")
@@ -166,8 +171,11 @@ class Monitor:
                 )
             process.mappings = mappings
         if not self._dense:
-            age = now - self._started
             self._count_due = now + min((time.thread_time() - start) / _COUNTING_SHARE, age / 4)
+
+    @property
+    def busy_threads(self) -> float:
+        return self._busy / self._busy_counted_at if self._busy else 0
 
     def _note_ranks(self, stats: Mapping[int, procfs.Stat], card: gpu.GpuSample) -> None:
         """Each rank's highest figures, summed over its processes."""

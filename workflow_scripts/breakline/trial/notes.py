@@ -8,6 +8,7 @@ from typing import NamedTuple
 class Notes(NamedTuple):
     pythons: list[str]  # the last to start comes first
     with_mpi4py: list[str]  # those of them that imported it
+    modules: list[tuple[str, str]]  # the name and the file of each that they imported
 
 
 class Notebook:
@@ -26,4 +27,5 @@ class Notebook:
         if paths:
             self._file.seek(0)
             self._file.truncate()
-        return Notes(paths["python"], paths["mpi4py"])
+        modules = [entry.partition(" ")[::2] for entry in paths["module"]]
+        return Notes(paths["python"], paths["mpi4py"], modules)

@@ -24,7 +24,20 @@ from breakline.trial.software import Unavailable, container_prefix, variables_fo
 
 BUILD_SECONDS = 3600
 _CHECK_SECONDS = 300
+# What fails a build, and is no fault of its sources.
+_MAY_PASS = re.compile(
+    r"no result within|No space left|quota exceeded|Stale (NFS )?file handle|Input/output error"
+    r"|Killed|signal 9|out of memory|Cannot allocate memory|memory exhausted|temporarily unavailable"
+    r"|licen[sc]e.*(fail|expired|unavailable|server)|(no|not|unable)\b.*\blicen[sc]e\b|FLEX(lm|net)"
+    r"|Could not resolve|name resolution|timed out|Connection (refused|reset)|Network is unreachable"
+    r"|download.*fail|fail.*download",
+    re.IGNORECASE,
+)
 _T = TypeVar("_T")
+
+
+def _put_first(variables: dict[str, str], name: str, folder: Path) -> None:
+    variables[name] = os.pathsep.join(filter(None, (str(folder), variables.get(name))))
 
 
 class Preparation:
@@ -52,7 +65,7 @@ class Preparation:
             )
             if software.pip:
                 layer = prefix_of(pip_key(software), self._environments)
-                variables["PATH"] = f"{layer / 'bin'}{os.pathsep}{variables.get('PATH', os.defpath)}"
+                _put_first(variables, "PATH", layer / "bin")
             return variables
 
         return self.once(software, resolve)
@@ -66,10 +79,23 @@ class Preparation:
                 variables[name] = value
             else:
                 variables.pop(name, None)
+        if trial.software.pip:
+            # Or another release on the PYTHONPATH would win, and no console script beneath would see it.
+            _put_first(variables, "PYTHONPATH", self.pip_folder(trial.software))
         if self._config.stacks:
-            hook = str(PACKAGE / "trial" / "python_hook")
-            variables["PYTHONPATH"] = os.pathsep.join(filter(None, (hook, variables.get("PYTHONPATH"))))
+            _put_first(variables, "PYTHONPATH", PACKAGE / "trial" / "python_hook")
+        if trial.software.container:
+            # A plain variable loses to one that the image sets.
+            named = [*trial.settings.env, *["OMP_NUM_THREADS"] * ("threads" in trial.names)]
+            for name in (name for name in named if not name.startswith(("APPTAINER", "SINGULARITY"))):
+                variables[f"APPTAINERENV_{name}"] = variables[f"SINGULARITYENV_{name}"] = variables.get(
+                    name, ""
+                )
         return variables
+
+    def pip_folder(self, software: Software) -> Path:
+        layer = prefix_of(pip_key(software), self._environments)
+        return self.once(layer, lambda: next(layer.glob("lib/*/site-packages")))
 
     def inside(self, trial: Trial, program: Sequence[str], folders: Mapping[str, Path]) -> list[str]:
         """The program, in the row's container if it has one."""
@@ -159,18 +185,20 @@ class Preparation:
                         trial, trial.shell(trial.settings.build, folders), folders, BUILD_SECONDS
                     )
                     log.write_text(text)
-                    is_stopped = status < 0 or status > 128
-                    if not is_stopped:
-                        (broken if status else done).touch()
+                    broken.unlink(missing_ok=True)
+                    if not status:
+                        done.touch()
+                    elif 0 < status <= 128 and not _MAY_PASS.search(text):
+                        broken.touch()
             if done.exists():
                 return folder
             reason = last_line(log.read_text()) or "it printed nothing"
             cause = f"the build failed: {reason} (see builds/{log.name})"
-            is_of_version = broken.exists() and (trial.commit or trial.matrix.histories)
+            is_of_version = bool(trial.commit or trial.matrix.histories)
             raise Unavailable(
                 cause,
                 Outcome.SKIPPED if is_of_version else Outcome.INFRASTRUCTURE,
-                is_lasting=bool(is_of_version),
+                is_lasting=is_of_version and broken.exists(),
             )
 
         return self.once(trial.build_key, make)

@@ -67,6 +67,13 @@ def stat(pid: int) -> Stat | None:
     )
 
 
+def busy_threads(pid: int, whole: Stat) -> int:
+    """Those that run, or wait for a core."""
+    if whole.threads == 1:
+        return whole.state == "R"
+    return sum(b") R " in read(pid, f"task/{thread}/stat") for thread in entries(pid, "task"))
+
+
 def number(text: bytes, label: bytes) -> int:
     """The number after `label` in a file such as status or io; 0 if it is missing."""
     start = text.find(label)

@@ -14,6 +14,7 @@ from breakline.model.records import End, Fingerprint, Start, World
 from breakline.schedulers.launchers import AFFECTS_LAUNCH, Mpiexec, own_launch
 from breakline.study.schema import Config, Limits
 from breakline.study.trials import Trial, digest
+from breakline.tools import python_in
 from breakline.trial import fingerprint, world
 from breakline.trial.diagnosis import regex
 from breakline.trial.input_watch import InputWatch
@@ -21,7 +22,8 @@ from breakline.trial.launch import launch_prefix, launch_variables, reporting_ex
 from breakline.trial.notes import Notebook, Notes
 from breakline.trial.output import Output
 from breakline.trial.preparation import Preparation
-from breakline.trial.software import Unavailable, python_in
+from breakline.trial.releases import other_release
+from breakline.trial.software import Unavailable
 from breakline.trial.supervisor import Command, Supervisor
 from breakline.units import format_bytes
 
@@ -104,6 +106,10 @@ class ProcessRunner:
                 if (found := self._fingerprint_as_run(trial, folders, notes.pythons)) != used[0]:
                     used.append(found)
                     end = replace(end, fingerprint=found.id)
+                if trial.software.pip and not end.fault:
+                    layer, packages = self._preparation.pip_folder(trial.software), found.software.packages
+                    if cause := other_release(trial.software.pip, layer, packages, notes.modules):
+                        end = replace(end, fault=Diagnosis(Outcome.INFRASTRUCTURE, cause))
             except Unavailable as refusal:
                 return self._refused(refusal)
         return self._inputs.finish(trial, end), log
@@ -212,6 +218,8 @@ class ProcessRunner:
             for name, value in trial.env(lasting).items()
             if name in ("PATH", "PYTHONPATH") and value
         }
+        if trial.software.pip:
+            paths["PYTHONPATH"] = self._preparation.variables(trial, lasting)["PYTHONPATH"]
         variables = self._preparation.software_variables(trial.software) | paths
         python = python or python_in(variables)
 

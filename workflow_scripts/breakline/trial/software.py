@@ -8,11 +8,13 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from breakline.files import read_json
 from breakline.model.outcomes import Diagnosis, Outcome
-from breakline.schedulers.launchers import is_stale
+from breakline.schedulers.caller import caller_variables
 from breakline.study.inputs import locate
 from breakline.study.software import Software
 from breakline.text import last_line
+from breakline.trial import gpu
 
 _FIND_MODULE_COMMAND = """
 for init in "$MODULESHOME/init/bash" /etc/profile.d/{lmod,z00_lmod,modules}.sh; do
@@ -32,16 +34,32 @@ class Unavailable(Exception):
         self.diagnosis, self.is_lasting = Diagnosis(outcome, cause), is_lasting
 
 
-def variables_for(software: Software, conda_prefix: Path | None, *, bundled_tools: bool) -> dict[str, str]:
-    variables = {name: value for name, value in os.environ.items() if not is_stale(name)}
-    own_tools, path = str(Path(sys.executable).parent), variables.get("PATH", os.defpath)
-    if (
-        bundled_tools
-        and software.bundled_tools
-        and not conda_prefix
-        and own_tools not in path.split(os.pathsep)
-    ):
-        variables["PATH"] = f"{own_tools}{os.pathsep}{path}"
+def _path_with_own_tools(path: str, of_site: bool | None, of_row: bool | None) -> str:
+    own = str(Path(sys.executable).parent)
+    if False in (of_site, of_row):
+        return path
+    if of_site or of_row:
+        return path if path.split(os.pathsep)[0] == own else f"{own}{os.pathsep}{path}"
+    return path if own in path.split(os.pathsep) else f"{path}{os.pathsep}{own}"
+
+
+def _variables_of_conda(prefix: Path) -> dict[str, str]:
+    """Those that its packages set, and then those of its file or of `conda env config vars`."""
+    variables: dict[str, str] = {}
+    for path in sorted(prefix.glob("etc/conda/env_vars.d/*.json")):
+        variables |= read_json(path)
+    if (state := prefix / "conda-meta" / "state").exists():
+        variables |= read_json(state).get("env_vars", {})
+    return {name: str(value) for name, value in variables.items() if value != "***unset***"}
+
+
+def variables_for(
+    software: Software, conda_prefix: Path | None, *, bundled_tools: bool | None
+) -> dict[str, str]:
+    variables = caller_variables()
+    if not conda_prefix:
+        path = variables.get("PATH", os.defpath)
+        variables["PATH"] = _path_with_own_tools(path, bundled_tools, software.bundled_tools)
     script = ""
     if software.modules:
         # Old module commands exit 0 whatever happens, so the result is checked too.
@@ -51,17 +69,13 @@ def variables_for(software: Software, conda_prefix: Path | None, *, bundled_tool
             for name in map(shlex.quote, software.modules)
         )
     if conda_prefix:
+        own = {**_variables_of_conda(conda_prefix), "CONDA_PREFIX": str(conda_prefix)}
+        script += "".join(f"export {shlex.quote(f'{name}={value}')}\n" for name, value in own.items())
         script += (
-            f'export CONDA_PREFIX={shlex.quote(str(conda_prefix))}; export PATH="$CONDA_PREFIX/bin:$PATH"\n'
+            'export PATH="$CONDA_PREFIX/bin:$PATH"\n'
             'for hook in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do [ ! -r "$hook" ] || . "$hook"; done\n'
         )
     return _after(script, variables, software) if script else variables
-
-
-def python_in(variables: Mapping[str, str]) -> str | None:
-    return next(
-        filter(None, (shutil.which(name, path=variables.get("PATH")) for name in ("python", "python3"))), None
-    )
 
 
 def _after(script: str, variables: Mapping[str, str], software: Software) -> dict[str, str]:
@@ -83,5 +97,5 @@ def container_prefix(
         if not locate(folder, image).exists():
             raise Unavailable(f"needs the container image {image}, which does not exist")
         image = str(locate(folder, image))
-    gpu_option = ["--rocm" if Path("/dev/kfd").exists() else "--nv"] if gpus else []
+    gpu_option = ["--rocm" if gpu.is_amd() else "--nv"] if gpus else []
     return [runtime, "exec", *gpu_option, *(f"--bind={path}" for path in (folder, *binds)), image]

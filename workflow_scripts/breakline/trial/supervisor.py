@@ -294,6 +294,7 @@ class _Run:
             peak_memory=peak,
             peak_host=host,
             cpu=round(cpu, 3),
+            busy_threads=round(self._monitor.busy_threads, 2),
             limits={name: value for name, value in self._command.limits if value},
             steps=self._output.levels.get("step"),
             series=series,

@@ -5,6 +5,7 @@ A case is a version and the position of a size. Without a size there is only pos
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 
 from breakline.search.cases import Case, Runs, Unknown
 from breakline.search.landmarks import plain_near
@@ -69,9 +70,7 @@ class Bisection:
         self._find_size(*anchor)
         self._find_sooner((0, self._lineage.last))
         self._bisect_versions()
-        if not self.changes and self._find_sooner(
-            list(_spread(self._lineage.last))[: _SCANNED[self._effort]]
-        ):
+        if not self.changes and self._find_sooner(self._versions(_SCANNED[self._effort])):
             self._bisect_versions()
         self._confirm(anchor[1])
         # If some version has no limit at all, the question is which brought one, and not which moved it.
@@ -86,6 +85,10 @@ class Bisection:
         later = self.fails_later or [anchor[0]] * (self.verdicts.get(anchor[0]) is False)
         others = (0, self._lineage.last, *self._good())
         return later[0] if later and any(self._ask((at, anchor[1])) is False for at in others) else None
+
+    def _versions(self, count: int) -> list[int]:
+        """So many, spread over the history, and the range's older end if that is on a branch of its own."""
+        return list(dict.fromkeys([*islice(_spread(self._lineage.last), count), *self._lineage.aside()[-1:]]))
 
     def _good(self) -> list[int]:
         return [at for change in self.changes for at in change.good]
@@ -115,7 +118,7 @@ class Bisection:
     def _any_failure(self) -> Case | None:
         """One that repeats, or else one that is seen twice in ten runs. Usage errors come last."""
         last, top = self._lineage.last, self._sizes.last
-        versions = list(_spread(last))[: _SCANNED[self._effort]]
+        versions = self._versions(_SCANNED[self._effort])
         smaller = dict.fromkeys(int(top ** (step / _OTHER_SIZES)) - 1 for step in range(_OTHER_SIZES) if top)
         cases = [
             *((version, top) for version in versions),
@@ -170,7 +173,7 @@ class Bisection:
                 self.changes = self._lineage.changes(self.verdicts)
 
         test(self.failing[0])
-        for version in list(_spread(self._lineage.last))[: 2 + _BETWEEN[self._effort]]:
+        for version in self._versions(2 + _BETWEEN[self._effort]):
             test(version)
         # Where an end cannot be tested, the version nearest to it that can stands in.
         for order in (range(self._lineage.last + 1), range(self._lineage.last, -1, -1)):

@@ -33,6 +33,10 @@ class Lineage:
             own = parents[version] if parents else range(version - 1, version)[: bool(version)]
             self._ancestors.append(1 << version | self._reached(own))
 
+    def aside(self) -> list[int]:
+        """The versions that the newest lacks: those of the branch that the range's older end is on."""
+        return list(members(~self._ancestors[self.last] & (1 << self.last) - 1))
+
     def _reached(self, versions: Iterable[int]) -> int:
         bits = 0
         for version in versions:

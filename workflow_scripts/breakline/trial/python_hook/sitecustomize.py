@@ -2,7 +2,7 @@
 
 It lets the program print its stack on a signal, for nodes that forbid ptrace, and makes it write
 whole lines at once, so that a killed program loses none and ranks do not garble each other's.
-It also tells which Python ran, and whether it used MPI.
+It also tells which Python ran, whether it used MPI, and what it imported.
 """
 
 import atexit
@@ -19,11 +19,11 @@ if sys.version_info >= (3, 7):  # noqa: UP036
             stream.reconfigure(line_buffering=True, write_through=False)
 
 
-def _note(kind: str, path: str) -> None:
+def _note(kind: str, *entries: str) -> None:
     """The file exists on the job's first node alone."""
     if os.access(os.environ.get("BREAKLINE_NOTES", ""), os.W_OK):
         with open(os.environ["BREAKLINE_NOTES"], "ab") as file:  # noqa: PTH123
-            file.write(os.fsencode(kind + " " + path + "\n"))
+            file.write(os.fsencode("".join(kind + " " + entry + "\n" for entry in entries)))
 
 
 class _MpiWatch:
@@ -46,7 +46,15 @@ def _report_uncaught_exception() -> None:
         os.write(2, b"\x1ebreakline-exit %d - raised\n" % mpi.COMM_WORLD.rank)
 
 
+def _note_modules() -> None:
+    # Not by attribute, which would wake a module that loads lazily.
+    modules = [(name, module) for name, module in list(sys.modules.items()) if type(module) is type(sys)]
+    files = ((name, vars(module).get("__file__")) for name, module in modules)
+    _note("module", *(name + " " + os.path.abspath(path) for name, path in files if isinstance(path, str)))  # noqa: PTH100
+
+
 atexit.register(_report_uncaught_exception)
+atexit.register(_note_modules)
 
 # Step aside for the sitecustomize module that this one hides, if there is one.
 sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]  # noqa: PTH120

@@ -1,0 +1,78 @@
+"""The variables of the shell that started the run, carried to its trials past all that lies between."""
+
+import os
+from pathlib import Path
+
+from breakline.schedulers.launchers import is_stale
+from breakline.schedulers.local import TURNS_FILE
+
+_KEPT = "BREAKLINE_KEPT_"  # and a name in hexadecimal; alone, it lists the variables that were not set
+THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "GOTO_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+)
+_SET_BY_SNAKEMAKE = (*THREAD_VARIABLES, "TMPDIR", "TMP", "TEMPDIR", "TEMP")
+_OF_A_RANK = {"PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_STEP_ID"}
+
+
+def restore_locale() -> None:
+    """In the C locale, Python sets LC_CTYPE for itself and for all that it starts."""
+    if os.environ.get("LC_CTYPE") == "C.UTF-8":
+        del os.environ["LC_CTYPE"]
+        for entry in Path("/proc/self/environ").read_bytes().split(b"\0"):
+            if entry.startswith(b"LC_CTYPE="):
+                os.environb[b"LC_CTYPE"] = entry.partition(b"=")[2]
+
+
+def _is_own(name: str) -> bool:
+    """Whether the user set it, and not a job or a launcher that the shell runs in."""
+    if not is_stale(name):
+        return True
+    if not _OF_A_RANK.isdisjoint(os.environ):
+        return False
+    return (
+        "SLURM_JOB_ID" not in os.environ
+        or name == "SLURM_MPI_TYPE"
+        or not name.startswith(("SLURM_", "SRUN_"))
+    )
+
+
+def _keep(names: list[str]) -> None:
+    unset = set(os.environ.get(_KEPT, "").split()) - set(names)
+    for name in names:
+        if name in os.environ:
+            os.environ[_KEPT + os.fsencode(name).hex()] = os.environ[name]
+        else:
+            unset.add(name)
+    os.environ[_KEPT] = " ".join(sorted(unset))
+
+
+def keep_variables(*, path: bool = True) -> None:
+    """In the process that the user started. Snakemake's solver changes the PATH while jobs start.
+
+    Its Slurm executor drops the settings of launchers, and /bin/sh may drop functions such as `module`.
+    """
+    restore_locale()
+    at_risk = (name for name in os.environ if is_stale(name) or name.startswith(("BASH_FUNC_", "SBATCH_")))
+    _keep([*_SET_BY_SNAKEMAKE, "LC_CTYPE", *["PATH"] * path, *filter(_is_own, at_risk)])
+
+
+def keep_variables_of_job() -> None:
+    """In a job's own Snakemake, since a site may give each job its TMPDIR."""
+    _keep(list(_SET_BY_SNAKEMAKE))
+
+
+def caller_variables() -> dict[str, str]:
+    if _KEPT not in os.environ:
+        return {name: value for name, value in os.environ.items() if _is_own(name)}
+    unset, variables, kept = os.environ[_KEPT].split(), {}, {}
+    for name, value in os.environ.items():
+        if name.startswith(_KEPT):
+            kept[os.fsdecode(bytes.fromhex(name.removeprefix(_KEPT)))] = value
+        elif not is_stale(name) and name != TURNS_FILE:
+            variables[name] = value
+    return {name: value for name, value in (variables | kept).items() if name and name not in unset}

@@ -1,0 +1,41 @@
+"""Whether a trial ran the releases that its row's `pip` names."""
+
+from collections.abc import Iterable, Mapping
+from functools import cache
+from importlib.metadata import distributions
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+
+@cache
+def _installed_files(layer: Path) -> dict[str, str]:
+    """By the name of each package or module at the top of the layer, the release that it is of."""
+    return {
+        file.parts[0].removesuffix(".py"): f"{each.name} {each.version}"
+        for each in distributions(path=[str(layer)])
+        for file in each.files or ()
+        if file.suffix == ".py" and (len(file.parts) == 1 or file.parts[1] == "__init__.py")
+    }
+
+
+def other_release(
+    asked: Iterable[str], layer: Path, packages: Mapping[str, str], modules: Iterable[tuple[str, str]]
+) -> str:
+    """What ran in its place, if anything. `packages` are those that the trial's Python found first."""
+    found = {canonicalize_name(name): version for name, version in packages.items()}
+    for text in asked:
+        try:
+            wanted = Requirement(text)
+        except InvalidRequirement:  # a folder or an address
+            continue
+        version = found.get(canonicalize_name(wanted.name))
+        if version and not wanted.marker and not wanted.specifier.contains(version, prereleases=True):
+            return f"the row asks for {text}, but its Python has {wanted.name} {version}"
+        for name, file in modules:
+            release = _installed_files(layer).get(name, "")
+            is_asked = canonicalize_name(release.partition(" ")[0]) == canonicalize_name(wanted.name)
+            if is_asked and not Path(file).resolve().is_relative_to(layer.resolve()):
+                return f"the row asks for {text}, but it imported {name} from {file}"
+    return ""
