@@ -20,8 +20,9 @@ from breakline.engine.findings import is_finished
 from breakline.errors import UserError
 from breakline.files import write_text
 from breakline.model.verdicts import Baseline
+from breakline.paths import WORK
 from breakline.results.findings_file import open_answer
-from breakline.store.campaigns import STUDY_FILE, WORK, study_folders
+from breakline.store.campaigns import STUDY_FILE, study_folders
 from breakline.store.store import Store
 from breakline.study.load import check_name, checked_study, load_config, study_paths
 from breakline.study.schema import Config

@@ -12,9 +12,10 @@ from rich.text import Text
 
 from breakline.driver.campaign import check_budget, study_runs
 from breakline.engine.findings import is_finished
+from breakline.paths import WORK
 from breakline.schedulers.choice import AnyScheduler
 from breakline.schedulers.slurm import queued
-from breakline.store.campaigns import WORK, study_folders
+from breakline.store.campaigns import study_folders
 from breakline.store.store import Store
 from breakline.study.checks import likely_typos
 from breakline.study.schema import Config

@@ -13,14 +13,14 @@ from breakline.driver.invocation import read_config, read_scheduler, runs_jobs, 
 from breakline.driver.progress import Progress
 from breakline.driver.study_run import StudyRun
 from breakline.errors import UserError
-from breakline.paths import stage_command
+from breakline.paths import WORK, stage_command
 from breakline.schedulers.caller import keep_variables, keep_variables_of_job
 from breakline.schedulers.choice import AnyScheduler
 from breakline.schedulers.protocol import Job
 from breakline.schedulers.slurm import IN_JOB_RESOURCES
 from breakline.schedulers.slurm_site import keep_job_variables
 from breakline.stages.plan import plan_path
-from breakline.store.campaigns import WORK, lock_campaign, require_campaign
+from breakline.store.campaigns import lock_campaign, require_campaign
 from breakline.study.load import load_studies
 from breakline.study.schema import Config
 from breakline.study.trials import digest

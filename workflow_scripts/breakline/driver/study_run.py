@@ -14,11 +14,12 @@ from breakline.engine.jobs import plan_jobs
 from breakline.engine.pending import Pending
 from breakline.engine.reach import limit_searches
 from breakline.errors import UserError
+from breakline.paths import WORK
 from breakline.results.inventory import is_complete
 from breakline.schedulers.choice import AnyScheduler
 from breakline.schedulers.protocol import Job
 from breakline.stages.plan import Plan, Request, plan_path
-from breakline.store.campaigns import STUDY_FILE, WORK, frozen, thaw
+from breakline.store.campaigns import STUDY_FILE, frozen, thaw
 from breakline.store.journal import journal_files
 from breakline.store.store import Store
 from breakline.study.matrix import Matrix

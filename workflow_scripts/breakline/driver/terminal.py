@@ -10,10 +10,10 @@ from pathlib import Path
 from breakline.driver.study_run import StudyRun
 from breakline.engine.answer import Answer
 from breakline.errors import UserError
-from breakline.paths import stage_command
+from breakline.paths import WORK, stage_command
 from breakline.report.wording import measured_words
 from breakline.stages.gate import objections
-from breakline.store.campaigns import BRIEF, WORK, study_folders
+from breakline.store.campaigns import BRIEF, study_folders
 from breakline.study.schema import Config
 from breakline.units import plural
 

@@ -90,6 +90,15 @@ class RankExit:
 
 
 @dataclass(frozen=True)
+class InnerFailure:
+    """Of a process within the command, whatever the command's own status."""
+
+    of: Literal["stage", "launcher", "process"]  # a stage is one of a pipeline, and not its last
+    status: int
+    text: str  # its command, or the line that told of it
+
+
+@dataclass(frozen=True)
 class World:
     """What MPI says of a launch. `split` or `broken` says why it cannot be trusted."""
 
@@ -134,6 +143,7 @@ class End:
     loaded: tuple[str, ...] = ()
     world: World | None = None
     first_failure: RankExit | None = None
+    inner_failures: tuple[InnerFailure, ...] = ()
     raised_on: tuple[int, ...] = ()
     ranks_started: int = 0  # by their own reports
     cancelled_first: bool = False  # the scheduler said so before any rank reported a failure

@@ -16,7 +16,8 @@ from breakline.report.wording import VERBS
 from breakline.schedulers.slurm_allocation import step_memory
 from breakline.study.inputs import input_digest, is_source, locate
 from breakline.study.trials import Trial
-from breakline.trial.diagnosis import regex
+from breakline.trial.diagnosis import hidden_failure, regex
+from breakline.trial.inner_failures import ANNOUNCED
 
 _FOLDERS = {
     "repros": "REPRO_SOURCES",
@@ -167,6 +168,13 @@ def _symptom(results: StudyResults, example: Example, trial: Trial, log: str) ->
             "least": least,
             "words": f"keeps growing in {leak.resource}",
         }
+    if hidden := hidden_failure(failing.end, results.matrix.study.expected_failures):
+        if ANNOUNCED.search(log):
+            words = "has a process that fails, and goes on"
+            return {"kind": "pattern", "pattern": ANNOUNCED.pattern, "words": words}
+        if hidden.of == "stage":
+            return {"kind": "status", "status": "[1-9]*", "pipefail": True, "words": "fails in a pipeline"}
+        return {"kind": "unseen", "words": "goes on after a failure that it does not print"}
     status = failing.end.exit or 0
     if status and (trial.shape.has_ranks or trial.own_launcher):  # launchers differ in what they pass on
         return {"kind": "status", "status": "[1-9]*", "words": "exits with an error"}

@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from breakline.files import read_json, write_json
-from breakline.store.campaigns import WORK
+from breakline.paths import WORK
 
 _LIST = "derived.json"
 

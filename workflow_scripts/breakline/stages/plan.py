@@ -15,9 +15,10 @@ from breakline.engine.reach import limit_searches
 from breakline.files import write_text
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.model.records import End, Start
+from breakline.paths import WORK
 from breakline.schedulers.choice import AnyScheduler
 from breakline.schedulers.protocol import Job, Needs
-from breakline.store.campaigns import WORK, freeze
+from breakline.store.campaigns import freeze
 from breakline.store.journal import Journal
 from breakline.store.store import Store
 from breakline.study.load import load_study

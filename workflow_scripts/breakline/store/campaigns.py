@@ -5,13 +5,13 @@ from pathlib import Path
 from breakline.errors import UserError
 from breakline.files import read_json, write_json
 from breakline.locks import Claim, try_lock
+from breakline.paths import WORK
 from breakline.store.journal import FORMAT, require_known_format
 from breakline.study.matrix import Matrix
 from breakline.study.schema import Study
 from breakline.study.versions import History
 
 STUDY_FILE = "study.json"
-WORK = ".work"
 BRIEF = f"{WORK}/brief.txt"  # the summary that a run of several studies prints
 
 

@@ -88,7 +88,9 @@ def read_trial(record: Record, trial: Trial, log: str, fingerprint: Fingerprint 
     study, end, text = trial.matrix.study, record.end, plain(log)
     matches = {name: last_match(regex(metric.pattern), text) for name, metric in study.metrics.items()}
     metrics = end.metrics or {name: captured(match) for name, match in matches.items() if match}
-    diagnosis = diagnose(end, log, study.patterns, in_job=bool(record.start.slurm_job))
+    diagnosis = diagnose(
+        end, log, study.patterns, in_job=bool(record.start.slurm_job), expected=study.expected_failures
+    )
     start = replace(record.start, fingerprint=end.fingerprint) if end.fingerprint else record.start
     measured = Measured(
         record.run, start, end, trial, diagnosis, metrics, raised_at=raised_at(diagnosis, text)

@@ -95,6 +95,13 @@ def _switch(typed: Any) -> Any:
     return typed
 
 
+def _all_or_some(typed: Any) -> Any:
+    switched = _switch(str(typed) if isinstance(typed, bool) else typed)
+    if switched == {}:
+        return ["^"]
+    return [switched] if isinstance(switched, str) else switched or []
+
+
 class Figures(Model):
     x: str | None = None
     """The axis that runs across."""
@@ -205,6 +212,10 @@ class Study(Settings):
     inputs: Words = []
     """Data files (globs allowed) whose content decides a trial."""
     patterns: Patterns = Patterns()
+    expected_failures: Annotated[
+        list[Regex], BeforeValidator(_all_or_some, json_schema_input_type=list[str] | str | bool)
+    ] = []
+    """Failures inside the command that do not count: true, or regular expressions for their commands."""
     metrics: dict[
         str, Annotated[Metric, BeforeValidator(_long_metric, json_schema_input_type=Metric | str)]
     ] = {}

@@ -3,7 +3,7 @@
 import re
 import signal
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 from breakline.model.findings import Leak
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
-from breakline.model.records import End
+from breakline.model.records import End, InnerFailure
 from breakline.study.schema import Patterns
-from breakline.text import plain
+from breakline.text import clipped, plain
+from breakline.trial.inner_failures import KILLED, is_fault
 from breakline.trial.output import last_match, line_around
 from breakline.trial.stacks import summarise
 from breakline.units import format_bytes, format_count, format_seconds
@@ -207,7 +208,35 @@ def _with_rank(failure: Diagnosis, end: End, log: str) -> Diagnosis:
     return failure if named is None else replace(failure, rank=named, cause=f"rank {named}: {failure.cause}")
 
 
-def _by_status(end: End, log: str, patterns: Patterns) -> Diagnosis:
+def hidden_failure(end: End, expected: Sequence[str]) -> InnerFailure | None:
+    """The failure inside that decides, if the command's own status tells less than it does."""
+    unexpected = [
+        each
+        for each in end.inner_failures
+        if not any(regex(pattern).search(each.text) for pattern in expected)
+        # A script may well kill a helper of its own.
+        and (each.of != "process" or each.status != KILLED or end.kernel_oom)
+    ]
+    status = end.first_failure.status if end.first_failure else end.exit or 0
+    if fault := next((each for each in unexpected if is_fault(each.status)), None):
+        is_known = _signal_in(status) or (status and fault.of == "launcher") or end.left_early
+        return None if is_known else fault
+    return None if status or end.ended or end.left_early else next(iter(unexpected), None)
+
+
+def _inside(failure: InnerFailure, end: End, log: str) -> Diagnosis:
+    found = (failure.of == "launcher" and _failed_launch(end, log)) or _failure(
+        failure.status, log, replace(end, ranks_started=0)
+    )
+    if found.outcome is Outcome.SKIPPED:
+        return found
+    went_on = "hung" if end.ended else f"went on, and exited with {end.exit or 0}"
+    return replace(found, cause=f"{found.cause} [in `{clipped(failure.text, 80)}`; the rest {went_on}]")
+
+
+def _by_status(end: End, log: str, patterns: Patterns, expected: Sequence[str]) -> Diagnosis:
+    if hidden := hidden_failure(end, expected):
+        return _inside(hidden, end, log)
     first = end.first_failure
     status = first.status if first else end.exit or 0
     if not status and regex(_known().cancelled).search(log) and not regex(_known().task_ended).search(log):
@@ -258,8 +287,10 @@ def _was_killed_for_memory(end: End, log: str) -> bool:
     return end.kernel_oom or any(message.by_the_job for message, _ in _known_messages(log))
 
 
-def diagnose(end: End, log: str, patterns: Patterns, *, in_job: bool = False) -> Diagnosis:
-    """`in_job` if a scheduler gave it its memory."""
+def diagnose(
+    end: End, log: str, patterns: Patterns, *, in_job: bool = False, expected: Sequence[str] = ()
+) -> Diagnosis:
+    """`in_job` if a scheduler gave it its memory. Failures inside that match `expected` do not count."""
     if decided := end.fault or end.returned:
         return decided
     log, limit = plain(log), end.limits.get("memory")
@@ -271,7 +302,7 @@ def diagnose(end: End, log: str, patterns: Patterns, *, in_job: bool = False) ->
     # A study's own pattern may make a full disk the bug; but results cut short by one are not `wrong`.
     if (own := _study_pattern(log, patterns)) and not (end.full_disk and own.outcome is Outcome.WRONG):
         return own
-    found = own or _by_status(end, log, patterns)
+    found = own or _by_status(end, log, patterns, expected)
     if found.outcome.is_failure and end.full_disk:
         return passing_fault(f"the file system of {end.full_disk} was full when it failed: {found.cause}")
     if in_job and not limit and found.outcome is Outcome.OOM and _was_killed_for_memory(end, log):

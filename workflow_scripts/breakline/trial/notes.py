@@ -1,4 +1,4 @@
-"""What the hook in a trial's Python programs reports of them, on the job's first node."""
+"""What the hooks in Python and bash report of a trial's programs, on the job's first node."""
 
 import tempfile
 from collections import defaultdict
@@ -9,6 +9,7 @@ class Notes(NamedTuple):
     pythons: list[str]  # the last to start comes first
     with_mpi4py: list[str]  # those of them that imported it
     modules: list[tuple[str, str]]  # the name and the file of each that they imported
+    scripts: list[str]  # those that bash ran or sourced
 
 
 class Notebook:
@@ -16,7 +17,7 @@ class Notebook:
 
     def __init__(self) -> None:
         self._file = tempfile.NamedTemporaryFile("r+", errors="surrogateescape")  # noqa: SIM115
-        self.variables = {"BREAKLINE_NOTES": self._file.name}
+        self.path = self._file.name
 
     def take(self) -> Notes:
         """Those since the last call."""
@@ -28,4 +29,4 @@ class Notebook:
             self._file.seek(0)
             self._file.truncate()
         modules = [entry.partition(" ")[::2] for entry in paths["module"]]
-        return Notes(paths["python"], paths["mpi4py"], modules)
+        return Notes(paths["python"], paths["mpi4py"], modules, paths["script"])

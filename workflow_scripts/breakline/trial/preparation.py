@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from breakline.locks import locked
 from breakline.model.outcomes import Diagnosis, Outcome
-from breakline.paths import PACKAGE, REPROS
+from breakline.paths import PACKAGE, REPROS, WORK
 from breakline.study.schema import Config
 from breakline.study.software import Software
 from breakline.study.trials import Trial, digest
@@ -102,7 +102,7 @@ class Preparation:
         if not (image := trial.software.container):
             return list(program)
         variables = self.software_variables(trial.software)
-        binds = [PACKAGE, *(path for name, path in folders.items() if name != "repros")]
+        binds = [PACKAGE, self._results / WORK, *(path for name, path in folders.items() if name != "repros")]
         gpus = trial.shape.gpus_per_node > 0
         return [*container_prefix(image, trial.matrix.folder, variables, binds, gpus=gpus), *program]
 

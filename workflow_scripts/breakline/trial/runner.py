@@ -11,12 +11,14 @@ from typing import BinaryIO
 
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.records import End, Fingerprint, Start, World
+from breakline.paths import PACKAGE, WORK
 from breakline.schedulers.launchers import AFFECTS_LAUNCH, Mpiexec, own_launch
 from breakline.study.schema import Config, Limits
 from breakline.study.trials import Trial, digest
 from breakline.tools import python_in
 from breakline.trial import fingerprint, world
 from breakline.trial.diagnosis import regex
+from breakline.trial.inner_failures import MOST, FailureReports
 from breakline.trial.input_watch import InputWatch
 from breakline.trial.launch import launch_prefix, launch_variables, reporting_exit
 from breakline.trial.notes import Notebook, Notes
@@ -52,7 +54,7 @@ class ProcessRunner:
         self._config, self._supervisor, self._allocation = config, supervisor, supervisor.allocation
         self._inputs, self._placed, self._echo = inputs, placed, echo
         self._preparation = Preparation(results, config, environments)
-        self._notebook = Notebook()
+        self._notebook, self._failures = Notebook(), FailureReports(results / WORK)
         self._scratch = Path(config.scratch) if config.scratch else results / ".scratch"
 
     def prepare(self, trial: Trial, start: Start) -> Attempt:
@@ -137,10 +139,16 @@ class ProcessRunner:
             gauges={name: metrics[name] for name in study.leaks.metrics} if study.leaks else {},
             echo=self._echo,
         )
-        end = self._supervisor.run(
-            replace(command, variables={**command.variables, **self._notebook.variables}), output
-        )
-        notes = self._notebook.take()
+        hooks = {
+            "BREAKLINE_NOTES": self._notebook.path,
+            "BREAKLINE_FAILURES": str(self._failures.path),
+            "BREAKLINE_BASH_ENV": command.variables.get("BASH_ENV", ""),
+            "BASH_ENV": str(PACKAGE / "trial" / "bash_hook.sh"),
+        }
+        end = self._supervisor.run(replace(command, variables={**command.variables, **hooks}), output)
+        notes, log = self._notebook.take(), output.text()
+        inner = dict.fromkeys([*self._failures.take(log), *output.inner_failures])
+        end = replace(end, inner_failures=tuple(inner)[:MOST])
         if output.dropped:
             end = replace(end, patterns_watched=study.patterns.every)
         if command.launched and not end.fault:
@@ -156,7 +164,7 @@ class ProcessRunner:
                 fault = passing_fault(cause)
             flavour = self._allocation.mpi_flavour(trial, Mpiexec.find(command.variables))
             end = replace(end, world=found, fault=fault, mpi_flavour=flavour)
-        return end, output.text(), notes
+        return end, log, notes
 
     def _mpi_library(self, trial: Trial, command: Command, line: str, end: End, notes: Notes) -> str:
         """Also of a program that ended before any sample saw it."""

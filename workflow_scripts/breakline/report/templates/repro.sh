@@ -141,7 +141,7 @@ attempt() {
 {% if symptom.kind == "metric" %}
     local began=$(date +%s.%N) elapsed
 {% endif %}
-    "${launcher[@]}" "${inside[@]}" bash -c "$command" </dev/null >"$work/log" 2>&1 &
+    "${launcher[@]}" "${inside[@]}" {{ "env SHELLOPTS=pipefail " if symptom.get("pipefail") }}bash -c "$command" </dev/null >"$work/log" 2>&1 &
     top=$!
     while kill -0 $top; do
         pids=$({ family $top; in_steps | awk -v earlier="$earlier" '!index(earlier, " " $2 " ") { print $1 }'; } | sort -u)

@@ -2,7 +2,7 @@
 
 It lets the program print its stack on a signal, for nodes that forbid ptrace, and makes it write
 whole lines at once, so that a killed program loses none and ranks do not garble each other's.
-It also tells which Python ran, whether it used MPI, and what it imported.
+It also tells which Python ran, whether it used MPI, what it imported, and of a child that a signal killed.
 """
 
 import atexit
@@ -19,11 +19,15 @@ if sys.version_info >= (3, 7):  # noqa: UP036
             stream.reconfigure(line_buffering=True, write_through=False)
 
 
+def _append(variable: str, text: str) -> None:
+    """To the file that it names, if this node has that."""
+    if os.access(os.environ.get(variable, ""), os.W_OK):
+        with open(os.environ[variable], "ab") as file:  # noqa: PTH123
+            file.write(os.fsencode(text))
+
+
 def _note(kind: str, *entries: str) -> None:
-    """The file exists on the job's first node alone."""
-    if os.access(os.environ.get("BREAKLINE_NOTES", ""), os.W_OK):
-        with open(os.environ["BREAKLINE_NOTES"], "ab") as file:  # noqa: PTH123
-            file.write(os.fsencode("".join(kind + " " + entry + "\n" for entry in entries)))
+    _append("BREAKLINE_NOTES", "".join(kind + " " + entry + "\n" for entry in entries))
 
 
 class _MpiWatch:
@@ -37,6 +41,26 @@ class _MpiWatch:
 
 _note("python", sys.executable or "")
 sys.meta_path.insert(0, _MpiWatch)
+
+
+def _report_signal(status: int) -> int:
+    """A driver may not look at how its child ended."""
+    if os.WIFSIGNALED(status):
+        _append("BREAKLINE_FAILURES", str(128 + os.WTERMSIG(status)) + "\x1f0 a child of Python\x1e")
+    return status
+
+
+def waitpid(pid: int, options: int) -> "tuple[int, int]":
+    child, status = _waitpid(pid, options)
+    return child, _report_signal(status)
+
+
+def system(command: str) -> int:
+    return _report_signal(_system(command))
+
+
+_waitpid, _system = os.waitpid, os.system
+vars(os).update(waitpid=waitpid, system=system)
 
 
 def _report_uncaught_exception() -> None:

@@ -1,0 +1,136 @@
+"""A failure inside a command fails its trial, whatever comes after it; and looking for one changes nothing."""
+
+import json
+
+import pytest
+
+from breakline.study.shell import calls
+
+PYTHON_FLOOD = "python -c 'while True: print(1)'"
+FAILING = {
+    "./segv 2>&1 | tee log": "crash",
+    "./segv | grep -q verified": "crash",
+    "./three | tee log": "error",
+    "./three | sort | head -n 1; echo finished": "error",
+    "./segv; echo finished": "crash",
+    "exec 2>/dev/null; ./segv; echo finished": "crash",
+    "./segv & wait; echo finished": "crash",
+    "value=$(./three | tail -n 1); echo $value": "error",
+    "value=$(./segv); echo $value": "crash",
+    "(./three | cat); true": "error",
+    "{ echo a; ./three; } | tee log": "error",
+    "run() { ./three | tee log; }; run; echo finished": "error",
+    "trap 'echo bye' EXIT; ./three | tee log": "error",
+    "set -eu; IFS=:; ./three | tee log; exit 0": "error",
+    "grep -q x /dev/null; mpiexec -n 2 false; echo finished": "error",
+    "LAUNCH='mpiexec -n 2'; $LAUNCH ./three; echo finished": "error",
+    "mpiexec -n 2 ./segv > log 2>&1; echo finished": "crash|error",
+    "sh -c './segv; echo finished'": "crash",
+    "sh -c './segv | cat'": "crash",
+    "python -c 'import subprocess; subprocess.run(\"./segv\")'": "crash",
+    "python -c 'import os; os.system(\"exec ./segv\")'": "crash",
+    "no-such-program | tee log": "infrastructure",
+    "(echo SKIPPED: no card; exit 77) | tee log": "skipped",
+}
+PASSING = [
+    "yes | head -n 1",
+    f"{PYTHON_FLOOD} | head -n 1",
+    f"{PYTHON_FLOOD} 2>&1 | head -n 1",
+    "if yes | grep -q y; then true; else false; fi",
+    "set -e; seq 100000 | head -n 1; true",
+    "env | grep NO_SUCH_THING | sort; for word in a b; do echo $word | cat; done",
+    "count=$(ls no-such-* 2>/dev/null | wc -l); test $count = 0",
+    "echo first\ngrep x /dev/null | while read line; do echo $line; done",
+    "false; mpiexec -n 1 true | cat",
+    "./three; echo its status is up to the script",
+    "./three || true",
+    "command -v srun.none; which mpirun.none; true",
+    "sleep 30 & kill -9 $!; wait; echo finished",
+    "make_it() { mkdir -p ours; }; make_it one; test $_ = one",
+    "check() { return 3; }; check; test $? = 3",
+    "mkdir -p made && cd $_ && test ${PWD##*/} = made",
+    "true | true | false; test \"${PIPESTATUS[*]}\" = '0 0 1'",
+    "inner() { :; }; outer() { trap 'count+=x' RETURN; inner; test -z \"$count\"; }; outer",
+    "(trap 'echo mine' EXIT; true | true) | grep -q mine",
+    "test $(bash -xc 'true; true' 2>&1 | wc -l) = 2",
+    "echo error, out of memory, Segmentation fault; ldd /bin/sh",
+]
+
+
+@pytest.fixture
+def programs(workflow):
+    workflow.write("segv", "#!/bin/sh\nkill -SEGV $$").chmod(0o755)
+    workflow.write("three", "#!/bin/sh\necho bad size >&2; exit 3").chmod(0o755)
+
+
+def outcomes(workflow, lines, *, as_script, **keys):
+    for number, line in enumerate(lines):
+        workflow.write(f"job{number}", f"#!/bin/bash\n{line}\n").chmod(0o755)
+    when = [
+        {"if": f"n == {number}", "command": f"./job{number}" if as_script else line}
+        for number, line in enumerate(lines)
+    ]
+    study = {
+        "command": "true",
+        "matrix": {"n": list(range(len(lines)))},
+        "when": when,
+        "effort": "quick",
+        **keys,
+    }
+    trials = workflow.quick(json.dumps(study)).table("trials")
+    return {lines[int(trial["n"])]: trial for trial in trials}
+
+
+@pytest.mark.parametrize("as_script", [False, True])
+def test_a_failure_inside_fails_the_trial(workflow, programs, as_script):
+    found = outcomes(workflow, list(FAILING), as_script=as_script)
+    assert {line: each["cause"] for line, each in found.items() if each["outcome"] not in FAILING[line]} == {}
+    assert found["./three | tee log"]["cause"] == (
+        "exit status 3: bad size [in `./three`; the rest went on, and exited with 0]"
+    )
+
+
+@pytest.mark.parametrize("as_script", [False, True])
+def test_what_is_no_failure_passes(workflow, programs, as_script):
+    found = outcomes(workflow, PASSING, as_script=as_script)
+    assert {line: each["cause"] for line, each in found.items() if each["outcome"] != "pass"} == {}
+
+
+def test_a_study_may_expect_failures_inside_and_that_runs_no_trial(workflow, programs):
+    lines = ["./segv; true", "./three | cat", "./three"]
+    runs = [
+        outcomes(workflow, lines, as_script=False, expected_failures=expected).values()
+        for expected in (False, "segv", ["segv", "three"], True)
+    ]
+    assert [" ".join(trial["outcome"] for trial in run) for run in runs] == [
+        "crash error error",
+        "pass error error",
+        "pass pass error",
+        "pass pass error",
+    ]
+    assert len({trial["trial_id"] for run in runs for trial in run}) == 3
+
+
+def test_a_rank_whose_pipeline_fails_fails_the_trial(quick, programs):
+    study = "command: (test $PMI_RANK = 0 || ./segv) | cat\nmatrix: {ranks: 2}"
+    assert quick(study).trial["outcome"] == "crash"
+
+
+def test_the_users_own_bash_env_is_read(quick, workflow, monkeypatch):
+    monkeypatch.setenv("BASH_ENV", str(workflow.write("start.sh", "mine() { true; }")))
+    assert quick("command: mine && bash -c mine").trial["outcome"] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("text", "programs"),
+    [
+        ("A=1 time -p timeout 60 srun -n 2 ./app > log 2>&1 &", "srun"),
+        ("echo 'use: srun app' # or sbatch\ncat <<EOF\nsbatch x\nEOF\nls", "echo cat ls"),
+        ('id="$(sbatch --parsable "a b.sh")"; x=`date`', "sbatch date"),
+        ('RUN="mpiexec -n 2"\nif $RUN \\\n  ./app; then exec ${OTHER:-qsub} x; fi', "mpiexec qsub fi"),
+        ("case $1 in\n  srun|mpirun) a ;;\n  sbatch) b;;\nesac; list=(srun mpirun)", "case a b esac"),
+        ("bash -c 'cd x && srun y'; echo '$(sbatch)'", "bash cd srun echo"),
+    ],
+)
+def test_the_programs_that_a_script_calls(text, programs):
+    assert " ".join(call[0] for call in calls(text)) == programs
