@@ -39,5 +39,5 @@ def differences(folder):
     hand, trial = (json.loads((folder / name).read_text()) for name in ("hand", "trial"))
     typed, inherited = hand.pop("variables"), trial.pop("variables")
     assert typed["OMP_NUM_THREADS"] == "8" and hand["Umask"].strip() == "0027"
-    assert trial == hand
+    assert trial == hand, (trial, hand)
     return {name for name in typed.keys() | inherited.keys() if typed.get(name) != inherited.get(name)} - OURS

@@ -91,7 +91,9 @@ def study_of_command(
     budget: Annotated[
         str | None, typer.Option(metavar="TRIALS", help="Stop each row after this many.")
     ] = None,
-    time: Annotated[str, typer.Option(help="A trial's time limit.")] = "10min",
+    time: Annotated[
+        str | None, typer.Option(help="A trial's time limit; 10min, or a job script's own, if left out.")
+    ] = None,
     stall: Annotated[str, typer.Option(help="No progress for this long is a hang; 'off' for never.")] = "10s",
     memory: Annotated[str | None, typer.Option(help="A trial's memory limit, per node.")] = None,
     pattern: Annotated[
@@ -150,6 +152,7 @@ def study_of_command(
         raise UserError("--search belongs to `breakline find`")
     searched = None if name == "shrink" else list(filter(None, search.split(",")))
     split = len(words) - len(sys.argv[sys.argv.index("--") + 1 :])
+    time = time or (None if find.submits(words[split:]) else "10min")
     limits = {"time": time, "stall": None if stall == "off" else stall, "memory": memory}
     keys = {
         "limits": {name: value for name, value in limits.items() if value},

@@ -4,6 +4,9 @@ import re
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 _COMMIT = re.compile(r"[\da-f]{40}|[\da-f]{64}")
+_COMMENT_LINE = re.compile(
+    r"^[ \t]*(?:(?:#(?![!\w]| *(?:define|undef|include|if|el|endif|pragma))|//).*)?\n", re.M
+)
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 
 
@@ -48,3 +51,8 @@ def clipped(text: str, longest: int) -> str:
         return line
     words = line[: longest - 2].rpartition(" ")[0]
     return f"{(words if len(words) > longest // 2 else line[: longest - 3]).rstrip()}..."
+
+
+def without_comments(source: str) -> str:
+    """Less empty lines and those that are only a comment. In C, and for sbatch, `#word` is none."""
+    return _COMMENT_LINE.sub("", f"{source}\n")

@@ -17,6 +17,7 @@ from breakline.study.axes import range_in
 from breakline.study.checks import unused_axis
 from breakline.study.load import load_study
 from breakline.study.schema import MEASURES
+from breakline.study.shell import calls, program_name
 
 _MANY_ROWS = 50
 
@@ -34,6 +35,10 @@ def _shell_line(words: Sequence[str]) -> str:
     return " ".join(
         word if re.fullmatch(r"(?:[\w@%+=:,./-]|\{\w+\})+", word) else shlex.quote(word) for word in words
     )
+
+
+def submits(words: Sequence[str]) -> bool:
+    return any(program_name(call) == "sbatch" for call in calls(_shell_line(words)))
 
 
 def metrics(entries: Sequence[str]) -> dict[str, str]:

@@ -10,11 +10,11 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from breakline.driver.campaign import check_budget, study_runs
+from breakline.driver.campaign import check_budget, needs_slurm, study_runs
 from breakline.engine.findings import is_finished
 from breakline.paths import WORK
 from breakline.schedulers.choice import AnyScheduler
-from breakline.schedulers.slurm import queued
+from breakline.schedulers.slurm import Slurm, queued
 from breakline.store.campaigns import study_folders
 from breakline.store.store import Store
 from breakline.study.checks import likely_typos
@@ -27,6 +27,8 @@ _REFRESH_SECONDS = 5
 
 def show_plan(config: Config, scheduler: AnyScheduler) -> None:
     runs = study_runs(config, scheduler)
+    if needs_slurm(runs, scheduler):
+        runs = study_runs(config, scheduler := Slurm())
     console = Console(highlight=False, markup=False)
     for name, run in runs.items():
         console.print(f"{name}: {plural(len(run.matrix.rows), 'row')}, {plural(len(run.first_jobs), 'job')}")

@@ -1,6 +1,7 @@
 """Runs a stored trial again, supervised as before, with its output on the terminal."""
 
 import contextlib
+import shlex
 import sys
 import tempfile
 from pathlib import Path
@@ -15,6 +16,7 @@ from breakline.store.judging import judged
 from breakline.store.measured import Measured, read_trial
 from breakline.store.store import Store
 from breakline.study.inputs import data_files, files_digest, input_digest
+from breakline.study.sbatch_options import as_words
 from breakline.study.schema import Config
 from breakline.text import one_line
 from breakline.trial.environments import provide_all
@@ -38,6 +40,9 @@ def replay(campaign: Path, trial_id: str, config: Config) -> int:
         raise UserError(f"the trial ran in {matrix.folder}, which does not exist here")
     keep_variables()
     allocation = enclosing_allocation(config)
+    if trial.job and not allocation.job_id:
+        words = shlex.join(as_words(trial.job.request))
+        raise UserError(f"this trial needs its job: sbatch {words} --wrap 'breakline replay ...'")
     if trial.shape.nodes > len(allocation.nodes):
         shape = f"-N {trial.shape.nodes} --ntasks-per-node {trial.shape.ranks_per_node}"
         raise UserError(

@@ -9,7 +9,13 @@ from typing import Any
 
 from breakline.driver import terminal
 from breakline.driver.engine_errors import show_errors
-from breakline.driver.invocation import read_config, read_scheduler, runs_jobs, uses_conda
+from breakline.driver.invocation import (
+    read_config,
+    read_scheduler,
+    runs_jobs,
+    start_again_on_slurm,
+    uses_conda,
+)
 from breakline.driver.progress import Progress
 from breakline.driver.study_run import StudyRun
 from breakline.errors import UserError
@@ -18,12 +24,22 @@ from breakline.schedulers.caller import keep_variables, keep_variables_of_job
 from breakline.schedulers.choice import AnyScheduler
 from breakline.schedulers.protocol import Job
 from breakline.schedulers.slurm import IN_JOB_RESOURCES
-from breakline.schedulers.slurm_site import keep_job_variables
+from breakline.schedulers.slurm_site import keep_job_variables, require_slurm
 from breakline.stages.plan import plan_path
 from breakline.store.campaigns import lock_campaign, require_campaign
 from breakline.study.load import load_studies
 from breakline.study.schema import Config
 from breakline.study.trials import digest
+
+
+def needs_slurm(runs: Mapping[str, StudyRun], scheduler: AnyScheduler) -> bool:
+    """Whether a run without a profile is one of job scripts, and so goes through Slurm all the same."""
+    others = [name for name, run in runs.items() if not run.matrix.job_scripts]
+    if scheduler.is_remote or len(others) == len(runs):
+        return False
+    if others:
+        raise UserError(f"{others[0]} has no job script; run it apart, or submit all with --profile slurm")
+    return True
 
 
 def study_runs(config: Config, scheduler: AnyScheduler) -> dict[str, StudyRun]:
@@ -75,8 +91,12 @@ class Campaign:
             return {}
         with terminal.refusing():
             runs = study_runs(self.config, self.scheduler)
+            if needs_slurm(runs, self.scheduler):
+                start_again_on_slurm(self._workflow.workdir_init)
             check_budget(self.config, runs)
             if runs_jobs(self._workflow):
+                if any(run.matrix.job_scripts and run.first_jobs for run in runs.values()):
+                    require_slurm()
                 self._lock = lock_campaign(self.folder)
         terminal.announce(self.folder, runs, self.config)
         return runs

@@ -1,13 +1,16 @@
 """Reads from Snakemake how the workflow was started."""
 
+import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from breakline.schedulers.choice import AnyScheduler, for_snakemake
+from breakline.schedulers.choice import AnyScheduler, for_snakemake, profile_path
 from breakline.study.load import load_config
 from breakline.study.schema import Config
+
+_MOST_JOBS = 50
 
 
 def uses_conda(workflow: Any) -> bool:
@@ -35,6 +38,18 @@ def _arguments() -> Any:
 
     started_by_hand = "snakemake" in " ".join(Path(sys.argv[0]).parts[-2:])
     return parse_args(sys.argv[1:])[1] if started_by_hand else None
+
+
+def start_again_on_slurm(workdir: str) -> None:
+    """Snakemake has chosen its executor before it reads a study. Returns if the user insists on another."""
+    arguments = _arguments()
+    if arguments and arguments.executor in (None, "local") and profile_path("slurm") not in sys.argv:
+        # The local cores would also cap the jobs in the queue.
+        words = sys.argv[1:]
+        end = words.index("--") if "--" in words else len(words)
+        words[end:end] = ["--profile", profile_path("slurm"), "--cores", str(_MOST_JOBS)]
+        os.chdir(workdir)
+        os.execv(sys.executable, [sys.executable, "-m", "snakemake", *words])
 
 
 def read_scheduler(workflow: Any) -> AnyScheduler:

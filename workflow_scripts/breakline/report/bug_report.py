@@ -17,7 +17,7 @@ from breakline.report.folders import emptied
 from breakline.report.headline import answers, caveats
 from breakline.report.markup import render
 from breakline.report.privacy import Anonymiser
-from breakline.report.repro_script import Scrub, exports, repro_script, shell_line
+from breakline.report.repro_script import Scrub, exports, public_job_script, repro_script, shell_line
 from breakline.report.stack_table import telling_stack
 from breakline.report.study_results import StudyResults
 from breakline.report.threshold_tables import Table, as_markdown, threshold_table
@@ -175,7 +175,10 @@ def _write(results: StudyResults, example: Example, title: str, path: Path) -> N
         failing_command=_command(trials["failing"], scrub),
         passing_command=passing and _command(trials["passing"], scrub),
         difference=passing and scrub(describe_row({axis: passing.values[axis] for axis in changed})),
-        decks={name: logs.visible(scrub(text)) for name, text in failing.trial.decks().items()},
+        decks={
+            name: logs.visible(scrub(text))
+            for name, text in (failing.trial.decks() | public_job_script(failing.trial)).items()
+        },
         limits=_limits(trials["failing"]),
         log=logs.excerpt(scrub(log), failing),
         law=[scrub(sentence) for sentence in _law(results, example)],

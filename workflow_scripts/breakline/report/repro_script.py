@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from breakline.model.outcomes import Outcome
@@ -15,6 +16,8 @@ from breakline.report.study_results import StudyResults
 from breakline.report.wording import VERBS
 from breakline.schedulers.slurm_allocation import step_memory
 from breakline.study.inputs import input_digest, is_source, locate
+from breakline.study.job_script import WRAPPED, submission_in
+from breakline.study.sbatch_options import as_words
 from breakline.study.trials import Trial
 from breakline.trial.diagnosis import hidden_failure, regex
 from breakline.trial.inner_failures import ANNOUNCED
@@ -27,6 +30,7 @@ _FOLDERS = {
 }
 _LARGEST_EMBEDDED = 100_000
 _MOST_ATTEMPTS = 200
+_LONGEST_WAIT = 30 * 86400
 _MARGIN = 0.05  # the script counts memory a little differently, and its two cases lie close to the limit
 _GAUGES = ("memory", "descriptors", "mappings", "threads")
 _EXCEPTION_NAME = re.compile(r"^[\w.]*(?:Error|Exception|Interrupt)\b", re.MULTILINE)
@@ -112,12 +116,34 @@ def _inputs(trials: list[Trial], scrub: Scrub) -> Iterator[Input]:
         yield _input(trial, name, True, scrub) if is_source(name) else Input(scrub(name), missing=_UNLISTED)
 
 
-def _case(trial: Trial, scrub: Scrub, memory_share: float) -> dict[str, Any]:
+def public_job_script(trial: Trial, folders: Mapping[str, object] | None = None) -> dict[str, str]:
+    """By its name, and without the lines that would send mail to its author."""
+    if not (job := trial.job_script(folders)) or job.submission.script == WRAPPED:
+        return {}
+    return {Path(job.submission.script).name: re.sub(r"(?m)^#SBATCH.*--mail-.*\n", "", job.text)}
+
+
+def _submitting(trial: Trial, seconds: int) -> str:
+    """A line that submits the script's filled copy, waits for its job, and prints what that wrote."""
+    call = submission_in(shell_line(trial, trial.settings.command))
+    assert call and trial.job
+    options = {name: value for name, value in call.options.items() if not name.startswith("mail-")}
+    words = as_words(trial.job.of_axes | options | {"wait": True, "time": str(math.ceil(seconds / 60))})
+    log = '"$REPRO_SCRATCH/job.log"'
+    script = "".join(f'"$REPRO_SCRATCH"/{shlex.quote(name)}' for name in public_job_script(trial))
+    sbatch = f"sbatch {shlex.join(words)} -o {log} -e {log} {script} {call.arguments}"
+    return f"{call.entering}{call.variables}{sbatch}; status=$?; cat {log}; exit $status"
+
+
+def _case(trial: Trial, scrub: Scrub, memory_share: float, seconds: int) -> dict[str, Any]:
     software, settings = trial.software, trial.settings
+    folders = {"scratch": "@REPRO_SCRATCH@"}
     is_file = software.conda in trial.matrix.files
     conda = f"{{repros}}/{software.conda.rpartition('/')[2]}" if is_file else scrub(software.conda)
     return {
-        "command": scrub(shell_line(trial, settings.command)),
+        "command": scrub(_submitting(trial, seconds) if trial.job else shell_line(trial, settings.command)),
+        # Slurm keeps a job's time, and its wait in the queue is no hang.
+        "seconds": _LONGEST_WAIT if trial.job else seconds,
         "build": scrub(shell_line(trial, settings.build)),
         "requires": {what: scrub(shell_line(trial, check)) for what, check in settings.requires.items()},
         "exports": exports(trial, scrub),
@@ -125,7 +151,7 @@ def _case(trial: Trial, scrub: Scrub, memory_share: float) -> dict[str, Any]:
         "commit": trial.commit * trial.matrix.has_checkout,
         "decks": [
             Input(name, scrub(text).encode(errors="replace").decode())
-            for name, text in trial.decks({"scratch": "@REPRO_SCRATCH@"}).items()
+            for name, text in (trial.decks(folders) | public_job_script(trial, folders)).items()
         ],
         "modules": [scrub(name) for name in software.modules],
         "conda": conda and _word(conda),
@@ -152,6 +178,14 @@ def _symptom(results: StudyResults, example: Example, trial: Trial, log: str) ->
     if failing.diagnosis.others_waited and (raised := _EXCEPTION_NAME.findall(log)):
         words = f"raises {raised[-1]} on a rank, and the others wait"
         return {"kind": "pattern", "pattern": rf"^\Q{raised[-1]}\E\b", "words": words, "is_final": True}
+    if outcome in (Outcome.HANG, Outcome.TIMEOUT) and trial.job:
+        return {
+            "kind": "pattern",
+            "pattern": "DUE TO TIME LIMIT",
+            "words": "is still running at the time limit",
+        }
+    if trial.job and (outcome is Outcome.LEAK or (outcome is Outcome.OOM and limit)):
+        return {"kind": "unseen", "words": "uses what this script cannot measure in a job"}
     if outcome in (Outcome.HANG, Outcome.TIMEOUT):
         return {"kind": "time", "words": "is still running at the time limit"}
     if outcome == Outcome.OOM and limit and (failing.end.peak_memory or 0) >= (1 - _MARGIN) * limit:
@@ -176,7 +210,7 @@ def _symptom(results: StudyResults, example: Example, trial: Trial, log: str) ->
             return {"kind": "status", "status": "[1-9]*", "pipefail": True, "words": "fails in a pipeline"}
         return {"kind": "unseen", "words": "goes on after a failure that it does not print"}
     status = failing.end.exit or 0
-    if status and (trial.shape.has_ranks or trial.own_launcher):  # launchers differ in what they pass on
+    if status and trial.is_launched:  # launchers differ in what they pass on
         return {"kind": "status", "status": "[1-9]*", "words": "exits with an error"}
     if status:
         status = status if status > 0 else 128 - status
@@ -211,17 +245,17 @@ def repro_script(
     failing, every = trials["failing"], list(trials.values())
     symptom = _symptom(results, example, failing, log)
     shares = {"passing": 1 + _MARGIN, "failing": 1 + (-_MARGIN if symptom["kind"] == "memory" else _MARGIN)}
-    cases = {name: _case(trial, scrub, shares[name]) for name, trial in trials.items()}
+    seconds = _seconds(example, failing)
+    cases = {name: _case(trial, scrub, shares[name], seconds) for name, trial in trials.items()}
     inputs = list(_inputs(every, scrub))
     attempts = _attempts(example)
-    seconds = _seconds(example, failing)
     ranks_per_node = max(trial.shape.ranks_per_node for trial in every)
     memory = max(trial.settings.limits.memory or 0 for trial in every)
     usual = 3 * example.failing.seconds + 1
     patterns = results.matrix.study.patterns
-    edited = cases != {name: _case(trial, str, shares[name]) for name, trial in trials.items()} or any(
-        each.edited for each in inputs
-    )
+    edited = cases != {
+        name: _case(trial, str, shares[name], seconds) for name, trial in trials.items()
+    } or any(each.edited for each in inputs)
     text = render(
         "repro.sh",
         title=scrub(results.matrix.title),
@@ -236,7 +270,7 @@ def repro_script(
         skip_patterns=[*patterns.skipped, *patterns.infrastructure],
         attempts=attempts,
         flavour=re.sub(r"\W", "", example.failing.end.mpi_flavour) or "pmi2",
-        seconds=seconds,
+        submits=bool(failing.job),
         allocation={
             "nodes": max(trial.shape.nodes for trial in every),
             "ntasks-per-node": ranks_per_node,

@@ -20,12 +20,27 @@ NODE_VARIABLE = "SLURMD_NODENAME"
 AFFECTS_LAUNCH = re.compile(r"PATH|MPI|PMI|SLURM|HYDRA|PRTE|UCX|^FI_|^LD_")
 FLAVOUR_ADVICE = "on Slurm, set slurm_mpi to a flavour from `srun --mpi=list`"
 _OF_A_LAUNCH = ("PMI_", "PMIX_", "OMPI_COMM_WORLD_", "SLURM_", "SRUN_", "HYDRA_")
-_OF_THE_SITE = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTER_NAME", "PMIX_MCA_", "HYDRA_IFACE")
+_OF_THE_SITE = (
+    "SLURM_CONF",
+    "SLURM_CONF_SERVER",
+    "SLURM_CLUSTER_NAME",
+    "PMIX_MCA_",
+    "HYDRA_IFACE",
+    "HYDRA_BOOTSTRAP",
+    "HYDRA_LAUNCHER",
+)
 
 
 def is_stale(variable: str) -> bool:
     """What an enclosing launcher or allocation leaves behind would be taken for the trial's own."""
     return variable.startswith(_OF_A_LAUNCH) and not variable.startswith(_OF_THE_SITE)
+
+
+def rank_in(variables: Mapping[str, str]) -> int | None:
+    """A batch script has a SLURM_PROCID too, and is no rank."""
+    is_batch = variables.get("ENVIRONMENT") == "BATCH" and "SLURM_STEP_ID" not in variables
+    names = (name for name in RANK_VARIABLES if name != "SLURM_PROCID" or not is_batch)
+    return next((int(variables[name]) for name in names if variables.get(name, "").isdigit()), None)
 
 
 class Mpiexec(NamedTuple):

@@ -15,6 +15,7 @@ from breakline.schedulers.protocol import Allocation, Job, Needs, Resources
 from breakline.study.schema import Config
 from breakline.study.trials import Trial
 
+NEEDS_SUBMITTING = Diagnosis(Outcome.INFRASTRUCTURE, "a job script needs Slurm; run it with --profile slurm")
 TURNS_FILE = "BREAKLINE_TURNS"  # the variable that names the file by which a run's trials take turns
 
 
@@ -60,6 +61,8 @@ class Local:
         return {}
 
     def refusal(self, job: Job, config: Config, *, with_cure: bool = True) -> Diagnosis | None:
+        if job.needs.script:
+            return NEEDS_SUBMITTING
         cause = f"needs {job.needs.nodes} nodes; run it with --profile slurm"
         return Diagnosis(Outcome.SKIPPED, cause) if job.needs.nodes > 1 else None
 
@@ -74,6 +77,7 @@ class ThisMachine:
     def __init__(self, memory: int | None = None) -> None:
         self.memory = memory
         self.gpus: int | None = None
+        self.job_variables: dict[str, str] = {}
         self.nodes, self.job_id = [socket.gethostname()], ""
 
     def seconds_left(self, *, recheck: bool = True) -> float:

@@ -1,13 +1,23 @@
 """What the rest of Breakline asks of a scheduler."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from breakline.model.outcomes import Diagnosis
 from breakline.schedulers.launchers import Mpiexec
+from breakline.study.sbatch_options import Options
 from breakline.study.schema import Config
 from breakline.study.trials import Trial
+
+SCRIPT = "job script"  # in a placement, so that only rows with the same request share a job
+
+
+class ScriptRequest(NamedTuple):
+    options: Options
+    directives: list[str]  # the names of those that only its #SBATCH lines give
+    seconds: int | None
 
 
 class Needs(NamedTuple):
@@ -25,9 +35,16 @@ class Needs(NamedTuple):
         unknown = not shape.has_ranks and bool(trial.own_launcher)
         memory = trial.settings.limits.memory or 0
         placement = tuple(item for item in trial.placement.items() if item[0] not in ("mpi", "srun_extra"))
+        if job := trial.job:
+            placement += ((SCRIPT, json.dumps([job.request, job.of_script_alone, job.seconds])),)
         return cls(
             shape.nodes, shape.ranks_per_node, shape.threads, shape.gpus_per_node, memory, unknown, placement
         )
+
+    @property
+    def script(self) -> ScriptRequest | None:
+        stored = dict(self.placement).get(SCRIPT)
+        return ScriptRequest(*json.loads(stored)) if isinstance(stored, str) else None
 
     @classmethod
     def with_reference(cls, trial: Trial) -> "Needs":
@@ -65,6 +82,7 @@ class Allocation(Protocol):
 
     nodes: list[str]  # this one first
     job_id: str
+    job_variables: dict[str, str]  # what the scheduler tells a job script
     memory: int | None  # on each node, where a limit is known
     gpus: int | None  # likewise
 

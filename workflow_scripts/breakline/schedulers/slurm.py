@@ -9,12 +9,13 @@ from typing import ClassVar, Literal
 
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.schedulers.launchers import NODE_VARIABLE
-from breakline.schedulers.local import Local, ThisMachine
+from breakline.schedulers.local import NEEDS_SUBMITTING, Local, ThisMachine
 from breakline.schedulers.protocol import Allocation, Job, Needs, Resources
 from breakline.schedulers.slurm_allocation import SlurmAllocation, helper_step
 from breakline.schedulers.slurm_executor import correct_executor
-from breakline.schedulers.slurm_request import as_words, options_of, refusal_of
+from breakline.schedulers.slurm_request import as_words, least_minutes, options_of, refusal_of
 from breakline.schedulers.slurm_site import job_variables, placement
+from breakline.study.sbatch_options import MEMORY_OPTIONS, megabytes_in
 from breakline.study.schema import Config
 from breakline.tools import ask
 from breakline.units import format_bytes, plural
@@ -31,6 +32,8 @@ _RESOURCES = {
     "slurm_partition": "partition",
     "slurm_account": "account",
 }
+# With these the executor adds nothing of its own, so a job script's options go to sbatch as they are typed.
+_LEFT_OPEN = {"nodes": None, "ntasks": None, "cpus-per-task": -1, "mem": 0}
 # With `mpi`, even empty, the executor starts us once and leaves the nodes to our own steps.
 IN_JOB_RESOURCES: Resources = {"mpi": ""}
 
@@ -73,13 +76,17 @@ class Slurm:
 
     def resources(self, config: Config) -> Resources:
         def of_job(option: str) -> Callable[[Job], object]:
-            return lambda job: options_of(job, config).get(option, 0 if option == "mem" else None)
+            def value(job: Job) -> object:
+                if job.needs.script and option in _LEFT_OPEN:
+                    return _LEFT_OPEN[option]
+                return options_of(job, config).get(option, 0 if option == "mem" else None)
+
+            return value
 
         def others(job: Job) -> str:
             options = options_of(job, config)
-            return shlex.join(
-                as_words({name: options[name] for name in options if name not in asked.values()})
-            )
+            passed = set(asked.values()) - set(_LEFT_OPEN if job.needs.script else ())
+            return shlex.join(as_words({name: options[name] for name in options if name not in passed}))
 
         # A resource of the rule hides a profile's default, even where a job leaves it empty.
         asked = {
@@ -90,12 +97,18 @@ class Slurm:
         return (
             IN_JOB_RESOURCES
             | {name: of_job(option) for name, option in asked.items()}
-            | {"slurm_extra": others}
+            | {"slurm_extra": others, "least_runtime": least_minutes}
         )
 
     def requests(self, job: Job, config: Config) -> dict[str, str]:
         options = options_of(job, config)
-        memory = format_bytes(int(options["mem"]) << 20) if "mem" in options else "the site's"
+        megabytes = megabytes_in(str(options.get("mem")))
+        memory = format_bytes(megabytes << 20) if megabytes else "the site's"
+        memory = (
+            "the script's"
+            if job.needs.script and not job.needs.script.options.keys().isdisjoint(MEMORY_OPTIONS)
+            else memory
+        )
         return {"memory": memory, "time": f"{options['time']} min"}
 
     def refusal(self, job: Job, config: Config, *, with_cure: bool = True) -> Diagnosis | None:
@@ -130,6 +143,8 @@ class InsideJob(Local):
         return self.cores
 
     def refusal(self, job: Job, config: Config, *, with_cure: bool = True) -> Diagnosis | None:
+        if job.needs.script:
+            return NEEDS_SUBMITTING
         cause = f"needs {job.needs.nodes} nodes, and this allocation has {plural(self.nodes, 'node')}"
         return Diagnosis(Outcome.SKIPPED, cause) if job.needs.nodes > self.nodes else None
 

@@ -50,6 +50,7 @@ class SlurmAllocation:
         self.job_id, self._config = variables["SLURM_JOB_ID"], config
         self._ends, self._checked = math.inf, -math.inf
         self._flavour_of_caller = caller_variables().get("SLURM_MPI_TYPE")
+        self.job_variables = {name: value for name, value in variables.items() if name.startswith("SLURM_")}
         # Our own steps need the site's variables, and must not inherit the shape of the job.
         os.environ.update(variables)
         for name in filter(is_stale, variables):

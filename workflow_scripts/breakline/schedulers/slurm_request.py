@@ -2,15 +2,17 @@
 
 import getpass
 import math
+import os
 import re
 import shlex
 import subprocess
 from functools import cache
 
 from breakline.model.outcomes import Diagnosis, Outcome
-from breakline.schedulers.protocol import Job
+from breakline.schedulers.protocol import Job, ScriptRequest
 from breakline.schedulers.slurm_allocation import step_memory
-from breakline.schedulers.slurm_site import placement, sbatch_takes
+from breakline.schedulers.slurm_site import placement, sbatch_takes, setting
+from breakline.study.sbatch_options import MEMORY_OPTIONS, megabytes_in, read_options
 from breakline.study.schema import Config
 from breakline.tools import ask
 
@@ -25,11 +27,55 @@ _MAY_PASS = re.compile(
     re.IGNORECASE,
 )
 _GPU_OPTIONS = ("gpus-per-node", "gres")
+_AS_TYPED = ""
 Options = dict[str, int | str | bool]
 
 
 def options_of(job: Job, config: Config) -> Options:
-    """By sbatch's long names; `extra` holds further ones, as typed."""
+    """By sbatch's long names; `_AS_TYPED` holds further ones."""
+    usual = _usual_options(job, config)
+    if not (script := job.needs.script):
+        return usual
+    choices = _choices_for_script(job, config, usual, script)
+    return next((options for options in choices if not _objection(options)), choices[-1])
+
+
+def least_minutes(job: Job) -> int:
+    """For one trial. A site may well grant no more than a job script's own time."""
+    seconds = job.needs.script and job.needs.script.seconds
+    is_enough = seconds and seconds > job.longest - 60
+    return math.ceil((seconds if seconds and is_enough else job.longest + _JOB_OVERHEAD) / 60)
+
+
+def _choices_for_script(job: Job, config: Config, usual: Options, script: ScriptRequest) -> list[Options]:
+    """With time for many trials and memory for their supervisor, and then with less, down to what it asks."""
+    own: Options = {
+        name: os.path.expandvars(value) if isinstance(value, str) else value
+        for name, value in script.options.items()
+        if name != "clusters" or value != setting("ClusterName")
+    }
+    for name in script.directives:
+        # Such a variable beats a directive, but would lose to our command line.
+        variable = "SBATCH_" + {"mem": "mem-per-node"}.get(name, name).upper().replace("-", "_")
+        own |= (
+            {name: os.environ[variable]} if variable in os.environ and own.get(name, True) is not True else {}
+        )
+    left_open = set(usual) - {"nodes", "ntasks", "ntasks-per-node", "cpus-per-task", _AS_TYPED}
+    if any(name.startswith(("gpus", "gres")) for name in own):
+        left_open -= set(_GPU_OPTIONS)
+    names_memory = job.needs.memory or config.default_memory != Config().default_memory
+    if not names_memory or not own.keys().isdisjoint(MEMORY_OPTIONS):
+        left_open -= {"mem"}
+    extra = read_options(shlex.split(str(usual.get(_AS_TYPED, ""))), before_script=False)[0]
+    options = {name: usual[name] for name in usual if name in left_open} | extra | own
+    memories: list[Options] = [{}]
+    if megabytes := megabytes_in(str(own.get("mem"))):
+        memories.insert(0, {"mem": megabytes + (_SUPERVISOR_MEMORY >> 20)})
+    minutes = [usual["time"], math.ceil((job.longest + _JOB_OVERHEAD) / 60), least_minutes(job)]
+    return [options | memory | {"time": time} for memory in memories for time in minutes]
+
+
+def _usual_options(job: Job, config: Config) -> Options:
     needs = job.needs
     place = placement(config, needs.placement, gpus=needs.gpus_per_node > 0)
     memory = step_memory(needs.memory or config.default_memory, needs.ranks_per_node) + _SUPERVISOR_MEMORY
@@ -52,16 +98,18 @@ def options_of(job: Job, config: Config) -> Options:
         "exclusive": place.exclusive,
         # Or a site may end our supervisor along with a trial that runs out of memory.
         "oom-kill-step": sbatch_takes("--oom-kill-step") and "0",
-        "extra": place.extra,
+        _AS_TYPED: place.extra,
     }
     return {name: value for name, value in options.items() if value}
 
 
 def as_words(options: Options) -> list[str]:
     named = (
-        f"--{name}" + f"={value}" * (value is not True) for name, value in options.items() if name != "extra"
+        f"--{name}" + f"={value}" * (value is not True)
+        for name, value in options.items()
+        if name != _AS_TYPED
     )
-    return [*named, *shlex.split(str(options.get("extra", "")))]
+    return [*named, *shlex.split(str(options.get(_AS_TYPED, "")))]
 
 
 @cache
@@ -128,9 +176,11 @@ def _cure(options: Options) -> str:
 def refusal_of(job: Job, config: Config, *, with_cure: bool) -> Diagnosis | None:
     """Many sites accept a job that can never start, and leave it pending."""
     options = options_of(job, config)
+    if job.needs.script and "clusters" in options:
+        return Diagnosis(Outcome.INFRASTRUCTURE, "a job script cannot go to another cluster; run it there")
     if not (objection := _objection(options)):
         return None
-    cure = _cure(options) if with_cure else ""
+    cure = _cure(options) if with_cure and not job.needs.script else ""  # no setting overrides a script
     cure = cure and CURE + cure
     words = " ".join(as_words({name: options[name] for name in options if name != "oom-kill-step"}))
     if job.needs.gpus_per_node and not _objection(options, *_GPU_OPTIONS):

@@ -3,10 +3,12 @@
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
+from breakline.errors import UserError
 from breakline.study.schema import Config, Placement
 from breakline.tools import ask
 
@@ -19,6 +21,14 @@ _ask_once = cache(ask)
 def setting(name: str) -> str:
     found = re.search(rf"^{name} *= *(\S+)", _ask_once("scontrol", "show", "config"), re.MULTILINE)
     return found[1] if found and found[1] not in ("(null)", "none") else ""
+
+
+def require_slurm() -> None:
+    if not shutil.which("sbatch") or not setting("ClusterName"):
+        raise UserError(
+            "a job script needs Slurm, and none answers here (`scontrol show config`); "
+            "run this on the cluster's login node, or give the program's own command"
+        )
 
 
 def sbatch_takes(option: str) -> bool:
@@ -36,7 +46,7 @@ def placement(config: Config, of_row: Iterable[tuple[str, Any]], *, gpus: bool) 
     if gpus:
         merged["partition"] = config.slurm_gpu_partition or merged["partition"]
         merged |= config.slurm_gpu.model_dump()
-    return Placement.model_construct(**merged | dict(of_row))
+    return Placement.model_construct(**merged | {name: value for name, value in of_row if name in merged})
 
 
 def keep_job_variables() -> None:

@@ -76,6 +76,8 @@ class _JobRunner:
         left = self._allocation.seconds_left()
         if self.slowest is None:
             return True
+        if trial.job and trial.job.needs_own_job:
+            return False
         if trial.software.conda and trial.software.conda not in self._environments:
             return False  # the next plan makes it, where there is a network
         expected = min(trial.settings.limits.time, 2 * self.slowest) + 5

@@ -48,6 +48,8 @@ def frozen(matrix: Matrix) -> dict[str, object]:
     extras = {
         "histories": {axis: vars(each) for axis, each in matrix.histories.items()},
         "decks": matrix.decks,
+        "job_scripts": matrix.job_scripts,
+        "launchers": matrix.launchers,
     }
     inputs |= {key: value for key, value in extras.items() if value}
     return {"format": FORMAT, "folder": str(matrix.folder), "study": study, **inputs}
@@ -66,6 +68,7 @@ def thaw(folder: Path) -> Matrix:
         matrix = Matrix(folder.name, Path(stored["folder"]), Study.model_validate(stored["study"]), *inputs)
         matrix.histories = {axis: History(**each) for axis, each in stored.get("histories", {}).items()}
         matrix.decks = stored.get("decks", {})
+        matrix.job_scripts, matrix.launchers = stored.get("job_scripts", {}), stored.get("launchers", {})
         return matrix
     except (ValueError, TypeError, KeyError):
         raise UserError(f"{path} is damaged; run the study again, which keeps its trials") from None

@@ -89,7 +89,11 @@ def read_trial(record: Record, trial: Trial, log: str, fingerprint: Fingerprint 
     matches = {name: last_match(regex(metric.pattern), text) for name, metric in study.metrics.items()}
     metrics = end.metrics or {name: captured(match) for name, match in matches.items() if match}
     diagnosis = diagnose(
-        end, log, study.patterns, in_job=bool(record.start.slurm_job), expected=study.expected_failures
+        end,
+        log,
+        study.patterns,
+        in_job=bool(record.start.slurm_job and not trial.job),
+        expected=study.expected_failures,
     )
     start = replace(record.start, fingerprint=end.fingerprint) if end.fingerprint else record.start
     measured = Measured(

@@ -13,6 +13,7 @@ from breakline.study.decks import deck_placeholders
 from breakline.study.expressions import REFERENCE, expression
 from breakline.study.matrix import FOLDER_NAMES, Matrix
 from breakline.study.schema import MEASURES, Settings
+from breakline.study.scripts import read_scripts
 from breakline.study.shape import RANK_NAMES, SHAPE_NAMES
 from breakline.study.source import Location
 from breakline.study.templates import false_placeholders, placeholders
@@ -23,9 +24,17 @@ _MOST_SEARCHED, _MOST_SHRUNK = 3, 40
 Problems = Iterator[tuple[Location, str]]
 
 
-def problems(matrix: Matrix) -> list[tuple[Location, str]]:
+def problems(matrix: Matrix, *, will_run: bool) -> list[tuple[Location, str]]:
     """The problems of the first stage that has any: later stages rely on earlier ones."""
-    for stage in (_names, _references, _judgements, _software, _search, _rows):
+    for stage in (
+        _names,
+        _references,
+        _judgements,
+        _software,
+        _search,
+        _rows,
+        *[_scripts, _unused] * will_run,
+    ):
         if found := list(stage(matrix)):
             return found
     return []
@@ -207,6 +216,13 @@ def _software(matrix: Matrix) -> Problems:
         )
 
 
+def _scripts(matrix: Matrix) -> Problems:
+    try:
+        read_scripts(matrix)
+    except ValueError as error:
+        yield ("command",), str(error)
+
+
 def unused_axis(axis: str) -> str:
     return f"the command does not use the axis '{axis}'; write {{{axis}}} where its value goes"
 
@@ -225,7 +241,7 @@ def likely_typos(matrix: Matrix) -> Iterator[str]:
         yield "your own edits go unseen in a file that the command edits in place; write a copy to {scratch}"
     for quoted in dict.fromkeys(found for text in texts for found in _CURLY_QUOTED.findall(text or "")):
         yield f"the curly quotes of {quoted} reach the program as typed; the shell knows only straight ones"
-    for name, text in matrix.decks.items():
+    for name, text in (matrix.decks | matrix.job_scripts).items():
         for typed in (
             typed
             for typed in sorted(deck_placeholders(text) - known)
@@ -235,12 +251,16 @@ def likely_typos(matrix: Matrix) -> Iterator[str]:
     yield from (unused_axis(axis) for axis in matrix.unused_axes if len(matrix.columns[axis]) > 1)
 
 
-def _search(matrix: Matrix) -> Problems:
-    study, section = matrix.study, "shrink" if matrix.study.shrink else "search"
-    # That an unused setting does not matter would be a finding about the study, and not about the program.
+def _unused(matrix: Matrix) -> Problems:
+    """That an unused setting does not matter would be a finding about the study, not the program."""
+    section = "shrink" if matrix.study.shrink else "search"
     yield from (
         ((section, axis), unused_axis(axis)) for axis in matrix.unused_axes if axis in matrix.free_axes
     )
+
+
+def _search(matrix: Matrix) -> Problems:
+    study = matrix.study
     for axis in (axis for axis, search in study.search.items() if search.simplest != "min"):
         yield ("search", axis), "`simplest` belongs to `shrink`; a search looks at both ends"
     for axis in (axis for axis, search in study.shrink.items() if not search.covers(search.ends()[-1])):

@@ -128,7 +128,7 @@ def checked_study(
     except ValueError as error:
         found = [(where, str(error))]
     else:
-        found = problems(matrix)
+        found = problems(matrix, will_run=will_run)
     if found:
         raise _refusal((place(location), location, message) for location, message in found)
     return matrix

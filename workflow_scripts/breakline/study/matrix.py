@@ -15,6 +15,7 @@ from breakline.model.boundaries import Row, Value
 from breakline.study.axes import names_in
 from breakline.study.decks import deck_placeholders
 from breakline.study.expressions import expression
+from breakline.study.job_script import shape_in
 from breakline.study.schema import Settings, Study
 from breakline.study.searches import Search
 from breakline.study.shape import RANK_NAMES, SHAPE_NAMES, shape_of
@@ -40,6 +41,8 @@ class Matrix:
     ceilings: dict[str, tuple[Value, str]] = field(default_factory=dict)
     histories: dict[str, History] = field(default_factory=dict)  # of the axes of commits or releases
     decks: dict[str, str] = field(default_factory=dict)  # the text of each of `templates`
+    job_scripts: dict[str, str] = field(default_factory=dict)  # the text of each that the command submits
+    launchers: dict[str, str] = field(default_factory=dict)  # called in scripts; by Trial.wording
     _settings: dict[tuple[int, ...], Settings] = field(default_factory=dict, repr=False)
 
     @property
@@ -265,7 +268,7 @@ class Matrix:
         """Those that change nothing about a trial, alone or through an axis that varies with them."""
         names = {*SHAPE_NAMES, *(name for text in self.study.inputs for name in placeholders(text))}
         names.update(*(expression(override.if_).names for override in self.study.when))
-        names.update(*map(deck_placeholders, self.decks.values()))
+        names.update(*map(deck_placeholders, (*self.decks.values(), *self.job_scripts.values())))
         for each in (self.study, *self.study.when):
             texts = [each.command or "", each.build, each.conda, each.container, *each.modules, *each.pip]
             texts += [text for _, text in each.slurm if isinstance(text, str)]
@@ -283,6 +286,13 @@ class Matrix:
         for name in (name for name in self.study.quantities if name not in quantities):
             if name in SHAPE_NAMES or f"{{{name}}}" in repr(settings):
                 trial.uncomputable = f"the quantity {name} cannot be computed at {describe_row(values)}"
+        if not trial.uncomputable and (job := trial.job_script()):
+            shape = shape_in(job.request)
+            trial.job = job
+            trial.shape = shape._replace(gpus_per_node=shape.gpus_per_node or trial.shape.gpus_per_node)
+            if job.seconds and "time" not in settings.limits.model_fields_set:
+                limits = settings.limits.model_copy(update={"time": job.seconds})
+                trial.settings = settings.model_copy(update={"limits": limits})
         return trial
 
     def check_quantities(self, values: Row) -> None:

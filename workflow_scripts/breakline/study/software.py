@@ -9,3 +9,4 @@ class Software(NamedTuple):
     container: str = ""
     bundled_tools: bool | None = None
     pip: tuple[str, ...] = ()
+    inherited: tuple[str, ...] | None = None  # if a job script's --export passes on only these variables

@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from breakline.model.boundaries import Row
-from breakline.study.decks import filled
+from breakline.study.decks import deck_placeholders, filled
 from breakline.study.inputs import data_templates, input_templates, names_within
+from breakline.study.job_script import JobScript, submission_in
 from breakline.study.schema import Settings
-from breakline.study.shape import RANK_NAMES, Shape
+from breakline.study.shape import RANK_NAMES, Shape, shape_of
 from breakline.study.software import Software
-from breakline.study.templates import render
-from breakline.text import short_hash
+from breakline.study.templates import placeholders, render
+from breakline.text import short_hash, without_comments
 
 if TYPE_CHECKING:
     from breakline.study.matrix import Matrix
@@ -51,11 +52,13 @@ class Trial:
     uncomputable: str = ""  # why a quantity that the trial needs has no value here
     is_control: bool = False  # see Start.control
     serves: "Trial | None" = None  # the one that waits for this as its reference
+    job: JobScript | None = None  # if its command is a call of sbatch
 
     @cached_property
     def names(self) -> dict[str, Any]:
-        implied = {name: getattr(self.shape, name) for name in RANK_NAMES if self.shape.has_ranks}
-        return implied | self.values | self.quantities
+        given = self.values | self.quantities
+        shape = shape_of(given) if self.job else self.shape
+        return {name: getattr(shape, name) for name in RANK_NAMES if shape.has_ranks} | given
 
     def shell(self, template: str | None, folders: Mapping[str, object] | None = None) -> str:
         return render(template or "", {**self.names, **(folders or {})}, shell=True)
@@ -71,7 +74,35 @@ class Trial:
             render(text, self.names) for text in (self.settings.conda, self.settings.container)
         )
         packages = tuple(render(text, self.names) for text in self.settings.pip)
-        return Software(conda, tuple(modules), container, self.settings.bundled_tools, packages)
+        inherited = self.job.inherited if self.job else None
+        return Software(conda, tuple(modules), container, self.settings.bundled_tools, packages, inherited)
+
+    def job_script(self, folders: Mapping[str, object] | None = None) -> JobScript | None:
+        scripts = self.matrix.job_scripts
+        if not scripts or not (submission := submission_in(self.shell(self.settings.command, folders))):
+            return None
+        name = submission.script.replace(str((folders or {}).get("scratch", "{scratch}")), "{scratch}")
+        if name not in scripts:
+            raise ValueError(f"the job script {name} was not read; its name cannot hold a searched range")
+        names = {**self.names, **(folders or {})}
+        return JobScript.of(submission, scripts[name], names, self.values | self.quantities)
+
+    @property
+    def placeholders(self) -> set[str]:
+        """The names that reach the program, and the axes behind those."""
+        names = set().union(
+            *map(placeholders, (self.settings.command or "", *self.settings.env.values())),
+            *map(deck_placeholders, (*self.matrix.decks.values(), *self.matrix.job_scripts.values())),
+        )
+        return names.union(*map(self.matrix.axes_behind, names & self.quantities.keys()))
+
+    @property
+    def wording(self) -> str:
+        """Its command, with the placeholders of numbers left in."""
+        words = {name: value for name, value in self.names.items() if isinstance(value, str)}
+        return render(
+            self.settings.command or "", {name: words[name] for name in words.keys() - self.matrix.numeric}
+        )
 
     def decks(self, folders: Mapping[str, object] | None = None) -> dict[str, str]:
         """The text of each, by its name in {scratch}."""
@@ -102,13 +133,17 @@ class Trial:
 
     @cached_property
     def own_launcher(self) -> str:
-        """The `mpiexec` or `srun` that the command calls itself, if any."""
+        """The `mpiexec` or `srun` that the command calls itself, or through a script, if any."""
         call = _CALLS_LAUNCHER.search(_COMMENT.sub("", self.shell(self.settings.command)))
-        return call[1] if call else ""
+        return call[1] if call else self.launcher_in_script
+
+    @property
+    def launcher_in_script(self) -> str:
+        return self.matrix.launchers.get(self.wording, "") if self.matrix.launchers else ""
 
     @property
     def is_launched(self) -> bool:
-        return self.shape.has_ranks or bool(self.own_launcher)
+        return self.shape.has_ranks or bool(self.own_launcher or self.job)
 
     def input_names(self, *, of_build: bool = False) -> list[tuple[str, bool]]:
         """Words that may name an input file, and whether any file so named counts."""
@@ -116,7 +151,12 @@ class Trial:
         declared = (*self.matrix.study.inputs, settings.conda, settings.container)
         command, env = "" if of_build else settings.command, tuple(settings.env.items())
         templates = input_templates(command, settings.build, declared, env)
-        return [(render(template, self.names), certain) for template, certain in templates]
+        named = ((render(template, self.names), certain) for template, certain in templates)
+        return [(name, certain) for name, certain in named if not self._is_job_script(name)]
+
+    def _is_job_script(self, name: str) -> bool:
+        """Its text is in the key, and each trial runs a copy of that."""
+        return bool(self.job and Path(name) == Path(self.job.submission.script))
 
     def data_names(self, *, of_build: bool = False) -> dict[str, str]:
         """Other names that may be files, each with the word of the command that it comes from."""
@@ -128,6 +168,7 @@ class Trial:
         keyed = (
             {name for name, _ in self.input_names()} & self.matrix.files.keys() if self.matrix.files else ()
         )
+        named = ((name, word) for name, word in named if not self._is_job_script(name))
         return {name: word for name, word in named if name not in keyed and not name.isdecimal()}
 
     def input_digests(self, *, of_build: bool = False) -> list[str]:
@@ -175,7 +216,7 @@ class Trial:
                 *([name, value] for name, value in self.placement.items() if name not in _ONLY_BILLING),
                 *filter(
                     None,
-                    (software.pip, self.decks()),
+                    (software.pip, self.decks(), self.job and without_comments(self.job.text)),
                 ),
             ]
         )

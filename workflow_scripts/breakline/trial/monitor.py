@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from breakline.model.records import StackGroup
-from breakline.schedulers.launchers import PROCESS_NAME, RANK_VARIABLES
+from breakline.schedulers.launchers import PROCESS_NAME, rank_in
+from breakline.study.shell import LAUNCHER
 from breakline.trial import gpu, procfs, stacks
 from breakline.trial.gather import NodeReport, Sample
 from breakline.trial.memory import MemoryMeter
@@ -67,6 +68,7 @@ class Monitor:
         self._states_in_stop: set[object] = set()
         self._ranks: dict[int, list[float]] = {}
         self._busy = self._busy_counted_at = 0.0  # thread-seconds, and the trial's age at the last count
+        self._launcher_in_rank = ""
         self._libraries: set[str] = set()
         self._loaded: set[str] = set()
         self._descriptor_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
@@ -146,9 +148,10 @@ class Monitor:
                 process.name, process.identified = stat.name, False
             # In the middle of an exec the environment reads as empty.
             if not process.identified and (variables := procfs.environment(pid)).keys() - {""}:
-                ranks = (int(variables[name]) for name in RANK_VARIABLES if variables.get(name, "").isdigit())
-                process.rank = None if PROCESS_NAME.match(stat.name) else next(ranks, None)
-                process.identified = True
+                rank = rank_in(variables)
+                process.rank, process.identified = None if PROCESS_NAME.match(stat.name) else rank, True
+                if rank is not None and LAUNCHER.fullmatch(stat.name):
+                    self._launcher_in_rank = stat.name
 
     def _count_resources(self, now: float, stats: Mapping[int, procfs.Stat], library_size: int) -> None:
         """Descriptors, mappings, libraries and busy threads, which are dearer to read than the rest."""
@@ -230,6 +233,7 @@ class Monitor:
             ],
             "libraries": sorted(self._libraries),
             "loaded": sorted(self._loaded),
+            "launcher_in_rank": self._launcher_in_rank,
             "survivors": survivors,
             "kernel_oom": procfs.kernel_oom_kills() > self._oom_kills,
             "descriptor_limit": self._descriptor_limit,

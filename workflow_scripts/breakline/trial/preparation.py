@@ -20,7 +20,7 @@ from breakline.trial import gpu
 from breakline.trial.checkouts import check_out
 from breakline.trial.environments import conda_prefix, pip_key, prefix_of
 from breakline.trial.launch import BASH
-from breakline.trial.software import Unavailable, container_prefix, variables_for
+from breakline.trial.software import Unavailable, container_prefix, variables_for, with_module_command
 
 BUILD_SECONDS = 3600
 _CHECK_SECONDS = 300
@@ -71,7 +71,12 @@ class Preparation:
         return self.once(software, resolve)
 
     def variables(self, trial: Trial, folders: Mapping[str, Path]) -> dict[str, str]:
-        variables = dict(self.software_variables(trial.software))
+        variables = software = self.software_variables(trial.software)
+        if trial.job and re.search(r"\b(module|ml) ", trial.job.text):
+            variables = self.once(
+                ("module", trial.software), lambda: with_module_command(software, trial.software)
+            )
+        variables = dict(variables)
         if "threads" in trial.names:
             variables["OMP_NUM_THREADS"] = str(trial.shape.threads)
         for name, value in trial.env(folders).items():
@@ -131,7 +136,8 @@ class Preparation:
 
     def check_requirements(self, trial: Trial, *, gpus: int | None) -> None:
         wanted = trial.shape.gpus_per_node
-        if wanted and (found := gpus or self.once("gpus", gpu.count)) < wanted:
+        # Slurm has granted what a job script asks for, in whichever way it does so.
+        if wanted and not trial.job and (found := gpus or self.once("gpus", gpu.count)) < wanted:
             raise Unavailable(f"needs {wanted} GPU{'s' * (wanted > 1)}; this machine has {found or 'none'}")
         folders = self.sources(trial)
         for what, check in trial.settings.requires.items():

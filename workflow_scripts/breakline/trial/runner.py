@@ -1,7 +1,6 @@
 """Takes a trial from its settings to its evidence."""
 
 import contextlib
-import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -9,24 +8,27 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
-from breakline.model.records import End, Fingerprint, Start, World
+from breakline.model.outcomes import Diagnosis, Outcome
+from breakline.model.records import End, Fingerprint, Start
 from breakline.paths import PACKAGE, WORK
-from breakline.schedulers.launchers import AFFECTS_LAUNCH, Mpiexec, own_launch
-from breakline.study.schema import Config, Limits
+from breakline.schedulers.local import NEEDS_SUBMITTING
+from breakline.study.schema import Config
+from breakline.study.shape import RANK_NAMES
 from breakline.study.trials import Trial, digest
 from breakline.tools import python_in
-from breakline.trial import fingerprint, world
+from breakline.trial import fingerprint
 from breakline.trial.diagnosis import regex
 from breakline.trial.inner_failures import MOST, FailureReports
 from breakline.trial.input_watch import InputWatch
-from breakline.trial.launch import launch_prefix, launch_variables, reporting_exit
+from breakline.trial.job_body import handed_off, variables_of_job, write_copy
+from breakline.trial.launch import BASH, launch_prefix, launch_variables, reporting_exit
+from breakline.trial.launch_check import LaunchCheck
 from breakline.trial.notes import Notebook, Notes
 from breakline.trial.output import Output
 from breakline.trial.preparation import Preparation
 from breakline.trial.releases import other_release
 from breakline.trial.software import Unavailable
-from breakline.trial.supervisor import Command, Supervisor
+from breakline.trial.supervisor import ALLOCATION_MARGIN, Command, Supervisor
 from breakline.units import format_bytes
 
 
@@ -54,6 +56,9 @@ class ProcessRunner:
         self._config, self._supervisor, self._allocation = config, supervisor, supervisor.allocation
         self._inputs, self._placed, self._echo = inputs, placed, echo
         self._preparation = Preparation(results, config, environments)
+        self._launches = LaunchCheck(supervisor, self._preparation)
+        self._is_first = True
+        self._handed_off: Diagnosis | None = None  # by a trial; no other may then fill the queue
         self._notebook, self._failures = Notebook(), FailureReports(results / WORK)
         self._scratch = Path(config.scratch) if config.scratch else results / ".scratch"
 
@@ -79,6 +84,14 @@ class ProcessRunner:
 
     def _check(self, trial: Trial) -> None:
         shape, limit = trial.shape, trial.settings.limits.memory
+        if self._handed_off:
+            raise Unavailable(self._handed_off.cause, self._handed_off.outcome)
+        if trial.job and not self._allocation.job_id:
+            raise Unavailable(NEEDS_SUBMITTING.cause, NEEDS_SUBMITTING.outcome)
+        is_untold = trial.launcher_in_script and trial.placeholders.isdisjoint(RANK_NAMES)
+        if is_untold and shape.ranks > 1 and not self._allocation.job_id:
+            cause = f"a script calls {trial.launcher_in_script} itself; tell it the count with {{ranks}}"
+            raise Unavailable(cause, Outcome.INFRASTRUCTURE)
         if shape.impossible:
             raise Unavailable(shape.impossible)
         if shape.nodes > len(self._allocation.nodes):
@@ -94,39 +107,70 @@ class ProcessRunner:
             self._preparation.check_placement(trial)
 
     def _run(self, trial: Trial, folders: dict[str, Path], used: list[Fingerprint]) -> tuple[End, str]:
-        settings = trial.settings
+        texts = (trial.settings.command or "", *trial.settings.env.values())
         with contextlib.ExitStack() as cleanup:
-            if any("{scratch}" in text for text in (settings.command or "", *settings.env.values())):
+            # The copy of a job script goes there too.
+            if trial.job or any("{scratch}" in text for text in texts):
                 self._scratch.mkdir(parents=True, exist_ok=True)
                 scratch = tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True)
                 folders["scratch"] = Path(cleanup.enter_context(scratch))
                 for name, text in trial.decks(folders).items():
                     (folders["scratch"] / name).write_text(text, encoding="utf-8", errors="surrogateescape")
             try:
-                command = self._command(trial, folders)
+                command = self._job_command(trial, folders) if trial.job else self._command(trial, folders)
                 end, log, notes = self._supervise(trial, command, folders)
                 if (found := self._fingerprint_as_run(trial, folders, notes.pythons)) != used[0]:
                     used.append(found)
                     end = replace(end, fingerprint=found.id)
-                if trial.software.pip and not end.fault:
-                    layer, packages = self._preparation.pip_folder(trial.software), found.software.packages
-                    if cause := other_release(trial.software.pip, layer, packages, notes.modules):
-                        end = replace(end, fault=Diagnosis(Outcome.INFRASTRUCTURE, cause))
             except Unavailable as refusal:
                 return self._refused(refusal)
+        self._handed_off = handed_off(log)
+        if fault := end.fault or self._handed_off or self._other_release(trial, found, notes):
+            end = replace(end, fault=fault)
         return self._inputs.finish(trial, end), log
 
+    def _other_release(self, trial: Trial, found: Fingerprint, notes: Notes) -> Diagnosis | None:
+        if not trial.software.pip:
+            return None
+        layer = self._preparation.pip_folder(trial.software)
+        cause = other_release(trial.software.pip, layer, found.software.packages, notes.modules)
+        return Diagnosis(Outcome.INFRASTRUCTURE, cause) if cause else None
+
     def _command(self, trial: Trial, folders: Mapping[str, Path]) -> Command:
-        shape, limits = trial.shape, trial.settings.limits
-        variables = self._preparation.variables(trial, folders)
         argv = self._preparation.bash(trial, trial.shell(trial.settings.command, folders), folders)
-        variables, launched = launch_variables(self._allocation, trial, variables), trial.is_launched
-        ranks = shape.ranks if shape.has_ranks and not trial.own_launcher else 0
+        variables = launch_variables(self._allocation, trial, self._preparation.variables(trial, folders))
+        ranks = trial.shape.ranks if trial.shape.has_ranks and not trial.own_launcher else 0
         if ranks:
             argv = [*launch_prefix(self._allocation, trial, variables), *reporting_exit(argv)]
-        dense = trial.matrix.study.leaks is not None
-        stacks, scratch = self._config.stacks, folders.get("scratch")
-        return Command(argv, trial.matrix.folder, variables, limits, launched, ranks, dense, stacks, scratch)
+        return replace(self._watched(trial, argv, variables, folders), ranks=ranks)
+
+    def _job_command(self, trial: Trial, folders: Mapping[str, Path]) -> Command:
+        job, allocation, limits = trial.job_script(folders), self._allocation, trial.settings.limits
+        assert job
+        flavour = str(trial.placement.get("mpi") or self._config.slurm_mpi)
+        of_job = variables_of_job(job, allocation.job_variables, trial.matrix.folder, flavour)
+        variables = of_job | self._preparation.variables(trial, folders)
+        argv = [BASH, "-c", job.line(write_copy(job, folders["scratch"]))]
+        # Where the site grants no more than the script's own time, the first trial gets all that is left.
+        left = int(allocation.seconds_left() - ALLOCATION_MARGIN - 5)
+        if self._is_first and max(limits.time - 60, 0.8 * limits.time) < left < limits.time:
+            limits = limits.model_copy(update={"time": left})
+        self._is_first = False
+        return replace(self._watched(trial, argv, variables, folders), limits=limits)
+
+    def _watched(
+        self, trial: Trial, argv: Sequence[str], variables: Mapping[str, str], folders: Mapping[str, Path]
+    ) -> Command:
+        return Command(
+            argv,
+            trial.matrix.folder,
+            variables,
+            trial.settings.limits,
+            launched=trial.is_launched,
+            dense=trial.matrix.study.leaks is not None,
+            stacks=self._config.stacks,
+            scratch=folders.get("scratch"),
+        )
 
     def _supervise(
         self, trial: Trial, command: Command, folders: Mapping[str, Path]
@@ -151,61 +195,9 @@ class ProcessRunner:
         end = replace(end, inner_failures=tuple(inner)[:MOST])
         if output.dropped:
             end = replace(end, patterns_watched=study.patterns.every)
-        if command.launched and not end.fault:
-            found = self._world(trial, command, folders, end, notes)
-            fault = self._supervisor.fault() if not found and self._supervisor.signalled else None
-            finished = len(output.finished_ranks) if command.ranks else None
-            if not output.first_failure and 0 < (finished or 0) < command.ranks:
-                left = sorted(int(rank) for rank in output.finished_ranks if rank.isdigit())
-                end = replace(end, left_early=tuple(left[:1]))
-            if found and found.split:
-                fault = Diagnosis(Outcome.INFRASTRUCTURE, found.split)
-            elif cause := world.placement_fault(end, trial.shape, finished):
-                fault = passing_fault(cause)
-            flavour = self._allocation.mpi_flavour(trial, Mpiexec.find(command.variables))
-            end = replace(end, world=found, fault=fault, mpi_flavour=flavour)
+        if command.launched and not end.fault and not trial.job:
+            end = self._launches.checked(trial, command, folders, end, output, notes)
         return end, log, notes
-
-    def _mpi_library(self, trial: Trial, command: Command, line: str, end: End, notes: Notes) -> str:
-        """Also of a program that ended before any sample saw it."""
-        if end.libraries:
-            return end.libraries[0]
-        for python in notes.with_mpi4py[:1] if not trial.software.container else ():
-            key = ("mpi4py", python, trial.software, *trial.env().items())
-            return self._preparation.once(key, partial(world.library_of_mpi4py, python, command.variables))
-        return world.linked_library(line, command.folder, command.variables)
-
-    def _world(
-        self, trial: Trial, command: Command, folders: Mapping[str, Path], end: End, notes: Notes
-    ) -> World | None:
-        shape, line = trial.shape, trial.shell(trial.settings.command, folders)
-        if trial.own_launcher:
-            launch = own_launch(line, trial.own_launcher, shape.nodes)
-        elif shape.ranks > 1:
-            launch = launch_prefix(self._allocation, trial, command.variables)
-        else:
-            return None
-        library = self._mpi_library(trial, command, line, end, notes)
-        if not library or (trial.own_launcher and trial.software.container):
-            return None
-
-        def probe() -> World | None:
-            python = "python3" if trial.software.container else sys.executable
-            program = self._preparation.inside(
-                trial, [python, "-I", "-S", str(world.PROBE), library], folders
-            )
-            output, argv = Output([], None, {}), [*launch, *program]
-            probing = replace(command, argv=argv, limits=Limits(time=60), ranks=0, dense=False, stacks=False)
-            self._supervisor.run(probing, output)
-            return world.read_probe(output.text(), int(launch[launch.index("-n") + 1]))
-
-        tuning = (
-            trial.placement.get("mpi"),
-            *(item for item in trial.env().items() if AFFECTS_LAUNCH.search(item[0])),
-        )
-        found = self._preparation.once(("world", library, tuple(launch), trial.software, tuning), probe)
-        # The probe stood in for a launch of unknown size, so only its refusals count.
-        return World(library=found.library, split=found.split) if found and trial.own_launcher else found
 
     def _fingerprint_as_run(
         self, trial: Trial, folders: Mapping[str, Path], pythons: list[str]

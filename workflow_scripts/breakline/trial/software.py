@@ -57,6 +57,10 @@ def variables_for(
     software: Software, conda_prefix: Path | None, *, bundled_tools: bool | None
 ) -> dict[str, str]:
     variables = caller_variables()
+    if software.inherited is not None:
+        variables = _of_login(variables, software) | {
+            name: variables[name] for name in software.inherited if name in variables
+        }
     if not conda_prefix:
         path = variables.get("PATH", os.defpath)
         variables["PATH"] = _path_with_own_tools(path, bundled_tools, software.bundled_tools)
@@ -78,12 +82,35 @@ def variables_for(
     return _after(script, variables, software) if script else variables
 
 
-def _after(script: str, variables: Mapping[str, str], software: Software) -> dict[str, str]:
-    run = subprocess.run(["bash", "-c", f"{{\n{script}}} >&2; env -0"], env=variables, capture_output=True)
+def _of_login(variables: Mapping[str, str], software: Software) -> dict[str, str]:
+    """Slurm gives a job that inherits nothing the variables of a fresh login."""
+    own = {
+        name: variables[name] for name in ("HOME", "USER", "LOGNAME", "SHELL", "TMPDIR") if name in variables
+    }
+    return _after(":\n", own | {"PATH": os.defpath}, software, "-l")
+
+
+def with_module_command(variables: Mapping[str, str], software: Software) -> dict[str, str]:
+    """For a job script, where the user's shell does not pass that function on."""
+    if any(name.startswith("BASH_FUNC_module") for name in variables):
+        return dict(variables)
+    try:
+        return _after(_FIND_MODULE_COMMAND + "export -f $(compgen -A function)\n", variables, software)
+    except Unavailable:  # the script may set it up itself
+        return dict(variables)
+
+
+def _after(script: str, variables: Mapping[str, str], software: Software, *options: str) -> dict[str, str]:
+    run = subprocess.run(
+        ["bash", *options, "-c", f"{{\n{script}}} >&2; printf '\\0'; env -0"],
+        env=variables,
+        capture_output=True,
+    )
     if run.returncode:
         reason = last_line(run.stderr.decode(errors="replace"))
         raise Unavailable(f"cannot load {', '.join(software.modules) or software.conda}: {reason}")
-    return dict(os.fsdecode(entry).split("=", 1) for entry in run.stdout.split(b"\0") if b"=" in entry)
+    # What a profile prints stands before the first entry.
+    return dict(os.fsdecode(entry).split("=", 1) for entry in run.stdout.split(b"\0")[1:] if b"=" in entry)
 
 
 def container_prefix(

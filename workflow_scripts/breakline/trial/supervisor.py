@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from breakline.model.outcomes import Diagnosis, passing_fault
+from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.records import End, Limit, Node
 from breakline.schedulers.protocol import Allocation
 from breakline.study.schema import Limits
@@ -112,6 +112,8 @@ class _Run:
         self._disks = DiskWatch(command.scratch, command.folder, command.variables)
         output.progressed_at, supervisor.was_continued = time.monotonic(), False
         variables = {**command.variables, MARKER: marker}
+        if supervisor.allocation.job_id:
+            variables[f"SLURM_{MARKER}"] = marker  # srun passes such a name on, whatever its --export
         self._pid = supervisor.processes.start(command.argv, command.folder, variables, writer)
         os.close(writer)
         with contextlib.suppress(OSError):  # so that the kernel, short of memory, ends the trial and not us
@@ -133,7 +135,7 @@ class _Run:
         if may_be_the_scheduler and not supervisor.stop_reason and supervisor.allocation.is_ending():
             supervisor.stop_reason = "the scheduler ended its job"
         # A program that handles SIGTERM may exit 0 with its work undone.
-        fault = supervisor.fault() or self._end.fault or self._launch_fault()
+        fault = supervisor.fault() or self._end.fault or self._launch_fault() or self._nested_launch()
         if status != 0 or self._end.ended:
             self._disks.try_writing()
         end = replace(self._measured(), fault=fault, full_disk=self._disks.full)
@@ -190,6 +192,15 @@ class _Run:
         return passing_fault(
             f"only {len(output.started_ranks)} of {plural(ranks, 'rank')} started{said and ': '}{said}"
         )
+
+    def _nested_launch(self) -> Diagnosis | None:
+        if self._command.ranks < 2 or not (launcher := self._reports.launcher_in_rank):
+            return None
+        cause = (
+            f"each of its {self._command.ranks} ranks called {launcher} again; "
+            "call the launcher in the command or in a job script, so that the command is started once"
+        )
+        return Diagnosis(Outcome.INFRASTRUCTURE, cause)
 
     def _wait(self, seconds: float) -> None:
         wakeup, agents = self._supervisor.wakeup, self._agents

@@ -1,10 +1,10 @@
 #!/bin/bash
-{% for option, value in allocation.items() if value %}
+{% for option, value in allocation.items() if value and not submits %}
 #SBATCH --{{ option }}={{ value }}
 {% endfor %}
 #
 # {{ title | line }}: the program {{ verb }}.
-# Run this with bash or sbatch, in a folder that all nodes see. It runs
+# Run this with {{ "bash on a login node" if submits else "bash or sbatch" }}, in a folder that all nodes see. It runs
 {% if "passing" in cases %}
 # the nearest command that passes, and then
 {% endif %}
@@ -17,7 +17,9 @@
 
 give_up() { echo "COULD NOT TELL: $*"; exit 125; }
 base=$PWD  # unless its name needs quotes, which a command may not pass on
+{% if not submits %}
 [[ $base != *[^[:alnum:]_./+-]* || ${SLURM_NNODES:-1} -gt 1 ]] || base=${TMPDIR:-/tmp}
+{% endif %}
 work=$(mktemp -d "$base/repro.XXXXXX") || give_up "cannot write in $base"
 trap 'rm -rf "$work"' EXIT
 export REPRO_SOURCES=$work/sources REPRO_BUILD=$work/build REPRO_SCRATCH=$work/scratch REPRO_CHECKOUT=$work/checkout
@@ -72,7 +74,7 @@ export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
     use_launcher {{ case.shape.nodes }} {{ case.shape.ranks }} {{ case.shape.threads }}
 {% endif %}
     command={{ case.command | quoted }}
-    most_seconds={{ seconds }} most_kib={{ case.memory_kib }}
+    most_seconds={{ case.seconds }} most_kib={{ case.memory_kib }}
 }
 
 {% endfor %}

@@ -1,0 +1,198 @@
+"""A command such as `sbatch job.sh {n}`: its options are the row's request, and its script is the trial."""
+
+import math
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from breakline.study.decks import filled
+from breakline.study.sbatch_options import (
+    HETEROGENEOUS,
+    MEMORY_OPTIONS,
+    Options,
+    directives,
+    read_options,
+    seconds_in,
+)
+from breakline.study.shape import Shape
+from breakline.study.shell import calls, commands, program_name
+
+WRAPPED = ""  # the name of the script that --wrap stands for
+AXIS_OPTIONS = {
+    "nodes": "nodes",
+    "ranks": "ntasks",
+    "ranks_per_node": "ntasks-per-node",
+    "threads": "cpus-per-task",
+}
+_WITHOUT_SBATCH = "write `sbatch OPTIONS SCRIPT ARGUMENTS`, with no more than a `cd` or variables before it"
+_REFUSED = {
+    "array": "an array is several runs; give the study an axis, and pass its value to the script",
+    "dependency": "a trial cannot wait for another job; run that first, or as the study's `build`",
+    HETEROGENEOUS: "heterogeneous jobs are not supported",
+    "export-file": "--export-file is not supported; use --export, or the study's `env`",
+    **{
+        name: f"with --{name} the script does not run"
+        for name in ("hold", "test-only", "help", "usage", "version")
+    },
+}
+# Breakline's job holds many trials, so these are carried out for each, or left out.
+_OF_A_TRIAL = {"time", "chdir", "export", "input", "job-name", "wrap", "output", "error", "open-mode"}
+_LEFT_OUT = {
+    *("mail-type", "mail-user", "wait", "parsable", "quiet", "verbose", "comment", "signal", "time-min"),
+    *("requeue", "no-requeue", "ignore-pbs", "get-user-env"),
+}
+
+
+@dataclass(frozen=True)
+class Submission:
+    """The parts of a shell line that calls sbatch. The shell's own parts stay as they are typed."""
+
+    entering: str  # such as `cd run &&`
+    variables: str
+    folder: str  # that it enters
+    options: Options
+    script: str  # its name, from the study's folder
+    arguments: str
+
+
+def submission_in(line: str) -> Submission | None:
+    """None unless the line is one call of sbatch. Raises ValueError for a call that cannot be a trial."""
+    if "sbatch" not in line:
+        return None
+    *before, words = list(commands(line)) or [[]]
+    start = next((at for at, word in enumerate(words) if not re.match(r"[A-Za-z_]\w*=", word.text)), None)
+    if start is None or words[start].text.rpartition("/")[2] != "sbatch":
+        return None
+    if len(before) > 1 or (before and (len(before[0]) != 2 or before[0][0].text != "cd")):
+        raise ValueError(_WITHOUT_SBATCH)
+    folder, rest = before[0][1].text if before else "", words[start + 1 :]
+    options, count = read_options([word.text for word in rest], before_script=True)
+    if any(word.text == ":" for word in rest[count : count + 1]):
+        raise ValueError(_REFUSED[HETEROGENEOUS])
+    if ("wrap" in options) == (count < len(rest)):
+        raise ValueError(_WITHOUT_SBATCH)
+    script = WRAPPED if "wrap" in options else str(Path(folder, rest[count].text))
+    arguments = " ".join(line[word.start : word.end] for word in rest[count + 1 :])
+    entering, variables = line[: words[0].start], line[words[0].start : words[start].start]
+    return Submission(entering, variables, folder, options, script, arguments)
+
+
+def _count(options: Options, name: str) -> int:
+    """0 if it is not given; of a range, its lower end."""
+    if not (match := re.fullmatch(r"(\d+)(?:[-,][\d,:-]+)?", str(options.get(name, 0)))):
+        raise ValueError(f"--{name} needs a number or a placeholder, not '{options[name]}'")
+    return int(match[1])
+
+
+def _gpus(request: object) -> int:
+    """In such as 2, a100:2 and gpu:a100:2,nvme:100."""
+    last = str(request).rpartition(":")[2]
+    return int(last) if last.isdecimal() else int(request is not None)
+
+
+def shape_in(options: Options) -> Shape:
+    """Where only Slurm knows the nodes, as for `-n 256`, they count as one."""
+    nodes, ranks, per_node, threads = (_count(options, name) for name in AXIS_OPTIONS.values())
+    nodes = nodes or (math.ceil(ranks / per_node) if ranks and per_node else 1)
+    ranks = max(ranks or nodes * per_node, nodes)
+    per_node = math.ceil(ranks / nodes)
+    gres = (each for each in str(options.get("gres")).split(",") if re.match(r"(gres[:/])?gpu\b", each))
+    gpus = max(
+        sum(map(_gpus, gres)),
+        _gpus(options.get("gpus-per-node")),
+        _gpus(options.get("gpus-per-task")) * per_node,
+        math.ceil(_gpus(options.get("gpus")) / nodes),
+    )
+    return Shape(nodes, ranks, per_node, threads or 1, gpus)
+
+
+@dataclass(frozen=True)
+class JobScript:
+    submission: Submission
+    text: str  # with its placeholders filled
+    typed: Options  # by the script, and above that by the command
+    of_axes: Options  # what those leave open, and the row names
+
+    @classmethod
+    def of(
+        cls, submission: Submission, template: str, names: Mapping[str, object], axes: Mapping[str, object]
+    ) -> "JobScript":
+        """`names` fill the placeholders, and `axes` are those of them that the study names itself."""
+        is_wrapped = submission.script == WRAPPED
+        text = f"#!/bin/sh\n{submission.options['wrap']}\n" if is_wrapped else filled(template, names)
+        try:
+            written = directives(text)
+        except ValueError as error:
+            raise ValueError(f"{submission.script}, {error}") from None
+        if not submission.options.keys().isdisjoint(MEMORY_OPTIONS):
+            written = {name: value for name, value in written.items() if name not in MEMORY_OPTIONS}
+        typed = written | submission.options
+        for name in sorted(typed.keys() & _REFUSED.keys()):
+            raise ValueError(_REFUSED[name])
+        left_open = ((axis, option) for axis, option in AXIS_OPTIONS.items() if option not in typed)
+        return cls(
+            submission, text, typed, {option: str(axes[axis]) for axis, option in left_open if axis in axes}
+        )
+
+    @cached_property
+    def request(self) -> Options:
+        """What the job that holds its trials must ask for."""
+        options = self.of_axes | self.typed
+        return {name: options[name] for name in sorted(options.keys() - _OF_A_TRIAL - _LEFT_OUT)}
+
+    @property
+    def of_script_alone(self) -> list[str]:
+        return sorted(self.request.keys() - self.submission.options.keys() - self.of_axes.keys())
+
+    @property
+    def seconds(self) -> int | None:
+        return seconds_in(str(self.typed["time"])) if "time" in self.typed else None
+
+    @property
+    def name(self) -> str:
+        return str(self.typed.get("job-name") or Path(self.submission.script).name or "wrap")
+
+    @property
+    def exports(self) -> list[str]:
+        return re.findall(r"""(?:"[^"]*"|'[^']*'|[^,])+""", str(self.typed.get("export", "ALL")))
+
+    @property
+    def inherited(self) -> tuple[str, ...] | None:
+        """The variables of the user's shell that it gets; None for all."""
+        return (
+            None
+            if "ALL" in map(str.upper, self.exports)
+            else tuple(each for each in self.exports if "=" not in each)
+        )
+
+    @cached_property
+    def needs_own_job(self) -> bool:
+        """If it makes a folder that is named after its job, the next trial would find that in use."""
+        made = (word for call in calls(self.text) if program_name(call) == "mkdir" for word in call)
+        return any(re.search(r"\$\{?SLURM_JOB_?ID", word) for word in made)
+
+    def line(self, copy: Path) -> str:
+        """The shell line that runs this copy of the script, as Slurm would run its own."""
+        first, typed = self.text.partition("\n")[0], self.typed
+        interpreter = first[2:].strip().split(maxsplit=1) if first.startswith("#!") else ["bash"]
+        assigned = [
+            _expanding(re.sub(r"""=(["'])(.*)\1$""", r"=\2", each)) for each in self.exports if "=" in each
+        ]
+        return " ".join([
+            self.submission.entering,
+            f"cd {_expanding(str(typed['chdir']))} &&" if "chdir" in typed else "",
+            self.submission.variables,
+            *(["env", *assigned] if assigned else []),
+            shlex.join([*interpreter, str(copy)]),
+            self.submission.arguments,
+            f"< {_expanding(str(typed['input']))}" if "input" in typed else "",
+        ]).strip()  # fmt: skip
+
+
+def _expanding(word: str) -> str:
+    """One word for the shell, in which only $NAME and ${NAME} are expanded."""
+    pieces = re.split(r"(\$\w+|\$\{\w+\})", word)
+    return "".join(f'"{piece}"' if at % 2 else shlex.quote(piece) for at, piece in enumerate(pieces) if piece)
