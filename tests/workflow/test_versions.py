@@ -275,7 +275,7 @@ def test_an_older_end_on_a_release_branch_is_tried(quick, tmp_path):
     result = quick(RUN_COMMITS.replace("RANGE", "release..main") + "\neffort: quick")
     assert git(folder, "rev-parse", "release") in result.column("commit")
     assert result.findings["fixed_in"] == git(folder, "rev-parse", "release~")
-    assert "the newer end does not have it" in result.output
+    assert "the newer end does not have" in result.findings["headline"]
 
 
 @pytest.mark.parametrize(

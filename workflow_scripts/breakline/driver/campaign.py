@@ -98,7 +98,7 @@ class Campaign:
                 if any(run.matrix.job_scripts and run.first_jobs for run in runs.values()):
                     require_slurm()
                 self._lock = lock_campaign(self.folder)
-        terminal.announce(self.folder, runs, self.config)
+        terminal.announce(self.folder, runs)
         return runs
 
     def path(self, *parts: str) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from breakline.engine.baseline import expectations
+from breakline.engine.changes import open_recheck
 from breakline.engine.jobs import plan_jobs
 from breakline.engine.pending import Pending
 from breakline.engine.reach import limit_searches
@@ -22,6 +23,7 @@ from breakline.stages.plan import Plan, Request, plan_path
 from breakline.store.campaigns import STUDY_FILE, frozen, thaw
 from breakline.store.journal import journal_files
 from breakline.store.store import Store
+from breakline.store.survey import Survey
 from breakline.study.matrix import Matrix
 from breakline.study.schema import Config
 from breakline.study.trials import digest
@@ -36,6 +38,11 @@ class StudyRun:
     def store(self) -> Store:
         store = Store(self.matrix, self.folder, resurvey=True)
         limit_searches(store, self._config, self._scheduler)
+        is_here = self._scheduler.kind == "local"
+        if store.record_count and (
+            stamp := Survey(store, self._config, is_here=is_here, is_after_trials=False).stamp()
+        ):
+            store.note(stamp)
         return store
 
     @cached_property
@@ -53,9 +60,9 @@ class StudyRun:
     @cached_property
     def first_jobs(self) -> list[Job]:
         expected = expectations(self.store, self._config.baseline)
-        return plan_jobs(
-            Pending(self.store, "", self._config.retries, expected), self._config, self._scheduler
-        )
+        recheck = open_recheck(self.store, "", self._config.retries, self.store.note)
+        pending = Pending(self.store, "", self._config.retries, expected, recheck)
+        return plan_jobs(pending, self._config, self._scheduler)
 
     @cached_property
     def name(self) -> str:

@@ -14,6 +14,7 @@ from breakline.paths import WORK, stage_command
 from breakline.report.wording import measured_words
 from breakline.stages.gate import objections
 from breakline.store.campaigns import BRIEF, study_folders
+from breakline.store.standing import Standing
 from breakline.study.schema import Config
 from breakline.units import plural
 
@@ -42,22 +43,17 @@ def _relative(path: Path) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
-def announce(campaign: Path, runs: Mapping[str, StudyRun], config: Config) -> None:
-    reused = False
+def announce(campaign: Path, runs: Mapping[str, StudyRun]) -> None:
     for name, run in runs.items():
-        stored = sum(each.outcome.is_evidence for each in run.store.trials()) if run.store.record_count else 0
-        if jobs := [job for job in run.first_jobs if not job.refusal]:
+        jobs, store = [job for job in run.first_jobs if not job.refusal], run.store
+        if jobs and store.not_counting[Standing.IN_DOUBT]:
+            say(f"{name}: {store.stamps.every[-1].changes} changed; rechecking the stored answer")
+        elif jobs:
             rows = len({row for job in jobs for row in job.rows})
             say(f"{name}: {plural(rows, 'row')} to run, in {plural(len(jobs), 'job')}")
-        if stored:
-            reused, when = True, measured_words(Answer(run.store).provenance)
+        if store.record_count and (stored := sum(each.outcome.is_evidence for each in store.trials())):
+            when = measured_words(Answer(store).provenance)
             say(f"{name}: reusing {plural(stored, 'stored trial')}, NOT measured again. {when}")
-    if reused:
-        say(
-            "If anything was upgraded since, measure anew under a new name: "
-            f"snakemake --config campaign=NEW_NAME baseline={config.campaign}, "
-            f"or breakline run --campaign NEW_NAME --baseline {config.campaign}"
-        )
     if all(run.settled_run for run in runs.values()):
         conclude(campaign, [run.folder for run in runs.values()])
 

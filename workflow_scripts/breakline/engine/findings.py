@@ -22,6 +22,7 @@ from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.store.timeline import describe_outage
 from breakline.study.checks import likely_typos
+from breakline.trial.diagnosis import hidden_failure
 
 
 def _in_scope(law: Law, points: Sequence[Point]) -> list[bool]:
@@ -180,6 +181,8 @@ def _warnings(store: Store, evidence: Sequence[Measured]) -> Iterator[str]:
     # A program that leaks has at least run to its end.
     if evidence and not any(each.outcome in (Outcome.PASS, Outcome.LEAK) for each in evidence):
         yield f"no trial passed. The first ended with: {evidence[0].diagnosis.cause}"
+        if hidden_failure(evidence[0].end, store.matrix.study.expected_failures):
+            yield "if that failure inside the command is no fault, name it under `expected_failures`"
     yield from _doubtful_passes(store, evidence)
 
 

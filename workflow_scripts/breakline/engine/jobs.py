@@ -35,6 +35,8 @@ def _needs_of_search(search: Inquiry, trial: Trial) -> Needs:
 def _work(pending: Pending, position: int, search: Inquiry | None, trial: Trial, is_remote: bool) -> _Work:
     matrix = trial.matrix
     left = max(pending.repeats(position) - len(pending.store.evidence(trial.values)), 1)
+    if pending.recheck:
+        left = len(pending.next_trials(position, None))
     usual, most = search.trials_left() if search else (left, left)
     each = trial.settings.limits.time + _TRIAL_OVERHEAD
     worst = min(most * each, search.allowed_seconds + each) if search else most * each
@@ -64,7 +66,7 @@ def _groups(pending: Pending, scheduler: Scheduler) -> tuple[dict[Needs, list[_W
         ]
         for needs, trial in dict(reversed(waiting)).items():
             groups[needs].append(_work(pending, position, search, trial, scheduler.is_remote))
-            lanes[needs] = max(lanes[needs], sum(other == needs for other, _ in waiting))
+            lanes[needs] = max(lanes[needs], sum(other == needs for other, _ in waiting) if search else 1)
     if not groups and (control := pending.control(is_last=True)):
         store, needs = pending.store, Needs.of(control)
         position = list(map(store.row_key, store.matrix.rows)).index(store.row_key(control.values))

@@ -83,7 +83,17 @@ class Loop:
     def _begin(self, trial: Trial, prior: Prior | None) -> Attempt:
         journal, now = self._journal, round(time.time(), 4)
         name = f"{journal.tag if journal else self._pending.run}-{next(self._numbers)}"
-        start = Start(name, trial.key, trial.values, now, prior=prior, inputs={}, control=trial.is_control)
+        start = Start(
+            name,
+            trial.key,
+            trial.values,
+            now,
+            prior=prior,
+            inputs={},
+            control=trial.is_control,
+            stamp=self._store.stamps.current,
+            recheck=trial.is_recheck,
+        )
         attempt = self._runner.prepare(trial, start)
         self._note_fingerprints(attempt)
         if journal:

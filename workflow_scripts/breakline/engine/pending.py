@@ -8,6 +8,7 @@ from itertools import takewhile
 from breakline.analysis.comparisons import CONFIRMING_RUNS
 from breakline.engine.inquiries import inquiry_of
 from breakline.engine.inquiry import Inquiry
+from breakline.engine.recheck import Recheck
 from breakline.engine.row_search import RowSearch
 from breakline.errors import UserError
 from breakline.model.boundaries import Row, Value
@@ -34,6 +35,7 @@ class Pending:
     run: str
     retries: int
     expected: Mapping[int, Expectation] = field(default_factory=dict)  # by position of the row
+    recheck: Recheck | None = None  # while it lasts, nothing else runs
 
     @cached_property
     def solved(self) -> dict[tuple[Value, ...], SolvedRow]:
@@ -43,8 +45,8 @@ class Pending:
         return {store.row_key(row): RowSearch(store, row).solved() for row in rows}
 
     def search(self, position: int) -> Inquiry | None:
-        """None for the row of a grid."""
-        if not self.store.matrix.free_axes:
+        """None for the row of a grid, and during a recheck."""
+        if not self.store.matrix.free_axes or self.recheck:
             return None
         search = inquiry_of(self.store, self.store.matrix.rows[position], self.run)
         if isinstance(search, RowSearch):
@@ -67,7 +69,7 @@ class Pending:
 
     def stops_row(self, trial: Measured) -> bool:
         """A search goes round a skip, and a trial runs also if its reference cannot."""
-        if trial.trial.serves:
+        if trial.trial.serves or trial.start.recheck:
             return trial.diagnosis.retry
         return not (
             trial.outcome.is_evidence or (self.store.matrix.free_axes and trial.outcome is Outcome.SKIPPED)
@@ -81,6 +83,8 @@ class Pending:
 
     def next_trials(self, position: int, search: Inquiry | None) -> list[Trial]:
         """Those that may start now, the most useful first. One that lacks its reference gives way to that."""
+        if self.recheck:
+            return self.recheck.wanted(self.store.matrix.rows[position])
         trials = self._own_trials(position, search)
         if not self.store.matrix.study.reference:
             return trials
@@ -124,7 +128,7 @@ class Pending:
     def control(self, *, is_last: bool) -> Trial | None:
         """A trial that has passed, to run again: first, if the last run ended in an outage, or else last."""
         store, timeline = self.store, self.store.timeline
-        if store.running or not (control := self._control_from(timeline)):
+        if self.recheck or store.running or not (control := self._control_from(timeline)):
             return None
         if timeline.outage or timeline.failures[-1].start.control:
             return control

@@ -13,7 +13,6 @@ from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.study.matrix import Matrix
 from breakline.study.trials import describe_row
-from breakline.text import short_hash
 from breakline.trial.diagnosis import own_message
 from breakline.units import plural
 from breakline.versions.bisection import Bisection
@@ -44,6 +43,7 @@ def version_change(
         cause=failure.diagnosis.cause,
         trial_id=failure.id,
         message=own_message(failure.diagnosis),
+        is_aside=change.version in lineage_of(matrix, axis, names).aside(),
     )
 
 
@@ -121,11 +121,6 @@ class RowVersions(RowCases):
             versions = plural(len({each.values[self.axis] for each in other}), "version")
             example = describe_row({self.axis: other[0].values[self.axis]})
             notes.append(f"{versions} gave no verdict, such as {example} ({other[0].diagnosis})")
-        for change in (each for each in found.changes if each.version in self._lineage.aside()):
-            commit = short_hash(self._names[change.version])
-            notes.append(
-                f"{commit} is on the branch of the range's older end; the newer end does not have it"
-            )
         if found.tallies and found.tallies.is_chancy:
             notes.append("runs disagreed, so each case was run until its verdict was sure")
         for version in found.fails_later[:1]:

@@ -158,6 +158,7 @@ class VersionChange:
     message: str = ""  # the program's own
     good_fails_at: Row | None = None  # a larger size, if the limit only moved
     is_slight: bool = False  # by less than a factor of two
+    is_aside: bool = False  # on the branch of the range's older end, and not in its newer one
 
     @property
     def is_exact(self) -> bool:

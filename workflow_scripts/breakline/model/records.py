@@ -69,10 +69,31 @@ class Start:
     inputs: dict[str, str] | None = None  # digests of the data files that existed; unknown in format 1
     unplanned: bool = False  # one of them had changed since the run began
     control: bool = False  # it has passed before, and runs again to show that the program still works
+    stamp: str = ""  # the id of the study's latest Stamp when it began
+    recheck: bool = False  # it ran under an earlier stamp, and runs again to show whether that still counts
 
     @property
     def is_format_1(self) -> bool:
         return self.inputs is None
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """Something that trials may depend on has changed, so the earlier ones are in doubt."""
+
+    id: str
+    at: float
+    changes: str  # in words
+    is_other_program: bool = False  # they ran code that has changed, so no recheck can clear them
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """What the rechecks under a stamp have shown of the trials before it."""
+
+    stamp: str
+    kept: tuple[str, ...] = ()  # ids
+    disagreement: str = ""  # if set, none of them counts
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from breakline.engine.changes import describe_changes
 from breakline.model.boundaries import Threshold
 from breakline.model.findings import Findings
 from breakline.model.outcomes import Outcome, failures_in
@@ -91,6 +92,7 @@ def _remarks(results: StudyResults) -> list[str]:
     laws = results.findings.laws
     ruled_out = f"Ruled out as the deciding quantity: {', '.join(laws.ruled_out)}."
     return [
+        *describe_changes(results.answer.store),
         *case_details(results.answer),
         *([laws.note] if results.laws else []),
         *([ruled_out] if results.laws and laws.ruled_out else []),

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from breakline.engine.answer import Answer
+from breakline.engine.changes import describe_changes
 from breakline.model.boundaries import Row, Status, Threshold
 from breakline.model.findings import Findings
 from breakline.model.outcomes import Outcome
@@ -233,6 +234,7 @@ def summary(answer: Answer, *, is_brief: bool = False) -> str:
     details = [
         *capped([f"Also: {each}" for each in listed_answers(answer, first_line)]),
         *([] if is_brief else behind),
+        *describe_changes(answer.store),
         *_gaps(answer.findings),
         *(_comparison(answer, answer.baseline) if answer.baseline else ()),
         *([] if is_brief else [measured_words(answer.provenance)]),

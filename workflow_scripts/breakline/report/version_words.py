@@ -29,7 +29,10 @@ def _which(change: VersionChange) -> str:
 
 
 def _listed(changes: Sequence[VersionChange]) -> str:
-    return ", ".join(f"{_OPENINGS[each.is_fix, each.is_slight]} {_which(each)}" for each in changes)
+    aside = " on the older end's branch, which the newer end does not have"
+    return ", ".join(
+        f"{_OPENINGS[each.is_fix, each.is_slight]} {_which(each)}{aside * each.is_aside}" for each in changes
+    )
 
 
 def versions_words(changes: Sequence[VersionChange]) -> str:

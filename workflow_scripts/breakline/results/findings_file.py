@@ -9,6 +9,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from breakline.engine.answer import Answer
+from breakline.engine.changes import describe_changes
 from breakline.engine.version_changes import changes_by_row, latest_stretch
 from breakline.files import read_json
 from breakline.model.findings import Gap
@@ -126,6 +127,7 @@ def findings_json(answer: Answer) -> str:
         "measured": provenance.span and list(map(timestamp, provenance.span)),
         "hosts": provenance.hosts,
         "stack": provenance.stack,
+        "changes": list(describe_changes(answer.store)),
         "warnings": found.warnings,
         "headline": headline(answer),
         "answers": answers(answer),

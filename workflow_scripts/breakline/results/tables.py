@@ -12,6 +12,7 @@ from breakline.files import write_json, write_table
 from breakline.model.findings import RowSummary
 from breakline.search.rates import wilson
 from breakline.store.measured import Measured
+from breakline.store.standing import Standing
 from breakline.store.store import Store
 from breakline.study.expressions import REFERENCE, expression
 from breakline.units import timestamp
@@ -111,6 +112,11 @@ def write_tables(answer: Answer, folder: Path) -> None:
             trials_table(answer)[0],
             _trial_lines(answer, answer.store.references.values()),
         )
+    apart = answer.store.not_counting
+    earlier = [*apart[Standing.SET_ASIDE], *apart[Standing.IN_DOUBT]]
+    for name, trials in (("set_aside.tsv", earlier), ("rechecks.tsv", apart[Standing.RECHECK])):
+        if answer.store.stamps.every:
+            write_table(folder / name, trials_table(answer)[0], _trial_lines(answer, trials))
     write_table(folder / "thresholds.tsv", *thresholds_table(answer))
     measures = ["seconds", "peak_memory", "gpu_utilisation", *study.metrics]
     rows = (_row_line(answer.store, row, measures) for row in answer.rows)

@@ -1,6 +1,7 @@
 """Plans one round of a run: the jobs for whatever the journals still lack."""
 
 import shutil
+import sys
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,19 +9,22 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from breakline.engine.baseline import expectations
+from breakline.engine.changes import open_recheck
 from breakline.engine.jobs import plan_jobs
 from breakline.engine.loop import Loop
 from breakline.engine.pending import Expectation, Pending
 from breakline.engine.reach import limit_searches
 from breakline.files import write_text
 from breakline.model.outcomes import Diagnosis, Outcome
-from breakline.model.records import End, Start
+from breakline.model.records import End, Ruling, Stamp, Start
 from breakline.paths import WORK
 from breakline.schedulers.choice import AnyScheduler
 from breakline.schedulers.protocol import Job, Needs
 from breakline.store.campaigns import freeze
 from breakline.store.journal import Journal
 from breakline.store.store import Store
+from breakline.store.survey import Survey
+from breakline.store.walking import MOST_FILES
 from breakline.study.load import load_study
 from breakline.study.schema import Config
 from breakline.study.trials import Trial
@@ -29,6 +33,7 @@ from breakline.trial.environments import Environments, provide, provide_all
 from breakline.trial.runner import Attempt
 
 _MOST_INSTALLED_AHEAD = 12
+_MOST_STAMPS = 4  # in one run
 
 
 class Request(BaseModel, frozen=True):
@@ -46,6 +51,7 @@ class Plan(BaseModel, frozen=True):
     records: int  # in the journals, when it was made
     environments: dict[str, str | Diagnosis]
     expected: dict[int, Expectation]
+    is_rechecking: bool = False
 
     @classmethod
     def read(cls, path: Path) -> "Plan":
@@ -62,8 +68,8 @@ class _Refusing:
     needs: Needs
 
     def admits(self, trial: Trial) -> bool:
-        if trial.is_control:
-            return Needs.of(trial) == self.needs
+        if trial.is_control or trial.is_recheck:
+            return self.needs in (Needs.of(trial), Needs.with_reference(trial))
         if trial.matrix.has_cases:
             return Needs.of(trial).cover(self.needs)
         return not trial.matrix.searched or trial.shape.nodes >= self.needs.nodes
@@ -112,6 +118,42 @@ def _environments(pending: Pending, jobs: list[Job], request: Request) -> Enviro
     return found
 
 
+class _Round:
+    def __init__(self, store: Store, folder: Path, run: str, request: Request) -> None:
+        self._store, self._folder, self._run, self._request = store, folder, run, request
+        self.expected = expectations(store, request.config.baseline)
+        self.refused = 0
+
+    def _note(self, entry: Stamp | Ruling) -> None:
+        with closing(Journal(self._folder, self._run, type(entry).__name__.lower())) as journal:
+            journal.write(entry)
+        self._store.note(entry)
+
+    def look_for_changes(self, *, is_after_trials: bool) -> bool:
+        request = self._request
+        is_here = request.scheduler.kind == "local"
+        survey = Survey(self._store, request.config, is_here=is_here, is_after_trials=is_after_trials)
+        if not survey.is_whole and not is_after_trials:
+            print(
+                f"{self._folder.name}: changes go unseen beyond its folder's first {MOST_FILES:,} files",
+                file=sys.stderr,
+            )
+        if stamp := survey.stamp():
+            self._note(stamp)
+        survey.save()
+        return bool(stamp)
+
+    def jobs(self) -> tuple[Pending, list[Job]]:
+        retries = self._request.config.retries
+        while True:
+            recheck = open_recheck(self._store, self._run, retries, self._note)
+            pending = Pending(self._store, self._run, retries, self.expected, recheck)
+            jobs, refused = _granted_jobs(pending, self._folder, self._request)
+            self.refused += refused
+            if jobs or not (recheck and refused):
+                return pending, jobs
+
+
 def main(output: str, request_json: str) -> None:
     path, request = Path(output).resolve(), Request.model_validate_json(request_json)
     folder, run, number = path.parents[2], path.parent.name, int(path.stem.removeprefix("round"))
@@ -126,17 +168,25 @@ def main(output: str, request_json: str) -> None:
         freeze(matrix, folder)
     else:
         store = Store.open(folder)
-    expected = expectations(store, config.baseline)
-    pending = Pending(store, run, config.retries, expected)
-    jobs, refused = _granted_jobs(pending, folder, request)
-    records = store.record_count + refused
-    if number > 1 and Plan.read(plan_path(folder, run, number - 1)).records == records:
+    planning = _Round(store, folder, run, request)
+    if number == 0:
+        planning.look_for_changes(is_after_trials=False)
+    pending, jobs = planning.jobs()
+    # Something may have been edited while the trials ran. What keeps changing is left to the next run.
+    stamps = len(list((folder / "journal").glob(f"{run}-stamp-*")))
+    if number and not jobs and stamps < _MOST_STAMPS and planning.look_for_changes(is_after_trials=True):
+        pending, jobs = planning.jobs()
+    elif (
+        number > 1
+        and Plan.read(plan_path(folder, run, number - 1)).records == store.record_count + planning.refused
+    ):
         jobs = []  # the last round achieved nothing, and nor would another
     plan = Plan(
         request=request,
         jobs={job.name: job for job in jobs},
-        records=records,
+        records=store.record_count + planning.refused,
         environments=_environments(pending, jobs, request),
-        expected=expected,
+        expected=planning.expected,
+        is_rechecking=bool(pending.recheck),
     )
     write_text(path, plan.model_dump_json())

@@ -12,6 +12,7 @@ from typing import TextIO
 from breakline.engine.lanes import Lane
 from breakline.engine.loop import Loop
 from breakline.engine.pending import Pending
+from breakline.engine.recheck import Recheck
 from breakline.errors import UserError
 from breakline.model.records import Start
 from breakline.paths import stage_command
@@ -43,7 +44,13 @@ class _JobRunner:
         inputs = InputWatch(store.matrix, store.outputs, (folder / STUDY_FILE).stat().st_mtime_ns)
         self._environments, self._config = plan.environments, plan.request.config
         self._processes = ProcessRunner(
-            folder, plan.request.config, supervisor, plan.environments, inputs, self._scheduler.is_remote
+            folder,
+            plan.request.config,
+            supervisor,
+            plan.environments,
+            inputs,
+            self._scheduler.is_remote,
+            store.stamps.current,
         )
         cores = self._scheduler.threads(job.needs)
         self._turns = Turns(cores, is_shared=self._scheduler.kind == "local")
@@ -98,7 +105,7 @@ def _progress_line(measured: Measured, count: str) -> str:
         detail = format_seconds(round(measured.seconds, 2)) + (
             f", {format_bytes(memory)}" if memory > 2**22 else ""
         )
-    count = "control" if measured.start.control else count
+    count = "control" if measured.start.control else "recheck" if measured.start.recheck else count
     return f"[{matrix.name} {count}] {matrix.prefix(measured.values)}{measured.outcome} ({detail})"
 
 
@@ -124,9 +131,12 @@ def _work(plan_file: Path, plan: Plan, job: Job, supervisor: Supervisor, progres
             time.sleep(0.5)
         store, shown_at = Store.open(folder), 0.0
         runner = _JobRunner(plan, job, store, folder, supervisor)
-        pending = Pending(store, run, plan.request.config.retries, plan.expected)
+        retries = plan.request.config.retries
+        pending = Pending(
+            store, run, retries, plan.expected, Recheck(store, run, retries) if plan.is_rechecking else None
+        )
         searched = store.matrix.free_axes
-        is_shared = searched and store.matrix.study.parallel > 1
+        is_shared = searched and not plan.is_rechecking and store.matrix.study.parallel > 1
         lane = Lane(store, journal, plan_file.parent, may_go_on) if is_shared else None
         loop = Loop(pending, runner, journal, lane)
         for count, measured in enumerate(loop.run(job.rows) if may_go_on() else (), 1):

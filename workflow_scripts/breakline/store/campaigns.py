@@ -50,6 +50,8 @@ def frozen(matrix: Matrix) -> dict[str, object]:
         "decks": matrix.decks,
         "job_scripts": matrix.job_scripts,
         "launchers": matrix.launchers,
+        "first_with_code": matrix.first_with_code,
+        "keyed_as": matrix.keyed_as,
     }
     inputs |= {key: value for key, value in extras.items() if value}
     return {"format": FORMAT, "folder": str(matrix.folder), "study": study, **inputs}
@@ -69,6 +71,10 @@ def thaw(folder: Path) -> Matrix:
         matrix.histories = {axis: History(**each) for axis, each in stored.get("histories", {}).items()}
         matrix.decks = stored.get("decks", {})
         matrix.job_scripts, matrix.launchers = stored.get("job_scripts", {}), stored.get("launchers", {})
+        matrix.first_with_code, matrix.keyed_as = (
+            stored.get("first_with_code", {}),
+            stored.get("keyed_as", {}),
+        )
         return matrix
     except (ValueError, TypeError, KeyError):
         raise UserError(f"{path} is damaged; run the study again, which keeps its trials") from None

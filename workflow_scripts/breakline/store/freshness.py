@@ -2,10 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
+from breakline.errors import UserError
 from breakline.model.records import Record
-from breakline.study.inputs import data_files, files_digest
+from breakline.store.campaigns import thaw
+from breakline.study.inputs import code_digest, data_files, files_digest, is_source, locate
 from breakline.study.matrix import Matrix
 from breakline.study.trials import Trial
 from breakline.trial.input_watch import changed_in_run
@@ -31,6 +35,16 @@ def outputs_of(stored: Stored) -> set[str]:
             elif name in end.changed:
                 made.add(word)
     return made | {word for (word, _), changed in changes.items() if len(changed) > 1 and all(changed)}
+
+
+def note_code(matrix: Matrix, folder: Path) -> None:
+    """A source whose comments alone have changed stays in the keys as it first was."""
+    with suppress(UserError, FileNotFoundError):
+        matrix.first_with_code = thaw(folder).first_with_code
+    for name, content in matrix.files.items():
+        if is_source(name) and (code := code_digest(locate(matrix.folder, name))):
+            first = matrix.first_with_code.setdefault(f"{code} {name}", content)
+            matrix.keyed_as |= {name: first} if first != content else {}
 
 
 def digest_data(matrix: Matrix, stored: Stored, outputs: Collection[str]) -> dict[str, str]:

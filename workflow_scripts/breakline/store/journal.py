@@ -4,7 +4,8 @@ import json
 import os
 import time
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -15,13 +16,19 @@ from pydantic import TypeAdapter
 from breakline.errors import UserError
 from breakline.locks import Claim, claimed
 from breakline.model.outcomes import passing_fault
-from breakline.model.records import End, Fingerprint, Record, Start
+from breakline.model.records import End, Fingerprint, Record, Ruling, Stamp, Start
 from breakline.store.logs import LogFile, append
 
-FORMAT = 2
+FORMAT = 3
 _SYNC_SECONDS = 1
 _CHECKSUM = b',"checksum":'  # ends each line, since a lost stretch can leave valid JSON
-_TYPES: dict[str, type] = {"fingerprint": Fingerprint, "start": Start, "end": End}
+_TYPES: dict[str, type] = {
+    "fingerprint": Fingerprint,
+    "start": Start,
+    "end": End,
+    "stamp": Stamp,
+    "ruling": Ruling,
+}
 
 
 @cache
@@ -44,7 +51,8 @@ class Journal:
         self._file = (folder / "journal" / f"{name}.jsonl").open("xb", buffering=0)
         self._logs = LogFile(folder, name)
         self._synced = time.monotonic()
-        self._write({"type": "journal", "format": FORMAT, "run": run})
+        began = os.fstat(self._file.fileno()).st_mtime_ns  # by the clock that other files' times come from
+        self._write({"type": "journal", "format": FORMAT, "run": run, "began": began})
 
     def _write(self, line: Mapping[str, object]) -> None:
         content = json.dumps(line, separators=(",", ":")).encode()[:-1]
@@ -52,7 +60,7 @@ class Journal:
         if time.monotonic() - self._synced > _SYNC_SECONDS:
             self.sync()
 
-    def write(self, entry: Fingerprint | Start | End, **more: str) -> None:
+    def write(self, entry: Fingerprint | Start | End | Stamp | Ruling, **more: str) -> None:
         name = type(entry).__name__.lower()
         self._write({"type": name, **more, **_adapter(name).dump_python(entry, exclude_defaults=True)})
 
@@ -79,6 +87,15 @@ def journal_files(folder: Path) -> list[Path]:
     return sorted((folder / "journal").glob("*.jsonl"))
 
 
+def working_times(results: Path) -> Iterator[tuple[int, int]]:
+    """From when to when each job of any campaign ran, in nanoseconds."""
+    for folder in (path.parent for path in results.glob("*/*/journal")):
+        live = live_journals(folder)
+        for path in journal_files(folder):
+            with suppress(OSError, ValueError, KeyError, TypeError), path.open("rb") as file:
+                yield json.loads(file.readline())["began"], 2**63 if path in live else path.stat().st_mtime_ns
+
+
 def live_journals(folder: Path) -> list[Path]:
     return [folder / "journal" / f"{label[1:]}.jsonl" for label in claimed(folder / "journal")]
 
@@ -90,6 +107,8 @@ class Journals:
         self.fingerprints: dict[str, Fingerprint] = {}
         self.running: list[Start] = []
         self.damage: list[str] = []
+        self.stamps: list[Stamp] = []
+        self.rulings: list[Ruling] = []
         self._records: dict[tuple[str, float], Record] = {}
         # In this order, since a journal is claimed before it exists.
         paths, live = (journal_files(folder), live_journals(folder)) if folder else ([], [])
@@ -120,6 +139,10 @@ class Journals:
                     continue
                 if isinstance(entry, Fingerprint):
                     self.fingerprints[entry.id] = entry
+                elif isinstance(entry, Stamp):
+                    self.stamps.append(entry)
+                elif isinstance(entry, Ruling):
+                    self.rulings.append(entry)
                 elif isinstance(entry, Start):
                     self._lose(run, start, "its record is damaged")
                     start, broken = entry, False

@@ -1,6 +1,6 @@
 """A study's stored trials, classified by its current patterns and sorted into its current rows."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -8,14 +8,15 @@ from pathlib import Path
 
 from breakline.model.boundaries import Row, Value
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
-from breakline.model.records import End, Fingerprint, Record, Start
+from breakline.model.records import End, Fingerprint, Record, Ruling, Stamp, Start
 from breakline.store.campaigns import thaw
-from breakline.store.freshness import as_of_now, digest_data, outputs_of
+from breakline.store.freshness import as_of_now, digest_data, note_code, outputs_of
 from breakline.store.journal import Journals
 from breakline.store.judging import judged
 from breakline.store.logs import LogLost, read_log
 from breakline.store.measured import Measured, read_trial
 from breakline.store.migrations import assumed_data
+from breakline.store.standing import Stamps, Standing
 from breakline.store.timeline import Outage, Timeline, describe_outage
 from breakline.study.matrix import Matrix
 from breakline.study.trials import Trial
@@ -23,30 +24,53 @@ from breakline.study.trials import Trial
 
 class Store:
     def __init__(self, matrix: Matrix, folder: Path | None = None, *, resurvey: bool = False) -> None:
-        """Without a folder it starts empty. With `resurvey` the matrix learns its data files' digests."""
+        """Without a folder it starts empty. With `resurvey` the matrix learns its files' digests."""
         self.matrix, self.folder = matrix, folder
-        self._by_row: dict[tuple[Value, ...], list[Measured]] = {}
         journals = Journals(folder)
-        self.timeline = Timeline(latest_first=True)
-        self.outages: list[Outage] = []
-        self.rereadings = 0
-        self._timelines: dict[tuple[Value, ...], Timeline] = {}
         self._known = {record.start.id for record in journals.records} if matrix.free_axes else set[str]()
-        self.references: dict[str, Measured] = {}  # by key; not judged by `fail_if`
-        self.reference_misses = Counter[tuple[str, str]]()  # by key and run
-        self._awaiting: dict[str, list[Measured]] = {}  # the trials that a reference has yet to judge
+        self.stamps = Stamps(journals.stamps, journals.rulings, is_grid=not matrix.free_axes)
         self.fingerprints = journals.fingerprints
         self.running = journals.running
         self.damage = journals.damage
         self.record_count = len(journals.records)
+        if folder and resurvey:
+            note_code(matrix, folder)
         stored = [(record, trial) for record in journals.records if (trial := self._current_trial(record))]
         self.outputs = outputs_of(stored)
         if folder and resurvey:
             matrix.data = digest_data(matrix, stored, self.outputs)
             matrix.assumed = assumed_data(folder, matrix, (record for record, _ in stored))
+        self._stored = [
+            (current, trial)
+            for record, trial in stored
+            if (current := as_of_now(record, trial, self.outputs))
+        ]
+        self._sort()
+
+    def _sort(self) -> None:
+        self._by_row: dict[tuple[Value, ...], list[Measured]] = {}
+        self.timeline = Timeline(latest_first=True)
+        self.outages: list[Outage] = []
+        self.rereadings = 0
+        self._timelines: dict[tuple[Value, ...], Timeline] = {}
+        self.references: dict[str, Measured] = {}  # by key; not judged by `fail_if`
+        self.reference_misses = Counter[tuple[str, str]]()  # by key and run
+        self._awaiting: dict[str, list[Measured]] = {}  # the trials that a reference has yet to judge
+        self.not_counting: dict[Standing, list[Measured]] = defaultdict(list)  # nor are these judged
+        stored, self._stored = self._stored, []
         for record, trial in stored:
-            if current := as_of_now(record, trial, self.outputs):
-                self._add_stored(current, trial)
+            self._add_stored(record, trial)
+
+    def note(self, entry: Stamp | Ruling) -> None:
+        self.stamps = self.stamps.with_entry(entry)
+        self._sort()
+
+    def of_trials_in_doubt(self) -> "Store":
+        """As it would be if they alone counted."""
+        earlier = Store(self.matrix)
+        for each in self.not_counting[Standing.IN_DOUBT]:
+            earlier._count(each)
+        return earlier
 
     @classmethod
     def open(cls, folder: Path) -> "Store":
@@ -90,6 +114,14 @@ class Store:
     def add(self, record: Record, trial: Trial, log: str) -> Measured:
         measured = read_trial(record, trial, log, self.fingerprints.get(record.start.fingerprint))
         self._known.update([measured.id] if self.matrix.free_axes else [])
+        self._stored.append((record, trial))
+        if (standing := self.stamps.standing(record.start)) is Standing.COUNTS:
+            return self._count(measured)
+        self.not_counting[standing].append(measured)
+        return measured
+
+    def _count(self, measured: Measured) -> Measured:
+        trial = measured.trial
         if self._is_reference(trial.values):
             self._add_reference(measured)
             if not self._is_planned(trial.values):
@@ -100,7 +132,7 @@ class Store:
             timelines.append(self.timeline_of(trial.values))
         history = self._by_row.setdefault(self.row_key(trial.values), [])
         # A grid has the repeats that it asks for; a control that passes adds none.
-        if self.matrix.free_axes or not record.start.control or not measured.ran_through:
+        if self.matrix.free_axes or not measured.start.control or not measured.ran_through:
             history.append(measured)
         for timeline in timelines if measured.outcome.is_evidence else ():
             if (lost := timeline.add(measured)) and timeline.outage:

@@ -10,6 +10,7 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 
 from breakline.paths import REPROS
+from breakline.text import without_comments
 
 _SOURCE = re.compile(
     r"\.(py|(ba)?sh|pl|r|jl|rb|lua|js|m|awk|c|cc|cpp|cxx|h|hpp|cuh?|hip|cl|f|f\d\d|go|rs|jar)", re.IGNORECASE
@@ -157,6 +158,15 @@ def _matches(folder: Path, pattern: str) -> list[Path]:
 def files_digest(files: Sequence[Path]) -> str:
     """Empty without a file."""
     return hashlib.sha256(b"".join(map(_content, files))).hexdigest()[:20] if files else ""
+
+
+def code_digest(path: Path) -> str:
+    """Of a source without its lines of comment; empty if it cannot be read."""
+    try:
+        text = path.read_text(encoding="utf-8", errors="replace")
+    except OSError:
+        return ""
+    return hashlib.sha256(without_comments(text).encode()).hexdigest()[:20]
 
 
 def input_digest(folder: Path, name: str, certain: bool) -> str:

@@ -41,6 +41,8 @@ class Matrix:
     ceilings: dict[str, tuple[Value, str]] = field(default_factory=dict)
     histories: dict[str, History] = field(default_factory=dict)  # of the axes of commits or releases
     decks: dict[str, str] = field(default_factory=dict)  # the text of each of `templates`
+    first_with_code: dict[str, str] = field(default_factory=dict)  # digests; see store/freshness.py
+    keyed_as: dict[str, str] = field(default_factory=dict)  # those that stand in for some of `files`
     job_scripts: dict[str, str] = field(default_factory=dict)  # the text of each that the command submits
     launchers: dict[str, str] = field(default_factory=dict)  # called in scripts; by Trial.wording
     _settings: dict[tuple[int, ...], Settings] = field(default_factory=dict, repr=False)

@@ -51,6 +51,7 @@ class Trial:
     shape: Shape
     uncomputable: str = ""  # why a quantity that the trial needs has no value here
     is_control: bool = False  # see Start.control
+    is_recheck: bool = False  # likewise
     serves: "Trial | None" = None  # the one that waits for this as its reference
     job: JobScript | None = None  # if its command is a call of sbatch
 
@@ -172,7 +173,7 @@ class Trial:
         return {name: word for name, word in named if name not in keyed and not name.isdecimal()}
 
     def input_digests(self, *, of_build: bool = False) -> list[str]:
-        files = self.matrix.files
+        files = self.matrix.files | self.matrix.keyed_as if self.matrix.keyed_as else self.matrix.files
         return (
             [files[name] for name, _ in self.input_names(of_build=of_build) if name in files] if files else []
         )

@@ -33,6 +33,7 @@ class NodeReport(TypedDict):
     ranks: list[dict[str, float]]
     libraries: list[str]
     loaded: list[str]
+    mapped: list[str]
     launcher_in_rank: str
     survivors: list[int]
     kernel_oom: bool
@@ -88,6 +89,7 @@ class Reports:
         self.hosts_with_ranks: list[str] = []
         self.libraries: set[str] = set()
         self.loaded: set[str] = set()
+        self.mapped: set[str] = set()
         self.kernel_oom = False
         self.stuck_on = self.launcher_in_rank = ""
         self.descriptor_limit = 0
@@ -102,6 +104,7 @@ class Reports:
         self.libraries.update(report["libraries"])
         self.loaded.update(report["loaded"])
         self.launcher_in_rank = self.launcher_in_rank or report["launcher_in_rank"]
+        self.mapped.update(report["mapped"])
         self.kernel_oom |= report["kernel_oom"]
         self.stuck_on = host if report["survivors"] else self.stuck_on
         self.descriptor_limit = self.descriptor_limit or report["descriptor_limit"]

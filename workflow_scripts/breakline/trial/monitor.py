@@ -1,5 +1,6 @@
 """Watches one trial on one node: samples its processes, takes their stacks and clears up after them."""
 
+import os
 import re
 import resource
 import time
@@ -20,6 +21,7 @@ from breakline.trial.stall import StallWatch
 _SHELLS = {"bash", "sh", "dash", "starter", "starter-suid"}
 MPI_LIBRARY = re.compile(rb" (/[^\n]*/libmpi(?:ch)?(?:_(?:gnu|cray|intel|nvidia)\w*)?\.so[.\d]*)\n")
 _NOTABLE_LIBRARY = re.compile(rb"/(?:lib)?(python|jax|h5py|mpi4py|pocl|hdf5|mpi)")
+_MAPPED_CODE = re.compile(rb" r-xp [^/\n]*(/[^\n]*)")
 _GPU_DEVICE = re.compile(rb" /dev/(?:nvidia|kfd|dri/)")
 _RANK_USAGE = ("peak_memory", "cpu", "read", "written", "descriptors", "mappings", "threads", "gpu_memory")
 _SAMPLING_SHARE = 0.004  # of one core
@@ -71,6 +73,7 @@ class Monitor:
         self._launcher_in_rank = ""
         self._libraries: set[str] = set()
         self._loaded: set[str] = set()
+        self._mapped: set[bytes] = set()
         self._descriptor_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
     def sample(self) -> Sample:
@@ -168,6 +171,7 @@ class Monitor:
                 process.may_spin = bool(WAITING_LIBRARY.search(maps))
                 process.uses_gpu |= bool(_GPU_DEVICE.search(maps))
                 self._libraries |= {path.decode(errors="replace") for path in MPI_LIBRARY.findall(maps)}
+                self._mapped |= set(_MAPPED_CODE.findall(maps))
                 self._loaded |= {name.decode() for name in _NOTABLE_LIBRARY.findall(maps)}
                 self._descriptor_limit = (
                     procfs.number(procfs.read(pid, "limits"), b"Max open files") or self._descriptor_limit
@@ -233,6 +237,7 @@ class Monitor:
             ],
             "libraries": sorted(self._libraries),
             "loaded": sorted(self._loaded),
+            "mapped": list(map(os.fsdecode, self._mapped)),
             "launcher_in_rank": self._launcher_in_rank,
             "survivors": survivors,
             "kernel_oom": procfs.kernel_oom_kills() > self._oom_kills,

@@ -10,6 +10,7 @@ class Notes(NamedTuple):
     with_mpi4py: list[str]  # those of them that imported it
     modules: list[tuple[str, str]]  # the name and the file of each that they imported
     scripts: list[str]  # those that bash ran or sourced
+    python_folders: list[str]  # where they looked for modules
 
 
 class Notebook:
@@ -29,4 +30,4 @@ class Notebook:
             self._file.seek(0)
             self._file.truncate()
         modules = [entry.partition(" ")[::2] for entry in paths["module"]]
-        return Notes(paths["python"], paths["mpi4py"], modules, paths["script"])
+        return Notes(paths["python"], paths["mpi4py"], modules, paths["script"], paths["path"])

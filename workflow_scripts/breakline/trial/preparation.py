@@ -41,8 +41,14 @@ def _put_first(variables: dict[str, str], name: str, folder: Path) -> None:
 
 
 class Preparation:
-    def __init__(self, results: Path, config: Config, environments: Mapping[str, str | Diagnosis]) -> None:
-        """`environments` has the prefix of each conda environment, or why there is none."""
+    def __init__(
+        self, results: Path, config: Config, environments: Mapping[str, str | Diagnosis], stamp: str
+    ) -> None:
+        """`environments` has the prefix of each conda environment, or why there is none.
+
+        Under a new `stamp` all is built anew, since a header or the compiler may have changed.
+        """
+        self._stamp = stamp
         self._results, self._config, self._environments = results, config, environments
         self._done: dict[object, Any] = {}
 
@@ -164,7 +170,7 @@ class Preparation:
         folder = (
             self._results
             / "checkouts"
-            / f"{trial.commit[:10]}-{trial.build_key[:8] if trial.settings.build else 'tree'}"
+            / f"{trial.commit[:10]}-{trial.build_key[:8] + self._stamp if trial.settings.build else 'tree'}"
         )
         repository = trial.matrix.histories[trial.matrix.commit_axis or ""].repository
         return {
@@ -177,6 +183,7 @@ class Preparation:
 
         def make() -> Path:
             read = [data[name] for name in trial.data_names(of_build=True) if name in data]
+            read += [self._stamp] * bool(self._stamp)
             folder = self._results / "builds" / (digest([trial.build_key, read]) if read else trial.build_key)
             folder.parent.mkdir(exist_ok=True)
             done, broken, log = (folder.with_suffix(suffix) for suffix in (".done", ".broken", ".log"))

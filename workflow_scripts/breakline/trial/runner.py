@@ -29,6 +29,7 @@ from breakline.trial.preparation import Preparation
 from breakline.trial.releases import other_release
 from breakline.trial.software import Unavailable
 from breakline.trial.supervisor import ALLOCATION_MARGIN, Command, Supervisor
+from breakline.trial.used_files import UsedFiles
 from breakline.units import format_bytes
 
 
@@ -50,17 +51,19 @@ class ProcessRunner:
         environments: Mapping[str, str | Diagnosis],
         inputs: InputWatch,
         placed: bool = True,
+        stamp: str = "",
         echo: BinaryIO | None = None,
     ) -> None:
         """`placed` if the allocation was asked for with these trials' placement."""
         self._config, self._supervisor, self._allocation = config, supervisor, supervisor.allocation
         self._inputs, self._placed, self._echo = inputs, placed, echo
-        self._preparation = Preparation(results, config, environments)
+        self._preparation = Preparation(results, config, environments, stamp)
         self._launches = LaunchCheck(supervisor, self._preparation)
         self._is_first = True
         self._handed_off: Diagnosis | None = None  # by a trial; no other may then fill the queue
         self._notebook, self._failures = Notebook(), FailureReports(results / WORK)
         self._scratch = Path(config.scratch) if config.scratch else results / ".scratch"
+        self._used = UsedFiles(results, self._scratch, Path(config.environments))
 
     def prepare(self, trial: Trial, start: Start) -> Attempt:
         start = self._inputs.begin(trial, replace(start, slurm_job=self._allocation.job_id))
@@ -189,8 +192,10 @@ class ProcessRunner:
             "BREAKLINE_BASH_ENV": command.variables.get("BASH_ENV", ""),
             "BASH_ENV": str(PACKAGE / "trial" / "bash_hook.sh"),
         }
+        self._used.note_named(trial, command.variables, folders)
         end = self._supervisor.run(replace(command, variables={**command.variables, **hooks}), output)
         notes, log = self._notebook.take(), output.text()
+        self._used.note_seen(trial, notes, self._supervisor.mapped)
         inner = dict.fromkeys([*self._failures.take(log), *output.inner_failures])
         end = replace(end, inner_failures=tuple(inner)[:MOST])
         if output.dropped:

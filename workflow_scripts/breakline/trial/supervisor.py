@@ -55,6 +55,7 @@ class Supervisor:
         self.signalled = False
         self.was_continued = False
         self.other_nodes: list[Node] = []
+        self.mapped: set[str] = set()  # the programs and libraries that the last command was seen to run
         self.marker = os.urandom(8).hex()
         self.agents: Agents | None = None
         self._count = 0
@@ -139,6 +140,7 @@ class _Run:
         if status != 0 or self._end.ended:
             self._disks.try_writing()
         end = replace(self._measured(), fault=fault, full_disk=self._disks.full)
+        supervisor.mapped = self._reports.mapped
         if self._reports.stuck_on and not supervisor.stop_reason:
             supervisor.stop_reason = f"a process on {self._reports.stuck_on} cannot be killed"
         return end

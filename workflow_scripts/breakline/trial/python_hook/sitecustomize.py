@@ -40,6 +40,7 @@ class _MpiWatch:
 
 
 _note("python", sys.executable or "")
+_note("path", *filter(None, sys.path))
 sys.meta_path.insert(0, _MpiWatch)
 
 

@@ -1,0 +1,80 @@
+"""What a trial depends on besides files: the user's variables, the machine and some settings."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from breakline.model.records import Fingerprint, Node
+from breakline.schedulers.caller import caller_variables
+from breakline.study.matrix import Matrix
+from breakline.study.schema import Config
+from breakline.study.trials import digest
+from breakline.trial import fingerprint
+
+NODES = "the driver or system of nodes with"
+# These differ from one login, terminal or job to the next, and no program's result should follow them.
+_OF_A_SESSION = re.compile(
+    r"_|PWD|OLDPWD|SHLVL|SHELL|HOST(NAME)?|MAIL|COLUMNS|LINES|DISPLAY|WAYLAND_\w+|XAUTHORITY|STY|WINDOW\w*|PS\d"
+    r"|LC_TERMINAL\w*|I?TERM(_\w+|CAP|INFO)?|(LS_|CLI|NO_)?COLOR(S|TERM|FGBG)?|\w*PROMPT\w*|\w*SESSION\w*"
+    r"|\w*PAGER|EDITOR|VISUAL|BROWSER|LESS\w*|HIST\w+|MOTD_SHOWN"
+    r"|(SSH|SUDO|XDG|DBUS|GPG|GNOME|KDE|KONSOLE|VTE|KITTY|ALACRITTY|WEZTERM|WT|ZELLIJ|VSCODE|JPY|SYSTEMD)_\w+"
+    r"|TMUX\w*|KRB5\w+|\w*ASKPASS\w*|INVOCATION_ID|JOURNAL_STREAM|TMPDIR|TMP|TEMP(DIR)?|ENVIRONMENT"
+    r"|(SLURMD|PBS|LSB|CI|GITHUB|GITLAB|RUNNER|ACTIONS|JENKINS|PYTEST|SNAKEMAKE|BREAKLINE)_\w+"
+    r"|BUILD_(ID|NUMBER|TAG|URL|DISPLAY_NAME)"
+    r"|_+(ModuleTable|LMOD|MODULES|CE_|CONDA_)\w*|\w+_modshare|CONDA_(SHLVL|PREFIX_\d+)"
+)
+_SETTINGS = (
+    "bundled_tools",
+    "launcher",
+    "slurm_partition",
+    "slurm_gpu_partition",
+    "slurm_constraint",
+    "slurm_gpu_type",
+    "slurm_mpi",
+    "slurm_extra",
+    "slurm_srun_extra",
+)
+
+
+def _variables(matrix: Matrix) -> Iterator[tuple[str, str]]:
+    """As short digests, since any may be a secret."""
+    for name, value in caller_variables().items():
+        if not _OF_A_SESSION.fullmatch(name) and name not in matrix.study.env:
+            # A shell within a shell adds the same folders again.
+            parts = list(dict.fromkeys(value.split(os.pathsep))) if "PATH" in name else value
+            yield f"${name}", digest([name, parts])[:8]
+
+
+def _system(node: Node) -> str:
+    return f"{node.driver} {node.cuda} {node.kernel} {node.libc}"
+
+
+def surroundings(
+    matrix: Matrix, config: Config, fingerprints: Iterable[Fingerprint], *, is_here: bool
+) -> dict[str, str]:
+    """By the words for each. Unless trials run here, their nodes are known only from those that have run."""
+    found = dict(_variables(matrix))
+    found |= {f"the setting {name}": str(getattr(config, name)) for name in _SETTINGS}
+    found["the study's bundled_tools"] = str(
+        [each.bundled_tools for each in (matrix.study, *matrix.study.when) if each.bundled_tools]
+    )
+    if is_here:
+        node = fingerprint.node()
+        return found | {"this machine's driver or system": f"{node.cpu} {node.gpu} {_system(node)}"}
+    systems = defaultdict[str, set[str]](set)
+    for node in (node for each in fingerprints for node in each.nodes):
+        systems[f"{NODES} {node.gpu or node.cpu}"].add(_system(node))
+    return found | {kind: digest(sorted(seen)) for kind, seen in systems.items()}
+
+
+def own_logs() -> Iterator[str]:
+    """The files that our output goes to, also through such as `tee`."""
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            for link in (process / "fd").iterdir() if os.getsid(int(process.name)) == os.getsid(0) else ():
+                with suppress(OSError):
+                    if link.lstat().st_mode & 0o600 == 0o200:  # it is open for writing alone
+                        yield str(link.readlink())
