@@ -43,6 +43,7 @@ def test_an_edit_is_seen_in_a_path_with_spaces(tmp_path, command):
 )
 def test_a_data_file_is_an_input(quick, workflow, study):
     found = []
+    workflow.write("in.other", "")
     for text in ("true", "true", "false", "true"):
         workflow.write("in.tmpl", text)
         found.append(quick(f"{study}\nmatrix: {{n: 1}}").trial)

@@ -134,3 +134,17 @@ def test_the_users_own_bash_env_is_read(quick, workflow, monkeypatch):
 )
 def test_the_programs_that_a_script_calls(text, programs):
     assert " ".join(call[0] for call in calls(text)) == programs
+
+
+@pytest.mark.parametrize(
+    ("command", "script", "warns"),
+    [
+        ("sh job", "true | cat", True),
+        ("./job", "#!/bin/sh\nmpiexec -n 1 true\necho finished", True),
+        ("sh job", "false || echo 'a | b'\nmpiexec -n 1 true", False),
+        ("bash job", "#!/bin/sh\ntrue | cat", False),
+    ],
+)
+def test_a_script_that_cannot_be_watched_gets_a_warning(quick, workflow, command, script, warns):
+    workflow.write("job", script).chmod(0o755)
+    assert ("may fail unseen" in quick(f"command: {command}").output) == warns

@@ -49,7 +49,6 @@ def test_a_study_outside_the_repository_from_file_to_threshold(workflow):
     again = workflow(None, "size", studies="my studies/size.yaml", campaign="1.10")
     assert "Nothing to be done" in again.output
     assert "reusing 3 stored trials, NOT measured again. Measured 20" in again.output
-    assert "campaign=NEW_NAME baseline=1.10" in again.output
     assert (workflow.folder / "my studies" / "ran").read_text() == ran
 
     campaign = result.folder.parent

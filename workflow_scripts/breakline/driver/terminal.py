@@ -46,7 +46,7 @@ def _relative(path: Path) -> str:
 def announce(campaign: Path, runs: Mapping[str, StudyRun]) -> None:
     for name, run in runs.items():
         jobs, store = [job for job in run.first_jobs if not job.refusal], run.store
-        if jobs and store.not_counting[Standing.IN_DOUBT]:
+        if jobs and any(each.outcome.is_evidence for each in store.not_counting[Standing.IN_DOUBT]):
             say(f"{name}: {store.stamps.every[-1].changes} changed; rechecking the stored answer")
         elif jobs:
             rows = len({row for job in jobs for row in job.rows})

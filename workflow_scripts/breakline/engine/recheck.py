@@ -165,8 +165,9 @@ class Recheck:
 
         def is_kept(trial: Measured) -> bool:
             row = self._store.row_key(trial.values)
-            if row in unchecked or (trial.end.returned and not trial.outcome.is_evidence):
-                return False  # what did not build may do so now
+            # What could not be built or run may well do so now.
+            if row in unchecked or trial.end.fault or trial.end.returned:
+                return False
             return _setup(trial.trial) in cleared or bool(self._matrix.free_axes and row in has_evidence)
 
         kept = tuple(each.id for each in self._store.not_counting[Standing.IN_DOUBT] if is_kept(each))

@@ -51,6 +51,7 @@ def frozen(matrix: Matrix) -> dict[str, object]:
         "job_scripts": matrix.job_scripts,
         "launchers": matrix.launchers,
         "first_with_code": matrix.first_with_code,
+        "unwatched": matrix.unwatched,
         "keyed_as": matrix.keyed_as,
     }
     inputs |= {key: value for key, value in extras.items() if value}
@@ -75,6 +76,7 @@ def thaw(folder: Path) -> Matrix:
             stored.get("first_with_code", {}),
             stored.get("keyed_as", {}),
         )
+        matrix.unwatched = stored.get("unwatched", [])
         return matrix
     except (ValueError, TypeError, KeyError):
         raise UserError(f"{path} is damaged; run the study again, which keeps its trials") from None

@@ -22,7 +22,7 @@ from breakline.store.journal import working_times
 from breakline.store.store import Store
 from breakline.store.surroundings import NODES, own_logs, surroundings
 from breakline.store.walking import MOST_FILES, Marks, mark_files, mark_folder, mark_tree
-from breakline.study.inputs import code_digest, files_digest, is_source
+from breakline.study.inputs import code_digest, files_digest, is_source, locate
 from breakline.study.schema import Config
 from breakline.trial.used_files import uses_in
 
@@ -31,6 +31,7 @@ _NEVER_READ = re.compile(
     r"|^(breakline\.yaml|study\.schema\.json)$"
 )
 _BUILT_WITH = re.compile(r"\.(so(\.[\d.]+)?|a|mod|inc|mk|cmake)$|^Makefile$")
+_IN_A_CACHE = re.compile(r"cache|/torchinductor|/tmp[^/]+/|/__autograph")
 _MOST_IN_A_TREE = 20_000  # for one outside the study's folder
 _MOST_READ, _LARGEST_READ = 1000, 4 * 2**20
 _NAMES_SAID = 3
@@ -103,6 +104,15 @@ class Survey:
         }
 
     @cached_property
+    def _named(self) -> set[str]:
+        """Each trial that names one of these has recorded its content, and whether it changed meanwhile."""
+        matrix = self._store.matrix
+        return {
+            self._name(os.path.normpath(locate(matrix.folder, name)))
+            for name in (*matrix.files, *matrix.data)
+        }
+
+    @cached_property
     def _working_times(self) -> list[tuple[int, int]]:
         return list(working_times(Path(self._config.results)))
 
@@ -159,8 +169,10 @@ class Survey:
             return False
         if not self._is_of_a_job(name):
             return not (name in self._written and self._now.marks[name][0] == 0)  # someone cleared up
-        is_made = not (old and old[0]) and not (name.startswith("/") and name in self._code)
-        if is_made or name in self._written or name in before.suspected:
+        # Code that is new to us may have been there all along, unless it is in a cache.
+        may_be_old = name.startswith("/") and name in self._code and not _IN_A_CACHE.search(name)
+        is_made = not (old and old[0]) and not may_be_old
+        if is_made or name in self._written or name in before.suspected or name in self._named:
             self._written.add(name)
             return False
         # If it changes again during the rechecks that follow, then the trials write it.
@@ -168,17 +180,15 @@ class Survey:
         return True
 
     def _is_other_code(self, name: str) -> bool:
-        """Only the rows that name a file depend on it, and their keys see to that."""
-        matrix, before = self._store.matrix, self._before
-        named = {os.path.normpath(each) for each in (*matrix.files, *matrix.data)}
+        before = self._before
         if (
             name not in self._code
             or name not in before.marks
-            or name in named | self._written | self._suspected
+            or name in self._named | self._written | self._suspected
         ):
             return False
         if name not in self._now.marks:
-            return True
+            return False  # it may only have moved
         was, now = before.contents.get(name), self._contents(name)
         return was[1] != now[1] if was and now else before.marks[name][0] != self._now.marks[name][0]
 

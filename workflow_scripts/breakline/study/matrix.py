@@ -45,6 +45,7 @@ class Matrix:
     keyed_as: dict[str, str] = field(default_factory=dict)  # those that stand in for some of `files`
     job_scripts: dict[str, str] = field(default_factory=dict)  # the text of each that the command submits
     launchers: dict[str, str] = field(default_factory=dict)  # called in scripts; by Trial.wording
+    unwatched: list[str] = field(default_factory=list)  # scripts in which a failure may go unseen
     _settings: dict[tuple[int, ...], Settings] = field(default_factory=dict, repr=False)
 
     @property

@@ -12,7 +12,7 @@ from breakline.study.job_script import AXIS_OPTIONS, WRAPPED, shape_in, submissi
 from breakline.study.matrix import Matrix
 from breakline.study.sbatch_options import directives
 from breakline.study.shape import RANK_NAMES, Shape
-from breakline.study.shell import SHELLS, calls, program_name, starts_ranks
+from breakline.study.shell import SHELLS, calls, has_pipeline, program_name, starts_ranks
 from breakline.study.templates import placeholders
 from breakline.study.trials import Trial
 
@@ -31,6 +31,7 @@ class Script(NamedTuple):
     name: str  # empty for the command itself
     text: str
     calls: list[list[str]]
+    shell: str  # that runs it, where its call or its first line says so
     is_run: bool  # by the command, and not sourced, or started on each rank
 
 
@@ -62,11 +63,13 @@ def scripts_of(trial: Trial) -> list[Script]:
     decks = {f"{{scratch}}/{name}": text for name, text in trial.decks().items()}
     places, found = {"", job.submission.folder if job else ""}, dict[str, Script]()
 
-    def read(name: str, text: str, is_run: bool) -> None:
-        is_python = name.endswith(".py") or "python" in text.partition("\n")[0] * text.startswith("#!")
+    def read(name: str, text: str, caller: str, is_run: bool) -> None:
+        first_line = re.match(r"#! *(?:\S*/env +)?(?:\S*/)?(\S+)", text)
+        shell = caller if caller in SHELLS else first_line[1] if first_line else ""
+        is_python = name.endswith(".py") or shell.startswith("python")
         known = {"PWD": ".", "HOME": "~", "SLURM_SUBMIT_DIR": ".", **trial.env()}
         found[name] = Script(
-            name, text, [] if is_python else list(calls(_FUNCTION_NAME.sub("", text), known)), is_run
+            name, text, [] if is_python else list(calls(_FUNCTION_NAME.sub("", text), known)), shell, is_run
         )
         for call in found[name].calls:
             places.update(call[1:2] if call[0] == "cd" else ())
@@ -75,9 +78,14 @@ def scripts_of(trial: Trial) -> list[Script]:
                 beside = str(Path(name).parent / word.rpartition("/")[2]) if word.startswith("$") else word
                 for path in (os.path.normpath(Path(place, beside)) for place in sorted(places)):
                     if path not in found and (content := decks.get(path) or _text_of(matrix.folder, path)):
-                        read(path, content, is_run and runs)
+                        read(path, content, program_name(call), is_run and runs)
 
-    read(job.submission.script if job else "", job.text if job else trial.shell(trial.settings.command), True)
+    read(
+        job.submission.script if job else "",
+        job.text if job else trial.shell(trial.settings.command),
+        "",
+        True,
+    )
     return list(found.values())
 
 
@@ -148,6 +156,17 @@ def _own_options(launch: list[str]) -> list[str]:
     return launch[1:]
 
 
+def _may_hide_failures(script: Script) -> bool:
+    """Only bash can be watched from within. The last command's status is seen in any case."""
+    if script.shell not in SHELLS - {"bash"} or "pipefail" in script.text:
+        return False
+    stops_at_errors = any(
+        call[0] == "set" and re.match(r"-\w*e", "".join(call[1:2])) for call in script.calls
+    )
+    goes_on = any(starts_ranks(call) and program_name(call) != "srun" for call in script.calls[:-1])
+    return has_pipeline(script.text) or (goes_on and not stops_at_errors)
+
+
 def _read_job_script(matrix: Matrix, trial: Trial) -> None:
     submission = submission_in(trial.shell(trial.settings.command))
     if not submission or submission.script in matrix.job_scripts:
@@ -188,6 +207,11 @@ def read_scripts(matrix: Matrix) -> None:
             _check_submitting(script)
             if script.name and not trial.job:
                 _check_directives(script, trial)
+        matrix.unwatched += [
+            script.name or "--wrap"
+            for script in scripts
+            if _may_hide_failures(script) and script.name not in matrix.unwatched
+        ]
         launches = [call for script in scripts for call in script.calls if starts_ranks(call)]
         _check_shape(trial, launches)
         if launches and not trial.job and not trial.own_launcher:

@@ -99,6 +99,11 @@ def calls(text: str, variables: dict[str, str] | None = None) -> Iterator[list[s
             yield from calls(call[2], known)
 
 
+def has_pipeline(text: str) -> bool:
+    text = _CASE_LABEL.sub(r"\1;", _HERE_DOCUMENT.sub(r"\1", text)).replace("||", ";")
+    return any(token["end"] == "|" for token in _TOKEN.finditer(text))
+
+
 def program_name(call: list[str]) -> str:
     return call[0].rpartition("/")[2]
 
