@@ -7,7 +7,6 @@ import argparse
 import contextlib
 import os
 import random
-import shutil
 import signal
 import subprocess
 import tempfile
@@ -119,7 +118,6 @@ def full_disk(search: Search, job: str, _: random.Random) -> None:
 def snakemake_killed(search: Search, job: str, _: random.Random) -> None:
     os.killpg(search.process.pid, signal.SIGKILL)
     search.process.wait()
-    shutil.rmtree(search.folder / ".snakemake/locks")  # as --unlock does
     search.start()
     wait_for(lambda: "Select jobs" in search.process.log.read_text() or search.process.poll() is not None)
 

@@ -27,13 +27,14 @@ rule tabulate:
         "{params.stage} tabulate {params.folder:q} {params.comparison} 2>&1 | tee {log:q} >&2"
 
 
+# Snakemake deletes outputs before their rule runs, so the copies that people edit are none.
 rule draw:
     input:
         findings=rules.tabulate.output.findings,
         plan=campaign.last_plan(checkpoints.plan),
     output:
         figures=report(
-            directory(campaign.path("{study}", "figures")),
+            directory(campaign.path("{study}", ".drawn", "figures")),
             patterns=["{figure}.svg"],
             caption="captions/figure.rst",
             category="{study}",
@@ -41,7 +42,7 @@ rule draw:
             labels={"figure": "{figure}"},
         ),
         bug_reports=report(
-            directory(campaign.path("{study}", "bug-reports")),
+            directory(campaign.path("{study}", ".drawn", "bug-reports")),
             patterns=["{finding}.md"],
             caption="captions/bug_report.rst",
             category="{study}",
@@ -49,7 +50,7 @@ rule draw:
             labels={"finding": "{finding}"},
         ),
         tables=report(
-            multiext(campaign.path("{study}", "thresholds"), ".md", ".tex"),
+            multiext(campaign.path("{study}", ".drawn", "thresholds"), ".md", ".tex"),
             caption="captions/thresholds.rst",
             category="{study}",
             subcategory="Thresholds",
@@ -70,10 +71,9 @@ rule draw:
         "{params.stage} draw {params.folder:q} 2>&1 | tee {log:q} >&2"
 
 
-# The campaign's figures/ is no output: Snakemake would delete the journals of a study of that name.
 rule report:
     input:
-        campaign.in_every_study("figures"),
+        campaign.in_every_study(".drawn/figures"),
         campaign.last_plans(checkpoints.plan),
     output:
         report(campaign.path("report.html"), caption="captions/report.rst", category="Campaign"),

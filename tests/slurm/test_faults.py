@@ -96,7 +96,6 @@ def test_snakemake_is_killed_and_restarted_while_its_job_runs(slurm, cluster):
     first = start(slurm)
     os.killpg(first.pid, signal.SIGKILL)
     first.wait()
-    assert slurm(STUDY.replace("SHAPE", "threads: 1"), arguments=["--unlock"]).returncode == 0
     second = slurm.start(STUDY.replace("SHAPE", "threads: 1"))
     wait_for(lambda: "waiting for a job of an earlier run" in second.log.read_text())
     assert len(cluster.jobs()) == 2

@@ -253,3 +253,29 @@ def test_the_example_sites_are_valid_and_marked(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "breakline.yaml").write_text(path.read_text())
     assert load_config({}).slurm_account and "UNTESTED" in path.read_text()
+
+
+@pytest.mark.parametrize("listed", ["[0,5, 1,25]", "[0,5; 1,25]", "[0,5, 1, 2]", "[-1,5e-3, 2,0]"])
+def test_decimal_commas_are_refused(workflow, listed):
+    with pytest.raises(UserError, match=r"write decimals with a point"):
+        load_study(workflow.write("s.yaml", f"command: echo {{x}}\nmatrix:\n  x: {listed}"))
+
+
+@pytest.mark.parametrize(
+    "listed", ["[0,5,1,25]", "[0, 5, 1, 25]", "[0,5,\n    1,25]", "\n    - 0\n    - 5\n    - 1\n    - 25"]
+)
+def test_a_list_with_one_kind_of_comma_is_read(workflow, listed):
+    assert load_study(workflow.write("s.yaml", f"command: echo {{x}}\nmatrix:\n  x: {listed}")).columns[
+        "x"
+    ] == [0, 5, 1, 25]
+
+
+@pytest.mark.parametrize(
+    ("text", "m"),
+    [
+        ('{"command": "echo {n} {m}", "search": {"n": "1..100"}, "matrix": {"m": "1..3"}}', [1, 2, 3]),
+        ("command: echo {n} {m}\nsearch: {n: '1..100'}\nmatrix: {m: '1..3'}", ["1..3"]),
+    ],
+)
+def test_a_quoted_range_is_searched_and_in_json_it_is_listed_too(workflow, text, m):
+    assert load_study(workflow.write("s.yaml", text)).columns == {"m": m, "n": [1, 100]}

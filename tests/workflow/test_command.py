@@ -127,7 +127,7 @@ def test_an_archive_writes_nothing_outside_its_campaign(shell, tmp_path):
     assert not list(tmp_path.rglob("stray"))
 
 
-def test_a_lock_left_by_a_killed_run_is_named_with_its_cure(shell, tmp_path):
+def test_a_killed_run_leaves_no_lock(shell, tmp_path):
     (tmp_path / "s.yaml").write_text(
         "command: test -e go || { touch started; until [ -e go ]; do sleep 0.1; done; }"
     )
@@ -135,7 +135,9 @@ def test_a_lock_left_by_a_killed_run_is_named_with_its_cure(shell, tmp_path):
     wait_for((tmp_path / "started").exists)
     os.killpg(killed.pid, signal.SIGKILL)
     killed.wait()
-    assert "breakline run --unlock" in shell("touch go; breakline run s.yaml", status=1)
+    assert "no failure in 1 trial" in shell("touch go; breakline run s.yaml")
+    (tmp_path / "results/default/.work/lock@elsewhere-1-1-abc").touch()
+    assert "breakline run --unlock" in shell("breakline run s.yaml", status=2)
     assert "no failure in 1 trial" in shell("breakline run --unlock s.yaml")
 
 

@@ -297,3 +297,16 @@ def test_releases_with_wheels_for_another_python_are_listed(index, tmp_path):
     for name in ("0.5-cp36-none-any", "0.6-cp36-cp36m-win32", "0.7rc1-cp36-none-any"):
         (tmp_path / f"wheels/tinypack-{name}.whl").touch()
     assert published.__wrapped__("tinypack")[:2] == ["0.5", "1.0.0"]
+
+
+@pytest.mark.parametrize("division", ["//", "/"])
+def test_whole_metrics_stay_exact(quick, division):
+    study = """
+        command: echo total=$(( {n} * ({n} - 1) / 2 + {off} ))
+        matrix: {n: 1000000003, off: [0, 1]}
+        metrics: {total: 'total=(\\d+)'}
+        fail_if: {wrong: total != n * (n - 1) DIVIDED 2}
+    """
+    result = quick(study.replace("DIVIDED", division))
+    assert result.column("outcome") == ["pass", "wrong"]
+    assert result.column("total", "rows") == ["500000002500000003", "500000002500000004"]

@@ -9,6 +9,8 @@ import typer
 from breakline.commands import doctor, find, overview, replay, starter
 from breakline.commands.workflow import command_line, run_snakemake
 from breakline.errors import UserError
+from breakline.locks import drop_claims_from_elsewhere
+from breakline.paths import WORK
 from breakline.schedulers.caller import restore_locale
 from breakline.schedulers.choice import for_profiles
 from breakline.stages.gate import objections
@@ -238,7 +240,9 @@ def run(
     profiles: Profiles = None,
     cores: Cores = None,
     settings: Settings = None,
-    unlock: Annotated[bool, typer.Option(help="First remove the lock that a killed Snakemake left.")] = False,
+    unlock: Annotated[
+        bool, typer.Option(help="Take over from a run that was killed on another machine.")
+    ] = False,
     verbose: Annotated[bool, typer.Option(help="Show Snakemake's own log too.")] = False,
 ) -> None:
     """Run studies, or resume them."""
@@ -246,7 +250,8 @@ def run(
         settings, studies=studies, campaign=campaign, results=results, baseline=baseline, preset=preset
     )
     if unlock:
-        run_snakemake(command_line(overrides, profiles or [], cores, "--unlock"))
+        config = load_config(overrides)
+        drop_claims_from_elsewhere(Path(config.results, config.campaign, WORK))
     raise typer.Exit(run_snakemake(command_line(overrides, profiles or [], cores, verbose=verbose)))
 
 

@@ -50,6 +50,13 @@ def claimed(folder: Path) -> set[str]:
     return {path.name.rpartition("@")[0] for path in folder.glob("*@*") if _is_alive(path)}
 
 
+def drop_claims_from_elsewhere(folder: Path) -> None:
+    """Without waiting for them to lapse. On this machine a claim ends with its process."""
+    for path in folder.glob("*@*"):
+        if not path.name.rpartition("@")[2].startswith(_machine()):
+            path.unlink(missing_ok=True)
+
+
 class Claim:
     """It holds until it is released, or this process ends."""
 

@@ -7,6 +7,7 @@ PACKAGE = Path(__file__).resolve().parent
 WORKFLOW = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parents[1]
 REPROS = PACKAGE / "repros"
 BUILT_IN_STUDIES = WORKFLOW / "config" / "studies"
+DRAWN = ".drawn"  # figures and bug reports as they were made; people edit the copies beside it
 STAMP = ".stamp"  # in the folder of a study's results: what its trials depend on
 WORK = ".work"  # in the folder of a campaign, and of each of its studies
 

@@ -29,6 +29,11 @@ def as_float(text: str) -> float | None:
         return None
 
 
+def as_number(text: str) -> int | float | None:
+    """A whole number stays exact, also above 2^53."""
+    return int(text) if re.fullmatch(r"\s*[+-]?\d{1,400}\s*", text) else as_float(text)
+
+
 def as_text(value: object) -> str:
     """A value as a table spells it."""
     return "" if value is None else f"{value:.10g}" if isinstance(value, float) else one_line(str(value))

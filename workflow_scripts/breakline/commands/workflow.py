@@ -1,11 +1,14 @@
 """Starts Snakemake on the bundled workflow."""
 
+import os
 import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import IO
 
+from breakline.errors import UserError
 from breakline.paths import WORKFLOW
 from breakline.schedulers.choice import for_profiles, profile_path
 
@@ -17,6 +20,10 @@ def command_line(
     *arguments: str,
     verbose: bool = False,
 ) -> list[str]:
+    if not os.access(Path.cwd(), os.W_OK):
+        raise UserError(
+            f"cannot write in {Path.cwd()}; run from a folder of your own, and name the study by its path"
+        )
     command = [sys.executable, "-m", "snakemake", *arguments, "--snakefile", str(WORKFLOW / "Snakefile")]
     command += ["--scheduler", "greedy"]  # the default starts a solver for every job
     for profile in profiles:

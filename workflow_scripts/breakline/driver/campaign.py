@@ -10,16 +10,19 @@ from typing import Any
 from breakline.driver import terminal
 from breakline.driver.engine_errors import show_errors
 from breakline.driver.invocation import (
+    go_on_whatever_failed,
     read_config,
     read_scheduler,
     runs_jobs,
     start_again_on_slurm,
+    stop_on_signals,
     uses_conda,
 )
 from breakline.driver.progress import Progress
 from breakline.driver.study_run import StudyRun
 from breakline.errors import UserError
 from breakline.paths import WORK, stage_command
+from breakline.results.ownership import OwnFiles
 from breakline.schedulers.caller import keep_variables, keep_variables_of_job
 from breakline.schedulers.choice import AnyScheduler
 from breakline.schedulers.protocol import Job
@@ -77,8 +80,6 @@ class Campaign:
         if self.scheduler:
             keep_variables(path=not uses_conda(workflow))
             show_errors(workflow)
-            if workflow.execution_settings:
-                workflow.execution_settings.keep_going = True  # one study's failure must not stop the others
             for name, amount in self.scheduler.take_over(terminal.say).items():
                 workflow.register_resource(name, amount)
         else:
@@ -98,6 +99,11 @@ class Campaign:
                 if any(run.matrix.job_scripts and run.first_jobs for run in runs.values()):
                     require_slurm()
                 self._lock = lock_campaign(self.folder)
+                go_on_whatever_failed(self._workflow)
+                # Snakemake deletes a rule's outputs before it runs.
+                if changing := [run.folder for run in runs.values() if not run.settled_run]:
+                    for folder in (*changing, self.folder):
+                        OwnFiles(folder).release_tables()
         terminal.announce(self.folder, runs)
         return runs
 
@@ -149,6 +155,7 @@ class Campaign:
 
     def on_start(self) -> None:
         if self.scheduler:
+            stop_on_signals(self._workflow)
             folders = {name: run.folder / WORK / run.name for name, run in vars(self).get("runs", {}).items()}
             self._progress = Progress(folders, every_trial=not self._workflow.output_settings.quiet)
 

@@ -1,4 +1,4 @@
-"""Lets Snakemake's errors through `--quiet all`, which would hide even a lock or a refused job."""
+"""Lets Snakemake's errors through `--quiet all`, which would hide even a refused job."""
 
 import logging
 import re
@@ -8,14 +8,13 @@ from breakline.driver.terminal import say
 
 # The summary says these better.
 _REDUNDANT = re.compile(r"Exiting because a job|At least one job did not|Error in rule gate\b|stages'? gate ")
-_LOCK_ADVICE = "If no other run is going on in this folder, go on with: breakline run --unlock STUDY"
 
 
 class _Errors(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         text = self.format(record)
         if not _REDUNDANT.search(text):
-            say(f"{text}\n{_LOCK_ADVICE}" if "LockException" in text else text)
+            say(text)
 
 
 def show_errors(workflow: Any) -> None:

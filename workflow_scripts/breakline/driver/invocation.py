@@ -1,16 +1,23 @@
 """Reads from Snakemake how the workflow was started."""
 
+import math
 import os
+import signal
+import threading
+import time
 import sys
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+from breakline.paths import WORKFLOW
 from breakline.schedulers.choice import AnyScheduler, for_snakemake, profile_path
 from breakline.study.load import load_config
 from breakline.study.schema import Config
 
 _MOST_JOBS = 50
+_STOPPING_SECONDS = 5
 
 
 def uses_conda(workflow: Any) -> bool:
@@ -50,6 +57,33 @@ def start_again_on_slurm(workdir: str) -> None:
         words[end:end] = ["--profile", profile_path("slurm"), "--cores", str(_MOST_JOBS)]
         os.chdir(workdir)
         os.execv(sys.executable, [sys.executable, "-m", "snakemake", *words])
+
+
+def _is_module(workflow: Any) -> bool:
+    return Path(workflow.main_snakefile).resolve() != (WORKFLOW / "Snakefile").resolve()
+
+
+def stop_on_signals(workflow: Any) -> None:
+    """Snakemake's own handler of SIGTERM can deadlock, and a second signal would leave jobs queued."""
+    stopped_at = -math.inf
+
+    def stop(*_: object) -> None:
+        nonlocal stopped_at
+        if time.monotonic() - stopped_at > _STOPPING_SECONDS:
+            stopped_at = time.monotonic()
+            raise KeyboardInterrupt
+
+    if not _is_module(workflow) and threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, stop)
+
+
+def go_on_whatever_failed(workflow: Any) -> None:
+    """Call it under the campaign's lock. Snakemake's own, and its marks on files, outlive a killed run."""
+    if not _is_module(workflow):
+        workflow.persistence.lock = nullcontext
+        workflow.dag_settings.force_incomplete = True
+        workflow.execution_settings.keep_going = True  # one study's failure must not stop the others
 
 
 def read_scheduler(workflow: Any) -> AnyScheduler:

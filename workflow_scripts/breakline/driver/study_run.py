@@ -16,7 +16,7 @@ from breakline.engine.pending import Pending
 from breakline.engine.reach import limit_searches
 from breakline.errors import UserError
 from breakline.paths import WORK
-from breakline.results.inventory import is_complete
+from breakline.results.ownership import OwnFiles
 from breakline.schedulers.choice import AnyScheduler
 from breakline.schedulers.protocol import Job
 from breakline.stages.plan import Plan, Request, plan_path
@@ -75,7 +75,7 @@ class StudyRun:
             (self.folder / WORK).glob("*/round*.json"),
             key=lambda path: (path.parent.name, len(path.name), path.name),
         )
-        whole = is_complete(self.folder) and is_complete(self.folder.parent)
+        whole = all(OwnFiles(folder).are_all_there() for folder in (self.folder, self.folder.parent))
         if self.first_jobs or not whole or not plans or plans[-1].stem == "round0":
             return None
         try:

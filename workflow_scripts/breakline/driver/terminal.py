@@ -33,7 +33,7 @@ def refusing() -> Iterator[None]:
     """Ends Snakemake with the message alone; any exception that reached it would get a traceback."""
     try:
         yield
-    except UserError as error:
+    except (UserError, OSError) as error:
         say(f"breakline: {error}")
         sys.stdout.flush()
         os._exit(BAD_INPUT)

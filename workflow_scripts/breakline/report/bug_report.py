@@ -13,7 +13,6 @@ from breakline.model.outcomes import Outcome
 from breakline.report import logs
 from breakline.report.case_words import case_words, smallest_details
 from breakline.report.examples import Example, failing_examples
-from breakline.report.folders import emptied
 from breakline.report.headline import answers, caveats
 from breakline.report.markup import render
 from breakline.report.privacy import Anonymiser
@@ -224,7 +223,7 @@ def _titles(results: StudyResults, examples: list[Example]) -> list[str]:
 
 
 def write_bug_reports(results: StudyResults, study: Path) -> None:
-    folder = emptied(study / "bug-reports")
+    folder = study / "bug-reports"
     used = Counter[str]()
     examples = failing_examples(results)[:_MOST_REPORTS]
     for example, title in zip(examples, _titles(results, examples), strict=True):

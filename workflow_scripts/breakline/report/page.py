@@ -11,6 +11,7 @@ from breakline.model.boundaries import Threshold
 from breakline.model.findings import Findings
 from breakline.model.outcomes import Outcome, failures_in
 from breakline.model.verdicts import Verdict
+from breakline.paths import DRAWN
 from breakline.report.case_words import case_words
 from breakline.report.markup import render
 from breakline.report.page_trials import allowances, packed_trials, threshold_trials
@@ -160,8 +161,8 @@ def _section(results: StudyResults, folder: Path, shown_trials: int) -> dict[str
     answer, findings, thresholds = results.answer, results.findings, results.thresholds
     if len(thresholds) > _MOST_LINES:
         thresholds = sorted(thresholds, key=lambda line: line.status.order)[:_MOST_LINES]
-    history = folder.parent / "figures" / f"history_{results.name}.svg"
-    reports, source = sorted((folder / "bug-reports").glob("*.md")), results.matrix.study.source
+    history = folder.parent / DRAWN / "figures" / f"history_{results.name}.svg"
+    reports, source = sorted((folder / DRAWN / "bug-reports").glob("*.md")), results.matrix.study.source
     return {
         "name": results.name,
         "title": results.matrix.title,
@@ -176,7 +177,7 @@ def _section(results: StudyResults, folder: Path, shown_trials: int) -> dict[str
         "listed": list(_capped(results.listed_answers)),
         "remarks": _remarks(results),
         "cautions": _cautions(findings),
-        "figures": _figures([*(folder / "figures").glob("*.svg"), history]),
+        "figures": _figures([*(folder / DRAWN / "figures").glob("*.svg"), history]),
         "thresholds": _threshold_lines(results, thresholds),
         "threshold_count": sum(each.outcome is not Outcome.SKIPPED for each in results.thresholds),
         "baseline": answer.baseline,
@@ -208,6 +209,6 @@ class Page:
             campaign=self._campaign.name,
             studies=self._sections,
             without_tables=without_tables,
-            figures=_figures([self._campaign / "figures" / "overview.svg"]),
+            figures=_figures([self._campaign / DRAWN / "figures" / "overview.svg"]),
             trials=self._trials,
         )

@@ -10,9 +10,11 @@ _OPENING = """\
 import os, re, sys, types
 from math import *
 log, seconds, kept = open(sys.argv[1], errors="replace").read(), float(sys.argv[2]), sys.argv[3]
+def quotient(a, b): return a // b if isinstance(a, int) and isinstance(b, int) and a % b == 0 else a / b
 def metric(pattern):
     last = list(re.finditer(pattern, log, re.M))[-1]
-    return float(last.group(min(last.re.groups, 1)))
+    text = last.group(min(last.re.groups, 1))
+    return int(text) if text.strip().lstrip("+-").isdecimal() else float(text)
 """
 
 
@@ -52,7 +54,7 @@ def judge_of(results: StudyResults, failing: Measured, passing: Measured | None)
             theirs = {name.removeprefix(REFERENCE) for name in formula.names - set(names)}
             settings = [f"{name} = {known[name]!r}" for name in names if name in known]
             if theirs and reference:
-                measured = ", ".join(f"{name}={reference.number(name)!r}" for name in sorted(theirs))
+                measured = ", ".join(f"{name}={reference.exact_number(name)!r}" for name in sorted(theirs))
                 settings.append(f"reference = types.SimpleNamespace({measured})")
             lines += [f"if sys.argv[4] == {label!r}: {'; '.join(settings)}"] * bool(settings)
     lines.append(f"sys.exit(bool({''.join(f'isnan({name}) or ' for name in metrics)}({formula.as_python})))")

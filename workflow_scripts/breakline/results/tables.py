@@ -17,6 +17,22 @@ from breakline.store.store import Store
 from breakline.study.expressions import REFERENCE, expression
 from breakline.units import timestamp
 
+TABLE_FILES = (
+    *(
+        f"{name}.tsv"
+        for name in (
+            "trials",
+            "references",
+            "rechecks",
+            "set_aside",
+            "thresholds",
+            "rows",
+            "samples",
+            "ranks",
+        )
+    ),
+    *("stacks.json", "fingerprints.json"),
+)
 _USAGE = ("cpu", "read", "written", "descriptors", "mappings", "threads", "gpu_memory")
 _SAMPLED = ("seconds", "step", "memory", *_USAGE, "gpu_utilisation")
 Table = tuple[list[str], Iterable[Mapping[str, object]]]  # columns and lines
@@ -92,8 +108,9 @@ def _row_line(store: Store, row: RowSummary, measures: Sequence[str]) -> dict[st
         line["failure_rate_low"], line["failure_rate_high"] = wilson(row.failures, row.trials)
         evidence = store.evidence(row.values)
         for name in measures:
-            numbers = [number for each in evidence if (number := each.number(name)) is not None]
-            line[name] = median(numbers) if numbers else None
+            numbers = [number for each in evidence if (number := each.exact_number(name)) is not None]
+            # The mean of two equal whole numbers would be a float.
+            line[name] = median(numbers) if len(set(numbers)) > 1 else next(iter(numbers), None)
     return line | row.values
 
 

@@ -12,7 +12,7 @@ from breakline.results.tables import Table
 from breakline.study.trials import describe_row
 from breakline.text import one_line
 
-_FILES = ("verdicts.tsv", "junit.xml")
+VERDICT_FILES = ("verdicts.tsv", "junit.xml")
 
 
 def _junit(answer: Answer) -> str:
@@ -47,8 +47,8 @@ def verdicts_table(answer: Answer) -> Table:
 
 def write_verdicts(answer: Answer, folder: Path) -> None:
     if not answer.baseline:
-        for name in _FILES:
+        for name in VERDICT_FILES:
             (folder / name).unlink(missing_ok=True)
         return
-    write_table(folder / _FILES[0], *verdicts_table(answer))
-    write_text(folder / _FILES[1], _junit(answer))
+    write_table(folder / VERDICT_FILES[0], *verdicts_table(answer))
+    write_text(folder / VERDICT_FILES[1], _junit(answer))

@@ -94,5 +94,7 @@ def correct_executor(say: Callable[[str], None]) -> None:
 
     submit_command, plugin.get_submit_command = plugin.get_submit_command, get_submit_command
     plugin.Executor.check_active_jobs = check_active_jobs
+    # The empty log folder of another campaign's queued job must stay, or that job dies at its start.
+    plugin.delete_empty_dirs = lambda path: None
     # It refuses --gres, --qos and others there, and its own resources for them change the number of tasks.
     plugin.validate_slurm_extra = lambda job: None

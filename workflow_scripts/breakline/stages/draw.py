@@ -3,25 +3,27 @@
 from pathlib import Path
 
 from breakline.engine.answer import Answer
+from breakline.paths import DRAWN
 from breakline.report.bug_report import write_bug_reports
-from breakline.report.folders import emptied
 from breakline.report.study_results import StudyResults
 from breakline.report.threshold_tables import write_threshold_tables
 from breakline.results.findings_file import open_answer
-from breakline.results.inventory import take_inventory
+from breakline.results.ownership import OwnFiles, fresh_folder
 
 
 def draw(answer: Answer, folder: Path) -> None:
     results = StudyResults(answer)
-    write_threshold_tables(results, folder)
-    write_bug_reports(results, folder)
-    figures = emptied(folder / "figures")
+    drawn = fresh_folder(folder / DRAWN, "figures", "bug-reports")
+    write_threshold_tables(results, drawn)
+    write_bug_reports(results, drawn)
     if results.trials:
         from breakline.report.figures.study_figures import study_charts  # slow to import
 
         for chart in study_charts(results):
-            chart.save(figures)
-    take_inventory(folder, "*.*", "figures", "figures/*", "bug-reports", "bug-reports/*")
+            chart.save(drawn / "figures")
+    for name in ("figures", "bug-reports"):
+        (folder / name).mkdir(exist_ok=True)
+    OwnFiles(folder).copy_drafts(drawn)
 
 
 def main(name: str) -> None:

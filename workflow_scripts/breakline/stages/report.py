@@ -4,12 +4,13 @@ from pathlib import Path
 
 from breakline.files import write_text
 from breakline.model.outcomes import failures_in
+from breakline.paths import DRAWN
 from breakline.report.campaigns import CampaignFigures
-from breakline.report.folders import emptied
 from breakline.report.page import Page
 from breakline.report.study_results import StudyResults
 from breakline.results.findings_file import last_judged, open_answer
-from breakline.results.inventory import take_inventory
+from breakline.results.ownership import OwnFiles, fresh_folder
+from breakline.stages.draw import draw
 from breakline.store.campaigns import study_folders
 
 
@@ -21,16 +22,21 @@ def main(campaign: str) -> None:
         study: found for study in every if (found := last_judged(study)) and (study / "trials.tsv").exists()
     }
     with_overview = len(judged) > 1 and any(failures_in(each.outcomes) for each in judged.values())
-    figures = None
+    figures, drawn = None, fresh_folder(folder / DRAWN, "figures")
     if folder / "figures" not in every:  # a study of that name keeps its files
-        figures = CampaignFigures(emptied(folder / "figures"), with_overview=with_overview)
+        figures = CampaignFigures(drawn / "figures", with_overview=with_overview)
     page = Page(folder, [sum(each.outcomes.values()) for each in judged.values()])
     for study in judged:
         results = StudyResults(open_answer(study))
+        if not (study / DRAWN).exists():  # an earlier version drew it
+            draw(results.answer, study)
         if figures:
             figures.add(results, study)
         page.add(results, study)
     if figures:
         figures.finish()
+    own = OwnFiles(folder)
+    own.copy_drafts(drawn)
+    own.release_tables()
     write_text(folder / "report.html", page.html([study.name for study in every if study not in judged]))
-    take_inventory(folder, "report.html", "figures/*")
+    own.note_tables(["report.html"])

@@ -33,7 +33,8 @@ def lock_campaign(campaign: Path) -> Claim:
         return lock
     raise UserError(
         f"another run is using the campaign {campaign}; let it end, or name another. "
-        "The lock of a run that was killed on another machine lapses within two minutes"
+        "The lock of a run that was killed on another machine lapses within two minutes, "
+        "or at once with `breakline run --unlock`"
     )
 
 

@@ -8,7 +8,7 @@ from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.store.measured import Measured
 from breakline.study.expressions import REFERENCE, Expression, NotANumber, expression
 from breakline.study.trials import describe_row
-from breakline.text import as_float
+from breakline.text import as_float, as_number
 
 
 class _Unjudged(Exception):
@@ -28,7 +28,7 @@ class _Names(dict[str, Any]):
         own = name.removeprefix(REFERENCE)
         source = self._trial if own == name else self._usable_reference()
         text = source.metrics.get(own)
-        value: Any = source.number(own) if text is None else as_float(text)
+        value: Any = source.number(own) if text is None else as_number(text)
         value = text if value is None and self._takes_text else value
         if own != name and (value is None or value != value):
             raise _Unjudged(Diagnosis(Outcome.SKIPPED, f"no verdict: its reference gave no number for {own}"))

@@ -10,7 +10,7 @@ from breakline.model.findings import Leak
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.model.records import End, Fingerprint, Node, Record, Start
 from breakline.study.trials import Trial
-from breakline.text import as_float, plain
+from breakline.text import as_float, as_number, plain
 from breakline.trial.diagnosis import describe_leak, diagnose, gist, raised_at, reads_like_rejection, regex
 from breakline.trial.output import captured, last_match
 
@@ -82,6 +82,10 @@ class Measured:
             return round(fmean(samples), 1) if samples else None
         number = as_float(self.metrics.get(name, ""))
         return number if number is not None and math.isfinite(number) else None
+
+    def exact_number(self, name: str) -> float | None:
+        number = self.number(name)
+        return as_number(self.metrics[name]) if number is not None and name in self.metrics else number
 
 
 def read_trial(record: Record, trial: Trial, log: str, fingerprint: Fingerprint | None) -> Measured:

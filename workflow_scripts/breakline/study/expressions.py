@@ -1,6 +1,7 @@
 """The expressions of `quantities`, `exclude`, `when` and `fail_if`, and numbers such as `2**31 - 1`."""
 
 import ast
+import copy
 import math
 import operator
 import re
@@ -31,6 +32,15 @@ class _DottedNames(ast.NodeTransformer):
         return ast.copy_location(ast.Name(REFERENCE + node.attr, ast.Load()), node) if is_reference else node
 
 
+class _Quotients(ast.NodeTransformer):
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        self.generic_visit(node)
+        is_quotient = isinstance(node.op, ast.Div)
+        return (
+            ast.Call(ast.Name("quotient", ast.Load()), [node.left, node.right], []) if is_quotient else node
+        )
+
+
 def itemsize(dtype: object) -> int:
     name = str(dtype).lower().rpartition(".")[2]
     if name in _NAMED_SIZES:
@@ -46,6 +56,12 @@ def _power(base: float, exponent: float) -> float:
         raise ValueError(f"the number is too large (above 2**{MAX_BITS})")
     result: float = base**exponent
     return result
+
+
+def _quotient(dividend: float, divisor: float) -> float:
+    """A whole one stays exact, as in n * (n - 1) / 2."""
+    are_whole = isinstance(dividend, int) and isinstance(divisor, int)
+    return dividend // divisor if are_whole and dividend % divisor == 0 else dividend / divisor
 
 
 def _on_numbers(operation: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -83,6 +99,7 @@ def _contains(item: Any, collection: Any) -> bool:
 _OPERATORS = DEFAULT_OPERATORS | {
     ast.Add: _on_numbers(operator.add),
     ast.Mult: _on_numbers(operator.mul),
+    ast.Div: _on_numbers(_quotient),
     ast.Mod: _on_numbers(operator.mod),
     ast.Pow: _on_numbers(_power),
     ast.LShift: _on_numbers(lambda number, bits: number * _power(2, bits)),
@@ -144,7 +161,8 @@ class Expression:
 
     @property
     def as_python(self) -> str:
-        return ast.unparse(self._tree)
+        """It needs a function `quotient`, where the expression divides."""
+        return ast.unparse(_Quotients().visit(copy.deepcopy(self._tree)))
 
     @property
     def has_text(self) -> bool:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from breakline.model.boundaries import Value
-from breakline.study.axes import no_range, refuse_repeats, spelt_range
+from breakline.study.axes import no_range, range_in, refuse_repeats
 from breakline.study.expressions import read_number
 from breakline.study.fields import AxisValue, Count, Model, Seconds, Share, hashes_as_text, problem
 
@@ -165,7 +165,9 @@ def long_shrink(typed: Any) -> Any:
 
 
 def long_search(typed: Any) -> Any:
-    typed = {"values": list(map(no_range, typed))} if isinstance(typed, list) else spelt_range(typed)
+    typed = {"values": list(map(no_range, typed))} if isinstance(typed, list) else typed
+    # One value cannot be searched, so text in quotes is a range here too.
+    typed = (isinstance(typed, str) and range_in(typed)) or typed
     if isinstance(typed, str):
         raise ValueError(f"cannot search '{typed}'; write a range such as 1..100, or a list in brackets")
     return typed

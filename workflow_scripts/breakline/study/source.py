@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,31 @@ _NO_BREAK_SPACE = "the file has no-break spaces, as text from a web page does; r
 _CURLY = "\u2018\u2019\u201a\u201c\u201d\u201e\u00ab\u00bb"
 _IN_CURLY_QUOTES = re.compile(rf"[{_CURLY}](.*[{_CURLY}]|[^{_CURLY}]*)", re.DOTALL)
 _CURLY_QUOTES = "curly quotes, as a word processor makes them, quote nothing; type straight ones (')"
+_DECIMAL_COMMAS = (
+    "a comma separates values; write decimals with a point, as in [0.5, 1.25], "
+    "or else put a space after every comma"
+)
 _PROSE = {"title", "source", "labels", "unit"}
 Location = Sequence[str | int]
 
 
 class Unquoted(str):
     """Text typed without quotes, which may therefore be a number."""
+
+
+def _has_decimal_commas(items: Sequence[Node]) -> bool:
+    """As in [0,5, 1,25] or [0,5; 1,25]: some commas stand within numbers, and others between them."""
+    if not all(isinstance(item, ScalarNode) and not item.style for item in items):
+        return False
+    if len({item.start_mark.line for item in items}) > 1:
+        return False
+    text = "".join(
+        item.value + ("," if following.start_mark.index == item.end_mark.index + 1 else ", ")
+        for item, following in pairwise(items)
+    ) + "".join(item.value for item in items[-1:])
+    numbers = re.split(r"[,;]? +|;", text)
+    are_numbers = all(re.fullmatch(r"[+-]?\d+(,(?!0\d\d$)\d+([eE][+-]?\d+)?)?", each) for each in numbers)
+    return are_numbers and len(numbers) > 1 and "," in "".join(numbers)
 
 
 class Source:
@@ -32,6 +52,7 @@ class Source:
             if path.stat().st_size > MAX_BYTES:
                 raise UserError(f"{path}: larger than 1 MiB; write long lists as ranges")
             root = YAML(typ="base", pure=True).compose(path.read_bytes())
+            self._is_json = isinstance(root, MappingNode) and all(key.style == '"' for key, _ in root.value)
             self.data: dict[str, Any] = (root and self._convert(root, ())) or {}
         except OSError as error:
             raise UserError(f"{path}: {error.strerror}") from error
@@ -78,8 +99,17 @@ class Source:
                 raise UserError(
                     f"{self.place(location)}: {_CURLY_QUOTES}, around the curly ones if you mean them"
                 )
+            # JSON has no text without quotes, so there a range is one as it stands.
+            if (
+                self._is_json
+                and location[-2:-1] == ("matrix",)
+                and re.fullmatch(r"-?\d[^./]*(\.\d+)?\.\.-?\d[^/]*", node.value)
+            ):
+                return Unquoted(node.value)
             return str(node.value) if node.style else Unquoted(node.value.strip()) or None
         if not isinstance(node, MappingNode):
+            if _has_decimal_commas(node.value):
+                raise UserError(f"{self.place(location)}: {_DECIMAL_COMMAS}")
             return [self._child(item, item, (*location, index)) for index, item in enumerate(node.value)]
         if node.flow_style and len(node.value) == 1:
             key, value = node.value[0]
