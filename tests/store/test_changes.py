@@ -2,6 +2,7 @@
 
 import os
 import random
+import resource
 import shutil
 import subprocess
 from dataclasses import replace
@@ -60,6 +61,7 @@ def compile_library(workflow, value):
         ("sh app.sh {n}", "conf/limit", "VALUE"),
         ("bash indirect.sh {n}", "../site/env.sh", "LIMIT=VALUE"),
         ("python -B app.py {n}", "../elsewhere/lim.py", "LIMIT = VALUE"),
+        ("python -B read.py {n}", "../elsewhere/limit.out", "VALUE"),
         ("tool {n}", "../bin/tool", "#!/bin/sh\ntest $1 -le VALUE"),
         (
             "'{build}/app' {n}\nbuild: cc -I../include app.c -o {build}/app",
@@ -69,6 +71,9 @@ def compile_library(workflow, value):
     ],
 )
 def test_a_fix_is_seen_wherever_it_is(quick, workflow, monkeypatch, command, file, text):
+    workflow.write(
+        "read.py", "import sys; assert int(sys.argv[1]) <= int(open('../elsewhere/limit.out').read())"
+    )
     workflow.write("indirect.sh", "for each in ../sit?/*; do . $each; done; test $1 -le $LIMIT")
     workflow.write(
         "app.py",
@@ -161,7 +166,7 @@ def test_a_new_login_and_what_trials_or_people_log_are_no_change(workflow, monke
 
 def test_a_file_that_trials_overwrite_costs_one_recheck_once(workflow):
     workflow.write("result.dat", "from a run by hand")
-    workflow.write("run.sh", "date +%N > result.dat; sh app.sh $1")
+    workflow.write("run.sh", "date +%N | dd of=result.dat; sh app.sh $1")
     study = SEARCH.replace("COMMAND", "sh run.sh {n}")
     result = workflow.quick(study)
     assert (limit(result), len(result.table("rechecks"))) == (["100"], 4)
@@ -169,9 +174,27 @@ def test_a_file_that_trials_overwrite_costs_one_recheck_once(workflow):
     assert len(workflow.quick(study.replace("1000", "5000")).table("rechecks")) == 4
 
 
-def test_an_edit_while_the_search_runs_joins_no_two_programs(quick, workflow):
-    workflow.write("editor.sh", "test $(wc -l < ran) != 6 || echo 900 > conf/limit")
-    assert limit(quick(SEARCH.replace("COMMAND", "sh editor.sh; sh app.sh {n}"))) == ["900"]
+@pytest.mark.parametrize("edit", ["echo 900 | dd of=conf/limit", "echo LIMIT=900 | dd of=lim.sh"])
+@pytest.mark.parametrize("moment", [3, 8, 12])
+def test_an_edit_while_the_search_runs_joins_no_two_programs(quick, workflow, edit, moment):
+    workflow.write("conf/limit", "4")
+    workflow.write("editor.sh", f"test $(wc -l < ran) != {moment} || {edit}")
+    result = quick(SEARCH.replace("COMMAND", "sh editor.sh; sh app.sh {n}"))
+    assert limit(result) == ["900"]
+    assert all((int(each["n"]) <= 900) == (each["outcome"] == "pass") for each in result.table("trials"))
+
+
+def test_a_raised_limit_is_a_change(quick):
+    study, (soft, hard) = (
+        SEARCH.replace("COMMAND", "test {n} -le $(ulimit -n)"),
+        resource.getrlimit(resource.RLIMIT_NOFILE),
+    )
+    try:
+        for files in (300, 600):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (files, hard))
+            assert limit(quick(study, prefix=("env",))) == [str(files)]
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
 
 
 def test_trials_that_no_recheck_covered_stay_in_doubt(quick, workflow):

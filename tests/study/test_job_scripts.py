@@ -2,6 +2,7 @@
 
 import json
 import random
+import subprocess
 
 import pytest
 
@@ -92,11 +93,13 @@ def test_a_script_saved_on_windows_or_commented_is_the_same_trial(study):
     ("script", "expected"),
     [
         ("echo job $SLURM_JOB_ID; mkdir -p out", False),
+        ("./app > out.$SLURM_JOB_ID; torchrun --rdzv_id=$SLURM_JOB_ID x | tee $SLURM_JOB_ID.log", False),
+        ("OUT=result.$SLURM_JOB_ID\n./app > tmp && mv tmp $OUT\ntest -s $OUT", True),
         ("mkdir run_$SLURM_JOB_ID", True),
         ("ID=${SLURM_JOBID}\nexport RUN=/scratch/$ID\nmkdir -p $RUN", True),
     ],
 )
-def test_a_folder_named_after_the_job_needs_a_job_for_each_trial(study, script, expected):
+def test_a_file_named_after_the_job_needs_a_job_for_each_trial(study, script, expected):
     assert first(study("sbatch job.sh", f"#!/bin/sh\n{script}")).job.needs_own_job == expected
 
 
@@ -178,3 +181,17 @@ def test_without_slurm_a_job_script_is_refused_before_any_trial(workflow):
     workflow.prefix = ("env", f"PATH={workflow.folder}/bin:/usr/bin:/bin")
     result = workflow("command: sbatch job.sh {n}\nsearch: {n: 1..4}")
     assert (result.returncode, "needs Slurm" in result.output, result.folder.exists()) == (2, True, False)
+
+
+@pytest.mark.parametrize(
+    ("output", "name"),
+    [("-o job.out", "job.out"), ("", "slurm-7.out"), ("-J me -e %x-errors.%j", "me-errors.7")],
+)
+def test_a_script_that_reads_its_own_output_finds_it(study, tmp_path, output, name):
+    job = first(
+        study("sbatch job.sh", f"#!/bin/sh\n#SBATCH {output}\necho too big >&2\n! grep -q big {name}")
+    ).job
+    run = subprocess.run(
+        ["bash", "-c", job.line(tmp_path / "job.sh", "7")], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert (run.returncode, run.stdout) == (1, "too big\n")

@@ -3,9 +3,9 @@
 import math
 import os
 import signal
+import sys
 import threading
 import time
-import sys
 from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import groupby
 
 from breakline.engine.agreement import Agreement, Open, agreement
 from breakline.engine.cliffs import shapes, with_cliffs
@@ -44,6 +45,11 @@ class Recheck:
         self._old = defaultdict[str, list[Measured]](list)  # the evidence, by key
         for each in (each for each in self._earlier.trials() if each.outcome.is_evidence):
             self._old[each.start.key].append(each)
+        self._since = store.stamps.every[-1].since
+        # Where the runs of a trial turned once and for all, an edit in mid-run explains that better than chance.
+        for key, runs in self._old.items() if self._since else ():
+            first, *later = (list(alike) for _, alike in groupby(runs, lambda each: each.ran_through))
+            self._old[key] = first if len(later) == 1 else runs
         self._new = defaultdict[str, list[Measured]](list)
         self._read = 0  # of the store's rechecks
         self._disagreement = ""
@@ -54,17 +60,21 @@ class Recheck:
     def _is_mixed(self, key: str) -> bool:
         return len({each.ran_through for each in self._old[key]}) > 1
 
-    def _at_boundaries(self) -> Iterator[Row]:
+    def _at_boundaries(self, earlier: Store) -> Iterator[Row]:
         by_row = defaultdict[object, list[Threshold]](list)
-        for line in with_cliffs(thresholds(self._earlier), shapes(self._earlier)):
+        for line in with_cliffs(thresholds(earlier), shapes(earlier)):
             by_row[self._store.row_key(line.row) if self._matrix.free_axes else str(line.row)].append(line)
         for lines in by_row.values():
             for line in (lines[at] for at in _spread(lines, _MOST_BOUNDARIES)):
-                yield from [line.row | {line.axis: end} for end in line.ends] if line.axis else [line.row]
+                yield from (
+                    [line.row | {line.axis: end} for end in (*line.ends, *line.strays[:2])]
+                    if line.axis
+                    else [line.row]
+                )
 
-    def _across_ranges(self) -> Iterator[Row]:
+    def _across_ranges(self, earlier: Store) -> Iterator[Row]:
         """Both ends of each, and two points between them where all runs are alike."""
-        matrix, earlier = self._matrix, self._earlier
+        matrix = self._matrix
         for rows in ([row] for row in matrix.rows) if matrix.free_axes else [matrix.rows]:
             evidence = [each for row in rows for each in earlier.evidence(row)]
             points = list({self._point(each.values): each.values for each in evidence}.values())
@@ -80,7 +90,13 @@ class Recheck:
     @cached_property
     def _deciding(self) -> dict[tuple[Value, ...], list[Trial]]:
         """By row."""
-        points = {self._point(values) for values in (*self._at_boundaries(), *self._across_ranges())}
+        # After an edit in mid-run, the trials from before it have an answer of their own.
+        since = self._since
+        stores = [self._earlier, *([self._store.of_trials_in_doubt(since)] if since else [])]
+        found = (
+            values for each in stores for values in (*self._at_boundaries(each), *self._across_ranges(each))
+        )
+        points = set(map(self._point, found))
         chosen = {key for key, runs in self._old.items() if self._point(runs[0].values) in points}
         # Each kind of setup must be among them, with each way in which it ended.
         kinds = {key: (_setup(runs[0].trial), runs[0].gist) for key, runs in self._old.items()}

@@ -85,6 +85,7 @@ class Stamp:
     at: float
     changes: str  # in words
     is_other_program: bool = False  # they ran code that has changed, so no recheck can clear them
+    since: float | None = None  # if it changed while they ran, so that they may be of two programs already
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A study's stored trials, classified by its current patterns and sorted into its current rows."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -65,10 +66,10 @@ class Store:
         self.stamps = self.stamps.with_entry(entry)
         self._sort()
 
-    def of_trials_in_doubt(self) -> "Store":
-        """As it would be if they alone counted."""
+    def of_trials_in_doubt(self, before: float = math.inf) -> "Store":
+        """As it would be if they alone counted, or those of them that began before then."""
         earlier = Store(self.matrix)
-        for each in self.not_counting[Standing.IN_DOUBT]:
+        for each in (each for each in self.not_counting[Standing.IN_DOUBT] if each.start.started < before):
             earlier._count(each)
         return earlier
 

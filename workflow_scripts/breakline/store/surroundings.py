@@ -1,7 +1,8 @@
-"""What a trial depends on besides files: the user's variables, the machine and some settings."""
+"""What a trial depends on besides files: the user's variables and limits, the machine and some settings."""
 
 import os
 import re
+import resource
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -26,6 +27,15 @@ _OF_A_SESSION = re.compile(
     r"|BUILD_(ID|NUMBER|TAG|URL|DISPLAY_NAME)"
     r"|_+(ModuleTable|LMOD|MODULES|CE_|CONDA_)\w*|\w+_modshare|CONDA_(SHLVL|PREFIX_\d+)"
 )
+_LIMITS = {
+    "s": resource.RLIMIT_STACK,
+    "v": resource.RLIMIT_AS,
+    "d": resource.RLIMIT_DATA,
+    "n": resource.RLIMIT_NOFILE,
+    "l": resource.RLIMIT_MEMLOCK,
+    "t": resource.RLIMIT_CPU,
+    "f": resource.RLIMIT_FSIZE,
+}
 _SETTINGS = (
     "bundled_tools",
     "launcher",
@@ -45,7 +55,13 @@ def _variables(matrix: Matrix) -> Iterator[tuple[str, str]]:
         if not _OF_A_SESSION.fullmatch(name) and name not in matrix.study.env:
             # A shell within a shell adds the same folders again.
             parts = list(dict.fromkeys(value.split(os.pathsep))) if "PATH" in name else value
-            yield f"${name}", digest([name, parts])[:8]
+            is_function = name.startswith("BASH_FUNC_")
+            words = (
+                f"the shell function {name.removeprefix('BASH_FUNC_').rstrip('%()')}"
+                if is_function
+                else f"${name}"
+            )
+            yield words, digest([name, parts])[:8]
 
 
 def _system(node: Node) -> str:
@@ -61,7 +77,9 @@ def surroundings(
     found["the study's bundled_tools"] = str(
         [each.bundled_tools for each in (matrix.study, *matrix.study.when) if each.bundled_tools]
     )
+    found |= {f"ulimit -{flag}": str(resource.getrlimit(limit)[0]) for flag, limit in _LIMITS.items()}
     if is_here:
+        found["the number of usable cores"] = str(len(os.sched_getaffinity(0)))
         node = fingerprint.node()
         return found | {"this machine's driver or system": f"{node.cpu} {node.gpu} {_system(node)}"}
     systems = defaultdict[str, set[str]](set)

@@ -72,6 +72,7 @@ class Survey:
             name for name in {*self._before.logs, *map(self._name, own_logs())} if name in self._now.marks
         ]
         self._written, self._suspected = set(self._before.written), set[str]()
+        self._outputs = self._used_as("output")
         self._changed = list(self._changed_files()) if self._before.at else []
 
     def _name(self, path: str) -> str:
@@ -93,7 +94,7 @@ class Survey:
                 marks |= mark_folder(path)
             elif use == "tree" and not f"{path}/".startswith(self._folder):
                 marks |= mark_tree(path, ours, _may_be_built_with, _MOST_IN_A_TREE)[0]
-        return marks | mark_files(path for use, path in uses if use in ("code", "file"))
+        return marks | mark_files(path for use, path in uses if use in ("code", "read", "file"))
 
     @cached_property
     def _code(self) -> set[str]:
@@ -102,6 +103,14 @@ class Survey:
         return {
             name for use, name in uses if use == "code" or (use == "file" and re.match(r"[^/].*\.so\b", name))
         }
+
+    def _used_as(self, wanted: str) -> set[str]:
+        uses = (line.partition(" ") for line in self._now.used)
+        return {self._name(path) for use, _, path in uses if use == wanted}
+
+    @cached_property
+    def _read(self) -> set[str]:
+        return self._used_as("read")
 
     @cached_property
     def _named(self) -> set[str]:
@@ -147,7 +156,8 @@ class Survey:
     def _is_never_read(self, name: str) -> bool:
         if name in self._now.logs or name in self._before.logs or name in self._study_files:
             return True
-        return bool(_NEVER_READ.search(name)) and not os.access(self._path(name), os.X_OK)  # a.out
+        is_log = _NEVER_READ.search(name) and name not in self._read
+        return bool(is_log) and not os.access(self._path(name), os.X_OK)  # a.out
 
     def _changed_files(self) -> Iterator[str]:
         before, now = self._before, self._now
@@ -163,7 +173,8 @@ class Survey:
 
     def _is_change(self, name: str, old: tuple[int, int] | None) -> bool:
         before = self._before
-        if not old and name.startswith("/") and self._changed_at(name) < before.at:
+        is_off_the_walk = name.startswith("/") or name in self._read
+        if not old and is_off_the_walk and self._changed_at(name) < before.at:
             return False  # it was there, but no trial had been seen to use it
         if name in before.contents and self._contents(name)[:1] == before.contents[name][:1]:
             return False
@@ -172,7 +183,13 @@ class Survey:
         # Code that is new to us may have been there all along, unless it is in a cache.
         may_be_old = name.startswith("/") and name in self._code and not _IN_A_CACHE.search(name)
         is_made = not (old and old[0]) and not may_be_old
-        if is_made or name in self._written or name in before.suspected or name in self._named:
+        if (
+            is_made
+            or name in self._written
+            or name in before.suspected
+            or name in self._named
+            or name in self._outputs
+        ):
             self._written.add(name)
             return False
         # If it changes again during the rechecks that follow, then the trials write it.
@@ -181,16 +198,17 @@ class Survey:
 
     def _is_other_code(self, name: str) -> bool:
         before = self._before
-        if (
-            name not in self._code
-            or name not in before.marks
-            or name in self._named | self._written | self._suspected
-        ):
+        if name not in self._code or name not in before.marks or name in self._named | self._written:
             return False
         if name not in self._now.marks:
             return False  # it may only have moved
+        if name in self._suspected and not self._did_a_trial_follow(name):
+            return False  # each trial may write it anew
         was, now = before.contents.get(name), self._contents(name)
         return was[1] != now[1] if was and now else before.marks[name][0] != self._now.marks[name][0]
+
+    def _did_a_trial_follow(self, name: str) -> bool:
+        return any(each.start.started > self._changed_at(name) / 1e9 for each in self._store.trials())
 
     def stamp(self) -> Stamp | None:
         """None if nothing has changed, or there is no trial that it could put in doubt."""
@@ -210,8 +228,11 @@ class Survey:
         )
         if not names or not self._store.record_count:
             return None
+        since = min((self._changed_at(name) / 1e9 for name in self._suspected), default=None)
         more = f" and {len(names) - _NAMES_SAID:,} more" if len(names) > _NAMES_SAID else ""
-        return Stamp(os.urandom(3).hex(), time.time(), ", ".join(names[:_NAMES_SAID]) + more, bool(code))
+        return Stamp(
+            os.urandom(3).hex(), time.time(), ", ".join(names[:_NAMES_SAID]) + more, bool(code), since
+        )
 
     def save(self) -> None:
         now = self._now

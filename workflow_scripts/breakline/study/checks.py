@@ -240,7 +240,7 @@ def likely_typos(matrix: Matrix) -> Iterator[str]:
     if any(_EDITS_IN_PLACE.search(text or "") for text in texts):
         yield "your own edits go unseen in a file that the command edits in place; write a copy to {scratch}"
     for name in dict.fromkeys(matrix.unwatched):
-        yield f"in {name}, a stage of a pipeline or an mpiexec may fail unseen, unless bash runs it"
+        yield f"in {name}, a stage of a pipeline or an mpiexec may fail unseen; use bash, with no DEBUG trap"
     for quoted in dict.fromkeys(found for text in texts for found in _CURLY_QUOTED.findall(text or "")):
         yield f"the curly quotes of {quoted} reach the program as typed; the shell knows only straight ones"
     for name, text in (matrix.decks | matrix.job_scripts).items():

@@ -1,6 +1,7 @@
 """A command such as `sbatch job.sh {n}`: its options are the row's request, and its script is the trial."""
 
 import math
+import os
 import re
 import shlex
 from collections.abc import Mapping
@@ -19,6 +20,7 @@ from breakline.study.sbatch_options import (
 )
 from breakline.study.shape import Shape
 from breakline.study.shell import calls, commands, program_name
+from breakline.text import without_comments
 
 WRAPPED = ""  # the name of the script that --wrap stands for
 AXIS_OPTIONS = {
@@ -40,6 +42,7 @@ _REFUSED = {
 }
 # Breakline's job holds many trials, so these are carried out for each, or left out.
 _OF_A_TRIAL = {"time", "chdir", "export", "input", "job-name", "wrap", "output", "error", "open-mode"}
+_ONLY_TELL = {"echo", "printf", "tee", "sacct", "scontrol", "squeue", "sstat", "seff"}
 _LEFT_OUT = {
     *("mail-type", "mail-user", "wait", "parsable", "quiet", "verbose", "comment", "signal", "time-min"),
     *("requeue", "no-requeue", "ignore-pbs", "get-user-env"),
@@ -170,26 +173,46 @@ class JobScript:
 
     @cached_property
     def needs_own_job(self) -> bool:
-        """If it makes a folder that is named after its job, the next trial would find that in use."""
-        made = (word for call in calls(self.text) if program_name(call) == "mkdir" for word in call)
-        return any(re.search(r"\$\{?SLURM_JOB_?ID", word) for word in made)
+        """If it gives a program a name with its job's id, the next trial might find that in use."""
+        words = (word for call in calls(self.text) if program_name(call) not in _ONLY_TELL for word in call)
+        return any(
+            re.search(r"\$\{?SLURM_JOB_?ID", word) and not word.startswith(("--rdzv", "--jobid"))
+            for word in words
+        )
 
-    def line(self, copy: Path) -> str:
+    def _logs_that_it_reads(self, job_id: str) -> list[str]:
+        """Its --output and --error, if its own lines name one of them."""
+        output = str(self.typed.get("output", "slurm-%j.out"))
+        names = [output, str(self.typed.get("error", output))]
+        body = without_comments(re.sub(r"(?m)^#SBATCH.*", "", self.text))
+        longest = (max(re.split(r"%\d*\w", Path(name).name), key=len) for name in names)
+        if not any(len(part) > 2 and part in body for part in longest) and "StdOut" not in body:
+            return []
+        fields = {"j": job_id, "A": job_id, "x": self.name, "u": os.environ.get("USER", ""), "%": "%"}
+        return [re.sub(r"%(.)", lambda match: fields.get(match[1], match[0]), name) for name in names]
+
+    def line(self, copy: Path, job_id: str) -> str:
         """The shell line that runs this copy of the script, as Slurm would run its own."""
         first, typed = self.text.partition("\n")[0], self.typed
         interpreter = first[2:].strip().split(maxsplit=1) if first.startswith("#!") else ["bash"]
         assigned = [
             _expanding(re.sub(r"""=(["'])(.*)\1$""", r"=\2", each)) for each in self.exports if "=" in each
         ]
-        return " ".join([
-            self.submission.entering,
-            f"cd {_expanding(str(typed['chdir']))} &&" if "chdir" in typed else "",
+        entering = self.submission.entering
+        entering += f"cd {_expanding(str(typed['chdir']))} && " if "chdir" in typed else ""
+        words = [
             self.submission.variables,
             *(["env", *assigned] if assigned else []),
             shlex.join([*interpreter, str(copy)]),
             self.submission.arguments,
             f"< {_expanding(str(typed['input']))}" if "input" in typed else "",
-        ]).strip()  # fmt: skip
+        ]
+        run = " ".join(filter(None, words))
+        if logs := list(map(shlex.quote, self._logs_that_it_reads(job_id))):
+            # The files are written as by hand, and followed into the trial's log.
+            following = f"tail -qn +1 -s 0.05 -f --pid=$! -- {' '.join(dict.fromkeys(logs))}"
+            run = f"{{ : >{logs[0]} 2>{logs[1]}; {run} >>{logs[0]} 2>>{logs[1]} & {following}; wait $!; }}"
+        return entering + run
 
 
 def _expanding(word: str) -> str:

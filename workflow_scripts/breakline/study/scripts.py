@@ -89,10 +89,12 @@ def scripts_of(trial: Trial) -> list[Script]:
     return list(found.values())
 
 
-def _check_submitting(script: Script) -> None:
+def _check_submitting(script: Script, *, is_in_job: bool) -> None:
     submitting = [(program_name(call), " ".join(call[1:])) for call in script.calls]
     for program, arguments in (*submitting, *_SUBMITS_FROM_PYTHON.findall(script.text)):
         if program in _SUBMITTERS and not re.search(_AWAITS.get(program, "(?!)"), arguments):
+            if is_in_job:
+                raise ValueError(f"{script.name} calls {program}, as each trial would; take that call out")
             advice = (
                 "make the whole command `sbatch SCRIPT ARGUMENTS`"
                 if program == "sbatch"
@@ -158,7 +160,8 @@ def _own_options(launch: list[str]) -> list[str]:
 
 def _may_hide_failures(script: Script) -> bool:
     """Only bash can be watched from within. The last command's status is seen in any case."""
-    if script.shell not in SHELLS - {"bash"} or "pipefail" in script.text:
+    has_own_trap = any(call[0] == "trap" and "DEBUG" in call for call in script.calls)
+    if (script.shell not in SHELLS - {"bash"} and not has_own_trap) or "pipefail" in script.text:
         return False
     stops_at_errors = any(
         call[0] == "set" and re.match(r"-\w*e", "".join(call[1:2])) for call in script.calls
@@ -204,7 +207,7 @@ def read_scripts(matrix: Matrix) -> None:
             raise ValueError("a job script cannot run in `container`; start the container in the script")
         scripts = [script for script in scripts_of(trial) if script.is_run]
         for script in scripts:
-            _check_submitting(script)
+            _check_submitting(script, is_in_job=bool(trial.job))
             if script.name and not trial.job:
                 _check_directives(script, trial)
         matrix.unwatched += [

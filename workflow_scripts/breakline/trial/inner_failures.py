@@ -34,9 +34,10 @@ ANNOUNCED = re.compile(
 )
 _HINTS = (*_SIGNALS, "srun: error", "BAD TERMINATION", " noticed that ", " detected that ")
 _SEARCHES = re.compile(r"\w?grep|rg|ls|find|which|whereis|command|type|pidof|test|\[\[?|read")
-_STOPS_READING = re.compile(r"head|\w?grep|sed|g?awk|read")
+_STOPS_READING = re.compile(r"^(head|read)\b|^\w?grep.* -\w*[qml]|^g?awk.*\bexit\b|^sed.*\dq\b")
 _BROKEN_PIPE = re.compile(r"Broken ?pipe|EPIPE|SIGPIPE", re.IGNORECASE)
-_OF_PYTHONS_BROKEN_PIPE = (1, 120)
+_CUT_OFF = "cut off"  # as a Python program reports that its output lost its reader
+_NOT_FOUND = 127
 
 
 def is_fault(status: int) -> bool:
@@ -57,38 +58,51 @@ def _program(command: str) -> str:
     return next((program_name(call) for call in reversed(list(calls(command)))), "")
 
 
-def _is_harmless(statuses: list[int], commands: list[str], lines: list[str], stage: int, log: str) -> bool:
-    """A search that found nothing, or a stage whose reader had had enough."""
-    status, command = statuses[stage], commands[stage]
+def _is_search(command: str) -> bool:
+    return bool(_SEARCHES.fullmatch(_program(command)))
+
+
+def _is_harmless(status: int, command: str, others: list[str], *, is_cut_off: bool) -> bool:
+    """A search that found nothing, a missing optional tool, or a stage whose reader had had enough."""
     if status > 128:
         return status == 128 + signal.SIGPIPE
-    # Bash names no stage that is a loop, so after `grep | while` the names are off by one.
-    names = [command, *[commands[-1]] * (lines[stage] != lines[-1])]
-    if status <= 2 and any(_SEARCHES.fullmatch(_program(each)) for each in names):
+    if (status <= 2 and _is_search(command)) or (
+        status == _NOT_FOUND and re.search(r"2> ?/dev/null", command)
+    ):
         return True
-    readers = [each for each in commands[stage + 1 :] if _STOPS_READING.fullmatch(_program(each))]
-    stops = any(re.search(r"^head\b|grep.* -\w*[qml]|\bexit\b|\dq\b|^read\b", each) for each in readers)
-    is_muted = "2>" in command and status in _OF_PYTHONS_BROKEN_PIPE
-    return stops and (is_muted or bool(_BROKEN_PIPE.search(log)))
+    return is_cut_off and any(map(_STOPS_READING.search, others))
 
 
-def _in_report(report: str, log: str) -> Iterator[InnerFailure]:
-    """A hook reports the statuses of a pipeline, and the line and the text of each stage."""
-    listed, *stages = report.split("\x1f")
-    statuses = [int(word) for word in listed.split() if word.isdecimal()]
-    if len(statuses) != len(stages):  # two nodes wrote at once
-        return
-    lines, commands = ([stage.partition(" ")[part] for stage in stages] for part in (0, 2))
-    for stage, (status, command) in enumerate(zip(statuses, commands, strict=True)):
-        is_last = stage == len(stages) - 1
-        if not status or (not is_last and _is_harmless(statuses, commands, lines, stage, log)):
+def _name_of(stage: int, statuses: list[int], commands: list[str], subshells: dict[int, str]) -> str:
+    """Bash names only the stages that are simple commands. The others tell of what failed in them."""
+    named = commands[stage] if stage < len(commands) else ""
+    if len(commands) == len(statuses) and named:
+        return named
+    return subshells.get(statuses[stage]) or named
+
+
+def _in_reports(reports: list[str], log: str) -> Iterator[InnerFailure]:
+    """A hook reports the statuses of a pipeline, and then the commands that it knows."""
+    is_cut_off = _CUT_OFF in reports or bool(_BROKEN_PIPE.search(log))
+    subshells: dict[int, str] = {}  # the command that last failed in one, by its status
+    for listed, *typed in (report.split("\x1f") for report in reports):
+        statuses = [int(word) for word in listed.split() if word.isdecimal()]
+        commands = [" ".join(each.split()) for each in typed]
+        if not statuses or not commands:  # two nodes wrote at once
             continue
-        if not is_last:
-            yield InnerFailure("stage", status, " ".join(command.split()))
-        elif any(map(starts_ranks, list(calls(command))[-1:])):
-            yield InnerFailure("launcher", status, " ".join(command.split()))
-        elif is_fault(status) or status == KILLED:
-            yield InnerFailure("process", status, " ".join(command.split()))
+        if listed.startswith("subshell"):
+            subshells[statuses[0]] = commands[0]
+            continue
+        for stage, status in enumerate(statuses[:-1]):
+            command = _name_of(stage, statuses, commands, subshells)
+            if status and not _is_harmless(status, command, commands, is_cut_off=is_cut_off):
+                yield InnerFailure("stage", status, command or "a stage of a pipeline")
+        if statuses[-1] and any(map(starts_ranks, list(calls(commands[-1]))[-1:])):
+            yield InnerFailure("launcher", statuses[-1], commands[-1])
+        elif is_fault(statuses[-1]) or statuses[-1] == KILLED:
+            yield InnerFailure("process", statuses[-1], commands[-1])
+        if len(statuses) > 1:
+            subshells.clear()
 
 
 class FailureReports:
@@ -105,6 +119,4 @@ class FailureReports:
         if not (text := self.path.read_bytes().decode(errors="replace")):
             return []
         os.truncate(self.path, 0)
-        return [
-            each for report in dict.fromkeys(text.split("\x1e")) if report for each in _in_report(report, log)
-        ]
+        return list(_in_reports(text.split("\x1e"), log))

@@ -11,6 +11,7 @@ class Notes(NamedTuple):
     modules: list[tuple[str, str]]  # the name and the file of each that they imported
     scripts: list[str]  # those that bash ran or sourced
     python_folders: list[str]  # where they looked for modules
+    read: list[str]  # other files that they opened
 
 
 class Notebook:
@@ -30,4 +31,4 @@ class Notebook:
             self._file.seek(0)
             self._file.truncate()
         modules = [entry.partition(" ")[::2] for entry in paths["module"]]
-        return Notes(paths["python"], paths["mpi4py"], modules, paths["script"], paths["path"])
+        return Notes(paths["python"], paths["mpi4py"], modules, paths["script"], paths["path"], paths["read"])

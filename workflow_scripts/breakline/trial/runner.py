@@ -153,7 +153,7 @@ class ProcessRunner:
         flavour = str(trial.placement.get("mpi") or self._config.slurm_mpi)
         of_job = variables_of_job(job, allocation.job_variables, trial.matrix.folder, flavour)
         variables = of_job | self._preparation.variables(trial, folders)
-        argv = [BASH, "-c", job.line(write_copy(job, folders["scratch"]))]
+        argv = [BASH, "-c", job.line(write_copy(job, folders["scratch"]), allocation.job_id)]
         # Where the site grants no more than the script's own time, the first trial gets all that is left.
         left = int(allocation.seconds_left() - ALLOCATION_MARGIN - 5)
         if self._is_first and max(limits.time - 60, 0.8 * limits.time) < left < limits.time:

@@ -16,8 +16,9 @@ from breakline.study.trials import Trial
 from breakline.tools import ask
 from breakline.trial.notes import Notes
 
-# Code that it ran; another file that it may read; a folder's own entries; the sources below a folder.
-Use = Literal["code", "file", "folder", "tree"]
+# Code that it ran; a file that it read, may read, or writes; a folder's own entries; the sources below one.
+Use = Literal["code", "read", "file", "output", "folder", "tree"]
+_WRITES_TO = re.compile(r"(?:>>?|\btee(?: -a)? ) *([\w./-]+)(?![^\s;&|)])")
 _LISTS_OF_FOLDERS: dict[str, Use] = {
     **dict.fromkeys(("PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH"), "folder"),
     **dict.fromkeys(("PYTHONPATH", "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"), "tree"),
@@ -58,6 +59,7 @@ class UsedFiles:
 
     def note_seen(self, trial: Trial, notes: Notes, mapped: Iterable[str]) -> None:
         seen: list[tuple[Use, str]] = [("file", path) for path in mapped]
+        seen += [("read", path) for path in notes.read]
         seen += [("code", path) for path in (*notes.scripts, *(file for _, file in notes.modules))]
         seen += [("folder" if _INSTALLED.search(path) else "tree", path) for path in notes.python_folders]
         self._add(trial, seen)
@@ -69,6 +71,8 @@ class UsedFiles:
         folder, known = trial.matrix.folder, {**variables, "PWD": ".", "SLURM_SUBMIT_DIR": "."}
         scripts = scripts_of(trial)
         yield from (("code", script.name) for script in scripts[1:] if "{" not in script.name)
+        shell_texts = (script.text for script in scripts if script.calls)
+        yield from (("output", name) for text in shell_texts for name in _WRITES_TO.findall(text))
         building = list(calls(trial.shell(trial.settings.build, folders), known))
         texts = (
             trial.shell(trial.settings.command, folders),

@@ -2,12 +2,16 @@
 
 It lets the program print its stack on a signal, for nodes that forbid ptrace, and makes it write
 whole lines at once, so that a killed program loses none and ranks do not garble each other's.
-It also tells which Python ran, whether it used MPI, what it imported, and of a child that a signal killed.
+It also tells which Python ran, whether it used MPI, what it imported and read, and of a child that
+a signal killed.
 """
 
 import atexit
 import os
 import sys
+
+_MOST_OPENED = 20000
+_opened = {""}
 
 if sys.version_info >= (3, 7):  # noqa: UP036
     import _signal
@@ -71,6 +75,30 @@ def _report_uncaught_exception() -> None:
         os.write(2, b"\x1ebreakline-exit %d - raised\n" % mpi.COMM_WORLD.rank)
 
 
+def _report_lost_reader() -> None:
+    """Under `| head` Python fails with a status of its own, where other programs die of SIGPIPE."""
+    import select
+
+    output = select.poll()
+    output.register(1, 0)
+    is_other_error = not isinstance(getattr(sys, "last_value", BrokenPipeError()), BrokenPipeError)
+    if any(events & select.POLLERR for _, events in output.poll(0)) and not is_other_error:
+        _append("BREAKLINE_FAILURES", "cut off\x1e")
+
+
+def _note_reading(event: str, arguments: "tuple[object, ...]") -> None:
+    if event == "open" and len(_opened) < _MOST_OPENED:
+        path, _, flags = arguments
+        path = os.fspath(path) if isinstance(path, os.PathLike) else path
+        if isinstance(path, str) and flags & os.O_ACCMODE == os.O_RDONLY and path not in _opened:  # type: ignore[operator]
+            _opened.add(path)
+            if not path.endswith((".py", ".pyc")):
+                try:
+                    _note("read", os.path.abspath(path))  # noqa: PTH100
+                except (OSError, ValueError):  # the program's own call must go ahead
+                    return
+
+
 def _note_modules() -> None:
     # Not by attribute, which would wake a module that loads lazily.
     modules = [(name, module) for name, module in list(sys.modules.items()) if type(module) is type(sys)]
@@ -79,7 +107,10 @@ def _note_modules() -> None:
 
 
 atexit.register(_report_uncaught_exception)
+atexit.register(_report_lost_reader)
 atexit.register(_note_modules)
+if hasattr(sys, "addaudithook"):
+    sys.addaudithook(_note_reading)
 
 # Step aside for the sitecustomize module that this one hides, if there is one.
 sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]  # noqa: PTH120
