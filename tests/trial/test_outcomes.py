@@ -73,6 +73,46 @@ CASES = [
     ("error", 1, "No GPU found, falling back to CPU\n" + TRACEBACK + "AssertionError: mismatch"),
     ("error", 1, "No GPU detected\n" + TRACEBACK + "AssertionError: mismatch"),
     ("error", 1, "W bfc_allocator.cc:296] Allocator (GPU_0_bfc) ran out of memory. The caller indicates that this is not a failure\nAssertionError"),
+    ("infrastructure", 134, "[c1:31:0:31] ib_mlx5_log.c:139  Transport retry count exceeded on mlx5_0:1/IB\n[c1:31] Signal: Aborted (6)"),
+    ("crash", 139, "[c2:77] Signal: Segmentation fault (11)\n[c1:31:0:31] ib_mlx5_log.c:139  Transport retry count exceeded on mlx5_0:1/IB"),
+    ("error", 1, "ValueError: bad shape\nc1:7:9 [0] NCCL WARN NET/IB : Got completion from peer c2<1> with error 12, opcode 2"),
+    ("infrastructure", 134, "c1:7:9 [0] NCCL WARN NET/IB : Got completion from peer c2<1> with error 12, opcode 2\n[Rank 4] Watchdog caught collective operation timeout"),
+    ("hang", 134, "[Rank 4] Watchdog caught collective operation timeout\nc1:7:9 [0] NCCL WARN NET/IB : Got completion from peer c2<1> with error 12, opcode 2"),
+    ("infrastructure", 1, "torch.distributed.DistBackendError: NCCL error in: x.cpp:9, remote process exited\nLast error:\nNET/IB: Got completion from peer c2<1> with status=12 opcode=0"),
+    ("infrastructure", 1, "c1:7:9 [0] NCCL WARN NET/IB : mlx5_0:1 Got async error event: port error"),
+    ("infrastructure", 1, "c1:7:9 [0] NCCL WARN NET/IB : mlx5_0:1 async fatal event: local catastrophic error"),
+    ("error", 1, "c1:7:9 [0] NCCL WARN NET/IB : mlx5_0:1 async fatal event on QP (0x1): local access violation work queue error"),
+    ("infrastructure", 134, "[c1:7] pml_ucx.c:911  Error: ucx send failed: Endpoint timeout\n[c1:7] Signal: Aborted (6)"),
+    ("infrastructure", 255, "MPICH ERROR [Rank 8] - Abort(1) (rank 8 in comm 0): Fatal error in PMPI_Waitall: Other MPI error\nOFI poll failed (ofi_events.c:9:Input/output error - UNDELIVERABLE)"),
+    ("error", 255, "Fatal error in PMPI_Waitall: Other MPI error\nOFI poll failed (ofi_events.c:9:Input/output error - PTLTE_NOT_FOUND)"),
+    ("infrastructure", 143, "Fatal error in PMPI_Init_thread: Other MPI error\nOFI addrinfo() failed (ofi_init.h:9:No data available)"),
+    ("infrastructure", 255, "[mpiexec@c1] check_exit_codes (x.c:1): unable to run bstrap_proxy on c2 (pid 9, exit code 256)"),
+    ("infrastructure", 1, "A process or daemon was unable to complete a TCP connection\nto another process:"),
+    ("infrastructure", 1, "c1.9PSM2 can't open hfi unit: -1 (err=23)"),
+    ("infrastructure", 1, "c1:7:9 [7] NCCL WARN Call to ibv_create_cq failed with error Cannot allocate memory"),
+    ("infrastructure", 134, "  what():  cudaGetDeviceCount( & n ) error( cudaErrorUnknown): unknown error\n[c1:7] Signal: Aborted (6)"),
+    ("infrastructure", 1, "RuntimeError: Unexpected error from cudaGetDeviceCount(). Error 805: MPS client failed to connect to the MPS control daemon"),
+    ("infrastructure", 1, "RuntimeError: HIP error: invalid device function"),
+    ("infrastructure", 1, "torch.distributed.DistNetworkError: The server socket has failed to bind to [::]:29500 (errno: 98 - Address already in use)."),
+    ("oom", 1, "RuntimeError: unable to write to file </torch_31_95_66>: No space left on device (28)"),
+    ("oom", 1, "RuntimeError: DataLoader worker (pid 9) is killed by signal: Bus error. It is possible that dataloader's workers are out of shared memory."),
+    ("oom", 1, "[10:13:34][jax._src.xla_bridge][INFO] - Unable to initialize backend 'rocm': NOT_FOUND\nXlaRuntimeError: RESOURCE_EXHAUSTED: requested 4194304"),
+    ("crash", 139, "2026-01-02 INFO jax: Unable to initialize backend 'tpu': libtpu.so: cannot open shared object file"),
+    ("crash", 139, "Unable to initialize backend 'rocm': module 'jaxlib.xla_extension' has no attribute 'GpuAllocatorConfig'"),
+    ("infrastructure", 1, "RuntimeError: Unable to initialize backend 'cuda': FAILED_PRECONDITION: No visible GPU devices."),
+    ("infrastructure", 1, "OSError: Unable to open file (unable to lock file, errno = 37, error message = 'No locks available')"),
+    ("infrastructure", 1, "OSError: Unable to create file (unable to lock file, errno = 524, error message = 'Unknown error 524')"),
+    ("error", 1, "BlockingIOError: Unable to open file (unable to lock file, errno = 11, error message = 'Resource temporarily unavailable')"),
+    ("infrastructure", 1, "File locking failed in ADIOI_Set_lock(fd 12,cmd F_SETLKW/7,type F_WRLCK/1,whence 0) with return value FFFFFFFF"),
+    ("infrastructure", 1, "FATAL from PE   552: Input/output error"),
+    ("infrastructure", 1, "cat: /gpfs/in.dat: Remote I/O error"),
+    ("infrastructure", 1, "License checkout failed.\nLicense Manager Error -15"),
+    ("infrastructure", 1, "FlexNet Licensing error:-4,132"),
+    ("infrastructure", 1, "Cannot connect to license server system."),
+    ("error", 1, "Licensed under the MIT License\nValueError: n"),
+    ("error", 1, "ImportError: cannot import name 'f' from 'mylib' (mylib/__init__.py)"),
+    ("error", 1, "ModuleNotFoundError: No module named 'mylib.moved'"),
+    ("crash", 71, "forrtl: severe (71): integer divide by zero"),
     ("pass", 0, "Segmentation fault handler installed\nCUDA_ERROR_OUT_OF_MEMORY, trying less\nNo space left on device"),
 ]  # fmt: skip
 
@@ -144,3 +184,29 @@ def test_a_watchdog_that_ran_out_during_a_suspension_is_no_hang():
 
 def test_a_hang_after_a_lost_node_is_not_the_bug():
     assert outcome_of(None, "srun: error: Node failure on c2", ended="time").outcome == "infrastructure"
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("WARNING: Open MPI failed to TCP connect to a peer MPI process.", "infrastructure"),
+        ("c1:7:9 [0] NCCL WARN NET/IB : Got async event : port error", "infrastructure"),
+        (
+            "[14:47][jax][INFO] - Unable to initialize backend 'tpu': libtpu.so: cannot open shared object file",
+            "timeout",
+        ),
+    ],
+)
+def test_what_came_before_a_trial_ran_out_of_time(line, expected):
+    assert outcome_of(None, line, ended="time").outcome == expected
+
+
+def test_open_mpi_4_names_the_rank_with_the_error_and_its_kind():
+    log = """[c1:7] *** An error occurred in MPI_Bcast
+        [c1:7] *** reported by process [3141592,1]
+        [c1:7] *** MPI_ERR_TRUNCATE: message truncated"""
+    found = outcome_of(15, log, first_failure=RankExit(0, "c1", 143), ranks_started=2)
+    assert (found.outcome, found.rank, "MPI_ERR_TRUNCATE" in found.cause) == ("error", 1, True)
+    lost = "[c1:5] [[9,0],0] ORTE_ERROR_LOG: Data unpack had inadequate space in file util/show_help.c at line 507"
+    found = outcome_of(15, lost, first_failure=RankExit(0, "c1", 143), ranks_started=2)
+    assert (found.outcome, found.rank) == ("error", None)

@@ -1,5 +1,6 @@
 from xml.etree import ElementTree
 
+import gate
 import pytest
 
 SEARCH = """
@@ -56,7 +57,7 @@ def test_a_new_window_below_the_old_threshold_is_a_regression(quick, monkeypatch
 @pytest.mark.parametrize(
     ("cost", "verdict"),
     [("100", "unchanged"), ("1000", "regressed"), ("10", "improved"), ("{n} > 700 ?300:100", "regressed"),
-     ("{n} == 1 ?300:100", "unchanged"), ("{n} > 5 && {n} < 600 ?1000:100", "regressed")],
+     ("{n} == 1 ?300:100", "regressed"), ("{n} > 5 && {n} < 600 ?1000:100", "regressed")],
 )  # fmt: skip
 def test_a_searched_row_compares_metrics_where_both_campaigns_ran(quick, cost, verdict):
     study = """
@@ -107,16 +108,52 @@ def test_grid_rows_their_junit_and_what_changed(upgrade):
     assert "variable NCCL_ALGO: ring -> tree" in result.output
 
 
-@pytest.mark.parametrize(
-    ("repeats", "inconclusive", "verdict", "status"),
-    [(6, "pass", "regressed", 1), (2, "pass", "inconclusive", 0), (2, "fail", "inconclusive", 1)],
-)
-def test_a_metric_needs_enough_repeats(upgrade, repeats, inconclusive, verdict, status):
-    study = f"command: echo rate=$RATE\nrepeats: {repeats}\nmetrics: {{rate: {{pattern: 'rate=(.+)', better: higher}}}}"
-    result = upgrade(study, {"RATE": 100}, {"RATE": 70}, inconclusive=inconclusive)
+RATE = "command: echo rate=$((RATE + STEP * $(echo >> calls; wc -l < calls) % 7))\nmetrics: {rate: {pattern: 'rate=(.+)', better: higher}}"
+
+
+@pytest.mark.parametrize("repeats", ["", "\nrepeats: 1", "\nrepeats: 6"])
+@pytest.mark.parametrize(("now", "verdict"), [(32, "regressed"), (2, "regressed"), (98, "unchanged")])
+def test_a_worse_metric_is_run_until_it_is_settled(upgrade, repeats, now, verdict):
+    result = upgrade(RATE + repeats, {"RATE": 100 * 100, "STEP": 1}, {"RATE": 100 * now})
+    assert (result.column("verdict", "verdicts"), result.returncode) == ([verdict], verdict == "regressed")
+    assert len(result.table("trials")) <= 6
+    failures = ElementTree.parse(result.folder / "junit.xml").find("testsuite").get("failures")
+    assert failures == str(result.returncode)
+
+
+@pytest.mark.parametrize(("inconclusive", "status"), [("pass", 0), ("fail", 1)])
+def test_a_change_within_the_noise_of_the_baseline_stays_open_and_costs_few_runs(
+    upgrade, inconclusive, status
+):
+    result = upgrade(RATE + "\nrepeats: 1", {"RATE": 8, "STEP": 3}, {"RATE": 2}, inconclusive=inconclusive)
     (line,) = result.table("verdicts")
-    assert (line["verdict"], result.returncode) == (verdict, status)
-    assert line["repeats_needed"] == ("3" if verdict == "inconclusive" else "")
+    assert (line["verdict"], result.returncode, len(result.table("trials"))) == ("inconclusive", status, 4)
+    assert int(line["repeats_needed"]) > 1
+
+
+def test_a_first_campaign_measures_the_noise_of_the_rows_that_pass(quick):
+    study = "command: echo t=1; test {n} = 1\nmatrix: {n: [2, 1]}\nmetrics: {t: {pattern: 't=(.+)', better: lower}}"
+    assert quick(study).column("n") == ["2", "1", "1", "1"]
+
+
+def test_a_slowdown_at_the_top_value_of_a_search_is_a_regression(upgrade):
+    study = """
+        command: echo cost=$(( ({n} == 4096 ? TOP:1) * (97 + RANDOM % 7) ))
+        search: {n: 1..4096}
+        metrics: {cost: {pattern: 'cost=(.+)', better: lower}}
+    """
+    (line,) = upgrade(study, {"TOP": 1}, {"TOP": 10}).table("verdicts")
+    assert line["verdict"] == "regressed" and "n=4096" in line["reason"]
+
+
+def test_a_far_longer_wall_time_is_a_regression(upgrade):
+    result = upgrade("command: sleep $NAP", {"NAP": 0}, {"NAP": 1.2})
+    assert (result.column("verdict", "verdicts"), len(result.table("trials"))) == (["regressed"], 4)
+
+
+@pytest.mark.parametrize("baseline", gate.BASELINES.values(), ids=gate.BASELINES)
+def test_the_gate_catches_one_slow_row_of_fifty_and_spares_the_same_stack(baseline):
+    assert (gate.compare(10, baseline, 2)[0], gate.compare(10, baseline, 1)[0] <= 1) == (10, True)
 
 
 @pytest.mark.parametrize("now", ["nan", "inf", "unknown"])

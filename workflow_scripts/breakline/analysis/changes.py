@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean, median, pstdev, stdev
+from typing import NamedTuple
 
 from breakline.model.verdicts import Change, Verdict
 
@@ -13,6 +14,13 @@ MOST_REPEATS = 2000
 _ACROSS_ZERO = math.log(1000)  # what a change of sign counts as
 _APART, _FEWEST_OTHERS = 2, 4
 _LEAST_SCATTER = 0.01  # a few ratios can agree by luck
+FEWEST_RUNS = 3  # that show the scatter of a metric
+_LEAST_TO_SETTLE, _MOST_TO_SETTLE = 4, 16  # runs of a point that looks worse
+_LOOKS = 3  # what judging it after each of those runs is worth in separate tests
+_LEAST_OF_RUNS = 0.02  # likewise for the scatter of a few runs
+_ROBUST_FROM, _MOST_OF_TYPICAL = 8, 3  # runs; and typical deviations, of which a normal scatter is 1.5
+_OF_A_MEDIAN = 1.5  # its variance, against that of a mean
+_HOPELESS = 2  # scatters
 
 
 def gravest(changes: Sequence[Change]) -> Change:
@@ -122,6 +130,59 @@ def paired_change(
     return min(changes, key=lambda change: order.index(change.verdict), default=Change(Verdict.UNCHANGED, ""))
 
 
+class _Shift(NamedTuple):
+    """A metric's change and the scatter of its runs, as logarithms where all runs have one sign."""
+
+    size: float
+    scatter: float
+    freedom: int  # of that scatter
+
+    @classmethod
+    def of(cls, before: Sequence[float], after: Sequence[float]) -> "_Shift":
+        if min(*before, *after) > 0 or max(*before, *after) < 0:
+            sides = [[math.log(abs(each)) for each in side] for side in (before, after)]
+        else:
+            unit = max(map(abs, (*before, *after))) or 1
+            sides = [[each / unit for each in side] for side in (before, after)]
+        squares = [sum((each - fmean(side)) ** 2 for each in side) for side in sides]
+        freedom = len(before) + len(after) - 2
+        scatter = math.sqrt(sum(squares) / freedom) if freedom else math.inf
+        # A few runs that something disturbed must not hide what all the others show.
+        if len(after) >= _ROBUST_FROM:
+            typical = median(abs(each - median(sides[1])) for each in sides[1])
+            scatter = min(scatter, _MOST_OF_TYPICAL * max(typical, pstdev(sides[0])))
+        return cls(abs(median(sides[1]) - median(sides[0])), max(scatter, _LEAST_OF_RUNS), freedom)
+
+    def chance(self, before: int, after: int) -> float:
+        """Of such a change from the same stack, after so many runs."""
+        from scipy import stats  # slow to import, and most comparisons never get here
+
+        error = self.scatter * math.sqrt(1 / before + _OF_A_MEDIAN / after)
+        return float(stats.t.sf(self.size / error, self.freedom)) if self.freedom else 1
+
+
+def _relative(was: float, now: float) -> float:
+    return (now - was) / abs(was) if was else math.copysign(math.inf, now) if now else 0
+
+
+def wants_a_run(
+    before: Sequence[float], after: Sequence[float], lower_is_better: bool, tolerance: float, level: float
+) -> bool:
+    """While a point's metric looks worse, until that is settled or further runs cannot settle it."""
+    relative = _relative(median(before), median(after))
+    if abs(relative) <= tolerance or (relative > 0) != lower_is_better or len(after) >= _MOST_TO_SETTLE:
+        return False
+    if len(after) < _LEAST_TO_SETTLE:
+        return True
+    shift = _Shift.of(before, after)
+    # The baseline's own noise stays, however often this campaign runs.
+    if shift.size < _HOPELESS * shift.scatter / math.sqrt(len(before)):
+        return False
+    return (
+        metric_change("", before, after, lower_is_better, tolerance, level).verdict is not Verdict.REGRESSED
+    )
+
+
 def metric_change(
     name: str,
     before: Sequence[float],
@@ -130,9 +191,9 @@ def metric_change(
     tolerance: float,
     level: float,
 ) -> Change:
-    """A change must pass a rank test and exceed the tolerance."""
+    """A change must exceed the tolerance, and pass a rank test or lie far beyond the scatter of the runs."""
     was, now = median(before), median(after)
-    relative = (now - was) / abs(was) if was else math.copysign(math.inf, now) if now else 0
+    relative = _relative(was, now)
     reason = f"{name} went from {was:.4g} to {now:.4g} ({relative:+.0%})"
     if abs(relative) <= tolerance:
         return Change(Verdict.UNCHANGED, reason)
@@ -140,15 +201,15 @@ def metric_change(
 
     method = "exact" if len(before) * len(after) <= 2500 else "asymptotic"
     test = stats.mannwhitneyu(after, before, alternative="greater" if now > was else "less", method=method)
-    if test.pvalue <= level:
+    # This second test is tried again as runs are added, so it gets a part of the level.
+    by_scatter = _Shift.of(before, after).chance(len(before), len(after)) * _LOOKS
+    if (p_value := min(float(test.pvalue), by_scatter if len(after) >= FEWEST_RUNS else 1)) <= level:
         return Change(
-            Verdict.REGRESSED if (now > was) == lower_is_better else Verdict.IMPROVED,
-            reason,
-            float(test.pvalue),
+            Verdict.REGRESSED if (now > was) == lower_is_better else Verdict.IMPROVED, reason, p_value
         )
     # Enough for the ranks to reach the level at all, and for 80% power at the scatter seen.
     fewest = next(n for n in range(2, 100) if 1 / math.comb(2 * n, n) <= level)
     scatter = math.hypot(pstdev(before), pstdev(after))
     powerful = 1.05 * ((stats.norm.isf(level) + 0.84) * scatter / (now - was)) ** 2
     needed = max(fewest, math.ceil(powerful), min(len(before), len(after)) + 1)
-    return Change(Verdict.INCONCLUSIVE, reason, float(test.pvalue), min(needed, MOST_REPEATS))
+    return Change(Verdict.INCONCLUSIVE, reason, p_value, min(needed, MOST_REPEATS))

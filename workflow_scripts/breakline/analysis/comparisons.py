@@ -12,6 +12,7 @@ from breakline.model.verdicts import Change, Verdict
 CONFIRMING_RUNS = 4  # of a row whose outcome differs from the baseline's
 TIMED_FROM_RUNS = 6
 _LEAST_SLOWDOWN = 0.05  # seconds; starting a process varies by less
+_FAR_SLOWER, _FAR_SECONDS = 1.5, 0.5
 _OUTRIGHT_BY_CHANCE = 0.3  # of chancy rows that differ from the baseline; 0.2 if all rates are equally likely
 _LEAK_TOLERANCE = 0.25
 
@@ -50,6 +51,7 @@ def compare_rows(pairs: Sequence[tuple[Runs, Runs]], goals: Mapping[str, Goal]) 
             [
                 _outcomes(before, after, chancy and not (outright and _broke_outright(before, after)), level),
                 *_metrics(before, after, goals, level),
+                *_far_slower(before, after, goals),
                 *_leaks(before, after),
             ]
         )
@@ -116,6 +118,24 @@ def _metrics(before: Runs, after: Runs, goals: Mapping[str, Goal], level: float)
             change = metric_change(name, was, now, goal.lower_is_better, goal.tolerance, level)
             changes.append(replace(change, metrics=(name,)))
     return changes
+
+
+def is_far_slower(before: Sequence[float], after: Sequence[float], tolerance: float) -> bool:
+    """Of wall times that are too few for a test. A busy machine explains a little, but not this."""
+    return (
+        bool(before and after) and min(after) > max(_FAR_SLOWER, 1 + tolerance) * max(before) + _FAR_SECONDS
+    )
+
+
+def _far_slower(before: Runs, after: Runs, goals: Mapping[str, Goal]) -> list[Change]:
+    was, now = (runs.metrics.get("seconds", ()) for runs in (before, after))
+    if "seconds" not in goals or min(len(was), len(now)) >= TIMED_FROM_RUNS:
+        return []
+    if not is_far_slower(was, now, goals["seconds"].tolerance):
+        return []
+    reason = f"seconds went from {median(was):.4g} to {median(now):.4g}"
+    verdict = Verdict.REGRESSED if len(now) >= CONFIRMING_RUNS else Verdict.INCONCLUSIVE
+    return [Change(verdict, reason, metrics=("seconds",))]
 
 
 def _leaks(before: Runs, after: Runs) -> list[Change]:

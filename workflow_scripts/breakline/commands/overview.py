@@ -12,6 +12,7 @@ from rich.text import Text
 
 from breakline.driver.campaign import check_budget, needs_slurm, study_runs
 from breakline.engine.findings import is_finished
+from breakline.files import read_json
 from breakline.paths import WORK
 from breakline.schedulers.choice import AnyScheduler
 from breakline.schedulers.slurm import Slurm, queued
@@ -56,6 +57,11 @@ def show_plan(config: Config, scheduler: AnyScheduler) -> None:
     check_budget(config, runs)
 
 
+def _runs_on_slurm(folder: Path) -> list[str]:
+    plans = (folder / WORK).glob("*/round0.json")
+    return [path.parent.name for path in plans if read_json(path)["request"]["scheduler"]["kind"] == "slurm"]
+
+
 def _status(campaign: Path) -> Text:
     lines = []
     for folder in study_folders(campaign):
@@ -70,9 +76,7 @@ def _status(campaign: Path) -> Text:
             + (store.matrix.prefix(start.values).removesuffix(": ") or "the command")
             for start in store.running
         ]
-        lines += [
-            f"  {job}" for job in queued([path.name for path in (folder / WORK).glob("*") if path.is_dir()])
-        ]
+        lines += [f"  {job}" for job in queued(_runs_on_slurm(folder))]
     return Text("\n".join(map(one_line, lines)))
 
 

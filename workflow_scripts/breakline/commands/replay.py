@@ -26,7 +26,7 @@ from breakline.trial.supervisor import Supervisor
 
 
 def _stored(campaign: Path, trial_id: str) -> tuple[Store, Measured]:
-    for store in map(Store.open, study_folders(campaign)):
+    for store in (Store.open(folder, to_run=True) for folder in study_folders(campaign)):
         for measured in store.trials():
             if measured.id == trial_id:
                 return store, measured

@@ -75,7 +75,8 @@ class Campaign:
         self.stage = shlex.join(stage_command("")[:-1])
         self.comparison = shlex.join([self.config.baseline or "", self.config.inconclusive])
         # A job on a compute node reads the Snakefile again, and needs no more than its plan.
-        self.scheduler = read_scheduler(workflow) if workflow.is_main_process else None
+        with terminal.refusing():
+            self.scheduler = read_scheduler(workflow) if workflow.is_main_process else None
         self.retries = self.config.retries if self.scheduler else 0  # each in a new job
         if self.scheduler:
             keep_variables(path=not uses_conda(workflow))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from statistics import median
 
-from breakline.analysis.changes import FALSE_ALARMS, gravest, paired_change
+from breakline.analysis.changes import FALSE_ALARMS, FEWEST_RUNS, gravest, metric_change, paired_change
 from breakline.analysis.comparisons import Goal, Runs, compare_rows
 from breakline.analysis.moves import Searched, compare_searches
 from breakline.engine.baseline_cases import compare_cases
@@ -17,6 +17,7 @@ from breakline.engine.lines import Line
 from breakline.engine.pending import Expectation
 from breakline.engine.row_search import RowSearch
 from breakline.engine.row_shrink import RowShrink
+from breakline.engine.settling import goals_of, level_of_a_point, points_of
 from breakline.engine.thresholds import search_thresholds
 from breakline.model.boundaries import Row, Status
 from breakline.model.outcomes import Outcome
@@ -38,7 +39,7 @@ def baseline_store(store: Store, baseline: str) -> Store | None:
         return None
     matrix, current = thaw(theirs), store.matrix
     old, new = matrix.study, current.study
-    same_program = (old.command, matrix.files) == (new.command, current.files)
+    same_program = (store.mask(old.command), matrix.files) == (new.command, current.files)
     reading = {
         "metrics": new.metrics | old.metrics,
         "fail_if": new.fail_if if new.reference == old.reference else old.fail_if,
@@ -56,16 +57,21 @@ def if_same_axes(before: Store | None, after: Store) -> Store | None:
 
 
 def expectations(store: Store, baseline: str | None) -> dict[int, Expectation]:
-    """By position of the row: the boundaries that a search starts from, or the outcomes to expect."""
-    if not baseline or not (before := if_same_axes(baseline_store(store, baseline), store)):
+    return expectations_from(baseline_store(store, baseline) if baseline else None, store)
+
+
+def expectations_from(baseline: Store | None, store: Store) -> dict[int, Expectation]:
+    """By position of the row: where a search starts from, and the outcomes and numbers to expect."""
+    if not (before := if_same_axes(baseline, store)):
         return {}
-    if store.matrix.has_cases:
-        return {}
+    matrix = store.matrix
     return {
-        position: Expectation(prior=_prior(RowSearch(before, row), RowSearch(store, row)))
-        if store.matrix.searched
-        else Expectation(tuple({each.outcome for each in evidence}))
-        for position, row in enumerate(store.matrix.rows)
+        position: Expectation(
+            outcomes=() if matrix.free_axes else tuple({each.outcome for each in evidence}),
+            prior=_prior(RowSearch(before, row), RowSearch(store, row)) if matrix.searched else None,
+            points=points_of(matrix, evidence),
+        )
+        for position, row in enumerate(matrix.rows)
         if (evidence := before.evidence(row))
     }
 
@@ -91,11 +97,6 @@ def _prior(old: RowSearch, new: RowSearch) -> Prior:
     )
 
 
-def _goals(store: Store) -> dict[str, Goal]:
-    metrics = store.matrix.study.metrics.items()
-    return {name: Goal(each.better == "lower", each.tolerance) for name, each in metrics if each.better}
-
-
 def _runs(store: Store, row: Row, names: list[str]) -> Runs:
     evidence = store.evidence(row)
     passing = [each for each in evidence if each.own_outcome is Outcome.PASS]
@@ -111,7 +112,7 @@ def _runs(store: Store, row: Row, names: list[str]) -> Runs:
 
 
 def _grid_verdicts(before: Store, after: Store, rows: list[Row]) -> list[RowVerdict]:
-    goals = _goals(after) | {"seconds": Goal(True, after.matrix.study.time_tolerance)}
+    goals = goals_of(after.matrix) | {"seconds": Goal(True, after.matrix.study.time_tolerance)}
     pairs = [(_runs(before, row, list(goals)), _runs(after, row, list(goals))) for row in rows]
     changes = compare_rows(pairs, goals)
     return [
@@ -147,7 +148,7 @@ def _search_verdict(before: Store, after: Store, row: Row, level: float) -> RowV
         return RowVerdict(
             row, Change(Verdict.NOT_COMPARABLE, "the searched lists differ, other than at the end"), was, now
         )
-    level /= 1 + len(_goals(after))
+    level /= 1 + len(goals_of(after.matrix))
     if after.matrix.study.cliff:
         return _cliff_verdict(
             before,
@@ -205,7 +206,7 @@ def _cases_verdict(before: Store, after: Store, row: Row, level: float) -> RowVe
         return RowVerdict(
             row, Change(Verdict.NOT_COMPARABLE, f"it could not finish: {obstacle.cause}"), was, now, lost=True
         )
-    metrics = list(_metric_changes(before, after, new, level / (1 + len(_goals(after)))))
+    metrics = list(_metric_changes(before, after, new, level / (1 + len(goals_of(after.matrix)))))
     is_lost = any(change.verdict is Verdict.NOT_COMPARABLE for change in metrics)
     return RowVerdict(row, gravest([compare_cases(old, new), *metrics]), was, now, is_lost)
 
@@ -225,7 +226,7 @@ def _metric_changes(before: Store, after: Store, search: Inquiry, level: float) 
             numbers += [] if (number := each.number(name)) is None else [number]
         return found
 
-    for name, goal in _goals(after).items():
+    for name, goal in goals_of(after.matrix).items():
         was, now = measured(before, name), measured(after, name)
         shared = sorted(value for value in was.keys() & now.keys() if was[value])
         if gone := [value for value in shared if not now[value]]:
@@ -233,9 +234,16 @@ def _metric_changes(before: Store, after: Store, search: Inquiry, level: float) 
             yield Change(Verdict.NOT_COMPARABLE, reason, metrics=(name,))
         elif shared:
             pairs = {words[value]: (median(was[value]), median(now[value])) for value in shared}
-            yield replace(
-                paired_change(name, pairs, goal.lower_is_better, goal.tolerance, level), metrics=(name,)
-            )
+            change = paired_change(name, pairs, goal.lower_is_better, goal.tolerance, level)
+            # A change at one value alone shows only in that value's own runs.
+            own_level = level_of_a_point(after.matrix, len(shared))
+            for value in (value for value in shared if len(now[value]) >= FEWEST_RUNS):
+                own = metric_change(
+                    name, was[value], now[value], goal.lower_is_better, goal.tolerance, own_level
+                )
+                if own.verdict is Verdict.REGRESSED and change.verdict is not Verdict.REGRESSED:
+                    change = replace(own, reason=f"{own.reason} at {words[value]}")
+            yield replace(change, metrics=(name,))
 
 
 def _without_evidence(before: Store | None, after: Store, row: Row) -> RowVerdict:

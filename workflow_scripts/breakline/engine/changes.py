@@ -30,7 +30,9 @@ def describe_changes(store: Store) -> Iterator[str]:
         for standing in (Standing.SET_ASIDE, Standing.IN_DOUBT)
     )
     if aside and (stamp := stamps.last_break):
-        why = f", and {stamps.disagreements[stamp.id]}" if stamp.id in stamps.disagreements else ""
+        why = (
+            f", and {store.mask(stamps.disagreements[stamp.id])}" if stamp.id in stamps.disagreements else ""
+        )
         yield f"Set aside {plural(aside, 'earlier trial')} (see set_aside.tsv): {stamp.changes} changed{why}"
     if doubted:
         changes = stamps.every[-1].changes

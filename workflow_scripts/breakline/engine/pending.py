@@ -3,13 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import takewhile
+from itertools import islice, takewhile
 
+from breakline.analysis.changes import FEWEST_RUNS
 from breakline.analysis.comparisons import CONFIRMING_RUNS
 from breakline.engine.inquiries import inquiry_of
 from breakline.engine.inquiry import Inquiry
 from breakline.engine.recheck import Recheck
 from breakline.engine.row_search import RowSearch
+from breakline.engine.settling import Point, goals_of, unsettled
 from breakline.errors import UserError
 from breakline.model.boundaries import Row, Value
 from breakline.model.outcomes import Outcome
@@ -27,6 +29,7 @@ class Expectation:
 
     outcomes: tuple[Outcome, ...] = ()  # of a grid
     prior: Prior | None = None  # of a search
+    points: dict[str, Point] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,23 @@ class Pending:
         expected = self.expected.get(position, Expectation()).outcomes
         evidence = self.store.evidence(matrix.rows[position]) if expected else []
         differs = any(each.outcome not in expected for each in evidence)
-        return max(matrix.study.repeats, CONFIRMING_RUNS if differs else 1)
+        return max(matrix.study.repeats, CONFIRMING_RUNS if differs else 1, self._runs_for_scatter(position))
+
+    def _runs_for_scatter(self, position: int) -> int:
+        """A later campaign can tell a worse metric from noise far better if this one has shown that noise."""
+        matrix = self.store.matrix
+        if "repeats" in matrix.study.model_fields_set or not (goals := goals_of(matrix)):
+            return 1
+        evidence = self.store.evidence(matrix.rows[position])
+        has_numbers = all(
+            each.ran_through and any(each.number(name) is not None for name in goals) for each in evidence
+        )
+        return FEWEST_RUNS if has_numbers else 1
+
+    def _unsettled(self, position: int) -> list[Trial]:
+        matrix, before = self.store.matrix, self.expected.get(position, Expectation()).points
+        wanted = unsettled(matrix, before, self.store.evidence(matrix.rows[position])) if before else ()
+        return list(map(matrix.trial, islice(wanted, 1)))
 
     def stops_row(self, trial: Measured) -> bool:
         """A search goes round a skip, and a trial runs also if its reference cannot."""
@@ -110,13 +129,19 @@ class Pending:
         if self._given_up(row):
             return []
         if not search:
-            return [matrix.trial(row)] if len(store.evidence(row)) < self.repeats(position) else []
+            return (
+                [matrix.trial(row)]
+                if len(store.evidence(row)) < self.repeats(position)
+                else self._unsettled(position)
+            )
         wanted, timeline = search.next_values(), store.timeline_of(row)
         is_careful = matrix.study.effort != "quick"
         is_in_doubt = timeline.is_suspicious(by_length=is_careful) or (is_careful and not wanted)
         may_ask = is_in_doubt and not (search.running() or search.out_of_budget() or search.is_released())
         if may_ask and (control := self._control_from(timeline)):
             return [control]
+        if not wanted and not (search.running() or search.out_of_budget()):
+            return self._unsettled(position)
         trials = []
         for values in wanted:
             try:

@@ -46,7 +46,7 @@ class Recheck:
         for each in (each for each in self._earlier.trials() if each.outcome.is_evidence):
             self._old[each.start.key].append(each)
         self._since = store.stamps.every[-1].since
-        # Where the runs of a trial turned once and for all, an edit in mid-run explains that better than chance.
+        # If a trial's runs turned once and for all, an edit in mid-run explains that better than chance.
         for key, runs in self._old.items() if self._since else ():
             first, *later = (list(alike) for _, alike in groupby(runs, lambda each: each.ran_through))
             self._old[key] = first if len(later) == 1 else runs

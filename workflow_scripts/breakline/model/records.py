@@ -169,6 +169,7 @@ class End:
     raised_on: tuple[int, ...] = ()
     ranks_started: int = 0  # by their own reports
     cancelled_first: bool = False  # the scheduler said so before any rank reported a failure
+    cancelled_each_time: bool = False  # likewise in further runs, so the program itself ends its step
     suspended: float = 0  # seconds, which are no part of `seconds`
     full_disk: str = ""
     mpi_flavour: str = ""

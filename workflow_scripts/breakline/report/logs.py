@@ -22,7 +22,7 @@ def visible(text: str) -> str:
 
 def log_of(store: Store, trial: Measured) -> str:
     try:
-        return visible(store.log(trial.end))
+        return visible(store.log(trial.id, trial.end))
     except LogLost as lost:
         return f"[{lost}]"
 

@@ -1,4 +1,4 @@
-"""Takes user names, home paths and host names out of text that is meant for a public tracker."""
+"""Takes secrets, user names, paths and host names out of text that is meant for a public tracker."""
 
 import re
 from collections.abc import Iterable
@@ -11,6 +11,13 @@ _HOME = re.compile(
     r"(?<![\w.~$}/-])(?:(?:/[\w.+-]+)*?/(?:home\w*|[Uu]sers)(?:/[a-z](?=/\w))?/(\w[\w.@-]*)|/root(?![\w.-]))"
 )
 _REPROS = re.compile(r"(?:/[^\s/\"':]+)*/breakline/repros\b")
+_ABOVE = r"""(?<![\w.])/(?:(?:[^\s/"':;|&<>()=,]| (?![ /-]))+/)*?"""
+# By their shapes, since the campaign may have been moved.
+_OF_A_TRIAL = {
+    "REPRO_BUILD": re.compile(_ABOVE + r"builds/[\da-f]{20}"),
+    "REPRO_CHECKOUT": re.compile(_ABOVE + r"checkouts/[\da-f]{10}-\w+"),
+    "REPRO_SCRATCH": re.compile(_ABOVE + r"\.scratch/tmp\w{8}"),
+}
 # These name nobody, and are common words in logs and programs.
 _GENERIC = {
     "root",
@@ -46,13 +53,18 @@ class Anonymiser:
         folder = str(results.matrix.folder)
         users = {match[1] for text in (folder, *seen) for match in _HOME.finditer(text) if match[1]}
         self._users = _whole_words({*users, account} - _GENERIC - {""})
-        self._folder, self._home = (
+        store = results.answer.store
+        self._mask, root = store.mask, str(store.folder.parents[1]) if store.folder else ""
+        self._folder, self._home, self._results = (
             re.compile(rf"(?<![\w.-]){re.escape(path)}(?![\w.-])" if path.count("/") > 1 else "(?!)")
-            for path in (folder, str(home))
+            for path in (folder, str(home), root)
         )
 
     def __call__(self, text: str) -> str:
-        text = self._folder.sub(".", _REPROS.sub("repros", text))
+        text = self._mask(text)
+        for name, pattern in _OF_A_TRIAL.items():
+            text = pattern.sub(f"${name}", text)
+        text = self._folder.sub(".", self._results.sub("results", _REPROS.sub("repros", text)))
         text = _HOME.sub("$HOME", self._home.sub("$HOME", text))
         text = self._hosts.sub(lambda match: self._aliases[match[1]], text)
         return self._users.sub("USER", text)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from breakline.masking import MASKED
 from breakline.model.outcomes import Outcome
 from breakline.report.examples import Example
 from breakline.report.markup import render
@@ -256,8 +257,10 @@ def repro_script(
     edited = cases != {
         name: _case(trial, str, shares[name], seconds) for name, trial in trials.items()
     } or any(each.edited for each in inputs)
+    masked = re.findall(rf"{MASKED}(\w+)", str([cases, inputs]))
     text = render(
         "repro.sh",
+        secrets=sorted(set(masked), key=lambda name: (-len(name), name)),
         title=scrub(results.matrix.title),
         verb=VERBS[example.failing.outcome],
         cases=cases,

@@ -68,7 +68,7 @@ class Mpiexec(NamedTuple):
 @cache
 def _version_of(mpiexec: str, path: str, library_path: str) -> str:
     variables = {**os.environ, "PATH": path, "LD_LIBRARY_PATH": library_path}
-    text = ask(mpiexec, "--version", variables=variables)
+    text = ask(mpiexec, "--version", variables=variables).text
     if hydra := re.search(r"HYDRA.*\n\s*Version:\s*(\S+)", text):
         return f"MPICH {hydra[1]}"
     if open_mpi := re.search(r"\((?:Open ?MPI|OpenRTE)\) (\S+)", text):

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from breakline.model.outcomes import Diagnosis, Outcome
+from breakline.schedulers.cgroups import usable_memory
 from breakline.schedulers.launchers import Mpiexec
 from breakline.schedulers.protocol import Allocation, Job, Needs, Resources
 from breakline.study.schema import Config
@@ -32,7 +33,7 @@ class Local:
 
     @property
     def _megabytes(self) -> int:
-        return (self.memory_given or os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")) >> 20
+        return (self.memory_given or usable_memory()) >> 20
 
     def take_over(self, say: Callable[[str], None]) -> dict[str, int]:
         # It has no name, so nothing is left behind however the run ends.
@@ -83,8 +84,8 @@ class ThisMachine:
     def seconds_left(self, *, recheck: bool = True) -> float:
         return math.inf
 
-    def is_ending(self) -> bool:
-        return False
+    def interference(self, *, launches_itself: bool) -> str:
+        return ""
 
     def launcher(self, trial: Trial, mpiexec: Mpiexec) -> list[str]:
         return mpiexec.starting(trial.shape.ranks, "--oversubscribe", "--bind-to", "none")

@@ -88,8 +88,8 @@ class Allocation(Protocol):
 
     def seconds_left(self, *, recheck: bool = True) -> float: ...
 
-    def is_ending(self) -> bool:
-        """Whether the job is being taken down, so that a failure now is not the program's."""
+    def interference(self, *, launches_itself: bool) -> str:
+        """Why a failure just now may be the scheduler's, if so. It waits for a scheduler that is away."""
 
     def launcher(self, trial: Trial, mpiexec: Mpiexec) -> list[str]:
         """What goes before a program to start it once per rank; empty if nothing here can."""

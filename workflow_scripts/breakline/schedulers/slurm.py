@@ -2,22 +2,25 @@
 
 import os
 import shlex
+import shutil
 import sys
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
+from breakline.errors import UserError
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.schedulers.launchers import NODE_VARIABLE
 from breakline.schedulers.local import NEEDS_SUBMITTING, Local, ThisMachine
 from breakline.schedulers.protocol import Allocation, Job, Needs, Resources
 from breakline.schedulers.slurm_allocation import SlurmAllocation, helper_step
+from breakline.schedulers.slurm_commands import AT_START_SECONDS, ask_slurm
 from breakline.schedulers.slurm_executor import correct_executor
 from breakline.schedulers.slurm_request import as_words, least_minutes, options_of, refusal_of
 from breakline.schedulers.slurm_site import job_variables, placement
 from breakline.study.sbatch_options import MEMORY_OPTIONS, megabytes_in
 from breakline.study.schema import Config
-from breakline.tools import ask
+from breakline.tools import NoAnswer
 from breakline.units import format_bytes, plural
 
 _MOST_JOBS_PER_SHAPE = 4
@@ -40,7 +43,12 @@ IN_JOB_RESOURCES: Resources = {"mpi": ""}
 
 def queued(runs: Collection[str]) -> list[str]:
     """The executor puts a job's wildcards, and so the run's name, into its comment."""
-    listing = ask("squeue", "--me", "-h", "-o", "%i|%T|%R|%k")
+    if not shutil.which("squeue") or not runs:
+        return []
+    try:
+        listing = ask_slurm("squeue", "--me", "-h", "-o", "%i|%T|%R|%k", patience=0)
+    except NoAnswer as silence:
+        return [f"Its jobs are unknown: {silence}"]
     return [
         f"Slurm job {job}: {state.lower()} {where}"
         for job, state, where, comment in (line.split("|", 3) for line in listing.splitlines())
@@ -132,7 +140,18 @@ class InsideJob(Local):
     def enclosing(cls, cores: int) -> "InsideJob | None":
         """None also for the variables of a job that is over, as an old terminal may have them."""
         job = os.environ.get("SLURM_JOB_ID")
-        nodes = ask("squeue", "-h", "-t", "running", "-j", job, "-o", "%D") if job else ""
+        # A container on the job's own node has its variables, and none of Slurm's commands.
+        if not job or (NODE_VARIABLE in os.environ and not shutil.which("squeue")):
+            return None
+        try:
+            nodes = ask_slurm(
+                "squeue", "-h", "-t", "running", "-j", job, "-o", "%D", patience=AT_START_SECONDS
+            )
+        except NoAnswer as silence:
+            raise UserError(
+                f"cannot tell whether this shell's job {job} still runs. {silence}. "
+                "Try again, or unset SLURM_JOB_ID to run on this machine"
+            ) from None
         return cls(cores, nodes=int(nodes)) if nodes.isdecimal() else None
 
     @property

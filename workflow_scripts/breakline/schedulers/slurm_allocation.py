@@ -6,18 +6,21 @@ import re
 import shlex
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from breakline.errors import UserError
 from breakline.schedulers.caller import caller_variables
 from breakline.schedulers.launchers import NODE_VARIABLE, Mpiexec, is_stale
+from breakline.schedulers.slurm_commands import ask_slurm
 from breakline.schedulers.slurm_site import placement, setting
 from breakline.study.schema import Config, Placement
 from breakline.study.trials import Trial
-from breakline.tools import ask
+from breakline.tools import NoAnswer
 from breakline.units import read_duration, read_size
 
 _RECHECK_SECONDS = 20
-_GOING_ON = ("", "RUNNING", "SUSPENDED", "SIGNALING", "RESIZING")
+_PROMPT_SECONDS = 3
+_GOING_ON = ("RUNNING", "SUSPENDED", "SIGNALING", "RESIZING")
 _VISIBLE_GPUS = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
 
 
@@ -48,7 +51,11 @@ def _tasks_on(nodes: Sequence[str], tasks: int) -> list[str]:
 class SlurmAllocation:
     def __init__(self, variables: Mapping[str, str], config: Config) -> None:
         self.job_id, self._config = variables["SLURM_JOB_ID"], config
-        self._ends, self._checked = math.inf, -math.inf
+        # Until the controller says more. The variable is 0 for a job without a limit.
+        self._ends = (
+            (float(variables.get("SLURM_JOB_END_TIME") or 0) or math.inf) - time.time() + time.monotonic()
+        )
+        self._checked = -math.inf
         self._flavour_of_caller = caller_variables().get("SLURM_MPI_TYPE")
         self.job_variables = {name: value for name, value in variables.items() if name.startswith("SLURM_")}
         # Our own steps need the site's variables, and must not inherit the shape of the job.
@@ -56,8 +63,10 @@ class SlurmAllocation:
         for name in filter(is_stale, variables):
             del os.environ[name]
         os.environ["SLURM_JOB_ID"] = self.job_id
-        listed = variables.get("SLURM_JOB_NODELIST") or ask("squeue", "-h", "-j", self.job_id, "-o", "%N")
-        if not (nodes := ask("scontrol", "show", "hostnames", listed).split() if listed else []):
+        listed = variables.get("SLURM_JOB_NODELIST") or ask_slurm(
+            "squeue", "-h", "-j", self.job_id, "-o", "%N"
+        )
+        if not (nodes := ask_slurm("scontrol", "show", "hostnames", listed).split() if listed else []):
             raise UserError(
                 f"job {self.job_id} cannot find its nodes; compute nodes must be able to run Slurm's commands"
             )
@@ -68,7 +77,7 @@ class SlurmAllocation:
 
     def _default_memory(self) -> int | None:
         """What the site gives a job that asks for none. It sets no variable for that."""
-        given = re.search(r"MinMemory(CPU|Node)=(\S+)", ask("scontrol", "show", "job", self.job_id))
+        given = re.search(r"MinMemory(CPU|Node)=(\S+)", ask_slurm("scontrol", "show", "job", self.job_id))
         return (given and int(read_size(given[2]) or 0) * (self._cpus if given[1] == "CPU" else 1)) or None
 
     def seconds_left(self, *, recheck: bool = True) -> float:
@@ -76,12 +85,22 @@ class SlurmAllocation:
         # The limit can be changed, but asking often would load the controller.
         if recheck and now - self._checked > max(_RECHECK_SECONDS, min((self._ends - now) / 10, 600)):
             self._checked = now
-            left = read_duration(ask("squeue", "-h", "-j", self.job_id, "-o", "%L"))
-            self._ends = self._ends if left is None else now + left
-        return self._ends - now
+            with suppress(NoAnswer):  # then it ends when it was last known to
+                left = read_duration(ask_slurm("squeue", "-h", "-j", self.job_id, "-o", "%L", patience=0))
+                self._ends = self._ends if left is None else now + left
+        return self._ends - time.monotonic()
 
-    def is_ending(self) -> bool:
-        return ask("squeue", "-h", "-t", "all", "-j", self.job_id, "-o", "%T") not in _GOING_ON
+    def interference(self, *, launches_itself: bool) -> str:
+        question, asked = ("squeue", "-h", "-t", "all", "-j", self.job_id, "-o", "%T"), time.monotonic()
+        try:
+            state = ask_slurm(*question)
+        except NoAnswer as silence:
+            return str(silence)
+        if state not in _GOING_ON:
+            return "the scheduler ended its job"
+        # An srun that waits for the controller looks like a hang, and one that gives up like an error.
+        was_away = time.monotonic() - asked > _PROMPT_SECONDS
+        return "Slurm's controller was away while it ran" if was_away and launches_itself else ""
 
     def _placement(self, trial: Trial) -> Placement:
         return placement(self._config, trial.placement.items(), gpus=trial.shape.gpus_per_node > 0)

@@ -2,16 +2,21 @@
 
 import asyncio
 import re
+import threading
+import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import suppress
 from typing import Any
 
-from breakline.tools import ask
+from breakline.schedulers.slurm_commands import OUTAGE_SECONDS, ask_slurm, is_away
+from breakline.schedulers.slurm_site import setting
+from breakline.tools import NoAnswer, ask
 
 # The job itself is at fault, so no wait cures these.
 _NEVER_STARTS = re.compile(
     r"Max\w*Per(Job|Node)|QOSMin|Partition(Time|Config)|BadConstraints|Invalid|NotAllowed|NeverSatisfied"
-    r"|launch.failed.requeued.held|ReservationDeleted"
+    r"|launch.failed.requeued.held|ReservationDeleted|MaxMemPerLimit"
 )
 _TOO_LONG = re.compile(r"MaxWall|PartitionTimeLimit")
 _ORDINARY_WAITS = ("None", "Priority", "Resources", "BeginTime", "Prolog")
@@ -20,6 +25,7 @@ _ORDINARY_WAITS = ("None", "Priority", "Resources", "BeginTime", "Prolog")
 class QueueWatch:
     def __init__(self, say: Callable[[str], None]) -> None:
         self._say, self._told, self._misses = say, set[tuple[str, str]](), Counter[str]()
+        self._answers = True
         self.minutes: dict[
             str, tuple[int, int]
         ] = {}  # of each job: what it asks for, and the least that will do
@@ -31,8 +37,12 @@ class QueueWatch:
         ended = () if requeues else ("PREEMPTED", "NODE_FAIL")
         states |= {job: "FAILED" for job in states if states[job] in ended}
         doubtful = [job for job in jobs if states.get(job, "PENDING") == "PENDING"]
-        # The header line tells an empty queue from no answer.
-        if doubtful and (listing := ask("squeue", "--me", "--all", "--states=all", "--format=%i|%r")):
+        with suppress(NoAnswer):  # the next look asks again
+            listing = (
+                ask_slurm("squeue", "--me", "--all", "--states=all", "--format=%i|%r", patience=0)
+                if doubtful
+                else ""
+            )
             reasons = dict(line.split("|", 1) for line in listing.splitlines() if "|" in line)
             for job in doubtful:
                 self._misses[job] = 0 if job in reasons or job in states else self._misses[job] + 1
@@ -41,21 +51,30 @@ class QueueWatch:
                 elif _TOO_LONG.search(reasons.get(job, "")) and self._shorten(job):
                     continue
                 elif job in states and self._never_starts(job, reasons.get(job, "None")):
-                    ask("scancel", job)
+                    ask_slurm("scancel", job, patience=0)
                     states[job] = "FAILED"
         return states
+
+    def note_answer(self, answered: bool) -> None:
+        if answered != self._answers:
+            self._say("Slurm answers again" if answered else "Slurm does not answer; waiting for it")
+        self._answers = answered
 
     def _shorten(self, job: str) -> bool:
         """No test of a request shows the longest that a QOS allows. Further jobs do the rest."""
         asked, least = self.minutes.get(job, (0, 0))
         if asked <= least:
             return False
-        self.minutes[job] = (asked := max(asked // 2, least)), least
-        ask("scontrol", "update", f"JobId={job}", f"TimeLimit={asked}")
+        asked = max(asked // 2, least)
+        ask_slurm("scontrol", "update", f"JobId={job}", f"TimeLimit={asked}", patience=0)
+        self.minutes[job] = asked, least
         return True
 
     def _never_starts(self, job: str, reason: str) -> bool:
         never = bool(_NEVER_STARTS.search(reason))
+        # Slurm 23.11 says so of jobs that then start, where it keeps no accounts.
+        if reason in ("InvalidAccount", "InvalidQOS") and "slurmdbd" not in setting("AccountingStorageType"):
+            never = False
         if reason not in _ORDINARY_WAITS and (job, reason) not in self._told:
             self._told.add((job, reason))
             advice = "; it is cancelled. Ask for less, or set another slurm_qos or slurm_partition"
@@ -63,10 +82,19 @@ class QueueWatch:
         return never
 
 
+def _is_controller_up() -> bool:
+    """Any other trouble is for sbatch to tell."""
+    try:
+        return not is_away(ask("scontrol", "show", "config"))
+    except NoAnswer:
+        return False
+
+
 def correct_executor(say: Callable[[str], None]) -> None:
     import snakemake_executor_plugin_slurm as plugin
 
     check, query, watch = plugin.Executor.check_active_jobs, plugin.query_job_status, QueueWatch(say)
+    is_closing = threading.Event()
 
     async def check_active_jobs(executor: Any, active: list[Any]) -> AsyncIterator[Any]:
         async def query_job_status(command: str, logger: Any) -> tuple[dict[str, str] | None, float | None]:
@@ -75,9 +103,10 @@ def correct_executor(say: Callable[[str], None]) -> None:
                 [job.external_jobid for job in active],
                 executor.workflow.executor_settings.requeue,
             )
-            if states is not None:
-                states = await asyncio.to_thread(watch.corrected, states, jobs, requeues=requeues)
-            return states, seconds
+            watch.note_answer(states is not None)
+            if states is None:
+                return {}, 0  # without any states, the executor would forget its jobs
+            return await asyncio.to_thread(watch.corrected, states, jobs, requeues=requeues), seconds
 
         for each in active:
             asked = each.job.resources
@@ -87,11 +116,28 @@ def correct_executor(say: Callable[[str], None]) -> None:
         async for job in check(executor, active):
             yield job
 
+    def run_job(executor: Any, job: Any) -> None:
+        """It runs in a thread whose exceptions nobody sees, so the run would wait for that job for ever."""
+        try:
+            deadline = time.monotonic() + OUTAGE_SECONDS
+            while not _is_controller_up() and time.monotonic() < deadline and not is_closing.wait(3):
+                watch.note_answer(answered=False)
+            if not is_closing.is_set():
+                submit(executor, job)
+        except Exception as error:
+            executor._report_job_error_threadsafe(plugin.SubmittedJobInfo(job), f"cannot submit it: {error}")
+
+    def shutdown(executor: Any) -> None:
+        is_closing.set()
+        shut_down(executor)
+
     def get_submit_command(job: Any, *arguments: Any, **named: Any) -> str:
         """It would ask for one task where a job script leaves their number open."""
         command: str = submit_command(job, *arguments, **named)
         return command if job.resources.get("tasks") else command.replace(" --ntasks=1 ", " ", 1)
 
+    submit, plugin.Executor.run_job = plugin.Executor.run_job, run_job
+    shut_down, plugin.Executor.shutdown = plugin.Executor.shutdown, shutdown
     submit_command, plugin.get_submit_command = plugin.get_submit_command, get_submit_command
     plugin.Executor.check_active_jobs = check_active_jobs
     # The empty log folder of another campaign's queued job must stay, or that job dies at its start.

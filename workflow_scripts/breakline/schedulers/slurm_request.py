@@ -5,16 +5,16 @@ import math
 import os
 import re
 import shlex
-import subprocess
 from functools import cache
 
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.schedulers.protocol import Job, ScriptRequest
 from breakline.schedulers.slurm_allocation import step_memory
+from breakline.schedulers.slurm_commands import ask_slurm, is_away
 from breakline.schedulers.slurm_site import placement, sbatch_takes, setting
 from breakline.study.sbatch_options import MEMORY_OPTIONS, megabytes_in, read_options
 from breakline.study.schema import Config
-from breakline.tools import ask
+from breakline.tools import NOT_FOUND, NoAnswer, ask
 
 CURE = "; Slurm would take it with "
 _JOB_OVERHEAD = 120
@@ -22,10 +22,11 @@ _SUPERVISOR_MEMORY = 512 * 2**20  # Snakemake's two processes and ours
 # A node that is down or reserved comes back, and a full queue empties.
 # Without a config we are not at the site.
 _MAY_PASS = re.compile(
-    r"node not available|nodes are busy|Unable to contact|timed out|temporarily|(Max|Grp)Submit|try again"
+    r"node not available|nodes are busy|(Max|Grp)Submit"
     r"|configuration (source|file)",
     re.IGNORECASE,
 )
+_NO_SUCH_NODES = "Requested node configuration is not available"
 _GPU_OPTIONS = ("gpus-per-node", "gres")
 _AS_TYPED = ""
 Options = dict[str, int | str | bool]
@@ -112,18 +113,42 @@ def as_words(options: Options) -> list[str]:
     return [*named, *shlex.split(str(options.get(_AS_TYPED, "")))]
 
 
+def _submit(*words: str) -> tuple[str, str]:
+    """What sbatch prints, and its objection if that is for good."""
+    try:
+        reply = ask("sbatch", *words, "--wrap=true")
+    except NoAnswer:
+        return "", ""
+    # Without sbatch this is a dry run, away from the cluster.
+    if reply.status in (0, NOT_FOUND) or is_away(reply) or _MAY_PASS.search(reply.complaint):
+        return reply.text, ""
+    lines = (
+        re.sub("^(sbatch: error|allocation failure): ", "", line) for line in reply.complaint.splitlines()
+    )
+    return "", "; ".join(lines)
+
+
+@cache
+def _are_all_nodes_up() -> bool:
+    try:
+        states = ask_slurm("sinfo", "-h", "-o", "%t", patience=0).split()
+    except NoAnswer:
+        return False
+    return all(re.fullmatch(r"(idle|alloc|mix|comp|plnd)[+-]?", state) for state in states)
+
+
 @cache
 def _test(*words: str) -> str:
-    try:
-        test = subprocess.run(
-            ["sbatch", "--test-only", *words, "--wrap=true"], capture_output=True, text=True, timeout=60
-        )
-    except (FileNotFoundError, subprocess.TimeoutExpired):
-        return ""  # a dry run away from the cluster, or a busy controller
-    lines = (
-        re.sub("^(sbatch: error|allocation failure): ", "", line) for line in test.stderr.strip().splitlines()
+    objection = _submit("--test-only", *words)[1]
+    if _NO_SUCH_NODES not in objection or _are_all_nodes_up():
+        return objection
+    # A test leaves out the nodes that are drained or down. A job that is held counts them.
+    job, objection = _submit(
+        "--hold", "--parsable", "--job-name=breakline-test", "--output=/dev/null", *words
     )
-    return "" if not test.returncode or _MAY_PASS.search(test.stderr) else "; ".join(lines)
+    if job:
+        ask_slurm("scancel", job.partition(";")[0])
+    return objection
 
 
 def _objection(options: Options, *without: str) -> str:
@@ -139,7 +164,7 @@ def _choices(name: str) -> list[str]:
         "account": own,
         "qos": own,
     }
-    listing = ask(*commands[name]) if name in commands else ""
+    listing = ask(*commands[name]).text if name in commands else ""
     return list(dict.fromkeys(word for word in re.split(r"[,\s]+", listing) if word not in ("", "(null)")))
 
 

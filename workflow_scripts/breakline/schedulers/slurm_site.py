@@ -3,14 +3,14 @@
 import json
 import os
 import re
-import shutil
 from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
 from breakline.errors import UserError
+from breakline.schedulers.slurm_commands import AT_START_SECONDS, ask_slurm
 from breakline.study.schema import Config, Placement
-from breakline.tools import ask
+from breakline.tools import NoAnswer, ask
 
 _KEPT = "BREAKLINE_JOB_VARIABLES"
 
@@ -18,26 +18,32 @@ _KEPT = "BREAKLINE_JOB_VARIABLES"
 _ask_once = cache(ask)
 
 
+@cache
+def _settings() -> str:
+    return ask_slurm("scontrol", "show", "config")
+
+
 def setting(name: str) -> str:
-    found = re.search(rf"^{name} *= *(\S+)", _ask_once("scontrol", "show", "config"), re.MULTILINE)
+    found = re.search(rf"^{name} *= *(\S+)", _settings(), re.MULTILINE)
     return found[1] if found and found[1] not in ("(null)", "none") else ""
 
 
 def require_slurm() -> None:
-    if not shutil.which("sbatch") or not setting("ClusterName"):
+    try:
+        ask_slurm("scontrol", "show", "config", patience=AT_START_SECONDS)
+    except NoAnswer as silence:
         raise UserError(
-            "a job script needs Slurm, and none answers here (`scontrol show config`); "
-            "run this on the cluster's login node, or give the program's own command"
-        )
+            f"a job script needs Slurm. {silence}; run this on a login node, or give the program's command"
+        ) from None
 
 
 def sbatch_takes(option: str) -> bool:
-    return option in _ask_once("sbatch", "--help")
+    return option in _ask_once("sbatch", "--help").text
 
 
 def mpi_flavours() -> list[str]:
-    listing = _ask_once("sh", "-c", "srun --mpi=list 2>&1")
-    return [name for name in ("pmix", "pmi2", "cray_shasta") if name in listing]
+    reply = _ask_once("srun", "--mpi=list")
+    return [name for name in ("pmix", "pmi2", "cray_shasta") if name in reply.text + reply.complaint]
 
 
 def placement(config: Config, of_row: Iterable[tuple[str, Any]], *, gpus: bool) -> Placement:

@@ -167,7 +167,7 @@ def main(output: str, request_json: str) -> None:
         limit_searches(store, config, scheduler)
         freeze(matrix, folder)
     else:
-        store = Store.open(folder)
+        store = Store.open(folder, to_run=True)
     planning = _Round(store, folder, run, request)
     if number == 0:
         planning.look_for_changes(is_after_trials=False)

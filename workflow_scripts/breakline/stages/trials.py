@@ -129,7 +129,7 @@ def _work(plan_file: Path, plan: Plan, job: Job, supervisor: Supervisor, progres
             say(f"[{folder.name}] waiting for a job of an earlier run to finish its trial")
         while earlier_jobs_live():
             time.sleep(0.5)
-        store, shown_at = Store.open(folder), 0.0
+        store, shown_at = Store.open(folder, to_run=True), 0.0
         runner = _JobRunner(plan, job, store, folder, supervisor)
         retries = plan.request.config.retries
         pending = Pending(

@@ -1,15 +1,24 @@
-"""A campaign as one archive: its journals and logs, from which all else can be rebuilt."""
+"""A campaign as one archive: its journals and logs without secrets, from which all else can be rebuilt."""
 
 import lzma
 import shutil
 import tarfile
 import tempfile
+from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from breakline.errors import UserError
-from breakline.store.campaigns import STUDY_FILE, study_folders, thaw
+from breakline.files import read_json, write_json
+from breakline.model.outcomes import passing_fault
+from breakline.store.campaigns import freeze, study_folders, thaw
+from breakline.store.journal import Journal, Journals, journal_files
+from breakline.store.logs import LogLost
+from breakline.store.public import Public
+from breakline.store.store import Store
+from breakline.trial.masked import masked_fingerprint
 
-_PARTS = (STUDY_FILE, "findings.json", "journal", "logs")
+_FINDINGS = "findings.json"
 
 
 def _without_owner(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
@@ -31,13 +40,42 @@ def _unpack(archive: tarfile.TarFile, folder: Path) -> None:
                 shutil.copyfileobj(content, copy)
 
 
+def _copy_without_secrets(source: Path, target: Path) -> None:
+    store = Store.open(source, to_run=True)
+    public = Public(store.matrix)
+    freeze(public.matrix, target)
+    with suppress(FileNotFoundError, ValueError):  # it tells with which baseline the study was last compared
+        write_json(target / _FINDINGS, public.mask.within(read_json(source / _FINDINGS)))
+    for path in journal_files(source):
+        old = Journals(source, only=path)
+        run = old.records[0].run if old.records else ""
+        with closing(Journal(target, run, "", path.stem)) as journal:
+            for fingerprint in old.fingerprints.values():
+                journal.write(masked_fingerprint(fingerprint, public.mask))
+            for entry in old.stamps:
+                journal.write(entry)
+            for ruling in old.rulings:
+                journal.write(replace(ruling, disagreement=public.mask(ruling.disagreement)))
+            for stored in old.records:
+                record = public.any_record(stored, store.current_trial(stored))
+                try:
+                    log, end = public.mask(store.log(stored.start.id, stored.end)), record.end
+                except LogLost as lost:
+                    log, end = "", replace(record.end, fault=passing_fault(str(lost)))
+                journal.write(record.start)
+                journal.finish(record.start, end, log)
+
+
 def export_campaign(campaign: Path, file: Path) -> None:
     if file.exists():
         raise UserError(f"{file} exists; give another name")
-    with tarfile.open(file, "x:xz") as archive:
-        for path in (study / part for study in study_folders(campaign) for part in _PARTS):
-            if path.exists():
-                archive.add(path, str(path.relative_to(campaign.parent)), filter=_without_owner)
+    with tempfile.TemporaryDirectory(prefix=".export", dir=file.parent) as name:
+        copy, partial = Path(name, campaign.name), Path(name, ".archive")
+        for study in study_folders(campaign):
+            _copy_without_secrets(study, copy / study.name)
+        with tarfile.open(partial, "x:xz") as archive:
+            archive.add(copy, campaign.name, filter=_without_owner)
+        partial.rename(file)
 
 
 def import_campaign(file: Path, results: Path, name: str | None) -> Path:

@@ -1,6 +1,8 @@
 """The folders of a campaign, its lock, and each study as it last ran."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from breakline.errors import UserError
 from breakline.files import read_json, write_json
@@ -68,16 +70,20 @@ def thaw(folder: Path) -> Matrix:
     try:
         stored = read_json(path)
         require_known_format(path, stored["format"])
-        inputs = stored["files"], *(stored.get(key, {}) for key in ("data", "assumed", "ceilings"))
-        matrix = Matrix(folder.name, Path(stored["folder"]), Study.model_validate(stored["study"]), *inputs)
-        matrix.histories = {axis: History(**each) for axis, each in stored.get("histories", {}).items()}
-        matrix.decks = stored.get("decks", {})
-        matrix.job_scripts, matrix.launchers = stored.get("job_scripts", {}), stored.get("launchers", {})
-        matrix.first_with_code, matrix.keyed_as = (
-            stored.get("first_with_code", {}),
-            stored.get("keyed_as", {}),
-        )
-        matrix.unwatched = stored.get("unwatched", [])
-        return matrix
+        return matrix_from(stored, folder.name)
     except (ValueError, TypeError, KeyError):
         raise UserError(f"{path} is damaged; run the study again, which keeps its trials") from None
+
+
+def matrix_from(stored: Mapping[str, Any], name: str) -> Matrix:
+    inputs = stored["files"], *(stored.get(key, {}) for key in ("data", "assumed", "ceilings"))
+    matrix = Matrix(name, Path(stored["folder"]), Study.model_validate(stored["study"]), *inputs)
+    matrix.histories = {axis: History(**each) for axis, each in stored.get("histories", {}).items()}
+    matrix.decks = stored.get("decks", {})
+    matrix.job_scripts, matrix.launchers = stored.get("job_scripts", {}), stored.get("launchers", {})
+    matrix.first_with_code, matrix.keyed_as = (
+        stored.get("first_with_code", {}),
+        stored.get("keyed_as", {}),
+    )
+    matrix.unwatched = stored.get("unwatched", [])
+    return matrix

@@ -44,9 +44,9 @@ def require_known_format(path: Path, number: int) -> None:
 class Journal:
     """It is claimed while it is open, which tells others that its job is still alive."""
 
-    def __init__(self, folder: Path, run: str, job: str) -> None:
+    def __init__(self, folder: Path, run: str, job: str, name: str = "") -> None:
         self.tag = os.urandom(3).hex()
-        name = f"{run}-{job}-{self.tag}"
+        name = name or f"{run}-{job}-{self.tag}"
         self._claim = Claim(folder / "journal", f".{name}")
         self._file = (folder / "journal" / f"{name}.jsonl").open("xb", buffering=0)
         self._logs = LogFile(folder, name)
@@ -103,7 +103,7 @@ def live_journals(folder: Path) -> list[Path]:
 class Journals:
     """All that a study's journals hold. A trial that several of them hold counts once."""
 
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, folder: Path | None, only: Path | None = None) -> None:
         self.fingerprints: dict[str, Fingerprint] = {}
         self.running: list[Start] = []
         self.damage: list[str] = []
@@ -112,7 +112,7 @@ class Journals:
         self._records: dict[tuple[str, float], Record] = {}
         # In this order, since a journal is claimed before it exists.
         paths, live = (journal_files(folder), live_journals(folder)) if folder else ([], [])
-        for path in paths:
+        for path in [only] if only else paths:
             self._read(path, live=path in live)
         self.records = sorted(self._records.values(), key=lambda record: record.start.started)
         self._records.clear()

@@ -1,6 +1,8 @@
 """The trials' output. Short logs share their job's file: one each would swamp a parallel file system."""
 
+import codecs
 import os
+import re
 import zlib
 from pathlib import Path
 from typing import BinaryIO
@@ -8,6 +10,7 @@ from typing import BinaryIO
 from breakline.model.records import LogPlace
 
 _OWN_FILE_ABOVE = 16 * 1024
+_LEAST_LEFT = 0.5  # of a log with a file of its own, after an edit
 
 
 class LogLost(Exception):
@@ -49,15 +52,34 @@ class LogFile:
         self._file.close()
 
 
-def read_log(folder: Path, place: LogPlace | None) -> str:
+EditedLogs = dict[str, dict[str, bytes]]  # by file, and by trial; under "" the file as a whole
+
+
+def _as_edited(path: Path) -> dict[str, bytes]:
+    whole = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    pieces = re.split(rb"(?m)^=== trial (\S+).*\n", whole)
+    return {"": whole, **dict(zip(map(os.fsdecode, pieces[1::2]), pieces[2::2], strict=True))}
+
+
+def read_log(folder: Path, trial_id: str, place: LogPlace | None, edited: EditedLogs) -> str:
+    """A person may take a secret out of a log. Damage differs from that: it leaves zeros, or a loose end."""
     if not place or not place.bytes:
         return ""
+    lost = LogLost(f"its log, {place.file}, is missing or damaged")
     try:
         with (folder / place.file).open("rb") as file:
-            file.seek(place.offset)
-            content = file.read(place.bytes)
+            file.seek(max(place.offset - 1, 0))
+            before, content = file.read(min(place.offset, 1)), file.read(place.bytes)
     except FileNotFoundError:
-        content = b""
-    if len(content) < place.bytes or place.crc not in (None, zlib.crc32(content)):
-        raise LogLost(f"its log, {place.file}, is missing or damaged")
+        raise lost from None
+    # Format 1 has no checksum, so there only what stands before the log shows that it has moved.
+    is_intact = place.crc == zlib.crc32(content) if place.crc is not None else before in (b"", b"\n")
+    if len(content) < place.bytes or not is_intact:
+        parts = edited.get(place.file) or _as_edited(folder / place.file)
+        is_shared = place.offset > 0
+        content = parts.get(trial_id if is_shared else "", b"")
+        is_whole = content.endswith(b"\n") and (is_shared or len(content) > _LEAST_LEFT * place.bytes)
+        if not is_whole or b"\0" in content:
+            raise lost
+        edited[place.file] = parts
     return content.decode(errors="replace")

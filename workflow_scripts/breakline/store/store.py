@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -14,18 +14,25 @@ from breakline.store.campaigns import thaw
 from breakline.store.freshness import as_of_now, digest_data, note_code, outputs_of
 from breakline.store.journal import Journals
 from breakline.store.judging import judged
-from breakline.store.logs import LogLost, read_log
+from breakline.store.logs import EditedLogs, LogLost, read_log
 from breakline.store.measured import Measured, read_trial
 from breakline.store.migrations import assumed_data
+from breakline.store.public import Public
 from breakline.store.standing import Stamps, Standing
 from breakline.store.timeline import Outage, Timeline, describe_outage
 from breakline.study.matrix import Matrix
 from breakline.study.trials import Trial
+from breakline.trial.masked import masked_fingerprint
 
 
 class Store:
-    def __init__(self, matrix: Matrix, folder: Path | None = None, *, resurvey: bool = False) -> None:
-        """Without a folder it starts empty. With `resurvey` the matrix learns its files' digests."""
+    def __init__(
+        self, matrix: Matrix, folder: Path | None = None, *, to_run: bool = False, resurvey: bool = False
+    ) -> None:
+        """Without a folder it starts empty. It masks all secrets, unless it is opened `to_run` trials.
+
+        With `resurvey` it is, and the matrix learns its files' digests.
+        """
         self.matrix, self.folder = matrix, folder
         journals = Journals(folder)
         self._known = {record.start.id for record in journals.records} if matrix.free_axes else set[str]()
@@ -36,7 +43,7 @@ class Store:
         self.record_count = len(journals.records)
         if folder and resurvey:
             note_code(matrix, folder)
-        stored = [(record, trial) for record in journals.records if (trial := self._current_trial(record))]
+        stored = [(record, trial) for record in journals.records if (trial := self.current_trial(record))]
         self.outputs = outputs_of(stored)
         if folder and resurvey:
             matrix.data = digest_data(matrix, stored, self.outputs)
@@ -46,7 +53,17 @@ class Store:
             for record, trial in stored
             if (current := as_of_now(record, trial, self.outputs))
         ]
+        self.mask: Callable[[str], str] = str
+        self._edited_logs = EditedLogs()
+        if folder and not (to_run or resurvey):
+            public = Public(matrix)
+            self.matrix, self.mask = public.matrix, public.mask
+            self._stored = [public.trial(record, trial) for record, trial in self._stored]
+            self.fingerprints = {
+                name: masked_fingerprint(each, public.mask) for name, each in self.fingerprints.items()
+            }
         self._sort()
+        self.damage += [f"{name} was edited; its trials are read as it is now" for name in self._edited_logs]
 
     def _sort(self) -> None:
         self._by_row: dict[tuple[Value, ...], list[Measured]] = {}
@@ -74,9 +91,9 @@ class Store:
         return earlier
 
     @classmethod
-    def open(cls, folder: Path) -> "Store":
+    def open(cls, folder: Path, *, to_run: bool = False) -> "Store":
         """The study as it last ran."""
-        return cls(thaw(folder), folder)
+        return cls(thaw(folder), folder, to_run=to_run)
 
     def refresh(self) -> None:
         """Takes in what other jobs of a search have recorded since."""
@@ -85,10 +102,10 @@ class Store:
         self.running = journals.running
         for record in (each for each in journals.records if each.start.id not in self._known):
             self._known.add(record.start.id)
-            if (trial := self._current_trial(record)) and (current := as_of_now(record, trial, self.outputs)):
+            if (trial := self.current_trial(record)) and (current := as_of_now(record, trial, self.outputs)):
                 self._add_stored(current, trial)
 
-    def _current_trial(self, record: Record) -> Trial | None:
+    def current_trial(self, record: Record) -> Trial | None:
         """None if the study, its limits or its sources have changed since."""
         matrix, values, watched = self.matrix, record.start.values, record.end.patterns_watched
         if values.keys() != set(matrix.axes):
@@ -105,12 +122,13 @@ class Store:
 
     def _add_stored(self, record: Record, trial: Trial) -> None:
         try:
-            self.add(record, trial, self.log(record.end))
+            self.add(record, trial, self.log(record.start.id, record.end))
         except LogLost as lost:
             self.add(replace(record, end=replace(record.end, fault=passing_fault(str(lost)))), trial, "")
 
-    def log(self, end: End) -> str:
-        return read_log(self.folder, end.log) if self.folder else ""
+    def log(self, trial_id: str, end: End) -> str:
+        log = read_log(self.folder, trial_id, end.log, self._edited_logs) if self.folder else ""
+        return log and self.mask(log)
 
     def add(self, record: Record, trial: Trial, log: str) -> Measured:
         measured = read_trial(record, trial, log, self.fingerprints.get(record.start.fingerprint))

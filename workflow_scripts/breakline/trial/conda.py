@@ -25,6 +25,14 @@ def _tool(entry: str) -> str:
     return found
 
 
+def _listing(entry: str, *words: str) -> str:
+    if (reply := ask(_tool(entry), *words, "--json")).status:
+        raise Unavailable(
+            f"cannot look for the environment {entry}: {last_line(reply.complaint)}", Outcome.INFRASTRUCTURE
+        )
+    return reply.text
+
+
 def provide(entry: str, folder: Path, store: Path) -> Path:
     """The prefix of the environment that a file, a folder or a name stands for."""
     path = locate(folder, entry)
@@ -36,14 +44,13 @@ def provide(entry: str, folder: Path, store: Path) -> Path:
         raise Unavailable(f"needs the conda environment {entry}, which does not exist")
     if entry == "base":
         # Its folder has another name, and each tool has its own word for it.
-        about = json.loads(ask(_tool(entry), "info", "--json") or "{}")
+        about = json.loads(_listing(entry, "info"))
         base = Path(
             about.get("root_prefix") or about.get("base environment", "").split("  (")[0] or os.devnull
         )
         if (base / "bin").is_dir():
             return base
-    listing = ask(_tool(entry), "env", "list", "--json")
-    for prefix in map(Path, json.loads(listing or "{}").get("envs", [])):
+    for prefix in map(Path, json.loads(_listing(entry, "env", "list")).get("envs", [])):
         if prefix.name == entry:
             return prefix
     raise Unavailable(f"needs a conda environment named {entry}")

@@ -1,4 +1,4 @@
-"""Trials side by side on one machine. Where they take each other's cores, they take turns."""
+"""Trials side by side on one machine. Where they get in each other's way, they take turns."""
 
 import fcntl
 import os
@@ -21,6 +21,12 @@ def was_starved(end: End, reserved: int, cores: int) -> bool:
     return waited and (end.busy_threads > reserved + 0.25 or bool(end.ended))
 
 
+def _may_have_collided(end: End, log: str) -> bool:
+    """The kernel kills one trial for the memory of all, and two may want one port."""
+    has_failed = end.exit != 0 or bool(end.inner_failures)
+    return has_failed and not end.fault and (end.kernel_oom or "ddress already in use" in log)
+
+
 class Turns:
     """A study need not say how many threads its libraries start, so that is learnt from its trials."""
 
@@ -34,7 +40,7 @@ class Turns:
                 self._file = os.open(os.environ[TURNS_FILE], os.O_RDWR)
 
     def run(self, trial: Callable[[], tuple[End, str]]) -> tuple[End, str]:
-        """A trial that was starved runs again, alone, and so do all after it."""
+        """A trial that the others may have harmed runs again, alone, and so do all after it."""
         if self._file is None:
             return trial()
         if not self._runs_alone:
@@ -42,7 +48,8 @@ class Turns:
                 os.pwrite(self._file, self._name, 0)
                 end, log = trial()
                 had_company = found_company or os.pread(self._file, len(self._name), 0) != self._name
-            if not (had_company and was_starved(end, self._reserved, len(os.sched_getaffinity(0)))):
+            is_starved = was_starved(end, self._reserved, len(os.sched_getaffinity(0)))
+            if not (had_company and (is_starved or _may_have_collided(end, log))):
                 return end, log
             self._runs_alone = True
         with self._turn(self._file, fcntl.LOCK_EX):

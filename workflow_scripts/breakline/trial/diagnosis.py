@@ -12,6 +12,7 @@ from typing import NamedTuple
 from breakline.model.findings import Leak
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.records import End, InnerFailure
+from breakline.schedulers.launchers import CANCELLED
 from breakline.study.schema import Patterns
 from breakline.text import clipped, plain
 from breakline.trial.inner_failures import KILLED, is_fault
@@ -41,6 +42,7 @@ class _Message(NamedTuple):
     fatal: bool = False
     by_the_job: bool = False
     ends_step: bool = False
+    if_first: bool = False
 
 
 class _Known(NamedTuple):
@@ -51,6 +53,7 @@ class _Known(NamedTuple):
     launch_failed: str
     task_ended: str
     last_words: str
+    failed_itself: str
     complaint: str
     ours: str
     trouble: str
@@ -77,13 +80,29 @@ def _citing(outcome: Outcome, match: re.Match[str], cause: str = "", retry: bool
     return Diagnosis(outcome, f"{cause}: {quoted}" if cause else quoted, retry, line)
 
 
+def _matches(message: _Message, log: str) -> Iterator[re.Match[str]]:
+    for match in regex(message.pattern).finditer(log):
+        if message.fatal or not regex(_known().harmless).search(line_around(match)):
+            yield match
+
+
+def _follows_own_failure(log: str, match: re.Match[str]) -> bool:
+    """A rank that dies breaks its peers' connections, and a link that dies makes them abort or hang."""
+    before, known = log[: log.rfind("\n", 0, match.start()) + 1], _known()
+    failures = (each for each in known.message if each.outcome in (Outcome.CRASH, Outcome.OOM, Outcome.HANG))
+    return bool(regex(known.failed_itself).search(before)) or any(
+        any(_matches(each, before)) for each in failures
+    )
+
+
 def _known_messages(log: str) -> Iterator[tuple[_Message, re.Match[str]]]:
     """The most telling first."""
     log = _QUOTED_SOURCE.sub(r"\1", log)
     for message in _known().message if log else ():
-        for match in regex(message.pattern).finditer(log):
-            if message.fatal or not regex(_known().harmless).search(line_around(match)):
-                yield message, match
+        for match in _matches(message, log):
+            if message.if_first and _follows_own_failure(log, match):
+                break
+            yield message, match
 
 
 def _first(found: Iterable[tuple[_Message, re.Match[str]]]) -> Diagnosis | None:
@@ -203,7 +222,8 @@ def _with_rank(failure: Diagnosis, end: End, log: str) -> Diagnosis:
     matches = (regex(pattern).search(log) for pattern in _known().ranks)
     named = next((int(match[1]) for match in matches if match), None)
     # SIGTERM and SIGKILL are how a launcher ends the ranks that did not fail.
-    if first and (named is None or _signal_in(first.status) not in (signal.SIGKILL, signal.SIGTERM)):
+    was_ended = first and _signal_in(first.status) in (signal.SIGKILL, signal.SIGTERM)
+    if first and (not was_ended or (named is None and failure.outcome is not Outcome.ERROR)):
         return replace(failure, rank=first.rank, cause=f"rank {first.rank} on {first.host}: {failure.cause}")
     return failure if named is None else replace(failure, rank=named, cause=f"rank {named}: {failure.cause}")
 
@@ -271,8 +291,16 @@ def _cancelled_step(end: End, log: str) -> Diagnosis | None:
     )
     if failed_first or any(message.ends_step for message, _ in _known_messages(log)):
         return None
+    if end.cancelled_each_time:
+        return Diagnosis(Outcome.ERROR, "a rank aborts its step in every run, and its message is redirected")
     cause = "the scheduler cancelled it, or a rank aborted with its output redirected"
     return _citing(Outcome.INFRASTRUCTURE, cancelled, cause, retry=True)
+
+
+def may_be_an_abort(end: End, log: str) -> bool:
+    """Whether its step was cancelled, with no word of why."""
+    cancelled = not end.fault and CANCELLED in log and _cancelled_step(end, plain(log))
+    return bool(cancelled) and not _first(found for found in _known_messages(log) if found[0].retry)
 
 
 def _failed_launch(end: End, log: str) -> Diagnosis | None:

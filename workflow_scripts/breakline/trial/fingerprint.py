@@ -36,7 +36,7 @@ def node() -> Node:
 
 
 def _packages(variables: Mapping[str, str], python: str) -> dict[str, str]:
-    version, *folders = ask(python, "-c", _ASK_PYTHON, variables=variables).split("\n")
+    version, *folders = ask(python, "-c", _ASK_PYTHON, variables=variables).text.split("\n")
     found: dict[str, str] = {}
     prefixes = [
         variables.get("CONDA_PREFIX"),
@@ -55,8 +55,8 @@ def _packages(variables: Mapping[str, str], python: str) -> dict[str, str]:
 def _hdf5_version(variables: Mapping[str, str], python: str, packages: Mapping[str, str]) -> str:
     version = packages.get("hdf5", "")
     if not version and "h5py" in packages:
-        version = ask(python, "-c", "import h5py; print(h5py.version.hdf5_version)", variables=variables)
-    return version or ask("h5dump", "--version", variables=variables).rpartition(" ")[2]
+        version = ask(python, "-c", "import h5py; print(h5py.version.hdf5_version)", variables=variables).text
+    return version or ask("h5dump", "--version", variables=variables).text.rpartition(" ")[2]
 
 
 def software(variables: Mapping[str, str], named: Software, python: str | None) -> Versions:

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from breakline.model.outcomes import Diagnosis, Outcome
+from breakline.schedulers.slurm_commands import ask_slurm
 from breakline.study.job_script import JobScript
 from breakline.study.sbatch_options import megabytes_in
-from breakline.tools import ask
+from breakline.tools import NoAnswer
 
 _SUBMITTED = re.compile(
     r"^(?:Submitted batch job (\d+)|Job <\d+> is submitted|Your job \d+ .* submitted)", re.MULTILINE
@@ -43,11 +44,18 @@ def variables_of_job(
     return variables | ({"SLURM_MPI_TYPE": flavour} if flavour else {})
 
 
+def _is_over(job: str) -> bool:
+    try:
+        return ask_slurm("squeue", "-h", "-t", "all", "-j", job, "-o", "%T", patience=0) in _OVER
+    except NoAnswer:  # then nothing shows that the command waited for it
+        return False
+
+
 def handed_off(log: str) -> Diagnosis | None:
     """For a command whose call of a scheduler its text does not show."""
     if not (submitted := _SUBMITTED.search(log)) or _AWAITED.search(log):
         return None
-    if submitted[1] and ask("squeue", "-h", "-t", "all", "-j", submitted[1], "-o", "%T") in _OVER:
+    if submitted[1] and _is_over(submitted[1]):
         return None
     cause = f'it only handed its work off ("{submitted[0]}"); make the command `sbatch SCRIPT ARGUMENTS`'
     return Diagnosis(Outcome.INFRASTRUCTURE, cause)

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from breakline.model.records import StackGroup
+from breakline.schedulers.cgroups import kills_for_memory
 from breakline.schedulers.launchers import PROCESS_NAME, rank_in
 from breakline.study.shell import LAUNCHER
 from breakline.trial import gpu, procfs, stacks
@@ -61,7 +62,7 @@ class Monitor:
         self.due = self._started + 0.005
         self._count_due = self._cost = self._close_until = 0.0
         self._library_size = 0
-        self._oom_kills = procfs.kernel_oom_kills()
+        self._oom_kills = kills_for_memory()
         self._memory = MemoryMeter(memory_limit)
         self._stall = StallWatch(stall) if stall else None
         self._shared_memory = SharedMemory()
@@ -153,7 +154,8 @@ class Monitor:
             if not process.identified and (variables := procfs.environment(pid)).keys() - {""}:
                 rank = rank_in(variables)
                 process.rank, process.identified = None if PROCESS_NAME.match(stat.name) else rank, True
-                if rank is not None and LAUNCHER.fullmatch(stat.name):
+                # A launcher's own child bears its name until it has become a rank.
+                if rank is not None and LAUNCHER.fullmatch(stat.name) and not stat.forked:
                     self._launcher_in_rank = stat.name
 
     def _count_resources(self, now: float, stats: Mapping[int, procfs.Stat], library_size: int) -> None:
@@ -240,6 +242,6 @@ class Monitor:
             "mapped": list(map(os.fsdecode, self._mapped)),
             "launcher_in_rank": self._launcher_in_rank,
             "survivors": survivors,
-            "kernel_oom": procfs.kernel_oom_kills() > self._oom_kills,
+            "kernel_oom": kills_for_memory() > self._oom_kills,
             "descriptor_limit": self._descriptor_limit,
         }

@@ -87,7 +87,3 @@ def environment(pid: int) -> dict[str, str]:
 
 def mapped_files(maps: bytes, pattern: bytes) -> set[str]:
     return {os.fsdecode(path) for path in re.findall(rb" (/[^\n]*)", maps) if re.search(pattern, path)}
-
-
-def kernel_oom_kills() -> int:
-    return number(read("", "vmstat"), b"\noom_kill")

@@ -8,21 +8,25 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from breakline.model.outcomes import Diagnosis, Outcome
+from breakline.masking import Mask
+from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.records import End, Fingerprint, Start
 from breakline.paths import PACKAGE, WORK
+from breakline.schedulers.caller import caller_variables
 from breakline.schedulers.local import NEEDS_SUBMITTING
 from breakline.study.schema import Config
+from breakline.study.scripts import scripts_of
 from breakline.study.shape import RANK_NAMES
 from breakline.study.trials import Trial, digest
-from breakline.tools import python_in
+from breakline.tools import NoAnswer, python_in
 from breakline.trial import fingerprint
-from breakline.trial.diagnosis import regex
+from breakline.trial.diagnosis import may_be_an_abort, regex
 from breakline.trial.inner_failures import MOST, FailureReports
 from breakline.trial.input_watch import InputWatch
 from breakline.trial.job_body import handed_off, variables_of_job, write_copy
 from breakline.trial.launch import BASH, launch_prefix, launch_variables, reporting_exit
 from breakline.trial.launch_check import LaunchCheck
+from breakline.trial.masked import masked_end, masked_fingerprint
 from breakline.trial.notes import Notebook, Notes
 from breakline.trial.output import Output
 from breakline.trial.preparation import Preparation
@@ -31,6 +35,8 @@ from breakline.trial.software import Unavailable
 from breakline.trial.supervisor import ALLOCATION_MARGIN, Command, Supervisor
 from breakline.trial.used_files import UsedFiles
 from breakline.units import format_bytes
+
+_RUNS_TO_SHOW_AN_ABORT = 3
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,9 @@ class ProcessRunner:
         self._inputs, self._placed, self._echo = inputs, placed, echo
         self._preparation = Preparation(results, config, environments, stamp)
         self._launches = LaunchCheck(supervisor, self._preparation)
+        # What a trial inherits is known only now, so such secrets are never stored.
+        self._mask, self._kinds = Mask(), set[object]()
+        self._mask.learn_variables(caller_variables())
         self._is_first = True
         self._handed_off: Diagnosis | None = None  # by a trial; no other may then fill the queue
         self._notebook, self._failures = Notebook(), FailureReports(results / WORK)
@@ -73,17 +82,31 @@ class ProcessRunner:
             if trial.settings.build:
                 folders["build"] = self._preparation.build(trial, start.inputs or {})
             found = self._fingerprint(trial, folders)
-        except Unavailable as refusal:
+        except (Unavailable, NoAnswer) as refusal:
             return Attempt(start, partial(self._refused, refusal))
         used = [found]
-        return Attempt(replace(start, fingerprint=found.id), partial(self._run, trial, folders, used), used)
+        return Attempt(
+            replace(start, fingerprint=found.id), partial(self._run_until_clear, trial, folders, used), used
+        )
 
-    def _refused(self, refusal: Unavailable) -> tuple[End, str]:
+    def _run_until_clear(
+        self, trial: Trial, folders: dict[str, Path], used: list[Fingerprint]
+    ) -> tuple[End, str]:
+        """Under srun, an abort whose message is redirected looks like a cancelled step, but it repeats."""
+        end, log = self._run(trial, folders, used)
+        runs = (self._run(trial, folders, used) for _ in range(_RUNS_TO_SHOW_AN_ABORT - 1))
+        if may_be_an_abort(end, log) and all(may_be_an_abort(*again) for again in runs):
+            end = replace(end, cancelled_each_time=True)
+        return end, log
+
+    def _refused(self, refusal: Unavailable | NoAnswer) -> tuple[End, str]:
+        if isinstance(refusal, NoAnswer):
+            return End(passing_fault(str(refusal))), ""
         # A check or a build that was stopped along with the job says nothing.
         fault = self._supervisor.fault()
-        return End(returned=refusal.diagnosis) if refusal.is_lasting and not fault else End(
-            fault=fault or refusal.diagnosis
-        ), ""
+        is_lasting = refusal.is_lasting and not fault
+        end = End(returned=refusal.diagnosis) if is_lasting else End(fault=fault or refusal.diagnosis)
+        return masked_end(end, self._mask), ""
 
     def _check(self, trial: Trial) -> None:
         shape, limit = trial.shape, trial.settings.limits.memory
@@ -125,12 +148,12 @@ class ProcessRunner:
                 if (found := self._fingerprint_as_run(trial, folders, notes.pythons)) != used[0]:
                     used.append(found)
                     end = replace(end, fingerprint=found.id)
-            except Unavailable as refusal:
+                self._handed_off = handed_off(log)
+            except (Unavailable, NoAnswer) as refusal:
                 return self._refused(refusal)
-        self._handed_off = handed_off(log)
         if fault := end.fault or self._handed_off or self._other_release(trial, found, notes):
             end = replace(end, fault=fault)
-        return self._inputs.finish(trial, end), log
+        return self._inputs.finish(trial, masked_end(end, self._mask)), log
 
     def _other_release(self, trial: Trial, found: Fingerprint, notes: Notes) -> Diagnosis | None:
         if not trial.software.pip:
@@ -192,9 +215,14 @@ class ProcessRunner:
             "BREAKLINE_BASH_ENV": command.variables.get("BASH_ENV", ""),
             "BASH_ENV": str(PACKAGE / "trial" / "bash_hook.sh"),
         }
-        self._used.note_named(trial, command.variables, folders)
+        if (kind := (trial.wording, trial.software, folders.get("build"))) not in self._kinds:
+            self._kinds.add(kind)
+            self._used.note_named(trial, command.variables, folders)
+            self._mask.learn_variables(command.variables)
+            for script in scripts_of(trial):
+                self._mask.learn_text(script.text)
         end = self._supervisor.run(replace(command, variables={**command.variables, **hooks}), output)
-        notes, log = self._notebook.take(), output.text()
+        notes, log = self._notebook.take(), self._mask(output.text())
         self._used.note_seen(trial, notes, self._supervisor.mapped)
         inner = dict.fromkeys([*self._failures.take(log), *output.inner_failures])
         end = replace(end, inner_failures=tuple(inner)[:MOST])
@@ -231,6 +259,7 @@ class ProcessRunner:
         def make() -> Fingerprint:
             nodes = [fingerprint.node(), *self._supervisor.other_nodes]
             software = fingerprint.software(variables, trial.software, python)
-            return Fingerprint(digest([*map(asdict, nodes), asdict(software)])[:12], nodes, software)
+            found = masked_fingerprint(Fingerprint("", nodes, software), self._mask)
+            return replace(found, id=digest([*map(asdict, nodes), asdict(found.software)])[:12])
 
         return self._preparation.once(("fingerprint", trial.software, python, *paths.items()), make)

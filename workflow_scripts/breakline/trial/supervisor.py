@@ -132,9 +132,12 @@ class _Run:
         status = self._end.exit
         if status in (-signal.SIGTERM, 128 + signal.SIGTERM):
             time.sleep(0.3)  # if the whole job is being stopped, our own signal is on its way
-        may_be_the_scheduler = status != 0 and (self._command.launched or (status or 0) not in range(128))
-        if may_be_the_scheduler and not supervisor.stop_reason and supervisor.allocation.is_ending():
-            supervisor.stop_reason = "the scheduler ended its job"
+        has_failed = status != 0 or self._output.inner_failures
+        may_be_the_scheduler = has_failed and (self._command.launched or (status or 0) not in range(128))
+        if may_be_the_scheduler and not supervisor.stop_reason:
+            launches_itself = self._command.launched and not self._command.ranks
+            reason = supervisor.allocation.interference(launches_itself=launches_itself)
+            supervisor.stop_reason = supervisor.stop_reason or reason
         # A program that handles SIGTERM may exit 0 with its work undone.
         fault = supervisor.fault() or self._end.fault or self._launch_fault() or self._nested_launch()
         if status != 0 or self._end.ended:

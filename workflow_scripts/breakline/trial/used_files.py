@@ -39,7 +39,7 @@ def _libraries(program: str, variables: Mapping[str, str]) -> list[str]:
     """A short trial may end before any sample has seen them."""
     with open(program, "rb") as file:  # noqa: PTH123
         is_compiled = file.read(4) == b"\x7fELF"
-    return re.findall(r"=> (/.*) \(0x", ask("ldd", program, variables=variables)) if is_compiled else []
+    return re.findall(r"=> (/.*) \(0x", ask("ldd", program, variables=variables).text) if is_compiled else []
 
 
 class UsedFiles:
@@ -49,13 +49,11 @@ class UsedFiles:
         self._ours = tuple(
             f"{path}/" for path in (results, PACKAGE / "trial", "/proc", "/sys", "/dev", *ours)
         )
-        self._noted, self._read = set[tuple[Use, str]](), set[object]()
+        self._noted = set[tuple[Use, str]]()
 
     def note_named(self, trial: Trial, variables: Mapping[str, str], folders: Mapping[str, Path]) -> None:
-        """What its command, its scripts and its build name. Once is enough for each wording."""
-        if (kind := (trial.wording, trial.software, folders.get("build"))) not in self._read:
-            self._read.add(kind)
-            self._add(trial, [*uses_in(variables), *self._named(trial, variables, folders)])
+        """What its command, its scripts and its build name."""
+        self._add(trial, [*uses_in(variables), *self._named(trial, variables, folders)])
 
     def note_seen(self, trial: Trial, notes: Notes, mapped: Iterable[str]) -> None:
         seen: list[tuple[Use, str]] = [("file", path) for path in mapped]

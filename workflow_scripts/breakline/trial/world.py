@@ -25,13 +25,13 @@ _ASK_MPI4PY = (
 
 
 def library_of_mpi4py(python: str, variables: Mapping[str, str]) -> str:
-    found = MPI_LIBRARY.search(os.fsencode(ask(python, "-c", _ASK_MPI4PY, variables=variables)))
+    found = MPI_LIBRARY.search(os.fsencode(ask(python, "-c", _ASK_MPI4PY, variables=variables).text))
     return os.fsdecode(found[1]) if found else ""
 
 
 @cache
 def _linked_library(program: str, library_path: str) -> str:
-    listing = ask("env", f"LD_LIBRARY_PATH={library_path}", "ldd", program)
+    listing = ask("env", f"LD_LIBRARY_PATH={library_path}", "ldd", program).text
     found = re.search(r"=> (/\S*/libmpi(?:ch)?\.so[.\d]*) ", listing)
     return found[1] if found else ""
 

@@ -16,6 +16,18 @@
 {% endif %}
 
 give_up() { echo "COULD NOT TELL: $*"; exit 125; }
+{% if secrets %}
+# Secrets were taken out of this script. It reads itself again, with those that you export in their places.
+if [ -z "$repro_text" ]; then
+    repro_text=$(<"$0")
+    for name in {{ secrets | join(" ") }}; do
+        [[ -n ${!name} && ${!name} != *\'* ]] || give_up "export $name, which was taken out of this script"
+        repro_text=${repro_text//MASKED"_$name"/"${!name}"}
+    done
+    eval "$repro_text"
+    exit
+fi
+{% endif %}
 base=$PWD  # unless its name needs quotes, which a command may not pass on
 {% if not submits %}
 [[ $base != *[^[:alnum:]_./+-]* || ${SLURM_NNODES:-1} -gt 1 ]] || base=${TMPDIR:-/tmp}

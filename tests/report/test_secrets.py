@@ -1,0 +1,143 @@
+"""What is made to be shared holds no secret, and ordinary values stay. All tokens here are made up."""
+
+import base64
+import random
+import re
+import string
+import subprocess
+import tarfile
+
+import pytest
+
+import breakline
+from breakline.masking import Mask
+from breakline.store import archive
+from breakline.store.store import Store
+from harness import BIN
+from report.test_bug_reports import run
+
+STUDY = """
+    command: >-
+      echo "GET https://bob:FAKEurl123@example.invalid/x as $HF_TOKEN in {build} and {scratch}";
+      sh app.sh {n} --api-key=FAKEoption456 --max_tokens=512 {account}
+    build: "true"
+    env: {WANDB_API_KEY: FAKEstudy789, TOKENIZERS_PARALLELISM: "false"}
+    matrix: {account: ["https://ann:FAKEaxis111@example.invalid", "https://ann:FAKEaxis222@example.invalid"]}
+    search: {n: 1..8}
+    effort: quick
+"""
+APP = """
+    DB_PASSWORD=FAKEscript333
+    test "$2 $WANDB_API_KEY" = "--api-key=$WANTED" || exit 9
+    test $1 -le 4 || { echo "error: refused $HF_TOKEN, $DB_PASSWORD and $WANDB_API_KEY"; exit 1; }
+"""
+INHERITED = {
+    "HF_TOKEN": "FAKEinherited000",
+    "CUDA_PROXY": "http://bob:FAKEproxy444@example.invalid",
+    "WANTED": "FAKEoption456 FAKEstudy789",
+}
+
+
+def leaks(paths):
+    def text(path):
+        content = path.read_bytes()
+        return content + b"".join(map(base64.b64decode, re.findall(rb";base64,([\w+/=]+)", content)))
+
+    return [str(path) for path in paths if path.is_file() and b"FAKE" in text(path)]
+
+
+@pytest.mark.slow
+def test_nothing_that_is_shared_holds_a_secret_and_all_of_it_still_works(workflow, tmp_path, monkeypatch):
+    workflow.write("app.sh", APP)
+    with monkeypatch.context() as shell:
+        for name, value in INHERITED.items():
+            shell.setenv(name, value)
+        result = workflow.quick(STUDY)
+        result = workflow.quick(STUDY, campaign="later", baseline="c")
+    # Rebuilt from another shell, which knows none of them.
+    rebuilt = subprocess.run(
+        [BIN / "breakline", "report", "--campaign", "later"], cwd=tmp_path, capture_output=True
+    )
+    assert rebuilt.returncode == 0 and b"FAKE" not in rebuilt.stdout
+    private = ("study.json", "journal", "logs", ".work")
+    shared = [path for path in result.folder.parent.rglob("*") if not set(path.parts) & set(private)]
+    assert leaks(shared) == [] and "FAKE" not in breakline.load(result.folder).trials.to_csv()
+    report = (result.folder / "bug-reports/error.md").read_text()
+    assert "--max_tokens=512" in report and "TOKENIZERS_PARALLELISM=false" in report
+    assert "MASKED_HF_TOKEN" in report and str(tmp_path) not in report and "builds/" not in report
+
+    script = (result.folder / "bug-reports/error.sh").read_text()
+    status, last_line = run(script, tmp_path)
+    assert status == 125 and last_line.startswith("COULD NOT TELL: export ")
+    given = dict.fromkeys(re.search(r"for name in (.*); do", script)[1].split(), "other")
+    assert run(script, tmp_path, **given | {"API_KEY": "a", "WANDB_API_KEY": "b", "WANTED": "a b"})[0] == 1
+
+    archive.export_campaign(tmp_path / "results/c", tmp_path / "c.tar.xz")
+    with tarfile.open(tmp_path / "c.tar.xz") as packed:
+        packed.extractall(tmp_path / "unpacked", filter="data")
+    assert leaks((tmp_path / "unpacked").rglob("*")) == []
+    archive.import_campaign(tmp_path / "c.tar.xz", tmp_path / "results", "imported")
+    monkeypatch.setenv("WANTED", INHERITED["WANTED"])
+    assert (
+        workflow.quick(STUDY, campaign="last", baseline="imported").column("verdict", "verdicts")
+        == ["unchanged"] * 2
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "curl -H 'Authorization: Bearer FAKEabcdef123' x",
+        "curl -u bob:FAKEpassword x",
+        "git clone https://FAKE0123456789abcdefghij@example.invalid/x",
+        "./app --password FAKEword --n 3",
+        "./app --db-password='FAKE with spaces'",
+        "+ export AWS_SECRET_ACCESS_KEY=FAKE/abc+def",
+        '{"api_key": "FAKEvalue", "accessToken":"FAKEother"}',
+        "GET /x?access_token=FAKE123abc&page=2",
+        "token: FAKE123abc",
+        "key ghp_FAKE" + "a1" * 16,
+        "-----BEGIN RSA PRIVATE KEY-----\nFAKE\nFAKE\n-----END RSA PRIVATE KEY-----\nerror",
+    ],
+)
+def test_well_known_shapes_are_masked_and_lines_stay(text):
+    masked = Mask()(text)
+    assert "FAKE" not in masked and masked.count("\n") == text.count("\n") and Mask()(masked) == masked
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "--max_tokens=512 --tokenizer gpt2-large --pad-token '<pad>' --eos_token=endoftext1",
+        "TOKENIZERS_PARALLELISM=false TOKEN_FILE=token1.txt USE_AUTH=true SSH_AUTH_SOCK=/run/agent.1",
+        "token = tokenizer.next(); password=getpass(); f(api_key=args.key, token=token)",
+        "--api-key=$API_KEY --token {token} --sort-key=timestamp key=value secret=${X}",
+        "per_token: 0.00123 tokens=100000 first_token_ms=12.5 pass=1 PASS: test_case1 3 passed",
+        "KeyError: 'float32x'; Unexpected token: identifier; https://example.invalid:8080/a@b",
+    ],
+)
+def test_ordinary_text_stays(text):
+    assert Mask()(text) == text
+
+
+def test_a_value_that_is_known_goes_wherever_it_stands():
+    chance = random.Random(1)
+    for _ in range(200):
+        secret, before, after = (
+            "x" + "".join(chance.choices(string.printable[:90], k=12)).replace("{", "") for _ in range(3)
+        )
+        (mask := Mask()).learn_variables({"MY_TOKEN": secret, "MAX_TOKENS": before})
+        assert secret not in mask(before + secret + after)
+
+
+@pytest.mark.parametrize("filler", [0, 5000], ids=["a shared file", "its own file"])
+@pytest.mark.parametrize("instead", ["", "XXXXXXX", "[taken out, since it was a secret]"])
+def test_a_secret_that_is_taken_out_of_a_log_by_hand_costs_no_trial(quick, filler, instead):
+    result = quick(
+        f"command: echo using hunter2; seq {filler}; test {{n}} -lt 3 || echo BAD\nmatrix: {{n: 1..4}}\npatterns: {{wrong: BAD}}"
+    )
+    before = [(each.id, each.outcome) for each in Store.open(result.folder).trials()]
+    for log in result.folder.glob("logs/*"):
+        log.write_text(log.read_text().replace("hunter2", instead))
+    store = Store.open(result.folder)
+    assert [(each.id, each.outcome) for each in store.trials()] == before and "was edited" in store.damage[0]

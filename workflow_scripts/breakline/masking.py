@@ -1,0 +1,136 @@
+"""Replaces secrets in text: by their values, as CI services do, and by a few well-known shapes."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import quote
+
+MASKED = "MASKED_"  # and the name of the variable that a script then asks for
+_SHORTEST = 6  # a shorter value stands in too many other places
+_SAYS_SECRET = re.compile(
+    r"(^|_)(\w*(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY)|CREDENTIALS?|COOKIE|SIGNATURE)(_|$)"
+    r"|(^|_)(API|ACCESS|ACCOUNT|AUTH|PRIVATE|LICEN[SC]E|SIGNING|ENCRYPTION|MASTER|SUBSCRIPTION)_KEY(_|$)"
+    r"|_(PASS|PWD|PAT|AUTH|JWT)$|^(AUTH|SIG|JWT)$"
+)
+# Such as TOKEN_FILE, and the special tokens of a language model.
+_SAYS_OTHERWISE = re.compile(
+    r"_(FILE|PATH|DIR|URL|URI|NAME|TYPE|MODE|METHOD|ENDPOINT|LENGTH|SIZE|LIMIT|COUNT|BUDGET|RATE|TIME|MS|IDS?)$"
+    r"|(^|_)(BOS|EOS|PAD|UNK|MASK|SEP|CLS|STOP|START|END|NEXT|FIRST|LAST|PER|MAX|MIN|NUM)_TOKEN"
+    r"|(^|_)(FIRST|SECOND|FORWARD|BACKWARD|LOW|HIGH|BAND|SINGLE|MULTI|RENDER)_PASS$"
+)
+_VALUE = r"""[^\s"'`\\$(){}<>\[\]|&;,]+"""
+_NAMED = re.compile(
+    r"(?<![\w.-])(?P<dashes>-{0,2})(?P<name>[A-Za-z_][\w.-]{0,60}+)"
+    rf"""(?:["']? ?[=:] ?|(?P<space> +))"""
+    rf"""(?:(?P<quote>["'])(?P<quoted>[^"'\\$\n{{}}]+)(?P=quote)"""
+    rf"""|(?P<bare>{_VALUE})(?![^\s"'`|&;,)\]}}<>\\]))"""
+)
+_NAME_HINT = re.compile(r"token|secret|pass|key|pwd|auth|cred|cookie|sig|jwt|pat\b", re.IGNORECASE)
+_SHAPES = {
+    "PASSWORD": r"""://[^\s/:@"']*:([^\s/"'$]+)@|(?<!\S)(?:-u|--user)[ =]["']?[\w.@-]+:([^\s"'$]{6,})""",
+    "AUTHORIZATION": r"(?i:authorization\W{1,4}(?:basic|token) |\bbearer )([\w.~+/=-]{8,})",
+    "PRIVATE_KEY": r"-----BEGIN [A-Z ]*PRIVATE KEY-----\s((?s:.*?))(?:\s-----END|\Z)",
+    "TOKEN": r"\b(gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{20,}|hf_[A-Za-z0-9]{30,}|sk-[\w-]{20,}"
+    r"|xox[abprs]-[\w-]{10,}|(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{35}|pypi-[\w-]{50,}|eyJ[\w-]{8,}\.eyJ[\w-]+\.[\w-]+)"
+    r"|://([\w-]{20,})@",
+}
+_PATTERNS = {name: re.compile(pattern) for name, pattern in _SHAPES.items()}
+
+
+def _as_variable(name: str) -> str:
+    return re.sub(r"\W+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip("_").upper()
+
+
+def is_secret(name: str, value: str) -> bool:
+    """By its name, unless the value is plainly a setting, a number or a file."""
+    name = _as_variable(name)
+    if name.endswith("ACCESS_KEY_ID"):
+        name = name.removesuffix("_ID")
+    is_random_key = re.search(r"(^|_)KEY$", name) and len(value) >= 16 and re.search(r"\d", value)
+    if not (_SAYS_SECRET.search(name) or is_random_key) or _SAYS_OTHERWISE.search(name):
+        return False
+    is_number = re.fullmatch(r"[\d.eE+-]+", value) and not re.search("PASSW|SECRET", name)
+    is_plain = re.fullmatch(
+        r"(?i)true|false|none|null|yes|no|on|off|(en|dis)abled|default|required|\*+", value
+    )
+    return not (is_number or is_plain or value.startswith((MASKED, "/", "./", "~/", "-")) or not value)
+
+
+def _found_in(text: str) -> Iterator[tuple[str, int, int]]:
+    """The name and the place of each secret that its shape or its neighbours give away."""
+    for name, pattern in _PATTERNS.items():
+        for shape in pattern.finditer(text):
+            if not shape[shape.lastindex or 0].startswith((MASKED, "{")):
+                yield name, *shape.span(shape.lastindex or 0)
+    start = 0
+    while hint := _NAME_HINT.search(text, start):
+        start = hint.end()
+        before = re.search(r"[\w.-]*\Z", text[max(hint.start() - 60, 0) : hint.start()])
+        match = _NAMED.match(text, hint.start() - len(before[0] if before else ""))
+        if not match or (match["space"] and not match["dashes"]):
+            continue
+        group = "quoted" if match["quote"] else "bare"
+        # In source code and in prose, what follows such a name is mostly another name.
+        is_setting = match["dashes"] or (
+            match["name"].isupper() and "= " not in match[0] and ": " not in match[0]
+        )
+        is_literal = (
+            match["quote"]
+            or is_setting
+            or (re.search(r"\d", match[group]) and len(match[group]) >= _SHORTEST)
+        )
+        if is_literal and is_secret(match["name"], match[group]):
+            yield _as_variable(match["name"]), *match.span(group)
+
+
+class Mask:
+    """Call it on any text. It knows a value wherever it stands, once it has learnt it."""
+
+    def __init__(self) -> None:
+        self._marks: dict[str, str] = {}  # by value
+        self._values: re.Pattern[str] | None = None
+
+    def _learn(self, name: str, value: str) -> None:
+        # A number of a few digits may as well be a result.
+        if value in self._marks or len(value) < (2 * _SHORTEST if value.isdecimal() else _SHORTEST):
+            return
+        marks = (f"{MASKED}{name}{f'_{number}' * (number > 1)}" for number in range(1, len(self._marks) + 2))
+        mark = next(mark for mark in marks if mark not in self._marks.values())
+        self._marks |= dict.fromkeys((value, quote(value, safe="")), mark)
+        self._values = re.compile("|".join(map(re.escape, sorted(self._marks, key=len, reverse=True))))
+
+    def learn_text(self, text: str) -> None:
+        for name, start, end in _found_in(text):
+            self._learn(name, text[start:end])
+
+    def learn_variables(self, variables: Mapping[str, object]) -> None:
+        for name, value in ((name, str(value)) for name, value in variables.items()):
+            if is_secret(name, value) and "{" not in value:
+                self._learn(_as_variable(name), value)
+            self.learn_text(value)
+
+    def __call__(self, text: str) -> str:
+        if self._values:
+            text = self._values.sub(lambda match: self._marks[match[0]], text)
+        pieces, done = [], 0
+        for name, start, end in sorted(_found_in(text), key=lambda found: found[1]):
+            if start >= done:
+                # The lines stay, since causes point at them.
+                pieces += [text[done:start], MASKED, name, "\n" * text.count("\n", start, end)]
+                done = end
+        return "".join([*pieces, text[done:]])
+
+    def within(self, content: Any) -> Any:
+        """In all text of lists and dicts. The value of a variable whose name says so goes, however short."""
+        if isinstance(content, dict):
+            return {self.within(key): self._under(key, value) for key, value in content.items()}
+        if isinstance(content, list | tuple):
+            return type(content)(map(self.within, content))
+        return self(content) if isinstance(content, str) else content
+
+    def _under(self, name: object, value: Any) -> Any:
+        masked = self.within(value)
+        is_variable = (
+            isinstance(name, str) and name.isupper() and isinstance(masked, str) and "{" not in masked
+        )
+        return f"{MASKED}{name}" if is_variable and is_secret(str(name), masked) else masked

@@ -1,0 +1,63 @@
+"""The one way out: what is stored, less its secrets. Every table, figure, page and export is made of this."""
+
+from dataclasses import replace
+from functools import cached_property
+
+from breakline.masking import Mask
+from breakline.model.records import Record
+from breakline.schedulers.caller import caller_variables
+from breakline.store.campaigns import frozen, matrix_from
+from breakline.study.matrix import Matrix
+from breakline.study.trials import Trial
+from breakline.trial.masked import masked_end
+
+_MOST_ROWS_READ = 200
+
+
+class Public:
+    def __init__(self, matrix: Matrix) -> None:
+        self._stored, self.mask = matrix, Mask()
+        study = matrix.study
+        for settings in (study, *study.when):
+            self.mask.learn_variables(settings.env)
+            for text in (settings.command or "", settings.build, settings.container, *settings.pip):
+                self.mask.learn_text(text)
+        for text in (*matrix.decks.values(), *matrix.job_scripts.values()):
+            self.mask.learn_text(text)
+        words = [axis for axis in matrix.axes if axis not in matrix.numeric and axis not in matrix.histories]
+        for axis in words:
+            for value in matrix.columns[axis]:
+                self.mask.learn_variables({axis: value})
+        # A value may be known for a secret only by where it is put.
+        for trial in (
+            trial for row in matrix.rows[: _MOST_ROWS_READ * bool(words)] for trial in matrix.extremes(row)
+        ):
+            self.mask.learn_variables(trial.env())
+            self.mask.learn_text(trial.shell(trial.settings.command))
+        # Logs of format 2 hold what their trials inherited, which this shell may well have too.
+        self.mask.learn_variables(caller_variables())
+
+    @cached_property
+    def matrix(self) -> Matrix:
+        stored = frozen(self._stored)
+        masked = self.mask.within(stored) | {"folder": stored["folder"]}
+        return self._stored if masked == stored else matrix_from(masked, self._stored.name)
+
+    def _masked(self, record: Record) -> Record:
+        end = masked_end(record.end, self.mask)
+        return record if end is record.end else replace(record, end=end)
+
+    def trial(self, record: Record, trial: Trial) -> tuple[Record, Trial]:
+        """With the key that the masked study gives it."""
+        if self.matrix is self._stored:
+            return self._masked(record), trial
+        masked, record = self.matrix.trial(self.mask.within(trial.values)), self.any_record(record, None)
+        return replace(record, start=replace(record.start, key=masked.key)), masked
+
+    def any_record(self, record: Record, trial: Trial | None) -> Record:
+        """Also one that is no trial of the study as it is now."""
+        if trial:
+            return self.trial(record, trial)[0]
+        start, within = record.start, self.mask.within
+        start = replace(start, values=within(start.values), inputs=within(start.inputs))
+        return replace(self._masked(record), start=start)

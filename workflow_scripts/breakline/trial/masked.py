@@ -1,0 +1,34 @@
+"""A trial's evidence without its secrets."""
+
+from dataclasses import replace
+
+from breakline.masking import Mask
+from breakline.model.outcomes import Diagnosis
+from breakline.model.records import End, Fingerprint
+
+
+def masked_end(end: End, mask: Mask) -> End:
+    def told(diagnosis: Diagnosis | None) -> Diagnosis | None:
+        return diagnosis and replace(diagnosis, cause=mask(diagnosis.cause))
+
+    if not (
+        end.fault or end.returned or end.metrics or end.inner_failures or end.stacks or end.patterns_watched
+    ):
+        return end
+    return replace(
+        end,
+        fault=told(end.fault),
+        returned=told(end.returned),
+        metrics=mask.within(end.metrics),
+        patterns_watched=mask.within(end.patterns_watched),
+        inner_failures=tuple(replace(each, text=mask(each.text)) for each in end.inner_failures),
+        stacks=tuple(
+            replace(each, where=mask(each.where), frames=mask.within(each.frames)) for each in end.stacks
+        ),
+    )
+
+
+def masked_fingerprint(fingerprint: Fingerprint, mask: Mask) -> Fingerprint:
+    software = fingerprint.software
+    texts = {name: mask.within(getattr(software, name)) for name in ("name", "container", "environment")}
+    return replace(fingerprint, software=replace(software, **texts))
