@@ -1,6 +1,6 @@
 """Strikes searches with known answers by faults at random moments, on the tests' Slurm. Needs root.
 
-make .envs/slurm-trixie && PYTHONPATH=tests .venv/bin/python benchmarks/faults.py [--faults 108] [--seed 0]
+make .envs/slurm-trixie && PYTHONPATH=tests .venv/bin/python benchmarks/faults.py [--faults 110] [--seed 0]
 """
 
 import argparse
@@ -23,6 +23,7 @@ from slurm.clusters import Cluster, running
 
 FAULTS_A_SEARCH = 7
 PATIENCE = 300  # seconds without a trial, after which the wait counts as endless
+OUTAGES = (20, 90, 300)  # seconds
 STUDY = """
     command: >-
       echo {n} >> started; sleep 0.4;
@@ -108,6 +109,18 @@ def slow_controller(search: Search, job: str, _: random.Random) -> None:
     os.kill(controller, signal.SIGCONT)
 
 
+def outage(search: Search, job: str, chance: random.Random) -> None:
+    with search.cluster.without_controller():
+        time.sleep(chance.choice(OUTAGES))
+
+
+def drained_nodes(search: Search, job: str, _: random.Random) -> None:
+    """The job is lost too, so that the next one is asked for while too few nodes are left."""
+    with search.cluster.drained("n[2-4]"):
+        search.cluster.run("scancel", job)
+        time.sleep(45)
+
+
 def full_disk(search: Search, job: str, _: random.Random) -> None:
     with contextlib.suppress(OSError):
         (search.scratch / "ballast").write_bytes(bytes(2**25))
@@ -130,6 +143,8 @@ KINDS = [
     preemption,
     failed_launch,
     slow_controller,
+    outage,
+    drained_nodes,
     full_disk,
     snakemake_killed,
 ]
@@ -184,7 +199,7 @@ def on_one_cluster(faults: list, seed: int) -> Counter[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--faults", type=int, default=108)
+    parser.add_argument("--faults", type=int, default=110)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--clusters", type=int, default=6)
     options = parser.parse_args()

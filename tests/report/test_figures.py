@@ -110,12 +110,12 @@ def test_files_of_a_figure(tmp_path):
     need(shutil.which("pdffonts"), "poppler-utils")
     folder = shapes.window(tmp_path)
     (folder / "figures").mkdir()
-    (folder / "figures" / "stale.pdf").touch()
+    (folder / "figures" / "mine.pdf").touch()
     draw.main(str(folder))
     kinds = ("pdf", "svg", "png", "tsv", "txt")
     assert {path.name for path in (folder / "figures").iterdir()} == {
         f"{name}.{kind}" for name in ("outcomes", "law") for kind in kinds
-    }
+    } | {"mine.pdf"}
     assert len(read_table(folder / "figures" / "outcomes.tsv")) == len(read_table(folder / "trials.tsv"))
     assert "Fidelity: not stated.\nStack: MPICH 4.2" in (folder / "figures" / "law.txt").read_text()
     fonts = subprocess.check_output(["pdffonts", folder / "figures" / "law.pdf"], text=True).splitlines()[2:]

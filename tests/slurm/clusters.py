@@ -53,6 +53,22 @@ class Cluster:
         """Runs studies within an salloc."""
         return Workflow(folder, [*self.script, "run", "salloc", "-Q", *allocation], ("--cores", "2"))
 
+    @contextmanager
+    def without_controller(self):
+        self.control("stop-controller")
+        try:
+            yield
+        finally:
+            self.control("start-controller")
+
+    @contextmanager
+    def drained(self, nodes):
+        self.run("scontrol", "update", f"NodeName={nodes}", "State=DRAIN", "Reason=repair")
+        try:
+            yield
+        finally:
+            self.run("scontrol", "update", f"NodeName={nodes}", "State=RESUME")
+
     def wait_until_idle(self):
         wait_for(
             lambda: self.run("sinfo", "-h", "-p", "main", "-t", "idle", "-o", "%D %t").strip() == "4 idle"

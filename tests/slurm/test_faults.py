@@ -104,3 +104,35 @@ def test_snakemake_is_killed_and_restarted_while_its_job_runs(slurm, cluster):
     assert result.returncode == 0, result.output
     assert result.column("outcome") == ["pass"] * 3 and not cluster.jobs()
     assert started(slurm) == ["1", "2", "3"]
+
+
+def test_the_controller_is_away_while_a_job_runs(slurm, cluster):
+    process = start(slurm)
+    with cluster.without_controller():
+        wait_for(lambda: "Slurm does not answer; waiting" in process.log.read_text(), 300)
+        (slurm.folder / "struck").mkdir()
+    result = slurm.finish(process)
+    assert result.returncode == 0 and "Slurm answers again" in result.output, result.output
+    assert result.column("outcome") == ["pass"] * 3 and started(slurm) == ["1", "2", "3"]
+
+
+def test_a_row_waits_for_drained_nodes_and_one_that_no_node_fits_does_not(slurm, cluster):
+    study = """
+        command: hostname
+        matrix: {card: [h100, v100], gpus_per_node: 2}
+        slurm: {gpu_type: "{card}"}
+    """
+    with cluster.drained("n[3-4]"):
+        process = slurm.start(study)
+        wait_for(lambda: " waits: " in process.log.read_text() or process.poll() is not None)
+    result = slurm.finish(process)
+    assert (result.returncode, result.column("outcome")) == (0, ["pass", "skipped"]), result.output
+
+
+def test_a_campaign_that_ends_leaves_the_queued_job_of_another_alone(slurm, cluster):
+    queued = slurm.start("command: hostname\nslurm: {extra: --begin=now+600}", "a", campaign="a", retries=0)
+    (job,) = wait_for(lambda: cluster.jobs(states="pending"))
+    assert slurm("command: hostname", "b", campaign="b").returncode == 0
+    cluster.run("scontrol", "update", f"JobId={job}", "StartTime=now")
+    result = slurm.finish(queued)
+    assert (result.trial["outcome"], result.trial["slurm_job_id"]) == ("pass", job), result.output

@@ -96,3 +96,21 @@ def test_a_slow_controller_is_no_part_of_a_trials_time(inside, monkeypatch):
     monkeypatch.setenv("PATH", f"{inside.folder}/slow:{os.environ['PATH']}")
     result = inside("command: sleep 0.5\nmatrix: {ranks: 1}\nlimits: {time: 3s}")
     assert result.trial["outcome"] == "pass" and float(result.trial["seconds"]) < 3
+
+
+def test_an_abort_is_the_programs_also_where_its_message_is_redirected(inside):
+    inside.write(
+        "app.py",
+        """
+        import sys
+        from mpi4py import MPI
+        if sys.argv[1] == "2" and MPI.COMM_WORLD.rank == 1:
+            MPI.COMM_WORLD.Abort(3)
+        MPI.COMM_WORLD.Barrier()
+        """,
+    )
+    result = inside(
+        "command: python app.py {n} > {scratch}/log 2>&1\nmatrix: {n: [1, 2], ranks: 2}", retries=0
+    )
+    outcomes = [outcome for outcome in result.column("outcome") if outcome != "infrastructure"]
+    assert result.returncode == 0 and outcomes[0] == "pass" and set(outcomes[1:]) == {"error"}, result.output

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from breakline.paths import WORKFLOW
-from breakline.results.inventory import is_complete
+from breakline.results.ownership import OwnFiles
 from harness import BIN, Workflow, is_running, need, wait_for
 from workflow.counting import COUNTED, ran
 
@@ -55,7 +55,7 @@ def test_a_study_outside_the_repository_from_file_to_threshold(workflow):
     before = derived_files(campaign)
     for path in before:
         path.rename(aside := workflow.folder / "aside")
-        assert not (is_complete(campaign) and is_complete(result.folder)), path
+        assert not (OwnFiles(campaign).are_all_there() and OwnFiles(result.folder).are_all_there()), path
         aside.rename(path)
     shutil.rmtree(result.folder / "figures")
     assert workflow(None, "size", studies="my studies/size.yaml", campaign="1.10").returncode == 0

@@ -28,7 +28,7 @@ def main(campaign: str) -> None:
     page = Page(folder, [sum(each.outcomes.values()) for each in judged.values()])
     for study in judged:
         results = StudyResults(open_answer(study))
-        if not (study / DRAWN).exists():  # an earlier version drew it
+        if (study / "figures").exists() and not (study / DRAWN).exists():  # an earlier version drew it
             draw(results.answer, study)
         if figures:
             figures.add(results, study)
