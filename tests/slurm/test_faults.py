@@ -109,7 +109,7 @@ def test_snakemake_is_killed_and_restarted_while_its_job_runs(slurm, cluster):
 def test_the_controller_is_away_while_a_job_runs(slurm, cluster):
     process = start(slurm)
     with cluster.without_controller():
-        wait_for(lambda: "Slurm does not answer; waiting" in process.log.read_text(), 300)
+        wait_for(lambda: "Slurm does not answer; waiting" in process.log.read_text())
         (slurm.folder / "struck").mkdir()
     result = slurm.finish(process)
     assert result.returncode == 0 and "Slurm answers again" in result.output, result.output

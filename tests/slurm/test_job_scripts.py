@@ -124,7 +124,7 @@ def test_a_script_in_mahtis_style_loads_modules_and_hangs_on_its_last_node(slurm
 
 def test_a_script_in_perlmutters_style_fits_a_short_queue_and_inherits_nothing(slurm, cluster):
     slurm.write("job.sh", PERLMUTTER.replace("PYTHON", str(BIN / "python")))
-    cluster.run("sacctmgr", "-i", "modify", "qos", "debug", "set", "MaxWall=3")
+    cluster.run("sacctmgr", "-i", "modify", "qos", "debug", "set", "MaxWall=4")  # it asks for 9 at first
     slurm.write(
         "s.yaml",
         "command: sbatch -N 2 job.sh\nmatrix: {n: [10, 200]}\nlimits: {memory: 150MiB}\nenv: {GIVEN: 1}",
@@ -154,7 +154,7 @@ def test_a_script_in_perlmutters_style_fits_a_short_queue_and_inherits_nothing(s
     assert result.column("outcome") == ["pass", "oom"], result.output
     small, large = result.table("trials")
     assert "outer=none given=1" in result.log(small) and "on n4" in large["cause"]
-    assert "TimeLimit=00:03:00" in cluster.run("scontrol", "show", "job", small["slurm_job_id"])
+    assert "TimeLimit=00:04:00" in cluster.run("scontrol", "show", "job", small["slurm_job_id"]).split()
 
 
 # These name the job, or its process. docs/slurm.md has the same list.

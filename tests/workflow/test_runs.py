@@ -129,9 +129,9 @@ def test_an_interrupted_run_can_be_summarised_and_resumed(workflow):
     assert ran(workflow) == ["1", "2", "2", "3"]
 
 
-def test_a_run_outlives_a_rival_from_another_folder_and_a_killed_supervisor(workflow):
+def test_a_run_outlives_a_rival_from_another_folder_and_a_killed_supervisor(workflow, tmp_path_factory):
     process, trial = start_gated(workflow)
-    (other := workflow.folder / "other").mkdir()
+    other = tmp_path_factory.mktemp("other")
     rival = Workflow(other)("command: 'true'", results=workflow.folder / "results")
     assert rival.returncode == 2 and "another run is using the campaign" in rival.output
     supervisor = int(subprocess.check_output(["ps", "-o", "ppid=", "-p", str(trial)]))

@@ -95,6 +95,7 @@ def correct_executor(say: Callable[[str], None]) -> None:
 
     check, query, watch = plugin.Executor.check_active_jobs, plugin.query_job_status, QueueWatch(say)
     is_closing = threading.Event()
+    min_job_age: int | None = None
 
     async def check_active_jobs(executor: Any, active: list[Any]) -> AsyncIterator[Any]:
         async def query_job_status(command: str, logger: Any) -> tuple[dict[str, str] | None, float | None]:
@@ -123,9 +124,16 @@ def correct_executor(say: Callable[[str], None]) -> None:
             while not _is_controller_up() and time.monotonic() < deadline and not is_closing.wait(3):
                 watch.note_answer(answered=False)
             if not is_closing.is_set():
+                get_min_job_age()
                 submit(executor, job)
         except Exception as error:
             executor._report_job_error_threadsafe(plugin.SubmittedJobInfo(job), f"cannot submit it: {error}")
+
+    def get_min_job_age() -> int | None:
+        """While the controller is away it would turn to sacct, which then tells of the past."""
+        nonlocal min_job_age
+        min_job_age = min_job_age or ask_min_job_age()
+        return min_job_age
 
     def shutdown(executor: Any) -> None:
         is_closing.set()
@@ -137,6 +145,7 @@ def correct_executor(say: Callable[[str], None]) -> None:
         return command if job.resources.get("tasks") else command.replace(" --ntasks=1 ", " ", 1)
 
     submit, plugin.Executor.run_job = plugin.Executor.run_job, run_job
+    ask_min_job_age, plugin.get_min_job_age = plugin.get_min_job_age, get_min_job_age
     shut_down, plugin.Executor.shutdown = plugin.Executor.shutdown, shutdown
     submit_command, plugin.get_submit_command = plugin.get_submit_command, get_submit_command
     plugin.Executor.check_active_jobs = check_active_jobs

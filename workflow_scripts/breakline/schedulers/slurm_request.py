@@ -142,10 +142,8 @@ def _test(*words: str) -> str:
     objection = _submit("--test-only", *words)[1]
     if _NO_SUCH_NODES not in objection or _are_all_nodes_up():
         return objection
-    # A test leaves out the nodes that are drained or down. A job that is held counts them.
-    job, objection = _submit(
-        "--hold", "--parsable", "--job-name=breakline-test", "--output=/dev/null", *words
-    )
+    # A test leaves out the nodes that are drained or down. A real job counts them, and waits.
+    job, objection = _submit("--parsable", "--job-name=breakline-test", "--output=/dev/null", *words)
     if job:
         ask_slurm("scancel", job.partition(";")[0])
     return objection
