@@ -7,9 +7,9 @@ import argparse
 import random
 from pathlib import Path
 
-from breakline.engine.baseline import expectations_from, verdicts
-from breakline.engine.loop import Loop
-from breakline.engine.pending import Pending
+from breakline.engine.answers.baseline import expectations_from, verdicts
+from breakline.engine.running.loop import Loop
+from breakline.engine.running.pending import Pending
 from breakline.model.records import End, Start
 from breakline.model.verdicts import Verdict
 from breakline.store.store import Store

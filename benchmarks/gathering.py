@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from breakline.model.records import Series
-from breakline.trial import stacks
-from breakline.trial.agent import encode
-from breakline.trial.gather import Reports, across_nodes
-from breakline.trial.remote import Inbox
+from breakline.trial.watch import stacks
+from breakline.trial.watch.agent import encode
+from breakline.trial.watch.gather import Reports, across_nodes
+from breakline.trial.watch.remote import Inbox
 
 NODES, RANKS_PER_NODE, SAMPLES = 1024, 64, 300
 FRAMES = [f"function_{depth} (library.so)" for depth in range(30)]

@@ -11,10 +11,10 @@ from breakline.model.records import End
 from breakline.schedulers.local import ThisMachine
 from breakline.study.schema import Limits
 from breakline.study.software import Software
-from breakline.trial.launch import reporting_exit
-from breakline.trial.output import Output
-from breakline.trial.software import variables_for
-from breakline.trial.supervisor import Command, Supervisor
+from breakline.trial.prepare.launch import reporting_exit
+from breakline.trial.watch.output import Output
+from breakline.trial.prepare.software import variables_for
+from breakline.trial.watch.supervisor import Command, Supervisor
 
 SECONDS = 60
 STALL = 5

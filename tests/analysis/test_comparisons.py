@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from breakline.analysis.changes import fisher_greater
-from breakline.analysis.comparisons import Goal, Runs, compare_rows
+from breakline.analysis.comparisons import Goal, RowRuns, compare_rows
 from breakline.analysis.moves import Searched, compare_searches
 from breakline.analysis.stack_changes import mixtures, suspect_hosts
 from breakline.model.records import Fingerprint, Node, Versions
@@ -17,7 +17,7 @@ GOALS = {"t": Goal(lower_is_better=True, tolerance=0.1)}
 
 def noisy(chance, failure_rate=0.0, slowdown=1.0, noise=0.05):
     outcomes = ["crash" if chance.random() < failure_rate else "pass" for _ in range(10)]
-    return Runs(
+    return RowRuns(
         outcomes, {"t": [slowdown * chance.lognormvariate(0, noise) for _ in range(outcomes.count("pass"))]}
     )
 
@@ -54,17 +54,17 @@ def test_a_slowdown_of_thirty_percent_in_one_row_of_fifty_is_caught():
 
 
 def test_too_few_runs_say_how_many_would_do():
-    (change,) = compare_rows([(Runs(["pass"] * 3), Runs(["pass", "hang", "hang"]))], {})
+    (change,) = compare_rows([(RowRuns(["pass"] * 3), RowRuns(["pass", "hang", "hang"]))], {})
     assert change.verdict == "inconclusive"
     repeats = change.repeats_needed
     failures = round(repeats * 2 / 3)
-    settled = (Runs(["pass"] * repeats), Runs(["hang"] * failures + ["pass"] * (repeats - failures)))
+    settled = (RowRuns(["pass"] * repeats), RowRuns(["hang"] * failures + ["pass"] * (repeats - failures)))
     assert compare_rows([settled], {})[0].verdict == "regressed"
 
 
 def test_a_faster_leak_is_a_regression():
     before, same, faster = (
-        Runs(["leak"], leaks={"memory": [(0.9 * rate, rate, 1.1 * rate)]}) for rate in (10, 11, 20)
+        RowRuns(["leak"], leaks={"memory": [(0.9 * rate, rate, 1.1 * rate)]}) for rate in (10, 11, 20)
     )
     assert verdicts([(before, same), (before, faster), (faster, before)]) == [
         "unchanged",
@@ -115,17 +115,17 @@ def test_a_host_is_suspected_only_against_runs_of_the_same_size():
 
 def test_one_chancy_row_does_not_excuse_many_that_broke():
     broke, chancy = (
-        (Runs(["pass"]), Runs(["error"] * 4)),
-        (Runs(["pass"]), Runs(["error", "pass", "pass", "error"])),
+        (RowRuns(["pass"]), RowRuns(["error"] * 4)),
+        (RowRuns(["pass"]), RowRuns(["error", "pass", "pass", "error"])),
     )
     assert verdicts([broke] * 5 + [chancy]) == ["regressed"] * 5 + ["inconclusive"]
     assert "regressed" not in verdicts([broke] + [chancy] * 5)
 
 
 def test_a_new_kind_of_failure_or_leak_beside_the_old_is_a_regression():
-    assert verdicts([(Runs(["hang"] * 20), Runs(["hang"] + ["wrong"] * 19))]) == ["regressed"]
+    assert verdicts([(RowRuns(["hang"] * 20), RowRuns(["hang"] + ["wrong"] * 19))]) == ["regressed"]
     assert verdicts(
-        [tuple(Runs(["leak"], leaks={name: [(1, 2, 3)]}) for name in ("descriptors", "memory"))]
+        [tuple(RowRuns(["leak"], leaks={name: [(1, 2, 3)]}) for name in ("descriptors", "memory"))]
     ) == ["regressed"]
 
 

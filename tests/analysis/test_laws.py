@@ -6,9 +6,9 @@ from itertools import product
 import pytest
 
 import breakline
-from breakline.analysis.laws import find_law
+from breakline.laws.finding import find_law
 from breakline.model.laws import Point
-from breakline.search.formulas import Formula
+from breakline.laws.products import Product
 from breakline.search.space import Space
 from search.simulation import search
 
@@ -69,7 +69,7 @@ def test_a_constant_item_size_still_suggests_the_limit_in_bytes():
 def test_more_ranks_than_rows():
     law = gridded(lambda rows, ranks: ranks > rows, rows=[2, 3], ranks=range(1, 6)).law
     assert (law.quantities, law.limit, law.failing_side) == (("ranks/rows",), 1, "above")
-    assert Formula.parse("ranks/rows").of({"ranks": 3, "rows": 2}) == 1.5
+    assert Product.parse("ranks/rows").of({"ranks": 3, "rows": 2}) == 1.5
 
 
 def test_the_small_side_may_fail():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from breakline.analysis.leaks import find_leaks, fit_leak, still_rising
-from breakline.trial.diagnosis import describe_leak
+from breakline.trial.judge.diagnosis import describe_leak
 
 MIB = 2**20
 

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from breakline.model.records import StackGroup
-from breakline.report.bug_report import write_bug_reports
+from breakline.report.bug_reports.bug_report import write_bug_reports
 from harness import BIN, need
 from report import shapes
 from report.simulated import results_in, simulate

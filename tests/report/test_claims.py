@@ -5,12 +5,12 @@ import re
 
 import pytest
 
-from breakline.report.bug_report import write_bug_reports
-from breakline.report.examples import failing_examples
+from breakline.report.bug_reports.bug_report import write_bug_reports
+from breakline.report.bug_reports.examples import failing_examples
 from breakline.report.figures.lanes import note_on
 from breakline.report.figures.study_figures import study_charts
-from breakline.report.headline import answers
-from breakline.report.wording import VERBS
+from breakline.report.words.headline import answers
+from breakline.report.words.wording import VERBS
 from breakline.study.expressions import expression, read_number
 from report.simulated import SKIPPED, results_in, simulate
 

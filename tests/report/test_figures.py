@@ -13,7 +13,7 @@ from matplotlib.text import Text
 from breakline.report.campaigns import history_of
 from breakline.report.figures.study_figures import study_charts
 from breakline.report.figures.style import MARKS, theme
-from breakline.report.wording import VERBS
+from breakline.report.words.wording import VERBS
 from breakline.stages import draw
 from breakline.study.schema import Figures
 from harness import need, read_table

@@ -12,7 +12,7 @@ import pytest
 
 from breakline.model.records import StackGroup
 from breakline.paths import PACKAGE
-from breakline.report import page_trials
+from breakline.report.html import page_trials
 from breakline.stages import draw, report
 from harness import need
 from report import shapes

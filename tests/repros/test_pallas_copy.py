@@ -3,8 +3,8 @@ from importlib.metadata import distributions
 
 import pytest
 
-from breakline.trial.conda import provide
-from breakline.trial.software import Unavailable
+from breakline.trial.prepare.conda import provide
+from breakline.trial.prepare.software import Unavailable
 from repros.programs import REPROS, ROOT, run
 
 pytestmark = pytest.mark.slow

@@ -1,7 +1,7 @@
 import pytest
 
 from breakline.paths import WORKFLOW
-from breakline.trial import conda
+from breakline.trial.prepare import conda
 from harness import ENVIRONMENTS
 from slurm.clusters import running
 

@@ -1,13 +1,13 @@
 import random
 
-from breakline.trial import stacks
-from breakline.trial.agent import encode
-from breakline.trial.gather import MAX_POINTS, Timeline
-from breakline.trial.remote import Inbox
+from breakline.trial.watch import stacks
+from breakline.trial.watch.agent import encode
+from breakline.trial.watch.gather import MAX_POINTS, SampleSeries
+from breakline.trial.watch.remote import Inbox
 
 
 def test_a_day_of_samples_stays_bounded_and_keeps_its_peak():
-    series = Timeline()
+    series = SampleSeries()
     for tick in range(200_000):
         series.add({"seconds": tick * 0.432, "memory": 999 if tick == 77_777 else 5})
     columns = series.columns()

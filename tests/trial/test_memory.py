@@ -8,8 +8,8 @@ import time
 
 import pytest
 
-from breakline.trial import procfs
-from breakline.trial.memory import MemoryMeter
+from breakline.trial.watch import procfs
+from breakline.trial.watch.memory import MemoryMeter
 
 MIB = 2**20
 # Each process runs the lines that arrive in the pipe named after its id. A fork is answered by the child.

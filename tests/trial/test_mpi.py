@@ -19,7 +19,7 @@ RANKS = """
     world.Barrier()
 """
 NO_SAMPLES = """
-    from breakline.trial.monitor import Monitor
+    from breakline.trial.watch.monitor import Monitor
     Monitor._count_resources = lambda *_: None
 """
 OPEN_MPI = WORKFLOW / "envs" / "openmpi.yaml"

@@ -4,7 +4,7 @@ import pytest
 
 from breakline.model.records import End, RankExit
 from breakline.study.schema import Patterns
-from breakline.trial.diagnosis import diagnose
+from breakline.trial.judge.diagnosis import diagnose
 
 TRACEBACK = 'Traceback (most recent call last):\n  File "run.py", line 3, in <module>\n'
 CANCELLED = "slurmstepd: error: *** STEP 12.0 ON c1 CANCELLED AT 2026-01-02T03:04:05"

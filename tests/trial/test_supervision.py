@@ -171,7 +171,7 @@ def test_a_row_runs_in_the_software_it_names_or_is_skipped(quick, workflow, tmp_
 def test_a_row_runs_inside_its_container(quick, workflow, tmp_path, monkeypatch):
     need_conda()
     need(os.geteuid() == 0, "root, for a container without user namespaces")
-    from breakline.trial import conda
+    from breakline.trial.prepare import conda
     from harness import ENVIRONMENTS
 
     workflow.write("apptainer.yaml", "channels: [conda-forge, nodefaults]\ndependencies: [apptainer=1.4.5]\n")
@@ -214,7 +214,7 @@ def test_gpu_memory_is_the_trials_own_and_unknown_utilisation_is_not_idle(monkey
 
     import pynvml
 
-    from breakline.trial import gpu
+    from breakline.trial.watch import gpu
 
     held = {
         "a": [Fake(pid=1, usedGpuMemory=5), Fake(pid=2, usedGpuMemory=7)],
@@ -239,7 +239,7 @@ def test_gpu_memory_is_the_trials_own_and_unknown_utilisation_is_not_idle(monkey
 def test_mig_slices_count_and_a_forbidden_card_hides_no_other(monkeypatch):
     import pynvml
 
-    from breakline.trial import gpu
+    from breakline.trial.watch import gpu
 
     def answering(answers):
         def ask(*arguments):

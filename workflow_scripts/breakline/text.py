@@ -41,8 +41,8 @@ def as_text(value: object) -> str:
 
 def last_line(text: str) -> str:
     lines = [line.strip() for line in text.splitlines() if line.strip()]
-    telling = [line for line in lines if "error" in line.lower()]
-    return (telling or lines[-1:] or [""])[0][:300]
+    complaints = [line for line in lines if "error" in line.lower()]
+    return (complaints or lines[-1:] or [""])[0][:300]
 
 
 def short_hash(value: object) -> str:

@@ -18,7 +18,7 @@ _LEAK_TOLERANCE = 0.25
 
 
 @dataclass(frozen=True)
-class Runs:
+class RowRuns:
     """What a grid row gave in one campaign."""
 
     outcomes: Sequence[Outcome]
@@ -40,7 +40,7 @@ class Goal:
     tolerance: float
 
 
-def compare_rows(pairs: Sequence[tuple[Runs, Runs]], goals: Mapping[str, Goal]) -> list[Change]:
+def compare_rows(pairs: Sequence[tuple[RowRuns, RowRuns]], goals: Mapping[str, Goal]) -> list[Change]:
     """All rows at once: they share the false alarms allowed, and any sign that outcomes are chancy."""
     chancy = any(len(set(runs.outcomes)) > 1 for pair in pairs for runs in pair)
     tests = sum(chancy + len(_comparable(before, after, goals)) for before, after in pairs)
@@ -59,11 +59,11 @@ def compare_rows(pairs: Sequence[tuple[Runs, Runs]], goals: Mapping[str, Goal]) 
     ]
 
 
-def _broke_outright(before: Runs, after: Runs) -> bool:
+def _broke_outright(before: RowRuns, after: RowRuns) -> bool:
     return not before.kinds and after.failed[0] == after.failed[1] >= CONFIRMING_RUNS
 
 
-def _too_many_for_chance(pairs: Sequence[tuple[Runs, Runs]]) -> bool:
+def _too_many_for_chance(pairs: Sequence[tuple[RowRuns, RowRuns]]) -> bool:
     """Whether more rows went from always passing to always failing than the chancy ones can explain."""
     broke = sum(_broke_outright(*pair) for pair in pairs)
     rows = broke + sum(any(len(set(runs.outcomes)) > 1 for runs in pair) for pair in pairs)
@@ -79,7 +79,7 @@ def _too_many_for_chance(pairs: Sequence[tuple[Runs, Runs]]) -> bool:
     return sum(map(math.exp, tail)) < FALSE_ALARMS / 4
 
 
-def _outcomes(before: Runs, after: Runs, chancy: bool, level: float) -> Change:
+def _outcomes(before: RowRuns, after: RowRuns, chancy: bool, level: float) -> Change:
     if before.kinds and (new_kinds := after.kinds - before.kinds):
         reason = (
             f"fails differently: {'/'.join(sorted(before.kinds))} before, {'/'.join(sorted(after.kinds))} now"
@@ -98,7 +98,7 @@ def _outcomes(before: Runs, after: Runs, chancy: bool, level: float) -> Change:
     return Change(Verdict.FIXED, f"{before.outcomes[0]} before, passes now")
 
 
-def _comparable(before: Runs, after: Runs, goals: Mapping[str, Goal]) -> list[str]:
+def _comparable(before: RowRuns, after: RowRuns, goals: Mapping[str, Goal]) -> list[str]:
     def enough(name: str) -> bool:
         counts = (len(runs.metrics.get(name, ())) for runs in (before, after))
         return min(counts) >= (TIMED_FROM_RUNS if name == "seconds" else 1)
@@ -106,7 +106,7 @@ def _comparable(before: Runs, after: Runs, goals: Mapping[str, Goal]) -> list[st
     return list(filter(enough, goals))
 
 
-def _metrics(before: Runs, after: Runs, goals: Mapping[str, Goal], level: float) -> list[Change]:
+def _metrics(before: RowRuns, after: RowRuns, goals: Mapping[str, Goal], level: float) -> list[Change]:
     changes = [
         Change(Verdict.NOT_COMPARABLE, f"{name} is no longer reported as a finite number", metrics=(name,))
         for name in goals
@@ -127,7 +127,7 @@ def is_far_slower(before: Sequence[float], after: Sequence[float], tolerance: fl
     )
 
 
-def _far_slower(before: Runs, after: Runs, goals: Mapping[str, Goal]) -> list[Change]:
+def _far_slower(before: RowRuns, after: RowRuns, goals: Mapping[str, Goal]) -> list[Change]:
     was, now = (runs.metrics.get("seconds", ()) for runs in (before, after))
     if "seconds" not in goals or min(len(was), len(now)) >= TIMED_FROM_RUNS:
         return []
@@ -138,7 +138,7 @@ def _far_slower(before: Runs, after: Runs, goals: Mapping[str, Goal]) -> list[Ch
     return [Change(verdict, reason, metrics=("seconds",))]
 
 
-def _leaks(before: Runs, after: Runs) -> list[Change]:
+def _leaks(before: RowRuns, after: RowRuns) -> list[Change]:
     # Only of rows that leak throughout: a run that fails early may be too short to show a leak.
     leaking = set(before.outcomes) == set(after.outcomes) == {Outcome.LEAK}
     fresh = sorted(after.leaks.keys() - before.leaks.keys()) if leaking else []

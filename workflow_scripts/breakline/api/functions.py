@@ -23,9 +23,9 @@ from breakline.api.spelling import (
     spelt,
 )
 from breakline.columns import NOT_FOR_METRICS
-from breakline.engine.answer import Answer
-from breakline.engine.loop import Loop
-from breakline.engine.pending import Pending
+from breakline.engine.answers.answer import Answer
+from breakline.engine.running.loop import Loop
+from breakline.engine.running.pending import Pending
 from breakline.errors import UserError, suggestion
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.model.records import End, Start

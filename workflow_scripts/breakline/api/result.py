@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from breakline.api.spelling import Originals, label, native
-from breakline.engine.answer import Answer
-from breakline.engine.predictor import Predictor
+from breakline.engine.answers.answer import Answer
+from breakline.engine.answers.predictor import Predictor
 from breakline.errors import UserError, suggestion
 from breakline.model.boundaries import Value
 from breakline.report.case_words import extrapolation_words
-from breakline.report.headline import headline
+from breakline.report.words.headline import headline
 from breakline.report.study_results import StudyResults
-from breakline.report.summary import summary
+from breakline.report.words.summary import summary
 from breakline.results.findings_file import findings_json
 from breakline.results.tables import Table, thresholds_table, trials_table
 from breakline.results.verdict_files import verdicts_table

@@ -15,8 +15,8 @@ from breakline.api.result import Result
 from breakline.api.spelling import spelt
 from breakline.commands.workflow import command_line
 from breakline.driver.terminal import FAILED
-from breakline.engine.answer import Answer
-from breakline.engine.findings import is_finished
+from breakline.engine.answers.answer import Answer
+from breakline.engine.answers.findings import is_finished
 from breakline.errors import UserError
 from breakline.files import write_text
 from breakline.model.verdicts import Baseline

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from breakline.driver.campaign import check_budget, needs_slurm, study_runs
-from breakline.engine.findings import is_finished
+from breakline.engine.answers.findings import is_finished
 from breakline.files import read_json
 from breakline.paths import WORK
 from breakline.schedulers.choice import AnyScheduler

@@ -19,10 +19,10 @@ from breakline.study.inputs import data_files, files_digest, input_digest
 from breakline.study.sbatch_options import as_words
 from breakline.study.schema import Config
 from breakline.text import one_line
-from breakline.trial.environments import provide_all
-from breakline.trial.input_watch import InputWatch
+from breakline.trial.prepare.environments import provide_all
+from breakline.trial.prepare.input_watch import InputWatch
 from breakline.trial.runner import ProcessRunner
-from breakline.trial.supervisor import Supervisor
+from breakline.trial.watch.supervisor import Supervisor
 
 
 def _stored(campaign: Path, trial_id: str) -> tuple[Store, Measured]:

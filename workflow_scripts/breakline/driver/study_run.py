@@ -9,11 +9,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from breakline.engine.baseline import expectations
-from breakline.engine.changes import open_recheck
-from breakline.engine.jobs import plan_jobs
-from breakline.engine.pending import Pending
-from breakline.engine.reach import limit_searches
+from breakline.engine.answers.baseline import expectations
+from breakline.engine.rechecks.changes import open_recheck
+from breakline.engine.running.jobs import plan_jobs
+from breakline.engine.running.pending import Pending
+from breakline.engine.running.reach import limit_searches
 from breakline.errors import UserError
 from breakline.paths import WORK
 from breakline.results.ownership import OwnFiles

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from breakline.driver.study_run import StudyRun
-from breakline.engine.answer import Answer
+from breakline.engine.answers.answer import Answer
 from breakline.errors import UserError
 from breakline.paths import WORK, stage_command
-from breakline.report.wording import measured_words
+from breakline.report.words.wording import measured_words
 from breakline.stages.gate import objections
 from breakline.store.campaigns import BRIEF, study_folders
 from breakline.store.standing import Standing

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Mapping
 from typing import Any
 
-from breakline.search.formulas import ITEMSIZE
+from breakline.laws.products import ITEMSIZE
 from breakline.study.expressions import expression, itemsize
 from breakline.study.matrix import Matrix
 

@@ -10,7 +10,7 @@ from typing import Any
 from breakline.engine.quantities import law_quantities
 from breakline.engine.row_cases import RowCases
 from breakline.frontier.evidence import Axis, Evidence, verdicts_of
-from breakline.frontier.laws import Quantity, Values
+from breakline.laws.fitting import Quantity, Values
 from breakline.frontier.probes import Probes
 from breakline.frontier.survey import Survey, most_trials
 from breakline.model.boundaries import Row, Status, Threshold

@@ -13,7 +13,7 @@ from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.study.matrix import Matrix
 from breakline.study.trials import describe_row
-from breakline.trial.diagnosis import own_message
+from breakline.trial.judge.diagnosis import own_message
 from breakline.units import plural
 from breakline.versions.bisection import Bisection
 from breakline.versions.lineage import Change, Lineage

@@ -4,7 +4,7 @@ from functools import partial
 from itertools import product
 
 from breakline.frontier.evidence import Evidence
-from breakline.frontier.laws import Formula
+from breakline.laws.fitting import FittedLaw
 from breakline.frontier.probes import Line, Probes
 from breakline.search.cases import Case, moved
 from breakline.search.space import Effort
@@ -35,7 +35,7 @@ def sharpen(probes: Probes) -> None:
         inside = inside[:middle] * (fails is not False) + inside[middle + 1 :] * (not fails)
 
 
-def _inside(probes: Probes, evidence: Evidence, law: Formula) -> list[Case]:
+def _inside(probes: Probes, evidence: Evidence, law: FittedLaw) -> list[Case]:
     """One for each value of the law's quantity, from passing to failing."""
     (quantity, cut), found = law.parts[0], dict[float, Case]()
     axis = max(range(len(probes.axes)), key=lambda at: probes.axes[at].space.last)

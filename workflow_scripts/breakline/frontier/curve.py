@@ -7,7 +7,7 @@ axis. So it is interpolated as a height along that diagonal: by straight lines, 
 import math
 from collections.abc import Sequence
 
-from breakline.frontier.algebra import Vector, dot, solve
+from breakline.laws.least_squares import Vector, dot, solve
 
 _SMOOTHING = 1e-3
 _STEP = 0.05

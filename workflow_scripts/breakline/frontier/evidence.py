@@ -8,7 +8,7 @@ from itertools import pairwise, product
 from operator import ge, mul
 
 from breakline.frontier.curve import Curve
-from breakline.frontier.laws import Fitter, Formula, Quantity, Values
+from breakline.laws.fitting import Fitter, FittedLaw, Quantity, Values
 from breakline.model.outcomes import Outcome
 from breakline.search.cases import Case, Runs, moved
 from breakline.search.space import Space
@@ -94,7 +94,7 @@ class Evidence:
         return found
 
     @cached_property
-    def candidate(self) -> Formula | None:
+    def candidate(self) -> FittedLaw | None:
         """The simplest law that agrees with every trial, however few they are."""
         if not self.signs or len(self.crossings) < 2:
             return None
@@ -104,7 +104,7 @@ class Evidence:
         return fitter.simplest(is_numeric=all(axis.number for axis in self.axes))
 
     @cached_property
-    def law(self) -> Formula | None:
+    def law(self) -> FittedLaw | None:
         """The candidate, once the crossings are too many and too narrow to fit it by chance."""
         if not (law := self.candidate):
             return None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from breakline.frontier.evidence import COARSE, Axis, Evidence, verdicts_of
-from breakline.frontier.laws import Formula, Quantity
+from breakline.laws.fitting import FittedLaw, Quantity
 from breakline.search.cases import Case, Runs, Unknown, moved
 from breakline.search.landmarks import plain_near
 from breakline.search.ranges import first_where
@@ -98,7 +98,7 @@ class Probes:
     def scattered(self, number: int) -> list[Case]:
         return self.once(f"scattered {number}", lambda: list(map(self.case_at, self.spread(0, number))))
 
-    def guess(self, line: Line, law: Formula) -> tuple[int, int]:
+    def guess(self, line: Line, law: FittedLaw) -> tuple[int, int]:
         evidence, last = self.evidence(), self.axes[line.axis].space.last
 
         def verdict(position: int) -> bool | None:

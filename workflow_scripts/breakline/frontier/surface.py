@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_ndtr, logsumexp
 
-from breakline.frontier.algebra import Vector
+from breakline.laws.least_squares import Vector
 from breakline.frontier.curve import height_of, place_of
 
 Array = NDArray[np.float64]
@@ -48,7 +48,7 @@ def _planes(shape: Array, places: Array) -> tuple[Array, Array]:
     return heights, np.column_stack(derivatives)
 
 
-def _kinship(places: Array, others: Array) -> Array:
+def _covariance(places: Array, others: Array) -> Array:
     """Matérn's 3/2 kernel."""
     distances = np.linalg.norm(places[:, None] - others, axis=2) / _REACH
     return np.asarray((1 + distances) * np.exp(-distances))
@@ -61,7 +61,7 @@ class Surface:
         self._centre = np.median(coordinates, axis=0)
         self._heights, self._places = np.split(coordinates - self._centre, [1], axis=1)
         self._heights = self._heights[:, 0]
-        self._kinship = _kinship(self._places, self._places)
+        self._covariance = _covariance(self._places, self._places)
         join, height, slope = _SPREADS
         self._spreads = np.tile([join, *[height, *[slope] * (len(signs) - 1)] * _PLANES], 2)
         self._shape, self._roughness = np.zeros(len(self._spreads)), _ROUGHNESSES[-1]
@@ -80,7 +80,7 @@ class Surface:
         """The planes are linearised about their current shape."""
         heights, derivatives = _planes(self._shape, self._places)
         scaled = derivatives * self._spreads
-        return heights - derivatives @ self._shape, roughness**2 * self._kinship + scaled @ scaled.T
+        return heights - derivatives @ self._shape, roughness**2 * self._covariance + scaled @ scaled.T
 
     def _propagated(self, sites: _Sites, sweeps: int) -> _Sites:
         mean, covariance = self._prior(self._roughness)
@@ -101,7 +101,7 @@ class Surface:
     def _fit(self, starts: Sequence[Array], sites: _Sites) -> None:
         """Takes the best shape, and then the likeliest roughness."""
         noise = np.diag(sites.variances)
-        inverse = np.linalg.inv(min(self._roughness, _ROUGHNESSES[1]) ** 2 * self._kinship + noise)
+        inverse = np.linalg.inv(min(self._roughness, _ROUGHNESSES[1]) ** 2 * self._covariance + noise)
 
         def misfit(shape: Array) -> float:
             misses = sites.heights - _planes(shape, self._places)[0]
@@ -134,5 +134,5 @@ class Surface:
         """The octaves by which every axis must retreat to reach the frontier; negative among the passes."""
         place = np.array([place_of(point, self._signs)]) - self._centre[1:]
         heights, derivatives = _planes(self._shape, place)
-        level = heights + derivatives @ self._correction + _kinship(place, self._places) @ self._weights
+        level = heights + derivatives @ self._correction + _covariance(place, self._places) @ self._weights
         return float(height_of(point, self._signs) - self._centre[0] - level[0])

@@ -9,7 +9,7 @@ from itertools import count, product
 
 from breakline.frontier.checks import CHECKS, check, sharpen
 from breakline.frontier.evidence import COARSE, SPARE_CROSSINGS, Evidence
-from breakline.frontier.laws import Formula
+from breakline.laws.fitting import FittedLaw
 from breakline.frontier.probes import Line, Probes
 from breakline.search.cases import Case, Unknown, moved
 from breakline.search.space import Effort
@@ -107,7 +107,7 @@ class Survey:
             survived, lawless = survived + 1 if same else 0, 0 if now else lawless + 1
 
     def _next_line(
-        self, evidence: Evidence, law: Formula | None, number: int, precision: float
+        self, evidence: Evidence, law: FittedLaw | None, number: int, precision: float
     ) -> Line | None:
         """Far from the lines so far, and more so where those were surprises."""
         assert evidence.curve and evidence.signs

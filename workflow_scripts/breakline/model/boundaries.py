@@ -30,7 +30,7 @@ class Status(StrEnum):
         return list(Status).index(self)
 
 
-class Kind(NamedTuple):
+class FailureKind(NamedTuple):
     """A way of failing."""
 
     outcome: Outcome
@@ -49,8 +49,8 @@ class Observation:
     is_rejection: bool = False
 
     @property
-    def kind(self) -> Kind:
-        return Kind(self.outcome, self.is_rejection)
+    def kind(self) -> FailureKind:
+        return FailureKind(self.outcome, self.is_rejection)
 
 
 @dataclass(frozen=True)

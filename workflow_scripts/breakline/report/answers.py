@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
-from breakline.engine.answer import Answer
+from breakline.engine.answers.answer import Answer
 from breakline.engine.cliffs import growth_words
 from breakline.engine.version_changes import changes_by_row
 from breakline.model.boundaries import Row, Status, Threshold
@@ -12,13 +12,13 @@ from breakline.model.findings import Excess
 from breakline.model.laws import Law
 from breakline.model.outcomes import Outcome
 from breakline.report.case_words import case_words, frontier_words, smallest_words
-from breakline.report.scopes import name_of, scope_of, scope_words
+from breakline.report.words.scopes import name_of, scope_of, scope_words
 from breakline.report.version_words import versions_words
-from breakline.report.wording import VERBS, law_words, row_words, shown, verb_for
+from breakline.report.words.wording import VERBS, law_words, row_words, shown, verb_for
 from breakline.store.measured import Measured
 from breakline.study.expressions import expression
 from breakline.text import clipped
-from breakline.trial.diagnosis import describe_leak, own_message
+from breakline.trial.judge.diagnosis import describe_leak, own_message
 from breakline.units import format_apart, plural
 
 _LONGEST_MESSAGE, _LONGEST_OF_TWO = 60, 40
@@ -68,7 +68,7 @@ def _law(answer: Answer, law: Law, rows: Sequence[Row]) -> tuple[str, str]:
     parts = (
         matrix.axes_behind(quantity) if quantity in matrix.study.quantities else expression(quantity).names
     )
-    trials = [each for each in answer.telling_trials if law.covers(each.values)]
+    trials = [each for each in answer.decisive_trials if law.covers(each.values)]
     sharp = matrix.searched in parts and all(map(_is_exact, lines))
     words = law_words(
         law, verb_for(Counter(each.outcome for each in trials)), name_of(answer, quantity), sharp=sharp
@@ -76,7 +76,7 @@ def _law(answer: Answer, law: Law, rows: Sequence[Row]) -> tuple[str, str]:
     # An axis makes no difference only if it is no part of the law, and it broke at each of its values.
     whatever = [
         name_of(answer, axis)
-        for axis in matrix.telling_axes
+        for axis in matrix.naming_axes
         if axis not in {*matrix.numeric, *parts, *matrix.unused_axes}
         and "itemsize" not in parts
         and len(broken := {each.row.get(axis) for each in lines if each.status == Status.FOUND}) > 1
@@ -125,7 +125,7 @@ def _merged(answer: Answer, lines: Sequence[Threshold]) -> str:
     side = "above" if float(first.fails_at or 0) > float(first.passes_at or 0) else "below"
     varying = [
         name_of(answer, axis)
-        for axis in answer.matrix.telling()
+        for axis in answer.matrix.row_naming_axes()
         if len({each.row.get(axis) for each in lines}) > 1
     ]
     span = f"first at {name_of(answer, first.axis)}={shown(places[0])} to {shown(places[-1])}"
@@ -234,7 +234,7 @@ def _versions(answer: Answer) -> Iterator[str]:
 
 
 def excess_words(answer: Answer, excess: Excess) -> str:
-    where = case_words({axis: excess.values[axis] for axis in answer.matrix.telling_axes})
+    where = case_words({axis: excess.values[axis] for axis in answer.matrix.naming_axes})
     measured, limit = format_apart(excess.measured, excess.limit)
     return f"{excess.metric} is {measured}{where and f' at {where}'}, beyond its limit of {limit}"
 

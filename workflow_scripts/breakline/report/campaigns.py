@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from breakline.engine.answer import Answer
+from breakline.engine.answers.answer import Answer
 from breakline.errors import UserError
 from breakline.model.findings import Past
 from breakline.report.study_results import StudyResults

@@ -7,7 +7,7 @@ from breakline.model.boundaries import Status, Value
 from breakline.model.findings import Frontier, Neighbour, Smallest
 from breakline.model.laws import Cut
 from breakline.model.outcomes import Outcome
-from breakline.report.wording import VERBS, shown, verb_for
+from breakline.report.words.wording import VERBS, shown, verb_for
 from breakline.units import format_apart, plural
 
 

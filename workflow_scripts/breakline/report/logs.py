@@ -8,7 +8,7 @@ from breakline.store.logs import LogLost
 from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.text import plain
-from breakline.trial.stacks import name_ranks
+from breakline.trial.watch.stacks import name_ranks
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _HEAD, _AROUND, _TAIL, _WIDEST = 4, 6, 20, 400

@@ -24,7 +24,7 @@ def sources_of(results: StudyResults) -> str:
     return "\n".join([*(each.command or "" for each in (matrix.study, *matrix.study.when)), *texts])
 
 
-def telling_stack(results: StudyResults, stack: Stack, text: str) -> list[tuple[str, str]]:
+def relevant_stack(results: StudyResults, stack: Stack, text: str) -> list[tuple[str, str]]:
     """`text` holds the program's source or its output."""
     study, loaded = results.matrix.study, set(stack.get("loaded", ()))
     used = loaded | {name.strip().lower() for names in _IMPORT.findall(text) for name in names.split(",")}
@@ -37,7 +37,7 @@ def telling_stack(results: StudyResults, stack: Stack, text: str) -> list[tuple[
     used |= {"lammps"} if re.search(r"\blmp", study.command) else set()
     used |= {"mpi"} if any(each.trial.is_launched for each in results.trials[:1]) else set()
 
-    def is_telling(part: str) -> bool:
+    def is_relevant(part: str) -> bool:
         name = part.removeprefix("package ")
         if name != part:
             return name in used and name not in _SEEN_IF_LOADED
@@ -56,5 +56,5 @@ def telling_stack(results: StudyResults, stack: Stack, text: str) -> list[tuple[
 
     return [
         (part.removeprefix("package "), ", ".join(stack[part]))
-        for part in sorted(filter(is_telling, stack), key=place)
+        for part in sorted(filter(is_relevant, stack), key=place)
     ]

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 
-from breakline.engine.answer import Answer
+from breakline.engine.answers.answer import Answer
 from breakline.engine.lines import grid_axes
 from breakline.model.boundaries import Row, Threshold, Value
 from breakline.model.findings import RowSummary
 from breakline.model.outcomes import Outcome
-from breakline.report.headline import headline
-from breakline.report.summary import listed_answers
-from breakline.report.wording import value_words
+from breakline.report.words.headline import headline
+from breakline.report.words.summary import listed_answers
+from breakline.report.words.wording import value_words
 from breakline.store.measured import Measured
 from breakline.text import one_line
 
@@ -74,13 +74,13 @@ class StudyResults:
                 axis for axis in matrix.free_axes if axis != self.style.y or len(matrix.free_axes) == 1
             )
         crossed = {each.axis for each in self.thresholds if len(each.ends) == 2}
-        words = [axis for axis in self.matrix.telling() if self.keeps_fidelity(axis)]
+        words = [axis for axis in self.matrix.row_naming_axes() if self.keeps_fidelity(axis)]
         candidates = [axis for axis in grid_axes(matrix) or words if axis != self.style.y]
         return max(candidates, key=lambda axis: (axis in crossed, len(matrix.columns[axis])), default="")
 
     def keeps_fidelity(self, *axes: str) -> bool:
         """Whether one mark holds all along these axes, so that a label can carry it."""
-        others = self.matrix.telling(beside=axes)
+        others = self.matrix.row_naming_axes(beside=axes)
         marks = {
             (values_of(row.values, others), row.fidelity)
             for row in self.rows
@@ -95,7 +95,7 @@ class StudyResults:
 
     def groups(self, *beside: str) -> list[Group]:
         """One for each combination of the other axes, with its thresholds along these."""
-        names = self.matrix.telling(beside=beside)
+        names = self.matrix.row_naming_axes(beside=beside)
         groups: dict[tuple[Value | None, ...], Group] = {}
         for row in self.rows:
             if (key := values_of(row.values, names)) not in groups:
@@ -139,7 +139,7 @@ class StudyResults:
         return self.describe(group.key, fidelity_of([row for row in group.rows if row.trials] or group.rows))
 
 
-def most_telling(groups: Sequence[Group], most: int) -> list[Group]:
+def failing_first(groups: Sequence[Group], most: int) -> list[Group]:
     """In their own order. Groups that fail are kept first, with room for a few that do not."""
     failing = [index for index, group in enumerate(groups) if group.fails]
     others = [index for index, group in enumerate(groups) if not group.fails]

@@ -8,7 +8,7 @@ from breakline.files import write_text
 from breakline.model.boundaries import Status, Threshold
 from breakline.report.markup import latex, markdown
 from breakline.report.study_results import StudyResults
-from breakline.report.wording import stack_words, value_words
+from breakline.report.words.wording import stack_words, value_words
 
 # Under the heading "Fails at", these values would pass for a sharp boundary.
 _QUALIFIED = {Status.BAND: "by chance", Status.IRREGULAR: "among others", Status.INCOMPLETE: "so far"}
@@ -30,7 +30,7 @@ def failing_words(line: Threshold) -> str:
 
 def threshold_table(results: StudyResults, thresholds: Sequence[Threshold]) -> Table:
     along = list(dict.fromkeys(line.axis for line in thresholds))
-    axes = [axis for axis in results.matrix.telling_axes if any(axis in line.row for line in thresholds)]
+    axes = [axis for axis in results.matrix.naming_axes if any(axis in line.row for line in thresholds)]
 
     def cells(line: Threshold) -> dict[str, str]:
         passes = value_words(line.passes_at)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from breakline.engine.version_changes import latest_stretch
 from breakline.model.findings import VersionChange
 from breakline.report.case_words import case_words
-from breakline.report.wording import VERBS, shown
+from breakline.report.words.wording import VERBS, shown
 from breakline.text import clipped
 
 _MOST_SUSPECTS = 4

@@ -8,19 +8,19 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from breakline.engine.answer import Answer
-from breakline.engine.changes import describe_changes
+from breakline.engine.answers.answer import Answer
+from breakline.engine.rechecks.changes import describe_changes
 from breakline.engine.version_changes import changes_by_row, latest_stretch
 from breakline.files import read_json
 from breakline.model.findings import Gap
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import Baseline, Verdict
-from breakline.report.headline import answers, headline
-from breakline.report.summary import notable_verdicts
+from breakline.report.words.headline import answers, headline
+from breakline.report.words.summary import notable_verdicts
 from breakline.store.campaigns import study_folders
 from breakline.store.store import Store
 from breakline.store.timeline import describe_outage
-from breakline.trial.diagnosis import describe_leak
+from breakline.trial.judge.diagnosis import describe_leak
 from breakline.units import timestamp
 
 FINDINGS_FILE = "findings.json"

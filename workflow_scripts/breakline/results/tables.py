@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from breakline import columns
-from breakline.engine.answer import Answer
+from breakline.engine.answers.answer import Answer
 from breakline.files import write_json, write_table
 from breakline.model.findings import RowSummary
 from breakline.search.rates import wilson

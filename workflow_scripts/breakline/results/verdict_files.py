@@ -4,10 +4,10 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from breakline import columns
-from breakline.engine.answer import Answer
+from breakline.engine.answers.answer import Answer
 from breakline.files import write_table, write_text
 from breakline.model.verdicts import Verdict
-from breakline.report.wording import verdict_cells, verdict_words
+from breakline.report.words.wording import verdict_cells, verdict_words
 from breakline.results.tables import Table
 from breakline.study.trials import describe_row
 from breakline.text import one_line

@@ -25,7 +25,7 @@ _ORDINARY_WAITS = ("None", "Priority", "Resources", "BeginTime", "Prolog")
 class QueueWatch:
     def __init__(self, say: Callable[[str], None]) -> None:
         self._say, self._told, self._misses = say, set[tuple[str, str]](), Counter[str]()
-        self._answers = True
+        self.is_answering = True
         self.minutes: dict[
             str, tuple[int, int]
         ] = {}  # of each job: what it asks for, and the least that will do
@@ -56,9 +56,9 @@ class QueueWatch:
         return states
 
     def note_answer(self, answered: bool) -> None:
-        if answered != self._answers:
+        if answered != self.is_answering:
             self._say("Slurm answers again" if answered else "Slurm does not answer; waiting for it")
-        self._answers = answered
+        self.is_answering = answered
 
     def _shorten(self, job: str) -> bool:
         """No test of a request shows the longest that a QOS allows. Further jobs do the rest."""
@@ -116,6 +116,9 @@ def correct_executor(say: Callable[[str], None]) -> None:
         plugin.query_job_status = query_job_status
         async for job in check(executor, active):
             yield job
+        if not watch.is_answering:  # or it would look ever more rarely
+            first_wait = executor.workflow.executor_settings.init_seconds_before_status_checks
+            executor.next_seconds_between_status_checks = first_wait
 
     def run_job(executor: Any, job: Any) -> None:
         """It runs in a thread whose exceptions nobody sees, so the run would wait for that job for ever."""

@@ -13,7 +13,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from breakline.model.boundaries import Boundary, Rate, Status
-from breakline.search.evidence import Evidence, Runs
+from breakline.search.evidence import Evidence, WantedRuns
 from breakline.search.onset import Onset, log_steady, log_sum
 from breakline.search.rates import rate
 from breakline.search.skips import is_closed, open_ends, testable_near
@@ -103,7 +103,7 @@ class Chance:
         low, high = sorted((self.turn(clean), self.turn(self.first_failure)))
         return is_closed(self.evidence, (low, high))
 
-    def needed(self) -> list[Runs]:
+    def needed(self) -> list[WantedRuns]:
         """The runs without which nothing is claimed, beyond those that locate an onset."""
         runs = max(EDGE_RUNS, self.evidence.hints.repeats)
         if not self.onset.gaps:

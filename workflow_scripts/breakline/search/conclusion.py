@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from breakline.model.boundaries import Boundary, Kind, Observation, Status
+from breakline.model.boundaries import Boundary, FailureKind, Observation, Status
 from breakline.model.outcomes import Outcome
 from breakline.search.chance import Chance, rates_between
 from breakline.search.evidence import Evidence
@@ -84,7 +84,7 @@ def _explain(evidence: Evidence) -> list[Hypothesis]:
     if isinstance(together, Steps) or len(kinds) < 2:
         return [together]
 
-    def only(chosen: set[Kind]) -> Evidence:
+    def only(chosen: set[FailureKind]) -> Evidence:
         return Evidence(evidence.space, evidence.seen, evidence.hints, chosen)
 
     if sum(len(set(found)) > 1 for found in evidence.kinds.values()) > 1:

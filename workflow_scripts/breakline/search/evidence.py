@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby, pairwise
 
-from breakline.model.boundaries import Kind, Observation
+from breakline.model.boundaries import FailureKind, Observation
 from breakline.model.outcomes import Outcome
 from breakline.search.space import Hints, Space
 
 Bracket = tuple[int, int]  # two positions, ascending
-Runs = tuple[int, int]  # a position, and how many runs it should have in all
+WantedRuns = tuple[int, int]  # a position, and how many runs it should have in all
 
 _MOST_KIND_CHANGES = 3
 _SKIPS_ACCEPTED = 3  # at a value that has also run
@@ -23,12 +23,12 @@ class Evidence:
     """
 
     def __init__(
-        self, space: Space, seen: Sequence[Observation], hints: Hints, kinds: Collection[Kind] = ()
+        self, space: Space, seen: Sequence[Observation], hints: Hints, kinds: Collection[FailureKind] = ()
     ) -> None:
         self.space, self.seen, self.hints, self.last = space, seen, hints, space.last
         self.is_part = bool(kinds)
         self.passes, self.failures, self.skips = Counter[int](), Counter[int](), Counter[int]()
-        self.kinds: dict[int, list[Kind]] = {}
+        self.kinds: dict[int, list[FailureKind]] = {}
         self.latest: dict[int, int] = {}  # the number of each position's last trial
         self.trials = 0
         for trial in seen:
@@ -54,7 +54,7 @@ class Evidence:
     def fails(self, position: int) -> bool:
         return position not in self.passes and position in self.failures
 
-    def kind(self, position: int) -> Kind:
+    def kind(self, position: int) -> FailureKind:
         """The commonest way in which `position` fails."""
         return max(kinds := self.kinds[position], key=kinds.count)
 
@@ -63,7 +63,7 @@ class Evidence:
             return position not in self.latest or self.skips[position] >= _SKIPS_ACCEPTED
         return bool(self.hints.excludes and self.hints.excludes(self.space.value(position)))
 
-    def lacking(self, wanted: Iterable[Runs]) -> int:
+    def lacking(self, wanted: Iterable[WantedRuns]) -> int:
         return sum(max(runs - self.runs(position), 0) for position, runs in wanted)
 
     @cached_property

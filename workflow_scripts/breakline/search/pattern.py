@@ -23,7 +23,7 @@ class Scoped:
     start: int
     end: int
     edges: list[Bracket]  # where it sets in or ends; the outer position contradicts it
-    is_telling: bool  # a few odd values out fit some rule or other, and prove none
+    is_convincing: bool  # a few odd values out fit some rule or other, and prove none
 
 
 @dataclass(frozen=True)
@@ -59,18 +59,18 @@ class Pattern:
                 )
                 if len(edges) == left + right and not is_patch:
                     failing = sum(map(evidence.fails, tested))
-                    is_telling = (
+                    is_convincing = (
                         min(failing, len(tested) - failing) >= (2 if rule.family.is_plain else 4) + right * 2
                     )
                     start, end = tested[0] if left else 0, tested[-1] if right else evidence.last
-                    yield Scoped(rule, start, end, edges, is_telling)
+                    yield Scoped(rule, start, end, edges, is_convincing)
 
     @cached_property
     def scoped(self) -> Scoped | None:
-        if found := next((each for each in self.candidates() if each.is_telling), None):
+        if found := next((each for each in self.candidates() if each.is_convincing), None):
             return found
         wrap = fitting_wrap(self.evidence)
-        return wrap and Scoped(wrap[0], 0, self.evidence.last, [], is_telling=True)
+        return wrap and Scoped(wrap[0], 0, self.evidence.last, [], is_convincing=True)
 
     @property
     def zone(self) -> Bracket:

@@ -9,7 +9,7 @@ from itertools import islice
 
 from breakline.model.boundaries import Boundary, Status
 from breakline.search.conclusion import Reading
-from breakline.search.formulas import ITEMSIZE, Formula, formulas
+from breakline.laws.products import ITEMSIZE, Product, products
 from breakline.search.pattern import Pattern
 from breakline.search.ranges import first_where
 from breakline.search.space import Space
@@ -113,7 +113,7 @@ def _laws(rows: Sequence[Values], quantities_of: QuantitiesOf, axis: str, sample
     def declared(name: str, row: Values, value: int) -> float:
         return quantities_of({**row, axis: value}).get(name, math.nan)
 
-    def generated(formula: Formula, row: Values, value: int) -> float:
+    def generated(formula: Product, row: Values, value: int) -> float:
         try:
             return formula.of({**row, axis: value})
         except ZeroDivisionError:
@@ -126,7 +126,7 @@ def _laws(rows: Sequence[Values], quantities_of: QuantitiesOf, axis: str, sample
         and all(isinstance(row.get(name), int | float) for row in rows)
         and len({row[name] for row in rows}) > 1
     ]
-    usable = [formula for formula in formulas([axis, *varying]) if axis in formula.axes]
+    usable = [formula for formula in products([axis, *varying]) if axis in formula.axes]
     usable.sort(key=lambda formula: len(set(formula.axes) - {ITEMSIZE}))
     laws: list[Law] = [partial(declared, name) for name in quantities_of({**rows[0], axis: sample})]
     return laws + [partial(generated, formula) for formula in usable]

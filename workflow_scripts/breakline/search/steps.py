@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from breakline.model.boundaries import Boundary, Status
-from breakline.search.evidence import Evidence, Runs
+from breakline.search.evidence import Evidence, WantedRuns
 from breakline.search.landmarks import landmarks, powers
 from breakline.search.rules import fitting_rules
 from breakline.search.skips import is_closed, open_ends
@@ -53,7 +53,7 @@ class Steps:
         known = [*marks, *powers(space, 10), *(high for _, high in self.evidence.expected)]
         return self.evidence.fails(island[0]) and any(abs(at - island[0]) <= 1 for at in known)
 
-    def needed(self) -> list[Runs]:
+    def needed(self) -> list[WantedRuns]:
         """The runs without which nothing is claimed. The last is one that should pass."""
         evidence, repeats = self.evidence, self.evidence.hints.repeats
         if not evidence.flips:

@@ -14,7 +14,7 @@ from breakline.search.chance import Chance
 from breakline.search.checks import aligned_failures, checks, suspects
 from breakline.search.conclusion import Reading
 from breakline.search.coverage import fill_gaps, likely_failures, likely_passes, lookalikes, recurrences
-from breakline.search.evidence import Bracket, Evidence, Runs
+from breakline.search.evidence import Bracket, Evidence, WantedRuns
 from breakline.search.landmarks import landmarks
 from breakline.search.locate import bisections, split
 from breakline.search.pattern import STEADY, Pattern, Scoped
@@ -62,7 +62,7 @@ def next_values(reading: Reading, count: int = 1, running: Sequence[int] = ()) -
     return chosen
 
 
-def _plan(reading: Reading) -> Iterator[tuple[Evidence, Runs]]:
+def _plan(reading: Reading) -> Iterator[tuple[Evidence, WantedRuns]]:
     whole = reading.evidence
     yield from ((whole, runs) for runs in _opening(whole, reading.is_chancy))
     for each in reading.hypotheses if whole.tested else ():
@@ -85,15 +85,15 @@ def _short_decimal(evidence: Evidence, position: int) -> int:
     return space.position(round(value, -max(digits, 0))) or position
 
 
-def _once(evidence: Evidence, positions: Iterable[int]) -> Iterator[Runs]:
+def _once(evidence: Evidence, positions: Iterable[int]) -> Iterator[WantedRuns]:
     return ((testable_near(evidence, at), 1) for at in positions if 0 <= at <= evidence.last)
 
 
-def _bisect(evidence: Evidence, brackets: Iterable[Bracket]) -> Iterator[Runs]:
+def _bisect(evidence: Evidence, brackets: Iterable[Bracket]) -> Iterator[WantedRuns]:
     return ((position, 1) for position in bisections(evidence, brackets))
 
 
-def _opening(evidence: Evidence, is_chancy: bool) -> Iterator[Runs]:
+def _opening(evidence: Evidence, is_chancy: bool) -> Iterator[WantedRuns]:
     """Both ends, each boundary that is expected for certain, and a second run of what may be a stray."""
     last, prior = evidence.last, evidence.hints.prior
     yield 0, 1
@@ -112,12 +112,12 @@ def _opening(evidence: Evidence, is_chancy: bool) -> Iterator[Runs]:
         yield from _bisect(evidence, [(0, last)])
 
 
-def _strays(evidence: Evidence) -> Iterator[Runs]:
+def _strays(evidence: Evidence) -> Iterator[WantedRuns]:
     passes = chance.STRAY_PASSES if evidence.failing else _SOLE_STRAY_PASSES
     return ((position, (passes + 1) * evidence.failures[position]) for position in evidence.mixed)
 
 
-def _steps(steps: Steps) -> Iterator[Runs]:
+def _steps(steps: Steps) -> Iterator[WantedRuns]:
     evidence, hints = steps.evidence, steps.evidence.hints
     sides = [evidence.sides(flip) for flip in evidence.flips]
     patience = _DOUBTED_AFTER - 3 * bool(evidence.mixed)
@@ -174,7 +174,7 @@ def _allowance(evidence: Evidence) -> float:
     return 18 + repeats + int(math.log2(max(abs(space.value(high)) / space.step / (high - low), 1)))
 
 
-def _pattern(pattern: Pattern) -> Iterator[Runs]:
+def _pattern(pattern: Pattern) -> Iterator[WantedRuns]:
     evidence, scoped = pattern.evidence, pattern.scoped
     sides = sorted(
         dict.fromkeys(chain(*evidence.flips)), key=lambda at: (evidence.runs(at), not evidence.fails(at))
@@ -188,10 +188,10 @@ def _pattern(pattern: Pattern) -> Iterator[Runs]:
             break
         # The edges go first, because the challenges move with them.
         yield from (
-            runs for edge in each.edges if each.is_telling for runs in _rule_edge(evidence, each, edge)
+            runs for edge in each.edges if each.is_convincing for runs in _rule_edge(evidence, each, edge)
         )
         yield from _once(evidence, challenges(evidence, each.rule.family, each.start, each.end))
-        if each.is_telling:
+        if each.is_convincing:
             yield from _once(evidence, challenges(evidence, each.rule.family, 0, evidence.last)[:1])
     if scoped and (wrap := fitting_wrap(evidence)):
         yield from _once(evidence, [*wrap[1], *spread(evidence.flips[0][1], evidence.last, 12)])
@@ -204,7 +204,7 @@ def _pattern(pattern: Pattern) -> Iterator[Runs]:
     yield from sorted(repeats, key=lambda runs: evidence.fails(runs[0]))[: max(pattern.repeats_lacking, 0)]
 
 
-def _rule_edge(evidence: Evidence, scoped: Scoped, edge: Bracket) -> Iterator[Runs]:
+def _rule_edge(evidence: Evidence, scoped: Scoped, edge: Bracket) -> Iterator[WantedRuns]:
     """Bisects among the values at which the rule differs from what lies beyond it."""
     space, (low, high) = evidence.space, edge
     beyond = evidence.fails(low if high == scoped.start else high)
@@ -218,7 +218,7 @@ def _rule_edge(evidence: Evidence, scoped: Scoped, edge: Bracket) -> Iterator[Ru
         high = middle
 
 
-def _zone(pattern: Pattern) -> Iterator[Runs]:
+def _zone(pattern: Pattern) -> Iterator[WantedRuns]:
     """Its edges hold if values agree at every distance beyond them."""
     evidence, space = pattern.evidence, pattern.evidence.space
     low, high = evidence.flips[0][1], evidence.flips[-1][0]
@@ -246,12 +246,12 @@ def _zone(pattern: Pattern) -> Iterator[Runs]:
     yield from _bisect(evidence, evidence.flips[:1] + outer)
 
 
-def _chance(found: Chance) -> Iterator[Runs]:
+def _chance(found: Chance) -> Iterator[WantedRuns]:
     evidence, onset, turn = found.evidence, found.onset, found.turn
     if evidence.trials >= chance.MOST_TRIALS:
         return
 
-    def again(*distances: int) -> Iterator[Runs]:
+    def again(*distances: int) -> Iterator[WantedRuns]:
         extra = Counter[int]()
         for position in islice(cycle(map(turn, distances)), len(_PROBE_QUANTILES)):
             extra[position] += 1

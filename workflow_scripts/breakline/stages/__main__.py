@@ -12,7 +12,7 @@ def main(name: str, *arguments: str) -> None:
     from breakline.errors import UserError
 
     module = importlib.import_module(
-        "breakline.trial.agent" if name == "agent" else f"breakline.stages.{name}"
+        "breakline.trial.watch.agent" if name == "agent" else f"breakline.stages.{name}"
     )
     try:
         module.main(*arguments)

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from breakline.engine.answer import Answer
+from breakline.engine.answers.answer import Answer
 from breakline.paths import DRAWN
-from breakline.report.bug_report import write_bug_reports
+from breakline.report.bug_reports.bug_report import write_bug_reports
 from breakline.report.study_results import StudyResults
 from breakline.report.threshold_tables import write_threshold_tables
 from breakline.results.findings_file import open_answer

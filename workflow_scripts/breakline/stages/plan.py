@@ -8,12 +8,12 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from breakline.engine.baseline import expectations
-from breakline.engine.changes import open_recheck
-from breakline.engine.jobs import plan_jobs
-from breakline.engine.loop import Loop
-from breakline.engine.pending import Expectation, Pending
-from breakline.engine.reach import limit_searches
+from breakline.engine.answers.baseline import expectations
+from breakline.engine.rechecks.changes import open_recheck
+from breakline.engine.running.jobs import plan_jobs
+from breakline.engine.running.loop import Loop
+from breakline.engine.running.pending import Expectation, Pending
+from breakline.engine.running.reach import limit_searches
 from breakline.files import write_text
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.model.records import End, Ruling, Stamp, Start
@@ -28,8 +28,8 @@ from breakline.store.walking import MOST_FILES
 from breakline.study.load import load_study
 from breakline.study.schema import Config
 from breakline.study.trials import Trial
-from breakline.trial import gpu
-from breakline.trial.environments import Environments, provide, provide_all
+from breakline.trial.watch import gpu
+from breakline.trial.prepare.environments import Environments, provide, provide_all
 from breakline.trial.runner import Attempt
 
 _MOST_INSTALLED_AHEAD = 12

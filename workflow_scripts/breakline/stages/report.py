@@ -6,7 +6,7 @@ from breakline.files import write_text
 from breakline.model.outcomes import failures_in
 from breakline.paths import DRAWN
 from breakline.report.campaigns import CampaignFigures
-from breakline.report.page import Page
+from breakline.report.html.page import Page
 from breakline.report.study_results import StudyResults
 from breakline.results.findings_file import last_judged, open_answer
 from breakline.results.ownership import OwnFiles, fresh_folder

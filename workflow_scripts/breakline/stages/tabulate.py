@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from breakline.engine.answer import Answer
+from breakline.engine.answers.answer import Answer
 from breakline.files import write_text
 from breakline.model.verdicts import Baseline
-from breakline.report.summary import summary
+from breakline.report.words.summary import summary
 from breakline.results.findings_file import FINDINGS_FILE, findings_json
 from breakline.results.ownership import OwnFiles
 from breakline.results.tables import TABLE_FILES, write_tables

@@ -9,10 +9,10 @@ from functools import partial
 from pathlib import Path
 from typing import TextIO
 
-from breakline.engine.lanes import Lane
-from breakline.engine.loop import Loop
-from breakline.engine.pending import Pending
-from breakline.engine.recheck import Recheck
+from breakline.engine.running.lanes import SharedSearch
+from breakline.engine.running.loop import Loop
+from breakline.engine.running.pending import Pending
+from breakline.engine.rechecks.recheck import Recheck
 from breakline.errors import UserError
 from breakline.model.records import Start
 from breakline.paths import stage_command
@@ -25,11 +25,11 @@ from breakline.store.store import Store
 from breakline.study.trials import Trial
 from breakline.text import one_line
 from breakline.trial.crowding import Turns
-from breakline.trial.environments import pip_key, provide
-from breakline.trial.input_watch import InputWatch
-from breakline.trial.remote import NodeLost
+from breakline.trial.prepare.environments import pip_key, provide
+from breakline.trial.prepare.input_watch import InputWatch
+from breakline.trial.watch.remote import NodeLost
 from breakline.trial.runner import Attempt, ProcessRunner
-from breakline.trial.supervisor import ALLOCATION_MARGIN, Supervisor
+from breakline.trial.watch.supervisor import ALLOCATION_MARGIN, Supervisor
 from breakline.units import format_bytes, format_seconds
 
 _MOST_UNDERUSED = 120  # seconds for which a shrink or a frontier may leave half of its nodes idle
@@ -137,7 +137,7 @@ def _work(plan_file: Path, plan: Plan, job: Job, supervisor: Supervisor, progres
         )
         searched = store.matrix.free_axes
         is_shared = searched and not plan.is_rechecking and store.matrix.study.parallel > 1
-        lane = Lane(store, journal, plan_file.parent, may_go_on) if is_shared else None
+        lane = SharedSearch(store, journal, plan_file.parent, may_go_on) if is_shared else None
         loop = Loop(pending, runner, journal, lane)
         for count, measured in enumerate(loop.run(job.rows) if may_go_on() else (), 1):
             runner.note(measured)

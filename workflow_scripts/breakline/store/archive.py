@@ -16,7 +16,7 @@ from breakline.store.journal import Journal, Journals, journal_files
 from breakline.store.logs import LogLost
 from breakline.store.public import Public
 from breakline.store.store import Store
-from breakline.trial.masked import masked_fingerprint
+from breakline.trial.judge.masked import masked_fingerprint
 
 _FINDINGS = "findings.json"
 

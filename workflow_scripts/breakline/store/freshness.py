@@ -12,7 +12,7 @@ from breakline.store.campaigns import thaw
 from breakline.study.inputs import code_digest, data_files, files_digest, is_source, locate
 from breakline.study.matrix import Matrix
 from breakline.study.trials import Trial
-from breakline.trial.input_watch import changed_in_run
+from breakline.trial.prepare.input_watch import changed_in_run
 
 Stored = Sequence[tuple[Record, Trial]]
 

@@ -11,8 +11,8 @@ from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.model.records import End, Fingerprint, Node, Record, Start
 from breakline.study.trials import Trial
 from breakline.text import as_float, as_number, plain
-from breakline.trial.diagnosis import describe_leak, diagnose, gist, raised_at, reads_like_rejection, regex
-from breakline.trial.output import captured, last_match
+from breakline.trial.judge.diagnosis import describe_leak, diagnose, gist, raised_at, reads_like_rejection, regex
+from breakline.trial.watch.output import captured, last_match
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from breakline.schedulers.caller import caller_variables
 from breakline.store.campaigns import frozen, matrix_from
 from breakline.study.matrix import Matrix
 from breakline.study.trials import Trial
-from breakline.trial.masked import masked_end
+from breakline.trial.judge.masked import masked_end
 
 _MOST_ROWS_READ = 200
 

@@ -22,7 +22,7 @@ from breakline.store.standing import Stamps, Standing
 from breakline.store.timeline import Outage, Timeline, describe_outage
 from breakline.study.matrix import Matrix
 from breakline.study.trials import Trial
-from breakline.trial.masked import masked_fingerprint
+from breakline.trial.judge.masked import masked_fingerprint
 
 
 class Store:

@@ -13,7 +13,7 @@ from breakline.schedulers.caller import caller_variables
 from breakline.study.matrix import Matrix
 from breakline.study.schema import Config
 from breakline.study.trials import digest
-from breakline.trial import fingerprint
+from breakline.trial.prepare import fingerprint
 
 NODES = "the driver or system of nodes with"
 # These differ from one login, terminal or job to the next, and no program's result should follow them.

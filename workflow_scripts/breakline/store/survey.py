@@ -24,7 +24,7 @@ from breakline.store.surroundings import NODES, own_logs, surroundings
 from breakline.store.walking import MOST_FILES, Marks, mark_files, mark_folder, mark_tree
 from breakline.study.inputs import code_digest, files_digest, is_source, locate
 from breakline.study.schema import Config
-from breakline.trial.used_files import uses_in
+from breakline.trial.prepare.used_files import uses_in
 
 _NEVER_READ = re.compile(
     r"(\.(log|out|err|[oe]\d+|pyc|sw[a-p]|ipynb|tar\.xz)|~)$|(^|/)(core(\.\d+)?|\.nfs\w+|\.\w+_history|\.viminfo)$"
@@ -46,7 +46,7 @@ class _State:
     marks: Marks = field(default_factory=dict)
     contents: dict[str, list[str]] = field(default_factory=dict)  # digests: with its comments, and without
     surroundings: dict[str, str] = field(default_factory=dict)
-    used: list[str] = field(default_factory=list)  # lines as trial/used_files.py writes them
+    used: list[str] = field(default_factory=list)  # lines as trial/prepare/used_files.py writes them
     written: list[str] = field(default_factory=list)  # by trials
     suspected: list[str] = field(default_factory=list)  # changed while trials ran; by them, or by a person
     logs: list[str] = field(default_factory=list)  # our own

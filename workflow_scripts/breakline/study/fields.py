@@ -162,5 +162,5 @@ Text = Annotated[
 ]
 Options = Annotated[str, AfterValidator(_options)]
 Regex = Annotated[str, Field(min_length=1), AfterValidator(_regex)]
-Formula = Annotated[str, AfterValidator(_expression), _NUMBER_OR_TEXT]
+ExpressionText = Annotated[str, AfterValidator(_expression), _NUMBER_OR_TEXT]
 Words = Annotated[list[str], *OneOrMany]

@@ -141,7 +141,7 @@ class Matrix:
             name for name, values in self.columns.items() if name not in self.histories and is_numeric(values)
         }
 
-    def telling(self, beside: Sequence[str] = ()) -> list[str]:
+    def row_naming_axes(self, beside: Sequence[str] = ()) -> list[str]:
         """The axes that name a row, with those `beside` them. Of axes that vary together, few will do."""
         found = []
         for key, table in self.study.matrix.items():
@@ -165,13 +165,13 @@ class Matrix:
         return {axis for axes in behind if not axes.isdisjoint(self.free_axes) for axis in axes}
 
     @cached_property
-    def telling_axes(self) -> list[str]:
-        return [*self.telling(), *self.free_axes]
+    def naming_axes(self) -> list[str]:
+        return [*self.row_naming_axes(), *self.free_axes]
 
     def prefix(self, values: Mapping[str, object]) -> str:
         """Names a row at the start of a line."""
-        telling = {axis: values[axis] for axis in self.telling_axes if axis in values}
-        return f"{describe_row(telling)}: " if telling else ""
+        named = {axis: values[axis] for axis in self.naming_axes if axis in values}
+        return f"{describe_row(named)}: " if named else ""
 
     @property
     def size(self) -> int:

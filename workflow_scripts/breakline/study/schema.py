@@ -10,7 +10,7 @@ from breakline.study.fields import (
     AxisValue,
     Bytes,
     Count,
-    Formula,
+    ExpressionText,
     Model,
     Number,
     OneOrMany,
@@ -182,7 +182,7 @@ class Settings(Model):
 
 
 class Override(Settings):
-    if_: Formula = Field(alias="if")
+    if_: ExpressionText = Field(alias="if")
     """The rows that these settings apply to."""
 
 
@@ -196,9 +196,9 @@ class Study(Settings):
     """Words for an axis or a quantity, or for AXIS=VALUE, which answers use in its place."""
     matrix: dict[str, Axis] = {}
     """Every combination of these axes is a row. Axes named in one key, with commas, vary together."""
-    exclude: Annotated[list[Formula], *OneOrMany] = []
+    exclude: Annotated[list[ExpressionText], *OneOrMany] = []
     """Conditions under which a row, or a value of the searched axis, is left out."""
-    quantities: dict[str, Formula] = {}
+    quantities: dict[str, ExpressionText] = {}
     """Numbers derived from the axes. They serve as placeholders, and as candidates for the law."""
     repeats: Count = 1
     effort: Literal["quick", "normal", "thorough"] = "normal"
@@ -219,7 +219,7 @@ class Study(Settings):
     metrics: dict[
         str, Annotated[Metric, BeforeValidator(_long_metric, json_schema_input_type=Metric | str)]
     ] = {}
-    fail_if: dict[Failure, Formula] = {}
+    fail_if: dict[Failure, ExpressionText] = {}
     """Outcomes decided by metrics, axes, `seconds` and `peak_memory`: `slow: seconds > 30`."""
     reference: dict[str, AxisValue] = {}
     """The run with these values gives `reference.METRIC` to `fail_if`."""

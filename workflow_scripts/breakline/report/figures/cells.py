@@ -14,7 +14,7 @@ from breakline.model.outcomes import Outcome
 from breakline.report.figures import lettering
 from breakline.report.figures.layout import Layout
 from breakline.report.figures.style import INK, MARKS, marker_of, tone
-from breakline.report.wording import VERBS
+from breakline.report.words.wording import VERBS
 
 Cells = Mapping[tuple[int, int], Counter[Outcome]]  # by column and row
 Piece = tuple[float, float, int, Outcome | None]  # from, to, row, and the outcome if it was tried

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from breakline.files import write_table, write_text
 from breakline.model.findings import Stack
 from breakline.report.study_results import Group, StudyResults
-from breakline.report.wording import stack_words
+from breakline.report.words.wording import stack_words
 from breakline.store.measured import Measured
 from breakline.study.trials import describe_row
 from breakline.text import one_line
@@ -70,7 +70,7 @@ def left_out(results: StudyResults, drawn: Sequence[Group], beside: Sequence[str
     shared = {
         axis: value
         for axis, value in results.answer.shared.items()
-        if axis in results.matrix.telling_axes and axis not in beside
+        if axis in results.matrix.naming_axes and axis not in beside
     }
     return note, " ".join(
         filter(

@@ -5,7 +5,7 @@ from itertools import islice
 from statistics import median
 
 from breakline.analysis.stack_changes import stack_of
-from breakline.engine.baseline import if_same_axes
+from breakline.engine.answers.baseline import if_same_axes
 from breakline.engine.row_search import RowSearch
 from breakline.engine.thresholds import search_thresholds
 from breakline.model.outcomes import Outcome
@@ -17,7 +17,7 @@ from breakline.report.figures.rate_plot import rate_scale
 from breakline.report.figures.scales import categories, scale_of
 from breakline.report.figures.style import FAINT, INK
 from breakline.report.study_results import StudyResults
-from breakline.report.wording import stack_words
+from breakline.report.words.wording import stack_words
 from breakline.search.rates import wilson
 from breakline.store.measured import Measured
 from breakline.store.store import Store
@@ -41,7 +41,7 @@ def _about(results: StudyResults, verdict: RowVerdict) -> dict[str, object]:
 
 
 def _label(results: StudyResults, verdict: RowVerdict) -> str:
-    key = {name: verdict.row[name] for name in results.matrix.telling()}
+    key = {name: verdict.row[name] for name in results.matrix.row_naming_axes()}
     return results.describe(key, results.matrix.settings(verdict.row).fidelity or "")
 
 

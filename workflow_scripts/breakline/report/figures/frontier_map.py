@@ -10,9 +10,9 @@ from breakline.report.figures.chart import Chart, caption, common_fidelity, page
 from breakline.report.figures.lanes import searched_scale
 from breakline.report.figures.layout import Layout, Panel
 from breakline.report.figures.style import FITTED, FORECAST
-from breakline.report.quantities import spelt
+from breakline.report.figures.quantities import spelt
 from breakline.report.study_results import StudyResults
-from breakline.report.wording import value_words
+from breakline.report.words.wording import value_words
 from breakline.search.cases import Case, moved
 from breakline.search.ranges import first_where
 from breakline.store.measured import Measured

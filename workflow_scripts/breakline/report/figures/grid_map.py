@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from breakline.engine.quantities import evaluate
 from breakline.model.boundaries import Status, Threshold, Value
 from breakline.model.outcomes import Outcome
-from breakline.report import quantities
+from breakline.report.figures import quantities
 from breakline.report.figures import lettering
 from breakline.report.figures.cells import paint
 from breakline.report.figures.chart import Chart, caption, common_fidelity, left_out, page_name, shown_of
@@ -20,7 +20,7 @@ from breakline.report.figures.lanes import MOST_ROWS, pages
 from breakline.report.figures.layout import Layout, Panel, most_panels
 from breakline.report.figures.scales import Scale, categories, names_of
 from breakline.report.figures.style import FORECAST, INK, NEVER_TRIED
-from breakline.report.study_results import Group, StudyResults, most_telling
+from breakline.report.study_results import Group, StudyResults, failing_first
 from breakline.store.measured import Measured
 
 _MOST_CELLS = 250  # along either side; more values are pooled
@@ -55,7 +55,7 @@ def _side(results: StudyResults, axis: str) -> _Side:
 def _axis_up(results: StudyResults) -> str:
     """Empty where the rows are better listed by name."""
     others = [
-        axis for axis in results.matrix.telling(beside=[results.across]) if axis not in results.answer.shared
+        axis for axis in results.matrix.row_naming_axes(beside=[results.across]) if axis not in results.answer.shared
     ]
     if results.style.y and results.style.y != results.across:
         return results.style.y
@@ -182,7 +182,7 @@ def grid_maps(results: StudyResults) -> Iterator[Chart]:
     y = _side(results, up) if up else None
     every = results.drawn_groups(*filter(None, (x.axis, up)))
     note, omissions = left_out(results, every, [x.axis, up])
-    groups = most_telling(every, _MOST_CHOSEN_PANELS if y else MOST_ROWS)
+    groups = failing_first(every, _MOST_CHOSEN_PANELS if y else MOST_ROWS)
     parts: Sequence[Sequence[Group]]
     if y:
         parts = [

@@ -13,7 +13,7 @@ from breakline.report.figures.lanes import Place, searched_scale
 from breakline.report.figures.layout import Layout, Panel, most_panels
 from breakline.report.figures.scales import categories
 from breakline.report.figures.style import CHANCE, FAINT, INK
-from breakline.report.study_results import StudyResults, most_telling, values_of
+from breakline.report.study_results import StudyResults, failing_first, values_of
 from breakline.units import timestamp
 
 _SIDE = 0.09  # between the two marks of a boundary, which often lie at the same height
@@ -75,7 +75,7 @@ def history_plot(own: StudyResults, history: Sequence[Past]) -> Chart:
         for group in every
         if any(line.fails_at is not None for lines in courses[id(group)] for line in lines)
     ]
-    groups = most_telling(failing or every, most_panels(own.style))
+    groups = failing_first(failing or every, most_panels(own.style))
     shown = [
         (group, at, line) for group in groups for at, lines in enumerate(courses[id(group)]) for line in lines
     ]

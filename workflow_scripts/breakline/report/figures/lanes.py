@@ -16,7 +16,7 @@ from breakline.report.figures.layout import TALLEST, Layout, Panel, row_labels, 
 from breakline.report.figures.scales import Scale, categories, names_of, scale_of
 from breakline.report.figures.style import CHANCE, INK, MARKS, tone
 from breakline.report.study_results import StudyResults
-from breakline.report.wording import value_words
+from breakline.report.words.wording import value_words
 from breakline.store.measured import Measured
 from breakline.study.schema import Figures
 

@@ -5,12 +5,12 @@ from typing import Any
 
 from breakline.engine.quantities import evaluate
 from breakline.model.laws import Law
-from breakline.report import quantities
+from breakline.report.figures import quantities
 from breakline.report.figures.chart import Chart, caption, common_fidelity, page_name, shown_of, trial_data
 from breakline.report.figures.lanes import Lane, draw_lanes
 from breakline.report.figures.scales import scale_of
 from breakline.report.figures.style import LIMIT
-from breakline.report.study_results import StudyResults, most_telling
+from breakline.report.study_results import StudyResults, failing_first
 from breakline.store.measured import Measured
 
 _MOST_LANES = 16
@@ -34,7 +34,7 @@ def _chart(results: StudyResults, law: Law, name: str) -> Chart | None:
     ]
     if not every or (quantity == results.across and not hypothesis):
         return None  # the outcome map shows as much
-    groups = most_telling(every, _MOST_LANES)
+    groups = failing_first(every, _MOST_LANES)
     placed = [collapsed(results, law, group.trials) for group in groups]
     lanes = [
         Lane(

@@ -13,7 +13,7 @@ from breakline.report.figures.chart import Chart, caption, common_fidelity, show
 from breakline.report.figures.layout import Layout, Panel, most_panels
 from breakline.report.figures.scales import label_and_unit, scale_of
 from breakline.report.figures.style import FITTED, FORECAST, INTERVAL, LIMIT
-from breakline.report.study_results import Group, StudyResults, fidelity_of, most_telling
+from breakline.report.study_results import Group, StudyResults, fidelity_of, failing_first
 from breakline.study.expressions import expression
 
 NOTABLE_MEMORY = 32 * 2**20
@@ -95,7 +95,7 @@ def _draw_forecast(layout: Layout, axes: Axes, forecast: Trend) -> None:
 
 
 def _chart(results: StudyResults, axis: str, metric: str, every: Sequence[Group]) -> Chart:
-    groups = most_telling(every, most_panels(results.style))
+    groups = failing_first(every, most_panels(results.style))
     series = [_points(group, axis, metric) for group in groups]
     fits = [each for each in results.findings.forecasts if (each.axis, each.metric) == (axis, metric)]
     forecasts = [

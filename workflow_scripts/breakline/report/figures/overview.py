@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 
 from breakline.model.findings import Stack
 from breakline.model.outcomes import Outcome, failures_in
-from breakline.report import quantities
+from breakline.report.figures import quantities
 from breakline.report.figures.chart import Chart, shown_of, stacks_of
 from breakline.report.figures.lanes import Lane, lane_of
 from breakline.report.figures.law_plot import collapsed
 from breakline.report.figures.layout import Layout, Panel
 from breakline.report.figures.scales import categories, numbers
-from breakline.report.scopes import scope_of, scope_words
-from breakline.report.study_results import StudyResults, fidelity_of, most_telling
-from breakline.report.wording import shown, verb_for
+from breakline.report.words.scopes import scope_of, scope_words
+from breakline.report.study_results import StudyResults, fidelity_of, failing_first
+from breakline.report.words.wording import shown, verb_for
 from breakline.store.measured import Measured
 from breakline.study.schema import Figures
 
@@ -50,7 +50,7 @@ def _row_lanes(results: StudyResults) -> Iterator[Lane]:
         for group in results.groups(results.across)
         if any(row.failures and not any(law.covers(row.values) for law in results.laws) for row in group.rows)
     ]
-    for group in most_telling(groups, _MOST_A_STUDY):
+    for group in failing_first(groups, _MOST_A_STUDY):
         trials = group.evidence
         lane = lane_of(
             results, _label(results, results.describe(group.key), trials), trials, group.thresholds, float

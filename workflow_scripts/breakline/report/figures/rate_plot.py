@@ -11,10 +11,10 @@ from breakline.report.figures.lanes import searched_scale
 from breakline.report.figures.layout import Layout, Panel, most_panels
 from breakline.report.figures.scales import Scale
 from breakline.report.figures.style import INK
-from breakline.report.study_results import Group, StudyResults, fidelity_of, most_telling
+from breakline.report.study_results import Group, StudyResults, fidelity_of, failing_first
 from breakline.search.rates import wilson
 
-_TELLING_REPEATS = 5  # fewer that all agree add nothing to the outcome map
+_CONVINCING_REPEATS = 5  # fewer that all agree add nothing to the outcome map
 _POOLED: dict[str, Any] = {"facecolor": "#d0d0d0", "linewidth": 0}
 
 
@@ -32,12 +32,12 @@ def _rates(results: StudyResults, group: Group) -> list[Rate]:
 def rate_plots(results: StudyResults) -> Iterator[Chart]:
     pooled = any(threshold.rates for threshold in results.thresholds)
     repeated = any(
-        row.failures < row.trials or row.trials >= _TELLING_REPEATS for row in results.rows if row.failures
+        row.failures < row.trials or row.trials >= _CONVINCING_REPEATS for row in results.rows if row.failures
     )
     if not (pooled if results.matrix.searched else repeated):
         return
     every = [group for group in results.groups(results.across) if _rates(results, group)]
-    groups = most_telling(every, most_panels(results.style))
+    groups = failing_first(every, most_panels(results.style))
     series = [_rates(results, group) for group in groups]
     x, place = searched_scale(
         results, [end for rates in series for rate in rates for end in (rate.low, rate.high)]

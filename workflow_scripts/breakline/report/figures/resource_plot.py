@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 
 from breakline.model.findings import Leak
 from breakline.model.outcomes import Outcome
-from breakline.report.examples import failing_examples
+from breakline.report.bug_reports.examples import failing_examples
 from breakline.report.figures.chart import Chart, caption, common_fidelity, shown_of, trial_data
 from breakline.report.figures.layout import Layout, Panel, most_panels
 from breakline.report.figures.metric_plot import NOTABLE_MEMORY
@@ -67,7 +67,7 @@ def _course(trial: Measured, resource: str, by_step: bool) -> _Course:
 
 
 def _title(results: StudyResults, course: _Course, unit: str) -> str:
-    names = results.matrix.telling_axes
+    names = results.matrix.naming_axes
     row = results.describe({name: course.trial.values[name] for name in names}, course.trial.fidelity)
     if not (leak := course.leak):
         return row

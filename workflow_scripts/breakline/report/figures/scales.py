@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from breakline.model.boundaries import Value
 from breakline.report.figures import lettering
 from breakline.report.study_results import StudyResults
-from breakline.report.wording import value_words
+from breakline.report.words.wording import value_words
 from breakline.units import format_bytes, format_count
 
 Ticks = list[tuple[float, str]]

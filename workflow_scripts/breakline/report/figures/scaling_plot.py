@@ -173,9 +173,9 @@ def scaling_plots(results: StudyResults) -> Iterator[Chart]:
         for group in results.groups(axis)
         if len((each := _series(results, group, axis, metric)).times) > 1
     ]
-    is_telling = (
+    shows_something = (
         results.style.scaling or metric != "seconds" or any(each.base[1] >= _SHORTEST for each in every)
     )
     is_rate = metric in metrics and metrics[metric].better == "higher"
-    for what in ("time", "speedup", "efficiency")[is_rate:] if every and is_telling else ():
+    for what in ("time", "speedup", "efficiency")[is_rate:] if every and shows_something else ():
         yield _chart(results, what, every, axis, metric, kind or "")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from breakline.model.boundaries import Status
-from breakline.report import quantities
+from breakline.report.figures import quantities
 from breakline.report.figures.chart import (
     Chart,
     caption,
@@ -18,7 +18,7 @@ from breakline.report.figures.lanes import MOST_ROWS, draw_lanes, lane_of, pages
 from breakline.report.figures.layout import Layout, Panel, most_panels
 from breakline.report.figures.scales import names_of
 from breakline.report.figures.style import FORECAST, INK
-from breakline.report.study_results import Group, StudyResults, most_telling
+from breakline.report.study_results import Group, StudyResults, failing_first
 
 _PACKED_FROM = 35
 
@@ -44,7 +44,7 @@ def _upright(results: StudyResults, across: str) -> Chart:
     axis, matrix = results.across, results.matrix
     every = results.drawn_groups(axis, across)
     groups, (note, omissions) = (
-        most_telling(every, most_panels(results.style)),
+        failing_first(every, most_panels(results.style)),
         left_out(results, every, [across]),
     )
     x, place_x = searched_scale(results, matrix.columns[across], across)
@@ -98,7 +98,7 @@ def search_maps(results: StudyResults) -> Iterator[Chart]:
     if packed or results.style.y == up:
         order = {value: at for at, value in enumerate(results.order(up))}
         every.sort(key=lambda group: order[group.key[up]])
-    groups = most_telling(every, MOST_ROWS)
+    groups = failing_first(every, MOST_ROWS)
     ends = [end for group in groups for end in results.matrix.search(group.rows[0].values).ends()]
     x, place = searched_scale(
         results, [*ends, *(trial.values[axis] for group in groups for trial in group.trials)]

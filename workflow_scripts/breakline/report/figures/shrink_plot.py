@@ -9,7 +9,7 @@ from breakline.report.figures.layout import Layout, Panel, most_panels
 from breakline.report.figures.scales import numbers
 from breakline.report.figures.style import LIMIT
 from breakline.report.study_results import StudyResults
-from breakline.report.wording import value_words
+from breakline.report.words.wording import value_words
 
 _MOST_ROWS = 6
 

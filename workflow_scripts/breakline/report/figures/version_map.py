@@ -9,7 +9,7 @@ from breakline.report.figures.scales import categories
 from breakline.report.figures.style import FORECAST, INTERVAL, LIMIT
 from breakline.report.study_results import StudyResults
 from breakline.report.version_words import versions_words
-from breakline.report.wording import shown
+from breakline.report.words.wording import shown
 
 _MOST_ROWS = 6
 

@@ -85,12 +85,12 @@ function columns() {
   const chosen = studies.filter((each) => !state.study || each.study === state.study);
   const short = (text) => text.replace(/^([\da-f]{10})[\da-f]{30,}$/, "$1");
   const value = (trial, axis) => cell(trial, `axis:${axis}`);
-  const values = (trial) => trial.study.telling.map((axis) => `${axis}=${short(value(trial, axis))}`).join(", ");
+  const values = (trial) => trial.study.namingAxes.map((axis) => `${axis}=${short(value(trial, axis))}`).join(", ");
   const named = (title, name, sorted = name, className = "") => ({
     title, className, text: (trial) => cell(trial, name), key: (trial) => cell(trial, sorted),
   });
   const axes = chosen.length === 1
-    ? chosen[0].telling.map((axis) => ({ ...named(axis, `axis:${axis}`), text: (trial) => short(value(trial, axis)) }))
+    ? chosen[0].namingAxes.map((axis) => ({ ...named(axis, `axis:${axis}`), text: (trial) => short(value(trial, axis)) }))
     : [{ title: "Study", text: (trial) => trial.study.study }, { title: "Values", text: values }];
   return [
     named("Outcome", "outcome"),

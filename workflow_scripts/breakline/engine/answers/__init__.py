@@ -1,0 +1,1 @@
+"""What a study's stored trials show, whatever its kind."""

@@ -1,0 +1,115 @@
+"""All that a study's trials show. Each part is worked out when it is first asked for."""
+
+from collections import Counter
+from functools import cached_property
+
+from breakline.analysis.stack_changes import differences, stack_of
+from breakline.engine.answers.baseline import baseline_store, verdicts
+from breakline.engine.cliffs import mark_slow, shapes, with_cliffs
+from breakline.engine.answers.findings import findings, is_finished, telling
+from breakline.engine.thresholds import thresholds
+from breakline.model.boundaries import Row, Threshold
+from breakline.model.findings import Findings, Provenance, RowSummary, StackChange
+from breakline.model.laws import Law
+from breakline.model.outcomes import Outcome, commonest_failure, failures_in
+from breakline.model.verdicts import Baseline, RowVerdict, Verdict
+from breakline.store.measured import Measured
+from breakline.store.store import Store
+from breakline.store.timeline import Outage
+
+
+class Answer:
+    def __init__(self, store: Store, baseline: Baseline | None = None) -> None:
+        self.store, self.matrix, self.baseline = store, store.matrix, baseline
+        self.shapes = shapes(store)
+        mark_slow(store, self.shapes)
+
+    @cached_property
+    def trials(self) -> list[Measured]:
+        return list(self.store.trials())
+
+    @cached_property
+    def measured_rows(self) -> list[Row]:
+        return [row for row in self.matrix.rows if self.store.evidence(row)]
+
+    @cached_property
+    def shared(self) -> Row:
+        """What all rows that ran have in common."""
+        first, *others = self.measured_rows or [{}]
+        return {axis: value for axis, value in first.items() if all(row[axis] == value for row in others)}
+
+    def prefix(self, values: Row) -> str:
+        """Names a row that ran, at the start of a line."""
+        return self.matrix.prefix({axis: value for axis, value in values.items() if axis not in self.shared})
+
+    @cached_property
+    def thresholds(self) -> list[Threshold]:
+        return with_cliffs(thresholds(self.store), self.shapes)
+
+    @cached_property
+    def decisive_trials(self) -> list[Measured]:
+        return telling(self.trials, self.thresholds)
+
+    @cached_property
+    def outage(self) -> Outage | None:
+        """One that has left a row without its answer."""
+        rows = (row for row in self.matrix.rows if self.store.outages and not is_finished(self.store, row))
+        is_open = any(each.in_outage for row in rows for each in self.store.history(row)[-1:])
+        return self.store.outages[-1] if is_open else None
+
+    @cached_property
+    def findings(self) -> Findings:
+        return findings(self.store, self.thresholds, self.shapes)
+
+    @cached_property
+    def laws(self) -> list[Law]:
+        """Less any that would put a sharp boundary on a row that has none."""
+        found, unsharp = (
+            self.findings.laws,
+            [each for each in self.thresholds if each.status.is_unsharp and not each.is_rejection],
+        )
+        laws = found.by_group or filter(None, [found.law])
+        return [law for law in laws if not any(law.covers(each.row) for each in unsharp)]
+
+    @cached_property
+    def rows(self) -> list[RowSummary]:
+        return [self._summary(row) for row in self.matrix.rows]
+
+    def _summary(self, row: Row) -> RowSummary:
+        counts = Counter(each.outcome for each in self.store.evidence(row))
+        obstacle = self.store.obstacle(row)
+        outcome = (
+            (commonest_failure(counts) or Outcome.PASS) if counts else obstacle.outcome if obstacle else None
+        )
+        fidelity = self.matrix.settings(row).fidelity or ""
+        return RowSummary(row, fidelity, outcome, counts.total(), failures_in(counts))
+
+    @cached_property
+    def provenance(self) -> Provenance:
+        evidence = [each for each in self.trials if each.outcome.is_evidence]
+        started = [each.start.started for each in evidence]
+        hosts = sorted({host for each in evidence for host in each.hosts})
+        span = (min(started), max(started)) if started else None
+        return Provenance(span, hosts, stack_of(self.store.used_fingerprints()))
+
+    @cached_property
+    def before(self) -> Store | None:
+        """The same study in the baseline, if it is there."""
+        return baseline_store(self.store, self.baseline.campaign) if self.baseline else None
+
+    @cached_property
+    def verdicts(self) -> list[RowVerdict]:
+        return verdicts(self.before, self.store) if self.baseline else []
+
+    def fails_gate(self, row: RowVerdict) -> bool:
+        lenient = not self.baseline or self.baseline.inconclusive == "pass"
+        verdict = row.change.verdict
+        return row.lost or verdict is Verdict.REGRESSED or (verdict is Verdict.INCONCLUSIVE and not lenient)
+
+    @cached_property
+    def stack_changes(self) -> list[StackChange]:
+        return (
+            differences(stack_of(self.before.used_fingerprints()), self.provenance.stack)
+            if self.before
+            else []
+        )

@@ -1,0 +1,1 @@
+"""Whether stored trials still count after a change."""

@@ -1,0 +1,125 @@
+"""The loop: ask what a row lacks, run it, and record it."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from functools import partial
+from typing import Protocol
+
+from breakline.engine.running.lanes import SharedSearch
+from breakline.engine.running.pending import Pending
+from breakline.model.boundaries import Row
+from breakline.model.records import End, Prior, Record, Start
+from breakline.store.journal import Journal
+from breakline.store.measured import Measured
+from breakline.study.trials import Trial
+from breakline.trial.runner import Attempt
+
+
+class Runner(Protocol):
+    def admits(self, trial: Trial) -> bool:
+        """Whether it can run here and now. If not, its row waits for a later round."""
+
+    def prepare(self, trial: Trial, start: Start) -> Attempt: ...
+
+
+class Loop:
+    """With a journal, trials run one at a time, and `lane` shares searches with other jobs."""
+
+    def __init__(
+        self, pending: Pending, runner: Runner, journal: Journal | None, lane: SharedSearch | None = None
+    ) -> None:
+        self._pending, self._store, self._runner = pending, pending.store, runner
+        self._journal, self._lane = journal, lane
+        self._numbers = itertools.count(1)
+        self._written, self._finished = set[str](), 0
+        self._stopped = set[int]()  # positions of the rows that met a fault
+
+    def run(self, positions: Sequence[int]) -> Iterator[Measured]:
+        """One round over these rows, yielding each trial once it is recorded."""
+        yield from self._run_all(partial(self._controls, is_last=False))
+        while True:
+            before = self._finished
+            for position in (position for position in positions if position not in self._stopped):
+                yield from self._run_row(position)
+            yield from self._run_all(partial(self._controls, is_last=True))
+            # A rule that a late row showed, or a control that failed, gives earlier searches more to do.
+            if not self._store.matrix.free_axes or self._finished == before:
+                return
+
+    def _controls(self, *, is_last: bool) -> list[Trial]:
+        return list(filter(None, [self._pending.control(is_last=is_last)]))
+
+    def _run_row(self, position: int) -> Iterator[Measured]:
+        pending = self._pending
+        if not (search := pending.search(position)):
+            yield from self._run_all(partial(pending.next_trials, position, None))
+            return
+        yield from self._run_all(partial(pending.next_trials, position, search), search.row, search.prior)
+        if any(map(pending.stops_row, self._store.history(search.row)[-1:])):
+            self._stopped.add(position)
+        pending.tell_others(search)
+
+    def _run_all(
+        self, ask: Callable[[], list[Trial]], row: Row | None = None, prior: Prior | None = None
+    ) -> Iterator[Measured]:
+        while True:
+            with self._lane.turn() if self._lane else nullcontext():
+                trials = list(filter(self._runner.admits, wanted := ask()))[: 1 if self._journal else None]
+                attempts = [self._begin(trial, prior) for trial in trials]
+            if not attempts:
+                if self._lane and not wanted and row is not None and self._lane.await_news(row):
+                    continue
+                return
+            finished = list(map(self._finish, trials, attempts, _results(attempts)))
+            yield from finished
+            if any(map(self._pending.stops_row, finished)):
+                return  # a fault is tried again in the next round, which may get other nodes
+            if self._lane:
+                self._lane.await_stragglers(finished[0])
+
+    def _begin(self, trial: Trial, prior: Prior | None) -> Attempt:
+        journal, now = self._journal, round(time.time(), 4)
+        name = f"{journal.tag if journal else self._pending.run}-{next(self._numbers)}"
+        start = Start(
+            name,
+            trial.key,
+            trial.values,
+            now,
+            prior=prior,
+            inputs={},
+            control=trial.is_control,
+            stamp=self._store.stamps.current,
+            recheck=trial.is_recheck,
+        )
+        attempt = self._runner.prepare(trial, start)
+        self._note_fingerprints(attempt)
+        if journal:
+            journal.write(attempt.start)
+            if self._lane or trial.shape.nodes > 1 or trial.settings.limits.time > 600:
+                journal.sync()  # so that others see it, also if it takes its node down
+        return attempt
+
+    def _note_fingerprints(self, attempt: Attempt) -> None:
+        for each in (each for each in attempt.fingerprints if each.id not in self._written):
+            self._written.add(each.id)
+            self._store.fingerprints[each.id] = each
+            if self._journal:
+                self._journal.write(each)
+
+    def _finish(self, trial: Trial, attempt: Attempt, result: tuple[End, str]) -> Measured:
+        end, log = result
+        self._finished += 1
+        self._note_fingerprints(attempt)
+        if self._journal:
+            end = self._journal.finish(attempt.start, end, log)
+        return self._store.add(Record(self._pending.run, attempt.start, end), trial, log)
+
+
+def _results(attempts: list[Attempt]) -> list[tuple[End, str]]:
+    if len(attempts) == 1:
+        return [attempts[0].run()]
+    with ThreadPoolExecutor(len(attempts)) as pool:
+        return list(pool.map(lambda attempt: attempt.run(), attempts))

@@ -1,0 +1,1 @@
+"""Every fit of a formula to passes and failures. Pure."""

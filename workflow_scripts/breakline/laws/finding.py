@@ -1,0 +1,251 @@
+"""Which quantity decides between pass and fail, across all rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from breakline.laws.cuts import Fitting, fitting_cuts
+from breakline.laws.across_rows import fitted_cut
+from breakline.laws.known_limits import BUFFER, POWERS_OF_TWO, hypothesis, is_near
+from breakline.laws.separating import separating_trial
+from breakline.model.laws import Cut, Law, LawResult, Level, Point
+from breakline.laws.products import ITEMSIZE, Product
+from breakline.search.prediction import QuantitiesOf
+
+MOST_GROUPS = 16
+STARTS = 6  # points on each side of the cut from which to look for a separating trial
+
+Mask = np.ndarray
+
+
+def find_law(
+    points: Sequence[Point], axis: str | None, quantities_of: QuantitiesOf, known_limits: Mapping[str, float]
+) -> LawResult:
+    """`axis` is the searched axis, or None for a grid."""
+    failures = sum(point.failed for point in points)
+    if failures in (0, len(points)):
+        return LawResult(None, (), f"No law: no point {'passed' if failures else 'failed'}.")
+    data = _Data(points, axis, quantities_of, known_limits)
+    law, fitting = data.law_within(np.ones(len(points), bool))
+    if law:
+        return LawResult(law, tuple(fitting.ruled_out), describe(law))
+    if by_group := data.laws_by_group():
+        notes = ["No quantity explains all rows.", *map(describe, by_group)]
+        ruled_out = (
+            name for name in fitting.ruled_out if all(name in data.ruled_out[id(each)] for each in by_group)
+        )
+        return LawResult(None, tuple(ruled_out), " ".join(notes), by_group)
+    if fitting.may_be_chance:
+        names = ", ".join(cut.quantity for cut in fitting.cuts)
+        note = f"Too few points to name a law: {names} would fit, but so could a quantity picked by chance."
+    else:
+        note = "No axis, declared quantity, or simple product or ratio of axes divides passes from failures."
+    return LawResult(None, tuple(fitting.ruled_out), note)
+
+
+class _Data:
+    """The points as columns."""
+
+    def __init__(
+        self,
+        points: Sequence[Point],
+        axis: str | None,
+        quantities_of: QuantitiesOf,
+        limits: Mapping[str, float],
+    ) -> None:
+        self.points, self.quantities_of, self.known_limits = points, quantities_of, limits
+        self.failed = np.array([point.failed for point in points], bool)
+        self.numbers: dict[str, np.ndarray] = {}
+        self.levels: dict[str, tuple[list[Level], np.ndarray]] = {}  # the values, and each point's index
+        for name in dict.fromkeys(name for point in points for name in point.values):
+            column = [point.values.get(name, "") for point in points]
+            levels = {level: index for index, level in enumerate(dict.fromkeys(column))}
+            is_switch = name != axis and set(levels) == {0, 1}
+            if not is_switch and not any(isinstance(level, str) for level in levels):
+                self.numbers[name] = np.array(column, float)
+            elif len(levels) > 1:
+                self.levels[name] = list(levels), np.array([levels[value] for value in column])
+        self.movable = sorted(set(self.numbers) - {ITEMSIZE}, key=lambda name: (name != axis, name))
+        self.axis = axis
+        self.ruled_out: dict[int, list[str]] = {}  # within the group of each law
+        self.controls = {
+            name: self.numbers[name]
+            for name in self.movable
+            if name != axis and len(np.unique(self.numbers[name])) <= MOST_GROUPS
+        }
+        quantities = [quantities_of(point.values) for point in points]
+        self.declared = {
+            name: np.array([row.get(name, np.nan) for row in quantities], float)
+            for name in dict.fromkeys(name for row in quantities for name in row)
+        }
+
+    def law_within(self, group: Mask) -> tuple[Law | None, Fitting]:
+        """The law of `group` or, failing that, of what remains without the rows that never fail."""
+        attempts: list[Fitting] = []
+        for scope in self._scopes(group):
+            if self.failed[scope].all():
+                continue
+            fitting = fitting_cuts(
+                {name: column[scope] for name, column in self.numbers.items()},
+                {name: column[scope] for name, column in self.declared.items()},
+                self.failed[scope],
+            )
+            # A declared quantity with a little overhead is what its author meant.
+            if self.axis and not (
+                fitting.cuts and (fitting.cuts[0].exact or fitting.cuts[0].quantity in self.declared)
+            ):
+                numbers = {name: column[scope] for name, column in self.numbers.items()}
+                if cut := fitted_cut(numbers, self.axis, self.failed[scope]):
+                    return law_of_cut(cut, self._holds_for(scope)), fitting
+            if fitting.cuts and not fitting.may_be_chance:
+                return self._law(fitting.cuts, scope), fitting
+            attempts.append(fitting)
+        return None, attempts[-1] if attempts else Fitting([], [])
+
+    def laws_by_group(self) -> tuple[Law, ...]:
+        """A law for each value of the text axis that explains the most failures."""
+        best: tuple[Law, ...] = ()
+        best_merit = (0, 0)
+        for levels, codes in self.levels.values():
+            groups = [codes == code for code in np.unique(codes[self.failed])]
+            if len(groups) < 2 or len(levels) > MOST_GROUPS:
+                continue
+            tried = [(*self.law_within(group), group) for group in groups]
+            found = [(law, group) for law, _, group in tried if law]
+            self.ruled_out |= {id(law): fitting.ruled_out for law, fitting, _ in tried}
+            merit = (sum(int(self.failed[group].sum()) for _, group in found), -len(found))
+            if found and merit > best_merit:
+                best, best_merit = tuple(law for law, _ in found), merit
+        return best
+
+    def _scopes(self, group: Mask) -> list[Mask]:
+        """`group`, then ever less of it: without the values of an axis that never fail."""
+
+        def failing_values(column: np.ndarray) -> Mask:
+            return np.isin(column, column[group & self.failed])
+
+        narrowed = [group & failing_values(codes) for _, codes in self.levels.values()]
+        narrowest = np.logical_and.reduce([group, *narrowed])
+        scopes = [group, *sorted(narrowed, key=lambda scope: -scope.sum()), narrowest]
+        for column in self.controls.values():
+            # A number can be a control too, as one rank is. On a grid, more such values are a threshold.
+            kept = failing_values(column)
+            if self.axis or len(np.unique(column[~kept])) == 1:
+                scopes.append(narrowest & kept)
+        return list({scope.tobytes(): scope for scope in scopes}.values())
+
+    def _law(self, cuts: list[Cut], scope: Mask) -> Law:
+        first = cuts[0]
+        sizes = np.unique(self.numbers.get(ITEMSIZE, np.zeros(len(scope)))[scope])
+        guesses = [
+            # A declared quantity may be in bytes already.
+            hypothesis(
+                cut,
+                self.known_limits,
+                None if len(sizes) > 1 or cut.quantity in self.declared else float(sizes[0]),
+            )
+            for cut in cuts
+        ]
+        guess = min(filter(None, guesses), key=lambda guess: not guess.within_bracket, default=None)
+        limit = first.passes_to
+        if own := guesses[0]:
+            known = own.limit if own.quantity == first.quantity else own.limit / sizes[0]
+            limit = known if is_near(known, first) else limit
+        return Law(
+            quantities=tuple(cut.quantity for cut in cuts),
+            limit=_plain(limit),
+            failing_side=first.failing_side,
+            cuts=tuple(_plain_cut(cut) for cut in cuts),
+            hypothesis=guess,
+            separating_trial=separating_trial(
+                cuts, self._near(first, scope), self.movable, self.quantities_of
+            ),
+            holds_for=self._holds_for(scope),
+        )
+
+    def _holds_for(self, scope: Mask) -> dict[str, tuple[Level, ...]]:
+        holds_for: dict[str, tuple[Level, ...]] = {}
+        described = np.ones_like(scope)
+        for name, (levels, codes) in self.levels.items():
+            if len(present := np.unique(codes[scope])) < len(levels):
+                holds_for[name] = tuple(levels[code] for code in present)
+                described &= np.isin(codes, present)
+        for name, column in self.controls.items():
+            if len(present := np.unique(column[scope])) < len(np.unique(column[described])):
+                holds_for[name] = tuple(map(_plain, present))
+        return holds_for
+
+    def _near(self, cut: Cut, scope: Mask) -> list[Mapping[str, Level]]:
+        column = self.declared.get(cut.quantity)
+        if column is None:
+            with np.errstate(all="ignore"):
+                column = Product.parse(cut.quantity).of(self.numbers)
+        order = np.argsort(np.abs(column - cut.fails_from), kind="stable")
+        sides = (order[(scope & side)[order]][:STARTS] for side in (self.failed, ~self.failed))
+        return [self.points[index].values for side in sides for index in side]
+
+
+def of_slowness(result: LawResult) -> LawResult:
+    """An overflow explains no slowdown."""
+
+    def reworded(law: Law) -> Law:
+        is_power = law.hypothesis and law.hypothesis.meaning in dict(POWERS_OF_TWO.values()).values()
+        return (
+            replace(law, hypothesis=replace(law.hypothesis, meaning=BUFFER))
+            if law.hypothesis and is_power
+            else law
+        )
+
+    note = result.note
+    for law in filter(None, (result.law, *result.by_group)):
+        note = note.replace(describe(law), describe(reworded(law)))
+    return LawResult(
+        result.law and reworded(result.law), result.ruled_out, note, tuple(map(reworded, result.by_group))
+    )
+
+
+def law_of_cut(cut: Cut, holds_for: dict[str, tuple[Level, ...]]) -> Law:
+    guess = hypothesis(cut, {})
+    limit = guess.limit if guess and guess.within_bracket else cut.passes_to
+    return Law((cut.quantity,), _plain(limit), cut.failing_side, (_plain_cut(cut),), guess, None, holds_for)
+
+
+def _plain(number: float) -> float:
+    """Whole numbers as integers, so that they print in full."""
+    return int(number) if float(number).is_integer() else float(number)
+
+
+def _plain_cut(cut: Cut) -> Cut:
+    again = None if cut.passes_again_from is None else _plain(cut.passes_again_from)
+    return replace(
+        cut, passes_to=_plain(cut.passes_to), fails_from=_plain(cut.fails_from), passes_again_from=again
+    )
+
+
+def describe(law: Law) -> str:
+    is_wide = law.bracket[1] - law.bracket[0] > abs(law.bracket[1]) / 100
+
+    def number(value: float) -> str:
+        return f"{value:,}" if isinstance(value, int) else f"{value:.{6 if is_wide else 15}g}"
+
+    cut = law.cuts[0]
+    scope = ", ".join(f"{name} {' or '.join(map(str, values))}" for name, values in law.holds_for.items())
+    onward = "up" if cut.failing_side == "above" else "down"
+    note = f"With {scope}, {cut.quantity}" if scope else f"The quantity {cut.quantity}"
+    note += f" decides: it passes {onward} to {number(cut.passes_to)} and fails from {number(cut.fails_from)}"
+    if cut.passes_again_from is None:
+        note += f" {onward}."
+    else:
+        note += f", then passes again from {number(cut.passes_again_from)}."
+    if not cut.exact:
+        note += " Between the two the points disagree, as a small overhead or chance would make them."
+    if law.hypothesis:
+        guess = law.hypothesis
+        nearness = "at" if guess.within_bracket else "close to"
+        note += f" Hypothesis: {guess.meaning} ({guess.quantity} is {nearness} {guess.name})."
+    if len(law.quantities) > 1:
+        note += f" The data fit {', '.join(law.quantities[1:])} just as well"
+        trial = ", ".join(f"{name}={value}" for name, value in (law.separating_trial or {}).items())
+        note += f"; a trial at {trial} would narrow the choice." if trial else "."
+    return note

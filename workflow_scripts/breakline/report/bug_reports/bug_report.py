@@ -1,0 +1,232 @@
+"""For each finding, a Markdown file for the upstream tracker and the script that goes with it."""
+
+import getpass
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from breakline.analysis.stack_changes import stack_of
+from breakline.files import write_text
+from breakline.model.outcomes import Outcome
+from breakline.report import logs
+from breakline.report.case_words import case_words, smallest_details
+from breakline.report.bug_reports.examples import Example, failing_examples
+from breakline.report.words.headline import answers, caveats
+from breakline.report.markup import render
+from breakline.report.bug_reports.privacy import Anonymiser
+from breakline.report.bug_reports.repro_script import Scrub, exports, public_job_script, repro_script, shell_line
+from breakline.report.stack_table import relevant_stack
+from breakline.report.study_results import StudyResults
+from breakline.report.threshold_tables import Table, as_markdown, threshold_table
+from breakline.report.words.wording import VERBS
+from breakline.store.measured import Measured
+from breakline.study.trials import Trial, describe_row
+from breakline.text import one_line
+from breakline.trial.judge.diagnosis import describe_leak
+from breakline.units import format_bytes, format_seconds, plural
+
+_MOST_REPORTS, _MOST_THRESHOLDS, _MOST_CLEAN_ROWS = 20, 20, 8
+_FIDELITY = {
+    "original": "the reported software and class of hardware",
+    "mechanism": "the same defect, reached another way",
+    "analogue": "a like defect in other software, not the reported one",
+    "control": "a row for comparison",
+}
+
+
+def _command(trial: Trial, scrub: Scrub) -> str:
+    """As a person would type it; the script has the exact launch."""
+    shape, software = trial.shape, trial.software
+    line = scrub(shell_line(trial, trial.settings.command))
+    if shape.has_ranks and not trial.own_launcher:
+        launcher = (
+            f"srun -N {shape.nodes} -n {shape.ranks}" if shape.nodes > 1 else f"mpiexec -n {shape.ranks}"
+        )
+        simple = not re.search(r"[;&|<>\n(]|^\w+=", line)
+        line = f"{launcher} {line}" if simple else f"# on every rank, under {launcher}:\n{line}"
+    named = {
+        "conda": software.conda.rpartition("/")[2],
+        "modules": " ".join(software.modules),
+        "container": software.container,
+        "pip install": " ".join(software.pip),
+        "commit in $REPRO_CHECKOUT": trial.commit * trial.matrix.has_checkout,
+    }
+    notes = [f"# {kind}: {scrub(one_line(name))}" for kind, name in named.items() if name]
+    build = scrub(shell_line(trial, trial.settings.build))
+    return logs.visible("\n".join([*notes, *exports(trial, scrub), *filter(None, [build]), line]))
+
+
+def _limits(trial: Trial) -> str:
+    limits = trial.settings.limits
+    words = [format_seconds(limits.time)]
+    words += [f"{format_seconds(limits.stall)} without progress"] if limits.stall else []
+    return ", ".join(words + ([f"{format_bytes(limits.memory)} a node"] if limits.memory else []))
+
+
+def _ruled_out(results: StudyResults) -> Iterator[str]:
+    for case in results.findings.smallest[:1] if len(results.rows) == 1 else ():
+        yield from (
+            f"{name}: it fails at the simplest value too."
+            for name in case.irrelevant
+            if not case.passes_restored
+        )
+    if rivals := results.findings.laws.ruled_out:
+        yield f"None of these alone divides the passes from the failures: {', '.join(rivals)}."
+    failing = [row for row in results.rows if row.failures]
+    for axis in results.matrix.row_naming_axes(beside=[results.across]):
+        tried = {row.values[axis] for row in results.rows if row.trials}
+        if len(tried) > 1 and tried == {row.values[axis] for row in failing}:
+            yield f"It is not confined to one {axis}: each of the {len(tried)} tried has failures."
+    beside = [results.across] if results.matrix.free_axes or results.across in results.matrix.numeric else []
+    clean = [
+        group for group in results.groups(*beside) if {row.outcome for row in group.rows} == {Outcome.PASS}
+    ]
+    for group in clean[:_MOST_CLEAN_ROWS]:
+        trials = plural(sum(row.trials for row in group.rows), "trial")
+        yield f"No failure with {describe_row(group.key)} ({trials})."
+    if len(clean) > _MOST_CLEAN_ROWS:
+        yield f"No failure in {plural(len(clean) - _MOST_CLEAN_ROWS, 'more row')}."
+
+
+def _law(results: StudyResults, example: Example) -> list[str]:
+    findings = results.findings
+    headline = f"The study as a whole: {'; also '.join(answers(results.answer)[:_MOST_CLEAN_ROWS])}."
+    headline += "".join(f" ({each.capitalize()}.)" for each in caveats(results.answer, results.headline))
+    if case := next((each for each in findings.smallest if each.trial_id == example.failing.id), None):
+        details = (line for line in smallest_details(case) if not line.startswith("Cause:"))
+        opening = f"It was shrunk from {case_words(case.reported)}"
+        opening += (
+            ", until no setting could go one step simpler."
+            if case.is_minimal
+            else "; a smaller case may exist."
+        )
+        return [
+            opening,
+            *(f"{line}." for line in details),
+            *(f"Warning: {each}." for each in findings.warnings),
+        ]
+    law = (
+        findings.laws.note
+        if example.law
+        else ""
+        if findings.frontiers
+        else "No law was found for this failure."
+    )
+    leaks = [f"It leaks {describe_leak(leak)}." for leak in example.failing.leaks]
+    return [headline, *filter(None, leaks or [law]), *(f"Warning: {each}." for each in findings.warnings)]
+
+
+def _versions(results: StudyResults, failing: Measured, text: str) -> Table:
+    """Of the failing trial alone."""
+    own = (each for each in results.answer.store.used_fingerprints() if each.id == failing.start.fingerprint)
+    stack, trial = stack_of(own) or results.stack, failing.trial
+    overridden = {
+        f"variable {name}"
+        for name in (*trial.env(), *(["OMP_NUM_THREADS"] if "threads" in trial.names else []))
+    }
+    return Table(
+        ["Part", "Version"],
+        [[part, words] for part, words in relevant_stack(results, stack, text) if part not in overridden],
+    )
+
+
+def _scrubbed(table: Table, scrub: Scrub) -> str:
+    header, *lines = ([scrub(cell) for cell in line] for line in (table.header, *table.lines))
+    return as_markdown(Table(header, lines))
+
+
+def _account() -> str:
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        return getpass.getuser()
+    return ""
+
+
+def _write(results: StudyResults, example: Example, title: str, path: Path) -> None:
+    failing, passing = example.failing, example.passing
+    trials = {name: each.trial for name, each in (("failing", failing), ("passing", passing)) if each}
+    log, stacks = logs.log_of(results.answer.store, failing), logs.stacks_text(failing.end.stacks)
+    variables = [
+        value for part, values in results.stack.items() if part.startswith("variable") for value in values
+    ]
+    command = failing.trial.shell(failing.trial.settings.command)
+    scrub = Anonymiser(results, [log, stacks, command, *variables], _account(), Path.home())
+    script = repro_script(results, example, trials, log, scrub)
+    own_first = sorted(
+        (line for line in results.thresholds if line.trials),
+        key=lambda line: (not line.row.items() <= failing.values.items(), line.fails_at is None),
+    )
+    changed = [
+        axis for axis in results.matrix.axes if passing and passing.values[axis] != failing.values[axis]
+    ]
+    text = render(
+        "bug_report.md",
+        name=path.stem,
+        findings={"title": scrub(results.matrix.title), "source": scrub(results.matrix.study.source)},
+        example=example,
+        verb=VERBS[failing.outcome],
+        cause=scrub(failing.diagnosis.cause),
+        fidelity=failing.fidelity,
+        fidelity_words=_FIDELITY.get(failing.fidelity),
+        title=scrub(title),
+        all_values=scrub(", ".join(f"{axis}={failing.values[axis]}" for axis in results.matrix.axes)),
+        failing_command=_command(trials["failing"], scrub),
+        passing_command=passing and _command(trials["passing"], scrub),
+        difference=passing and scrub(describe_row({axis: passing.values[axis] for axis in changed})),
+        decks={
+            name: logs.visible(scrub(text))
+            for name, text in (failing.trial.decks() | public_job_script(failing.trial)).items()
+        },
+        limits=_limits(trials["failing"]),
+        log=logs.excerpt(scrub(log), failing),
+        law=[scrub(sentence) for sentence in _law(results, example)],
+        thresholds=_scrubbed(threshold_table(results, own_first[:_MOST_THRESHOLDS]), scrub),
+        thresholds_left_out=max(len(own_first) - _MOST_THRESHOLDS, 0),
+        ruled_out=[scrub(line) for line in _ruled_out(results)],
+        stacks=scrub(stacks),
+        versions=_scrubbed(_versions(results, failing, script.text + log), scrub),
+        script=script,
+    )
+    write_text(path, text)
+    write_text(path.with_suffix(".sh"), script.text)
+
+
+def _titles(results: StudyResults, examples: list[Example]) -> list[str]:
+    """By what the nearest pass lacks; where two would be the same, by more."""
+
+    def title(example: Example, more: set[str]) -> str:
+        failing, passing = example.failing.values, example.passing and example.passing.values
+        named = {
+            axis: value
+            for axis, value in failing.items()
+            if axis in more or (passing and passing[axis] != value)
+        }
+        return (
+            f"{results.matrix.title}: {VERBS[example.failing.outcome]}"
+            + f" at {case_words(named)}" * bool(named)
+        )
+
+    plain = [title(each, set()) for each in examples]
+    titles = []
+    for example, own in zip(examples, plain, strict=True):
+        rivals = [
+            other.failing.values for other, theirs in zip(examples, plain, strict=True) if theirs == own
+        ]
+        differing = {
+            axis
+            for axis, value in example.failing.values.items()
+            if any(each[axis] != value for each in rivals)
+        }
+        titles.append(title(example, differing & set(results.matrix.naming_axes) or differing))
+    return titles
+
+
+def write_bug_reports(results: StudyResults, study: Path) -> None:
+    folder = study / "bug-reports"
+    used = Counter[str]()
+    examples = failing_examples(results)[:_MOST_REPORTS]
+    for example, title in zip(examples, _titles(results, examples), strict=True):
+        name = "-".join(filter(None, (example.failing.outcome, example.failing.fidelity)))
+        used[name] += 1
+        _write(results, example, title, folder / f"{name}{f'-{used[name]}' if used[name] > 1 else ''}.md")

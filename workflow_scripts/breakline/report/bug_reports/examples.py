@@ -1,0 +1,160 @@
+"""Picks, for each finding, the cheapest failing trial and the passing trial nearest to it."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from breakline.engine.version_changes import changes_by_row, latest_stretch
+from breakline.model.boundaries import Status
+from breakline.model.findings import Smallest, VersionChange
+from breakline.model.laws import Law
+from breakline.model.outcomes import Outcome, failures_in
+from breakline.report.study_results import StudyResults, values_of
+from breakline.store.measured import Measured
+from breakline.study.axes import names_in
+from breakline.text import as_float
+
+
+@dataclass
+class _Point:
+    """The trials at one set of values."""
+
+    trials: list[Measured]
+
+    @property
+    def failures(self) -> int:
+        return sum(trial.outcome.is_failure for trial in self.trials)
+
+
+@dataclass
+class Example:
+    """One finding: a kind of failure, at one fidelity and under one law."""
+
+    failing: Measured
+    alike: int  # trials at its values that failed in the same way
+    runs: int
+    passing: Measured | None
+    passing_runs: int
+    law: Law | None
+    by_chance: bool
+
+
+def _points(results: StudyResults) -> list[_Point]:
+    points: dict[str, _Point] = {}
+    for trial in (trial for trial in results.trials if trial.outcome.is_evidence):
+        points.setdefault(trial.start.key, _Point([])).trials.append(trial)
+    return list(points.values())
+
+
+def _cost(results: StudyResults, trial: Measured, share: float, at_edge: bool) -> tuple[float, ...]:
+    """The allocation counts first; then the surest failure, and then one at a boundary."""
+    shape = trial.trial.shape
+    duration = math.floor(math.log2(max(trial.seconds, 8)))  # less than that is noise
+    size = abs(as_float(str(trial.values.get(results.across))) or 0)
+    return shape.nodes, shape.gpus_per_node, shape.ranks * shape.threads, -share, not at_edge, duration, size
+
+
+def _nearest_pass(results: StudyResults, failing: Measured, passing: Sequence[_Point]) -> _Point | None:
+    matrix, axis = results.matrix, results.across
+    keys = [*map(names_in, matrix.study.matrix), *([axis] for axis in matrix.free_axes)]
+    places = {name: {value: at for at, value in enumerate(results.order(name))} for name in matrix.axes}
+
+    def steps(name: str, trial: Measured) -> float:
+        one, other = trial.values[name], failing.values[name]
+        if name in matrix.free_axes and isinstance(one, int) and isinstance(other, int):
+            return abs(one - other)
+        return abs(places[name].get(one, 0) - places[name].get(other, 0))
+
+    def distance(point: _Point) -> tuple[float, ...]:
+        trial = point.trials[0]
+        changed = [name for name in matrix.axes if trial.values[name] != failing.values[name]]
+        moved = [names for names in keys if set(names) & set(changed)]
+        elsewhere = sum(axis not in names for names in moved)
+        return (
+            trial.fidelity != failing.fidelity,
+            len(moved),
+            elsewhere,
+            len(changed),
+            sum(steps(name, trial) for name in changed),
+        )
+
+    return min(passing, key=distance, default=None)
+
+
+def _smallest_example(results: StudyResults, case: Smallest) -> Example:
+    failing = next(trial for trial in results.trials if trial.id == case.trial_id)
+    beside = [
+        failing.values | {each.axis: each.value} for each in case.neighbours if each.outcome is Outcome.PASS
+    ]
+    passing = [
+        trial for trial in results.trials if [trial.values] == beside[:1] and trial.outcome is Outcome.PASS
+    ]
+    first = next(iter(passing), None)
+    return Example(failing, case.failures, case.runs, first, len(passing), None, case.failures < case.runs)
+
+
+def _version_example(results: StudyResults, change: VersionChange) -> Example:
+    failing = next(trial for trial in results.trials if trial.id == change.trial_id)
+    good = change.version if change.is_fix else change.before[-1]
+    own = [trial.outcome for trial in results.trials if trial.values == failing.values]
+    beside = failing.values | {change.axis: good}
+    passing = [trial for trial in results.trials if trial.values == beside and trial.outcome is Outcome.PASS]
+    alike = own.count(failing.outcome)
+    return Example(failing, alike, len(own), next(iter(passing), None), len(passing), None, alike < len(own))
+
+
+def failing_examples(results: StudyResults) -> list[Example]:
+    if not failures_in(results.findings.outcomes):
+        return []
+    if results.findings.smallest:
+        return [_smallest_example(results, case) for case in results.findings.smallest]
+    if results.matrix.bisected and results.findings.versions:
+        rows = changes_by_row(results.findings.versions)
+        return [_version_example(results, latest_stretch(changes)[0]) for changes in rows]
+    points, axis = _points(results), results.across
+    names = [
+        *results.matrix.row_naming_axes(beside=[axis]),
+        *(name for name in results.matrix.free_axes if name != axis),
+    ]
+    edges = {(*values_of(line.row, names), line.fails_at) for line in results.thresholds if line.axis == axis}
+    best: dict[tuple[Outcome, str, int], tuple[tuple[float, ...], Measured, int, int]] = {}
+    for point in points:
+        for outcome, alike in Counter(
+            trial.outcome for trial in point.trials if trial.outcome.is_failure
+        ).items():
+            trial = next(trial for trial in point.trials if trial.outcome == outcome)
+            law = next((index for index, law in enumerate(results.laws) if law.covers(trial.values)), -1)
+            runs = len(point.trials)
+            at_edge = values_of(trial.values, (*names, axis)) in edges
+            cost = _cost(results, trial, round(alike / runs, 1), at_edge)
+            finding = (outcome, trial.fidelity, law)
+            if finding not in best or cost < best[finding][0]:
+                best[finding] = (cost, trial, alike, runs)
+    bands = {
+        values_of(line.row, names): line.passes_at
+        for line in results.thresholds
+        if line.axis == axis and line.status == Status.BAND
+    }
+
+    def is_safe(trial: Measured) -> bool:
+        """Where failure is a matter of chance, a pass inside the band was luck."""
+        return bands.get(values_of(trial.values, names), value := trial.values.get(axis)) == value
+
+    clean = [point for point in points if not point.failures and is_safe(point.trials[0])]
+    examples = []
+    for (*_, law), (_, trial, alike, runs) in best.items():
+        near = _nearest_pass(results, trial, clean)
+        passing, passing_runs = (near.trials[0], len(near.trials)) if near else (None, 0)
+        examples.append(
+            Example(
+                trial,
+                alike,
+                runs,
+                passing,
+                passing_runs,
+                results.laws[law] if law >= 0 else None,
+                alike < runs or values_of(trial.values, names) in bands,
+            )
+        )
+    return examples

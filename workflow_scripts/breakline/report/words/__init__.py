@@ -1,0 +1,1 @@
+"""Claims as sentences. Nothing reads these back."""

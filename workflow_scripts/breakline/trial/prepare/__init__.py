@@ -1,0 +1,1 @@
+"""What a trial needs before it starts: software, builds, job scripts and its launch."""

@@ -1,0 +1,79 @@
+"""The hardware and software that a trial ran on."""
+
+import os
+import platform
+import re
+import socket
+from collections.abc import Mapping
+from pathlib import Path
+
+from breakline.model.records import Node, Versions
+from breakline.schedulers.launchers import Mpiexec
+from breakline.study.software import Software
+from breakline.tools import ask
+from breakline.trial.watch import gpu
+from breakline.trial.watch import procfs
+
+_ALLOWED = re.compile(
+    r"(OMP|GOMP|MKL|OPENBLAS|OMPI_MCA|PRTE_MCA|MPIR_CVAR|MPICH|I_MPI|MV2|UCX|FI|HDF5|ROMIO|CUDA|NCCL|XLA|JAX|POCL"
+    r"|ROCR|HIP|HSA|KOKKOS|MALLOC)_\w+|LD_LIBRARY_PATH|LD_PRELOAD"
+)
+_SECRET = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|LICEN[SC]E|COOKIE")
+_ASK_PYTHON = "import sys; print(sys.version.split()[0]); print('\\n'.join(sys.path))"
+
+
+def node() -> Node:
+    cpu = re.search(rb"^(?:model name|cpu)\s*: (.*)", procfs.read("", "cpuinfo"), re.MULTILINE)
+    return Node(
+        host=socket.gethostname(),
+        cpu=cpu[1].decode() if cpu else platform.machine(),
+        cores=os.cpu_count(),
+        memory=1024 * procfs.number(procfs.read("", "meminfo"), b"MemTotal:"),
+        kernel=platform.release(),
+        libc=os.confstr("CS_GNU_LIBC_VERSION"),
+        max_mappings=int(procfs.read("sys/vm", "max_map_count") or 0),
+        **gpu.describe(),
+    )
+
+
+def _packages(variables: Mapping[str, str], python: str) -> dict[str, str]:
+    version, *folders = ask(python, "-c", _ASK_PYTHON, variables=variables).text.split("\n")
+    found: dict[str, str] = {}
+    prefixes = [
+        variables.get("CONDA_PREFIX"),
+        *(str(Path(folder).parents[1]) for folder in folders if folder.endswith(".zip")),
+    ]
+    for prefix in filter(None, prefixes):
+        # A venv has the libraries of the conda environment beneath it, but maybe not its Python packages.
+        is_imported = any(each.startswith(prefix) and each.endswith("site-packages") for each in folders)
+        records = (record.name.rsplit("-", 2) for record in Path(prefix).glob("conda-meta/*-*-*.json"))
+        found |= {name: version for name, version, build in records if is_imported or "py" not in build}
+    for folder in filter(None, reversed(folders)):
+        found |= dict(record.stem.lower().split("-")[:2] for record in Path(folder).glob("*-*.dist-info"))
+    return dict(sorted((found | ({"python": version} if version else {})).items()))
+
+
+def _hdf5_version(variables: Mapping[str, str], python: str, packages: Mapping[str, str]) -> str:
+    version = packages.get("hdf5", "")
+    if not version and "h5py" in packages:
+        version = ask(python, "-c", "import h5py; print(h5py.version.hdf5_version)", variables=variables).text
+    return version or ask("h5dump", "--version", variables=variables).text.rpartition(" ")[2]
+
+
+def software(variables: Mapping[str, str], named: Software, python: str | None) -> Versions:
+    """What is inside a container is known by the image alone."""
+    container, python = named.container, python or "python"
+    packages = {} if container else _packages(variables, python)
+    return Versions(
+        name=" ".join(filter(None, (named.conda, *named.modules, container, *named.pip))),
+        mpi=Mpiexec.find(variables).version,
+        hdf5="" if container else _hdf5_version(variables, python, packages),
+        container=container,
+        packages=packages,
+        modules=[name for name in variables.get("LOADEDMODULES", "").split(":") if name],
+        environment={
+            name: value
+            for name, value in sorted(variables.items())
+            if _ALLOWED.fullmatch(name) and not _SECRET.search(name)
+        },
+    )

@@ -1,0 +1,128 @@
+"""Puts a row into the software that it names: a conda environment, modules and a container."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from breakline.files import read_json
+from breakline.model.outcomes import Diagnosis, Outcome
+from breakline.schedulers.caller import caller_variables
+from breakline.study.inputs import locate
+from breakline.study.software import Software
+from breakline.text import last_line
+from breakline.trial.watch import gpu
+
+_FIND_MODULE_COMMAND = """
+for init in "$MODULESHOME/init/bash" /etc/profile.d/{lmod,z00_lmod,modules}.sh; do
+    type module >/dev/null 2>&1 && break
+    [ -r "$init" ] && . "$init"
+done
+type module >/dev/null 2>&1 || { echo "there is no module command" >&2; exit 1; }
+"""
+
+
+class Unavailable(Exception):
+    """The row cannot run here. It is `skipped`, unless something failed that should have worked."""
+
+    def __init__(self, cause: str, outcome: Outcome = Outcome.SKIPPED, *, is_lasting: bool = False) -> None:
+        """`is_lasting` if it is the program's own doing, so that a later run need not ask again."""
+        super().__init__(cause)
+        self.diagnosis, self.is_lasting = Diagnosis(outcome, cause), is_lasting
+
+
+def _path_with_own_tools(path: str, of_site: bool | None, of_row: bool | None) -> str:
+    own = str(Path(sys.executable).parent)
+    if False in (of_site, of_row):
+        return path
+    if of_site or of_row:
+        return path if path.split(os.pathsep)[0] == own else f"{own}{os.pathsep}{path}"
+    return path if own in path.split(os.pathsep) else f"{path}{os.pathsep}{own}"
+
+
+def _variables_of_conda(prefix: Path) -> dict[str, str]:
+    """Those that its packages set, and then those of its file or of `conda env config vars`."""
+    variables: dict[str, str] = {}
+    for path in sorted(prefix.glob("etc/conda/env_vars.d/*.json")):
+        variables |= read_json(path)
+    if (state := prefix / "conda-meta" / "state").exists():
+        variables |= read_json(state).get("env_vars", {})
+    return {name: str(value) for name, value in variables.items() if value != "***unset***"}
+
+
+def variables_for(
+    software: Software, conda_prefix: Path | None, *, bundled_tools: bool | None
+) -> dict[str, str]:
+    variables = caller_variables()
+    if software.inherited is not None:
+        variables = _of_login(variables, software) | {
+            name: variables[name] for name in software.inherited if name in variables
+        }
+    if not conda_prefix:
+        path = variables.get("PATH", os.defpath)
+        variables["PATH"] = _path_with_own_tools(path, bundled_tools, software.bundled_tools)
+    script = ""
+    if software.modules:
+        # Old module commands exit 0 whatever happens, so the result is checked too.
+        script += _FIND_MODULE_COMMAND + "".join(
+            f"module load {name} || exit\n"
+            f'case ":$LOADEDMODULES:" in *:{name}[:/]*) ;; *) module is-loaded {name} || exit ;; esac\n'
+            for name in map(shlex.quote, software.modules)
+        )
+    if conda_prefix:
+        own = {**_variables_of_conda(conda_prefix), "CONDA_PREFIX": str(conda_prefix)}
+        script += "".join(f"export {shlex.quote(f'{name}={value}')}\n" for name, value in own.items())
+        script += (
+            'export PATH="$CONDA_PREFIX/bin:$PATH"\n'
+            'for hook in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do [ ! -r "$hook" ] || . "$hook"; done\n'
+        )
+    return _after(script, variables, software) if script else variables
+
+
+def _of_login(variables: Mapping[str, str], software: Software) -> dict[str, str]:
+    """Slurm gives a job that inherits nothing the variables of a fresh login."""
+    own = {
+        name: variables[name] for name in ("HOME", "USER", "LOGNAME", "SHELL", "TMPDIR") if name in variables
+    }
+    return _after(":\n", own | {"PATH": os.defpath}, software, "-l")
+
+
+def with_module_command(variables: Mapping[str, str], software: Software) -> dict[str, str]:
+    """For a job script, where the user's shell does not pass that function on."""
+    if any(name.startswith("BASH_FUNC_module") for name in variables):
+        return dict(variables)
+    try:
+        return _after(_FIND_MODULE_COMMAND + "export -f $(compgen -A function)\n", variables, software)
+    except Unavailable:  # the script may set it up itself
+        return dict(variables)
+
+
+def _after(script: str, variables: Mapping[str, str], software: Software, *options: str) -> dict[str, str]:
+    run = subprocess.run(
+        ["bash", *options, "-c", f"{{\n{script}}} >&2; printf '\\0'; env -0"],
+        env=variables,
+        capture_output=True,
+    )
+    if run.returncode:
+        reason = last_line(run.stderr.decode(errors="replace"))
+        raise Unavailable(f"cannot load {', '.join(software.modules) or software.conda}: {reason}")
+    # What a profile prints stands before the first entry.
+    return dict(os.fsdecode(entry).split("=", 1) for entry in run.stdout.split(b"\0")[1:] if b"=" in entry)
+
+
+def container_prefix(
+    image: str, folder: Path, variables: Mapping[str, str], binds: Sequence[object], *, gpus: bool
+) -> list[str]:
+    runtimes = (shutil.which(name, path=variables.get("PATH")) for name in ("apptainer", "singularity"))
+    runtime = next(filter(None, runtimes), None)
+    if not runtime:
+        raise Unavailable(f"needs Apptainer or Singularity to run {image}")
+    if "://" not in image:
+        if not locate(folder, image).exists():
+            raise Unavailable(f"needs the container image {image}, which does not exist")
+        image = str(locate(folder, image))
+    gpu_option = ["--rocm" if gpu.is_amd() else "--nv"] if gpus else []
+    return [runtime, "exec", *gpu_option, *(f"--bind={path}" for path in (folder, *binds)), image]

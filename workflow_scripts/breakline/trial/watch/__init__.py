@@ -1,0 +1,1 @@
+"""Watches a running trial: its processes, memory, GPUs, output and stacks."""

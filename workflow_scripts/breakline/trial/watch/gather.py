@@ -1,0 +1,110 @@
+"""Sums up what the nodes report, in memory that grows with neither time nor ranks."""
+
+import heapq
+from collections.abc import Iterable, Mapping
+from typing import Any, TypedDict
+
+MAX_POINTS = 256
+MAX_RANKS = 256
+_TOTALS = ("cpu", "read", "written")
+_LEVELS = ("memory", "descriptors", "mappings", "threads", "gpu_memory", "gpu_utilisation")
+Point = dict[str, float | None]
+
+
+# These two reach the supervisor from other nodes, as JSON.
+class Sample(TypedDict):
+    memory: int
+    peak_memory: int
+    cpu: float
+    read: float
+    written: float
+    descriptors: int
+    mappings: int
+    threads: int
+    gpu_memory: int | None
+    gpu_utilisation: int | None
+    quiet: float | None
+    spinning: bool
+    stopped: bool
+
+
+class NodeReport(TypedDict):
+    peak_memory: int
+    ranks: list[dict[str, float]]
+    libraries: list[str]
+    loaded: list[str]
+    mapped: list[str]
+    launcher_in_rank: str
+    survivors: list[int]
+    kernel_oom: bool
+    descriptor_limit: int
+
+
+def across_nodes(samples: Iterable[Mapping[str, Any]]) -> Point:
+    """Totals are summed. Levels are those of the fullest node, since limits apply per node."""
+    samples = list(samples)
+    point: Point = {name: round(sum(sample[name] for sample in samples), 2) for name in _TOTALS}
+    for name in _LEVELS:
+        point[name] = max((sample[name] for sample in samples if sample[name] is not None), default=None)
+    return point
+
+
+def _merged(earlier: Point, later: Point) -> Point:
+    peaks = {name: max(earlier[name] or 0, later[name] or 0) for name in _LEVELS if earlier.get(name)}
+    return later | peaks
+
+
+class SampleSeries:
+    """When it is full, neighbours are merged in pairs; the higher level is kept, so peaks survive."""
+
+    def __init__(self) -> None:
+        self._points: list[Point] = []
+        self._stride = 1
+        self._in_last = 0
+
+    def add(self, point: Point) -> None:
+        if 0 < self._in_last < self._stride:
+            self._points[-1] = _merged(self._points[-1], point)
+            self._in_last += 1
+            return
+        if len(self._points) == MAX_POINTS:
+            self._points = list(map(_merged, self._points[::2], self._points[1::2]))
+            self._stride *= 2
+        self._points.append(point)
+        self._in_last = 1
+
+    def columns(self) -> dict[str, list[float | None]]:
+        names = dict.fromkeys(name for point in self._points for name in point if point[name] is not None)
+        return {name: [point.get(name) for point in self._points] for name in names}
+
+
+class Reports:
+    """The nodes' final reports. Of many ranks, those with the most memory are kept."""
+
+    def __init__(self) -> None:
+        self.peak_memory = 0
+        self.peak_host = ""
+        self.ranks: list[dict[str, float | str]] = []
+        self.ranks_seen = 0
+        self.hosts_with_ranks: list[str] = []
+        self.libraries: set[str] = set()
+        self.loaded: set[str] = set()
+        self.mapped: set[str] = set()
+        self.kernel_oom = False
+        self.stuck_on = self.launcher_in_rank = ""
+        self.descriptor_limit = 0
+
+    def add(self, host: str, report: NodeReport) -> None:
+        if report["peak_memory"] > self.peak_memory:
+            self.peak_memory, self.peak_host = report["peak_memory"], host
+        if ranks := [dict[str, float | str](rank, host=host) for rank in report["ranks"]]:
+            self.ranks = heapq.nlargest(MAX_RANKS, self.ranks + ranks, key=lambda r: r.get("peak_memory", 0))
+            self.ranks_seen += len(ranks)
+            self.hosts_with_ranks.append(host)
+        self.libraries.update(report["libraries"])
+        self.loaded.update(report["loaded"])
+        self.launcher_in_rank = self.launcher_in_rank or report["launcher_in_rank"]
+        self.mapped.update(report["mapped"])
+        self.kernel_oom |= report["kernel_oom"]
+        self.stuck_on = host if report["survivors"] else self.stuck_on
+        self.descriptor_limit = self.descriptor_limit or report["descriptor_limit"]

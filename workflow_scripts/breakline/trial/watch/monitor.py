@@ -1,0 +1,249 @@
+"""Watches one trial on one node: samples its processes, takes their stacks and clears up after them."""
+
+import os
+import re
+import resource
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from breakline.model.records import StackGroup
+from breakline.schedulers.cgroups import kills_for_memory
+from breakline.schedulers.launchers import PROCESS_NAME, rank_in
+from breakline.study.shell import LAUNCHER
+from breakline.trial.watch import gpu
+from breakline.trial.watch import procfs
+from breakline.trial.watch import stacks
+from breakline.trial.watch.gather import NodeReport, Sample
+from breakline.trial.watch.memory import MemoryMeter
+from breakline.trial.watch.processes import TrialProcesses
+from breakline.trial.watch.shared_memory import SharedMemory
+from breakline.trial.watch.spin import WAITING_LIBRARY
+from breakline.trial.watch.stall import StallWatch
+
+_SHELLS = {"bash", "sh", "dash", "starter", "starter-suid"}
+MPI_LIBRARY = re.compile(rb" (/[^\n]*/libmpi(?:ch)?(?:_(?:gnu|cray|intel|nvidia)\w*)?\.so[.\d]*)\n")
+_NOTABLE_LIBRARY = re.compile(rb"/(?:lib)?(python|jax|h5py|mpi4py|pocl|hdf5|mpi)")
+_MAPPED_CODE = re.compile(rb" r-xp [^/\n]*(/[^\n]*)")
+_GPU_DEVICE = re.compile(rb" /dev/(?:nvidia|kfd|dri/)")
+_RANK_USAGE = ("peak_memory", "cpu", "read", "written", "descriptors", "mappings", "threads", "gpu_memory")
+_SAMPLING_SHARE = 0.004  # of one core
+_COUNTING_SHARE = 0.001
+_MOST_CHANGES_IN_A_STOP = 3
+_START_SECONDS = 2  # short trials are sampled closely, whatever it costs
+
+
+@dataclass
+class _Process:
+    name: str = ""
+    rank: int | None = None
+    identified: bool = False
+    cpu: float = 0
+    read: int = 0
+    written: int = 0
+    disk: int = 0  # also moved by making files, and through mappings
+    descriptors: int = 0
+    mappings: int = 0
+    may_spin: bool = False
+    uses_gpu: bool = False
+
+
+class Monitor:
+    def __init__(
+        self,
+        processes: TrialProcesses,
+        marker: str,
+        memory_limit: int | None,
+        stall: float | None,
+        dense: bool,
+    ) -> None:
+        """`dense` samples often and counts everything each time, as fitting a leak needs."""
+        processes.follow(marker)
+        self._members, self._dense = processes, dense
+        self._started = time.monotonic()
+        self.due = self._started + 0.005
+        self._count_due = self._cost = self._close_until = 0.0
+        self._library_size = 0
+        self._oom_kills = kills_for_memory()
+        self._memory = MemoryMeter(memory_limit)
+        self._stall = StallWatch(stall) if stall else None
+        self._shared_memory = SharedMemory()
+        self._processes: dict[int, _Process] = {}
+        self._ended = {"cpu": 0.0, "read": 0, "written": 0}
+        self._states_in_stop: set[object] = set()
+        self._ranks: dict[int, list[float]] = {}
+        self._busy = self._busy_counted_at = 0.0  # thread-seconds, and the trial's age at the last count
+        self._launcher_in_rank = ""
+        self._libraries: set[str] = set()
+        self._loaded: set[str] = set()
+        self._mapped: set[bytes] = set()
+        self._descriptor_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+
+    def sample(self) -> Sample:
+        start, now = time.thread_time(), time.monotonic()
+        stats = self._members.scan()
+        self._track(stats)
+        processes = self._processes
+        for pid, process in processes.items():
+            # A parent's own file would count its ended children a second time.
+            io = procfs.read(pid, "io" if stats[pid].threads > 1 else f"task/{pid}/io")
+            process.read = max(process.read, procfs.number(io, b"rchar:"))
+            process.written = max(process.written, procfs.number(io, b"wchar:"))
+            process.disk = procfs.number(io, b"read_bytes:") + procfs.number(io, b"write_bytes:")
+            process.cpu = stats[pid].cpu
+        statuses = {pid: procfs.read(pid, "status") for pid in processes}
+        self._shared_memory.observe(processes)
+        on_gpu = any(process.uses_gpu for process in processes.values())
+        card = gpu.sample(processes) if on_gpu else gpu.GpuSample()
+        self._cost = 0.8 * self._cost + 0.2 * (time.thread_time() - start)
+        memory = self._memory.measure(stats, statuses)
+        self._count_resources(
+            now, stats, sum(procfs.number(status, b"VmLib:") for status in statuses.values())
+        )
+        self._note_ranks(stats, card)
+        self._schedule(now)
+        working = {pid: process for pid, process in processes.items() if not PROCESS_NAME.match(process.name)}
+        quiet = None
+        if self._stall and working:
+            quiet = self._stall.update(
+                cpu={pid: stats[pid].cpu + stats[pid].reaped_cpu for pid in working},
+                io=sum(process.read + process.written + process.disk for process in working.values()),
+                memory=sum(self._memory.usage[pid].resident for pid in working) + (card.memory or 0),
+                gpu_busy=on_gpu and card.utilisation != 0,  # unknown counts as busy
+                may_spin=[pid for pid, process in working.items() if process.may_spin],
+            )
+        return {
+            "memory": memory,
+            "peak_memory": self._memory.peak,
+            "cpu": self._total("cpu"),
+            "read": self._total("read"),
+            "written": self._total("written"),
+            "descriptors": max((process.descriptors for process in working.values()), default=0),
+            "mappings": max((process.mappings for process in working.values()), default=0),
+            "threads": sum(stats[pid].threads for pid in working),
+            "gpu_memory": card.memory,
+            "gpu_utilisation": card.utilisation,
+            "quiet": quiet,
+            "spinning": bool(self._stall and self._stall.spinning),
+            "stopped": self._is_suspended(stats),
+        }
+
+    def _is_suspended(self, stats: Mapping[int, procfs.Stat]) -> bool:
+        """Not if the rest gets on without the stopped processes: then the program stopped them itself."""
+        if not any(stat.state == "T" for stat in stats.values()):
+            self._states_in_stop.clear()
+            return False
+        working = (each for each in self._processes.values() if not PROCESS_NAME.match(each.name))
+        if len(self._states_in_stop) <= _MOST_CHANGES_IN_A_STOP:
+            self._states_in_stop.add(
+                tuple((each.written, 0 if each.may_spin else each.cpu // 0.1) for each in working)
+            )
+        return len(self._states_in_stop) <= _MOST_CHANGES_IN_A_STOP
+
+    def _total(self, name: str) -> float:
+        return self._ended[name] + sum(getattr(process, name) for process in self._processes.values())
+
+    def _track(self, stats: Mapping[int, procfs.Stat]) -> None:
+        for pid in self._processes.keys() - stats.keys():
+            gone = self._processes.pop(pid)
+            for name in self._ended:
+                self._ended[name] += getattr(gone, name)
+        for pid, stat in stats.items():
+            process = self._processes.setdefault(pid, _Process())
+            if process.name != stat.name:
+                process.name, process.identified = stat.name, False
+            # In the middle of an exec the environment reads as empty.
+            if not process.identified and (variables := procfs.environment(pid)).keys() - {""}:
+                rank = rank_in(variables)
+                process.rank, process.identified = None if PROCESS_NAME.match(stat.name) else rank, True
+                # A launcher's own child bears its name until it has become a rank.
+                if rank is not None and LAUNCHER.fullmatch(stat.name) and not stat.forked:
+                    self._launcher_in_rank = stat.name
+
+    def _count_resources(self, now: float, stats: Mapping[int, procfs.Stat], library_size: int) -> None:
+        """Descriptors, mappings, libraries and busy threads, which are dearer to read than the rest."""
+        if now < self._count_due and library_size == self._library_size:
+            return
+        self._library_size = library_size
+        start, age = time.thread_time(), now - self._started
+        busy = sum(procfs.busy_threads(pid, stat) for pid, stat in stats.items())
+        self._busy, self._busy_counted_at = self._busy + busy * (age - self._busy_counted_at), age
+        for pid, process in self._processes.items():
+            process.descriptors = len(procfs.entries(pid, "fd"))
+            maps = procfs.read(pid, "maps")
+            if (mappings := maps.count(b"\n")) != process.mappings and not PROCESS_NAME.match(process.name):
+                process.may_spin = bool(WAITING_LIBRARY.search(maps))
+                process.uses_gpu |= bool(_GPU_DEVICE.search(maps))
+                self._libraries |= {path.decode(errors="replace") for path in MPI_LIBRARY.findall(maps)}
+                self._mapped |= set(_MAPPED_CODE.findall(maps))
+                self._loaded |= {name.decode() for name in _NOTABLE_LIBRARY.findall(maps)}
+                self._descriptor_limit = (
+                    procfs.number(procfs.read(pid, "limits"), b"Max open files") or self._descriptor_limit
+                )
+            process.mappings = mappings
+        if not self._dense:
+            self._count_due = now + min((time.thread_time() - start) / _COUNTING_SHARE, age / 4)
+
+    @property
+    def busy_threads(self) -> float:
+        return self._busy / self._busy_counted_at if self._busy else 0
+
+    def _note_ranks(self, stats: Mapping[int, procfs.Stat], card: gpu.GpuSample) -> None:
+        """Each rank's highest figures, summed over its processes."""
+        usage: dict[int, list[tuple[float, ...]]] = {}
+        for pid, process in self._processes.items():
+            if process.rank is not None:
+                memory, on_gpu = self._memory.usage[pid].high_water, card.by_process.get(pid, 0)
+                counts = (process.descriptors, process.mappings, stats[pid].threads)
+                usage.setdefault(process.rank, []).append(
+                    (memory, process.cpu, process.read, process.written, *counts, on_gpu)
+                )
+        for rank, processes in usage.items():
+            now = [sum(column) for column in zip(*processes, strict=True)]
+            self._ranks[rank] = list(map(max, now, self._ranks.get(rank, now)))
+
+    def _schedule(self, now: float) -> None:
+        age = now - self._started
+        interval = min(0.1, 0.02 + age / 500 if self._dense else 0.005 + age / 10)
+        if age > _START_SECONDS and not self._dense:
+            interval = min(max(interval, self._cost / _SAMPLING_SHARE), 0.46)
+        if self._memory.bursty:
+            self._close_until = now + _START_SECONDS
+        if now < self._close_until:
+            interval = min(interval, 0.02)
+        self.due = max(now + interval, time.monotonic() + interval / 2)
+
+    def take_stacks(self) -> tuple[list[StackGroup], list[tuple[int, int | None]]]:
+        """Grouped stacks, and the processes that refused ptrace but can print their own."""
+        chosen = [
+            (pid, process.rank)
+            for pid, process in self._processes.items()
+            if process.name not in _SHELLS and not PROCESS_NAME.match(process.name)
+        ]
+        taken = list(zip(chosen, stacks.take([pid for pid, _ in chosen]), strict=True))
+        groups = stacks.merge(stacks.group_of(rank, frames) for (_, rank), frames in taken if frames)
+        return groups, [
+            (pid, rank) for (pid, rank), frames in taken if not frames and stacks.can_dump_itself(pid)
+        ]
+
+    def finish(self, *, sweep: bool = True) -> NodeReport:
+        """End what is left of the trial, and report on it."""
+        survivors = []
+        if sweep:
+            self._shared_memory.observe(self._members.scan())
+            survivors = self._members.end()
+        self._shared_memory.remove()
+        return {
+            "peak_memory": self._memory.peak,
+            "ranks": [
+                {"rank": rank, **dict(zip(_RANK_USAGE, usage, strict=True))}
+                for rank, usage in self._ranks.items()
+            ],
+            "libraries": sorted(self._libraries),
+            "loaded": sorted(self._loaded),
+            "mapped": list(map(os.fsdecode, self._mapped)),
+            "launcher_in_rank": self._launcher_in_rank,
+            "survivors": survivors,
+            "kernel_oom": kills_for_memory() > self._oom_kills,
+            "descriptor_limit": self._descriptor_limit,
+        }

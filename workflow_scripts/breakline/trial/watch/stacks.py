@@ -1,0 +1,119 @@
+"""Takes the stacks of a trial's processes, and groups the equal ones."""
+
+import json
+import re
+import shutil
+import signal
+import subprocess
+import sysconfig
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from breakline.model.records import StackGroup
+from breakline.trial.watch import procfs
+
+DUMP_SIGNAL = signal.SIGRTMIN + 7  # as registered in python_hook/sitecustomize.py
+MAX_GROUPS = 64
+_MAX_FRAMES = 40
+_TOOL_SECONDS = 8
+_API_CALL = re.compile(
+    r"^(?:P(?=MPI_))?(MPI_\w+?|H5[A-Z]{1,2}[a-z]\w*|nccl[A-Z]\w+|(?:cuda|cu|hip|cl)[A-Z]\w+)(?:_c)?\b(?!_)"
+)
+_SOURCE_LINE = re.compile(r"\.py:\d+\)$")
+
+
+def _tool(*command: str) -> str:
+    try:
+        run = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=_TOOL_SECONDS)
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return run.stdout if run.returncode == 0 else ""
+
+
+def _py_spy(pid: int) -> list[str]:
+    program = shutil.which("py-spy", path=sysconfig.get_path("scripts")) or "py-spy"
+    for options in (["--native"], []):
+        threads = json.loads(_tool(program, "dump", "--json", "--pid", str(pid), *options) or "[]")
+        if threads:
+            main = next((thread for thread in threads if thread["os_thread_id"] == pid), threads[0])
+            return [
+                f"{frame['name']} ({frame['short_filename']}{':%d' % frame['line'] if frame['line'] else ''})"  # noqa: UP031
+                for frame in main["frames"]
+                if not frame["name"].startswith("0x")
+            ]
+    return []
+
+
+def _gdb(pid: int) -> list[str]:
+    options = ["-nx", "-batch", "-iex", "set auto-load off", "-iex", "set print frame-arguments none"]
+    text = _tool("env", "DEBUGINFOD_URLS=", "gdb", *options, "-p", str(pid), "-ex", f"bt {_MAX_FRAMES}")
+    found = re.findall(
+        r"^#\d+ +(?:0x\w+ in )?(.+?) \(.*?\)(?: (?:at|from) (?:\S*/)?(\S+))?$", text, re.MULTILINE
+    )
+    return [f"{name} ({place})" if place else name for name, place in found if name != "??"]
+
+
+def take(pids: Sequence[int]) -> list[list[str]]:
+    """Each process's main stack, through ptrace; empty where that is forbidden."""
+
+    def frames(pid: int) -> list[str]:
+        # py-spy finds nothing in an interpreter that has shut down and waits in MPI_Finalize.
+        return (procfs.is_python(pid) and _py_spy(pid)) or _gdb(pid)
+
+    with ThreadPoolExecutor(16) as pool:
+        return list(pool.map(frames, pids))
+
+
+def can_dump_itself(pid: int) -> bool:
+    caught = re.search(rb"SigCgt:\s*(\w+)", procfs.read(pid, "status"))
+    return bool(caught and int(caught[1], 16) >> (DUMP_SIGNAL - 1) & 1)
+
+
+def parse_dump(text: str) -> list[str]:
+    """The main thread's frames in what faulthandler printed; it prints that thread last."""
+    last = re.split(r"\(most recent call first\):", text)[-1]
+    found = re.findall(r'File "(?:[^"\n]*/)?([^"\n]+)", line (\d+) in (\S+)', last)
+    return [f"{name} ({file}:{line})" for file, line, name in found]
+
+
+def group_of(rank: int | None, frames: Sequence[str]) -> StackGroup:
+    """Frames below the call that waits are dropped: they differ from one instant to the next."""
+    calls = [(index, call[1]) for index, frame in enumerate(frames) if (call := _API_CALL.match(frame))]
+    lines = [(index, frame) for index, frame in enumerate(frames) if _SOURCE_LINE.search(frame)]
+    # The outermost MPI call says most; failing that, the outermost call of another known library.
+    mpi = [call for call in calls if call[1].startswith("MPI_")]
+    start, where = (mpi[-1:] or calls[-1:] or lines[:1] or [(0, frames[0])])[0]
+    return StackGroup([] if rank is None else [rank], where, list(frames[start:][:_MAX_FRAMES]))
+
+
+def merge(groups: Iterable[StackGroup]) -> list[StackGroup]:
+    """Largest group first. Beyond MAX_GROUPS kinds of stack, the rest are lumped together."""
+    ranks: dict[tuple[str, ...], set[int]] = {}
+    for group in groups:
+        key = (group.where, *group.frames)
+        ranks.setdefault(key if key in ranks or len(ranks) < MAX_GROUPS else ("other places",), set()).update(
+            group.ranks
+        )
+    merged = (StackGroup(sorted(each), where, frames) for (where, *frames), each in ranks.items())
+    return sorted(merged, key=lambda group: (-len(group.ranks), group.ranks[:1]))
+
+
+def name_ranks(ranks: Sequence[int], most_runs: int = 6) -> str:
+    runs: list[list[int]] = []
+    for rank in ranks:
+        if runs and rank == runs[-1][1] + 1:
+            runs[-1][1] = rank
+        else:
+            runs.append([rank, rank])
+    listed = ",".join(f"{first}-{last}" if last > first else str(first) for first, last in runs[:most_runs])
+    more = f",... ({len(ranks)} in all)" if len(runs) > most_runs else ""
+    return f"rank{'s' * (len(ranks) > 1)} {listed}{more}" if ranks else ""
+
+
+def summarise(groups: Sequence[StackGroup]) -> str:
+    """Such as "ranks 0-2 in MPI_File_write_at_all, rank 3 in H5Fclose"."""
+    places: dict[str, list[int]] = {}
+    for group in groups:
+        places.setdefault(group.where, []).extend(group.ranks)
+    parts = [f"{name_ranks(sorted(ranks))} in {where}".strip() for where, ranks in places.items()]
+    return ", ".join(parts[:4]) + (", ..." if len(parts) > 4 else "")
