@@ -12,8 +12,8 @@ from breakline.schedulers.local import ThisMachine
 from breakline.study.schema import Limits
 from breakline.study.software import Software
 from breakline.trial.prepare.launch import reporting_exit
-from breakline.trial.watch.output import Output
 from breakline.trial.prepare.software import variables_for
+from breakline.trial.watch.output import Output
 from breakline.trial.watch.supervisor import Command, Supervisor
 
 SECONDS = 60

@@ -2,7 +2,7 @@
 
 import pytest
 
-from breakline.analysis.boundaries import grid_boundaries
+from breakline.kinds.grid.boundaries import grid_boundaries
 from breakline.model.boundaries import Observation
 from breakline.model.outcomes import Outcome
 from breakline.search.space import Space

@@ -5,8 +5,8 @@ from scipy import stats
 
 from breakline.analysis.changes import fisher_greater
 from breakline.analysis.comparisons import Goal, RowRuns, compare_rows
-from breakline.analysis.moves import Searched, compare_searches
 from breakline.analysis.stack_changes import mixtures, suspect_hosts
+from breakline.kinds.threshold.moves import Searched, compare_searches
 from breakline.model.records import Fingerprint, Node, Versions
 from breakline.search.conclusion import Reading
 from breakline.search.space import Hints, Space

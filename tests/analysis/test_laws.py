@@ -7,8 +7,8 @@ import pytest
 
 import breakline
 from breakline.laws.finding import find_law
-from breakline.model.laws import Point
 from breakline.laws.products import Product
+from breakline.model.laws import Point
 from breakline.search.space import Space
 from search.simulation import search
 

@@ -9,6 +9,7 @@ import pytest
 from breakline.api.spelling import spelt
 from breakline.paths import WORKFLOW
 from breakline.study.load import checked_study
+from breakline.study.trials import trial_at
 from gpu import check
 from repros.programs import build, run
 
@@ -23,7 +24,7 @@ def test_it_fails_at_once_and_says_why():
 def test_its_studies_are_valid_and_every_check_has_a_time_limit():
     for checks in (check.CHECKS, check.LEAKS):
         matrix = checked_study(spelt(check.study_of(checks)), "checks", check.HERE)
-        trials = [matrix.trial(row) for row in matrix.rows]
+        trials = [trial_at(matrix, row) for row in matrix.rows]
         assert len({trial.shell(trial.settings.command) for trial in trials}) == len(checks)
         assert max(trial.settings.limits.time for trial in trials) <= 90
 

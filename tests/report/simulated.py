@@ -2,7 +2,7 @@
 
 import textwrap
 
-from breakline.engine.inquiries import inquiry_of
+from breakline.kinds.inquiry import inquiry_of
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.model.records import End, Fingerprint, Node, Record, Start, Versions
 from breakline.report.figures.overview import Overview
@@ -13,6 +13,7 @@ from breakline.store.campaigns import freeze
 from breakline.store.journal import Journal
 from breakline.store.store import Store
 from breakline.study.load import load_study
+from breakline.study.trials import trial_at
 
 NODE = Node("cn0417", cpu="Xeon", kernel="6.1", memory=2**34, max_mappings=65530)
 FINGERPRINT = Fingerprint("stack", [NODE], Versions("", "MPICH 4.2", "", "", {"python": "3.12"}, [], {}))
@@ -46,7 +47,10 @@ def simulate(root, text, behave, name="study", campaign="c", baseline="", starte
         if (result := behave(**values)) is None:
             return False
         count += 1
-        trial, end = matrix.trial(values), dict(result) if isinstance(result, dict) else {"exit": int(result)}
+        trial, end = (
+            trial_at(matrix, values),
+            dict(result) if isinstance(result, dict) else {"exit": int(result)},
+        )
         start = Start(f"t-{count}", trial.key, values, started + count, fingerprint="stack", inputs={})
         log = end.pop("output", "")
         if "fault" not in end:
@@ -61,8 +65,8 @@ def simulate(root, text, behave, name="study", campaign="c", baseline="", starte
 
     for row in matrix.rows:
         if matrix.free_axes:
-            search = inquiry_of(store, row)
-            while (values := search.next_values()) and run(values[0]):
+            search = inquiry_of(store).row(row)
+            while (values := search.wanted()) and run(values[0]):
                 pass
         else:
             all(run(row) for _ in range(matrix.study.repeats))

@@ -3,11 +3,11 @@ import random
 import pytest
 
 from breakline import find
+from breakline.kinds.versions.bisection import Bisection
+from breakline.kinds.versions.lineage import Lineage
 from breakline.model.outcomes import Outcome
 from breakline.search.cases import Run, next_cases
 from breakline.search.space import Space
-from breakline.versions.bisection import Bisection
-from breakline.versions.lineage import Lineage
 
 RELEASES = [f"1.{minor}.0" for minor in range(60)]
 

@@ -308,3 +308,17 @@ def test_no_two_trials_count_that_a_disagreement_lies_between():
                     Ruling(f"s{step}", tuple(doubted) * agrees, "differs" * (not agrees))
                 )
         assert {programs[each.id] for each in starts if stamps.standing(each) is Standing.COUNTS} <= {program}
+
+
+@pytest.mark.slow
+def test_a_folder_that_another_job_keeps_writing_costs_no_recheck_within_a_run(workflow):
+    writer = subprocess.Popen(
+        ["sh", "-c", "while :; do date +%N > state.dat; sleep 0.05; done"], cwd=workflow.folder
+    )
+    try:
+        result = workflow("command: echo {n}\nmatrix: {n: [1, 2]}")
+    finally:
+        writer.kill()
+        writer.wait()
+    assert result.returncode == 0 and result.findings["changes"] == [], result.output
+    assert "state.dat changed" in workflow(None, studies="study.yaml").findings["changes"][0]

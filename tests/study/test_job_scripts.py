@@ -10,6 +10,7 @@ from breakline.errors import UserError
 from breakline.study.load import load_study
 from breakline.study.sbatch_options import as_words, directives, read_options, seconds_in
 from breakline.study.shape import Shape
+from breakline.study.trials import extreme_trials
 
 SCRIPT = "#!/bin/bash\n#SBATCH -N 2\n#SBATCH --ntasks-per-node=4 -t 5\nsrun ./app $1\n"
 
@@ -24,7 +25,7 @@ def study(workflow):
 
 
 def first(matrix):
-    return next(matrix.extremes(matrix.rows[0]))
+    return next(extreme_trials(matrix, matrix.rows[0]))
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from breakline.store.campaigns import freeze, thaw
 from breakline.study.checks import likely_typos
 from breakline.study.load import load_config, load_study
 from breakline.study.matrix import FOLDER_NAMES
-from breakline.study.trials import digest
+from breakline.study.trials import digest, extreme_trials, trial_at
 from breakline.units import format_count, read_duration, read_size
 
 
@@ -82,7 +82,7 @@ def test_products_tables_exclusions_and_quantities(load):
         exclude: [ranks == 6 and bytes > 16B]
         quantities: {bytes: count * itemsize(dtype)}
     """)
-    commands = [matrix.trial(row).shell(matrix.study.command) for row in matrix.rows]
+    commands = [trial_at(matrix, row).shell(matrix.study.command) for row in matrix.rows]
     assert commands == ["run 32 3", "run 16 3", "run 16 6"]
 
 
@@ -125,7 +125,7 @@ def test_settings_depend_on_axes_and_presets(load):
         presets: {big: {limits: {memory: 2G}}}
     """
     matrix = load(text, "big")
-    old, new = map(matrix.trial, matrix.rows)
+    old, new = (trial_at(matrix, row) for row in matrix.rows)
     assert (old.env(), new.env()) == ({"A": "1.10", "B": "b"}, {"A": "2.0", "B": "c"})
     assert new.software[:3] == ("new", ("lib/2.0",), "image-2.0.sif")
     assert (new.settings.limits.time, new.settings.limits.memory) == (9, 2**31)
@@ -238,9 +238,9 @@ def test_built_in_studies_state_their_fidelity_and_survive_storage(path, tmp_pat
         matrix = load_study(path, preset)
         freeze(matrix, tmp_path)
         stored = thaw(tmp_path)
-        trials = [trial for row in matrix.rows for trial in matrix.extremes(row)]
+        trials = [trial for row in matrix.rows for trial in extreme_trials(matrix, row)]
         assert all(trial.settings.fidelity for trial in trials)
-        assert [trial.key for row in stored.rows for trial in stored.extremes(row)] == [
+        assert [trial.key for row in stored.rows for trial in extreme_trials(stored, row)] == [
             trial.key for trial in trials
         ]
         for trial in trials:

@@ -11,9 +11,9 @@ import pytest
 
 from breakline.files import read_json
 from breakline.model.records import End
+from breakline.trial.crowding import was_starved
 from breakline.trial.prepare import conda
 from breakline.trial.watch import gpu
-from breakline.trial.crowding import was_starved
 from harness import BIN, need
 from trial.as_by_hand import LINE, PROBE, SETTING, differences
 

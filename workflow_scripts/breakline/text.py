@@ -1,6 +1,7 @@
 """Makes a program's output fit to search and to show."""
 
 import re
+from collections.abc import Mapping
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 _COMMIT = re.compile(r"[\da-f]{40}|[\da-f]{64}")
@@ -61,3 +62,7 @@ def clipped(text: str, longest: int) -> str:
 def without_comments(source: str) -> str:
     """Less empty lines and those that are only a comment. In C, and for sbatch, `#word` is none."""
     return _COMMENT_LINE.sub("", f"{source}\n")
+
+
+def describe_row(values: Mapping[str, object]) -> str:
+    return ", ".join(f"{name}={short_hash(value)}" for name, value in values.items()) or "the command"

@@ -6,9 +6,12 @@ from dataclasses import replace
 from statistics import fmean, median, pstdev, stdev
 from typing import NamedTuple
 
+from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import Change, Verdict
 
 FALSE_ALARMS = 0.05  # for a whole study; each test gets an equal share
+# Where a trial meets a memory or time limit differs by this share from run to run.
+JITTER: dict[Outcome | None, float] = {Outcome.OOM: 0.05, Outcome.TIMEOUT: 0.2, Outcome.SLOW: 0.2}
 NOTABLE_RATE_CHANGE = 0.2
 MOST_REPEATS = 2000
 _ACROSS_ZERO = math.log(1000)  # what a change of sign counts as
@@ -28,7 +31,8 @@ def gravest(changes: Sequence[Change]) -> Change:
     first, *others = sorted(changes, key=lambda change: list(Verdict).index(change.verdict))
     told = [first, *(change for change in others if change.verdict != Verdict.UNCHANGED)]
     metrics = tuple(name for change in told for name in change.metrics)
-    return replace(first, reason="; ".join(change.reason for change in told), metrics=metrics)
+    reason = "; ".join(change.reason for change in told)
+    return replace(first, reason=reason, metrics=metrics, is_loss=any(each.is_loss for each in changes))
 
 
 def fisher_greater(failed: int, runs: int, other_failed: int, other_runs: int) -> float:

@@ -36,9 +36,9 @@ from breakline.study.load import checked_study
 from breakline.study.matrix import Matrix
 from breakline.study.schema import DEFAULT_RETRIES, MEASURES, Metric, Settings
 from breakline.study.shape import RANK_NAMES
-from breakline.study.trials import Trial, describe_row
+from breakline.study.trials import Trial
 from breakline.study.values import Spelled
-from breakline.text import one_line
+from breakline.text import describe_row, one_line
 from breakline.trial.runner import Attempt
 
 _NEED_A_PROCESS = {
@@ -168,7 +168,7 @@ class _FunctionRunner:
             cause = one_line(traceback.format_exception_only(error)[0].strip())[:240]
             log = "".join(traceback.format_tb(error.__traceback__)[-1:])
             exits_well = isinstance(error, SystemExit) and not error.code
-            returned = None if exits_well else Diagnosis(Outcome.ERROR, cause)
+            returned = None if exits_well else Diagnosis(Outcome.ERROR, cause, quoted=cause)
         end = End(seconds=round(time.perf_counter() - started, 6))
         try:
             return _with_returned(end, returned, trial.matrix), log

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 
 from breakline.api.spelling import Originals, label, native
 from breakline.engine.answers.answer import Answer
-from breakline.engine.answers.predictor import Predictor
+from breakline.engine.answers.predictor import beyond_trials, predict
 from breakline.errors import UserError, suggestion
 from breakline.model.boundaries import Value
-from breakline.report.case_words import extrapolation_words
-from breakline.report.words.headline import headline
 from breakline.report.study_results import StudyResults
+from breakline.report.words.headline import headline_of
 from breakline.report.words.summary import summary
+from breakline.report.words.wording import extrapolation_words
 from breakline.results.findings_file import findings_json
 from breakline.results.tables import Table, thresholds_table, trials_table
 from breakline.results.verdict_files import verdicts_table
@@ -58,7 +58,7 @@ class Result:
 
     @cached_property
     def headline(self) -> str:
-        return headline(self._answer)
+        return str(headline_of(self._answer))
 
     @cached_property
     def summary(self) -> str:
@@ -98,19 +98,16 @@ class Result:
             for axis in stored
         ):
             return None
-        outcome = self._predictor.predict(stored)
+        inquiry = self._answer.inquiry
+        outcome = predict(inquiry, stored)
         if not outcome:
             return None
         prediction = Prediction(outcome.value)
-        prediction.beyond = self._predictor.beyond_trials(stored)
-        prediction.is_estimate = self._predictor.is_estimate(stored)
+        prediction.beyond = beyond_trials(inquiry, stored)
+        prediction.is_estimate = inquiry.is_estimate(stored)
         if prediction.is_extrapolation:
             warnings.warn(prediction.caveat, stacklevel=2)
         return prediction
-
-    @cached_property
-    def _predictor(self) -> Predictor:
-        return Predictor(self._answer)
 
     def _stored(self, axis: str, value: object) -> Value:
         """As the study spells it."""

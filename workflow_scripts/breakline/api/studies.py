@@ -16,9 +16,9 @@ from breakline.api.spelling import spelt
 from breakline.commands.workflow import command_line
 from breakline.driver.terminal import FAILED
 from breakline.engine.answers.answer import Answer
-from breakline.engine.answers.findings import is_finished
 from breakline.errors import UserError
 from breakline.files import write_text
+from breakline.kinds.inquiry import inquiry_of
 from breakline.model.verdicts import Baseline
 from breakline.paths import WORK
 from breakline.results.findings_file import open_answer
@@ -72,7 +72,8 @@ def run(
     if status in (0, 1) and (folder / STUDY_FILE).exists():
         compared = Baseline(settings.baseline, settings.inconclusive) if settings.baseline else None
         result = Result(Answer(store := Store.open(folder), compared))
-        ran = all(is_finished(store, row) or store.obstacle(row) for row in store.matrix.rows)
+        inquiry = inquiry_of(store)
+        ran = all(inquiry.row(row).is_over() or store.obstacle(row) for row in store.matrix.rows)
         if status == 0 or (ran and not result.ok and any(line.startswith(FAILED) for line in last_lines)):
             return result
     raise UserError("".join(last_lines).strip().removeprefix("breakline: "))

@@ -11,8 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 from breakline.driver.campaign import check_budget, needs_slurm, study_runs
-from breakline.engine.answers.findings import is_finished
 from breakline.files import read_json
+from breakline.kinds.inquiry import inquiry_of
 from breakline.paths import WORK
 from breakline.schedulers.choice import AnyScheduler
 from breakline.schedulers.slurm import Slurm, queued
@@ -67,7 +67,8 @@ def _status(campaign: Path) -> Text:
     for folder in study_folders(campaign):
         store = Store.open(folder)
         rows = store.matrix.rows
-        done = sum(is_finished(store, row) for row in rows)
+        inquiry = inquiry_of(store)
+        done = sum(inquiry.row(row).is_over() for row in rows)
         outcomes = Counter(each.outcome for each in store.trials())
         counted = ", ".join(f"{count:,} {name}" for name, count in outcomes.most_common()) or "no trial yet"
         lines.append(f"{folder.name}: {done:,} of {plural(len(rows), 'row')} done; {counted}")

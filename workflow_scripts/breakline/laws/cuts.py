@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from breakline.model.laws import Cut
 from breakline.laws.products import Product, products
+from breakline.model.laws import Cut
 
 OVERHEAD = 0.05  # how far the rows' cuts may differ, relative to their size
 SMALLEST_WINDOW = 3  # failing points

@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from breakline.laws.cuts import Fitting, fitting_cuts
 from breakline.laws.across_rows import fitted_cut
-from breakline.laws.known_limits import BUFFER, POWERS_OF_TWO, hypothesis, is_near
-from breakline.laws.separating import separating_trial
-from breakline.model.laws import Cut, Law, LawResult, Level, Point
+from breakline.laws.cuts import Fitting, fitting_cuts
+from breakline.laws.known_limits import hypothesis, is_near
 from breakline.laws.products import ITEMSIZE, Product
-from breakline.search.prediction import QuantitiesOf
+from breakline.laws.separating import separating_trial
+from breakline.model.laws import Cut, Law, LawResult, Level, NoLaw, Point, QuantitiesOf
 
 MOST_GROUPS = 16
 STARTS = 6  # points on each side of the cut from which to look for a separating trial
@@ -20,28 +19,30 @@ Mask = np.ndarray
 
 
 def find_law(
-    points: Sequence[Point], axis: str | None, quantities_of: QuantitiesOf, known_limits: Mapping[str, float]
+    points: Sequence[Point],
+    axis: str | None,
+    quantities_of: QuantitiesOf,
+    known_limits: Mapping[str, float],
+    *,
+    is_slowness: bool = False,
 ) -> LawResult:
     """`axis` is the searched axis, or None for a grid."""
-    failures = sum(point.failed for point in points)
-    if failures in (0, len(points)):
-        return LawResult(None, (), f"No law: no point {'passed' if failures else 'failed'}.")
-    data = _Data(points, axis, quantities_of, known_limits)
+    if len({point.failed for point in points}) < 2:
+        return LawResult()
+    data = _Data(points, axis, quantities_of, known_limits, is_slowness)
     law, fitting = data.law_within(np.ones(len(points), bool))
+    ruled_out = tuple(fitting.ruled_out)
     if law:
-        return LawResult(law, tuple(fitting.ruled_out), describe(law))
+        return LawResult(law, ruled_out)
     if by_group := data.laws_by_group():
-        notes = ["No quantity explains all rows.", *map(describe, by_group)]
-        ruled_out = (
-            name for name in fitting.ruled_out if all(name in data.ruled_out[id(each)] for each in by_group)
+        in_every_group = (
+            name for name in ruled_out if all(name in data.ruled_out[id(each)] for each in by_group)
         )
-        return LawResult(None, tuple(ruled_out), " ".join(notes), by_group)
+        return LawResult(None, tuple(in_every_group), by_group, NoLaw.GROUPS_DIFFER)
     if fitting.may_be_chance:
-        names = ", ".join(cut.quantity for cut in fitting.cuts)
-        note = f"Too few points to name a law: {names} would fit, but so could a quantity picked by chance."
-    else:
-        note = "No axis, declared quantity, or simple product or ratio of axes divides passes from failures."
-    return LawResult(None, tuple(fitting.ruled_out), note)
+        might_fit = tuple(cut.quantity for cut in fitting.cuts)
+        return LawResult(None, ruled_out, why_none=NoLaw.TOO_FEW_POINTS, might_fit=might_fit)
+    return LawResult(None, ruled_out, why_none=NoLaw.NONE_FITS)
 
 
 class _Data:
@@ -53,6 +54,7 @@ class _Data:
         axis: str | None,
         quantities_of: QuantitiesOf,
         limits: Mapping[str, float],
+        is_slowness: bool,
     ) -> None:
         self.points, self.quantities_of, self.known_limits = points, quantities_of, limits
         self.failed = np.array([point.failed for point in points], bool)
@@ -67,7 +69,7 @@ class _Data:
             elif len(levels) > 1:
                 self.levels[name] = list(levels), np.array([levels[value] for value in column])
         self.movable = sorted(set(self.numbers) - {ITEMSIZE}, key=lambda name: (name != axis, name))
-        self.axis = axis
+        self.axis, self.is_slowness = axis, is_slowness
         self.ruled_out: dict[int, list[str]] = {}  # within the group of each law
         self.controls = {
             name: self.numbers[name]
@@ -97,7 +99,7 @@ class _Data:
             ):
                 numbers = {name: column[scope] for name, column in self.numbers.items()}
                 if cut := fitted_cut(numbers, self.axis, self.failed[scope]):
-                    return law_of_cut(cut, self._holds_for(scope)), fitting
+                    return law_of_cut(cut, self._holds_for(scope), is_slowness=self.is_slowness), fitting
             if fitting.cuts and not fitting.may_be_chance:
                 return self._law(fitting.cuts, scope), fitting
             attempts.append(fitting)
@@ -144,6 +146,7 @@ class _Data:
                 cut,
                 self.known_limits,
                 None if len(sizes) > 1 or cut.quantity in self.declared else float(sizes[0]),
+                is_slowness=self.is_slowness,
             )
             for cut in cuts
         ]
@@ -186,27 +189,8 @@ class _Data:
         return [self.points[index].values for side in sides for index in side]
 
 
-def of_slowness(result: LawResult) -> LawResult:
-    """An overflow explains no slowdown."""
-
-    def reworded(law: Law) -> Law:
-        is_power = law.hypothesis and law.hypothesis.meaning in dict(POWERS_OF_TWO.values()).values()
-        return (
-            replace(law, hypothesis=replace(law.hypothesis, meaning=BUFFER))
-            if law.hypothesis and is_power
-            else law
-        )
-
-    note = result.note
-    for law in filter(None, (result.law, *result.by_group)):
-        note = note.replace(describe(law), describe(reworded(law)))
-    return LawResult(
-        result.law and reworded(result.law), result.ruled_out, note, tuple(map(reworded, result.by_group))
-    )
-
-
-def law_of_cut(cut: Cut, holds_for: dict[str, tuple[Level, ...]]) -> Law:
-    guess = hypothesis(cut, {})
+def law_of_cut(cut: Cut, holds_for: dict[str, tuple[Level, ...]], *, is_slowness: bool = False) -> Law:
+    guess = hypothesis(cut, {}, is_slowness=is_slowness)
     limit = guess.limit if guess and guess.within_bracket else cut.passes_to
     return Law((cut.quantity,), _plain(limit), cut.failing_side, (_plain_cut(cut),), guess, None, holds_for)
 
@@ -221,31 +205,3 @@ def _plain_cut(cut: Cut) -> Cut:
     return replace(
         cut, passes_to=_plain(cut.passes_to), fails_from=_plain(cut.fails_from), passes_again_from=again
     )
-
-
-def describe(law: Law) -> str:
-    is_wide = law.bracket[1] - law.bracket[0] > abs(law.bracket[1]) / 100
-
-    def number(value: float) -> str:
-        return f"{value:,}" if isinstance(value, int) else f"{value:.{6 if is_wide else 15}g}"
-
-    cut = law.cuts[0]
-    scope = ", ".join(f"{name} {' or '.join(map(str, values))}" for name, values in law.holds_for.items())
-    onward = "up" if cut.failing_side == "above" else "down"
-    note = f"With {scope}, {cut.quantity}" if scope else f"The quantity {cut.quantity}"
-    note += f" decides: it passes {onward} to {number(cut.passes_to)} and fails from {number(cut.fails_from)}"
-    if cut.passes_again_from is None:
-        note += f" {onward}."
-    else:
-        note += f", then passes again from {number(cut.passes_again_from)}."
-    if not cut.exact:
-        note += " Between the two the points disagree, as a small overhead or chance would make them."
-    if law.hypothesis:
-        guess = law.hypothesis
-        nearness = "at" if guess.within_bracket else "close to"
-        note += f" Hypothesis: {guess.meaning} ({guess.quantity} is {nearness} {guess.name})."
-    if len(law.quantities) > 1:
-        note += f" The data fit {', '.join(law.quantities[1:])} just as well"
-        trial = ", ".join(f"{name}={value}" for name, value in (law.separating_trial or {}).items())
-        note += f"; a trial at {trial} would narrow the choice." if trial else "."
-    return note

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import combinations, product
 
-from breakline.laws.least_squares import dot, fit
+from breakline.laws.least_squares import fit
 from breakline.model.laws import Cut
 
 Values = tuple[float, ...]
@@ -240,7 +240,7 @@ class Fitter:
             if not (rough := fit(rows, ones, self._relative_widths(), closely=False)):
                 continue
             if any(
-                abs(dot(row, rough) - 1)
+                abs(sum(a * b for a, b in zip(row, rough, strict=True)) - 1)
                 > 0.05 * sum(abs(a * b) for a, b in zip(row, rough, strict=True)) + 8 * width
                 for row, width in zip(rows, self._relative_widths(), strict=True)
             ):

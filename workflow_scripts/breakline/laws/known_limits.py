@@ -23,7 +23,7 @@ POWERS_OF_TWO = {
 
 
 def hypothesis(
-    cut: Cut, known_limits: Mapping[str, float], itemsize: float | None = None
+    cut: Cut, known_limits: Mapping[str, float], itemsize: float | None = None, *, is_slowness: bool = False
 ) -> Hypothesis | None:
     """The limit near the cut, if any. With a constant `itemsize`, the cut in bytes is tried too."""
     low, high = sorted((cut.passes_to, cut.fails_from))
@@ -32,8 +32,8 @@ def hypothesis(
     # Such as JPEG's 65,500: somebody may have typed this limit, and nothing overflows.
     is_typed = high <= low * (1 + OVERHEAD) and any(map(_is_round_decimal, (low, high)))
     named = [
-        (2.0**exponent, *words, OVERHEAD)
-        for exponent, words in POWERS_OF_TWO.items()
+        (2.0**exponent, name, BUFFER if is_slowness else meaning, OVERHEAD)  # no overflow explains a slowdown
+        for exponent, (name, meaning) in POWERS_OF_TWO.items()
         if not is_typed and (exponent > 16 or high <= 2 * low)
     ]
     named += [

@@ -1,49 +1,31 @@
-"""A little linear algebra, since a compute node imports no NumPy for a search."""
+"""Coefficients that bring each row of a linear system within its tolerance of its target."""
 
 from collections.abc import Sequence
-from operator import mul
+
+import numpy as np
 
 Vector = Sequence[float]
 _REWEIGHTINGS = 25
 _HOPELESS = 4  # tolerances by which a least-squares fit may miss, and a better one still fit
 
 
-def dot(first: Vector, second: Vector) -> float:
-    return float(sum(map(mul, first, second)))
-
-
-def solve(matrix: Sequence[Vector], right: Vector) -> list[float] | None:
-    """Gauss-Jordan with pivoting; None if the matrix is singular."""
-    rows = [[*row, value] for row, value in zip(matrix, right, strict=True)]
-    for column in range(len(rows)):
-        best = max(range(column, len(rows)), key=lambda at: abs(rows[at][column]))
-        rows[column], rows[best] = rows[best], rows[column]
-        if not (pivot := rows[column][column]):
-            return None
-        unit = [cell / pivot for cell in rows[column]]
-        rows = [[cell - row[column] * each for cell, each in zip(row, unit, strict=True)] for row in rows]
-        rows[column] = unit
-    return [row[-1] for row in rows]
-
-
 def fit(
     rows: Sequence[Vector], targets: Vector, tolerances: Vector, *, closely: bool = True
 ) -> list[float] | None:
-    """Coefficients that bring each row near its target. `closely` seeks the least worst miss (Lawson)."""
-    scaled = [[cell / each for cell in row] for row, each in zip(rows, tolerances, strict=True)]
-    goals, weights = (
-        [target / each for target, each in zip(targets, tolerances, strict=True)],
-        [1.0] * len(rows),
-    )
-    columns = list(zip(*scaled, strict=True))
+    """`closely` seeks the least worst miss, by Lawson's reweighting. None if there is no such fit."""
+    scaled = np.array(rows, float) / np.array(tolerances)[:, None]
+    goals = np.array(targets, float) / tolerances
+    # The columns may differ by many powers of ten.
+    norms = np.linalg.norm(scaled, axis=0)
+    if not np.isfinite(norms).all() or not norms.all() or not np.isfinite(goals).all():
+        return None
+    scaled /= norms
+    weights = np.ones(len(goals))
     for _ in range(_REWEIGHTINGS):
-        weighted = [list(map(mul, column, weights)) for column in columns]
-        normal = [[dot(one, other) for other in columns] for one in weighted]
-        if not (found := solve(normal, [dot(one, goals) for one in weighted])) or not closely:
-            return found
-        misses = [abs(dot(row, found) - goal) for row, goal in zip(scaled, goals, strict=True)]
-        if max(misses) < 0.9 or max(misses) > _HOPELESS * len(rows):
+        roots = np.sqrt(weights)
+        found = np.linalg.lstsq(scaled * roots[:, None], goals * roots, rcond=None)[0]
+        misses = np.abs(scaled @ found - goals)
+        if not closely or misses.max() < 0.9 or misses.max() > _HOPELESS * len(goals):
             break
-        total = dot(weights, misses)
-        weights = [weight * miss / total + 1e-9 for weight, miss in zip(weights, misses, strict=True)]
-    return found if max(misses) < _HOPELESS else None
+        weights = weights * misses / (weights @ misses) + 1e-9
+    return list((found / norms).tolist()) if not closely or misses.max() < _HOPELESS else None

@@ -4,16 +4,15 @@ import math
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from breakline.model.laws import Cut, Level
 from breakline.laws.products import ITEMSIZE, Product
-from breakline.search.prediction import QuantitiesOf, Values
+from breakline.model.laws import Cut, Level, Levels, QuantitiesOf
 
 FACTORS = (1, 2, 1 / 2, 4, 1 / 4, 32, 1 / 32)
 MOST_AXES = 4
 
 
 def separating_trial(
-    cuts: Sequence[Cut], starts: Sequence[Values], axes: Sequence[str], quantities_of: QuantitiesOf
+    cuts: Sequence[Cut], starts: Sequence[Levels], axes: Sequence[str], quantities_of: QuantitiesOf
 ) -> dict[str, Level] | None:
     """Axis values, near one of `starts`, where the rivals' predictions divide most evenly."""
     best, best_division = None, 0
@@ -32,14 +31,14 @@ def separating_trial(
     return best
 
 
-def _generated_value(name: str, values: Values) -> float:
+def _generated_value(name: str, values: Levels) -> float:
     try:
         return float(Product.parse(name).of(values))
     except (KeyError, TypeError, ValueError, ZeroDivisionError):
         return math.nan
 
 
-def _variations(starts: Sequence[Values], axes: Sequence[str]) -> Iterator[Values]:
+def _variations(starts: Sequence[Levels], axes: Sequence[str]) -> Iterator[Levels]:
     """The starts with one or two axes scaled, the mildest changes first."""
     changes = [factors for factors in product(FACTORS, repeat=len(axes)) if len(axes) - factors.count(1) <= 2]
     for factors in sorted(changes, key=lambda factors: sum(abs(math.log(factor)) for factor in factors)):

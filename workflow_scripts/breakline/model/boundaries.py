@@ -95,9 +95,9 @@ class Threshold:
     outcome: Outcome | None
     trials: int
     fidelity: str
-    note: str
-    fails_when: str
-    rates: tuple[Rate, ...]
+    note: str = ""
+    fails_when: str = ""
+    rates: tuple[Rate, ...] = ()
     zone: tuple[Value, ...] = ()
     strays: tuple[Value, ...] = ()
     is_rejection: bool = False  # it reads like a usage error, and the row fails in another way too
@@ -105,3 +105,16 @@ class Threshold:
     @property
     def ends(self) -> list[Value]:
         return [end for end in (self.passes_at, self.fails_at) if end is not None]
+
+    @property
+    def is_blurred(self) -> bool:
+        """Whether a metric wavers around its limit between the two ends."""
+        return self.status is Status.FOUND and bool(self.zone)
+
+    def encloses(self, value: Value) -> bool:
+        """Of an axis of numbers."""
+        ends = sorted(map(float, self.ends))
+        return len(ends) == 2 and ends[0] < float(value) < ends[1]
+
+    def noting(self, note: str) -> "Threshold":
+        return replace(self, note="; ".join(filter(None, (self.note, note))))

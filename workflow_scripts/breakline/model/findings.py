@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from breakline.model.boundaries import Row, Status, Threshold, Value
-from breakline.model.laws import Cut, LawResult
+from breakline.model.laws import Cut
 from breakline.model.outcomes import Outcome
 
 Memoryless = Literal["yes", "no", "too few failures"]
@@ -111,6 +111,15 @@ class SideFailure:
 
 
 @dataclass(frozen=True)
+class Untried:
+    """The widest stretch of a setting, short of the smallest case, in which a smaller one could hide."""
+
+    axis: str
+    first: Value
+    last: Value
+
+
+@dataclass(frozen=True)
 class Smallest:
     row: Row
     values: Row  # of the shrunk settings
@@ -128,6 +137,9 @@ class Smallest:
     others: list[SideFailure]
     strays: int  # like failures, at cases that passed when they were run again
     broke_in_time: bool  # after the first run all failed in another way
+    must_be_small: list[str]  # of the irrelevant ones, those with which alone as reported it passes
+    restored: Row  # the case that `passes_restored` speaks of
+    untried: list[Untried]
 
 
 @dataclass(frozen=True)
@@ -159,6 +171,7 @@ class VersionChange:
     good_fails_at: Row | None = None  # a larger size, if the limit only moved
     is_slight: bool = False  # by less than a factor of two
     is_aside: bool = False  # on the branch of the range's older end, and not in its newer one
+    bad_from: str = ""  # of a fix: the oldest bad version, where those before it gave no verdict
 
     @property
     def is_exact(self) -> bool:
@@ -201,13 +214,9 @@ class Excess:
 
 @dataclass(frozen=True)
 class Findings:
-    laws: LawResult
-    versions: list[VersionChange]
-    cliffs: list[Cliff]
-    growth: list[Growth]
+    """Those that every kind of inquiry has."""
+
     beyond_limits: list[Excess]
-    smallest: list[Smallest]
-    frontiers: list[Frontier]
     leaks: list[TrialLeak]
     forecasts: list[Trend]
     hazards: list[tuple[Row, Hazard]]

@@ -1,11 +1,14 @@
 """What the search for a law is given, and what it finds."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Literal
 
 Level = int | float | str  # of an axis, with decimals as numbers
+Levels = Mapping[str, Level]
+QuantitiesOf = Callable[[Levels], Mapping[str, float]]
 
 
 @dataclass(frozen=True)
@@ -65,9 +68,19 @@ def _same(value: object, level: Level) -> bool:
     return False
 
 
+class NoLaw(Enum):
+    """Why there is none."""
+
+    NONE_FITS = auto()
+    TOO_FEW_POINTS = auto()
+    BEYOND_FLOATS = auto()
+    GROUPS_DIFFER = auto()
+
+
 @dataclass(frozen=True)
 class LawResult:
-    law: Law | None
-    ruled_out: tuple[str, ...]
-    note: str
+    law: Law | None = None
+    ruled_out: tuple[str, ...] = ()
     by_group: tuple[Law, ...] = ()  # where no law is common to all; each names its group in `holds_for`
+    why_none: NoLaw | None = None
+    might_fit: tuple[str, ...] = ()  # quantities, where the points are too few

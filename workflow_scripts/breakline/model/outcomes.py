@@ -1,6 +1,6 @@
 """How a trial ends."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -36,6 +36,11 @@ def commonest_failure(counts: Mapping[Outcome, int]) -> Outcome | None:
     return max((outcome for outcome in counts if outcome.is_failure), key=counts.__getitem__, default=None)
 
 
+def agreed(outcomes: Iterable[Outcome | None]) -> Outcome | None:
+    distinct = set(outcomes)
+    return distinct.pop() if len(distinct) == 1 else None
+
+
 @dataclass(frozen=True, slots=True)
 class Diagnosis:
     """An outcome, and why."""
@@ -46,6 +51,8 @@ class Diagnosis:
     line: int | None = None  # in the trial's log, from 1
     rank: int | None = None
     others_waited: bool = False  # that rank raised an exception, and the job did not end
+    quoted: str = ""  # the program's own words in the cause
+    by_pattern: bool = False  # one of the study's patterns decided it
 
     def __str__(self) -> str:
         return f"{self.outcome}: {self.cause}" if self.cause else self.outcome

@@ -27,6 +27,7 @@ class Change:
     p_value: float | None = None
     repeats_needed: int | None = None
     metrics: tuple[str, ...] = ()  # those that the reason speaks of
+    is_loss: bool = False  # the baseline had something that can no longer be compared
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ def history_of(results: StudyResults, folder: Path) -> list[Past]:
 
     Later campaigns are left out, so that running another never changes this one's figures.
     """
-    if not (own := _past(results.answer, folder)) or not results.across:
+    if not (own := _past(results.answer, folder)) or not results.across or not results.presenter.has_lanes:
         return []
     earlier = []
     for sibling in {campaign / folder.name for campaign in folder.parents[1].iterdir()} - {folder}:
@@ -41,13 +41,8 @@ def history_of(results: StudyResults, folder: Path) -> list[Past]:
             earlier += [past] if past and past < own else []
     history = [*sorted(earlier), own][-_MOST_CAMPAIGNS:]
     lines = (line for each in history for line in each.thresholds)
-    return (
-        history
-        if earlier
-        and not results.matrix.has_cases
-        and any(line.axis == results.across and line.fails_at is not None for line in lines)
-        else []
-    )
+    has_failed = any(line.axis == results.across and line.fails_at is not None for line in lines)
+    return history if earlier and has_failed else []
 
 
 class CampaignFigures:

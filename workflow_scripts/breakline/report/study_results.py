@@ -7,12 +7,12 @@ from fractions import Fraction
 from functools import cached_property
 
 from breakline.engine.answers.answer import Answer
-from breakline.engine.lines import grid_axes
+from breakline.kinds.grid.lines import grid_axes
 from breakline.model.boundaries import Row, Threshold, Value
 from breakline.model.findings import RowSummary
 from breakline.model.outcomes import Outcome
-from breakline.report.words.headline import headline
-from breakline.report.words.summary import listed_answers
+from breakline.report.presenter import presenter_of
+from breakline.report.words.headline import headline_of
 from breakline.report.words.wording import value_words
 from breakline.store.measured import Measured
 from breakline.text import one_line
@@ -54,25 +54,20 @@ class StudyResults:
     def __init__(self, answer: Answer) -> None:
         self.answer, self.matrix, self.name = answer, answer.matrix, answer.matrix.name
         self.style = answer.matrix.study.figures
-        self.headline = headline(answer)
+        self.presenter, self.headline = presenter_of(answer), headline_of(answer)
         self.stack = answer.provenance.stack
         self.trials, self.rows, self.thresholds = answer.trials, answer.rows, answer.thresholds
-        self.findings, self.laws = answer.findings, answer.laws
+        self.findings, self.laws = answer.findings, answer.inquiry.laws
         ran = [row for row in self.rows if row.trials]
         self.fidelity = fidelity_of(ran)
         self.has_one_fidelity = len({row.fidelity for row in ran}) < 2
-        self.listed_answers = listed_answers(answer, self.headline)
 
     @cached_property
     def across(self) -> str:
         """The axis that figures run along; empty if nothing varies."""
         matrix = self.matrix
-        if chosen := matrix.searched or self.style.x:
+        if chosen := self.presenter.main_axis():
             return chosen
-        if matrix.has_cases:
-            return next(
-                axis for axis in matrix.free_axes if axis != self.style.y or len(matrix.free_axes) == 1
-            )
         crossed = {each.axis for each in self.thresholds if len(each.ends) == 2}
         words = [axis for axis in self.matrix.row_naming_axes() if self.keeps_fidelity(axis)]
         candidates = [axis for axis in grid_axes(matrix) or words if axis != self.style.y]

@@ -8,23 +8,34 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from breakline.analysis.leak_words import describe_leak
 from breakline.engine.answers.answer import Answer
-from breakline.engine.rechecks.changes import describe_changes
-from breakline.engine.version_changes import changes_by_row, latest_stretch
 from breakline.files import read_json
+from breakline.kinds.versions.changes import changes_by_row, latest_stretch
 from breakline.model.findings import Gap
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import Baseline, Verdict
-from breakline.report.words.headline import answers, headline
+from breakline.report.presenter import presenter_of
+from breakline.report.words.changes import describe_changes
+from breakline.report.words.headline import headline_of
+from breakline.report.words.laws import law_note
 from breakline.report.words.summary import notable_verdicts
 from breakline.store.campaigns import study_folders
 from breakline.store.store import Store
 from breakline.store.timeline import describe_outage
-from breakline.trial.judge.diagnosis import describe_leak
 from breakline.units import timestamp
 
 FINDINGS_FILE = "findings.json"
 _FORMAT = 1
+# Programs read these whatever the study's kind.
+_OF_EACH_KIND: dict[str, object] = {
+    "smallest": None,
+    "smallest_by_row": [],
+    "frontier": None,
+    "frontier_by_row": [],
+    "cliffs": [],
+    "growth": [],
+}
 
 
 @dataclass(frozen=True)
@@ -68,32 +79,34 @@ def _comparison(answer: Answer, baseline: Baseline) -> dict[str, object]:
 
 def _first_version(answer: Answer, *, is_fix: bool) -> str | None:
     """None also where versions that cannot be tested leave it open, rows disagree or a limit hardly moved."""
-    by_row = map(latest_stretch, changes_by_row(answer.findings.versions))
+    by_row = map(latest_stretch, changes_by_row(answer.inquiry.version_changes))
     firsts = (next((each for each in own if each.is_fix == is_fix), None) for own in by_row)
     versions = {each.version if each.is_exact and not each.is_slight else None for each in firsts if each}
     return versions.pop() if len(versions) == 1 else None
 
 
 def findings_json(answer: Answer) -> str:
-    matrix, found, laws, provenance = answer.matrix, answer.findings, answer.findings.laws, answer.provenance
+    matrix, found, laws, provenance = (
+        answer.matrix,
+        answer.findings,
+        answer.inquiry.law_result,
+        answer.provenance,
+    )
+    headline = headline_of(answer)
     content = {
         "format": _FORMAT,
         "study": matrix.name,
         "title": matrix.title,
         "source": matrix.study.source,
         "law": laws.law,
-        "law_note": laws.note,
+        "law_note": law_note(laws),
         "laws_by_group": laws.by_group,
         "ruled_out": laws.ruled_out,
-        "smallest": next(iter(found.smallest), None),
-        "smallest_by_row": found.smallest,
-        "frontier": next(iter(found.frontiers), None),
-        "frontier_by_row": found.frontiers,
+        **_OF_EACH_KIND,
+        **presenter_of(answer).findings_fields(),
         "first_bad": _first_version(answer, is_fix=False),
         "fixed_in": _first_version(answer, is_fix=True),
-        "version_changes": found.versions,
-        "cliffs": found.cliffs,
-        "growth": found.growth,
+        "version_changes": answer.inquiry.version_changes,
         "beyond_limits": found.beyond_limits,
         "leaks": [
             {"row": each.row, "trial_id": each.trial_id, **vars(each.leak), "note": describe_leak(each.leak)}
@@ -129,8 +142,8 @@ def findings_json(answer: Answer) -> str:
         "stack": provenance.stack,
         "changes": list(describe_changes(answer.store)),
         "warnings": found.warnings,
-        "headline": headline(answer),
-        "answers": answers(answer),
+        "headline": str(headline),
+        "answers": headline.answers,
         "comparison": answer.baseline and _comparison(answer, answer.baseline),
     }
     return json.dumps(content, indent=1, default=vars) + "\n"

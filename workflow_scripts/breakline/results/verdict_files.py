@@ -9,8 +9,7 @@ from breakline.files import write_table, write_text
 from breakline.model.verdicts import Verdict
 from breakline.report.words.wording import verdict_cells, verdict_words
 from breakline.results.tables import Table
-from breakline.study.trials import describe_row
-from breakline.text import one_line
+from breakline.text import describe_row, one_line
 
 VERDICT_FILES = ("verdicts.tsv", "junit.xml")
 

@@ -1,11 +1,14 @@
-"""Searches over several axes are plain procedures, which are replayed against the trials so far."""
+"""Inquiries over several axes choose their trials by plain procedures.
+
+A procedure is run anew against the trials so far, until it needs a run that they lack.
+"""
 
 from collections import Counter, deque
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from breakline.model.outcomes import Outcome
+from breakline.search.sameness import Failure
 
 Case = tuple[int, ...]  # a position on each axis
 _GUESSES_PER_TRIAL = 4
@@ -13,11 +16,10 @@ _GUESSES_PER_TRIAL = 4
 
 class Run(NamedTuple):
     outcome: Outcome
-    manner: Hashable = ""  # equal for failures that are the same
-    is_rejection: bool = False
+    failure: Failure | None = None  # equal for all that are the same
 
 
-Runs = Mapping[Case, Sequence[Run]]
+RunsByCase = Mapping[Case, Sequence[Run]]  # in the order of their first runs
 
 
 def moved(case: Case, axis: int, position: int) -> Case:
@@ -29,27 +31,21 @@ class _Unanswered(Exception):
         self.case, self.runs, self.likely = case, runs, likely
 
 
-class Unknown:
-    """Asked when the trials do not say whether a case fails. It guesses, or ends the replay."""
+class Request:
+    """A procedure calls this for runs that it lacks. That ends it, unless there is a guess to go on with."""
 
     def __init__(self, guesses: dict[Case, bool]) -> None:
         self.guesses = guesses
 
     def __call__(self, case: Case, runs: int = 1, likely: bool | None = None) -> bool:
-        """`runs` are lacking. With `likely`, the other answer is not worth planning for."""
+        """Returns whether the case fails. With `likely`, the other answer is not worth planning for."""
         if case not in self.guesses:
             raise _Unanswered(case, runs, likely)
         return self.guesses[case]
 
 
-def replay(procedure: Callable[[Unknown], object]) -> None:
-    """As far as the trials go."""
-    with suppress(_Unanswered):
-        procedure(Unknown({}))
-
-
 def next_cases(
-    procedure: Callable[[Unknown], object], count: int, running: Sequence[Case] = ()
+    procedure: Callable[[Request], object], count: int, running: Sequence[Case] = ()
 ) -> list[Case]:
     """The case that the procedure needs now, then those that it may need next, less those `running`.
 
@@ -60,8 +56,9 @@ def next_cases(
     for _ in range(_GUESSES_PER_TRIAL * (count + len(running))):
         if not queue or (wanted - busy).total() >= count:
             break
+        guesses = queue.popleft()
         try:
-            procedure(Unknown(guesses := queue.popleft()))
+            procedure(Request(guesses))
         except _Unanswered as asked:
             wanted |= Counter({asked.case: asked.runs})
             answers = (True, False) if asked.likely is None else (asked.likely,)

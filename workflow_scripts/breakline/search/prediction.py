@@ -1,24 +1,23 @@
 """Where a row should fail, going by the laws and the rules of other rows."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
 from itertools import islice
 
-from breakline.model.boundaries import Boundary, Status
-from breakline.search.conclusion import Reading
 from breakline.laws.products import ITEMSIZE, Product, products
+from breakline.model.boundaries import Boundary, Status
+from breakline.model.laws import Levels, QuantitiesOf
+from breakline.search.conclusion import Reading
 from breakline.search.pattern import Pattern
 from breakline.search.ranges import first_where
 from breakline.search.space import Space
 
-Values = Mapping[str, int | float | str]
-QuantitiesOf = Callable[[Values], Mapping[str, float]]
 Pair = tuple[int, int]  # passes_at, fails_at
-Law = Callable[[Values, int], float]  # a quantity, from a row and a value of the searched axis
-RowPair = tuple[Values, Pair]
+Law = Callable[[Levels, int], float]  # a quantity, from a row and a value of the searched axis
+RowPair = tuple[Levels, Pair]
 
 ROWS_USED = 6
 RULES_USED = 2
@@ -28,13 +27,13 @@ LARGEST_OVERHEAD = 64  # in values of the searched axis
 
 @dataclass(frozen=True)
 class SolvedRow:
-    values: Values
+    values: Levels
     boundaries: Sequence[Boundary]
     odd_values: Sequence[int] = ()  # a few that a rule or a zone sets apart, from the lowest to the highest
     modulus: int = 0  # of that rule
 
     @classmethod
-    def of(cls, values: Values, reading: Reading) -> "SolvedRow":
+    def of(cls, values: Levels, reading: Reading) -> "SolvedRow":
         if not (pattern := next((each for each in reading.hypotheses if isinstance(each, Pattern)), None)):
             return cls(values, reading.boundaries)
         evidence, rule = pattern.evidence, pattern.scoped and pattern.scoped.rule
@@ -43,7 +42,7 @@ class SolvedRow:
         return cls(values, reading.boundaries, sample, rule.family.modulus if rule else 0)
 
 
-def suspects(space: Space, others: Sequence[SolvedRow], values: Values) -> tuple[int, ...]:
+def suspects(space: Space, others: Sequence[SolvedRow], values: Levels) -> tuple[int, ...]:
     """What another row's rule would set apart here: as it stands, or scaled with the axes that differ."""
     found: list[int] = []
     for row in islice((row for row in others if row.odd_values), RULES_USED):
@@ -71,7 +70,7 @@ def suspects(space: Space, others: Sequence[SolvedRow], values: Values) -> tuple
 
 
 def expected_boundaries(
-    space: Space, earlier: Sequence[SolvedRow], values: Values, quantities_of: QuantitiesOf, axis: str
+    space: Space, earlier: Sequence[SolvedRow], values: Levels, quantities_of: QuantitiesOf, axis: str
 ) -> tuple[Pair, ...]:
     """What to pass as `Prior.expected`: rival guesses at one boundary, or one guess for each of several."""
     solved = [(row.values, pairs) for row in reversed(earlier) if (pairs := _sharp_pairs(row))]
@@ -107,13 +106,13 @@ def _shape(pairs: Sequence[Pair]) -> list[bool]:
     return [passes_at < fails_at for passes_at, fails_at in pairs]
 
 
-def _laws(rows: Sequence[Values], quantities_of: QuantitiesOf, axis: str, sample: int) -> list[Law]:
+def _laws(rows: Sequence[Levels], quantities_of: QuantitiesOf, axis: str, sample: int) -> list[Law]:
     """Declared quantities, then formulas of the searched axis and of the axes that differ among `rows`."""
 
-    def declared(name: str, row: Values, value: int) -> float:
+    def declared(name: str, row: Levels, value: int) -> float:
         return quantities_of({**row, axis: value}).get(name, math.nan)
 
-    def generated(formula: Product, row: Values, value: int) -> float:
+    def generated(formula: Product, row: Levels, value: int) -> float:
         try:
             return formula.of({**row, axis: value})
         except ZeroDivisionError:
@@ -132,7 +131,7 @@ def _laws(rows: Sequence[Values], quantities_of: QuantitiesOf, axis: str, sample
     return laws + [partial(generated, formula) for formula in usable]
 
 
-def _guesses(space: Space, laws: Sequence[Law], rows: Sequence[RowPair], values: Values) -> list[Pair]:
+def _guesses(space: Space, laws: Sequence[Law], rows: Sequence[RowPair], values: Levels) -> list[Pair]:
     """Guesses from the laws that explain the most rows, counting from the nearest."""
     for count in range(len(rows), 0, -1):
         guesses = [pair for law in laws for pair in _by_law(space, law, rows[:count], values)]
@@ -143,7 +142,7 @@ def _guesses(space: Space, laws: Sequence[Law], rows: Sequence[RowPair], values:
     return []
 
 
-def _by_law(space: Space, law: Law, rows: Sequence[RowPair], values: Values) -> Iterator[Pair]:
+def _by_law(space: Space, law: Law, rows: Sequence[RowPair], values: Levels) -> Iterator[Pair]:
     cut = _common_cut(law, rows)
     if cut is None:
         return
@@ -162,10 +161,10 @@ def _by_law(space: Space, law: Law, rows: Sequence[RowPair], values: Values) -> 
             yield bracket if rising else (bracket[1], bracket[0])
 
 
-def _with_overhead(space: Space, law: Law, rows: Sequence[RowPair], values: Values) -> Iterator[Pair]:
+def _with_overhead(space: Space, law: Law, rows: Sequence[RowPair], values: Levels) -> Iterator[Pair]:
     """The same for a law of the axis plus a few, such as a count with a header."""
 
-    def shifted(overhead: int, row: Values, value: int) -> float:
+    def shifted(overhead: int, row: Levels, value: int) -> float:
         return law(row, value + overhead)
 
     # An overhead as large as the thresholds themselves would make any two rows fit.

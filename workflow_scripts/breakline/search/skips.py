@@ -34,7 +34,7 @@ def testable_in(evidence: Evidence, gap: Bracket, target: int, *, exactly: bool 
     if not skipped:
         return _first_free(evidence, gap, _substitutes(evidence, gap, target))
     parts = [part for part in pairwise((low, *skipped, high)) if part[1] - part[0] > 1]
-    if len(skipped) >= _PATIENCE_WITH_RULE and (rule := _rule(evidence)) and not rule.members_fail:
+    if len(skipped) >= _PATIENCE_WITH_RULE and (rule := rule_of_skips(evidence)) and not rule.members_fail:
         return _first_free(evidence, gap, _members(evidence, rule.family, gap, target))
     if not exactly and len(skipped) >= _PATIENCE // 2:
         return None
@@ -56,7 +56,7 @@ def testable_near(evidence: Evidence, position: int) -> int:
     """`position`, or one close by if the study or a rule of the skips so far rules it out."""
     if not (evidence.skips or evidence.hints.excludes) or position in evidence.latest:
         return position
-    rule, value = _rule(evidence), evidence.space.value
+    rule, value = rule_of_skips(evidence), evidence.space.value
     if not evidence.hints.excludes and not (rule and rule.fails(value(position))):
         return position
     gap = (-1, evidence.last + 1)
@@ -70,7 +70,7 @@ def testable_near(evidence: Evidence, position: int) -> int:
 def is_likely_skipped(evidence: Evidence, position: int) -> bool:
     if position in evidence.latest or not (evidence.skips or evidence.hints.excludes):
         return False
-    if evidence.is_untestable(position) or (rule := _rule(evidence)):
+    if evidence.is_untestable(position) or (rule := rule_of_skips(evidence)):
         return evidence.is_untestable(position) or bool(rule and rule.fails(evidence.space.value(position)))
     tried = sorted((*evidence.tested, *evidence.skipped))
     index = bisect_left(tried, position)
@@ -96,7 +96,7 @@ def open_ends(evidence: Evidence) -> list[int]:
 def skips_note(evidence: Evidence) -> str:
     if not evidence.skipped or not evidence.tested:
         return ""
-    if rule := _rule(evidence):
+    if rule := rule_of_skips(evidence):
         return f"values that are {rule.words} cannot be tested"
     words, tested, told = evidence.space.words, evidence.tested, 0
     stretches = []
@@ -113,8 +113,8 @@ def skips_note(evidence: Evidence) -> str:
     return f"{count} of the {count + len(tested)} values tried could not be tested"
 
 
-@lru_cache(maxsize=8)
-def _rule(evidence: Evidence) -> Rule | None:
+@lru_cache(maxsize=512)
+def rule_of_skips(evidence: Evidence) -> Rule | None:
     """Which values are skipped, read as if a skip were a failure."""
     if len(evidence.skipped) < _CONVINCING_SKIPS or len(evidence.tested) < _PATIENCE_WITH_RULE:
         return None

@@ -7,8 +7,7 @@ from functools import cached_property
 from typing import Literal
 
 from breakline.model.records import Prior
-
-Effort = Literal["quick", "normal", "thorough"]
+from breakline.search.policy import Effort
 
 _FEW_VALUES = 16
 _EVEN_OCTAVES = 12  # what a list or a range of decimals counts as, at least, when it is cut evenly

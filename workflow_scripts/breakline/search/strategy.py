@@ -18,13 +18,13 @@ from breakline.search.evidence import Bracket, Evidence, WantedRuns
 from breakline.search.landmarks import landmarks
 from breakline.search.locate import bisections, split
 from breakline.search.pattern import STEADY, Pattern, Scoped
+from breakline.search.policy import CARE, Policy
 from breakline.search.ranges import spread
 from breakline.search.rules import challenges, fitting_wrap
 from breakline.search.skips import is_closed, open_ends, testable_in, testable_near
 from breakline.search.steps import FAILING_GAP, Steps
 
-# The widest gap left, in octaves, among passes and among failures. A failure may cost a timeout.
-_GAPS = {"quick": (4.2, 4.2), "normal": (3, 4.2), "thorough": (1, 1)}
+MOST_TRIALS = 600  # whatever the program does
 _TINY = 8  # so few values are all tried, from the bottom up
 _TOP_RUNS = 6  # of a short range that passes
 _BURST = 2
@@ -39,8 +39,7 @@ _DECISIVE = math.log(30)
 
 
 def most_trials(repeats: int) -> int:
-    """No search asks for more trials than this, whatever the program does."""
-    return 600 + 8 * repeats
+    return Policy(repeats=repeats).most_trials(MOST_TRIALS)
 
 
 def next_values(reading: Reading, count: int = 1, running: Sequence[int] = ()) -> list[int]:
@@ -141,7 +140,7 @@ def _steps(steps: Steps) -> Iterator[WantedRuns]:
         yield from islice(_once(evidence, checks(steps)), _BURST if sides and not evidence.mixed else 0)
     yield from (runs for runs in needed if evidence.fails(runs[0]))
     yield from _strays(evidence)
-    passing, failing = _GAPS[hints.effort]
+    passing, failing = CARE[hints.effort].passing_gap, CARE[hints.effort].failing_gap
     if len(sides) > 1:  # one window suggests others
         passing, failing = 1, min(failing, FAILING_GAP)
     gaps = ((at, 1) for at in fill_gaps(evidence, passing, failing))
@@ -198,7 +197,7 @@ def _pattern(pattern: Pattern) -> Iterator[WantedRuns]:
         yield from _bisect(evidence, evidence.flips[:1])
     elif not scoped and not evidence.space.is_short:
         yield from _zone(pattern)
-    yield from ((at, 1) for at in fill_gaps(evidence, _GAPS[evidence.hints.effort][0], math.inf))
+    yield from ((at, 1) for at in fill_gaps(evidence, CARE[evidence.hints.effort].passing_gap, math.inf))
     edges = chain(evidence.flips[0], *(scoped.edges if scoped else evidence.flips[-1:]))
     yield from ((at, max(4 if evidence.mixed else 2, evidence.hints.repeats)) for at in edges)
     yield from sorted(repeats, key=lambda runs: evidence.fails(runs[0]))[: max(pattern.repeats_lacking, 0)]
@@ -298,7 +297,7 @@ def _chance(found: Chance) -> Iterator[WantedRuns]:
     yield from (
         (at, 1)
         for at in fill_gaps(
-            evidence, _GAPS[evidence.hints.effort][0], math.inf, (clean_side[0], clean_side[1])
+            evidence, CARE[evidence.hints.effort].passing_gap, math.inf, (clean_side[0], clean_side[1])
         )
     )
     yield from found.needed()

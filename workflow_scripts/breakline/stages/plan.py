@@ -12,9 +12,10 @@ from breakline.engine.answers.baseline import expectations
 from breakline.engine.rechecks.changes import open_recheck
 from breakline.engine.running.jobs import plan_jobs
 from breakline.engine.running.loop import Loop
-from breakline.engine.running.pending import Expectation, Pending
+from breakline.engine.running.pending import Pending
 from breakline.engine.running.reach import limit_searches
 from breakline.files import write_text
+from breakline.kinds.inquiry import Expectation
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.model.records import End, Ruling, Stamp, Start
 from breakline.paths import WORK
@@ -27,10 +28,10 @@ from breakline.store.survey import Survey
 from breakline.store.walking import MOST_FILES
 from breakline.study.load import load_study
 from breakline.study.schema import Config
-from breakline.study.trials import Trial
-from breakline.trial.watch import gpu
+from breakline.study.trials import Trial, extreme_trials
 from breakline.trial.prepare.environments import Environments, provide, provide_all
 from breakline.trial.runner import Attempt
+from breakline.trial.watch import gpu
 
 _MOST_INSTALLED_AHEAD = 12
 _MOST_STAMPS = 4  # in one run
@@ -66,13 +67,14 @@ def plan_path(folder: Path, run: str, round_number: int) -> Path:
 class _Refusing:
     refusal: Diagnosis
     needs: Needs
+    varies_allocation: bool
 
     def admits(self, trial: Trial) -> bool:
         if trial.is_control or trial.is_recheck:
             return self.needs in (Needs.of(trial), Needs.with_reference(trial))
-        if trial.matrix.has_cases:
+        if self.varies_allocation:
             return Needs.of(trial).cover(self.needs)
-        return not trial.matrix.searched or trial.shape.nodes >= self.needs.nodes
+        return not trial.matrix.free_axes or trial.shape.nodes >= self.needs.nodes
 
     def prepare(self, trial: Trial, start: Start) -> Attempt:
         return Attempt(start, lambda: (End(self.refusal), ""))
@@ -83,7 +85,8 @@ def _record_refusal(pending: Pending, folder: Path, job: Job) -> int:
     if not job.refusal:
         return 0
     with closing(Journal(folder, pending.run, job.name)) as journal:
-        return len(list(Loop(pending, _Refusing(job.refusal, job.needs), journal).run(job.rows)))
+        refusing = _Refusing(job.refusal, job.needs, pending.inquiry.varies_allocation)
+        return len(list(Loop(pending, refusing, journal).run(job.rows)))
 
 
 def _granted_jobs(pending: Pending, folder: Path, request: Request) -> tuple[list[Job], int]:
@@ -93,7 +96,7 @@ def _granted_jobs(pending: Pending, folder: Path, request: Request) -> tuple[lis
         planned = plan_jobs(pending, request.config, request.scheduler)
         total += (refused := sum(_record_refusal(pending, folder, job) for job in planned))
         jobs = [job for job in planned if not job.refusal]
-        if jobs or not refused or not pending.store.matrix.has_cases:
+        if jobs or not refused or not pending.inquiry.varies_allocation:
             return jobs, total
 
 
@@ -101,8 +104,8 @@ def _environments(pending: Pending, jobs: list[Job], request: Request) -> Enviro
     """Those of each row's next trials and ends. A CUDA one takes gigabytes, so it needs a GPU."""
     matrix, found = pending.store.matrix, Environments()
     for job in jobs if any(each.conda or each.pip for each in (matrix.study, *matrix.study.when)) else ():
-        ends = [trial for row in job.rows for trial in matrix.extremes(matrix.rows[row])]
-        trials = [trial for row in job.rows for trial in pending.next_trials(row, pending.search(row))]
+        ends = [trial for row in job.rows for trial in extreme_trials(matrix, matrix.rows[row])]
+        trials = [trial for row in job.rows for trial in pending.next_trials(row, pending.row(row))]
         trials += [trial.serves for trial in trials if trial.serves]
         if request.scheduler.kind == "local" and job.needs.gpus_per_node and not gpu.count():
             lacking = Diagnosis(Outcome.SKIPPED, "needs a GPU")

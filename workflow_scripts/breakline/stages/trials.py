@@ -9,11 +9,12 @@ from functools import partial
 from pathlib import Path
 from typing import TextIO
 
-from breakline.engine.running.lanes import SharedSearch
+from breakline.engine.rechecks.recheck import Recheck
 from breakline.engine.running.loop import Loop
 from breakline.engine.running.pending import Pending
-from breakline.engine.rechecks.recheck import Recheck
+from breakline.engine.running.sharing import SharedSearch
 from breakline.errors import UserError
+from breakline.kinds.inquiry import inquiry_of
 from breakline.model.records import Start
 from breakline.paths import stage_command
 from breakline.schedulers.protocol import Job, Needs
@@ -27,8 +28,8 @@ from breakline.text import one_line
 from breakline.trial.crowding import Turns
 from breakline.trial.prepare.environments import pip_key, provide
 from breakline.trial.prepare.input_watch import InputWatch
-from breakline.trial.watch.remote import NodeLost
 from breakline.trial.runner import Attempt, ProcessRunner
+from breakline.trial.watch.remote import NodeLost
 from breakline.trial.watch.supervisor import ALLOCATION_MARGIN, Supervisor
 from breakline.units import format_bytes, format_seconds
 
@@ -54,15 +55,12 @@ class _JobRunner:
         )
         cores = self._scheduler.threads(job.needs)
         self._turns = Turns(cores, is_shared=self._scheduler.kind == "local")
+        self._may_give_way = self._scheduler.is_remote and inquiry_of(store).varies_allocation
         self.slowest: float | None = None
         self._underused = 0.0  # seconds, since the last trial that needed most of the nodes
 
     def _is_small(self, trial: Trial) -> bool:
-        return (
-            self._scheduler.is_remote
-            and trial.matrix.has_cases
-            and 2 * trial.shape.nodes <= self._job.needs.nodes
-        )
+        return self._may_give_way and 2 * trial.shape.nodes <= self._job.needs.nodes
 
     def note(self, measured: Measured) -> None:
         self.slowest = max(self.slowest or 0, measured.seconds)
@@ -137,8 +135,8 @@ def _work(plan_file: Path, plan: Plan, job: Job, supervisor: Supervisor, progres
         )
         searched = store.matrix.free_axes
         is_shared = searched and not plan.is_rechecking and store.matrix.study.parallel > 1
-        lane = SharedSearch(store, journal, plan_file.parent, may_go_on) if is_shared else None
-        loop = Loop(pending, runner, journal, lane)
+        shared = SharedSearch(store, journal, plan_file.parent, may_go_on) if is_shared else None
+        loop = Loop(pending, runner, journal, shared)
         for count, measured in enumerate(loop.run(job.rows) if may_go_on() else (), 1):
             runner.note(measured)
             if job.trials <= _EVERY_TRIAL_UP_TO or searched or time.monotonic() > shown_at + 1:

@@ -9,6 +9,7 @@ from breakline.files import read_json, write_json
 from breakline.locks import Claim, try_lock
 from breakline.paths import WORK
 from breakline.store.journal import FORMAT, require_known_format
+from breakline.study.kinds import kind_of
 from breakline.study.matrix import Matrix
 from breakline.study.schema import Study
 from breakline.study.versions import History
@@ -58,7 +59,7 @@ def frozen(matrix: Matrix) -> dict[str, object]:
         "keyed_as": matrix.keyed_as,
     }
     inputs |= {key: value for key, value in extras.items() if value}
-    return {"format": FORMAT, "folder": str(matrix.folder), "study": study, **inputs}
+    return {"format": FORMAT, "folder": str(matrix.folder), "kind": matrix.kind, "study": study, **inputs}
 
 
 def freeze(matrix: Matrix, folder: Path) -> None:
@@ -86,4 +87,13 @@ def matrix_from(stored: Mapping[str, Any], name: str) -> Matrix:
         stored.get("keyed_as", {}),
     )
     matrix.unwatched = stored.get("unwatched", [])
+    matrix.stored_kind = stored.get("kind") or _kind_before_format_3(matrix)
     return matrix
+
+
+def _kind_before_format_3(matrix: Matrix) -> str:
+    """Fewer lists counted as versions then."""
+    search = matrix.study.search
+    if len(search) == 2:
+        return "frontier" if search.keys().isdisjoint(matrix.version_axes) else "versions"
+    return kind_of(matrix.study, matrix.histories)

@@ -11,7 +11,7 @@ from breakline.model.records import Record
 from breakline.store.campaigns import thaw
 from breakline.study.inputs import code_digest, data_files, files_digest, is_source, locate
 from breakline.study.matrix import Matrix
-from breakline.study.trials import Trial
+from breakline.study.trials import Trial, extreme_trials
 from breakline.trial.prepare.input_watch import changed_in_run
 
 Stored = Sequence[tuple[Record, Trial]]
@@ -49,7 +49,7 @@ def note_code(matrix: Matrix, folder: Path) -> None:
 
 def digest_data(matrix: Matrix, stored: Stored, outputs: Collection[str]) -> dict[str, str]:
     """The files as they are now. One that a stored trial read, and that is gone, has an empty digest."""
-    trials = [*matrix.extremes(matrix.rows[0]), *(trial for _, trial in stored)]
+    trials = [*extreme_trials(matrix, matrix.rows[0]), *(trial for _, trial in stored)]
     names = {name for trial in trials for name, word in trial.data_names().items() if word not in outputs}
     once_read = {name for record, _ in stored for name in record.start.inputs or ()}
     digests = ((name, files_digest(data_files(matrix.folder, name))) for name in sorted(names))

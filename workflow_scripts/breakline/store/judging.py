@@ -7,8 +7,7 @@ from typing import Any
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.store.measured import Measured
 from breakline.study.expressions import REFERENCE, Expression, NotANumber, expression
-from breakline.study.trials import describe_row
-from breakline.text import as_float, as_number
+from breakline.text import as_float, as_number, describe_row
 
 
 class _Unjudged(Exception):

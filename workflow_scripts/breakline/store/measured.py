@@ -5,13 +5,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
+from breakline.analysis.leak_words import describe_leak
 from breakline.model.boundaries import Row
 from breakline.model.findings import Leak
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.model.records import End, Fingerprint, Node, Record, Start
+from breakline.search.sameness import Failure
 from breakline.study.trials import Trial
 from breakline.text import as_float, as_number, plain
-from breakline.trial.judge.diagnosis import describe_leak, diagnose, gist, raised_at, reads_like_rejection, regex
+from breakline.trial.judge.diagnosis import diagnose
+from breakline.trial.judge.failures import failure_of, line_of_bare_exception, reads_like_rejection
+from breakline.trial.judge.known_messages import regex
 from breakline.trial.watch.output import captured, last_match
 
 
@@ -27,7 +31,7 @@ class Measured:
     raised_at: str = ""  # where its message alone does not tell it from others
     in_outage: bool = False  # it failed while every run did, so its diagnosis is that of a fault
     by_metric: bool = False  # it ran to its end, and `fail_if` or `cliff` made a failure of it
-    beyond_cliff: bool = False
+    slowdown: float = 0  # the factor, if it is `slow` only by comparison with other trials
     metric_lines: Mapping[str, int] | None = None  # in its log, where metrics decide
 
     @property
@@ -43,8 +47,11 @@ class Measured:
         return self.diagnosis.outcome
 
     @property
-    def gist(self) -> tuple[Outcome, str]:
-        return (self.outcome, "") if self.by_metric else gist(self.diagnosis)
+    def failure(self) -> Failure:
+        if self.by_metric:
+            return Failure(self.outcome, is_named=True)
+        places = frozenset(group.where for group in self.end.stacks)
+        return failure_of(self.diagnosis, self.raised_at, places, self.trial.matrix.words)
 
     @property
     def is_rejection(self) -> bool:
@@ -52,8 +59,8 @@ class Measured:
 
     @property
     def own_outcome(self) -> Outcome:
-        """Before a cliff, which only all trials together show, made it `slow`."""
-        return Outcome.PASS if self.beyond_cliff else self.outcome
+        """Before the comparison with other trials made it `slow`."""
+        return Outcome.PASS if self.slowdown else self.outcome
 
     @property
     def ran_through(self) -> bool:
@@ -101,7 +108,7 @@ def read_trial(record: Record, trial: Trial, log: str, fingerprint: Fingerprint 
     )
     start = replace(record.start, fingerprint=end.fingerprint) if end.fingerprint else record.start
     measured = Measured(
-        record.run, start, end, trial, diagnosis, metrics, raised_at=raised_at(diagnosis, text)
+        record.run, start, end, trial, diagnosis, metrics, raised_at=line_of_bare_exception(diagnosis, text)
     )
     if study.fail_if or study.cliff:
         lines = {name: text.count("\n", 0, match.start()) + 1 for name, match in matches.items() if match}

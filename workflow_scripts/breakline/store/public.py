@@ -8,7 +8,7 @@ from breakline.model.records import Record
 from breakline.schedulers.caller import caller_variables
 from breakline.store.campaigns import frozen, matrix_from
 from breakline.study.matrix import Matrix
-from breakline.study.trials import Trial
+from breakline.study.trials import Trial, extreme_trials, trial_at
 from breakline.trial.judge.masked import masked_end
 
 _MOST_ROWS_READ = 200
@@ -30,7 +30,9 @@ class Public:
                 self.mask.learn_variables({axis: value})
         # A value may be known for a secret only by where it is put.
         for trial in (
-            trial for row in matrix.rows[: _MOST_ROWS_READ * bool(words)] for trial in matrix.extremes(row)
+            trial
+            for row in matrix.rows[: _MOST_ROWS_READ * bool(words)]
+            for trial in extreme_trials(matrix, row)
         ):
             self.mask.learn_variables(trial.env())
             self.mask.learn_text(trial.shell(trial.settings.command))
@@ -51,7 +53,7 @@ class Public:
         """With the key that the masked study gives it."""
         if self.matrix is self._stored:
             return self._masked(record), trial
-        masked, record = self.matrix.trial(self.mask.within(trial.values)), self.any_record(record, None)
+        masked, record = trial_at(self.matrix, self.mask.within(trial.values)), self.any_record(record, None)
         return replace(record, start=replace(record.start, key=masked.key)), masked
 
     def any_record(self, record: Record, trial: Trial | None) -> Record:

@@ -1,5 +1,6 @@
 """A study's stored trials, classified by its current patterns and sorted into its current rows."""
 
+import copy
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -21,7 +22,7 @@ from breakline.store.public import Public
 from breakline.store.standing import Stamps, Standing
 from breakline.store.timeline import Outage, Timeline, describe_outage
 from breakline.study.matrix import Matrix
-from breakline.study.trials import Trial
+from breakline.study.trials import Trial, trial_at
 from breakline.trial.judge.masked import masked_fingerprint
 
 
@@ -111,7 +112,7 @@ class Store:
         if values.keys() != set(matrix.axes):
             return None
         try:
-            trial = matrix.trial({axis: values[axis] for axis in matrix.axes})
+            trial = trial_at(matrix, {axis: values[axis] for axis in matrix.axes})
             if matrix.free_axes and not matrix.covers(values) and not self._is_reference(values):
                 return None
         except ValueError:
@@ -176,7 +177,7 @@ class Store:
         if key not in self.references or not self.references[key].outcome.is_evidence:
             self.references[key] = reference
             for waiting in self._awaiting.pop(key, []):
-                self.reread([self._judged(waiting)])
+                self._reread([self._judged(waiting)])
 
     def _judged(self, measured: Measured) -> Measured:
         if not self.matrix.study.fail_if and not self.matrix.study.cliff:
@@ -188,7 +189,14 @@ class Store:
             self._awaiting.setdefault(wanted.key, []).append(measured)
         return judged(measured, reference)
 
-    def reread(self, trials: Sequence[Measured]) -> None:
+    def copy_with(self, trials: Sequence[Measured]) -> "Store":
+        """For reading, with these in the place of the trials that have their ids."""
+        other = copy.copy(self)
+        other._by_row = {key: list(history) for key, history in self._by_row.items()}
+        other._reread(trials)
+        return other
+
+    def _reread(self, trials: Sequence[Measured]) -> None:
         """Puts these in the place of the trials with their ids."""
         by_id = {each.id: each for each in trials}
         self.rereadings += 1
@@ -212,7 +220,7 @@ class Store:
             )
             for each in trials
         ]
-        self.reread(lost)
+        self._reread(lost)
 
     def timeline_of(self, row: Row) -> Timeline:
         if (key := self.row_key(row)) not in self._timelines:

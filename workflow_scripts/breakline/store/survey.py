@@ -74,6 +74,24 @@ class Survey:
         self._written, self._suspected = set(self._before.written), set[str]()
         self._outputs = self._used_as("output")
         self._changed = list(self._changed_files()) if self._before.at else []
+        if is_after_trials:
+            self._leave_others_files_to_the_next_run()
+
+    def _leave_others_files_to_the_next_run(self) -> None:
+        """Where something else keeps writing in the folder, no recheck would ever be the last."""
+        used = {self._name(line.partition(" ")[2]) for line in self._now.used}
+        unused = [name for name in self._changed if not (name in used or _may_be_built_with(Path(name).name))]
+        last_work = max((ended for _, ended in self._working_times), default=0)
+        if not any(self._changed_at(name) > last_work for name in unused):
+            return
+        for name in unused:
+            self._changed.remove(name)
+            self._suspected.discard(name)
+            self._now.marks.pop(name, None)
+            self._now.contents.pop(name, None)
+            if name in self._before.marks:
+                self._now.marks[name] = self._before.marks[name]
+                self._now.contents[name] = self._before.contents.get(name, [])
 
     def _name(self, path: str) -> str:
         return path.removeprefix(self._folder)

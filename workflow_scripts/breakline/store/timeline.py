@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from breakline.store.measured import Measured
-from breakline.study.trials import describe_row
+from breakline.text import describe_row
 
 _FALSE_ALARM = 1e-4  # for each run of failures that is looked into
 _FEWEST_CONTROLS = 3
@@ -59,8 +59,8 @@ class Timeline:
         if not trial.start.control or not self._before or len(self._controls()) < self._controls_needed():
             return []
         # A crash that left a lock file behind is itself evidence.
-        messages = {each.gist for each in self._controls()}
-        start = next(index for index, each in enumerate(self.failures) if each.gist in messages)
+        of_controls = [each.failure for each in self._controls()]
+        start = next(index for index, each in enumerate(self.failures) if each.failure.is_among(of_controls))
         after = self.failures[start - 1] if start else self._before[0]
         self.outage = Outage(after, self._before[1] + start, self.failures[start])
         return self.failures[start:]

@@ -17,6 +17,7 @@ from breakline.study.scripts import read_scripts
 from breakline.study.shape import RANK_NAMES, SHAPE_NAMES
 from breakline.study.source import Location
 from breakline.study.templates import false_placeholders, placeholders
+from breakline.study.trials import extreme_trials
 
 _CURLY_QUOTED = re.compile(r"(?<!\S)[\u2018\u201c][^\u2019\u201d]*[\u2019\u201d]")
 _EDITS_IN_PLACE = re.compile(r"\b(?:sed|perl)\s+(?:-\S+\s+)*(?:-[a-z]*i|--in-place)\b(?!.*\{scratch\})")
@@ -198,9 +199,8 @@ def _software(matrix: Matrix) -> Problems:
     study = matrix.study
     if sum(bool(each.repository) for each in matrix.histories.values()) > 1:
         yield ("search",), "a study may have one axis of commits"
-    if matrix.bisected and (
-        len(study.search) > 2 or (set(study.search) <= set(matrix.histories) and len(study.search) > 1)
-    ):
+    searched_histories = study.search.keys() & matrix.histories.keys()
+    if len(searched_histories) > 1 or (searched_histories and len(study.search) > 2):
         yield ("search",), "versions are searched alone or with one size; list other axes under matrix"
     if any(each.pip for each in (study, *study.when)) and study.container:
         yield ("pip",), "packages cannot be installed into a container; install them in its image"
@@ -290,7 +290,7 @@ def _rows(matrix: Matrix) -> Problems:
         return
     for row in rows:
         try:
-            for trial in matrix.extremes(row):
+            for trial in extreme_trials(matrix, row):
                 if not matrix.excludes(trial.values) and len(trial.quantities) < len(study.quantities):
                     matrix.check_quantities(trial.values)
         except ValueError as error:

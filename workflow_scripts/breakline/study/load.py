@@ -16,6 +16,7 @@ from breakline.study.matrix import Matrix
 from breakline.study.schema import Config, Study
 from breakline.study.source import Location, Source
 from breakline.study.templates import placeholders
+from breakline.study.trials import extreme_trials
 from breakline.study.versions import Commits, History, Releases, commits, releases
 
 SITE_CONFIG = Path("breakline.yaml")
@@ -88,14 +89,16 @@ def _version_axes(data: Mapping[str, Any]) -> Iterator[tuple[str, str, dict[str,
                 yield section, axis, spec
 
 
-def _history(spec: dict[str, Any], folder: Path, *, will_run: bool) -> History:
+def _history(spec: dict[str, Any], section: str, folder: Path, *, will_run: bool) -> History:
     """A preset that will not run needs neither its repository nor a network."""
     given = {key: value for key, value in spec.items() if key != "budget"}
     if "pypi" in spec:
         package = Releases.model_validate(given)
         return releases(package) if will_run else History(["0.0.1", "0.0.2"])
     repository = Commits.model_validate(given)
-    return commits(repository, folder) if will_run else History(["old", "new"], repository.git)
+    if not will_run:
+        return History(["old", "new"], repository.git)
+    return commits(repository, folder, with_forks=section != "shrink")
 
 
 def checked_study(
@@ -112,7 +115,7 @@ def checked_study(
         listed, histories = dict(data), dict[str, History]()
         for section, axis, spec in _version_axes(data):
             where = (section, axis)
-            histories[axis] = _history(spec, folder, will_run=will_run)
+            histories[axis] = _history(spec, section, folder, will_run=will_run)
             names = histories[axis].names
             rest = {"budget": spec["budget"]} if "budget" in spec else {}
             listed[section] = listed[section] | {
@@ -171,7 +174,7 @@ def _digest_inputs(matrix: Matrix, source: Source) -> None:
     names = {
         named
         for row in (matrix.rows if varying else matrix.rows[:1])
-        for trial in matrix.extremes(row)
+        for trial in extreme_trials(matrix, row)
         for named in trial.input_names()
     }
     for name, certain in sorted(names):

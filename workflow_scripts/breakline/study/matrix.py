@@ -1,9 +1,9 @@
-"""Expands a study into rows, and a row into the trial that runs it."""
+"""Expands a study into rows."""
 
 import itertools
 import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -15,14 +15,14 @@ from breakline.model.boundaries import Row, Value
 from breakline.study.axes import names_in
 from breakline.study.decks import deck_placeholders
 from breakline.study.expressions import expression
-from breakline.study.job_script import shape_in
+from breakline.study.kinds import kind_of, looks_like_releases
 from breakline.study.schema import Settings, Study
 from breakline.study.searches import Search
 from breakline.study.shape import RANK_NAMES, SHAPE_NAMES, shape_of
 from breakline.study.templates import placeholders
-from breakline.study.trials import Trial, describe_row
 from breakline.study.values import Spelled, is_numeric
-from breakline.study.versions import History, looks_like_releases
+from breakline.study.versions import History
+from breakline.text import describe_row
 
 FOLDER_NAMES = ("scratch", "build", "repros")
 
@@ -46,6 +46,7 @@ class Matrix:
     job_scripts: dict[str, str] = field(default_factory=dict)  # the text of each that the command submits
     launchers: dict[str, str] = field(default_factory=dict)  # called in scripts; by Trial.wording
     unwatched: list[str] = field(default_factory=list)  # scripts in which a failure may go unseen
+    stored_kind: str = ""  # so that stored trials are read as what they were run for
     _settings: dict[tuple[int, ...], Settings] = field(default_factory=dict, repr=False)
 
     @property
@@ -53,9 +54,14 @@ class Matrix:
         return self.study.title or self.name
 
     @cached_property
+    def kind(self) -> str:
+        return self.stored_kind or kind_of(self.study, self.histories)
+
+    @cached_property
     def searched(self) -> str | None:
-        """The axis of a search along one."""
-        return next(iter(self.study.search)) if len(self.study.search) == 1 and not self.bisected else None
+        """The axis along which each row is searched, if there is just one and it is no history."""
+        axes = list(self.study.search)
+        return axes[0] if len(axes) == 1 and axes[0] not in self.histories else None
 
     @cached_property
     def version_axes(self) -> list[str]:
@@ -78,23 +84,12 @@ class Matrix:
         ]
 
     @cached_property
-    def bisected(self) -> str | None:
-        """The axis of versions that is searched, alone or with a size."""
-        search = self.study.search
-        axes = (
-            axis
-            for axis in search
-            if axis in self.histories or (len(search) == 2 and axis in self.version_axes)
-        )
-        return next(axes, None)
-
-    @cached_property
     def commit_axis(self) -> str | None:
         return next((axis for axis, history in self.histories.items() if history.repository), None)
 
     @cached_property
     def has_checkout(self) -> bool:
-        """An axis or a quantity of that name keeps its meaning."""
+        """Whether {checkout} stands for the tree of a commit, and not for an axis or a quantity."""
         return bool(self.commit_axis) and "checkout" not in (*self.axes, *self.study.quantities)
 
     @cached_property
@@ -102,18 +97,12 @@ class Matrix:
         """Those whose values Breakline chooses. A grid has none."""
         return [*self.study.search, *self.study.shrink]
 
-    @property
-    def has_cases(self) -> bool:
-        """Whether it shrinks, maps a frontier or bisects versions."""
-        return bool(self.free_axes) and not self.searched
-
     @cached_property
-    def words(self) -> list[str]:
+    def words(self) -> tuple[str, ...]:
         """The values of the free axes that are no numbers, the longest first."""
         lists = (self.columns[axis] for axis in self.free_axes if axis not in self.numeric)
-        return sorted(
-            {str(value) for values in lists for value in values}, key=lambda word: (-len(word), word)
-        )
+        words = {str(value) for values in lists for value in values}
+        return tuple(sorted(words, key=lambda word: (-len(word), word)))
 
     @cached_property
     def row_axes(self) -> list[str]:
@@ -283,34 +272,11 @@ class Matrix:
         groups = map(names_in, [*self.study.matrix, *self.free_axes])
         return [axis for group in groups if used.isdisjoint(group) for axis in group]
 
-    def trial(self, values: Row) -> Trial:
-        quantities, settings = self.quantities(values), self.settings(values)
-        trial = Trial(self, values, quantities, settings, shape_of(values | quantities))
-        for name in (name for name in self.study.quantities if name not in quantities):
-            if name in SHAPE_NAMES or f"{{{name}}}" in repr(settings):
-                trial.uncomputable = f"the quantity {name} cannot be computed at {describe_row(values)}"
-        if not trial.uncomputable and (job := trial.job_script()):
-            shape = shape_in(job.request)
-            trial.job = job
-            trial.shape = shape._replace(gpus_per_node=shape.gpus_per_node or trial.shape.gpus_per_node)
-            if job.seconds and "time" not in settings.limits.model_fields_set:
-                limits = settings.limits.model_copy(update={"time": job.seconds})
-                trial.settings = settings.model_copy(update={"limits": limits})
-        return trial
-
     def check_quantities(self, values: Row) -> None:
         """Raises ValueError, with the reason, if one cannot be computed."""
         names = _Names(self, values)
         for name in self.study.quantities:
             names[name]
-
-    def extremes(self, row: Row) -> Iterator[Trial]:
-        """The row's trial, or those at the ends of each free axis, with the others at either end."""
-        ends = {axis: search.ends() for axis, search in self.ranges(row).items()} if self.free_axes else {}
-        corners = [row | {axis: values[side] for axis, values in ends.items()} for side in (0, -1)]
-        points = [corner | {axis: value} for corner in corners for axis in ends for value in ends[axis]]
-        points = [*(points or [row]), *(each | self.study.reference for each in points or [row])]
-        yield from map(self.trial, {tuple(each.values()): each for each in points}.values())
 
 
 def _overridden(old: Any, new: Any) -> Any:

@@ -14,7 +14,7 @@ from breakline.study.sbatch_options import directives
 from breakline.study.shape import RANK_NAMES, Shape
 from breakline.study.shell import SHELLS, calls, has_pipeline, program_name, starts_ranks
 from breakline.study.templates import placeholders
-from breakline.study.trials import Trial
+from breakline.study.trials import Trial, extreme_trials, trial_at
 
 _MOST_BYTES = 2**20
 _SUBMITTERS = ("sbatch", "qsub", "bsub", "llsubmit", "pjsub", "condor_submit", "oarsub", "msub")
@@ -191,7 +191,7 @@ def _distinct_trials(matrix: Matrix) -> Iterator[Trial]:
     is_varying = words or matrix.study.when or "sbatch" in command
     seen = set[object]()
     for row in matrix.rows if is_varying else matrix.rows[:1]:
-        for trial in matrix.extremes(row):
+        for trial in extreme_trials(matrix, row):
             line = trial.shell(trial.settings.command)
             if (gist := line if "sbatch" in line else trial.wording) not in seen:
                 seen.add(gist)
@@ -202,7 +202,7 @@ def read_scripts(matrix: Matrix) -> None:
     """Tells the matrix of its job scripts and launchers. Raises ValueError if a trial would mislead."""
     for plain in _distinct_trials(matrix):
         _read_job_script(matrix, plain)
-        trial = matrix.trial(plain.values)
+        trial = trial_at(matrix, plain.values)
         if trial.job and trial.software.container:
             raise ValueError("a job script cannot run in `container`; start the container in the script")
         scripts = [script for script in scripts_of(trial) if script.is_run]

@@ -53,6 +53,8 @@ class Search(Model):
     """How real numbers are halved. If left out, `log` where max is at least 100 times a positive min."""
     values: Annotated[list[AxisValue], BeforeValidator(_listed)] | None = None
     """An ordered list, such as versions, in place of min and max."""
+    versions: bool | None = None
+    """Whether `values`, searched beside a size, are versions. If left out, their look and their use tell."""
     budget: Budget = Budget()
     simplest: Literal["min", "max"] = "min"
     """In `shrink`, the simple end. With `max`, as for free memory, `min` is the reported value."""

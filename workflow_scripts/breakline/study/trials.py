@@ -3,24 +3,22 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from breakline.model.boundaries import Row
 from breakline.study.decks import deck_placeholders, filled
 from breakline.study.inputs import data_templates, input_templates, names_within
-from breakline.study.job_script import JobScript, submission_in
+from breakline.study.job_script import JobScript, shape_in, submission_in
+from breakline.study.matrix import Matrix
 from breakline.study.schema import Settings
-from breakline.study.shape import RANK_NAMES, Shape, shape_of
+from breakline.study.shape import RANK_NAMES, SHAPE_NAMES, Shape, shape_of
 from breakline.study.software import Software
 from breakline.study.templates import placeholders, render
-from breakline.text import short_hash, without_comments
-
-if TYPE_CHECKING:
-    from breakline.study.matrix import Matrix
+from breakline.text import describe_row, without_comments
 
 _CALLS_LAUNCHER = re.compile(
     r"""(?:^|[\s;&|("'`])((?:[^\s;&|("'`]*/)?(?:mpiexec|mpirun|srun)(?:\.\w+)?)(?=\s)"""
@@ -36,15 +34,11 @@ def digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:20]
 
 
-def describe_row(values: Mapping[str, object]) -> str:
-    return ", ".join(f"{name}={short_hash(value)}" for name, value in values.items()) or "the command"
-
-
 @dataclass
 class Trial:
     """Everything about one run of the command that is known before it starts."""
 
-    matrix: "Matrix"
+    matrix: Matrix
     values: Row
     quantities: dict[str, Any]
     settings: Settings
@@ -114,7 +108,7 @@ class Trial:
     def reference(self) -> "Trial | None":
         """None also if it is its own."""
         values = self.values | self.matrix.study.reference
-        return None if values == self.values else self.matrix.trial(values)
+        return None if values == self.values else trial_at(self.matrix, values)
 
     @property
     def commit(self) -> str:
@@ -221,3 +215,31 @@ class Trial:
                 ),
             ]
         )
+
+
+def trial_at(matrix: Matrix, values: Row) -> Trial:
+    quantities, settings = matrix.quantities(values), matrix.settings(values)
+    trial = Trial(matrix, values, quantities, settings, shape_of(values | quantities))
+    for name in matrix.study.quantities:
+        if name not in quantities and (name in SHAPE_NAMES or f"{{{name}}}" in repr(settings)):
+            trial.uncomputable = f"the quantity {name} cannot be computed at {describe_row(values)}"
+    if not trial.uncomputable and (job := trial.job_script()):
+        shape = shape_in(job.request)
+        trial.job = job
+        trial.shape = shape._replace(gpus_per_node=shape.gpus_per_node or trial.shape.gpus_per_node)
+        if job.seconds and "time" not in settings.limits.model_fields_set:
+            limits = settings.limits.model_copy(update={"time": job.seconds})
+            trial.settings = settings.model_copy(update={"limits": limits})
+    return trial
+
+
+def extreme_trials(matrix: Matrix, row: Row) -> Iterator[Trial]:
+    """The row's trial, or those at the ends of each free axis, with the others at either end."""
+    points = [row]
+    if matrix.free_axes:
+        ends = {axis: search.ends() for axis, search in matrix.ranges(row).items()}
+        corners = [row | {axis: values[side] for axis, values in ends.items()} for side in (0, -1)]
+        points = [corner | {axis: value} for corner in corners for axis in ends for value in ends[axis]]
+    points += [each | matrix.study.reference for each in points]
+    for values in {tuple(each.values()): each for each in points}.values():
+        yield trial_at(matrix, values)

@@ -24,7 +24,6 @@ from breakline.text import last_line
 
 MOST_VERSIONS = 20_000
 _SECONDS = 300
-_LIKE_A_RELEASE = re.compile(r"v?\d+(\.\d+)+\w*")
 
 
 class Commits(Model):
@@ -49,10 +48,7 @@ class History:
     repository: str = ""  # empty for releases
     subjects: list[str] = field(default_factory=list)
     parents: list[list[int]] = field(default_factory=list)  # empty if each follows the one before
-
-
-def looks_like_releases(values: list[int | str]) -> bool:
-    return all(_LIKE_A_RELEASE.fullmatch(str(value)) for value in values)
+    first: int = 0  # where the range begins. Before it stand the older commits at which its branches left.
 
 
 def _output(*command: str | Path) -> str:
@@ -67,7 +63,8 @@ def _output(*command: str | Path) -> str:
     return done.stdout.rstrip("\n")
 
 
-def commits(spec: Commits, folder: Path) -> History:
+def commits(spec: Commits, folder: Path, *, with_forks: bool = True) -> History:
+    """A branch that left before the range began may carry an older bug, so its fork is listed too."""
     if not shutil.which("git"):
         raise ValueError("an axis of commits needs git, which is not on the PATH")
     repository = locate(folder, spec.git).resolve()
@@ -107,13 +104,24 @@ def commits(spec: Commits, folder: Path) -> History:
     lines = list({line: line.split("\0") for part in parts if part for line in part.split("\n")}.values())
     if len(lines) > MOST_VERSIONS:
         raise ValueError(f"{spec.range} has more than {MOST_VERSIONS:,} commits; choose a shorter range")
-    places = {name: place for place, (name, *_) in enumerate(lines)}
-    # A branch that left before the range began starts from what the first commit stands for.
-    parents = [
-        [places[name] for name in line[1].split() if name in places] or [0] * bool(at)
-        for at, line in enumerate(lines)
-    ]
-    return History(list(places), top, [line[2] for line in lines], parents)
+    forks = []
+    if with_forks:
+        listed = {line[0] for line in lines}
+        outside = dict.fromkeys(name for line in lines[1:] for name in line[1].split() if name not in listed)
+        if outside:
+            found = git("cannot read a commit", *log, "--no-walk=sorted", "--reverse", *outside, "--")
+            forks = [line.split("\0") for line in found.split("\n")]
+    return _history_of(forks, lines, top)
+
+
+def _history_of(forks: list[list[str]], lines: list[list[str]], repository: str) -> History:
+    """Each has a commit's name, its parents' and its subject."""
+    places = {name: place for place, (name, *_) in enumerate((*forks, *lines))}
+    parents: list[list[int]] = [[] for _ in forks]
+    parents.append(list(range(len(forks))))
+    for _, names, _ in lines[1:]:
+        parents.append([places[name] for name in names.split() if name in places])
+    return History(list(places), repository, [line[2] for line in (*forks, *lines)], parents, len(forks))
 
 
 def _for_other_pythons(log: str) -> Iterator[str]:

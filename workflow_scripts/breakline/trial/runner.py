@@ -19,21 +19,22 @@ from breakline.study.scripts import scripts_of
 from breakline.study.shape import RANK_NAMES
 from breakline.study.trials import Trial, digest
 from breakline.tools import NoAnswer, python_in
-from breakline.trial.prepare import fingerprint
-from breakline.trial.judge.diagnosis import may_be_an_abort, regex
+from breakline.trial.judge.diagnosis import may_be_an_abort
 from breakline.trial.judge.inner_failures import MOST, FailureReports
+from breakline.trial.judge.known_messages import regex
+from breakline.trial.judge.launch_check import LaunchCheck
+from breakline.trial.judge.masked import masked_end, masked_fingerprint
+from breakline.trial.prepare import fingerprint
 from breakline.trial.prepare.input_watch import InputWatch
 from breakline.trial.prepare.job_body import handed_off, variables_of_job, write_copy
 from breakline.trial.prepare.launch import BASH, launch_prefix, launch_variables, reporting_exit
-from breakline.trial.judge.launch_check import LaunchCheck
-from breakline.trial.judge.masked import masked_end, masked_fingerprint
-from breakline.trial.watch.notes import Notebook, Notes
-from breakline.trial.watch.output import Output
 from breakline.trial.prepare.preparation import Preparation
 from breakline.trial.prepare.releases import other_release
 from breakline.trial.prepare.software import Unavailable
-from breakline.trial.watch.supervisor import ALLOCATION_MARGIN, Command, Supervisor
 from breakline.trial.prepare.used_files import UsedFiles
+from breakline.trial.watch.notes import Notebook, Notes
+from breakline.trial.watch.output import Output
+from breakline.trial.watch.supervisor import ALLOCATION_MARGIN, Command, Supervisor
 from breakline.units import format_bytes
 
 _RUNS_TO_SHOW_AN_ABORT = 3

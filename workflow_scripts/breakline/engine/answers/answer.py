@@ -5,12 +5,10 @@ from functools import cached_property
 
 from breakline.analysis.stack_changes import differences, stack_of
 from breakline.engine.answers.baseline import baseline_store, verdicts
-from breakline.engine.cliffs import mark_slow, shapes, with_cliffs
-from breakline.engine.answers.findings import findings, is_finished, telling
-from breakline.engine.thresholds import thresholds
+from breakline.engine.answers.findings import findings
+from breakline.kinds.inquiry import inquiry_of
 from breakline.model.boundaries import Row, Threshold
 from breakline.model.findings import Findings, Provenance, RowSummary, StackChange
-from breakline.model.laws import Law
 from breakline.model.outcomes import Outcome, commonest_failure, failures_in
 from breakline.model.verdicts import Baseline, RowVerdict, Verdict
 from breakline.store.measured import Measured
@@ -20,9 +18,12 @@ from breakline.store.timeline import Outage
 
 class Answer:
     def __init__(self, store: Store, baseline: Baseline | None = None) -> None:
-        self.store, self.matrix, self.baseline = store, store.matrix, baseline
-        self.shapes = shapes(store)
-        mark_slow(store, self.shapes)
+        self.inquiry, self.matrix, self.baseline = inquiry_of(store), store.matrix, baseline
+
+    @property
+    def store(self) -> Store:
+        """With every trial's final outcome."""
+        return self.inquiry.as_read
 
     @cached_property
     def trials(self) -> list[Measured]:
@@ -42,34 +43,22 @@ class Answer:
         """Names a row that ran, at the start of a line."""
         return self.matrix.prefix({axis: value for axis, value in values.items() if axis not in self.shared})
 
-    @cached_property
+    @property
     def thresholds(self) -> list[Threshold]:
-        return with_cliffs(thresholds(self.store), self.shapes)
-
-    @cached_property
-    def decisive_trials(self) -> list[Measured]:
-        return telling(self.trials, self.thresholds)
+        return self.inquiry.thresholds
 
     @cached_property
     def outage(self) -> Outage | None:
         """One that has left a row without its answer."""
-        rows = (row for row in self.matrix.rows if self.store.outages and not is_finished(self.store, row))
-        is_open = any(each.in_outage for row in rows for each in self.store.history(row)[-1:])
-        return self.store.outages[-1] if is_open else None
+        for row in self.matrix.rows if self.store.outages else ():
+            history = self.store.history(row)
+            if history and history[-1].in_outage and not self.inquiry.row(row).is_over():
+                return self.store.outages[-1]
+        return None
 
     @cached_property
     def findings(self) -> Findings:
-        return findings(self.store, self.thresholds, self.shapes)
-
-    @cached_property
-    def laws(self) -> list[Law]:
-        """Less any that would put a sharp boundary on a row that has none."""
-        found, unsharp = (
-            self.findings.laws,
-            [each for each in self.thresholds if each.status.is_unsharp and not each.is_rejection],
-        )
-        laws = found.by_group or filter(None, [found.law])
-        return [law for law in laws if not any(law.covers(each.row) for each in unsharp)]
+        return findings(self.inquiry)
 
     @cached_property
     def rows(self) -> list[RowSummary]:
@@ -78,9 +67,9 @@ class Answer:
     def _summary(self, row: Row) -> RowSummary:
         counts = Counter(each.outcome for each in self.store.evidence(row))
         obstacle = self.store.obstacle(row)
-        outcome = (
-            (commonest_failure(counts) or Outcome.PASS) if counts else obstacle.outcome if obstacle else None
-        )
+        outcome = obstacle.outcome if obstacle else None
+        if counts:
+            outcome = commonest_failure(counts) or Outcome.PASS
         fidelity = self.matrix.settings(row).fidelity or ""
         return RowSummary(row, fidelity, outcome, counts.total(), failures_in(counts))
 
@@ -99,7 +88,7 @@ class Answer:
 
     @cached_property
     def verdicts(self) -> list[RowVerdict]:
-        return verdicts(self.before, self.store) if self.baseline else []
+        return verdicts(self.before, self.inquiry.store) if self.baseline else []
 
     def fails_gate(self, row: RowVerdict) -> bool:
         lenient = not self.baseline or self.baseline.inconclusive == "pass"
@@ -108,8 +97,6 @@ class Answer:
 
     @cached_property
     def stack_changes(self) -> list[StackChange]:
-        return (
-            differences(stack_of(self.before.used_fingerprints()), self.provenance.stack)
-            if self.before
-            else []
-        )
+        if not self.before:
+            return []
+        return differences(stack_of(self.before.used_fingerprints()), self.provenance.stack)

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from breakline.engine.lines import Line, lines
-from breakline.engine.profiles import profile_along
+from breakline.kinds.lines import TrialLine
+from breakline.kinds.profiles import profile_along
 from breakline.model.findings import Excess, Trend
 from breakline.model.outcomes import Outcome
+from breakline.store.limits import limits_of
 from breakline.store.measured import Measured
 from breakline.store.store import Store
 
@@ -14,19 +15,6 @@ MOST_FORECASTS = 60
 _FEWEST_FOR_A_TREND = 5  # of a metric without a limit; a few timings fit any curve
 _NOTABLE_GROWTH = 1.1
 _NOTABLE_MEMORY, _SURE_MEMORY = 32 * 2**20, 64 * 2**20
-
-
-def limits_of(store: Store, evidence: Sequence[Measured]) -> dict[str, float]:
-    """The limit of each measurement, where all these trials had the same."""
-    nodes = (node for each in store.fingerprints.values() for node in each.nodes)
-    candidates: dict[str, set[float | None]] = {
-        "peak_memory": {each.trial.settings.limits.memory for each in evidence},
-        "peak_gpu_memory": {node.gpu_memory for node in nodes if node.gpu_memory},
-        **{name: {metric.limit} for name, metric in store.matrix.study.metrics.items()},
-    }
-    return {
-        name: limit for name, limits in candidates.items() if len(limits) == 1 and (limit := limits.pop())
-    }
 
 
 def _excess(store: Store, trials: Sequence[Measured], name: str) -> Excess | None:
@@ -40,10 +28,10 @@ def _excess(store: Store, trials: Sequence[Measured], name: str) -> Excess | Non
     return None
 
 
-def beyond_limits(store: Store) -> list[Excess]:
+def beyond_limits(store: Store, lines: Sequence[TrialLine]) -> list[Excess]:
     matrix, found = store.matrix, dict[tuple[str, str], Excess]()
     limited = [name for name, metric in matrix.study.metrics.items() if metric.limit is not None]
-    for line in lines(store) if limited else ():
+    for line in lines if limited else ():
         trials = sorted(
             line.evidence,
             key=lambda each: float(each.values[line.axis]) if line.axis in matrix.numeric else 0,
@@ -52,11 +40,11 @@ def beyond_limits(store: Store) -> list[Excess]:
     return list(found.values())
 
 
-def forecasts(store: Store) -> list[Trend]:
-    return list(islice((fit for line in lines(store) for fit in _forecasts(store, line)), MOST_FORECASTS))
+def forecasts(store: Store, lines: Sequence[TrialLine]) -> list[Trend]:
+    return list(islice((fit for line in lines for fit in _forecasts(store, line)), MOST_FORECASTS))
 
 
-def _after_last_step(store: Store, line: Line, name: str) -> list[Measured]:
+def _after_last_step(store: Store, line: TrialLine, name: str) -> list[Measured]:
     """No curve is fitted through a step."""
     passing = [each for each in line.evidence if each.own_outcome is Outcome.PASS]
     profile, values = profile_along(store.matrix, name, passing, line.axis)
@@ -71,7 +59,7 @@ def _is_lower_bound(trial: Measured, name: str) -> bool:
     return name == "peak_memory" and trial.seconds < 1 and (trial.number(name) or 0) < _SURE_MEMORY
 
 
-def _forecasts(store: Store, line: Line) -> Iterator[Trend]:
+def _forecasts(store: Store, line: TrialLine) -> Iterator[Trend]:
     if line.axis not in store.matrix.numeric:
         return
     limits = limits_of(store, line.evidence)

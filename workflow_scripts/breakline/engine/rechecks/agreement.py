@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 
-from breakline.model.outcomes import Outcome
 from breakline.store.measured import Measured
 from breakline.study.expressions import expression
 from breakline.text import as_float
@@ -22,14 +21,15 @@ class Open(Enum):
 Agreement = str | Open  # how they differ; empty if they do not
 
 
-def _manner(trial: Measured) -> tuple[Outcome, str]:
-    """What metrics make of it is a matter of the numbers."""
-    return (Outcome.PASS, "") if trial.ran_through else trial.gist
-
-
 def _outcomes(old: Sequence[Measured], new: Sequence[Measured], *, by_chance: bool) -> Agreement:
-    known = set(map(_manner, old)) | ({(Outcome.PASS, "")} if by_chance else set())
-    if other := next((each for each in new if _manner(each) not in known), None):
+    may_pass = by_chance or any(each.ran_through for each in old)
+    known = [each.failure for each in old if not each.ran_through]
+
+    def is_new(trial: Measured) -> bool:
+        """What metrics make of a run is a matter of the numbers."""
+        return not may_pass if trial.ran_through else not trial.failure.is_among(known)
+
+    if other := next(filter(is_new, new), None):
         if other.outcome is old[-1].own_outcome:
             return f"now fails in other words ({other.diagnosis.cause})"
         return f"now gives {other.outcome}, not {old[-1].own_outcome}"

@@ -7,15 +7,15 @@ from functools import cached_property
 from itertools import groupby
 
 from breakline.engine.rechecks.agreement import Agreement, Open, agreement
-from breakline.engine.cliffs import shapes, with_cliffs
-from breakline.engine.thresholds import thresholds
+from breakline.kinds.inquiry import inquiry_of
 from breakline.model.boundaries import Row, Threshold, Value
 from breakline.model.records import Ruling
 from breakline.store.judging import judged
 from breakline.store.measured import Measured
 from breakline.store.standing import Standing
 from breakline.store.store import Store
-from breakline.study.trials import Trial, describe_row
+from breakline.study.trials import Trial
+from breakline.text import describe_row
 
 _MOST_BOUNDARIES = 6  # of one row; a frontier or an irregular row may have hundreds
 
@@ -62,7 +62,7 @@ class Recheck:
 
     def _at_boundaries(self, earlier: Store) -> Iterator[Row]:
         by_row = defaultdict[object, list[Threshold]](list)
-        for line in with_cliffs(thresholds(earlier), shapes(earlier)):
+        for line in inquiry_of(earlier).thresholds:
             by_row[self._store.row_key(line.row) if self._matrix.free_axes else str(line.row)].append(line)
         for lines in by_row.values():
             for line in (lines[at] for at in _spread(lines, _MOST_BOUNDARIES)):
@@ -99,7 +99,7 @@ class Recheck:
         points = set(map(self._point, found))
         chosen = {key for key, runs in self._old.items() if self._point(runs[0].values) in points}
         # Each kind of setup must be among them, with each way in which it ended.
-        kinds = {key: (_setup(runs[0].trial), runs[0].gist) for key, runs in self._old.items()}
+        kinds = {key: (_setup(runs[0].trial), runs[0].failure) for key, runs in self._old.items()}
         covered = {kinds[key] for key in chosen}
         chosen |= {*{kind: key for key, kind in kinds.items() if kind not in covered}.values()}
         by_row = defaultdict[tuple[Value, ...], list[str]](list)

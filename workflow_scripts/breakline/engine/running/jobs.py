@@ -5,11 +5,11 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from typing import NamedTuple
 
-from breakline.engine.inquiry import Inquiry
 from breakline.engine.running.pending import Pending
+from breakline.kinds.inquiry import RowInquiry
 from breakline.schedulers.protocol import Job, Needs, Scheduler
 from breakline.study.schema import Config
-from breakline.study.trials import Trial
+from breakline.study.trials import Trial, extreme_trials
 
 _TRIAL_OVERHEAD = 3
 _BUILD_ALLOWANCE = 600
@@ -23,54 +23,52 @@ class _Work(NamedTuple):
     longest: float
 
 
-def _needs_of_search(search: Inquiry, trial: Trial) -> Needs:
-    """Those of the whole range, so that it runs in one job; but only the nodes needed now."""
+def _needs(pending: Pending, row: RowInquiry, trial: Trial) -> Needs:
+    """Also those of the row's later trials, so that it runs in one job; but only the nodes needed now."""
+    if trial.shape.impossible:
+        return Needs()  # it will only be skipped
     now = Needs.with_reference(trial)
-    if not trial.matrix.searched:
-        return now  # a shrink only needs less, and a frontier begins at its largest corner
-    every = [now, *map(Needs.of, trial.matrix.extremes(search.row))]
-    return Needs.covering(every)._replace(nodes=now.nodes, placement=now.placement)
+    later = [] if pending.recheck else pending.inquiry.trials_to_make_room_for(row.row)
+    if not later:
+        return now
+    return Needs.covering([now, *map(Needs.of, later)])._replace(nodes=now.nodes, placement=now.placement)
 
 
-def _work(pending: Pending, position: int, search: Inquiry | None, trial: Trial, is_remote: bool) -> _Work:
-    matrix = trial.matrix
-    left = max(pending.repeats(position) - len(pending.store.evidence(trial.values)), 1)
-    if pending.recheck:
-        left = len(pending.next_trials(position, None))
-    usual, most = search.trials_left() if search else (left, left)
+def _work(position: int, trial: Trial, left: tuple[int, int], allowed_seconds: float, nodes: int) -> _Work:
+    """`left` has the usual number of trials, and the most."""
     each = trial.settings.limits.time + _TRIAL_OVERHEAD
-    worst = min(most * each, search.allowed_seconds + each) if search else most * each
-    # A search over nodes may go on to its largest allocation.
-    ends = matrix.extremes(search.row) if search and is_remote else [trial]
-    nodes = max(end.shape.nodes for end in ends)
+    worst = min(left[1] * each, allowed_seconds + each)
     longest = each + (_BUILD_ALLOWANCE if trial.settings.build else 0)
-    return _Work(position, usual, usual * each, nodes * worst / 3600, longest)
+    return _Work(position, left[0], left[0] * each, nodes * worst / 3600, longest)
+
+
+def _most_nodes(trial: Trial, scheduler: Scheduler) -> int:
+    """A search over nodes may go on to its largest allocation."""
+    matrix = trial.matrix
+    if not matrix.free_axes or not scheduler.is_remote or trial.is_recheck:
+        return trial.shape.nodes
+    row = {axis: trial.values[axis] for axis in matrix.row_axes}
+    return max(end.shape.nodes for end in extreme_trials(matrix, row))
 
 
 def _groups(pending: Pending, scheduler: Scheduler) -> tuple[dict[Needs, list[_Work]], Counter[Needs]]:
     """The work of each shape, and the most trials of one search that wait for that shape."""
     groups, lanes = defaultdict[Needs, list[_Work]](list), Counter[Needs]()
     for position in range(len(pending.store.matrix.rows)):
-        search = pending.search(position)
-        waiting = [
-            # One that is impossible will only be skipped.
-            (
-                Needs()
-                if trial.shape.impossible
-                else _needs_of_search(search, trial)
-                if search
-                else Needs.with_reference(trial),
-                trial,
+        row, waiting = pending.row(position), defaultdict[Needs, list[Trial]](list)
+        trials = pending.next_trials(position, row)
+        for trial in trials:
+            waiting[_needs(pending, row, trial)].append(trial)
+        for needs, own in reversed(waiting.items()):
+            left = (len(trials), len(trials)) if pending.recheck else row.trials_left()
+            groups[needs].append(
+                _work(position, own[0], left, row.allowed_seconds, _most_nodes(own[0], scheduler))
             )
-            for trial in pending.next_trials(position, search)
-        ]
-        for needs, trial in dict(reversed(waiting)).items():
-            groups[needs].append(_work(pending, position, search, trial, scheduler.is_remote))
-            lanes[needs] = max(lanes[needs], sum(other == needs for other, _ in waiting) if search else 1)
+            lanes[needs] = max(lanes[needs], 1 if pending.recheck else len(own))
     if not groups and (control := pending.control(is_last=True)):
         store, needs = pending.store, Needs.of(control)
         position = list(map(store.row_key, store.matrix.rows)).index(store.row_key(control.values))
-        groups[needs], lanes[needs] = [_work(pending, position, None, control, scheduler.is_remote)], 1
+        groups[needs], lanes[needs] = [_work(position, control, (1, 1), math.inf, control.shape.nodes)], 1
     return groups, lanes
 
 

@@ -8,8 +8,8 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Protocol
 
-from breakline.engine.running.lanes import SharedSearch
 from breakline.engine.running.pending import Pending
+from breakline.engine.running.sharing import SharedSearch
 from breakline.model.boundaries import Row
 from breakline.model.records import End, Prior, Record, Start
 from breakline.store.journal import Journal
@@ -26,13 +26,13 @@ class Runner(Protocol):
 
 
 class Loop:
-    """With a journal, trials run one at a time, and `lane` shares searches with other jobs."""
+    """With a journal, trials run one at a time, and a search may be `shared` with other jobs."""
 
     def __init__(
-        self, pending: Pending, runner: Runner, journal: Journal | None, lane: SharedSearch | None = None
+        self, pending: Pending, runner: Runner, journal: Journal | None, shared: SharedSearch | None = None
     ) -> None:
         self._pending, self._store, self._runner = pending, pending.store, runner
-        self._journal, self._lane = journal, lane
+        self._journal, self._shared = journal, shared
         self._numbers = itertools.count(1)
         self._written, self._finished = set[str](), 0
         self._stopped = set[int]()  # positions of the rows that met a fault
@@ -53,32 +53,30 @@ class Loop:
         return list(filter(None, [self._pending.control(is_last=is_last)]))
 
     def _run_row(self, position: int) -> Iterator[Measured]:
-        pending = self._pending
-        if not (search := pending.search(position)):
-            yield from self._run_all(partial(pending.next_trials, position, None))
-            return
-        yield from self._run_all(partial(pending.next_trials, position, search), search.row, search.prior)
-        if any(map(pending.stops_row, self._store.history(search.row)[-1:])):
-            self._stopped.add(position)
-        pending.tell_others(search)
+        pending, row = self._pending, self._pending.row(position)
+        yield from self._run_all(partial(pending.next_trials, position, row), row.row, row.prior)
+        if not pending.recheck:
+            if any(map(pending.stops_row, self._store.history(row.row)[-1:])):
+                self._stopped.add(position)
+            pending.inquiry.note_progress(row.row)
 
     def _run_all(
         self, ask: Callable[[], list[Trial]], row: Row | None = None, prior: Prior | None = None
     ) -> Iterator[Measured]:
         while True:
-            with self._lane.turn() if self._lane else nullcontext():
+            with self._shared.turn() if self._shared else nullcontext():
                 trials = list(filter(self._runner.admits, wanted := ask()))[: 1 if self._journal else None]
                 attempts = [self._begin(trial, prior) for trial in trials]
             if not attempts:
-                if self._lane and not wanted and row is not None and self._lane.await_news(row):
+                if self._shared and not wanted and row is not None and self._shared.await_news(row):
                     continue
                 return
             finished = list(map(self._finish, trials, attempts, _results(attempts)))
             yield from finished
             if any(map(self._pending.stops_row, finished)):
                 return  # a fault is tried again in the next round, which may get other nodes
-            if self._lane:
-                self._lane.await_stragglers(finished[0])
+            if self._shared:
+                self._shared.await_stragglers(finished[0])
 
     def _begin(self, trial: Trial, prior: Prior | None) -> Attempt:
         journal, now = self._journal, round(time.time(), 4)
@@ -98,7 +96,7 @@ class Loop:
         self._note_fingerprints(attempt)
         if journal:
             journal.write(attempt.start)
-            if self._lane or trial.shape.nodes > 1 or trial.settings.limits.time > 600:
+            if self._shared or trial.shape.nodes > 1 or trial.settings.limits.time > 600:
                 journal.sync()  # so that others see it, also if it takes its node down
         return attempt
 

@@ -1,18 +1,19 @@
 """Cuts a search short where the scheduler can grant no more, so that the rest of its range is searched."""
 
-from breakline.engine.inquiry import space_of
+from breakline.kinds.choosing import space_of
 from breakline.model.boundaries import Row, Value
 from breakline.model.outcomes import Diagnosis
 from breakline.schedulers.protocol import Job, Needs, Scheduler
 from breakline.search.ranges import first_where
 from breakline.store.store import Store
 from breakline.study.schema import Config
+from breakline.study.trials import extreme_trials, trial_at
 
 
 def limit_searches(store: Store, config: Config, scheduler: Scheduler) -> None:
     matrix = store.matrix
     for row in matrix.rows if matrix.study.search else ():
-        if len(set(map(Needs.of, matrix.extremes(row)))) > 1:
+        if len(set(map(Needs.of, extreme_trials(matrix, row)))) > 1:
             for axis in (axis for axis in matrix.study.search if axis in matrix.numeric):
                 _limit(store, row, axis, config, scheduler)
 
@@ -27,7 +28,7 @@ def _limit(store: Store, row: Row, axis: str, config: Config, scheduler: Schedul
         return search.value(space.value(position))
 
     def refusal(position: int) -> Diagnosis | None:
-        trial = matrix.trial(row | least | {axis: value(position)})
+        trial = trial_at(matrix, row | least | {axis: value(position)})
         job = Job("", Needs.of(trial), [], 1, longest=trial.settings.limits.time)
         return scheduler.refusal(job, config, with_cure=False)
 

@@ -7,24 +7,29 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from breakline.analysis.leak_words import describe_leak
 from breakline.analysis.stack_changes import stack_of
 from breakline.files import write_text
 from breakline.model.outcomes import Outcome
 from breakline.report import logs
-from breakline.report.case_words import case_words, smallest_details
 from breakline.report.bug_reports.examples import Example, failing_examples
-from breakline.report.words.headline import answers, caveats
-from breakline.report.markup import render
 from breakline.report.bug_reports.privacy import Anonymiser
-from breakline.report.bug_reports.repro_script import Scrub, exports, public_job_script, repro_script, shell_line
+from breakline.report.bug_reports.repro_script import (
+    Scrub,
+    exports,
+    public_job_script,
+    repro_script,
+    shell_line,
+)
+from breakline.report.markup import render
 from breakline.report.stack_table import relevant_stack
 from breakline.report.study_results import StudyResults
 from breakline.report.threshold_tables import Table, as_markdown, threshold_table
-from breakline.report.words.wording import VERBS
+from breakline.report.words.laws import law_note
+from breakline.report.words.wording import VERBS, case_words
 from breakline.store.measured import Measured
-from breakline.study.trials import Trial, describe_row
-from breakline.text import one_line
-from breakline.trial.judge.diagnosis import describe_leak
+from breakline.study.trials import Trial
+from breakline.text import describe_row, one_line
 from breakline.units import format_bytes, format_seconds, plural
 
 _MOST_REPORTS, _MOST_THRESHOLDS, _MOST_CLEAN_ROWS = 20, 20, 8
@@ -66,13 +71,8 @@ def _limits(trial: Trial) -> str:
 
 
 def _ruled_out(results: StudyResults) -> Iterator[str]:
-    for case in results.findings.smallest[:1] if len(results.rows) == 1 else ():
-        yield from (
-            f"{name}: it fails at the simplest value too."
-            for name in case.irrelevant
-            if not case.passes_restored
-        )
-    if rivals := results.findings.laws.ruled_out:
+    yield from results.presenter.ruled_out()
+    if rivals := results.answer.inquiry.law_result.ruled_out:
         yield f"None of these alone divides the passes from the failures: {', '.join(rivals)}."
     failing = [row for row in results.rows if row.failures]
     for axis in results.matrix.row_naming_axes(beside=[results.across]):
@@ -91,31 +91,18 @@ def _ruled_out(results: StudyResults) -> Iterator[str]:
 
 
 def _law(results: StudyResults, example: Example) -> list[str]:
-    findings = results.findings
-    headline = f"The study as a whole: {'; also '.join(answers(results.answer)[:_MOST_CLEAN_ROWS])}."
-    headline += "".join(f" ({each.capitalize()}.)" for each in caveats(results.answer, results.headline))
-    if case := next((each for each in findings.smallest if each.trial_id == example.failing.id), None):
-        details = (line for line in smallest_details(case) if not line.startswith("Cause:"))
-        opening = f"It was shrunk from {case_words(case.reported)}"
-        opening += (
-            ", until no setting could go one step simpler."
-            if case.is_minimal
-            else "; a smaller case may exist."
-        )
-        return [
-            opening,
-            *(f"{line}." for line in details),
-            *(f"Warning: {each}." for each in findings.warnings),
-        ]
-    law = (
-        findings.laws.note
-        if example.law
-        else ""
-        if findings.frontiers
-        else "No law was found for this failure."
-    )
-    leaks = [f"It leaks {describe_leak(leak)}." for leak in example.failing.leaks]
-    return [headline, *filter(None, leaks or [law]), *(f"Warning: {each}." for each in findings.warnings)]
+    warnings = [f"Warning: {each}." for each in results.findings.warnings]
+    if example.explanation:
+        return [*example.explanation, *warnings]
+    overall = f"The study as a whole: {'; also '.join(results.headline.answers[:_MOST_CLEAN_ROWS])}."
+    overall += "".join(f" ({each.capitalize()}.)" for each in results.headline.caveats)
+    if example.failing.leaks:
+        own = [f"It leaks {describe_leak(leak)}." for leak in example.failing.leaks]
+    elif example.law:
+        own = [law_note(results.answer.inquiry.law_result)]
+    else:
+        own = [results.presenter.words_without_a_law()]
+    return [overall, *filter(None, own), *warnings]
 
 
 def _versions(results: StudyResults, failing: Measured, text: str) -> Table:

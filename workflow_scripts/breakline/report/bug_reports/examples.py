@@ -5,11 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from breakline.engine.version_changes import changes_by_row, latest_stretch
 from breakline.model.boundaries import Status
-from breakline.model.findings import Smallest, VersionChange
 from breakline.model.laws import Law
 from breakline.model.outcomes import Outcome, failures_in
+from breakline.report.presenter import NamedFailure
 from breakline.report.study_results import StudyResults, values_of
 from breakline.store.measured import Measured
 from breakline.study.axes import names_in
@@ -38,6 +37,7 @@ class Example:
     passing_runs: int
     law: Law | None
     by_chance: bool
+    explanation: Sequence[str] = ()  # in place of the law
 
 
 def _points(results: StudyResults) -> list[_Point]:
@@ -82,36 +82,22 @@ def _nearest_pass(results: StudyResults, failing: Measured, passing: Sequence[_P
     return min(passing, key=distance, default=None)
 
 
-def _smallest_example(results: StudyResults, case: Smallest) -> Example:
-    failing = next(trial for trial in results.trials if trial.id == case.trial_id)
-    beside = [
-        failing.values | {each.axis: each.value} for each in case.neighbours if each.outcome is Outcome.PASS
-    ]
+def _named_example(results: StudyResults, named: NamedFailure) -> Example:
+    failing = next(trial for trial in results.trials if trial.id == named.trial_id)
+    own = [trial for trial in results.trials if trial.values == failing.values]
+    alike = sum(trial.outcome is failing.outcome and trial.failure.is_same(failing.failure) for trial in own)
     passing = [
-        trial for trial in results.trials if [trial.values] == beside[:1] and trial.outcome is Outcome.PASS
+        trial for trial in results.trials if trial.values == named.passing and trial.outcome is Outcome.PASS
     ]
     first = next(iter(passing), None)
-    return Example(failing, case.failures, case.runs, first, len(passing), None, case.failures < case.runs)
-
-
-def _version_example(results: StudyResults, change: VersionChange) -> Example:
-    failing = next(trial for trial in results.trials if trial.id == change.trial_id)
-    good = change.version if change.is_fix else change.before[-1]
-    own = [trial.outcome for trial in results.trials if trial.values == failing.values]
-    beside = failing.values | {change.axis: good}
-    passing = [trial for trial in results.trials if trial.values == beside and trial.outcome is Outcome.PASS]
-    alike = own.count(failing.outcome)
-    return Example(failing, alike, len(own), next(iter(passing), None), len(passing), None, alike < len(own))
+    return Example(failing, alike, len(own), first, len(passing), None, alike < len(own), named.explanation)
 
 
 def failing_examples(results: StudyResults) -> list[Example]:
     if not failures_in(results.findings.outcomes):
         return []
-    if results.findings.smallest:
-        return [_smallest_example(results, case) for case in results.findings.smallest]
-    if results.matrix.bisected and results.findings.versions:
-        rows = changes_by_row(results.findings.versions)
-        return [_version_example(results, latest_stretch(changes)[0]) for changes in rows]
+    if named := results.presenter.named_failures():
+        return [_named_example(results, each) for each in named]
     points, axis = _points(results), results.across
     names = [
         *results.matrix.row_naming_axes(beside=[axis]),

@@ -11,8 +11,8 @@ from typing import Any
 from breakline.masking import MASKED
 from breakline.model.outcomes import Outcome
 from breakline.report.bug_reports.examples import Example
-from breakline.report.markup import render
 from breakline.report.bug_reports.script_judge import judge_of
+from breakline.report.markup import render
 from breakline.report.study_results import StudyResults
 from breakline.report.words.wording import VERBS
 from breakline.schedulers.slurm_allocation import step_memory

@@ -23,19 +23,19 @@ def judge_of(results: StudyResults, failing: Measured, passing: Measured | None)
     study = results.matrix.study
     text = (
         study.cliff
-        if failing.beyond_cliff
+        if failing.slowdown
         else next(text for kind, text in study.fail_if.items() if kind == failing.outcome)
     )
     formula = expression(text or "")
     names = sorted(name for name in formula.names if not name.startswith(REFERENCE))
     if any(name.startswith("peak_") and name not in study.metrics for name in names) or (
-        failing.beyond_cliff and not passing
+        failing.slowdown and not passing
     ):
         return None
     metrics = [name for name in names if name in study.metrics]
     lines = [f"{name} = metric({study.metrics[name].pattern!r})" for name in metrics]
-    if failing.beyond_cliff:
-        factor = math.sqrt(min(each.factor for each in results.findings.cliffs))
+    if failing.slowdown:
+        factor = math.sqrt(failing.slowdown)
         is_rate = bool(metrics) and study.metrics[metrics[0]].better == "higher"
         lines += [f"if not os.path.exists(kept): sys.exit(0 * open(kept, 'w').write(repr({text})))"]
         worse, better = (f"({text})", "float(open(kept).read())")[:: -1 if is_rate else 1]

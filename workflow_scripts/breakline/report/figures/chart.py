@@ -12,8 +12,7 @@ from breakline.model.findings import Stack
 from breakline.report.study_results import Group, StudyResults
 from breakline.report.words.wording import stack_words
 from breakline.store.measured import Measured
-from breakline.study.trials import describe_row
-from breakline.text import one_line
+from breakline.text import describe_row, one_line
 from breakline.units import plural
 
 # No dates, so that the same results give the same bytes.

@@ -1,13 +1,13 @@
 """Before and after: each row in the baseline and in this campaign, with its verdict."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from statistics import median
 
 from breakline.analysis.stack_changes import stack_of
 from breakline.engine.answers.baseline import if_same_axes
-from breakline.engine.row_search import RowSearch
-from breakline.engine.thresholds import search_thresholds
+from breakline.kinds.inquiry import inquiry_of
+from breakline.kinds.threshold.row import ThresholdRow
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import RowVerdict, Verdict
 from breakline.report.figures.chart import Chart, caption, common_fidelity, shown_of
@@ -54,11 +54,7 @@ def _searches(results: StudyResults, verdicts: Sequence[RowVerdict], sides: Side
     lanes, data = list[Lane](), Data()
     for verdict, side, trials in drawn:
         store, label = sides[side], ": ".join(filter(None, (_label(results, verdict), side)))
-        found = (
-            search_thresholds(store, RowSearch(store, verdict.row))
-            if verdict.row in store.matrix.rows
-            else []
-        )
+        found = ThresholdRow(store, verdict.row).thresholds() if verdict.row in store.matrix.rows else []
         lanes.append(lane_of(results, label, trials, found, place))
         if side == "after":
             lanes[-1].note = f"{verdict.change.verdict.replace('_', ' ')}: {lanes[-1].note}"
@@ -158,27 +154,40 @@ def _grid(results: StudyResults, verdicts: Sequence[RowVerdict], sides: Sides) -
     return layout, data
 
 
-def comparison_plots(results: StudyResults) -> Iterator[Chart]:
-    answer, matrix = results.answer, results.matrix
+def search_comparisons(results: StudyResults) -> Iterator[Chart]:
+    return _comparisons(results, _searches, _MOST_SEARCHES, lanes_a_row=2, legend="")
+
+
+def grid_comparisons(results: StudyResults) -> Iterator[Chart]:
+    legend = "Failure rates have 95% intervals; other marks give the median and range of passing trials."
+    return _comparisons(results, _grid, _MOST_ROWS, lanes_a_row=1, legend=legend)
+
+
+def _comparisons(
+    results: StudyResults,
+    draw: Callable[[StudyResults, Sequence[RowVerdict], Sides], tuple[Layout, Data]],
+    most_rows: int,
+    lanes_a_row: int,
+    legend: str,
+) -> Iterator[Chart]:
+    answer = results.answer
     if not answer.baseline or not (before := if_same_axes(answer.before, answer.store)):
         return
     ranked = sorted(
         answer.verdicts, key=lambda each: (not answer.fails_gate(each), _URGENCY.index(each.change.verdict))
     )
-    sides = {"before": before, "after": answer.store}
+    sides = {"before": inquiry_of(before).as_read, "after": answer.store}
     measured = (each for each in ranked if any(store.evidence(each.row) for store in sides.values()))
-    if not (verdicts := list(islice(measured, _MOST_SEARCHES if matrix.searched else _MOST_ROWS))):
+    if not (verdicts := list(islice(measured, most_rows))):
         return
     labels = [f"{_label(results, verdict)}: before" for verdict in verdicts]
-    lanes = [verdict for verdict in verdicts for _ in range(2 if matrix.searched else 1)]
+    lanes = [verdict for verdict in verdicts for _ in range(lanes_a_row)]
     verdicts = verdicts[: len(pages(results.style, lanes, labels)[0]) * len(verdicts) // len(lanes)]
-    layout, data = _searches(results, verdicts, sides) if matrix.searched else _grid(results, verdicts, sides)
+    layout, data = draw(results, verdicts, sides)
     words = caption(
         results,
         f"Each row before (campaign {answer.baseline.campaign}) and after, with its verdict.",
-        ""
-        if matrix.searched
-        else "Failure rates have 95% intervals; other marks give the median and range of passing trials.",
+        legend,
         shown_of(len(verdicts), len(ranked), "rows, the changed ones first,", "verdicts.tsv"),
         f"Stack before: {stack_words(stack_of(before.used_fingerprints()))}.",
     )

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from breakline.engine.row_frontier import RowFrontier
-from breakline.model.boundaries import Row, Status
-from breakline.model.findings import Frontier
-from breakline.report.case_words import frontier_words
+from breakline.kinds.frontier.inquiry import FrontierRow
+from breakline.model.boundaries import Row
 from breakline.report.figures.chart import Chart, caption, common_fidelity, page_name, trial_data
 from breakline.report.figures.lanes import searched_scale
 from breakline.report.figures.layout import Layout, Panel
-from breakline.report.figures.style import FITTED, FORECAST
 from breakline.report.figures.quantities import spelt
+from breakline.report.figures.style import FITTED, FORECAST
 from breakline.report.study_results import StudyResults
 from breakline.report.words.wording import value_words
 from breakline.search.cases import Case, moved
@@ -20,7 +18,7 @@ from breakline.store.measured import Measured
 _MOST_ROWS, _SLICES, _STEPS, _FEW = 6, 6, 96, 32
 
 
-def _spread(survey: RowFrontier, axis: str, count: int) -> list[int]:
+def _spread(survey: FrontierRow, axis: str, count: int) -> list[int]:
     """Positions that lie evenly in the logarithm."""
     space = survey.spaces[axis]
     if space.last < count:
@@ -30,7 +28,7 @@ def _spread(survey: RowFrontier, axis: str, count: int) -> list[int]:
     return sorted({0, *inner, space.last})
 
 
-def _outline(survey: RowFrontier, through: Case, x: str, y: str) -> list[Row]:
+def _outline(survey: FrontierRow, through: Case, x: str, y: str) -> list[Row]:
     """The first failing point on lines along both axes, in the order of the frontier."""
     evidence, found = survey.evidence(), set[Case]()
     signs, across, up = evidence.signs or (), survey.axes.index(x), survey.axes.index(y)
@@ -53,7 +51,7 @@ def _outline(survey: RowFrontier, through: Case, x: str, y: str) -> list[Row]:
 
 
 def _slices(
-    survey: RowFrontier, axis: str | None, trials: Sequence[Measured]
+    survey: FrontierRow, axis: str | None, trials: Sequence[Measured]
 ) -> list[tuple[Case, str, list[Measured]]]:
     origin = (0,) * len(survey.axes)
     if not axis:
@@ -71,8 +69,8 @@ def _slices(
     ]
 
 
-def _chart(results: StudyResults, frontier: Frontier, name: str) -> Chart:
-    survey, style = RowFrontier(results.answer.store, frontier.row), results.style
+def _chart(results: StudyResults, survey: FrontierRow, finding: str, name: str) -> Chart:
+    frontier, style = survey.frontier, results.style
     trials = survey.observed()
     chosen = [axis for axis in (style.x, style.y) if axis in survey.axes]
     longest = sorted(
@@ -102,7 +100,7 @@ def _chart(results: StudyResults, frontier: Frontier, name: str) -> Chart:
         else "interpolated frontier"
     )
     for axes, (through, _, own) in zip(layout.axes, slices, strict=True):
-        if frontier.status is Status.FOUND and (outline := _outline(survey, through, x, y)):
+        if survey.has_a_curve and (outline := _outline(survey, through, x, y)):
             xs, ys = [place_x(each[x]) for each in outline], [place_y(each[y]) for each in outline]
             layout.line(axes, xs, ys, key, zorder=2, **FITTED if frontier.cuts else FORECAST)
         layout.marks(
@@ -110,7 +108,7 @@ def _chart(results: StudyResults, frontier: Frontier, name: str) -> Chart:
         )
     words = caption(
         results,
-        f"Outcome of each trial: {results.answer.prefix(frontier.row)}{frontier_words(frontier)}.",
+        f"Outcome of each trial: {results.answer.prefix(frontier.row)}{finding}.",
         "Each trial is in the panel nearest to it, and each line is drawn for the value in its "
         "panel's title, so a mark may lie on its other side."
         if slices[1:] and " near " in slices[0][1]
@@ -120,6 +118,7 @@ def _chart(results: StudyResults, frontier: Frontier, name: str) -> Chart:
     return Chart(name, layout.finish(common_fidelity(results)), words, data)
 
 
-def frontier_maps(results: StudyResults) -> Iterator[Chart]:
-    for index, frontier in enumerate(results.findings.frontiers[:_MOST_ROWS]):
-        yield _chart(results, frontier, page_name("frontier", index))
+def frontier_maps(results: StudyResults, rows: Sequence[tuple[FrontierRow, str]]) -> Iterator[Chart]:
+    """Each row comes with its words."""
+    for index, (row, finding) in enumerate(rows[:_MOST_ROWS]):
+        yield _chart(results, row, finding, page_name("frontier", index))

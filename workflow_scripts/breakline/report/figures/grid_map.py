@@ -9,11 +9,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from breakline.engine.quantities import evaluate
+from breakline.kinds.quantities import evaluate
 from breakline.model.boundaries import Status, Threshold, Value
 from breakline.model.outcomes import Outcome
-from breakline.report.figures import quantities
-from breakline.report.figures import lettering
+from breakline.report.figures import lettering, quantities
 from breakline.report.figures.cells import paint
 from breakline.report.figures.chart import Chart, caption, common_fidelity, left_out, page_name, shown_of
 from breakline.report.figures.lanes import MOST_ROWS, pages
@@ -55,7 +54,9 @@ def _side(results: StudyResults, axis: str) -> _Side:
 def _axis_up(results: StudyResults) -> str:
     """Empty where the rows are better listed by name."""
     others = [
-        axis for axis in results.matrix.row_naming_axes(beside=[results.across]) if axis not in results.answer.shared
+        axis
+        for axis in results.matrix.row_naming_axes(beside=[results.across])
+        if axis not in results.answer.shared
     ]
     if results.style.y and results.style.y != results.across:
         return results.style.y

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from breakline.engine.quantities import evaluate
+from breakline.kinds.quantities import evaluate
 from breakline.model.laws import Law
 from breakline.report.figures import quantities
 from breakline.report.figures.chart import Chart, caption, common_fidelity, page_name, shown_of, trial_data
@@ -11,6 +11,7 @@ from breakline.report.figures.lanes import Lane, draw_lanes
 from breakline.report.figures.scales import scale_of
 from breakline.report.figures.style import LIMIT
 from breakline.report.study_results import StudyResults, failing_first
+from breakline.report.words.laws import law_note
 from breakline.store.measured import Measured
 
 _MOST_LANES = 16
@@ -72,14 +73,10 @@ def _chart(results: StudyResults, law: Law, name: str) -> Chart | None:
     if hypothesis and limit:
         words = f"known limit: {hypothesis.name}{' bytes' if in_items else ''}"
         layout.line(axes, [limit, limit], ends, words, zorder=4, **LIMIT | {"linewidth": 1.2})
-    rivals = ", ".join(law.quantities[1:])
     words = caption(
         results,
         f"The trials against {quantities.spelt(results, quantity)}.",
-        results.findings.laws.note,
-        f"These explain the data equally well: {rivals}."
-        if rivals and rivals not in results.findings.laws.note
-        else "",
+        law_note(results.answer.inquiry.law_result),
         shown_of(len(groups), len(every), "rows", "the last lane"),
     )
     data = [trial_data(trial) | {quantity: str(at)} for pairs in placed for at, trial in pairs]

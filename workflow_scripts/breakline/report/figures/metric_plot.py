@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from breakline.model.findings import Trend
+from breakline.model.findings import Cliff, Trend
 from breakline.model.outcomes import Outcome
 from breakline.report.figures.chart import Chart, caption, common_fidelity, shown_of
 from breakline.report.figures.layout import Layout, Panel, most_panels
 from breakline.report.figures.scales import label_and_unit, scale_of
 from breakline.report.figures.style import FITTED, FORECAST, INTERVAL, LIMIT
-from breakline.report.study_results import Group, StudyResults, fidelity_of, failing_first
+from breakline.report.study_results import Group, StudyResults, failing_first, fidelity_of
 from breakline.study.expressions import expression
 
 NOTABLE_MEMORY = 32 * 2**20
@@ -94,7 +94,9 @@ def _draw_forecast(layout: Layout, axes: Axes, forecast: Trend) -> None:
     layout.area_key("95% prediction interval", **INTERVAL)
 
 
-def _chart(results: StudyResults, axis: str, metric: str, every: Sequence[Group]) -> Chart:
+def _chart(
+    results: StudyResults, axis: str, metric: str, every: Sequence[Group], cliffs: Sequence[Cliff]
+) -> Chart:
     groups = failing_first(every, most_panels(results.style))
     series = [_points(group, axis, metric) for group in groups]
     fits = [each for each in results.findings.forecasts if (each.axis, each.metric) == (axis, metric)]
@@ -130,9 +132,7 @@ def _chart(results: StudyResults, axis: str, metric: str, every: Sequence[Group]
         if limit:
             words = f"limit, {y.spell(limit)}" if len(set(drawn) - {None}) == 1 else "limit"
             layout.line(axes, [x.low, x.high], [limit, limit], words, **LIMIT)
-        for cliff in (
-            each for each in results.findings.cliffs if each.metric == metric and group.holds(each.row)
-        ):
+        for cliff in (each for each in cliffs if each.metric == metric and group.holds(each.row)):
             layout.line(
                 axes,
                 [float(cliff.fails_at)] * 2,
@@ -171,7 +171,7 @@ def _chart(results: StudyResults, axis: str, metric: str, every: Sequence[Group]
     return Chart(name, layout.finish(common_fidelity(results)), words, data)
 
 
-def metric_plots(results: StudyResults) -> Iterator[Chart]:
+def metric_plots(results: StudyResults, cliffs: Sequence[Cliff]) -> Iterator[Chart]:
     axis = results.across
     if axis not in results.matrix.numeric:
         return
@@ -180,6 +180,5 @@ def metric_plots(results: StudyResults) -> Iterator[Chart]:
         series = [_points(group, axis, metric) for group in groups]
         if drawn < _MOST_METRICS and _says_something(results, metric, series):
             drawn += 1
-            yield _chart(
-                results, axis, metric, [group for group, points in zip(groups, series, strict=True) if points]
-            )
+            measured = [group for group, points in zip(groups, series, strict=True) if points]
+            yield _chart(results, axis, metric, measured, cliffs)

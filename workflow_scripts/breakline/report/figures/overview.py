@@ -11,8 +11,8 @@ from breakline.report.figures.lanes import Lane, lane_of
 from breakline.report.figures.law_plot import collapsed
 from breakline.report.figures.layout import Layout, Panel
 from breakline.report.figures.scales import categories, numbers
+from breakline.report.study_results import StudyResults, failing_first, fidelity_of
 from breakline.report.words.scopes import scope_of, scope_words
-from breakline.report.study_results import StudyResults, fidelity_of, failing_first
 from breakline.report.words.wording import shown, verb_for
 from breakline.store.measured import Measured
 from breakline.study.schema import Figures
@@ -62,13 +62,17 @@ def _row_lanes(results: StudyResults) -> Iterator[Lane]:
 def _lanes(results: StudyResults) -> list[Lane]:
     outcomes = results.findings.outcomes
     lanes = list(_law_lanes(results))
-    if results.across in results.matrix.numeric and not results.matrix.has_cases:
+    if results.across in results.matrix.numeric and results.presenter.has_lanes:
         lanes += _row_lanes(results)
     if lanes:
         return lanes[:_MOST_A_STUDY]
     note = "no failure" if Outcome.PASS in outcomes else "nothing measured"
     if failures_in(outcomes):
-        note = results.headline if results.matrix.has_cases else f"{verb_for(outcomes)}; no numeric threshold"
+        note = (
+            f"{verb_for(outcomes)}; no numeric threshold"
+            if results.presenter.has_lanes
+            else str(results.headline)
+        )
     return [Lane(_label(results, "", [each for each in results.trials if each.outcome.is_evidence]), note)]
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-from breakline.engine.quantities import evaluate
+from breakline.kinds.quantities import evaluate
 from breakline.model.boundaries import Row, Value
 from breakline.model.laws import Law
 from breakline.report.study_results import StudyResults

@@ -1,6 +1,6 @@
 """How often a trial fails along an axis, with intervals."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from matplotlib.lines import Line2D
@@ -11,7 +11,7 @@ from breakline.report.figures.lanes import searched_scale
 from breakline.report.figures.layout import Layout, Panel, most_panels
 from breakline.report.figures.scales import Scale
 from breakline.report.figures.style import INK
-from breakline.report.study_results import Group, StudyResults, fidelity_of, failing_first
+from breakline.report.study_results import Group, StudyResults, failing_first, fidelity_of
 from breakline.search.rates import wilson
 
 _CONVINCING_REPEATS = 5  # fewer that all agree add nothing to the outcome map
@@ -22,23 +22,32 @@ def rate_scale() -> Scale:
     return Scale("Trials that fail (%)", -0.06, 1.06, unit="%", tested=(0, 0.25, 0.5, 0.75, 1))
 
 
-def _rates(results: StudyResults, group: Group) -> list[Rate]:
-    if results.matrix.searched:
+def search_rate_plots(results: StudyResults) -> Iterator[Chart]:
+    def rates_of(group: Group) -> list[Rate]:
         return [each for threshold in group.thresholds for each in threshold.rates]
-    measured = ((row.values.get(results.across, ""), row) for row in group.rows if row.trials)
-    return [Rate(at, at, row.failures, row.trials, wilson(row.failures, row.trials)) for at, row in measured]
+
+    if any(threshold.rates for threshold in results.thresholds):
+        yield from _rate_plots(results, rates_of, "findings.json")
 
 
-def rate_plots(results: StudyResults) -> Iterator[Chart]:
-    pooled = any(threshold.rates for threshold in results.thresholds)
-    repeated = any(
-        row.failures < row.trials or row.trials >= _CONVINCING_REPEATS for row in results.rows if row.failures
-    )
-    if not (pooled if results.matrix.searched else repeated):
-        return
-    every = [group for group in results.groups(results.across) if _rates(results, group)]
+def grid_rate_plots(results: StudyResults) -> Iterator[Chart]:
+    def rates_of(group: Group) -> list[Rate]:
+        measured = ((row.values.get(results.across, ""), row) for row in group.rows if row.trials)
+        return [
+            Rate(at, at, row.failures, row.trials, wilson(row.failures, row.trials)) for at, row in measured
+        ]
+
+    failing = (row for row in results.rows if row.failures)
+    if any(row.failures < row.trials or row.trials >= _CONVINCING_REPEATS for row in failing):
+        yield from _rate_plots(results, rates_of, "rows.tsv")
+
+
+def _rate_plots(
+    results: StudyResults, rates_of: Callable[[Group], list[Rate]], source: str
+) -> Iterator[Chart]:
+    every = [group for group in results.groups(results.across) if rates_of(group)]
     groups = failing_first(every, most_panels(results.style))
-    series = [_rates(results, group) for group in groups]
+    series = [rates_of(group) for group in groups]
     x, place = searched_scale(
         results, [end for rates in series for rate in rates for end in (rate.low, rate.high)]
     )
@@ -73,7 +82,7 @@ def rate_plots(results: StudyResults) -> Iterator[Chart]:
         results,
         "Share of trials that fail, with Wilson's 95% intervals.",
         f"Each rate rests on {counts[0]}{f' to {counts[-1]}' if len(counts) > 1 else ''} trials.",
-        shown_of(len(groups), len(every), "rows", "findings.json" if results.matrix.searched else "rows.tsv"),
+        shown_of(len(groups), len(every), "rows", source),
     )
     data = [
         {

@@ -159,11 +159,7 @@ def _chart(
 
 def scaling_plots(results: StudyResults) -> Iterator[Chart]:
     metrics = results.matrix.study.metrics
-    if (
-        results.matrix.free_axes
-        or not (axis := _axis(results))
-        or (kind := _kind(results, axis)) in (None, "none")
-    ):
+    if not (axis := _axis(results)) or (kind := _kind(results, axis)) in (None, "none"):
         return
     metric = results.style.time or next(
         (name for name, each in metrics.items() if each.better == "lower" or each.unit == "s"), "seconds"

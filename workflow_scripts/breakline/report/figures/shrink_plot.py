@@ -1,8 +1,8 @@
 """A shrink: each setting's value from trial to trial, and the smallest case that it ended with."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from breakline.report.case_words import smallest_words
+from breakline.model.findings import Smallest
 from breakline.report.figures.chart import Chart, caption, common_fidelity, page_name, shown_of, trial_data
 from breakline.report.figures.lanes import searched_scale
 from breakline.report.figures.layout import Layout, Panel, most_panels
@@ -14,8 +14,9 @@ from breakline.report.words.wording import value_words
 _MOST_ROWS = 6
 
 
-def shrink_plots(results: StudyResults) -> Iterator[Chart]:
-    for index, case in enumerate(results.findings.smallest[:_MOST_ROWS]):
+def shrink_plots(results: StudyResults, cases: Sequence[tuple[Smallest, str]]) -> Iterator[Chart]:
+    """Each case comes with its words."""
+    for index, (case, finding) in enumerate(cases[:_MOST_ROWS]):
         trials, ranges = results.answer.store.observed(case.row), results.matrix.ranges(case.row)
         kept = sorted(ranges, key=lambda axis: axis in case.irrelevant)[: most_panels(results.style)]
         axes_shown = [axis for axis in ranges if axis in kept]
@@ -23,8 +24,10 @@ def shrink_plots(results: StudyResults) -> Iterator[Chart]:
             searched_scale(results, [*ranges[axis].ends(), *(each.values[axis] for each in trials)], axis)
             for axis in axes_shown
         ]
-        verdicts = dict.fromkeys(case.matters, "matters") | dict.fromkeys(
-            case.irrelevant, "simplest" if case.passes_restored else "does not matter"
+        is_open = case.passes_restored and not case.must_be_small
+        verdicts = dict.fromkeys(case.irrelevant, "simplest" if is_open else "does not matter")
+        verdicts |= dict.fromkeys(case.matters, "matters") | dict.fromkeys(
+            case.must_be_small, "must be small"
         )
         panels = [
             Panel(scale, f"{axis} = {value_words(case.values[axis])}: {verdicts.get(axis, 'not settled')}")
@@ -43,7 +46,7 @@ def shrink_plots(results: StudyResults) -> Iterator[Chart]:
         words = caption(
             results,
             f"The settings of each trial, from the reported case at the top: "
-            f"{results.answer.prefix(case.row)}{smallest_words(case)}.",
+            f"{results.answer.prefix(case.row)}{finding}.",
             shown_of(len(axes_shown), len(ranges), "settings", "trials.tsv"),
         )
         data = [{"trial": at, **trial_data(each), "trial_id": each.id} for at, each in enumerate(trials, 1)]

@@ -8,18 +8,18 @@ from breakline.report.figures.layout import Layout, Panel
 from breakline.report.figures.scales import categories
 from breakline.report.figures.style import FORECAST, INTERVAL, LIMIT
 from breakline.report.study_results import StudyResults
-from breakline.report.version_words import versions_words
+from breakline.report.words.versions import versions_words
 from breakline.report.words.wording import shown
 
 _MOST_ROWS = 6
 
 
-def version_maps(results: StudyResults) -> Iterator[Chart]:
-    matrix, axis = results.matrix, results.matrix.bisected
-    rows = [row for row in matrix.rows if results.answer.store.observed(row)] if axis else []
+def version_maps(results: StudyResults, axis: str) -> Iterator[Chart]:
+    matrix = results.matrix
+    rows = [row for row in matrix.rows if results.answer.store.observed(row)]
     for index, row in enumerate(rows[:_MOST_ROWS]):
         trials, ranges = results.answer.store.observed(row), matrix.ranges(row)
-        x, across = searched_scale(results, [], axis or "")
+        x, across = searched_scale(results, [], axis)
         x.may_thin = True
         size = next((name for name in ranges if name != axis), None)
         y, up = searched_scale(results, ranges[size].ends(), size) if size else (categories("", [" "]), float)
@@ -31,11 +31,14 @@ def version_maps(results: StudyResults) -> Iterator[Chart]:
             wide=len(x.names) > 12,
             height=None if size else 3 * results.style.font_size,
         )
-        axes, changes = layout.axes[0], [each for each in results.findings.versions if each.row == row]
+        axes, changes = (
+            layout.axes[0],
+            [each for each in results.answer.inquiry.version_changes if each.row == row],
+        )
         layout.marks(
             axes,
             [
-                (across(each.values[axis or ""]), up(each.values[size]) if size else 0, each.outcome)
+                (across(each.values[axis]), up(each.values[size]) if size else 0, each.outcome)
                 for each in trials
             ],
         )

@@ -6,20 +6,20 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from breakline.engine.rechecks.changes import describe_changes
 from breakline.model.boundaries import Threshold
 from breakline.model.findings import Findings
 from breakline.model.outcomes import Outcome, failures_in
 from breakline.model.verdicts import Verdict
 from breakline.paths import DRAWN
-from breakline.report.case_words import case_words
-from breakline.report.markup import render
 from breakline.report.html.page_trials import allowances, packed_trials, threshold_trials
-from breakline.report.stack_table import sources_of, relevant_stack
+from breakline.report.markup import render
+from breakline.report.stack_table import relevant_stack, sources_of
 from breakline.report.study_results import StudyResults
-from breakline.report.words.summary import capped, case_details, trends
 from breakline.report.threshold_tables import Table, failing_words
-from breakline.report.words.wording import measured_words, verdict_cells
+from breakline.report.words.changes import describe_changes
+from breakline.report.words.laws import law_note
+from breakline.report.words.summary import trends
+from breakline.report.words.wording import capped, case_words, measured_words, verdict_cells
 from breakline.text import as_text
 from breakline.units import plural
 
@@ -90,12 +90,12 @@ def _capped(lines: Sequence[str]) -> Iterator[str]:
 
 
 def _remarks(results: StudyResults) -> list[str]:
-    laws = results.findings.laws
+    laws = results.answer.inquiry.law_result
     ruled_out = f"Ruled out as the deciding quantity: {', '.join(laws.ruled_out)}."
     return [
         *describe_changes(results.answer.store),
-        *case_details(results.answer),
-        *([laws.note] if results.laws else []),
+        *results.presenter.details(),
+        *([law_note(laws)] if results.laws else []),
         *([ruled_out] if results.laws and laws.ruled_out else []),
         *trends(results.answer),
     ]
@@ -166,7 +166,7 @@ def _section(results: StudyResults, folder: Path, shown_trials: int) -> dict[str
     return {
         "name": results.name,
         "title": results.matrix.title,
-        "headline": results.headline,
+        "headline": str(results.headline),
         "findings": findings,
         "state": _state(findings),
         "source": source,
@@ -174,7 +174,7 @@ def _section(results: StudyResults, folder: Path, shown_trials: int) -> dict[str
         "skipped_rows": sum(gap.rows for gap in findings.skipped),
         "measured": measured_words(answer.provenance),
         "stack": relevant_stack(results, results.stack, sources_of(results)),
-        "listed": list(_capped(results.listed_answers)),
+        "listed": list(_capped(results.headline.others)),
         "remarks": _remarks(results),
         "cautions": _cautions(findings),
         "figures": _figures([*(folder / DRAWN / "figures").glob("*.svg"), history]),

@@ -1,9 +1,13 @@
 """The sentence that answers a study, and the short list behind it."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 from breakline.engine.answers.answer import Answer
 from breakline.model.boundaries import Status
 from breakline.model.outcomes import Outcome, failures_in
-from breakline.report.answers import failure_answers, quiet_answers
+from breakline.report.presenter import presenter_of
+from breakline.report.words.statements import Statement
 from breakline.report.words.wording import verb_for
 from breakline.text import clipped
 from breakline.units import plural
@@ -12,47 +16,75 @@ _LONGEST_CAUSE = 70
 _LONGEST_PAIR = 110  # characters, up to which two findings share the headline
 
 
-def answers(answer: Answer) -> list[str]:
-    """At least one."""
-    findings = answer.findings
-    failures = failures_in(findings.outcomes)
-    answered = failures + findings.outcomes[Outcome.PASS]
-    if outage := answer.outage:
-        return [
-            f"broke in time, after trial {outage.number}: from then on every run failed, whatever its values"
-        ]
-    if not answered:
-        reasons = [*findings.unanswered, *findings.skipped]
-        return [f"nothing was measured: {reasons[0].cause}" if reasons else "nothing was measured"]
-    if not failures:
-        return quiet_answers(answer, answered)
-    if (failures < answered or answer.matrix.has_cases) and (found := failure_answers(answer)):
-        return found
+def _count_of_passes(answer: Answer, passes: int) -> str:
+    words = f"no failure in {plural(passes, 'trial')}"
+    rows = answer.matrix.rows if answer.matrix.study.reference else answer.measured_rows
+    skips = (each for row in rows for each in answer.store.observed(row) if each.outcome is Outcome.SKIPPED)
+    if count := sum(each.end.seconds is not None for each in skips):
+        return f"{words}, and no verdict in {count:,} more"
+    if count := sum(gap.rows for gap in answer.findings.skipped):
+        return f"{words}, and {plural(count, 'row')} skipped"
+    return words
+
+
+def _count_of_failures(answer: Answer, failures: int, trials: int) -> Statement:
     if any(each.strays for each in answer.thresholds):
-        return [
-            f"no failure that repeats in {plural(answered, 'trial')}, and {plural(failures, 'stray one')}"
-        ]
+        words = f"no failure that repeats in {plural(trials, 'trial')}, and {plural(failures, 'stray one')}"
+        return Statement(words, counts_strays=True)
+    outcomes = answer.findings.outcomes
     causes = {each.diagnosis.cause for each in answer.trials if each.outcome.is_failure}
-    cause = causes.pop() if len(causes) == 1 and findings.outcomes[Outcome.ERROR] else ""
-    why = f": {clipped(cause, _LONGEST_CAUSE)}" * bool(cause)
-    return [f"{verb_for(findings.outcomes)} in {failures:,} of {plural(answered, 'trial')}{why}"]
+    cause = clipped(causes.pop(), _LONGEST_CAUSE) if len(causes) == 1 and outcomes[Outcome.ERROR] else ""
+    return Statement(f"{verb_for(outcomes)} in {failures:,} of {plural(trials, 'trial')}", cause)
 
 
-def caveats(answer: Answer, sentence: str) -> list[str]:
-    matrix, found = answer.matrix, list[str]()
-    if (strays := sum(len(each.strays) for each in answer.thresholds)) and "stray" not in sentence:
+def _statements(answer: Answer) -> list[Statement]:
+    """At least one."""
+    if outage := answer.outage:
+        words = (
+            f"broke in time, after trial {outage.number}: from then on every run failed, whatever its values"
+        )
+        return [Statement(words, says_incomplete=True)]
+    findings, presenter = answer.findings, presenter_of(answer)
+    failures, passes = failures_in(findings.outcomes), findings.outcomes[Outcome.PASS]
+    if failures:
+        return presenter.statements() or [_count_of_failures(answer, failures, failures + passes)]
+    if passes:
+        return presenter.statements_without_failure(_count_of_passes(answer, passes))
+    gaps = [*findings.unanswered, *findings.skipped]
+    return [Statement("nothing was measured", gaps[0].cause if gaps else "", says_incomplete=True)]
+
+
+def _caveats(answer: Answer, said: Sequence[Statement]) -> list[str]:
+    matrix, found = answer.matrix, []
+    strays = sum(len(each.strays) for each in answer.thresholds)
+    if strays and not any(each.counts_strays for each in said):
         found.append(f"apart from stray failures at {plural(strays, 'value')}")
-    for axis in matrix.free_axes if matrix.ceilings else ():
+    for axis in matrix.free_axes:
         if lasts := [ceiling[0] for row in matrix.rows if (ceiling := matrix.ceiling(row, axis))]:
             found.append(f"searched only up to {axis}={min(lasts, key=float)}")
-    unfinished = any(each.status is Status.INCOMPLETE and each.trials for each in answer.thresholds)
-    is_said = "incomplete:" in sentence or sentence.startswith(("broke in time", "nothing was"))
-    return found + ["incomplete"] * (bool(answer.findings.unanswered or unfinished) and not is_said)
+    is_unfinished = any(each.status is Status.INCOMPLETE and each.trials for each in answer.thresholds)
+    if (is_unfinished or answer.findings.unanswered) and not any(each.says_incomplete for each in said):
+        found.append("incomplete")
+    return found
 
 
-def headline(answer: Answer) -> str:
-    first, *others = every = answers(answer)
-    is_short = len(others) == 1 and len("; ".join(every)) <= _LONGEST_PAIR
-    sentence = "; ".join(every) if is_short else first
-    more = [f"and {plural(len(others), 'more finding')}"] * (bool(others) and not is_short)
-    return sentence + "".join(f" ({each})" for each in (*more, *caveats(answer, sentence)))
+@dataclass(frozen=True)
+class Headline:
+    first: list[str]  # the findings that it has room for
+    others: list[str]
+    caveats: list[str]
+
+    @property
+    def answers(self) -> list[str]:
+        return [*self.first, *self.others]
+
+    def __str__(self) -> str:
+        more = [f"and {plural(len(self.others), 'more finding')}"] if self.others else []
+        return "; ".join(self.first) + "".join(f" ({each})" for each in (*more, *self.caveats))
+
+
+def headline_of(answer: Answer) -> Headline:
+    statements = _statements(answer)
+    sentences = list(map(str, statements))
+    room = 2 if len(sentences) == 2 and len("; ".join(sentences)) <= _LONGEST_PAIR else 1
+    return Headline(sentences[:room], sentences[room:], _caveats(answer, statements[:room]))

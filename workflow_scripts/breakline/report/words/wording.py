@@ -1,13 +1,12 @@
 """Puts findings into plain sentences, which claim no more than was measured."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
 from breakline.engine.answers.answer import Answer
 from breakline.model.boundaries import Status, Threshold, Value
-from breakline.model.findings import Hazard, Provenance, Trend
-from breakline.model.laws import Law
+from breakline.model.findings import Excess, Hazard, Provenance, Trend
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import RowVerdict
 from breakline.text import one_line, short_hash
@@ -23,7 +22,7 @@ VERBS: dict[Outcome | None, str] = {
     Outcome.LEAK: "leaks",
     Outcome.SLOW: "is slow",
 }
-_TIGHT = 1e-4  # a bracket so narrow, relative to its values, names the known limit at its end
+MOST_LINES = 10
 _WIDEST_FORECAST = 10  # the ratio of its ends
 _KEY_PACKAGES = ("python", "jax", "h5py", "mpi4py", "pocl")
 
@@ -37,48 +36,65 @@ def value_words(value: Value | None) -> str:
     return "" if value is None else one_line(shown(value))
 
 
-def threshold_words(threshold: Threshold) -> str:
-    status = threshold.status
-    axis = threshold.axis
-    passes_at = threshold.passes_at
-    fails_at = threshold.fails_at
-    verb, rule = VERBS.get(threshold.outcome, "fails"), threshold.fails_when
-    passes = f"passes at {axis}={shown(passes_at)}" if axis and passes_at is not None else ""
-    fails = f"{verb} at {axis}={shown(fails_at)}" if axis and fails_at is not None else ""
-    if status in (Status.ALL_PASS, Status.ALL_FAIL):
-        return ("passes" if status is Status.ALL_PASS else verb) + (f" at every {axis} tried" if axis else "")
-    if status is Status.BAND:
-        between = f"from somewhere between {axis}={shown(passes_at)} and {shown(fails_at)}"
-        return f"{verb} by chance" + (f", {between}" if passes else "")
-    if status is Status.IRREGULAR:
-        if rule:
-            return f"{verb} when {axis} is {rule}"
-        if len(set(threshold.zone)) == 2:
-            return f"{verb} irregularly from {axis}={' to '.join(map(shown, threshold.zone))}"
-        return f"{verb} irregularly" + (f", first seen at {axis}={shown(fails_at)}" if fails else "")
-    bracket = ", ".join(filter(None, (passes, fails)))
-    if status is Status.FOUND:
+def case_words(values: Mapping[str, Value]) -> str:
+    return ", ".join(f"{name}={shown(value)}" for name, value in values.items())
+
+
+def capped(lines: Sequence[str], where: str = "findings.json", most: int = MOST_LINES) -> Iterator[str]:
+    yield from lines[:most]
+    if len(lines) > most:
+        yield f"... and {len(lines) - most:,} more in {where}"
+
+
+def _irregular_words(line: Threshold, verb: str) -> str:
+    if line.fails_when:
+        return f"{verb} when {line.axis} is {line.fails_when}"
+    if len(set(line.zone)) == 2:
+        return f"{verb} irregularly from {line.axis}={' to '.join(map(shown, line.zone))}"
+    if line.axis and line.fails_at is not None:
+        return f"{verb} irregularly, first seen at {line.axis}={shown(line.fails_at)}"
+    return f"{verb} irregularly"
+
+
+def threshold_words(line: Threshold) -> str:
+    axis, verb = line.axis, VERBS.get(line.outcome, "fails")
+    if line.status in (Status.ALL_PASS, Status.ALL_FAIL):
+        how = "passes" if line.status is Status.ALL_PASS else verb
+        return f"{how} at every {axis} tried" if axis else how
+    if line.status is Status.IRREGULAR:
+        return _irregular_words(line, verb)
+    if line.status is Status.BAND:
+        if not axis or line.passes_at is None:
+            return f"{verb} by chance"
+        ends = f"{shown(line.passes_at)} and {shown(line.fails_at)}"
+        return f"{verb} by chance, from somewhere between {axis}={ends}"
+    sides = (("passes", line.passes_at), (verb, line.fails_at))
+    bracket = ", ".join(f"{how} at {axis}={shown(end)}" for how, end in sides if axis and end is not None)
+    if line.status is Status.FOUND:
         return bracket
-    return (
-        f"incomplete: so far {bracket}"
-        if bracket
-        else "skipped"
-        if threshold.outcome is Outcome.SKIPPED
-        else "no answer"
-    )
+    if bracket:
+        return f"incomplete: so far {bracket}"
+    return "skipped" if line.outcome is Outcome.SKIPPED else "no answer"
+
+
+def told_together(thresholds: Sequence[Threshold]) -> list[list[Threshold]]:
+    """The two boundaries of a single value, and each other one by itself."""
+    groups = []
+    for (status, _), group in groupby(thresholds, lambda each: (each.status, each.fails_at)):
+        alike = list(group)
+        groups += [alike] if status is Status.FOUND else [[each] for each in alike]
+    return groups
 
 
 def row_words(thresholds: Sequence[Threshold]) -> str:
-    """The two boundaries of a single value are told as one."""
     parts = []
-    for _, alike in groupby(thresholds, lambda each: (each.status, each.fails_at)):
-        first, *others = alike
-        if others and first.status is Status.FOUND:
+    for first, *others in told_together(thresholds):
+        if others:
             beside = " and ".join(shown(each.passes_at) for each in (first, *others))
             verb = VERBS.get(first.outcome, "fails")
             parts.append(f"{verb} at {first.axis}={shown(first.fails_at)}, and passes at {beside}")
         else:
-            parts += map(threshold_words, (first, *others))
+            parts.append(threshold_words(first))
     return "; ".join(parts)
 
 
@@ -87,24 +103,15 @@ def verb_for(outcomes: Counter[Outcome]) -> str:
     return " or ".join(VERBS[kind] for kind in kinds) if len(kinds) < 3 else "fails"
 
 
-def law_words(law: Law, verb: str, name: str, *, sharp: bool) -> str:
-    """`sharp` where searches closed the bracket, so that "above" is known and not a guess."""
-    cut = law.cuts[0]
-    (passes, fails), side = format_apart(cut.passes_to, cut.fails_from), cut.failing_side
-    gap = abs(cut.fails_from - cut.passes_to)
-    if cut.passes_again_from is not None:
-        return f"{verb} when {name} is {side} {passes}, and passes again from {shown(cut.passes_again_from)}"
-    if not cut.exact:
-        return f"{verb} from somewhere between {name} = {passes} and {fails}, where some pass"
-    if not sharp and " " in name and name != cut.quantity:
-        return f"{verb} when {name} is {fails} or {side}, and passes at {passes}"
-    if not sharp:
-        return f"{verb} at {name} = {fails} and {side}, and passes at {passes}"
-    if law.limit == cut.fails_from and gap <= max(_TIGHT * abs(cut.fails_from), 1):
-        return f"{verb} when {name} is {fails} or {side}"
-    if law.hypothesis and law.hypothesis.within_bracket and law.limit != cut.passes_to:
-        return f"{verb} when {name} is {side} about {shown(law.limit)}"
-    return f"{verb} when {name} is {side} {passes}"
+def excess_words(answer: Answer, excess: Excess) -> str:
+    where = case_words({axis: excess.values[axis] for axis in answer.matrix.naming_axes})
+    measured, limit = format_apart(excess.measured, excess.limit)
+    return f"{excess.metric} is {measured}{where and f' at {where}'}, beyond its limit of {limit}"
+
+
+def extrapolation_words(spans: Mapping[str, tuple[Value, Value]]) -> str:
+    tried = " and ".join(f"{axis}={shown(low)} to {shown(high)}" for axis, (low, high) in spans.items())
+    return tried and f"this is an extrapolation: the trials cover only {tried}"
 
 
 def stack_words(stack: Mapping[str, Sequence[str]]) -> str:

@@ -2,133 +2,52 @@
 
 import re
 import signal
-import tomllib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
-from pathlib import Path
-from typing import NamedTuple
 
-from breakline.model.findings import Leak
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.records import End, InnerFailure
 from breakline.schedulers.launchers import CANCELLED
 from breakline.study.schema import Patterns
 from breakline.text import clipped, plain
 from breakline.trial.judge.inner_failures import KILLED, is_fault
+from breakline.trial.judge.known_messages import citing, first_of, known_messages, known_patterns, regex
 from breakline.trial.watch.output import last_match, line_around
 from breakline.trial.watch.stacks import summarise
-from breakline.units import format_bytes, format_count, format_seconds
+from breakline.units import format_bytes, format_seconds
 
 SKIP_STATUS = 77
 _OUT_OF_TIME = (124, -signal.SIGALRM, 128 + signal.SIGALRM)  # the first is that of timeout(1)
 # Other statuses above 128 are some program's own: Intel Fortran exits with 151 and 153.
 _FATAL_SIGNALS = {*range(1, 10), 11, 13, 14, 15, 24, 31}
-_QUOTED_SOURCE = re.compile(r'^(\s*File ".*", line \d+.*\n) {4}.*', re.MULTILINE)
 _EXCEPTION = re.compile(
     r"^[\w.]*(?:Error|Exception|Interrupt)\b(?![ a-z]*[:=] *-?\d+[.e][-+\de]+$).*", re.MULTILINE
 )
-_BARE_EXCEPTION = re.compile(r"(?:Error|Exception):?$")
-_FRAME = re.compile(r'File "(?:.*/)?(.*", line \d+)')
 _LAST_LINES, _LINES_APART = 60, 3
 _PASSED = Diagnosis(Outcome.PASS)
 
 
-class _Message(NamedTuple):
-    outcome: Outcome
-    cause: str
-    pattern: str
-    retry: bool = False
-    fatal: bool = False
-    by_the_job: bool = False
-    ends_step: bool = False
-    if_first: bool = False
-
-
-class _Known(NamedTuple):
-    harmless: str
-    ranks: list[str]
-    cancelled: str
-    task_failed: str
-    launch_failed: str
-    task_ended: str
-    last_words: str
-    failed_itself: str
-    complaint: str
-    ours: str
-    trouble: str
-    rejection: str
-    incidental: str
-    message: list[_Message]
-
-
-@cache
-def regex(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern, re.MULTILINE)
-
-
-@cache
-def _known() -> _Known:
-    known = tomllib.loads(Path(__file__).with_name("messages.toml").read_text())
-    known["message"] = [_Message(**each | {"outcome": Outcome(each["outcome"])}) for each in known["message"]]
-    return _Known(**known)
-
-
-def _citing(outcome: Outcome, match: re.Match[str], cause: str = "", retry: bool = False) -> Diagnosis:
-    quoted = " ".join(line_around(match).split())[:240]
-    line = match.string.count("\n", 0, match.start()) + 1
-    return Diagnosis(outcome, f"{cause}: {quoted}" if cause else quoted, retry, line)
-
-
-def _matches(message: _Message, log: str) -> Iterator[re.Match[str]]:
-    for match in regex(message.pattern).finditer(log):
-        if message.fatal or not regex(_known().harmless).search(line_around(match)):
-            yield match
-
-
-def _follows_own_failure(log: str, match: re.Match[str]) -> bool:
-    """A rank that dies breaks its peers' connections, and a link that dies makes them abort or hang."""
-    before, known = log[: log.rfind("\n", 0, match.start()) + 1], _known()
-    failures = (each for each in known.message if each.outcome in (Outcome.CRASH, Outcome.OOM, Outcome.HANG))
-    return bool(regex(known.failed_itself).search(before)) or any(
-        any(_matches(each, before)) for each in failures
-    )
-
-
-def _known_messages(log: str) -> Iterator[tuple[_Message, re.Match[str]]]:
-    """In the order of messages.toml, which puts the most specific first."""
-    log = _QUOTED_SOURCE.sub(r"\1", log)
-    for message in _known().message if log else ():
-        for match in _matches(message, log):
-            if message.if_first and _follows_own_failure(log, match):
-                break
-            yield message, match
-
-
-def _first(found: Iterable[tuple[_Message, re.Match[str]]]) -> Diagnosis | None:
-    return next((_citing(each.outcome, match, each.cause, each.retry) for each, match in found), None)
-
-
 def _deciding_message(log: str, *, killed: bool, started: bool) -> Diagnosis | None:
     """A shell line goes on after a missing helper or optional library, and may fail for real later."""
-    if not (found := next(_known_messages(log), None)):
+    if not (found := next(known_messages(log), None)):
         return None
     message, match = found
     if started and message.outcome is Outcome.INFRASTRUCTURE and not (message.retry or message.fatal):
         line = match.string.count("\n", 0, match.start()) + 1
         later = "\n" * line + "".join(log.splitlines(keepends=True)[line:])
-        next_message = _first(_known_messages(later))
+        next_message = first_of(known_messages(later))
         raised = "Error" in line_around(match)  # what follows an exception is its own consequence
         if killed or (not raised and (next_message or _EXCEPTION.search(later))):
             return next_message
-    return _first([found])
+    return first_of([found])
 
 
 def _study_pattern(log: str, patterns: Patterns) -> Diagnosis | None:
     for name, expressions in patterns:
         for pattern in expressions if name != "pass_" else ():
             if match := regex(pattern).search(log):
-                return _citing(Outcome(name), match, retry=name == Outcome.INFRASTRUCTURE)
+                found = citing(Outcome(name), match, retry=name == Outcome.INFRASTRUCTURE)
+                return replace(found, by_pattern=True)
     return None
 
 
@@ -140,7 +59,7 @@ def _signal_in(status: int) -> signal.Signals | None:
 
 def _complaint(log: str) -> re.Match[str] | None:
     """The first of the last few, near the end."""
-    known, tail = _known(), len(log) - len("".join(log.splitlines(keepends=True)[-_LAST_LINES:]))
+    known, tail = known_patterns(), len(log) - len("".join(log.splitlines(keepends=True)[-_LAST_LINES:]))
     complaints = [
         match
         for match in regex(known.complaint).finditer(log, tail)
@@ -158,19 +77,19 @@ def _cause_line(log: str) -> re.Match[str] | None:
     exception, complaint = last_match(_EXCEPTION, log), _complaint(log)
     if exception and (not complaint or complaint.start() < exception.end() or "Traceback" in log):
         return exception
-    return complaint or last_match(regex(_known().last_words), log)
+    return complaint or last_match(regex(known_patterns().last_words), log)
 
 
 def _failure(status: int, log: str, end: End) -> Diagnosis:
     if status == SKIP_STATUS and (reason := regex(r"^SKIPPED: *(.*)").search(log)):
-        return replace(_citing(Outcome.SKIPPED, reason), cause=reason[1])
+        return replace(citing(Outcome.SKIPPED, reason), cause=reason[1])
     killer = _signal_in(status)
     known = _deciding_message(log, killed=bool(killer), started=status not in (126, 127))
     if known and known.outcome is not Outcome.ERROR:
         return known
     if killer == signal.SIGKILL and end.kernel_oom:
         return Diagnosis(Outcome.OOM, "the kernel's out-of-memory killer ended it")
-    if exited := regex(_known().task_failed).search(log):
+    if exited := regex(known_patterns().task_failed).search(log):
         status, killer = int(exited[1]), _signal_in(int(exited[1]))
     if not known and end.ranks_started and not end.first_failure and (status < 0 or 128 < status < 160):
         return passing_fault("a signal from outside ended its ranks")  # had one failed, it would have said so
@@ -178,7 +97,7 @@ def _failure(status: int, log: str, end: End) -> Diagnosis:
         outside = ", which Breakline did not send" if killer in (signal.SIGKILL, signal.SIGTERM) else ""
         cause = f"killed by {killer.name}{outside}"
         if not known and not outside and (complaint := _complaint(log)):
-            return _citing(Outcome.CRASH, complaint, cause)
+            return citing(Outcome.CRASH, complaint, cause)
         return (
             replace(known, outcome=Outcome.CRASH, cause=f"{cause}; {known.cause}")
             if known
@@ -193,14 +112,14 @@ def _failure(status: int, log: str, end: End) -> Diagnosis:
         return Diagnosis(Outcome.ERROR, cause, rank=rank)
     last = _cause_line(log)
     return (
-        _citing(Outcome.ERROR, last, f"exit status {status}")
+        citing(Outcome.ERROR, last, f"exit status {status}")
         if last
         else Diagnosis(Outcome.ERROR, f"exit status {status}")
     )
 
 
 def _ended_by_supervisor(end: End, log: str) -> Diagnosis:
-    if fault := _first(found for found in _known_messages(log) if found[0].retry):
+    if fault := first_of(found for found in known_messages(log) if found[0].retry):
         return fault
     limits, stacks = end.limits, summarise(end.stacks)
     for rank in end.raised_on:
@@ -219,7 +138,7 @@ def _ended_by_supervisor(end: End, log: str) -> Diagnosis:
 
 def _with_rank(failure: Diagnosis, end: End, log: str) -> Diagnosis:
     first = end.first_failure
-    matches = (regex(pattern).search(log) for pattern in _known().ranks)
+    matches = (regex(pattern).search(log) for pattern in known_patterns().ranks)
     named = next((int(match[1]) for match in matches if match), None)
     # SIGTERM and SIGKILL are how a launcher ends the ranks that did not fail.
     was_ended = first and _signal_in(first.status) in (signal.SIGKILL, signal.SIGTERM)
@@ -259,7 +178,11 @@ def _by_status(end: End, log: str, patterns: Patterns, expected: Sequence[str]) 
         return _inside(hidden, end, log)
     first = end.first_failure
     status = first.status if first else end.exit or 0
-    if not status and regex(_known().cancelled).search(log) and not regex(_known().task_ended).search(log):
+    if (
+        not status
+        and regex(known_patterns().cancelled).search(log)
+        and not regex(known_patterns().task_ended).search(log)
+    ):
         status = 128 + signal.SIGKILL  # srun may exit with 0 from a step that a rank aborted
     if (status or end.ended) and (fault := _failed_launch(end, log)):
         return fault
@@ -281,7 +204,7 @@ def _by_status(end: End, log: str, patterns: Patterns, expected: Sequence[str]) 
 
 def _cancelled_step(end: End, log: str) -> Diagnosis | None:
     """A launcher cancels a step too, but only once a task has failed or aborted."""
-    known = _known()
+    known = known_patterns()
     if not (cancelled := regex(known.cancelled).search(log)):
         return None
     before = log[: cancelled.start()]
@@ -289,30 +212,35 @@ def _cancelled_step(end: End, log: str) -> Diagnosis | None:
     failed_first = failed_first or any(
         regex(each).search(before) for each in (known.task_ended, *known.ranks)
     )
-    if failed_first or any(message.ends_step for message, _ in _known_messages(log)):
+    if failed_first or any(message.ends_step for message, _ in known_messages(log)):
         return None
     if end.cancelled_each_time:
         return Diagnosis(Outcome.ERROR, "a rank aborts its step in every run, and its message is redirected")
     cause = "the scheduler cancelled it, or a rank aborted with its output redirected"
-    return _citing(Outcome.INFRASTRUCTURE, cancelled, cause, retry=True)
+    return citing(Outcome.INFRASTRUCTURE, cancelled, cause, retry=True)
 
 
 def may_be_an_abort(end: End, log: str) -> bool:
     """Whether its step was cancelled, with no word of why."""
     cancelled = not end.fault and CANCELLED in log and _cancelled_step(end, plain(log))
-    return bool(cancelled) and not _first(found for found in _known_messages(log) if found[0].retry)
+    return bool(cancelled) and not first_of(found for found in known_messages(log) if found[0].retry)
 
 
 def _failed_launch(end: End, log: str) -> Diagnosis | None:
     """For a command that calls the launcher itself, whose ranks cannot report their start."""
-    ran = end.ranks_started or end.ranks_seen or end.first_failure or regex(_known().task_ended).search(log)
+    ran = (
+        end.ranks_started
+        or end.ranks_seen
+        or end.first_failure
+        or regex(known_patterns().task_ended).search(log)
+    )
     went_on = not log.rstrip().rpartition("\n")[2].startswith("srun: ")
-    refusal = None if ran or went_on else regex(_known().launch_failed).search(log)
-    return refusal and _citing(Outcome.INFRASTRUCTURE, refusal, "the launch failed", retry=True)
+    refusal = None if ran or went_on else regex(known_patterns().launch_failed).search(log)
+    return refusal and citing(Outcome.INFRASTRUCTURE, refusal, "the launch failed", retry=True)
 
 
 def _was_killed_for_memory(end: End, log: str) -> bool:
-    return end.kernel_oom or any(message.by_the_job for message, _ in _known_messages(log))
+    return end.kernel_oom or any(message.by_the_job for message, _ in known_messages(log))
 
 
 def diagnose(
@@ -337,41 +265,3 @@ def diagnose(
         cause = "it outgrew its job's memory, which the study does not choose; set limits.memory"
         return Diagnosis(Outcome.INFRASTRUCTURE, cause, line=found.line)
     return found
-
-
-def reads_like_rejection(diagnosis: Diagnosis) -> bool:
-    return diagnosis.outcome is Outcome.ERROR and bool(regex(_known().rejection).search(diagnosis.cause))
-
-
-def gist(diagnosis: Diagnosis) -> tuple[Outcome, str]:
-    """What two failures share if they are the same. Only an error or a crash has a message to go by."""
-    message = diagnosis.cause if diagnosis.outcome in (Outcome.ERROR, Outcome.CRASH) else ""
-    return diagnosis.outcome, " ".join(regex(_known().incidental).sub("", message).split())
-
-
-def raised_at(diagnosis: Diagnosis, log: str) -> str:
-    """The line of a Python exception that has no words to tell it from others, as of a bare `assert`."""
-    is_bare = _BARE_EXCEPTION.search(gist(diagnosis)[1])
-    return frame[1] if is_bare and (frame := last_match(_FRAME, log)) else ""
-
-
-def own_message(diagnosis: Diagnosis) -> str:
-    """The program's words in the cause of an error or a crash, if they read like a complaint."""
-    known = _known()
-    words = regex(known.ours).sub("", diagnosis.cause)
-    is_quoted = diagnosis.outcome in (Outcome.ERROR, Outcome.CRASH) and (
-        diagnosis.line or _EXCEPTION.match(words)
-    )
-    return words if is_quoted and " " in words and regex(known.trouble).search(words) else ""
-
-
-def describe_leak(leak: Leak) -> str:
-    amount = format_bytes if leak.resource.endswith("memory") else lambda number: f"{number:.3g}"
-    growth = f"{leak.resource.replace('_', ' ')}: +{amount(leak.rate)} per {leak.per}"
-    if leak.forecast is None or leak.limit is None:
-        return growth
-    limit = format_bytes(leak.limit) if leak.resource.endswith("memory") else format_count(leak.limit)
-    moment = f"{leak.per} {format_count(round(leak.forecast))}"
-    if leak.speeding_up:
-        return f"{growth}, and speeding up; forecast to reach the limit of {limit} before {moment}"
-    return f"{growth}; forecast to reach the limit of {limit} at {moment}"

@@ -13,9 +13,9 @@ from breakline.study.schema import Limits
 from breakline.study.trials import Trial
 from breakline.trial.judge import world
 from breakline.trial.prepare.launch import launch_prefix
+from breakline.trial.prepare.preparation import Preparation
 from breakline.trial.watch.notes import Notes
 from breakline.trial.watch.output import Output
-from breakline.trial.prepare.preparation import Preparation
 from breakline.trial.watch.supervisor import Command, Supervisor
 
 

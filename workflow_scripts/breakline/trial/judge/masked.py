@@ -9,7 +9,7 @@ from breakline.model.records import End, Fingerprint
 
 def masked_end(end: End, mask: Mask) -> End:
     def told(diagnosis: Diagnosis | None) -> Diagnosis | None:
-        return diagnosis and replace(diagnosis, cause=mask(diagnosis.cause))
+        return diagnosis and replace(diagnosis, cause=mask(diagnosis.cause), quoted=mask(diagnosis.quoted))
 
     if not (
         end.fault or end.returned or end.metrics or end.inner_failures or end.stacks or end.patterns_watched

@@ -11,8 +11,7 @@ from breakline.model.records import Node, Versions
 from breakline.schedulers.launchers import Mpiexec
 from breakline.study.software import Software
 from breakline.tools import ask
-from breakline.trial.watch import gpu
-from breakline.trial.watch import procfs
+from breakline.trial.watch import gpu, procfs
 
 _ALLOWED = re.compile(
     r"(OMP|GOMP|MKL|OPENBLAS|OMPI_MCA|PRTE_MCA|MPIR_CVAR|MPICH|I_MPI|MV2|UCX|FI|HDF5|ROMIO|CUDA|NCCL|XLA|JAX|POCL"

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from breakline.schedulers.launchers import RANK_VARIABLES, Mpiexec
 from breakline.schedulers.protocol import Allocation
 from breakline.study.trials import Trial
-from breakline.trial.watch.output import RANK_EXIT
 from breakline.trial.prepare.software import Unavailable
+from breakline.trial.watch.output import RANK_EXIT
 
 BASH = shutil.which("bash") or "/bin/bash"
 # A launcher's own exit status hides which rank failed first, and may even be 0 after a node died.

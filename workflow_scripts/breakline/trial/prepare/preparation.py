@@ -16,11 +16,11 @@ from breakline.study.schema import Config
 from breakline.study.software import Software
 from breakline.study.trials import Trial, digest
 from breakline.text import last_line
-from breakline.trial.watch import gpu
 from breakline.trial.prepare.checkouts import check_out
 from breakline.trial.prepare.environments import conda_prefix, pip_key, prefix_of
 from breakline.trial.prepare.launch import BASH
 from breakline.trial.prepare.software import Unavailable, container_prefix, variables_for, with_module_command
+from breakline.trial.watch import gpu
 
 BUILD_SECONDS = 3600
 _CHECK_SECONDS = 300

@@ -11,9 +11,7 @@ from breakline.model.records import StackGroup
 from breakline.schedulers.cgroups import kills_for_memory
 from breakline.schedulers.launchers import PROCESS_NAME, rank_in
 from breakline.study.shell import LAUNCHER
-from breakline.trial.watch import gpu
-from breakline.trial.watch import procfs
-from breakline.trial.watch import stacks
+from breakline.trial.watch import gpu, procfs, stacks
 from breakline.trial.watch.gather import NodeReport, Sample
 from breakline.trial.watch.memory import MemoryMeter
 from breakline.trial.watch.processes import TrialProcesses

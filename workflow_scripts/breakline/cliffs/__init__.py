@@ -1,1 +1,0 @@
-"""Where a measurement jumps off its own trend. Pure."""

@@ -1,1 +1,0 @@
-"""Where passes end across two or three axes, and by what law. Pure."""

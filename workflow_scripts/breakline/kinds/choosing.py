@@ -1,0 +1,166 @@
+"""What all kinds share whose rows choose their own trials: ranges, the policy, and the comparison."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Generic, Self, TypeVar
+
+from breakline.analysis.changes import FALSE_ALARMS, gravest
+from breakline.errors import UserError
+from breakline.kinds.inquiry import Inquiry, RowInquiry
+from breakline.kinds.metrics import goals_of, metric_changes
+from breakline.model.boundaries import Row, Threshold, Value
+from breakline.model.outcomes import Diagnosis, Outcome
+from breakline.model.verdicts import Change, RowVerdict, Verdict
+from breakline.search.policy import Policy
+from breakline.search.space import Space
+from breakline.store.measured import Measured
+from breakline.store.store import Store
+from breakline.study.searches import Search
+from breakline.text import describe_row
+
+_FEWEST_EXPECTED = 4  # trials, of a row that is not over
+
+
+def _spelt(value: Value) -> str:
+    return value if isinstance(value, str) else f"{value:,}"
+
+
+def list_space(values: Sequence[Value], *, is_numeric: bool) -> Space:
+    numbers = tuple(map(float, values)) if is_numeric else ()
+    are_sizes = numbers and numbers[0] > 0 and list(numbers) == sorted(numbers)
+    sizes = numbers if are_sizes else ()
+    return Space(0, len(values) - 1, ordinal=True, sizes=sizes, spell=lambda number: _spelt(values[number]))
+
+
+def space_of(search: Search, *, is_numeric: bool, numbering: Search | None = None) -> Space:
+    """With `numbering`, real numbers get the integers that they have there."""
+    if search.values:
+        return list_space(search.values, is_numeric=is_numeric)
+    own = numbering or search
+    return Space(
+        *own.span_of(search),
+        search.closeness,
+        scale=search.real_scale,
+        spell=lambda number: _spelt(own.value(number)),
+    )
+
+
+class ChoosingRow(RowInquiry):
+    def __init__(self, store: Store, row: Row, run: str = "") -> None:
+        self.store, self.matrix, self._run = store, store.matrix, run
+        self.row = {axis: row[axis] for axis in store.matrix.row_axes}
+        self.ranges = store.matrix.ranges(self.row)
+        study = store.matrix.study
+        budgets = [study.budget, *(each.budget for each in self.ranges.values())]
+        self.allowed_seconds = min(each.time or math.inf for each in budgets)
+        allowed_trials = min(each.trials or math.inf for each in budgets)
+        self.policy = Policy(
+            study.effort, study.repeats, study.parallel, allowed_trials, self.allowed_seconds
+        )
+
+    @abstractmethod
+    def choose(self, count: int, running: list[Row]) -> list[Row]: ...
+
+    @abstractmethod
+    def is_established(self) -> bool:
+        """Whether its trials give an answer."""
+
+    @abstractmethod
+    def usual_trials(self) -> int:
+        """For a deterministic bug, in all."""
+
+    @abstractmethod
+    def most_trials(self) -> int:
+        """Whatever the program does."""
+
+    @abstractmethod
+    def thresholds(self) -> list[Threshold]: ...
+
+    @abstractmethod
+    def compare(self, before: Self, level: float) -> list[Change]:
+        """Of its outcomes. `level` is its share of the false alarms."""
+
+    def shown_in_verdict(self) -> list[Threshold]:
+        return self.thresholds()
+
+    def observed(self) -> list[Measured]:
+        return self.store.observed(self.row, self._run)
+
+    def trials_with_evidence(self) -> list[Measured]:
+        return self.store.evidence(self.row)
+
+    def is_excluded(self, values: Row) -> bool:
+        try:
+            return self.matrix.excludes(values)
+        except ValueError as error:
+            raise UserError(f"{self.matrix.name}: {error} (at {describe_row(values)})") from None
+
+    def _room(self) -> float:
+        """The trials that it may still run."""
+        observed = self.observed()
+        ran = [each for each in observed if not each.end.fault]
+        in_budget = self.policy.room(len(ran), sum(each.seconds for each in ran))
+        return min(in_budget, self.most_trials() - len(observed))
+
+    def is_out_of_budget(self) -> bool:
+        return self._room() <= 0
+
+    def is_waiting(self) -> bool:
+        return bool(self.store.running_in(self.row))
+
+    def takes_controls(self) -> bool:
+        return True
+
+    def wanted(self) -> list[Row]:
+        running = [start.values for start in self.store.running_in(self.row)]
+        count = int(min(self.policy.parallel, self._room())) - len(running)
+        return self.choose(count, running) if count > 0 else []
+
+    def is_over(self) -> bool:
+        return bool(self.trials_with_evidence()) and (self.is_out_of_budget() or self.is_established())
+
+    def trials_left(self) -> tuple[int, int]:
+        usual, most = self.usual_trials() - len(self.trials_with_evidence()), int(self._room())
+        return min(max(usual, _FEWEST_EXPECTED), most), most
+
+
+RowType = TypeVar("RowType", bound=ChoosingRow)
+
+
+class Choosing(Inquiry, Generic[RowType]):
+    row_type: type[RowType]
+
+    def row(self, row: Row) -> RowType:
+        return self.row_type(self.store, row, self.run)
+
+    @cached_property
+    def rows(self) -> list[RowType]:
+        return [self.row(row) for row in self.matrix.rows]
+
+    @cached_property
+    def thresholds(self) -> list[Threshold]:
+        return [threshold for row in self.rows for threshold in row.thresholds()]
+
+    def why_stuck(self, row: Row) -> Diagnosis | None:
+        if self.matrix.value_exclusions and not self.store.history(row) and not self.row(row).wanted():
+            return Diagnosis(Outcome.SKIPPED, "`exclude` leaves no value that the search could find")
+        return None
+
+    def compare(self, before: Self, rows: Sequence[Row]) -> list[RowVerdict]:
+        tests = len(rows) * (1 + len(goals_of(self.matrix)))
+        return [self._verdict(before.row(row), self.row(row), FALSE_ALARMS / tests) for row in rows]
+
+    def _verdict(self, old: RowType, new: RowType, level: float) -> RowVerdict:
+        obstacle = self.store.obstacle(new.row)
+        if obstacle and old.is_established() and not new.is_established():
+            change = Change(
+                Verdict.NOT_COMPARABLE, f"the search could not finish: {obstacle.cause}", is_loss=True
+            )
+        else:
+            runs = old.trials_with_evidence(), new.trials_with_evidence()
+            change = gravest(
+                [*new.compare(old, level), *metric_changes(self.matrix, new.ranges, *runs, level)]
+            )
+        return RowVerdict(new.row, change, old.shown_in_verdict(), new.shown_in_verdict(), change.is_loss)

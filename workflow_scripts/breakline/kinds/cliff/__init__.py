@@ -1,0 +1,1 @@
+"""Finds where a metric leaves its trend, along a searched axis."""

@@ -1,0 +1,1 @@
+"""Finds where a metric leaves its trend, among the rows of a grid."""

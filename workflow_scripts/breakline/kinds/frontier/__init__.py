@@ -1,0 +1,1 @@
+"""Maps where two or three axes together break a program."""

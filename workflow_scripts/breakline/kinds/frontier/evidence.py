@@ -1,0 +1,142 @@
+"""What the trials across two or three axes show."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise, product
+from operator import ge, mul
+
+from breakline.kinds.frontier.curve import Curve
+from breakline.kinds.frontier.surface import Surface
+from breakline.laws.fitting import FittedLaw, Fitter, Quantity, Values
+from breakline.search.cases import Case, moved
+from breakline.search.space import Space
+
+COARSE = 0.012  # the relative width of a crossing from which the curve is drawn
+SPARE_CROSSINGS = 3  # beyond its constants, before a law is named
+_BITS_A_CONSTANT = 7
+_WIDEST_CROSSING, _TOO_CLOSE = 0.5, 0.001  # octaves
+
+
+@dataclass(frozen=True)
+class Axis:
+    name: str
+    space: Space
+    number: Callable[[int], float] | None = None  # at a position; None for a list of words
+
+    def octave(self, position: int) -> float:
+        return self.space.octaves(0, position)
+
+
+@dataclass(frozen=True)
+class Crossing:
+    axis: int
+    passes: Case
+    fails: Case
+
+
+class FrontierEvidence:
+    def __init__(
+        self, axes: Sequence[Axis], verdicts: Mapping[Case, bool], declared: Sequence[Quantity] = ()
+    ) -> None:
+        self.axes, self.verdicts, self._declared = axes, verdicts, declared
+        self.failures = [case for case, fails in verdicts.items() if fails]
+        self.passes = [case for case, fails in verdicts.items() if not fails]
+
+    def values(self, case: Case) -> Values:
+        return tuple(axis.number(at) if axis.number else at for axis, at in zip(self.axes, case, strict=True))
+
+    def point(self, *cases: Case) -> list[float]:
+        """In octaves; of several cases, their middle."""
+        return [
+            sum(axis.octave(case[index]) for case in cases) / len(cases)
+            for index, axis in enumerate(self.axes)
+        ]
+
+    @cached_property
+    def signs(self) -> tuple[int, ...] | None:
+        """The direction of each axis in which no failure turns into a pass again; None if there is none."""
+        for signs in product((1, -1), repeat=len(self.axes)):
+            if not self.contradictions(signs):
+                return signs
+        return None
+
+    def contradictions(self, signs: Sequence[int]) -> list[Case]:
+        """The failures that have a pass beyond them."""
+        outermost: list[Case] = []
+        for case in sorted((tuple(map(mul, case, signs)) for case in self.passes), reverse=True):
+            if not any(all(map(ge, other, case)) for other in outermost):
+                outermost.append(case)
+        turned = ((case, tuple(map(mul, case, signs))) for case in self.failures)
+        return [case for case, at in turned if any(all(map(ge, other, at)) for other in outermost)]
+
+    @cached_property
+    def crossings(self) -> list[Crossing]:
+        """Close neighbours on a line along one axis, of which one passes and the other fails."""
+        found = []
+        for index, axis in enumerate(self.axes):
+            for low, high in pairwise(sorted(self.verdicts, key=lambda case: (moved(case, index, 0), case))):
+                if moved(low, index, high[index]) == high and self.verdicts[low] != self.verdicts[high]:
+                    ends = low[index], high[index]
+                    if axis.space.is_narrow(*ends) or axis.space.octaves(*ends) <= _WIDEST_CROSSING:
+                        found.append(Crossing(index, *sorted((low, high), key=self.verdicts.__getitem__)))
+        return found
+
+    @cached_property
+    def candidate(self) -> FittedLaw | None:
+        """The simplest law that agrees with every trial, however few they are."""
+        if not self.signs or len(self.crossings) < 2:
+            return None
+        verdicts = {self.values(case): fails for case, fails in self.verdicts.items()}
+        crossings = [(self.values(each.passes), self.values(each.fails)) for each in self.crossings]
+        fitter = Fitter([axis.name for axis in self.axes], verdicts, crossings, self.signs, self._declared)
+        return fitter.simplest(is_numeric=all(axis.number for axis in self.axes))
+
+    @cached_property
+    def law(self) -> FittedLaw | None:
+        """The candidate, once the crossings are too many and too narrow to fit it by chance."""
+        if not (law := self.candidate):
+            return None
+        *shorter, _ = sorted(axis.space.last + 1 for axis in self.axes)
+        if len(self.crossings) < min(law.freedom + SPARE_CROSSINGS, max(math.prod(shorter), law.freedom + 1)):
+            return None
+        widths = (
+            self.axes[each.axis].space.octaves(*sorted((each.passes[each.axis], each.fails[each.axis])))
+            for each in self.crossings
+        )
+        spare_bits = sum(sorted(-math.log2(min(max(width, 1e-9), 1)) for width in widths)[: -law.freedom])
+        is_fitted = any(quantity.freedom for quantity, _ in law.parts)
+        return law if not is_fitted or spare_bits >= _BITS_A_CONSTANT * law.freedom else None
+
+    @cached_property
+    def curve(self) -> Curve | None:
+        middles = [self.point(each.passes, each.fails) for each in self.crossings]
+        return Curve(middles, self.signs) if self.signs and middles else None
+
+    @cached_property
+    def _excess(self) -> Callable[[Sequence[float]], float]:
+        points = list(map(self.point, self.verdicts))
+        return Surface(points, list(self.verdicts.values()), self.signs or ()).excess
+
+    def implied(self, values: Values) -> bool | None:
+        """By a trial that fails short of these values, or passes beyond them."""
+        for case, fails in self.verdicts.items() if self.signs else ():
+            pairs = zip(values, self.values(case), self.signs or (), strict=True)
+            if all((value - tried) * sign * (1 if fails else -1) >= 0 for value, tried, sign in pairs):
+                return fails
+        return None
+
+    def foretold(self, values: Values) -> bool | None:
+        """By the law, or else by a trial."""
+        found = self.law.fails(values) if self.law else None
+        return self.implied(values) if found is None else found
+
+    def fails(self, case: Case) -> bool | None:
+        """None too close to the frontier, or where there is none."""
+        if case in self.verdicts:
+            return self.verdicts[case]
+        if (found := self.foretold(self.values(case))) is not None or self.law or not self.curve:
+            return found
+        excess = self._excess(self.point(case))
+        return None if abs(excess) < _TOO_CLOSE else excess > 0

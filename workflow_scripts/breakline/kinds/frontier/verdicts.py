@@ -1,0 +1,40 @@
+"""Whether each case of a frontier fails, in any way. A pass is proof, unless the failure is a race."""
+
+from collections.abc import Callable
+
+from breakline.search.cases import Case, RunsByCase
+from breakline.search.tallies import RUNS_FOR_A_RATE, Tallies, tallies_of
+
+RISK_OF_A_PASS = 0.0003  # in a race; one wrong pass refutes the law, and a law rests on dozens
+
+
+class Verdicts:
+    def __init__(self, runs: RunsByCase, excludes: Callable[[Case], bool]) -> None:
+        self.runs = runs
+        failures = {run.failure for own in runs.values() for run in own if run.failure}
+        # A usage error beside other failures says as little as a skip.
+        counted = {each for each in failures if not each.is_rejection} or failures
+        self.tallies = tallies_of(runs, counted)
+        self.mixed = [case for case, tally in self.tallies.items() if tally.failures and tally.passes]
+        self.anchor = next((case for case, tally in self.tallies.items() if tally.is_repeating), None)
+        self.race: Tallies | None = None
+        if self.mixed and self.anchor and self.tallies[self.anchor].runs >= RUNS_FOR_A_RATE:
+            weighed = Tallies(runs, excludes, self.anchor, counted)
+            self.race = weighed if weighed.is_race else None
+
+    def sure(self) -> dict[Case, bool]:
+        if not (race := self.race):
+            return {case: not tally.passes for case, tally in self.tallies.items()}
+        settled = (case for case in self.tallies if race.fails(case) or race.is_clear(case, RISK_OF_A_PASS))
+        return {case: race.fails(case) for case in settled}
+
+    def case_to_repeat(self) -> Case | None:
+        """Once runs disagree, the one that is to tell a race from strays."""
+        if not self.mixed:
+            return None
+        if self.anchor:
+            return self.anchor if len(self.runs[self.anchor]) < RUNS_FOR_A_RATE else None
+        doubtful = [case for case, tally in self.tallies.items() if tally.may_yet_repeat]
+        return max(
+            doubtful, key=lambda case: self.tallies[case].failures / self.tallies[case].runs, default=None
+        )

@@ -1,0 +1,1 @@
+"""Runs every row, and reads boundaries from neighbouring rows."""

@@ -1,0 +1,154 @@
+"""The interface behind which each kind of inquiry stands."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib import import_module
+from typing import Self
+
+from breakline.kinds.lines import TrialLine, decisive
+from breakline.kinds.metrics import MeasuredPoint
+from breakline.model.boundaries import Row, Threshold
+from breakline.model.findings import VersionChange
+from breakline.model.laws import Law, LawResult
+from breakline.model.outcomes import Diagnosis, Outcome
+from breakline.model.records import Prior
+from breakline.model.verdicts import RowVerdict
+from breakline.store.measured import Measured
+from breakline.store.store import Store
+from breakline.study.trials import Trial
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """What the baseline found in a row."""
+
+    outcomes: tuple[Outcome, ...] = ()
+    prior: Prior | None = None
+    points: dict[str, MeasuredPoint] = field(default_factory=dict)
+
+
+class RowInquiry(ABC):
+    """What one row wants. It follows its store as trials are added."""
+
+    row: Row
+    prior: Prior | None = None  # is stored with each of its trials
+    allowed_seconds = math.inf
+
+    @abstractmethod
+    def wanted(self) -> list[Row]:
+        """The values of the trials that may start now, the most useful first."""
+
+    @abstractmethod
+    def is_over(self) -> bool:
+        """Whether it has its answer, or has spent its budget. What it would try next has no say."""
+
+    @abstractmethod
+    def trials_left(self) -> tuple[int, int]:
+        """About how many a deterministic bug takes, and the most that any can."""
+
+    def is_out_of_budget(self) -> bool:
+        return False
+
+    def is_waiting(self) -> bool:
+        """Whether other jobs run trials of it."""
+        return False
+
+    def takes_controls(self) -> bool:
+        """Whether trials that passed may be run again amid its own, to show that the program still works."""
+        return False
+
+
+class Inquiry(ABC):
+    """A study's question. What it shows is worked out once, from the trials that the store then holds."""
+
+    # Whether any of its trials may need another allocation than the last. A job is then asked for the next
+    # trial alone, and one that Slurm refuses is gone round.
+    varies_allocation = False
+
+    def __init__(self, store: Store, run: str = "") -> None:
+        """With `run`, earlier skips are in doubt; see Store.observed."""
+        self.store, self.matrix, self.run = store, store.matrix, run
+
+    # What it wants
+
+    @abstractmethod
+    def row(self, row: Row) -> RowInquiry: ...
+
+    def planned_row(self, row: Row, expected: Expectation) -> RowInquiry:
+        """One that is to choose trials, and so learns from the baseline and from other rows."""
+        return self.row(row)
+
+    def note_progress(self, row: Row) -> None:  # noqa: B027 (most kinds need none)
+        """That row has run further trials."""
+
+    def prior_from(self, before: Self, row: Row) -> Prior | None:
+        return None
+
+    def trials_to_make_room_for(self, row: Row) -> list[Trial]:
+        """Besides its next one, so that the row runs in one job."""
+        return []
+
+    def why_stuck(self, row: Row) -> Diagnosis | None:
+        """Of a row that has no answer, and met no fault."""
+        return None
+
+    # What its trials show
+
+    @property
+    def as_read(self) -> Store:
+        """A copy of the store, where only all trials together give some of them their outcomes."""
+        return self.store
+
+    @property
+    @abstractmethod
+    def thresholds(self) -> list[Threshold]: ...
+
+    @property
+    def lines(self) -> list[TrialLine]:
+        return []
+
+    @property
+    def law_result(self) -> LawResult:
+        return LawResult()
+
+    @property
+    def version_changes(self) -> list[VersionChange]:
+        return []
+
+    @cached_property
+    def evidence(self) -> list[Measured]:
+        return [each for each in self.as_read.trials() if each.outcome.is_evidence]
+
+    @cached_property
+    def decisive_trials(self) -> list[Measured]:
+        return decisive(self.evidence, self.thresholds)
+
+    @cached_property
+    def laws(self) -> list[Law]:
+        """Less any that would put a sharp boundary on a row that has none."""
+        found = self.law_result
+        unsharp = [each for each in self.thresholds if each.status.is_unsharp and not each.is_rejection]
+        laws = found.by_group or filter(None, [found.law])
+        return [law for law in laws if not any(law.covers(each.row) for each in unsharp)]
+
+    # How that compares with a baseline, and what it predicts
+
+    @abstractmethod
+    def compare(self, before: Self, rows: Sequence[Row]) -> list[RowVerdict]:
+        """Of these rows, which have evidence in both."""
+
+    def predict(self, point: Row) -> Outcome | None:
+        """At values that have not run. None wherever its findings do not say."""
+        return None
+
+    def is_estimate(self, values: Row) -> bool:
+        """Whether neither a law nor a trial vouches for its prediction."""
+        return False
+
+
+def inquiry_of(store: Store, run: str = "") -> Inquiry:
+    kind: type[Inquiry] = import_module(f"breakline.kinds.{store.matrix.kind}.inquiry").INQUIRY
+    return kind(store, run)

@@ -1,0 +1,1 @@
+"""Makes a reported case as small as it can be."""

@@ -1,0 +1,132 @@
+"""What a shrink's trials show. A setting's position 0 is its simplest value, and its last the reported."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from breakline.search.cases import Case, RunsByCase, moved
+from breakline.search.sameness import Failure
+from breakline.search.space import Space
+from breakline.search.tallies import BESIDE_AN_ANSWER, Tallies
+
+_USUAL = 3  # failures of one kind, beside which a single other one is an accident
+
+
+@dataclass(frozen=True)
+class Setting:
+    space: Space
+    is_reversed: bool = False  # the simple end is the high one
+    is_allocation: bool = False
+
+    def in_space(self, position: int) -> int:
+        """Its space counts from the low end. This translates both ways."""
+        return self.space.last - position if self.is_reversed else position
+
+    def number(self, position: int) -> int:
+        return self.space.value(self.in_space(position))
+
+    def position(self, number: int) -> int:
+        return self.in_space(self.space.floor(number))
+
+    def is_narrow(self, low: int, high: int) -> bool:
+        return self.space.is_narrow(*sorted(map(self.in_space, (low, high))))
+
+    @cached_property
+    def _unit(self) -> int:
+        """The positions that the first octave spans. Real numbers have very many."""
+        space = self.space
+        if not space.scale:
+            return 1
+        return max((space.low if space.scale == "log" else space.last >> 10) // space.step, 1)
+
+    def octave(self, position: int) -> float:
+        """The doublings from its simplest value."""
+        return math.log2(position / self._unit + 1)
+
+    def at_octave(self, octave: float) -> int:
+        return round((2**octave - 1) * self._unit)
+
+
+def _broke_with_first_run(runs: RunsByCase, reported: Case) -> bool:
+    """All later runs fail alike, at the simplest case too, and the first did not: it left a lock, say."""
+    if not runs.get(reported) or not any(reported) or (0,) * len(reported) not in runs:
+        return False
+    first, *later = runs[reported]
+    later += [run for case in runs if case != reported for run in runs[case]]
+    failures = {run.failure for run in later}
+    return bool(first.failure) and len(failures) == 1 and failures.isdisjoint({None, first.failure})
+
+
+def _reported_failures(seen: Sequence[Failure | None]) -> set[Failure]:
+    counts = Counter(filter(None, seen))
+    return {each for each, count in counts.items() if count > 1 or max(counts.values()) < _USUAL}
+
+
+class ShrinkEvidence(Tallies):
+    """The settings come in the order in which simplicity counts."""
+
+    def __init__(
+        self, settings: Sequence[Setting], runs: RunsByCase, excludes: Callable[[Case], bool]
+    ) -> None:
+        self.settings, self.reported = settings, tuple(setting.space.last for setting in settings)
+        self.is_broken = _broke_with_first_run(runs, self.reported)
+        seen = [run.failure for run in runs.get(self.reported, ())]
+        super().__init__(
+            runs, excludes, self.reported, _reported_failures(seen[:1] if self.is_broken else seen)
+        )
+
+    @cached_property
+    def smallest(self) -> Case | None:
+        return min(filter(self.fails, self.by_case), default=None)
+
+    def simpler(self, axis: int) -> list[Case]:
+        """The cases tried that differ from the smallest in one simpler setting, the nearest first."""
+        smallest = self.smallest or self.reported
+        line = (case for case in self.runs if moved(case, axis, smallest[axis]) == smallest)
+        return sorted((case for case in line if case < smallest), reverse=True)
+
+    def tried_below(self, case: Case, axis: int) -> set[int]:
+        """The simpler positions of a setting that ran, with no other setting simpler than in this case."""
+        found = set()
+        for other in self.runs:
+            lifted = moved(other, axis, case[axis])
+            if other[axis] < case[axis] and all(at >= least for at, least in zip(lifted, case, strict=True)):
+                found.add(other[axis])
+        return found
+
+    @cached_property
+    def restorable(self) -> list[int]:
+        """The settings that are at their simplest in the smallest case, bar the allocation."""
+        smallest = self.smallest or self.reported
+        return [
+            axis for axis, each in enumerate(self.settings) if not smallest[axis] and not each.is_allocation
+        ]
+
+    def restored(self, axes: Sequence[int]) -> Case:
+        """The smallest case, with these settings as reported."""
+        case = self.smallest or self.reported
+        for axis in axes:
+            case = moved(case, axis, self.reported[axis])
+        return case
+
+    def fails_otherwise(self, case: Case) -> bool:
+        """Whether another failure blocks it, and not a skip or a usage error."""
+        failures = (run.failure for run in self.runs.get(case, ()) if run.failure)
+        return self.is_blocked(case) and any(not failure.is_rejection for failure in failures)
+
+    def is_minimal_in(self, axis: int) -> bool:
+        if not (smallest := self.smallest):
+            return False
+        if not smallest[axis] or self.excludes(moved(smallest, axis, smallest[axis] - 1)):
+            return True
+        beside = (
+            case for case in self.simpler(axis) if self.settings[axis].is_narrow(case[axis], smallest[axis])
+        )
+        return any(self.is_blocked(case) or self.is_clear(case, BESIDE_AN_ANSWER) for case in beside)
+
+    @property
+    def is_established(self) -> bool:
+        is_confirmed = self.smallest is not None and self.of(self.smallest).failures > 1
+        return is_confirmed and all(map(self.is_minimal_in, range(len(self.settings))))

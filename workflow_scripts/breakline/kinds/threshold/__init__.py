@@ -1,0 +1,1 @@
+"""Searches each row along one axis."""

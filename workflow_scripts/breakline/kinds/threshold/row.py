@@ -1,0 +1,204 @@
+"""Joins a row's stored trials to the search along one axis."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cache, cached_property, partial
+from typing import Self
+
+from breakline.kinds.choosing import ChoosingRow, space_of
+from breakline.kinds.lines import TrialLine, observation, thresholds_of
+from breakline.kinds.quantities import law_quantities, law_values
+from breakline.kinds.threshold.moves import Searched, compare_lists, compare_searches
+from breakline.model.boundaries import Observation, Row, Status, Threshold, Value
+from breakline.model.laws import Levels
+from breakline.model.outcomes import Outcome
+from breakline.model.records import Prior
+from breakline.model.verdicts import Change, Verdict
+from breakline.search.conclusion import Reading
+from breakline.search.prediction import SolvedRow, expected_boundaries, suspects
+from breakline.search.space import Hints
+from breakline.search.strategy import MOST_TRIALS, next_values
+from breakline.store.store import Store
+from breakline.study.searches import Search
+from breakline.text import describe_row
+from breakline.units import plural
+
+_FAILURES_RETRIED = 8  # of a baseline without sharp boundaries
+_PASSES_OFFERED = 100
+
+
+def _thinned(positions: list[int], most: int) -> list[int]:
+    return positions[:: len(positions) // most + 1]
+
+
+class ThresholdRow(ChoosingRow):
+    """The search knows each value by an integer, which `number` and `value` translate."""
+
+    def __init__(self, store: Store, row: Row, run: str = "", like: Search | None = None) -> None:
+        """Real numbers get the integers that they have in `like`."""
+        super().__init__(store, row, run)
+        ((self.axis, self.search),) = self.ranges.items()
+        self._numbering = like if like and like.is_real and self.search.is_real else self.search
+        self.value = self._numbering.value
+        is_numeric = self.axis in store.matrix.numeric
+        self.space = space_of(self.search, is_numeric=is_numeric, numbering=self._numbering)
+        # What the first trial was told stays with the row, so that its search always goes alike.
+        self.prior = next((each.start.prior for each in store.evidence(row)), None)
+        self._suspects_from_others: tuple[int, ...] = ()
+        self._observations: dict[tuple[str, Outcome], Observation] = {}
+
+    def number(self, value: Value) -> int:
+        return self._numbering.number(value) or 0
+
+    def values_at(self, number: int) -> Row:
+        return self.row | {self.axis: self.value(number)}
+
+    def seen(self) -> list[Observation]:
+        found = []
+        for trial in self.observed():
+            if (key := (trial.id, trial.outcome)) not in self._observations:
+                self._observations[key] = observation(self.number(trial.values[self.axis]), trial)
+            found.append(self._observations[key])
+        return found
+
+    @cached_property
+    def hints(self) -> Hints:
+        """Made once, after `learn`: the search caches what it learns of these quantities."""
+        matrix, prior = self.matrix, self.prior or Prior()
+
+        def quantity(name: str, number: int) -> float:
+            return law_quantities(matrix, self.values_at(number)).get(name, math.nan)
+
+        @cache
+        def excludes(number: int) -> bool:
+            return self.is_excluded(self.values_at(number))
+
+        moving = [
+            name for name, text in matrix.study.quantities.items() if self.axis in matrix.axes_behind(text)
+        ]
+        return Hints(
+            quantities={name: partial(quantity, name) for name in moving},
+            divisors={name: value for name, value in self.row.items() if isinstance(value, int)},
+            prior=replace(prior, suspects=prior.suspects + self._suspects_from_others),
+            repeats=self.policy.repeats,
+            effort=self.policy.effort,
+            excludes=excludes if matrix.value_exclusions else None,
+        )
+
+    def learn(self, others: Sequence[SolvedRow], baseline: Prior | None) -> None:
+        """Laws are consulted before the first trial, and rules at any time."""
+        values = law_values(self.matrix, self.row)
+        self._suspects_from_others = suspects(self.space, others, values)
+        if self.trials_with_evidence():
+            return
+        self.prior = baseline
+        if baseline and baseline.expected:
+            return
+
+        def quantities_of(row: Levels) -> dict[str, float]:
+            return law_quantities(self.matrix, {**row, self.axis: self.value(int(row[self.axis]))})
+
+        if expected := expected_boundaries(self.space, others, values, quantities_of, self.axis):
+            self.prior = replace(baseline or Prior(), expected=expected, from_baseline=False)
+
+    def reading(self) -> Reading:
+        return Reading(self.space, self.seen(), self.hints)
+
+    def solved(self) -> SolvedRow:
+        return SolvedRow.of(law_values(self.matrix, self.row), self.reading())
+
+    def _was_finished_in_format_1(self) -> bool:
+        """That format knew no `effort`. Its searches stay finished, unless the study asks for more."""
+        evidence, study = self.trials_with_evidence(), self.matrix.study
+        if "effort" in study.model_fields_set and study.effort != "quick":
+            return False
+        return bool(evidence) and evidence[-1].start.is_format_1 and self.is_established()
+
+    def takes_controls(self) -> bool:
+        return not self._was_finished_in_format_1()
+
+    def choose(self, count: int, running: list[Row]) -> list[Row]:
+        if self._was_finished_in_format_1():
+            return []
+        numbers = [self.number(values[self.axis]) for values in running]
+        return list(map(self.values_at, next_values(self.reading(), count, numbers)))
+
+    def is_established(self) -> bool:
+        return self.reading().is_established
+
+    def usual_trials(self) -> int:
+        size = self.space.last + 1
+        brackets = min(size, 1 / self.space.precision) if self.space.scale and self.space.precision else size
+        return min(size + 6, int(brackets).bit_length() + 24) + 2 * (self.policy.repeats - 1)
+
+    def most_trials(self) -> int:
+        return self.policy.most_trials(MOST_TRIALS)
+
+    def line(self) -> TrialLine:
+        return TrialLine(self.row, self.axis, self.trials_with_evidence())
+
+    def thresholds(self) -> list[Threshold]:
+        found = thresholds_of(self.store, self.line(), [self.row], self.reading().boundaries, self.value)
+        if ceiling := self.matrix.ceiling(self.row, self.axis):
+            found[-1] = found[-1].noting(
+                f"{self.axis} beyond {ceiling[0]} could not be searched: {ceiling[1]}"
+            )
+        return found
+
+    def outcome_at(self, value: Value) -> Outcome | None:
+        return self.reading().outcome_at(self.number(value)) if self.search.covers(value) else None
+
+    def prior_from(self, before: "ThresholdRow") -> Prior:
+        def renumbered(numbers: Iterable[int]) -> tuple[int, ...]:
+            values = map(before.value, numbers)
+            return tuple(self.number(value) for value in values if self.search.covers(value))
+
+        reading, expected = before.reading(), list[tuple[int, int]]()
+        sharp = [each for each in reading.boundaries if each.status is Status.FOUND]
+        for each in sharp:
+            ends = renumbered(end for end in (each.passes_at, each.fails_at) if end is not None)
+            if len(ends) == 2:
+                expected.append((ends[0], ends[1]))
+        evidence = reading.evidence
+        failed = sorted(evidence.failures) if len(sharp) < len(reading.boundaries) else []
+        passed = sorted(evidence.passes.keys() - evidence.failures.keys())
+        added = [self.number(value) for value in self.search.values or () if not before.search.covers(value)]
+        retried = renumbered(map(before.space.value, _thinned(failed, _FAILURES_RETRIED)))
+        return Prior(
+            tuple(expected),
+            from_baseline=True,
+            suspects=(*retried, *added[-_FAILURES_RETRIED:]),
+            passed=renumbered(map(before.space.value, _thinned(passed, _PASSES_OFFERED))),
+        )
+
+    def compare(self, before: Self, level: float) -> list[Change]:
+        if before.search.is_real != self.search.is_real:
+            return [
+                Change(Verdict.NOT_COMPARABLE, "one campaign searched whole numbers, and the other real ones")
+            ]
+        old_list, new_list = before.search.values or [], self.search.values or []
+        if bool(old_list) != bool(new_list):
+            return [Change(Verdict.NOT_COMPARABLE, "one campaign searched a list, and the other a range")]
+        if old_list != new_list[: len(old_list)]:
+            was, now = (row.outcomes_by_value() for row in (before, self))
+            return [compare_lists(was, now, is_finished=before.is_established() and self.is_established())]
+        renumbered = type(self)(before.store, self.row, like=self.search)
+        old, new = Searched(renumbered.reading()), Searched(self.reading())
+        return [compare_searches(old, new, level), *self._lost_values(old, new)]
+
+    def outcomes_by_value(self) -> dict[Value, Outcome | None]:
+        """Of a list."""
+        reading = self.reading()
+        return {value: reading.outcome_at(number) for number, value in enumerate(self.search.values or ())}
+
+    def _lost_values(self, old: Searched, new: Searched) -> list[Change]:
+        """Values that passed, and that the program now refuses."""
+        passed = {trial.value for trial in old.seen if trial.outcome is Outcome.PASS}
+        skipped = {trial.value for trial in self.seen() if trial.outcome is Outcome.SKIPPED}
+        lost = sorted(passed & skipped - {trial.value for trial in new.seen})
+        if not lost:
+            return []
+        where = describe_row({self.axis: self.value(lost[0])})
+        reason = f"now skips {plural(len(lost), 'value')} that passed, such as {where}"
+        return [Change(Verdict.NOT_COMPARABLE, reason, is_loss=True)]

@@ -1,0 +1,1 @@
+"""Finds the versions that brought and cured a failure."""

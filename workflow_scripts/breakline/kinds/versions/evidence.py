@@ -1,0 +1,134 @@
+"""What the trials of versions show. A case is a version and the position of a size, or 0."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from breakline.kinds.versions.lineage import Lineage, Turn
+from breakline.search.cases import Case, RunsByCase
+from breakline.search.sameness import Failure
+from breakline.search.tallies import Tallies, tallies_of
+
+
+def relevance(failure: Failure) -> tuple[bool, bool]:
+    """What the study names comes first, and what may be no bug at all last."""
+    return failure.is_named, not (failure.is_rejection or failure.is_clash)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The versions at one size."""
+
+    size: int
+    verdicts: dict[int, bool]
+    turns: list[Turn]
+
+    @property
+    def good(self) -> list[int]:
+        return [version for turn in self.turns for version in turn.good]
+
+
+class Bug(Tallies):
+    """One way of failing that repeats."""
+
+    def __init__(
+        self,
+        lineage: Lineage,
+        runs: RunsByCase,
+        excludes: Callable[[Case], bool],
+        anchor: Case,
+        failure: Failure,
+    ) -> None:
+        super().__init__(runs, excludes, anchor, {failure})
+        self.lineage, self.failure = lineage, failure
+
+    def at_size(self, size: int) -> Comparison:
+        verdicts = {}
+        for case in self.by_case:
+            if case[1] == size and (fails := self.verdict(case)) is not None:
+                verdicts[case[0]] = fails
+        return Comparison(size, verdicts, self.lineage.turns(verdicts))
+
+    def sizes_failing(self, version: int) -> list[int]:
+        return sorted(size for each, size in self.by_case if each == version and self.fails((each, size)))
+
+    def sizes_passing(self, version: int) -> list[int]:
+        return sorted(size for each, size in self.by_case if each == version and self.is_clear((each, size)))
+
+    def is_tried(self, version: int, size: int) -> bool:
+        return self.verdict((version, size)) is not None or self.is_blocked((version, size))
+
+    def is_established(self, found: Comparison) -> bool:
+        """Both ends and every suspect were tried, and both sides of each turn have run twice."""
+        ends = self.lineage.first, self.lineage.last
+        suspects = [version for turn in found.turns for version in turn.suspects]
+        if not all(self.is_tried(version, found.size) for version in (*ends, *suspects)):
+            return False
+        if not found.turns:
+            return any(self.of((version, found.size)).failures > 1 for version in found.verdicts)
+        sides = [version for turn in found.turns for version in (turn.version, *turn.before)]
+        return all(len(self.runs[version, found.size]) > 1 for version in sides)
+
+    def only_moves_a_limit(self, found: Comparison) -> bool:
+        """Whether a version that counts as good fails at a larger size, at which another passes.
+
+        Then the question is which version brought a limit, and not which moved it.
+        """
+        good = {version for version, fails in found.verdicts.items() if not fails}
+        larger = {size for version, size in self.by_case if version in good and self.fails((version, size))}
+        return any(
+            size > found.size and size in larger and self.is_clear((at, size)) for at, size in self.by_case
+        )
+
+    @cached_property
+    def comparison(self) -> Comparison:
+        """At the size that tells most; of equals, the smallest."""
+
+        def merit(found: Comparison) -> tuple[bool, bool, bool, int]:
+            return (
+                bool(found.turns),
+                self.is_established(found),
+                not self.only_moves_a_limit(found),
+                -found.size,
+            )
+
+        return max(map(self.at_size, {case[1] for case in self.by_case if self.fails(case)}), key=merit)
+
+    def nearest_pass(self, version: int, size: int) -> int | None:
+        """Below that size."""
+        return max((each for each in self.sizes_passing(version) if each < size), default=None)
+
+    @cached_property
+    def narrowed_version(self) -> int:
+        """The bad one whose size is known best."""
+        found = self.comparison
+        bad = [version for version, fails in found.verdicts.items() if fails]
+
+        def closeness(version: int) -> int:
+            passing = self.nearest_pass(version, found.size)
+            return -1 if passing is None else passing
+
+        return max(bad, key=closeness)
+
+
+class VersionEvidence:
+    def __init__(self, lineage: Lineage, runs: RunsByCase, excludes: Callable[[Case], bool]) -> None:
+        self.lineage, self.runs, self.excludes = lineage, runs, excludes
+        self.bugs: list[Bug] = []  # in the order in which they were met
+        self.doubtful: list[tuple[Case, Failure]] = []  # further runs must tell whether these were strays
+        for failure in dict.fromkeys(run.failure for own in runs.values() for run in own if run.failure):
+            tallies = tallies_of(runs, {failure})
+            if anchor := next((case for case, tally in tallies.items() if tally.is_repeating), None):
+                self.bugs.append(Bug(lineage, runs, excludes, anchor, failure))
+            else:
+                self.doubtful += [(case, failure) for case, tally in tallies.items() if tally.may_yet_repeat]
+
+    @cached_property
+    def most_relevant(self) -> list[Bug]:
+        best = max((relevance(bug.failure) for bug in self.bugs), default=None)
+        return [bug for bug in self.bugs if relevance(bug.failure) == best]
+
+    @cached_property
+    def bug(self) -> Bug | None:
+        """A failure that all versions have, such as a lack of memory, may stand beside one that came."""
+        return max(self.most_relevant, key=lambda bug: bool(bug.comparison.turns), default=None)

@@ -1,0 +1,197 @@
+"""Joins a row's stored trials to the bisection of versions."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Self
+
+from breakline.kinds.case_rows import CaseRow
+from breakline.kinds.choosing import Choosing
+from breakline.kinds.versions.bisection import Bisection
+from breakline.kinds.versions.changes import lineage_of, version_change
+from breakline.kinds.versions.evidence import Bug, VersionEvidence
+from breakline.kinds.versions.lineage import Turn
+from breakline.model.boundaries import Row, Status, Threshold
+from breakline.model.findings import VersionChange
+from breakline.model.outcomes import Outcome
+from breakline.model.verdicts import Change, Verdict
+from breakline.search.cases import Case, Request
+from breakline.search.policy import CARE
+from breakline.search.space import Space
+from breakline.store.measured import Measured
+from breakline.store.store import Store
+from breakline.study.kinds import searched_versions
+from breakline.study.matrix import Matrix
+from breakline.text import describe_row
+from breakline.units import plural
+
+_MOST_TRIALS = 1500
+
+
+def version_axis(matrix: Matrix) -> str:
+    """Of two lists of versions, the second serves as the size."""
+    listed = (axis for axis in matrix.study.search if axis in matrix.version_axes)
+    return [*searched_versions(matrix.study, matrix.histories), *listed, *matrix.study.search][0]
+
+
+class VersionsRow(CaseRow):
+    spans_versions = True
+
+    def __init__(self, store: Store, row: Row, run: str = "") -> None:
+        super().__init__(store, row, run)
+        self.axis = version_axis(self.matrix)
+        self.size = next((axis for axis in self.ranges if axis != self.axis), None)
+        self.axes = [self.axis, self.size] if self.size else [self.axis]
+        self._names = self.ranges[self.axis].values or []
+        self._lineage = lineage_of(store.matrix, self.axis, self._names)
+        self._sizes = self.spaces[self.size] if self.size else Space(0, 0)
+        self._evidence = VersionEvidence(self._lineage, {}, self.excludes)
+
+    def values(self, case: Case) -> Row:
+        found = {self.axis: self._names[case[0]]}
+        if self.size:
+            found[self.size] = self.ranges[self.size].value(self._sizes.value(case[1]))
+        return self.row | {axis: found[axis] for axis in self.ranges}
+
+    def case(self, values: Row) -> Case:
+        size = self._sizes.floor(self.ranges[self.size].number(values[self.size]) or 0) if self.size else 0
+        return self._names.index(values[self.axis]), size
+
+    def evidence(self) -> VersionEvidence:
+        if self._evidence.runs is not self.runs():
+            self._evidence = VersionEvidence(self._lineage, self.runs(), self.excludes)
+        return self._evidence
+
+    def proceed(self, request: Request) -> None:
+        Bisection(self.evidence(), self._sizes, self.policy, request).run()
+
+    def _versions_tried(self) -> set[int]:
+        return {version for version, _ in self.runs() if version >= self._lineage.first}
+
+    def _count(self) -> int:
+        return len(self._names) - self._lineage.first
+
+    def is_established(self) -> bool:
+        evidence = self.evidence()
+        if evidence.bug:
+            return evidence.bug.is_established(evidence.bug.comparison)
+        sizes = {size for _, size in self.runs()}
+        in_range = range(self._lineage.first, len(self._names))
+        excluded = {at for at in in_range if any(self.excludes((at, size)) for size in sizes)}
+        is_scanned = len(self._versions_tried() | excluded) >= min(
+            CARE["quick"].versions_scanned, self._count()
+        )
+        return is_scanned and not evidence.doubtful and bool(self.trials_with_evidence())
+
+    def usual_trials(self) -> int:
+        return 12 + len(self._names).bit_length() + self._sizes.last.bit_length()
+
+    def most_trials(self) -> int:
+        return self.policy.most_trials(_MOST_TRIALS)
+
+    def _failure_at(self, bug: Bug, case: Case) -> Measured:
+        trials = ((trial, *self.read(trial)) for trial in self.observed())
+        return next(trial for trial, at, run in trials if at == case and run.failure in bug.counted)
+
+    def changes(self) -> list[VersionChange]:
+        bug = self.evidence().bug
+        return [self._change(bug, turn) for turn in bug.comparison.turns] if bug else []
+
+    def _larger_failures(self, bug: Bug, versions: list[int]) -> list[Case]:
+        """Of these versions, beyond the size at which they count as good; the smallest first."""
+        cases = [(version, size) for version in versions for size in bug.sizes_failing(version)]
+        return sorted((case for case in cases if case[1] > bug.comparison.size), key=lambda case: case[1])
+
+    def _change(self, bug: Bug, turn: Turn) -> VersionChange:
+        found = bug.comparison
+        failure = self._failure_at(bug, (turn.bad, found.size))
+        change = version_change(self.matrix, self.axis, self._names, turn, self.row, failure)
+        if self.size and (larger := self._larger_failures(bug, turn.good)):
+            is_slight = self._sizes.value(larger[0][1]) <= 2 * self._sizes.value(found.size)
+            change = replace(
+                change, good_fails_at={self.size: self.values(larger[0])[self.size]}, is_slight=is_slight
+            )
+        oldest = min(found.verdicts)
+        if turn == found.turns[0] and not turn.fails and oldest > self._lineage.first:
+            change = replace(change, bad_from=str(self._names[oldest]))
+        return change
+
+    def _note(self, bug: Bug | None) -> str:
+        notes = []
+        if untried := self._count() - len(self._versions_tried()):
+            notes.append(f"{untried} of the {self._count()} versions not tried")
+        if not bug:
+            return "".join(notes)
+        judged = {version for version, _ in bug.by_case}
+        if others := [each for each in self.observed() if self.read(each)[0][0] not in judged]:
+            versions = plural(len({each.values[self.axis] for each in others}), "version")
+            example = describe_row({self.axis: others[0].values[self.axis]})
+            notes.append(f"{versions} gave no verdict, such as {example} ({others[0].diagnosis})")
+        if bug.is_chancy:
+            notes.append("runs disagreed, so each case was run until its verdict was sure")
+        if larger := self._larger_failures(bug, bug.comparison.good):
+            where = describe_row({axis: self.values(larger[-1])[axis] for axis in self.axes})
+            notes.append(f"the limit only moved: it fails at {where} too")
+        return "; ".join(notes)
+
+    def thresholds(self) -> list[Threshold]:
+        """A line for each change of version, and one for the size."""
+        bug, is_established = self.evidence().bug, self.is_established()
+        first, *others = (
+            [*self._version_lines(bug), *self._size_lines(bug)] if bug else [self._passing_line()]
+        )
+        lines = [first.noting(self._note(bug)), *others]
+        return lines if is_established else [self.as_incomplete(each) for each in lines]
+
+    def _passing_line(self) -> Threshold:
+        passed = [
+            case for case, runs in self.runs().items() if any(run.outcome is Outcome.PASS for run in runs)
+        ]
+        case = max(passed, default=(0, 0))
+        passes_at = self._names[case[0]] if passed else None
+        return self.threshold_through(case, self.axis, Status.ALL_PASS, (passes_at, None), None)
+
+    def _version_lines(self, bug: Bug) -> list[Threshold]:
+        found, names, outcome = bug.comparison, self._names, bug.failure.outcome
+        if not found.turns:
+            case, ends = (bug.narrowed_version, found.size), (None, names[min(found.verdicts)])
+            return [self.threshold_through(case, self.axis, Status.ALL_FAIL, ends, outcome)]
+        lines = []
+        for turn in found.turns:
+            good, bad = (turn.before[-1], turn.version) if turn.fails else (turn.version, turn.before[-1])
+            lines.append(
+                self.threshold_through(
+                    (bad, found.size), self.axis, Status.FOUND, (names[good], names[bad]), outcome
+                )
+            )
+        return lines
+
+    def _size_lines(self, bug: Bug) -> list[Threshold]:
+        if not self.size:
+            return []
+        version, size = case = bug.narrowed_version, bug.comparison.size
+        passing = bug.nearest_pass(version, size)
+        passes_at = None if passing is None else self.values((version, passing))[self.size]
+        status = Status.FOUND if bug.sizes_passing(version) else Status.ALL_FAIL
+        ends = passes_at, self.values(case)[self.size]
+        return [self.threshold_through(case, self.size, status, ends, bug.failure.outcome)]
+
+    def compare(self, before: Self, level: float) -> list[Change]:
+        known = {name for change in before.changes() if not change.is_fix for name in change.before}
+        listed = set(map(str, before.ranges[self.axis].values or ()))
+        for change in self.changes():
+            if change.version not in listed and not change.is_fix and known.isdisjoint(change.before):
+                where = describe_row({self.axis: change.version})
+                return [Change(Verdict.REGRESSED, f"{where} was added, and gives {change.outcome}")]
+        return super().compare(before, level)
+
+
+class Versions(Choosing[VersionsRow]):
+    row_type = VersionsRow
+    varies_allocation = True
+
+    @cached_property
+    def version_changes(self) -> list[VersionChange]:
+        return [change for row in self.rows for change in row.changes()]
+
+
+INQUIRY = Versions

@@ -1,0 +1,88 @@
+"""The interface behind which the words and figures of each kind of inquiry stand."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from importlib import import_module
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar, cast
+
+from breakline.engine.answers.answer import Answer
+from breakline.kinds.inquiry import Inquiry
+from breakline.model.boundaries import Row
+from breakline.report.words.statements import Statement
+from breakline.report.words.wording import excess_words
+
+if TYPE_CHECKING:  # the plotting libraries are slow to import
+    from breakline.report.figures.chart import Chart
+    from breakline.report.study_results import StudyResults
+
+InquiryType = TypeVar("InquiryType", bound=Inquiry)
+
+
+class NamedFailure(NamedTuple):
+    """A failing trial that an answer names, for a bug report."""
+
+    trial_id: str
+    passing: Row | None  # the values of the case to show beside it
+    explanation: list[str]  # in place of the study's law; may be empty
+
+
+class Presenter(ABC, Generic[InquiryType]):
+    has_lanes = (
+        False  # whether its thresholds lie along one axis, so that figures of several studies show them
+    )
+
+    def __init__(self, answer: Answer) -> None:
+        self.answer, self.matrix = answer, answer.matrix
+        self.inquiry = cast(InquiryType, answer.inquiry)
+
+    @abstractmethod
+    def statements(self) -> list[Statement]:
+        """Where trials failed. Without any, the failures are only counted."""
+
+    def statements_without_failure(self, count: str) -> list[Statement]:
+        """`count` says how many trials passed."""
+        if excesses := self.answer.findings.beyond_limits:
+            return [Statement(f"{count}, but {excess_words(self.answer, excesses[0])}")]
+        return [Statement(count)]
+
+    def details(self) -> Iterable[str]:
+        """For the summary and the page."""
+        return ()
+
+    def row_lines(self) -> list[str]:
+        """For the summary, where the page has a table."""
+        return []
+
+    def remarks(self) -> Iterable[str]:
+        """For the summary, after its rows."""
+        return ()
+
+    def findings_fields(self) -> dict[str, object]:
+        """Its own in findings.json."""
+        return {}
+
+    def main_axis(self) -> str | None:
+        """The one that figures run along. None leaves it to the study's style and its rows."""
+        style, free = self.matrix.study.figures, self.matrix.free_axes
+        return style.x or next((axis for axis in free if axis != style.y), next(iter(free), None))
+
+    def named_failures(self) -> list[NamedFailure]:
+        """Without any, bug reports choose their own."""
+        return []
+
+    def ruled_out(self) -> Iterable[str]:
+        """For a bug report."""
+        return ()
+
+    def words_without_a_law(self) -> str:
+        return "No law was found for this failure."
+
+    @abstractmethod
+    def charts(self, results: "StudyResults") -> Iterable["Chart"]: ...
+
+
+def presenter_of(answer: Answer) -> Presenter[Inquiry]:
+    kind: type[Presenter[Inquiry]] = import_module(
+        f"breakline.report.presenters.{answer.matrix.kind}"
+    ).PRESENTER
+    return kind(answer)

@@ -1,0 +1,69 @@
+"""A grid in words and figures."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from breakline.analysis.leak_words import describe_leak
+from breakline.model.boundaries import Row, Threshold
+from breakline.model.outcomes import Outcome
+from breakline.report.presenter import InquiryType
+from breakline.report.presenters.along_axes import AlongAxesPresenter
+from breakline.report.words.rows import boundary_lines
+from breakline.report.words.statements import Statement, scoped
+from breakline.report.words.wording import VERBS, shown
+
+if TYPE_CHECKING:
+    from breakline.report.figures.chart import Chart
+    from breakline.report.study_results import StudyResults
+
+
+class GridPresenter(AlongAxesPresenter[InquiryType]):
+    def statements_beside_laws(self, failing: Sequence[Threshold]) -> list[Statement]:
+        if self.inquiry.laws or not (leak := self._leak()):
+            return super().statements_beside_laws(failing)
+        statement, rows = leak
+        others = [each for each in failing if not any(each.row.items() <= row.items() for row in rows)]
+        return [*scoped(self.answer, statement, rows), *super().statements_beside_laws(others)]
+
+    def _leak(self) -> tuple[Statement, list[Row]] | None:
+        """With how it ended, where a run went that far."""
+        leaks = [each for each in self.answer.findings.leaks if each.leak.forecast]
+        if not leaks:
+            return None
+        leak = leaks[0].leak
+        own = [each for each in leaks if each.leak.resource == leak.resource]
+        rows, ids = list({str(each.row): each.row for each in own}.values()), {each.trial_id for each in own}
+        trials = (each for each in self.answer.trials if each.id in ids and each.end.steps)
+        ended = next((each for each in trials if each.outcome not in (Outcome.LEAK, Outcome.PASS)), None)
+        if not ended:
+            are_alike = len({describe_leak(each.leak) for each in own}) == 1
+            return Statement(f"leaks {describe_leak(leak)}"), rows if are_alike else rows[:1]
+        exact = ended.number("failed_step")
+        moment = f"at step {shown(exact)}" if exact else f"after step {shown(ended.end.steps)}"
+        words = f"leaks {leak.resource.replace('_', ' ')}, and a long run {VERBS[ended.outcome]} {moment}"
+        if leak.per == "step":
+            words += f" (forecast: {shown(round(leak.forecast or 0))})"
+        return Statement(words), rows
+
+    def row_lines(self) -> list[str]:
+        return boundary_lines(self.answer, with_notes=False)
+
+    def charts(self, results: "StudyResults") -> Iterator["Chart"]:
+        from breakline.report.figures.comparison_plot import grid_comparisons
+        from breakline.report.figures.grid_map import grid_maps
+        from breakline.report.figures.rate_plot import grid_rate_plots
+        from breakline.report.figures.resource_plot import resource_plots
+        from breakline.report.figures.scaling_plot import scaling_plots
+
+        for charts in (
+            grid_maps,
+            self.charts_of_measurements,
+            scaling_plots,
+            resource_plots,
+            grid_rate_plots,
+            grid_comparisons,
+        ):
+            yield from charts(results)
+
+
+PRESENTER = GridPresenter

@@ -1,0 +1,139 @@
+"""A smallest case in words and figures."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from breakline.kinds.shrink.inquiry import Shrinks
+from breakline.model.boundaries import Status
+from breakline.model.findings import Neighbour, Smallest
+from breakline.model.outcomes import Outcome
+from breakline.report.presenter import NamedFailure, Presenter
+from breakline.report.words.rows import skips_gone_round
+from breakline.report.words.statements import Statement, scoped
+from breakline.report.words.wording import MOST_LINES, VERBS, capped, case_words, shown
+from breakline.units import plural
+
+if TYPE_CHECKING:
+    from breakline.report.figures.chart import Chart
+    from breakline.report.study_results import StudyResults
+
+
+def _statement(case: Smallest) -> Statement:
+    verb, values = VERBS[case.outcome], case_words(case.values)
+    if case.broke_in_time:
+        return Statement(
+            f"broke in time: the reported case {verb} in its first run, and every later run fails in another "
+            "way, even at the simplest values; have the command clear up what a failed run leaves behind",
+            says_incomplete=True,
+        )
+    if case.failures < case.runs:
+        values += f", in {case.failures} of {case.runs} runs"
+    if not case.is_minimal:
+        return Statement(
+            f"incomplete: the smallest case so far that {verb} is {values}", says_incomplete=True
+        )
+    return Statement(f"the smallest case that {verb} is {values}")
+
+
+def _neighbour_words(near: Neighbour) -> str:
+    at = case_words({near.axis: near.value})
+    if near.outcome is Outcome.SKIPPED:
+        return f"{at} cannot be tested"
+    if near.outcome is not Outcome.PASS:
+        return f"{at} fails in another way ({near.outcome})"
+    words = f"{at} passes ({plural(near.runs, 'run')})"
+    return (
+        words
+        if near.is_nearest
+        else f"{words}, and the values tried in between are skipped or fail in another way"
+    )
+
+
+def _at_their_simplest(case: Smallest) -> Iterator[str]:
+    """A setting may be at its simplest because it does not matter, or because it must be small."""
+    for name in case.must_be_small:
+        yield f"{name} must be small: this case passes with {name}={shown(case.reported[name])}, as reported"
+    if case.passes_restored and not case.must_be_small:
+        yield f"Some of {', '.join(case.irrelevant)} must be small: it passes at {case_words(case.restored)}"
+    elif others := [name for name in case.irrelevant if name not in case.must_be_small]:
+        yield f"Does not matter, since it fails at the simplest value too: {', '.join(others)}"
+
+
+def _settings_details(case: Smallest) -> Iterator[str]:
+    neighbours = {each.axis: _neighbour_words(each) for each in case.neighbours}
+    for name in case.matters:
+        beside = neighbours.get(name, "the next simpler value is ruled out")
+        yield f"{name} matters: {shown(case.values[name])} (reported: {shown(case.reported[name])}); {beside}"
+    yield from _at_their_simplest(case)
+    if names := [name for name in case.values if name not in (*case.matters, *case.irrelevant)]:
+        yield f"Not settled: {', '.join(names)}"
+    if stretches := [f"{each.axis} {_span(each.first, each.last)}" for each in case.untried]:
+        yield f"A smaller case may lie among the values not tried, most widely at {', '.join(stretches)}"
+    if case.strays:
+        yield f"Not counted: {plural(case.strays, 'like failure')} at cases that mostly pass"
+    for other in case.others:
+        where = f"{other.outcome} at {case_words(other.values)}"
+        cause = f" ({other.cause})" if other.cause else ""
+        yield f"Another failure, in {plural(other.count, 'trial')}: {where}{cause}"
+
+
+def _span(first: int | str, last: int | str) -> str:
+    return f"= {shown(first)}" if first == last else f"from {shown(first)} to {shown(last)}"
+
+
+def _named_failure(case: Smallest) -> NamedFailure:
+    passing = next((each for each in case.neighbours if each.outcome is Outcome.PASS), None)
+    how_far = (
+        ", until no setting could go one step simpler." if case.is_minimal else "; a smaller case may exist."
+    )
+    explanation = [f"It was shrunk from {case_words(case.reported)}{how_far}"]
+    explanation += [f"{line}." for line in _settings_details(case)]
+    beside = case.row | case.values | {passing.axis: passing.value} if passing else None
+    return NamedFailure(case.trial_id, beside, explanation)
+
+
+class ShrinkPresenter(Presenter[Shrinks]):
+    def statements(self) -> list[Statement]:
+        return [
+            each
+            for case in self.inquiry.smallest
+            for each in scoped(self.answer, _statement(case), [case.row])
+        ]
+
+    def statements_without_failure(self, count: str) -> list[Statement]:
+        return [Statement(f"the reported case does not reproduce: {count}")]
+
+    def details(self) -> Iterator[str]:
+        answer = self.answer
+        for case in self.inquiry.smallest[:MOST_LINES]:
+            lines = [f"Cause: {case.cause}"] if case.cause else []
+            yield from (answer.prefix(case.row) + line for line in (*lines, *_settings_details(case)))
+        if len(answer.measured_rows) > 1:
+            rows = ((row.row, row.thresholds()[0]) for row in self.inquiry.rows)
+            yield from capped(
+                [answer.prefix(row) + line.note for row, line in rows if line.status is Status.ALL_PASS]
+            )
+
+    def remarks(self) -> Iterator[str]:
+        return skips_gone_round(self.answer)
+
+    def findings_fields(self) -> dict[str, object]:
+        return {"smallest": next(iter(self.inquiry.smallest), None), "smallest_by_row": self.inquiry.smallest}
+
+    def named_failures(self) -> list[NamedFailure]:
+        return list(map(_named_failure, self.inquiry.smallest))
+
+    def ruled_out(self) -> Iterator[str]:
+        for case in self.inquiry.smallest:
+            if len(self.matrix.rows) == 1 and not case.passes_restored:
+                yield from (f"{name}: it fails at the simplest value too." for name in case.irrelevant)
+
+    def charts(self, results: "StudyResults") -> Iterator["Chart"]:
+        from breakline.report.figures.resource_plot import resource_plots
+        from breakline.report.figures.shrink_plot import shrink_plots
+
+        yield from shrink_plots(results, [(case, str(_statement(case))) for case in self.inquiry.smallest])
+        yield from resource_plots(results)
+
+
+PRESENTER = ShrinkPresenter

@@ -1,0 +1,177 @@
+"""Narrows a bracket along one line through several axes.
+
+It goes round values that give no verdict exactly as the search along one axis does, through `skips`.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from itertools import pairwise
+
+from breakline.model.boundaries import Observation
+from breakline.model.outcomes import Outcome
+from breakline.search.coverage import likely_passes
+from breakline.search.evidence import Bracket, Evidence
+from breakline.search.landmarks import plain_near
+from breakline.search.ranges import first_where
+from breakline.search.skips import rule_of_skips, testable_in, testable_near
+from breakline.search.space import Hints, Space
+
+Ask = Callable[[int], bool | None]  # whether a position fails; None if it gives no verdict
+Positions = frozenset[int]
+
+
+@lru_cache(maxsize=512)
+def _evidence(space: Space, ran: Positions, skipped: Positions) -> Evidence:
+    seen = [Observation(space.value(at), Outcome.PASS) for at in ran - skipped]
+    seen += [Observation(space.value(at), Outcome.SKIPPED) for at in skipped]
+    return Evidence(space, seen, Hints())
+
+
+# Each trial makes a procedure ask all its earlier questions again.
+@lru_cache(maxsize=4096)
+def _substitute(evidence: Evidence, gap: Bracket, target: int) -> int | None:
+    return testable_in(evidence, gap, target)
+
+
+def middle_of(space: Space, low: int, high: int) -> int:
+    """Strictly inside the bracket. It halves the octaves, where there are several."""
+    first, second = max(space.value(low), 1), space.value(high)
+    middle = (low + high) // 2
+    if space.value(low) >= 0 and second > 2 * first and space.scale != "linear" and not space.ordinal:
+        middle = space.floor(math.isqrt(first * second))
+    middle = min(max(middle, low + 1), high - 1)
+    if space.scale:  # a real value with few digits
+        return plain_near(space, middle, min(middle - low, high - middle) // 4)
+    return middle
+
+
+@lru_cache(maxsize=16)
+def usually_accepted(space: Space) -> list[int]:
+    positions = likely_passes(_evidence(space, frozenset(), frozenset()))
+    return [at for at in dict.fromkeys([*positions, space.last]) if 0 <= at <= space.last]
+
+
+def at_octave(space: Space, octave: float) -> int:
+    """The first position that lies so many doublings above position 0, or else the last."""
+    return first_where(lambda at: space.octaves(0, at) >= octave, 0, space.last)
+
+
+def octaves_to_try(known: Iterable[float], widest: Callable[[float], float]) -> list[float]:
+    """The fewest that leave no gap between the `known` ones wider than `widest` allows at its upper end."""
+    found = []
+    for low, high in pairwise(sorted(known)):
+        while high - low > widest(high) + 0.01:
+            high -= (high - low) / math.ceil((high - low) / widest(high))
+            found.append(high)
+    return sorted(found)
+
+
+class Testable:
+    """What all lines along one axis have shown of the positions that give a verdict."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self.ran, self.skipped = set[int](), set[int]()
+
+    def evidence(self, skipped_on_line: Positions = frozenset()) -> Evidence:
+        """A skip may be due to another axis. So those of other lines count only if all follow a rule."""
+        ran = frozenset(self.ran)
+        pooled = _evidence(self.space, ran, frozenset(self.skipped - ran) | skipped_on_line)
+        return pooled if rule_of_skips(pooled) else _evidence(self.space, ran, skipped_on_line)
+
+    def likely_near(self, position: int) -> int:
+        return testable_near(self.evidence(), position) if self.skipped else position
+
+
+class Line:
+    """Positions of one axis, with all other axes fixed."""
+
+    def __init__(self, testable: Testable, ask: Ask) -> None:
+        self.space, self._testable, self._ask = testable.space, testable, ask
+        self.verdicts: dict[int, bool] = {}
+        self._skipped = set[int]()
+
+    def at(self, position: int) -> bool | None:
+        verdict = self._ask(position)
+        if verdict is None:
+            self._skipped.add(position)
+        else:
+            self.verdicts[position] = verdict
+            self._testable.ran.add(position)
+        if self.verdicts:  # or else another axis may be what is refused
+            self._testable.skipped |= self._skipped
+        return verdict
+
+    def near(self, target: int, within: Bracket, most_tries: float = math.inf) -> int | None:
+        """A position inside the bracket that gives a verdict: the target, or one in its place."""
+        tries = 0
+        while tries < most_tries:
+            tries += 1
+            position: int | None = target if within[0] < target < within[1] else None
+            if self._skipped or self._testable.skipped:
+                position = _substitute(self._testable.evidence(frozenset(self._skipped)), within, target)
+            if position is None or self.at(position) is not None:
+                return position
+        return None
+
+    def any_position(self) -> int | None:
+        """One that gives a verdict, among the values that most programs accept."""
+        return next((at for at in usually_accepted(self.space) if self.at(at) is not None), None)
+
+    def around(self, target: int, most_tries: int) -> int | None:
+        """A position close to the target that gives a verdict."""
+        reach = max(abs(self.space.value(target)) // self.space.step // 8, 2)
+        target = self._testable.likely_near(target)
+        return self.near(
+            target, (max(target - reach, -1), min(target + reach, self.space.last + 1)), most_tries
+        )
+
+    def outermost(self, start: int, end: int) -> int:
+        """From a position with a verdict, the one nearest to that end of the axis which has one."""
+        self.at(start)
+        if self.at(end) is not None:
+            return end
+        while (found := self.near(end, (start, end + 1) if end else (-1, start))) is not None:
+            start = found
+        return start
+
+    def narrow(
+        self,
+        low: int,
+        high: int,
+        *,
+        high_fails: bool = True,
+        precision: float = 0,
+        aim: Callable[[int, int], int | None] | None = None,
+        is_like_high: Callable[[int, int, int], bool | None] | None = None,
+    ) -> Bracket:
+        """Until its ends are neighbours, within `precision` of each other, or nothing between can be tested.
+
+        `aim` may choose the next position in a bracket. `is_like_high(low, position, high)` takes the place
+        of the verdict where that is relative, as of a metric; None from it ends the narrowing.
+        """
+        space = self.space
+        while not self._is_within(low, high, precision):
+            target = aim(low, high) if aim else None
+            if target is None:
+                target = middle_of(space, low, high)
+            position = self.near(target, (low, high))
+            if position is None:
+                break
+            side = (
+                is_like_high(low, position, high) if is_like_high else self.verdicts[position] == high_fails
+            )
+            if side is None:
+                break
+            if side:
+                high = position
+            else:
+                low = position
+        return low, high
+
+    def _is_within(self, low: int, high: int, precision: float) -> bool:
+        first, second = self.space.value(low), self.space.value(high)
+        if self.space.is_narrow(low, high):
+            return True
+        return not self.space.ordinal and second - first <= precision * min(abs(first), abs(second))

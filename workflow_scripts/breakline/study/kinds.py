@@ -1,0 +1,86 @@
+"""Decides which kind of inquiry a study asks for. Nothing else does.
+
+A kind's name is that of its folder under kinds/, and of its presenter under report/presenters/.
+"""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from itertools import pairwise
+
+from breakline.model.boundaries import Value
+from breakline.study.expressions import itemsize
+from breakline.study.schema import Study
+from breakline.study.templates import placeholders
+from breakline.study.values import is_numeric
+
+_RELEASE = re.compile(r"v?\d+(\.\d+)+\w*")
+_NUMBERED_WORD = re.compile(r"\D+\d.*")
+_NAMES_SOFTWARE = re.compile(
+    r"(?i)(^|_)(v|ver|versions?|releases?|lib|library|driver|cuda|rocm|gcc|compiler)$"
+)
+
+
+def looks_like_releases(values: Sequence[Value]) -> bool:
+    return all(_RELEASE.fullmatch(str(value)) for value in values)
+
+
+def _selects_software(study: Study, axis: str) -> bool:
+    for settings in (study, *study.when):
+        for text in (*settings.pip, *settings.modules, settings.conda, settings.container):
+            if axis in placeholders(text):
+                return True
+    return False
+
+
+def _is_data_type(value: Value) -> bool:
+    try:
+        return bool(itemsize(value))
+    except ValueError:
+        return False
+
+
+def _counts_up_like_releases(values: Sequence[Value]) -> bool:
+    """As 1.0, 1.1, 1.2, 2.0 do, and a setting's decimals seldom."""
+    if not all(re.fullmatch(r"[1-9]\d*\.\d+", str(value)) for value in values):
+        return False
+    pairs = [tuple(map(int, str(value).split("."))) for value in values]
+    return all(later in ((major, minor + 1), (major + 1, 0)) for (major, minor), later in pairwise(pairs))
+
+
+def lists_versions(study: Study, axis: str) -> bool:
+    """Of a searched axis. Quotes make no difference."""
+    search = study.search[axis]
+    if search.versions is not None or not search.values:
+        return bool(search.versions and search.values)
+    values = search.values
+    if _selects_software(study, axis) or _NAMES_SOFTWARE.search(axis):
+        return True
+    if is_numeric(values):
+        return _counts_up_like_releases(values)
+    if any(map(_is_data_type, values)):
+        return False
+    return looks_like_releases(values) or all(_NUMBERED_WORD.fullmatch(str(value)) for value in values)
+
+
+def searched_versions(study: Study, histories: Collection[str]) -> list[str]:
+    """The searched axes that hold versions. A list alone is searched as any other."""
+    with_history = [axis for axis in study.search if axis in histories]
+    if with_history or len(study.search) != 2:
+        return with_history
+    return [axis for axis in study.search if lists_versions(study, axis)]
+
+
+# The first that applies. Each is given the study, and its axes of commits or releases.
+KINDS: dict[str, Callable[[Study, Collection[str]], object]] = {
+    "shrink": lambda study, _: study.shrink,
+    "versions": searched_versions,
+    "frontier": lambda study, _: len(study.search) > 1,
+    "cliff": lambda study, _: study.search and study.cliff,
+    "threshold": lambda study, _: study.search,
+    "cliff_grid": lambda study, _: study.cliff,
+    "grid": lambda study, _: True,
+}
+
+
+def kind_of(study: Study, histories: Collection[str]) -> str:
+    return next(name for name, applies in KINDS.items() if applies(study, histories))

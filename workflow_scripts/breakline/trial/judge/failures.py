@@ -1,0 +1,70 @@
+"""Takes from a diagnosis what stays the same between two runs of one bug."""
+
+import re
+from functools import lru_cache
+
+from breakline.model.outcomes import Diagnosis, Outcome
+from breakline.search.sameness import Failure
+from breakline.trial.judge.known_messages import known_patterns, regex
+from breakline.trial.watch.output import last_match
+
+_BARE_EXCEPTION = re.compile(r"(?:Error|Exception):?$")
+_EXCEPTION_TYPE = re.compile(r"\b\w+(?:Error|Exception)\b")
+_FRAME = re.compile(r'File "(?:.*/)?(.*", line \d+)')
+_CODE = re.compile(r"(?i)\b(?:status|code|errno|error)[ :=(]{1,3}(-?\d{1,5})\b(?![.,]\d)")
+_WITH_A_MESSAGE = (Outcome.ERROR, Outcome.CRASH)
+
+
+def _without_incidentals(cause: str) -> str:
+    return " ".join(regex(known_patterns().incidental).sub("", cause).split())
+
+
+def reads_like_rejection(diagnosis: Diagnosis) -> bool:
+    if diagnosis.outcome is not Outcome.ERROR:
+        return False
+    return bool(regex(known_patterns().rejection).search(diagnosis.cause))
+
+
+def line_of_bare_exception(diagnosis: Diagnosis, log: str) -> str:
+    """A bare `assert` has no words to tell it from others."""
+    if diagnosis.outcome not in _WITH_A_MESSAGE:
+        return ""
+    if not _BARE_EXCEPTION.search(_without_incidentals(diagnosis.cause)):
+        return ""
+    frame = last_match(_FRAME, log)
+    return frame[1] if frame else ""
+
+
+def own_message(diagnosis: Diagnosis) -> str:
+    """The program's words in an error or a crash, if they read like a complaint."""
+    words = diagnosis.quoted
+    is_complaint = " " in words and regex(known_patterns().trouble).search(words)
+    return words if is_complaint and diagnosis.outcome in _WITH_A_MESSAGE else ""
+
+
+@lru_cache(maxsize=1024)
+def failure_of(
+    diagnosis: Diagnosis, raised_at: str, places: frozenset[str], settings: tuple[str, ...]
+) -> Failure:
+    """A message may quote the words of the `settings`, and is the same failure at others."""
+    outcome, cause = diagnosis.outcome, diagnosis.cause
+    if settings:
+        cause = re.sub(rf"\b(?:{'|'.join(map(re.escape, settings))})\b", "", cause)
+    message = _without_incidentals(cause)
+    if outcome is Outcome.HANG:
+        return Failure(outcome, places=places, is_named=diagnosis.by_pattern)
+    if outcome is Outcome.WRONG and diagnosis.by_pattern:
+        return Failure(outcome, message, is_named=True)
+    if outcome not in _WITH_A_MESSAGE:
+        return Failure(outcome, is_named=diagnosis.by_pattern)
+    exception = _EXCEPTION_TYPE.search(message)
+    return Failure(
+        outcome,
+        message,
+        exception=exception[0] if exception else "",
+        codes=tuple(_CODE.findall(diagnosis.cause)),
+        raised_at=raised_at,
+        is_rejection=reads_like_rejection(diagnosis),
+        is_clash=bool(regex(known_patterns().clash).search(cause)),
+        is_named=diagnosis.by_pattern,
+    )

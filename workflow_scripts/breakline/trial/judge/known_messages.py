@@ -1,0 +1,88 @@
+"""Finds the messages of messages.toml in a log."""
+
+import re
+import tomllib
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from breakline.model.outcomes import Diagnosis, Outcome
+from breakline.trial.watch.output import line_around
+
+_QUOTED_SOURCE = re.compile(r'^(\s*File ".*", line \d+.*\n) {4}.*', re.MULTILINE)
+
+
+class _Message(NamedTuple):
+    outcome: Outcome
+    cause: str
+    pattern: str
+    retry: bool = False
+    fatal: bool = False
+    by_the_job: bool = False
+    ends_step: bool = False
+    if_first: bool = False
+
+
+class _Known(NamedTuple):
+    harmless: str
+    ranks: list[str]
+    cancelled: str
+    task_failed: str
+    launch_failed: str
+    task_ended: str
+    last_words: str
+    failed_itself: str
+    complaint: str
+    trouble: str
+    rejection: str
+    clash: str
+    incidental: str
+    message: list[_Message]
+
+
+@cache
+def regex(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.MULTILINE)
+
+
+@cache
+def known_patterns() -> _Known:
+    known = tomllib.loads(Path(__file__).with_name("messages.toml").read_text())
+    known["message"] = [_Message(**each | {"outcome": Outcome(each["outcome"])}) for each in known["message"]]
+    return _Known(**known)
+
+
+def citing(outcome: Outcome, match: re.Match[str], cause: str = "", retry: bool = False) -> Diagnosis:
+    quoted = " ".join(line_around(match).split())[:240]
+    line = match.string.count("\n", 0, match.start()) + 1
+    return Diagnosis(outcome, f"{cause}: {quoted}" if cause else quoted, retry, line, quoted=quoted)
+
+
+def _matches(message: _Message, log: str) -> Iterator[re.Match[str]]:
+    for match in regex(message.pattern).finditer(log):
+        if message.fatal or not regex(known_patterns().harmless).search(line_around(match)):
+            yield match
+
+
+def _follows_own_failure(log: str, match: re.Match[str]) -> bool:
+    """A rank that dies breaks its peers' connections, and a link that dies makes them abort or hang."""
+    before, known = log[: log.rfind("\n", 0, match.start()) + 1], known_patterns()
+    failures = (each for each in known.message if each.outcome in (Outcome.CRASH, Outcome.OOM, Outcome.HANG))
+    return bool(regex(known.failed_itself).search(before)) or any(
+        any(_matches(each, before)) for each in failures
+    )
+
+
+def known_messages(log: str) -> Iterator[tuple[_Message, re.Match[str]]]:
+    """In the order of messages.toml, which puts the most specific first."""
+    log = _QUOTED_SOURCE.sub(r"\1", log)
+    for message in known_patterns().message if log else ():
+        for match in _matches(message, log):
+            if message.if_first and _follows_own_failure(log, match):
+                break
+            yield message, match
+
+
+def first_of(found: Iterable[tuple[_Message, re.Match[str]]]) -> Diagnosis | None:
+    return next((citing(each.outcome, match, each.cause, each.retry) for each, match in found), None)

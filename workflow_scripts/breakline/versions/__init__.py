@@ -1,1 +1,0 @@
-"""Which version brought a failure, and which cured it. Pure."""
