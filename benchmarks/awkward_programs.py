@@ -32,7 +32,7 @@ class Program:
     rate: float = 1  # at which the bug strikes
     strays: float = 0
     has_rivals: bool = False
-    window: str = ""  # "below" the threshold, or "alone"
+    window: float = 0  # where one of a factor of ten begins, as a share of the limit; at 1 it stands alone
     remainder: object = None  # whether it strikes at n
     study: dict = field(default_factory=dict)
 
@@ -40,11 +40,9 @@ class Program:
         self.limit = spread(self.rng, 2**10, 2**13)
 
     def has_bug(self, size, n):
-        if self.window == "alone":
-            return self.limit < size <= 10 * self.limit
-        if self.window == "below" and self.limit // 40 < size <= self.limit // 4:
+        if self.window * self.limit < size <= 10 * self.window * self.limit:
             return True
-        return size > self.limit and (not self.remainder or self.remainder(n))
+        return self.window < 1 and size > self.limit and (not self.remainder or self.remainder(n))
 
     def truth(self, size, n, is_bad=True):
         if not self.runs_at(n):
@@ -79,8 +77,9 @@ PROGRAMS = {
     "A race, 3 in 10, `repeats: 20`": lambda rng: Program(rng, rate=0.3, study={"repeats": 20}),
     "3% of runs are strays": lambda rng: Program(rng, strays=0.03),
     "Rival failures below and above": lambda rng: Program(rng, has_rivals=True),
-    "A window below the threshold": lambda rng: Program(rng, window="below"),
-    "A window alone": lambda rng: Program(rng, window="alone"),
+    "A window five octaves below the threshold": lambda rng: Program(rng, window=1 / 320),
+    "A window two octaves below it": lambda rng: Program(rng, window=1 / 40),
+    "A window alone": lambda rng: Program(rng, window=1),
     "Multiples of 8 are spared": lambda rng: Program(rng, remainder=lambda n: n % 8 != 0),
     "Only multiples of 8 are struck": lambda rng: Program(rng, remainder=lambda n: n % 8 == 0),
 }
@@ -118,15 +117,14 @@ def along_one_axis(result, program, bug):
     if program.remainder:
         return grade(share > 0.8 and any("multiple of 8" in line["fails_when"] for line in lines), is_wrong)
     first = program.sizes_with_bug[0]
-    last_pass = next(n for n in range(first - 1, -1, -1) if program.runs_at(n))
-    onsets = [line for line in lines if line["passes_at"] is not None and str(line["passes_at"]) != "<NA>"]
+    onsets = [line for line in lines if line["passes_at"] is not None]
     if program.rate < 1:
         bands = [line for line in onsets if line["status"] == "band"]
         is_inside = any(line["passes_at"] < first <= line["fails_at"] for line in bands)
         return grade(is_inside, is_wrong or (bool(bands) and not is_inside))
-    is_exact = any((line["passes_at"], line["fails_at"]) == (last_pass, first) for line in onsets)
-    # Below the first multiple of 64 nothing runs, so a window may begin at the very end.
-    return grade((is_exact or not last_pass) and share > 0.8, is_wrong)
+    ran = [n for n in range(1, TOP + 1) if program.truth(n, n) in ("pass", "crash")]
+    edges = {pair for pair in pairwise(ran) if len({program.truth(n, n) for n in pair}) > 1}
+    return grade(edges <= {tuple(sorted((line["passes_at"], line["fails_at"]))) for line in onsets}, is_wrong)
 
 
 def threshold(program):
@@ -150,7 +148,7 @@ def cliff(program):
 def grid(program):
     """It cannot repeat a run by itself, so it is given `repeats` wherever chance plays."""
     values = sorted(
-        {448 * round(1.5**power) + power % 2 * bool(program.remainder) for power in range(14)} | {64 * 7 // 8}
+        {448 * round(1.5**power) + power % 2 * bool(program.remainder) for power in range(14)} | {14, 56}
     )
     repeats = 20 if program.rate < 1 or program.strays else 1
     result = breakline.find(lambda n: program.run(n, n), matrix={"n": values}, repeats=repeats)

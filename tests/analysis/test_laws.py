@@ -8,7 +8,7 @@ import pytest
 import breakline
 from breakline.laws.finding import find_law
 from breakline.laws.products import Product
-from breakline.model.laws import Point
+from breakline.model.laws import NoLaw, Point
 from breakline.search.space import Space
 from search.simulation import search
 
@@ -134,7 +134,7 @@ def test_remainders_and_unrelated_thresholds_have_none():
     thresholds = {2: 900, 3: 70, 5: 40000}
     result = searched([{"ranks": ranks} for ranks in thresholds], lambda v: v["n"] > thresholds[v["ranks"]])
     assert (result.law, result.by_group) == (None, ())
-    assert result.note.startswith("No axis")
+    assert result.why_none is NoLaw.NONE_FITS
 
 
 @pytest.mark.parametrize("failed", [False, True])

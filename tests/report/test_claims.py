@@ -9,7 +9,7 @@ from breakline.report.bug_reports.bug_report import write_bug_reports
 from breakline.report.bug_reports.examples import failing_examples
 from breakline.report.figures.lanes import note_on
 from breakline.report.figures.study_figures import study_charts
-from breakline.report.words.headline import answers
+from breakline.report.words.headline import headline_of
 from breakline.report.words.wording import VERBS
 from breakline.study.expressions import expression, read_number
 from report.simulated import SKIPPED, results_in, simulate
@@ -123,7 +123,10 @@ def test_every_answer_holds_for_every_trial(tmp_path, title, seed):
     if (title, seed % 3) == ("remainder", 2):
         seed += 1  # a grid names no rule
     results = studied(tmp_path, seed, title)
-    trials, every = [each for each in results.trials if each.outcome.is_evidence], answers(results.answer)
+    trials, every = (
+        [each for each in results.trials if each.outcome.is_evidence],
+        headline_of(results.answer).answers,
+    )
     for sentence in every:
         check(sentence, trials)
     assert results.headline.startswith(every[0])

@@ -4,9 +4,12 @@ import pytest
 
 from breakline import find
 from breakline.kinds.versions.bisection import Bisection
+from breakline.kinds.versions.evidence import VersionEvidence
 from breakline.kinds.versions.lineage import Lineage
 from breakline.model.outcomes import Outcome
 from breakline.search.cases import Run, next_cases
+from breakline.search.policy import Policy
+from breakline.search.sameness import Failure
 from breakline.search.space import Space
 
 RELEASES = [f"1.{minor}.0" for minor in range(60)]
@@ -73,17 +76,40 @@ def test_any_history_with_merges_gives_the_true_commits(seed):
     ancestors.append(set(range(41)))
     culprit = rng.randrange(1, 41)
     cure = rng.choice([None, *(each for each in range(culprit + 1, 41) if culprit in ancestors[each])])
-    lineage, runs = Lineage(41, parents), {}
-
-    def run(unknown):
-        run.last = Bisection(lineage, Space(0, 0), runs, lambda _: False, "normal", 1)
-        run.last.run(unknown)
-
-    while cases := next_cases(run, 1):
-        is_bad = culprit in ancestors[cases[0][0]] and cure not in ancestors[cases[0][0]]
-        runs.setdefault(cases[0], []).append(Run(Outcome.CRASH if is_bad else Outcome.PASS))
-    found = [(each.suspects, each.fails) for each in run.last.changes]
+    found = turns_found(
+        Lineage(41, parents), lambda at: culprit in ancestors[at] and cure not in ancestors[at]
+    )
     assert found == [([culprit], True), *[([cure], False)] * bool(cure)]
+
+
+def turns_found(lineage, is_bad):
+    runs = {}
+
+    def proceed(request):
+        Bisection(VersionEvidence(lineage, runs, lambda _: False), Space(0, 0), Policy(), request).run()
+
+    while cases := next_cases(proceed, 1):
+        run = Run(Outcome.CRASH, Failure(Outcome.CRASH)) if is_bad(cases[0][0]) else Run(Outcome.PASS)
+        runs.setdefault(cases[0], []).append(run)
+    bug = VersionEvidence(lineage, runs, lambda _: False).bug
+    assert bug.is_established(bug.comparison)
+    return [(each.suspects, each.fails) for each in bug.comparison.turns]
+
+
+@pytest.mark.parametrize(
+    ("bad", "culprit"),
+    [({0, 3, 4, 7, 8}, 7), ({4, 5, 6, 7, 8}, 4), ({3, 4, 5, 6, 7, 8}, 3), ({0, 3, 4, 5, 6, 7, 8}, 5)],
+    ids=[
+        "an old bug on the branch",
+        "on the branch",
+        "the branch's first",
+        "the merge brings the old bug back",
+    ],
+)
+def test_a_branch_that_left_before_the_range_began(bad, culprit):
+    """0 is the fork and 1 the range's first commit; 3 and 4 are the branch, which 5 merges."""
+    lineage = Lineage(9, [[], [0], [1], [0], [3], [2, 4], [5], [6], [7]], first=1)
+    assert turns_found(lineage, bad.__contains__) == [([culprit], True)]
 
 
 def test_a_regression_that_was_cured_beneath_a_limit_that_all_have():

@@ -52,9 +52,9 @@ def is_scanned(evidence: Evidence, profile: Profile) -> bool:
     space = evidence.space
     if len(profile.positions) < min(3, space.last + 1) or open_gaps(profile):
         return False
-    for low, high in pairwise(sorted({0, *evidence.tested, *evidence.skipped, space.last})):
-        if place_of(space, high) - place_of(space, low) > _WIDEST_GAP and not is_closed(
-            evidence, (low, high)
-        ):
+    for low, high in pairwise((-1, *evidence.tested, space.last + 1)):
+        tried = [max(low, 0), *(at for at in evidence.skipped if low < at < high), min(high, space.last)]
+        widest = max(place_of(space, after) - place_of(space, before) for before, after in pairwise(tried))
+        if widest > _WIDEST_GAP and not is_closed(evidence, (low, high)):
             return False
     return True

@@ -27,6 +27,7 @@ _SMALLEST_WITH_A_TWIN = 8
 _BINARY = tuple(2**exponent for exponent in range(64, 0, -1))
 _MANY_FACTORS = (21_000, 840, 210, 21)
 _PERHAPS_ONE_SIDED, _MOST_SURVEY_RUNS = 0.02, 8
+_TOP_STATIONS, _OFTEN = 3, 4  # so many of their runs are seldom disturbed by a busy machine
 
 
 class _Lacking(Exception):
@@ -176,11 +177,22 @@ class Scan:
                 self._need([position], CONFIRMING_RUNS)
 
     def _repeat_while_disturbance_seems_one_sided(self) -> None:
-        """It may be a slowdown that strikes by chance."""
+        """It may be a slowdown that strikes by chance, which is likeliest at the top."""
+        top = self._stations[-_TOP_STATIONS:] if self._policy.care.makes_checks else []
+        self._need(top, 3)
+        if unsteady := [at for at in top if self._disturbed_runs(at)]:
+            self._need(unsteady[-1:], _MOST_SURVEY_RUNS)
         chance, _ = one_sided_disturbance(self._profile(self._runs), self._runs)
-        if SURELY_ONE_SIDED <= chance < _PERHAPS_ONE_SIDED:
+        is_often_disturbed = sum(map(self._disturbed_runs, top)) >= _OFTEN
+        if chance >= SURELY_ONE_SIDED and (chance < _PERHAPS_ONE_SIDED or is_often_disturbed):
             for runs in range(2, _MOST_SURVEY_RUNS + 1):
                 self._need(self._stations, runs)
+
+    def _disturbed_runs(self, position: int) -> int:
+        profile = self._profile([position])
+        logs = profile.logs.get(position, [])
+        best = min(logs, key=lambda log: profile.sign * log, default=0)
+        return sum(abs(log - best) > 1.5 * LEAST_JUMP for log in logs)
 
     def _narrow_jumps(self) -> None:
         profile = self._profile(self._stations)

@@ -90,12 +90,12 @@ class Probes:
     def evidence(self) -> FrontierEvidence:
         return self.once("evidence", lambda: FrontierEvidence(self.axes, dict(self.path), self._declared))
 
-    def case_at(self, point: Sequence[float]) -> Case:
+    def case_at(self, point: Sequence[float], *, is_round: bool = False) -> Case:
         """From octaves, with values that the program is likely to accept."""
         case = []
         for testable, octave in zip(self._testable, point, strict=True):
             space, position = testable.space, at_octave(testable.space, octave)
-            if space.scale and 0 < position < space.last:
+            if (is_round or space.scale) and 0 < position < space.last:
                 position = plain_near(space, position, position // 8)
             case.append(testable.likely_near(position))
         return tuple(case)
@@ -106,7 +106,13 @@ class Probes:
             yield [span * ((0.5 + index * step) % 1) for span, step in zip(spans, _IRRATIONALS, strict=False)]
 
     def scattered(self, number: int) -> list[Case]:
-        return self.once(f"scattered {number}", lambda: list(map(self.case_at, self.spread(0, number))))
+        """Every other one has round values, which programs may treat apart."""
+
+        def cases() -> list[Case]:
+            points = enumerate(self.spread(0, number))
+            return [self.case_at(point, is_round=index % 2 == 1) for index, point in points]
+
+        return self.once(f"scattered {number}", cases)
 
     def guess(self, aim: Aim, law: FittedLaw) -> tuple[int, int]:
         """The positions between which the law puts the crossing."""

@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
 
+from breakline.analysis.changes import fisher_greater
 from breakline.model.boundaries import Boundary, Observation, Rate, Status
 from breakline.search.chance import STRAY_PASSES, Chance
 from breakline.search.conclusion import with_strays
@@ -13,6 +14,7 @@ from breakline.search.space import Hints, Space
 from breakline.search.steps import MOST_BOUNDARIES, between, kind_boundaries
 
 MOST_RATES = 32  # a longer stretch is pooled into this many rates
+_SURPRISE = 0.01
 
 
 def grid_boundaries(space: Space, seen: Sequence[Observation]) -> list[Boundary]:
@@ -38,10 +40,19 @@ def grid_boundaries(space: Space, seen: Sequence[Observation]) -> list[Boundary]
 
 
 def _are_strays(evidence: Evidence) -> bool:
-    """Beside a point that always fails, a failure is likelier the start of a rise."""
+    """Beside a point that always fails, a failure is likelier the start of a rise, unless it is as rare."""
     beside = {position for flip in evidence.flips for position in flip}
-    are_rare = all(evidence.passes[at] >= STRAY_PASSES * evidence.failures[at] for at in evidence.mixed)
-    return bool(beside) and beside.isdisjoint(evidence.mixed) and are_rare and not Chance.fit(evidence)
+    if not beside or any(evidence.passes[at] < STRAY_PASSES * evidence.failures[at] for at in evidence.mixed):
+        return False
+    others = [at for at in evidence.passes if at not in beside]
+    elsewhere = sum(evidence.failures[at] for at in others), sum(map(evidence.runs, others))
+    for at in beside.intersection(evidence.mixed):
+        if (
+            not elsewhere[0]
+            or fisher_greater(evidence.failures[at], evidence.runs(at), *elsewhere) < _SURPRISE
+        ):
+            return False
+    return not Chance.fit(evidence)
 
 
 def _uniform(evidence: Evidence, holes: list[int]) -> Boundary:

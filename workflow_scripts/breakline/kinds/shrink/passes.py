@@ -12,12 +12,14 @@ from breakline.search.cases import Case, Request, moved
 from breakline.search.landmarks import ALIGNED, plain_near
 from breakline.search.narrowing import Line, Testable, octaves_to_try
 from breakline.search.policy import Policy
+from breakline.search.space import Space
 from breakline.search.tallies import BESIDE_AN_ANSWER, RUNS_FOR_A_RATE
 
 _FEW = 8  # values, which are tried from the simplest up
 _MOST_RUNS = 100  # of one case, should it be skipped or fail in other ways as well
 _SUSPICIOUS_STREAK = 6  # of passes, after which the current case may have been a stray
 _SHORT = 64  # positions, among which every skipped one is stepped over
+_MOST_PERIODS = 12
 _NEAREST_GAP = 0.25  # octaves left untried just below the smallest case; it doubles with each further down
 
 
@@ -41,6 +43,8 @@ class Shrinker:
                 self._step_down(axis)
             self._trade_allocation()
             if self._case == before:
+                for axis in axes:
+                    self._follow_remainder(axis)
                 self._look_below()
             if self._case == before:
                 self._confirm()
@@ -175,6 +179,34 @@ class Shrinker:
                     if self._fails(fewer := moved(nudged, axis, position), likely=False):
                         self._case = fewer
                         return
+
+    def _follow_remainder(self, axis: int) -> None:
+        """If the next larger value passes too, only some remainder fails. Narrowing has stepped over those."""
+        setting, start = self._settings[axis], self._case[axis]
+        if not setting.space.is_whole or start < _SHORT or not self._policy.care.makes_checks:
+            return
+        if (
+            start == setting.space.last
+            or self._fails(moved(self._case, axis, start + 1), likely=True) is not False
+        ):
+            return
+        number = abs(setting.number(start)) // setting.space.step
+        periods = [
+            each
+            for whole in (number, number - 1)
+            for each in range(3, min(start, 1024) + 1)
+            if whole % each == 0
+        ]
+        for period in periods[:_MOST_PERIODS]:
+            if self._try(axis, start - period, likely=False):
+                self._narrow_in_steps(axis, period)
+                return
+
+    def _narrow_in_steps(self, axis: int, period: int) -> None:
+        steps, first = divmod(self._case[axis], period)
+        line = Line(Testable(Space(0, steps)), lambda count: self._try(axis, first + count * period))
+        if not line.at(0):
+            line.narrow(0, steps)
 
     def _look_below(self) -> None:
         """Narrowing may have stepped over a window of failures, most likely a close one."""

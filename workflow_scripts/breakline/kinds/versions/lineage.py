@@ -53,7 +53,7 @@ class Lineage:
     def turns(self, verdicts: Mapping[int, bool]) -> list[Turn]:
         """Within the range. A fork without a verdict is a suspect where its branch differs from `first`."""
         unjudged = [fork for fork in range(self.first) if fork not in verdicts and self.first in verdicts]
-        assumed = dict.fromkeys(unjudged, verdicts[self.first])
+        assumed = dict.fromkeys(unjudged, verdicts.get(self.first, False))
         found = []
         for turn in self._turns({**verdicts, **assumed}):
             forks = [each for each in turn.before if each in assumed]
