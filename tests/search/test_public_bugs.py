@@ -1,5 +1,7 @@
 """Real bugs from public reports. Each truth is worked out here, without a search."""
 
+from pathlib import Path
+
 import butter_cutoff
 import frame_length
 import last_batch_one
@@ -33,6 +35,19 @@ def test_weights_that_fray_over_a_zone():
     low, high = result.findings["zones"][0]["values"]
     assert 11_000 < low < 14_000 < 15_000 < high <= 20_000  # the exact edges depend on LAPACK
     assert result.headline.startswith("gives wrong results irregularly")
+
+
+def test_the_edges_of_that_zone_under_one_lapack():
+    """The file has a bit for each window from 10,000 on, as OpenBLAS gave them on an AMD EPYC."""
+    failures = int(Path(__file__).with_name("savgol_failures.txt").read_text().replace("\n", ""), 16)
+
+    def run(window, order):
+        if window <= order:
+            raise ValueError("polyorder must be less than window_length.")
+        return window < 10_000 or not failures >> (window - 10_000) & 1
+
+    low, high = find(run, search={"window": "1..20000"}, matrix={"order": 4}).findings["zones"][0]["values"]
+    assert 11_000 < low < 13_500 < 17_000 < high < 19_000
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -48,7 +48,9 @@ def test_another_error_is_not_the_reported_one():
 
     result, case = smallest(program, {"n": "1..10**6", "dtype": ["tiny", "huge"]})
     assert (case["values"], case["matters"]) == ({"n": 701, "dtype": "tiny"}, ["n"])
-    assert "Another failure, in 1 trial: error at n=1, dtype=huge (ValueError: 1 is too few" in result.summary
+    (other,) = case["others"]
+    assert (other["values"], other["count"]) == ({"n": 1, "dtype": "huge"}, (result.trials["n"] < 50).sum())
+    assert "error at n=1, dtype=huge (ValueError: 1 is too few" in result.summary
 
 
 def test_the_allocation_shrinks_first_and_furthest():
@@ -169,3 +171,38 @@ def test_an_accident_at_the_reported_case_is_not_the_failure():
         return "crash" if n > 1000 and next(calls) % 4 else None
 
     assert smallest(program, {"n": "1..9999"})[1]["outcome"] == "crash"
+
+
+def test_it_looks_below_and_says_what_it_left_untried():
+    def program(n, threads):
+        return "hang" if threads >= 4 and (200 <= n <= 250 or n >= 386) else None
+
+    result, case = smallest(program, {"n": "1..400", "threads": "1..8"})
+    assert case["values"] == {"n": 200, "threads": 4}
+    (gap,) = (each for each in case["untried"] if each["axis"] == "n")
+    assert not result.trials["n"].between(gap["first"], gap["last"]).any()
+    assert {gap["first"] - 1, gap["last"] + 1} <= set(result.trials["n"])
+    assert f"n from {gap['first']} to {gap['last']}" in result.summary
+
+
+def test_only_the_settings_that_must_be_small_are_called_so():
+    settings = {"ranks": "1..3", "x": "1..2", "y": "1..2", "dtype": ["f32", "f64"]}
+    result, case = smallest(lambda ranks, x, y, dtype: ranks <= x, settings)
+    assert (case["values"], case["must_be_small"]) == ({"ranks": 2, "x": 1, "y": 1, "dtype": "f32"}, ["x"])
+    assert "too: y, dtype" in result.summary
+
+
+def test_one_wrong_result_is_not_another(quick):
+    result = quick("""
+        command: >-
+          if [ {n} -ge 40 ] && [ {dtype} = f16 ]; then echo "MISMATCH overflow: got inf";
+          elif [ {n} -ge 3 ]; then echo "MISMATCH header checksum differs at {n}"; fi
+        shrink: {n: 1..64, dtype: [f64, f16]}
+        patterns: {wrong: ^MISMATCH}
+    """)
+    case = result.findings["smallest"]
+    assert (case["values"], case["matters"], len(case["others"])) == (
+        {"n": 40, "dtype": "f16"},
+        ["n", "dtype"],
+        1,
+    )

@@ -27,10 +27,10 @@ def brackets(result):
 
 @pytest.mark.parametrize("title", KINDS)
 def test_each_kind_of_the_benchmark(title):
-    """The benchmark measures the rates; a few of some kinds do go wrong."""
+    """The benchmark measures the rates."""
     programs = [KINDS[title](random.Random(seed)) for seed in range(4)]
     grades = [program.grade(lines(find(program.run, **program.study))) for program in programs]
-    assert grades.count("right") >= 3
+    assert grades == ["right"] * 4
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ import random
 import pytest
 
 from breakline import find
+from breakline.engine.answers.baseline import verdicts
 from breakline.kinds.versions.bisection import Bisection
 from breakline.kinds.versions.evidence import VersionEvidence
 from breakline.kinds.versions.lineage import Lineage
@@ -146,3 +147,55 @@ def test_an_old_failure_at_every_size_does_not_hide_a_regression():
 def test_a_limit_of_memory_that_all_have_does_not_hide_a_regression(culprit, first_bad):
     result = bisect(lambda v, n: "oom" if n > 600_000 else "crash" if v >= culprit and n >= 2753 else None)
     assert result.findings["first_bad"] == first_bad
+
+
+@pytest.mark.parametrize(
+    "names", [["1.0", "1.1", "1.2", "1.3"], [1.0, 1.1, 1.2, 2.0], ["cuda10", "cuda11", "cuda12", "cuda13"]]
+)
+def test_spelling_does_not_pick_the_method(names):
+    result = find(lambda x, n: names.index(x) < 2 or n <= 777, search={"x": names, "n": "1..9999"})
+    assert (result.findings["first_bad"], result.findings["frontier"]) == (str(names[2]), None)
+
+
+@pytest.mark.parametrize(
+    "listed",
+    [[0.1, 0.25, 0.5], ["int8", "int16", "int32"], {"values": ["a1", "a2", "a3"], "versions": False}],
+)
+def test_a_list_of_settings_is_no_history(listed):
+    names = listed["values"] if isinstance(listed, dict) else listed
+    result = find(lambda x, n: x == names[0] or n <= 777, search={"x": listed, "n": "1..9999"})
+    assert result.findings["first_bad"] is None and result.findings["frontier"]["status"] == "found"
+    assert str(names[1]) in result.headline
+
+
+@pytest.mark.parametrize("with_size", [True, False])
+@pytest.mark.parametrize(
+    ("added", "bad", "verdict"),
+    [("1.9.0", "1.9.0", "regressed"), ("1.2.5", "1.2.5", "regressed"), ("1.2.5", "", "unchanged")],
+)
+def test_a_release_added_to_the_baselines_list(with_size, added, bad, verdict):
+    def store(names):
+        search = {"v": sorted(names), **({"n": "1..9999"} if with_size else {})}
+        return find(lambda v, n=999: v != bad or n <= 777, search=search)._answer.inquiry.store
+
+    (found,) = verdicts(store(RELEASES[:5]), store([*RELEASES[:5], added]))
+    assert found.change.verdict == verdict
+
+
+@pytest.mark.parametrize("bad", [(1, 2), (20, 23)])
+def test_the_studys_own_failure_comes_before_an_old_releases_clash(bad):
+    def program(v, n):
+        if RELEASES.index(v) < 1:
+            raise AttributeError("module 'numpy' has no attribute 'typeDict'")
+        return {"off": bad[0] <= RELEASES.index(v) < bad[1] and n > 9}
+
+    result = find(program, search={"v": RELEASES, "n": "1..99"}, fail_if={"wrong": "off > 0"})
+    assert result.findings["fixed_in"] == RELEASES[bad[1]]
+    assert {each["outcome"] for each in result.findings["version_changes"]} == {"wrong"}
+    assert RELEASES[bad[0]] in result.headline
+
+
+def test_a_race_in_a_few_versions_with_repeats():
+    rng = random.Random(0)
+    result = bisect(lambda v, n: not (v >= 57 and n > 5000 and rng.random() < 0.3), repeats=20)
+    assert result.findings["first_bad"] == "1.57.0"

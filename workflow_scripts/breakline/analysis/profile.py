@@ -140,7 +140,10 @@ class Profile:
         if len(trends) == 2:
             return abs(self.jump(low, high)) >= least
         # At an end of the range, as from one node to two, the missing trend may be flat.
-        return high - low == 1 and abs(self.jump(low, high, [*trends, 0])) >= least
+        return (
+            high - low == 1
+            and min(abs(self.jump(low, high, [*trends, 0])), abs(self.jump(low, high))) >= least
+        )
 
     def confirmed_steps(self) -> list[Step]:
         """Between neighbours among the values that were run often, with no overlap of most of their runs."""
@@ -159,21 +162,19 @@ class Profile:
 
     def steps(self) -> list[Step]:
         """In data that nobody chose for this. The next values on both sides must bear a step out."""
-        found = []
-        for index, (low, high) in enumerate(pairwise(self.positions)):
-            if (
-                abs(self.level(high) - self.level(low)) < LEAST_JUMP
-                and self.places[high] - self.places[low] < NARROW
-            ):
-                continue  # as all do in a long grid
-            if self._is_step(low, high, min(len(self.logs[low]), len(self.logs[high]))):
-                before, after = (
-                    self.positions[max(index - 1, 0)],
-                    self.positions[min(index + 2, len(self.positions) - 1)],
-                )
-                jump, trends = self.jump(low, high), self.trends(low, high)
-                wider = (self.jump(before, high, trends), self.jump(low, after, trends))
-                found += [Step(low, high, jump)] if all(each / jump > 0.5 for each in wider) else []
+        found, positions = [], self.positions
+        for index, (low, high) in enumerate(pairwise(positions)):
+            # This spares a long grid the work.
+            is_slight = abs(self.level(high) - self.level(low)) < LEAST_JUMP
+            if is_slight and self.places[high] - self.places[low] < NARROW:
+                continue
+            if not self._is_step(low, high, min(len(self.logs[low]), len(self.logs[high]))):
+                continue
+            before, after = positions[max(index - 1, 0)], positions[min(index + 2, len(positions) - 1)]
+            jump, trends = self.jump(low, high), self.trends(low, high)
+            wider = self.jump(before, high, trends), self.jump(low, after, trends)
+            if jump and all(each / jump > 0.5 for each in wider):
+                found.append(Step(low, high, jump))
         return found
 
     def exponent(self) -> tuple[float, int, bool] | None:
@@ -192,4 +193,4 @@ class Profile:
             if len(points) > 2
             else (0, 0)
         )
-        return robust_slope(points), upper[0], abs(late - early) <= _BEND + 4 * self.noise
+        return robust_slope(points), min(spaced), abs(late - early) <= _BEND + 4 * self.noise

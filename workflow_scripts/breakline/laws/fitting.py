@@ -14,6 +14,7 @@ Crossing = tuple[Values, Values]  # a pass and a failure close to it
 Exponents = tuple[float, ...]
 _LARGEST_MULTIPLIER = 64
 _MOST_TERMS = 3
+_SAMPLE = 8
 
 
 @dataclass(frozen=True)
@@ -96,10 +97,12 @@ class Fitter:
         )
 
     def _first(self, quantities: Iterator[Quantity] | list[Quantity]) -> FittedLaw | None:
+        at_crossings = [passes for passes, _ in self._crossings], [fails for _, fails in self._crossings]
+        sample = [side[:: len(side) // _SAMPLE + 1] for side in (self._passes, self._failures)]
         for quantity in quantities:
-            if (cut := self._cut(quantity, *zip(*self._crossings, strict=True))) and (
-                cut := self._cut(quantity, self._passes, self._failures)
-            ):
+            # A few points refute most candidates.
+            is_likely = self._cut(quantity, *at_crossings) and self._cut(quantity, sample[0], sample[1])
+            if is_likely and (cut := self._cut(quantity, self._passes, self._failures)):
                 return FittedLaw(((quantity, cut),))
         return None
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import StrEnum, auto
 from typing import Literal
 
 Level = int | float | str  # of an axis, with decimals as numbers
@@ -68,7 +68,7 @@ def _same(value: object, level: Level) -> bool:
     return False
 
 
-class NoLaw(Enum):
+class NoLaw(StrEnum):
     """Why there is none."""
 
     NONE_FITS = auto()

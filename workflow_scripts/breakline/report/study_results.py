@@ -54,7 +54,8 @@ class StudyResults:
     def __init__(self, answer: Answer) -> None:
         self.answer, self.matrix, self.name = answer, answer.matrix, answer.matrix.name
         self.style = answer.matrix.study.figures
-        self.presenter, self.headline = presenter_of(answer), headline_of(answer)
+        self.presenter, self.conclusion = presenter_of(answer), headline_of(answer)
+        self.headline = str(self.conclusion)
         self.stack = answer.provenance.stack
         self.trials, self.rows, self.thresholds = answer.trials, answer.rows, answer.thresholds
         self.findings, self.laws = answer.findings, answer.inquiry.laws

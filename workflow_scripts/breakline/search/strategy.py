@@ -34,7 +34,7 @@ _DOUBT_SOUGHT = chance.DOUBT / 5  # a search stops at a lucky moment, and its ra
 _PROBE_QUANTILES = (0.4, 0.2, 0.6, 0.8, 0.1, 0.3, 0.5, 0.7)  # low, as a failure is proof and a pass is not
 # Shares of a zone's width, and the values that must agree between half that distance and all of it.
 # A zone tends to thin out towards its edges.
-_ZONE_MARGINS = ((2, 2), (1, 3), (1 / 2, 8), (1 / 4, 8), (1 / 8, 6), (1 / 16, 4), (1 / 32, 2))
+_ZONE_MARGINS = ((2, 2), (1, 3), (1 / 2, 12), (1 / 4, 16), (1 / 8, 8), (1 / 16, 4), (1 / 32, 2))
 _DECISIVE = math.log(30)
 
 
@@ -263,6 +263,10 @@ def _chance(found: Chance) -> Iterator[WantedRuns]:
             for at in evidence.mixed
             if evidence.failures[at] == 1 and len(evidence.failures) > 2 * len(evidence.mixed)
         )
+    if len(evidence.failures) > 2 * len(evidence.mixed):
+        # Two strays at one value short of a step would make a rise of it.
+        amid_passes = (at for at in evidence.failing if turn(at) < found.last_pass)
+        yield from ((at, chance.STRAY_PASSES + 1) for at in islice(amid_passes, 2))
     is_far_end_clean = found.last_failure < found.far_end
     if not onset.gaps or (is_far_end_clean and (found.is_window or evidence.lacking(found.needed()))):
         yield from ((at, runs * (1 + found.is_window)) for at, runs in found.needed())

@@ -26,7 +26,7 @@ _DETOURS = 8
 _SMALLEST_WITH_A_TWIN = 8
 _BINARY = tuple(2**exponent for exponent in range(64, 0, -1))
 _MANY_FACTORS = (21_000, 840, 210, 21)
-_PERHAPS_ONE_SIDED, _MOST_SURVEY_RUNS = 0.02, 8
+_PERHAPS_ONE_SIDED, _MOST_SURVEY_RUNS = 0.015, 8
 _TOP_STATIONS, _OFTEN = 3, 4  # so many of their runs are seldom disturbed by a busy machine
 
 
@@ -182,9 +182,10 @@ class Scan:
         self._need(top, 3)
         if unsteady := [at for at in top if self._disturbed_runs(at)]:
             self._need(unsteady[-1:], _MOST_SURVEY_RUNS)
-        chance, _ = one_sided_disturbance(self._profile(self._runs), self._runs)
+        profile = self._profile(self._runs)
+        chance, at_most = (one_sided_disturbance(profile, self._runs, first)[0] for first in (1, 0))
         is_often_disturbed = sum(map(self._disturbed_runs, top)) >= _OFTEN
-        if chance >= SURELY_ONE_SIDED and (chance < _PERHAPS_ONE_SIDED or is_often_disturbed):
+        if chance >= SURELY_ONE_SIDED and (at_most < _PERHAPS_ONE_SIDED or is_often_disturbed):
             for runs in range(2, _MOST_SURVEY_RUNS + 1):
                 self._need(self._stations, runs)
 

@@ -41,19 +41,17 @@ def _spike_heights(profile: Profile) -> list[float]:
     return list(filter(None, heights))
 
 
-def _excesses(profile: Profile, runs: Mapping[int, Sequence[float]]) -> dict[int, list[float]]:
-    """Of each run over the best at its value. A first run is left out: a bad one makes the scan repeat it."""
-    return {
-        at: [profile.sign * (profile.log_of(number) - profile.best(at)) for number in runs[at][1:]]
-        for at in profile.positions
-        if len(runs[at]) > 1
-    }
+def one_sided_disturbance(
+    profile: Profile, runs: Mapping[int, Sequence[float]], first: int = 1
+) -> tuple[float, float]:
+    """The chance that disturbed runs would gather so at one end of the range; and their usual excess.
 
-
-def one_sided_disturbance(profile: Profile, runs: Mapping[int, Sequence[float]]) -> tuple[float, float]:
-    """The chance that disturbed runs would gather so at one end of the range; and their usual excess."""
-    least = max(1.5 * LEAST_JUMP, 5 * profile.noise)
-    excesses = list(_excesses(profile, runs).values())
+    It counts each value's runs from `first` on. Run 0 would overstate it: a bad one makes the scan repeat it.
+    """
+    least, excesses = max(1.5 * LEAST_JUMP, 5 * profile.noise), []
+    for at in (at for at in profile.positions if len(runs[at]) > 1):
+        best = profile.best(at)
+        excesses.append([profile.sign * (profile.log_of(number) - best) for number in runs[at][first:]])
     disturbed = [[each for each in own if each > least] for own in excesses]
     total, total_runs = sum(map(len, disturbed)), sum(map(len, excesses))
     if total < _FEWEST_DISTURBED:

@@ -112,7 +112,7 @@ def _repeat_contradictions(probes: Probes) -> None:
     # A failure may have been a stray on a path that was since left.
     aside = (case for case, fails in probes.verdicts.sure().items() if fails and case not in probes.path)
     for case in [case for case in aside if evidence.signs and not evidence.fails(case)][: 4 * CHECKS]:
-        probes.repeat(case)
+        probes.repeat(case, _RUNS_IN_DOUBT)
     every_signs = product((1, -1), repeat=len(probes.axes))
     fewest = probes.once("doubted", lambda: min(map(evidence.contradictions, every_signs), key=len))
     for case in fewest[:CHECKS]:

@@ -181,14 +181,12 @@ class Shrinker:
                         return
 
     def _follow_remainder(self, axis: int) -> None:
-        """If the next larger value passes too, only some remainder fails. Narrowing has stepped over those."""
+        """If the next larger value passes too, only some remainder fails, which narrowing steps over."""
         setting, start = self._settings[axis], self._case[axis]
         if not setting.space.is_whole or start < _SHORT or not self._policy.care.makes_checks:
             return
-        if (
-            start == setting.space.last
-            or self._fails(moved(self._case, axis, start + 1), likely=True) is not False
-        ):
+        above = moved(self._case, axis, start + 1)
+        if start == setting.space.last or self._fails(above, likely=True) is not False:
             return
         number = abs(setting.number(start)) // setting.space.step
         periods = [

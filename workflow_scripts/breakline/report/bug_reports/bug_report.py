@@ -94,8 +94,8 @@ def _law(results: StudyResults, example: Example) -> list[str]:
     warnings = [f"Warning: {each}." for each in results.findings.warnings]
     if example.explanation:
         return [*example.explanation, *warnings]
-    overall = f"The study as a whole: {'; also '.join(results.headline.answers[:_MOST_CLEAN_ROWS])}."
-    overall += "".join(f" ({each.capitalize()}.)" for each in results.headline.caveats)
+    overall = f"The study as a whole: {'; also '.join(results.conclusion.answers[:_MOST_CLEAN_ROWS])}."
+    overall += "".join(f" ({each.capitalize()}.)" for each in results.conclusion.caveats)
     if example.failing.leaks:
         own = [f"It leaks {describe_leak(leak)}." for leak in example.failing.leaks]
     elif example.law:

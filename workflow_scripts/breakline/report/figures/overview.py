@@ -69,9 +69,7 @@ def _lanes(results: StudyResults) -> list[Lane]:
     note = "no failure" if Outcome.PASS in outcomes else "nothing measured"
     if failures_in(outcomes):
         note = (
-            f"{verb_for(outcomes)}; no numeric threshold"
-            if results.presenter.has_lanes
-            else str(results.headline)
+            f"{verb_for(outcomes)}; no numeric threshold" if results.presenter.has_lanes else results.headline
         )
     return [Lane(_label(results, "", [each for each in results.trials if each.outcome.is_evidence]), note)]
 

@@ -166,7 +166,7 @@ def _section(results: StudyResults, folder: Path, shown_trials: int) -> dict[str
     return {
         "name": results.name,
         "title": results.matrix.title,
-        "headline": str(results.headline),
+        "headline": results.headline,
         "findings": findings,
         "state": _state(findings),
         "source": source,
@@ -174,7 +174,7 @@ def _section(results: StudyResults, folder: Path, shown_trials: int) -> dict[str
         "skipped_rows": sum(gap.rows for gap in findings.skipped),
         "measured": measured_words(answer.provenance),
         "stack": relevant_stack(results, results.stack, sources_of(results)),
-        "listed": list(_capped(results.headline.others)),
+        "listed": list(_capped(results.conclusion.others)),
         "remarks": _remarks(results),
         "cautions": _cautions(findings),
         "figures": _figures([*(folder / DRAWN / "figures").glob("*.svg"), history]),
