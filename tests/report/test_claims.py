@@ -131,7 +131,7 @@ def test_every_answer_holds_for_every_trial(tmp_path, title, seed):
         check(sentence, trials)
     assert results.headline.startswith(every[0])
     assert "backend" not in results.headline
-    laws = results.findings.laws
+    laws = results.answer.inquiry.law_result
     assert not {name for law in results.laws for name in law.quantities} & set(laws.ruled_out)
     write_bug_reports(results, tmp_path)
     reports = [path.read_text() for path in tmp_path.glob("bug-reports/*.md")]

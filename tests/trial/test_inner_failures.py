@@ -15,6 +15,7 @@ FAILING = {
     "./segv; echo finished": "crash",
     "exec 2>/dev/null; ./segv; echo finished": "crash",
     "./segv & wait; echo finished": "crash",
+    "exec 2>/dev/null; ./segv & sleep 0.3; wait; echo finished": "crash",
     "value=$(./three | tail -n 1); echo $value": "error",
     "value=$(./segv); echo $value": "crash",
     "(./three | cat); true": "error",

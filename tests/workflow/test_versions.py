@@ -230,6 +230,20 @@ def history(folder, *contents):
 RUN_COMMITS = "command: sh {checkout}/run.sh\nsearch: {commit: {git: repo, range: RANGE}}"
 
 
+def test_a_branch_that_left_before_an_old_cure_is_not_blamed(quick, tmp_path):
+    repo = tmp_path / "repo"
+    hashes = history(repo, "false", "true", "true")
+    git(repo, "checkout", "-q", "-b", "side", hashes[0])
+    for subject in ("Mend a typo", "Mend another"):
+        git(repo, "commit", "-q", "--allow-empty", "-m", subject)
+    git(repo, "checkout", "-q", "main")
+    git(repo, "merge", "-q", "--no-edit", "side")
+    (repo / "run.sh").write_text("false")
+    git(repo, "commit", "-qam", "The culprit")
+    findings = quick(RUN_COMMITS.replace("RANGE", f"{hashes[1]}..main")).findings
+    assert findings["first_bad"] == git(repo, "rev-parse", "HEAD")
+
+
 def test_a_partial_clone_gives_whole_trees_or_no_verdict(quick, tmp_path):
     hashes = history(tmp_path / "origin", "true", "true", "false", "false")
     git(tmp_path, "clone", "-q", "--filter=blob:none", f"file://{tmp_path}/origin", "repo")

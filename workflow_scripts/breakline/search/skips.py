@@ -5,14 +5,14 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from breakline.model.boundaries import Observation
 from breakline.model.outcomes import Outcome
 from breakline.search.evidence import Bracket, Evidence
 from breakline.search.landmarks import round_near
 from breakline.search.ranges import first_where, spread
-from breakline.search.rules import Family, Rule, families_with, fitting_rules
+from breakline.search.rules import Family, Rule, families_with, fitting_rules, prime_factors
 
 _PATIENCE = 12  # skips in one gap, after which only its two edges are still sought
 _PATIENCE_WITH_RULE = 3
@@ -44,6 +44,9 @@ def testable_in(evidence: Evidence, gap: Bracket, target: int, *, exactly: bool 
     ):
         return found
     if len(skipped) >= _PATIENCE:
+        beside_the_ends = chain(_alike(evidence, gap, low + 1), _alike(evidence, gap, high - 1))
+        if (found := _first_free(evidence, gap, beside_the_ends)) is not None:
+            return found
         edges = (part for part in parts if part[0] in evidence.latest or part[1] in evidence.latest)
         parts = [part for part in edges if not evidence.space.is_narrow(*part)]
     for part in sorted(parts, key=lambda part: (part[0] - part[1], part)):
@@ -142,8 +145,10 @@ def _members(evidence: Evidence, family: Family, gap: Bracket, target: int) -> I
     above = family.following(value)
     below = first_where(lambda at: not at <= family.following(at) < value, space.value(gap[0]), value) - 1
     others = (member + offset for offset in family.fractions for member in (below, space.value(gap[0])))
+    # Those may lie in a stretch that is skipped for another reason.
+    shortest = (space.value(gap[0]) + prime for prime in prime_factors(family.modulus) if prime > 2)
     nearest = sorted((above, below), key=lambda member: abs(member - value))
-    found = map(space.position, (*filter(family.has, nearest), *others))
+    found = map(space.position, (*filter(family.has, nearest), *others, *shortest))
     return (position for position in found if position is not None)
 
 

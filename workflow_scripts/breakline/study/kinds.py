@@ -41,9 +41,10 @@ def _is_data_type(value: Value) -> bool:
 
 def _counts_up_like_releases(values: Sequence[Value]) -> bool:
     """As 1.0, 1.1, 1.2, 2.0 do, and a setting's decimals seldom."""
-    if not all(re.fullmatch(r"[1-9]\d*\.\d+", str(value)) for value in values):
+    matches = [re.fullmatch(r"([1-9]\d*)(?:\.(\d+))?", str(value)) for value in values]
+    pairs = [(int(match[1]), int(match[2] or 0)) for match in matches if match]
+    if len(pairs) < len(values) or not any(minor for _, minor in pairs):
         return False
-    pairs = [tuple(map(int, str(value).split("."))) for value in values]
     return all(later in ((major, minor + 1), (major + 1, 0)) for (major, minor), later in pairwise(pairs))
 
 

@@ -130,9 +130,14 @@ _breakline_judge() {
 _breakline_await() {
     local job status
     for job in ${_breakline_background[@]+"${_breakline_background[@]}"}; do
-        [[ $job == *@(srun|mpirun|mpiexec)* ]] || continue
-        wait "${job%% *}" && status=0 || status=$?
-        if ((status != 0 && status != 127 && status != 143)); then _breakline_report "$status" "${job#* }"; fi
+        if [[ $job == *@(srun|mpirun|mpiexec)* ]]; then
+            wait "${job%% *}" && status=0 || status=$?
+            if ((status != 0 && status != 127 && status != 143)); then _breakline_report "$status" "${job#* }"; fi
+        # Bash tells of any other's fault itself, unless it has ended by now.
+        elif [[ ! -e /proc/${job%% *}/exe ]]; then
+            wait "${job%% *}" && status=0 || status=$?
+            if ((status > 128)); then _breakline_report "$status" "${job#* }"; fi
+        fi
     done
     _breakline_background=()
 }
