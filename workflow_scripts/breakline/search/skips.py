@@ -44,15 +44,14 @@ def testable_in(evidence: Evidence, gap: Bracket, target: int, *, exactly: bool 
     ):
         return found
     if len(skipped) >= _PATIENCE:
-        beside_the_ends = chain(_alike(evidence, gap, low + 1), _alike(evidence, gap, high - 1))
-        if (found := _first_free(evidence, gap, beside_the_ends)) is not None:
-            return found
         edges = (part for part in parts if part[0] in evidence.latest or part[1] in evidence.latest)
         parts = [part for part in edges if not evidence.space.is_narrow(*part)]
     for part in sorted(parts, key=lambda part: (part[0] - part[1], part)):
         if (found := testable_in(evidence, part, _middle(evidence, part))) is not None:
             return found
-    return None
+    if len(skipped) < _PATIENCE or low not in evidence.latest or high not in evidence.latest:
+        return None
+    return _first_free(evidence, gap, chain(_alike(evidence, gap, low + 1), _alike(evidence, gap, high - 1)))
 
 
 def testable_near(evidence: Evidence, position: int) -> int:
