@@ -6,21 +6,48 @@
 import argparse
 import random
 from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from statistics import mean
 
-from untidy_programs import KINDS, Grade
+from untidy_programs import KINDS, Grade, Program
 
 import breakline
 
 
+def with_linear_cost(run: Callable[..., object]) -> Callable[..., object]:
+    def costly(n: object, **others: object) -> dict[str, object]:
+        try:
+            outcome = run(n=n, **others)
+        except ValueError:
+            outcome = "error"
+        return {"outcome": outcome, "seconds": 2 + abs(n) / 16 if isinstance(n, int | float) else 2}
+
+    return costly
+
+
+def is_true_as_far_as_tried(program: Program, result: breakline.Result, again: Program) -> bool:
+    """Of an answer that stops short of the top: a search of only that much of the range gives the same."""
+    axis = program.study["search"]["n"]
+    if not isinstance(axis, dict) or "was tried, to save time" not in " ".join(result.thresholds["note"]):
+        return False
+    study = program.study | {"search": {"n": axis | {"max": result.trials["n"].max()}}}
+    full = breakline.find(again.run, **study, effort="thorough")
+    columns = ["status", "passes_at", "fails_at", "fails_when"]
+    return full.thresholds[columns].equals(result.thresholds[columns])
+
+
 def search(options: argparse.Namespace, title: str, seed: int) -> tuple[Grade, int]:
     program = KINDS[title](random.Random(f"{options.seed} {title} {seed}"))
-    result = breakline.find(program.run, **program.study, effort=options.effort, parallel=options.parallel)
+    run = with_linear_cost(program.run) if options.linear_cost else program.run
+    result = breakline.find(run, **program.study, effort=options.effort, parallel=options.parallel)
     table = result.thresholds.astype(object)
     lines = table.where(table.notna(), None).to_dict("records")
     grade = program.grade(lines)
+    again = KINDS[title](random.Random(f"{options.seed} {title} {seed}"))
+    if grade == "wrong" and options.linear_cost and is_true_as_far_as_tried(program, result, again):
+        grade = "vague"
     if options.verbose and grade != "right":
         print(f"{title}, search {seed}, {grade}: {result.summary}")
     return grade, len(result.trials)
@@ -38,6 +65,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--effort", default="normal")
     parser.add_argument("--parallel", type=int, default=1)
+    parser.add_argument("--linear-cost", action="store_true", help="a trial takes 2 + n/16 seconds")
     parser.add_argument("--only", default="", help="the kinds whose title has this")
     parser.add_argument("--verbose", action="store_true", help="show each answer that is not right")
     options = parser.parse_args()

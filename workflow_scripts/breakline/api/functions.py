@@ -91,6 +91,7 @@ def _matrix_of(function: Callable[..., object], study: Mapping[str, Any], origin
             for metric, each in metrics.items()
         }
     matrix = checked_study(data, name.strip("<>"), Path())
+    matrix.calls_a_function = True
     try:
         with suppress(ValueError):  # a built-in function may have no signature
             inspect.signature(function).bind(**dict.fromkeys(axes))

@@ -21,7 +21,7 @@ class TrialLine:
 
 
 def observation(number: int, trial: Measured) -> Observation:
-    return Observation(number, trial.outcome, trial.is_rejection)
+    return Observation(number, trial.outcome, trial.is_rejection, trial.seconds)
 
 
 def with_obstacle(store: Store, rows: Iterable[Row], threshold: Threshold) -> Threshold:
@@ -66,10 +66,19 @@ def thresholds_of(
             strays=tuple(map(value, each.strays)),
             is_rejection=each.is_rejection and fails_otherwise,
         )
+        if each.tried_span:
+            threshold = _with_span(store, threshold, [value(end) for end in each.tried_span])
         found.append(with_obstacle(store, rows, threshold))
     if line.axis not in store.matrix.numeric or any(each.status is Status.INCOMPLETE for each in found):
         return found
     return _allowing_for_noise(line, found)
+
+
+def _with_span(store: Store, threshold: Threshold, tried: Sequence[Value]) -> Threshold:
+    search = store.matrix.ranges(threshold.row)[threshold.axis]
+    if tried[0] == search.ends()[0]:
+        return replace(threshold, highest_tried=tried[1])
+    return replace(threshold, lowest_tried=tried[0])
 
 
 def _allowing_for_noise(line: TrialLine, found: list[Threshold]) -> list[Threshold]:

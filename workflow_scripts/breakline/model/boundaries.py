@@ -47,6 +47,7 @@ class Observation:
     value: int
     outcome: Outcome
     is_rejection: bool = False
+    seconds: float = 0
 
     @property
     def kind(self) -> FailureKind:
@@ -78,6 +79,7 @@ class Boundary:
     zone: tuple[int, int] | None = None  # for `irregular` without a rule: where passes and failures alternate
     strays: tuple[int, ...] = ()  # values that failed by accident, and pass when they are run again
     is_rejection: bool = False
+    tried_span: tuple[int, int] | None = None  # where trials beyond it were too dear
 
     def noting(self, note: str) -> "Boundary":
         return replace(self, note="; ".join(filter(None, (self.note, note))))
@@ -101,6 +103,8 @@ class Threshold:
     zone: tuple[Value, ...] = ()
     strays: tuple[Value, ...] = ()
     is_rejection: bool = False  # it reads like a usage error, and the row fails in another way too
+    highest_tried: Value | None = None  # where larger values were too dear
+    lowest_tried: Value | None = None  # likewise
 
     @property
     def ends(self) -> list[Value]:

@@ -88,6 +88,12 @@ class Chance:
         return log_steady(failures, inside) - log_steady(failures, inside + min(ends)) > _WINDOW_ODDS
 
     @property
+    def is_rare(self) -> bool:
+        """Whether accidents could be all that it has seen."""
+        failures, passes = self.evidence.failures.total(), sum(each.passes for each in self.onset.beyond)
+        return passes > _WINDOW_RUNS and failures < _STRAY_RATES[-1] * (failures + passes)
+
+    @property
     def rises(self) -> bool:
         return self.onset.log_odds_of_rise > _RISE_ODDS
 

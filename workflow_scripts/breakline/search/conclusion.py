@@ -26,8 +26,17 @@ _STRAYS_NAMED = 5
 
 class Reading:
     def __init__(self, space: Space, seen: Sequence[Observation], hints: Hints) -> None:
-        self.evidence = Evidence(space, seen, hints)
+        """Where the rest of the range was too dear to try, it speaks of the part that was tried."""
+        self.whole = self.evidence = Evidence(space, seen, hints)
+        if part := _part_tried(self.whole):
+            self.evidence = Evidence(part, seen, hints)
         self.hypotheses = _explain(self.evidence)
+        if part and not any(isinstance(each, Chance) or each.evidence.flips for each in self.hypotheses):
+            self.evidence, self.hypotheses = self.whole, _explain(self.whole)
+
+    @property
+    def is_cut_short(self) -> bool:
+        return self.evidence is not self.whole
 
     @cached_property
     def boundaries(self) -> list[Boundary]:
@@ -40,7 +49,15 @@ class Reading:
                 first = first.noting(_untested_note(hypothesis))
             found += [first, *others]
         found.sort(key=lambda boundary: boundary.fails_at or 0)
-        return [found[0].noting(skips_note(self.evidence)), *found[1:]]
+        found[0] = found[0].noting(skips_note(self.evidence))
+        if self.is_cut_short:
+            space = self.evidence.space
+            side = f"above {space.words(space.last)}"
+            if space.low > self.whole.space.low:
+                side = f"below {space.words(0)}"
+            found[0] = found[0].noting(f"no value {side} was tried, to save time")
+            found = [replace(each, tried_span=(space.low, space.high)) for each in found]
+        return found
 
     @property
     def is_established(self) -> bool:
@@ -71,6 +88,21 @@ class Reading:
             for at in [at for at in neighbours(evidence, position) if evidence.fails(at)] or evidence.failing
         }
         return outcomes.pop() if len(outcomes) == 1 else None
+
+
+def _part_tried(whole: Evidence) -> Space | None:
+    """None unless it has both verdicts, and the dear end of the range is untried."""
+    space, costs = whole.space, whole.costs
+    if not (whole.passes and whole.failures and len(whole.tested) > 1 and space.has_sizes):
+        return None
+    if not costs.matter or whole.hints.effort == "thorough":
+        return None
+    dear_end = 0 if costs.fall_with_the_value else space.last
+    if dear_end in whole.latest or dear_end in whole.skips:
+        return None
+    if dear_end:
+        return replace(space, high=space.value(whole.tested[-1]))
+    return replace(space, low=space.value(whole.tested[0]))
 
 
 def _simplest(evidence: Evidence) -> Hypothesis:

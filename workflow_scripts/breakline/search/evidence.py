@@ -7,6 +7,7 @@ from itertools import groupby, pairwise
 
 from breakline.model.boundaries import FailureKind, Observation
 from breakline.model.outcomes import Outcome
+from breakline.search.costs import Costs
 from breakline.search.space import Hints, Space
 
 Bracket = tuple[int, int]  # two positions, ascending
@@ -47,6 +48,10 @@ class Evidence:
         self.skipped = sorted(self.skips.keys() - self.latest.keys())
         self.failing = sorted(self.failures.keys() - self.passes.keys())
         self.mixed = sorted(self.failures.keys() & self.passes.keys())
+
+    @cached_property
+    def costs(self) -> Costs:
+        return Costs(self.space, self.seen, self.hints)
 
     def runs(self, position: int) -> int:
         return self.passes.get(position, 0) + self.failures.get(position, 0)

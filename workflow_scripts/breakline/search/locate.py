@@ -3,12 +3,18 @@
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator
+from fractions import Fraction
 
+from breakline.search.costs import share_to_cut
 from breakline.search.evidence import Bracket, Evidence
 from breakline.search.landmarks import landmarks
+from breakline.search.ranges import first_where
 from breakline.search.skips import testable_in
+from breakline.search.space import Space
 
 _NEAR_MISSES = (4, 64)  # how far from a wrong prediction to look before giving it up
+_POINTED_TO = 0.33  # octaves, which two halvings leave of one
+_WORTH_A_GUESS = 8  # positions
 
 
 def bisections(evidence: Evidence, brackets: Iterable[Bracket]) -> Iterator[int]:
@@ -28,6 +34,8 @@ def split(evidence: Evidence, bracket: Bracket) -> int:
     space, (low, high) = evidence.space, bracket
     if (predicted := _split_guesses(evidence, bracket)) is not None:
         return predicted
+    if any(evidence.costs.is_dear(at, fails=evidence.fails(at)) for at in bracket):
+        return _split_by_cost(evidence, bracket)
     if space.is_short:
         return (low + high) // 2
     if space.scale == "log" and space.value(high) > 4 * space.value(low):
@@ -50,6 +58,25 @@ def split(evidence: Evidence, bracket: Bracket) -> int:
             if start - distance < high <= start:
                 return start - distance
     return (low + high) // 2
+
+
+def _split_by_cost(evidence: Evidence, bracket: Bracket) -> int:
+    """Towards the cheaper end. A power of two at an end is tried once bisection has pointed to it."""
+    space, (low, high) = evidence.space, bracket
+    share = share_to_cut(*(evidence.costs.of(at, fails=evidence.fails(at)) for at in bracket))
+    beside_marks = {at for mark in landmarks(space, evidence.hints) for at in (*mark.bracket, mark.position)}
+    inside = sorted(at for at in beside_marks if low < at < high)
+    if inside and space.octaves(low, high) < _POINTED_TO and high - low > _WORTH_A_GUESS:
+        return inside[(len(inside) - 1) // 2]
+    return position_at_share(space, low, high, share)
+
+
+def position_at_share(space: Space, low: int, high: int, share: float) -> int:
+    """Strictly inside the bracket; by octaves, where it has several."""
+    position = low + int(Fraction(share) * (high - low))
+    if (octaves := space.octaves(low, high)) > 2:
+        position = first_where(lambda at: space.octaves(low, at) >= share * octaves, low, high)
+    return min(max(position, low + 1), high - 1)
 
 
 def _split_guesses(evidence: Evidence, bracket: Bracket) -> int | None:

@@ -41,6 +41,11 @@ class Space:
         """Whether this is like nodes or versions, where every trial is dear."""
         return self.ordinal or self.last < _FEW_VALUES
 
+    @property
+    def has_sizes(self) -> bool:
+        """A list of names has no cheap end."""
+        return not self.ordinal or bool(self.sizes)
+
     def value(self, position: int) -> int:
         return self.low + position * self.step
 
@@ -63,9 +68,9 @@ class Space:
     def octaves(self, low: int, high: int) -> float:
         """The doublings between two positions."""
         even = 0 if self.is_whole else _EVEN_OCTAVES * (high - low) / self.last
-        return max(self._octave(high) - self._octave(low), even)
+        return max(self.octave(high) - self.octave(low), even)
 
-    def _octave(self, position: int) -> float:
+    def octave(self, position: int) -> float:
         if self.ordinal:
             return math.log2(self.sizes[position]) if self.sizes else 0
         least = (self.high - self.low) / _LINEAR_DEPTH if self.scale and self.low <= 0 else 1
@@ -83,3 +88,6 @@ class Hints:
     repeats: int = 1  # the least number of runs on each side of a boundary
     effort: Effort = "normal"
     excludes: Callable[[int], bool] | None = None  # the values that the study rules out
+    seconds: Callable[[int], float] | None = None  # of a trial at a value, by the study's estimate
+    nodes: Callable[[int], int] | None = None  # that it takes
+    time_limit: float = math.inf

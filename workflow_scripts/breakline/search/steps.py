@@ -58,7 +58,11 @@ class Steps:
         evidence, repeats = self.evidence, self.evidence.hints.repeats
         if not evidence.flips:
             # A failure that needs luck is likeliest at the top, where one pass proves little.
-            top_runs = 1 if evidence.failing else 2 if evidence.space.is_short else 4
+            top_runs = 4
+            if evidence.failing:
+                top_runs = 1
+            elif evidence.space.is_short or evidence.costs.is_dear(evidence.tested[-1], fails=False):
+                top_runs = 2
             return [(evidence.tested[0], repeats), (evidence.tested[-1], max(repeats, top_runs))]
         runs = repeats if evidence.is_as_expected else max(repeats, 2)
         needed = Counter({at: 2 for change in evidence.kind_changes or () for at in change})

@@ -12,6 +12,7 @@ from itertools import chain, cycle, islice
 from breakline.search import chance
 from breakline.search.chance import Chance
 from breakline.search.checks import aligned_failures, checks, suspects
+from breakline.search.climbing import Climb
 from breakline.search.conclusion import Reading
 from breakline.search.coverage import fill_gaps, likely_failures, likely_passes, lookalikes, recurrences
 from breakline.search.evidence import Bracket, Evidence, WantedRuns
@@ -23,6 +24,7 @@ from breakline.search.ranges import spread
 from breakline.search.rules import challenges, fitting_wrap
 from breakline.search.skips import is_closed, open_ends, testable_in, testable_near
 from breakline.search.steps import FAILING_GAP, Steps
+from breakline.search.thrift import affordable, is_thrifty
 
 MOST_TRIALS = 600  # whatever the program does
 _TINY = 8  # so few values are all tried, from the bottom up
@@ -47,31 +49,38 @@ def next_values(reading: Reading, count: int = 1, running: Sequence[int] = ()) -
 
     It depends on nothing but its arguments, so a search resumes from its journal.
     """
-    whole, space = reading.evidence, reading.evidence.space
+    whole = reading.whole
     count = min(count, most_trials(whole.hints.repeats) - len(whole.seen) - len(running))
-    planned, chosen = Counter(map(space.floor, running)), list[int]()
+    planned, chosen = Counter(running), list[int]()
     for evidence, (position, runs) in _plan(reading) if count > 0 else ():
-        if 0 <= position <= space.last and evidence.runs(position) < runs:
+        if 0 <= position <= evidence.last and evidence.runs(position) < runs:
             position = _short_decimal(evidence, position)
-            while evidence.runs(position) + planned[position] < runs and not evidence.is_untestable(position):
-                planned[position] += 1
-                chosen.append(space.value(position))
+            value = evidence.space.value(position)
+            while evidence.runs(position) + planned[value] < runs and not evidence.is_untestable(position):
+                planned[value] += 1
+                chosen.append(value)
                 if len(chosen) == count:
                     return chosen
     return chosen
 
 
 def _plan(reading: Reading) -> Iterator[tuple[Evidence, WantedRuns]]:
-    whole = reading.evidence
-    yield from ((whole, runs) for runs in _opening(whole, reading.is_chancy))
+    whole, climb = reading.whole, Climb(reading)
+    if not whole.seen and not whole.is_untestable(climb.first()):  # nothing is known of the cost yet
+        yield whole, (climb.first(), 1)
+        return
+    if rungs := climb.rungs():
+        yield from ((whole, (position, 1)) for position in rungs)
+        if whole.costs.matter:
+            return
+    yield from ((reading.evidence, runs) for runs in _opening(reading.evidence, reading.is_chancy))
     for each in reading.hypotheses if whole.tested else ():
-        plan = (
-            _steps(each)
-            if isinstance(each, Steps)
-            else _pattern(each)
-            if isinstance(each, Pattern)
-            else _chance(each)
-        )
+        if isinstance(each, Steps):
+            plan = _steps(each)
+        elif isinstance(each, Pattern):
+            plan = _pattern(each)
+        else:
+            plan = _chance(each)
         yield from ((each.evidence, runs) for runs in plan)
 
 
@@ -116,35 +125,47 @@ def _strays(evidence: Evidence) -> Iterator[WantedRuns]:
     return ((position, (passes + 1) * evidence.failures[position]) for position in evidence.mixed)
 
 
+def _is_doubted(evidence: Evidence, passing: int, failing: int) -> bool:
+    """Whether enough passes have followed a failure to pay for running it again."""
+    patience: float = _DOUBTED_AFTER - 3 * bool(evidence.mixed)
+    if evidence.costs.is_dear(failing, fails=True):
+        patience *= max(evidence.costs.of(failing, fails=True) / evidence.costs.of(passing, fails=False), 1)
+    return evidence.trials - evidence.latest[failing] >= patience
+
+
 def _steps(steps: Steps) -> Iterator[WantedRuns]:
     evidence, hints = steps.evidence, steps.evidence.hints
     sides = [evidence.sides(flip) for flip in evidence.flips]
-    patience = _DOUBTED_AFTER - 3 * bool(evidence.mixed)
-    yield from ((at, 2) for _, at in sides if evidence.trials - evidence.latest[at] >= patience)
+    yield from ((failing, 2) for passing, failing in sides if _is_doubted(evidence, passing, failing))
     yield from _once(evidence, suspects(evidence))
     if len(sides) > 2:  # before three boundaries are located, see whether there are more
         yield from _once(evidence, spread(evidence.flips[0][0], evidence.flips[-1][1], STEADY))
     if not all(is_closed(evidence, flip) for flip in evidence.flips):
         yield from _bisect(evidence, evidence.flips)
         return
-    needed = steps.needed()
+    needed, is_saving = steps.needed(), is_thrifty(steps)
     if hints.effort != "quick" or evidence.mixed:
         # Few values leave no room for checks beside the boundary, so it is repeated instead.
         runs = 4 if evidence.mixed or (evidence.space.is_short and not evidence.is_as_expected) else 2
         runs = max(runs, 3 * (len(sides) > 1))  # a lone failure was repeated at once
-        needed += [(at, runs) for pair in sides for at in reversed(pair)]
-        needed += (
-            [(evidence.tested[-1], _TOP_RUNS)] if evidence.space.is_short and not evidence.failing else []
-        )
+        repeated = [(at, runs) for pair in sides for at in reversed(pair)]
+        if evidence.space.is_short and not evidence.failing:
+            repeated.append((evidence.tested[-1], _TOP_RUNS))
+        for at, runs in repeated:
+            is_dear = is_saving and evidence.costs.is_dear(at, fails=evidence.fails(at))
+            needed.append((at, 2 if is_dear else runs))
         # Accidents come in bursts, so a few other trials lie between the runs of a failure.
-        yield from islice(_once(evidence, checks(steps)), _BURST if sides and not evidence.mixed else 0)
+        yield from islice(
+            affordable(steps, _once(evidence, checks(steps))), _BURST if sides and not evidence.mixed else 0
+        )
     yield from (runs for runs in needed if evidence.fails(runs[0]))
     yield from _strays(evidence)
     passing, failing = CARE[hints.effort].passing_gap, CARE[hints.effort].failing_gap
     if len(sides) > 1:  # one window suggests others
         passing, failing = 1, min(failing, FAILING_GAP)
     gaps = ((at, 1) for at in fill_gaps(evidence, passing, failing))
-    optional = chain(_once(evidence, checks(steps)), gaps, _once(evidence, aligned_failures(evidence)))
+    aligned = _once(evidence, aligned_failures(evidence))
+    optional = affordable(steps, chain(_once(evidence, checks(steps)), gaps, aligned))
     if hints.effort != "quick" or evidence.trials + evidence.lacking(needed) < _allowance(evidence):
         yield from optional
     elif not evidence.is_as_expected:

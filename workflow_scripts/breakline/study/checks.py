@@ -97,6 +97,8 @@ def _references(matrix: Matrix) -> Problems:
     known |= set(RANK_NAMES) if known & set(RANK_NAMES) else set()
     for index, formula in enumerate(study.exclude):
         yield from _unknown(("exclude", index), expression(formula).names, known)
+    if study.cost:
+        yield from _unknown(("cost",), expression(study.cost).names, known)
     conditions = set(known)
     known |= {"checkout"} if matrix.has_checkout else set()
     yield from _placeholders(

@@ -4,6 +4,7 @@ import itertools
 import json
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -47,6 +48,7 @@ class Matrix:
     launchers: dict[str, str] = field(default_factory=dict)  # called in scripts; by Trial.wording
     unwatched: list[str] = field(default_factory=list)  # scripts in which a failure may go unseen
     stored_kind: str = ""  # so that stored trials are read as what they were run for
+    calls_a_function: bool = False  # in place of a command, so no limit holds
     _settings: dict[tuple[int, ...], Settings] = field(default_factory=dict, repr=False)
 
     @property
@@ -201,6 +203,12 @@ class Matrix:
             except ValueError:
                 continue
         return found
+
+    def estimated_seconds(self, values: Row) -> float | None:
+        """By the study's `cost`, if it has one that can be computed there."""
+        with suppress(ValueError, TypeError, OverflowError):
+            return float(expression(self.study.cost)(_Names(self, values))) if self.study.cost else None
+        return None
 
     def settings(self, values: Row) -> Settings:
         if not self.study.when:

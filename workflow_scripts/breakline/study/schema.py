@@ -206,7 +206,9 @@ class Study(Settings):
     parallel: Annotated[Count, Field(le=MOST_PARALLEL)] = 1
     """Up to this many trials of one search run at a time."""
     budget: Budget = Budget()
-    """What one row's search, shrink or frontier may spend."""
+    """What one row's search, shrink or frontier may spend, and the whole study."""
+    cost: ExpressionText | None = None
+    """About how many seconds a trial takes, such as 2 + n / 16. It serves until trials show better."""
     along: Words = []
     """The axes of a grid along which to report thresholds; by default all that hold numbers."""
     inputs: Words = []

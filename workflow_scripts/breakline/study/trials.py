@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -54,6 +55,10 @@ class Trial:
         given = self.values | self.quantities
         shape = shape_of(given) if self.job else self.shape
         return {name: getattr(shape, name) for name in RANK_NAMES if shape.has_ranks} | given
+
+    @property
+    def time_limit(self) -> float:
+        return math.inf if self.matrix.calls_a_function else self.settings.limits.time
 
     def shell(self, template: str | None, folders: Mapping[str, object] | None = None) -> str:
         return render(template or "", {**self.names, **(folders or {})}, shell=True)

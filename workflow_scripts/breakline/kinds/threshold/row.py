@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from typing import Self
@@ -16,11 +17,13 @@ from breakline.model.outcomes import Outcome
 from breakline.model.records import Prior
 from breakline.model.verdicts import Change, Verdict
 from breakline.search.conclusion import Reading
+from breakline.search.costs import QUICK
 from breakline.search.prediction import SolvedRow, expected_boundaries, suspects
 from breakline.search.space import Hints
 from breakline.search.strategy import MOST_TRIALS, next_values
 from breakline.store.store import Store
 from breakline.study.searches import Search
+from breakline.study.trials import trial_at
 from breakline.text import describe_row
 from breakline.units import plural
 
@@ -54,11 +57,23 @@ class ThresholdRow(ChoosingRow):
     def values_at(self, number: int) -> Row:
         return self.row | {self.axis: self.value(number)}
 
+    def _nodes_at(self, number: int) -> int:
+        with suppress(ValueError):  # the trial itself will say why
+            return trial_at(self.matrix, self.values_at(number)).shape.nodes
+        return 1
+
+    @cached_property
+    def _varies_nodes(self) -> bool:
+        return self._nodes_at(self.space.low) != self._nodes_at(self.space.high)
+
     def seen(self) -> list[Observation]:
         found = []
         for trial in self.observed():
             if (key := (trial.id, trial.outcome)) not in self._observations:
-                self._observations[key] = observation(self.number(trial.values[self.axis]), trial)
+                seen = observation(self.number(trial.values[self.axis]), trial)
+                if self._varies_nodes and not trial.end.returned:  # no job on many nodes is quick
+                    seen = replace(seen, seconds=max(seen.seconds, QUICK))
+                self._observations[key] = seen
             found.append(self._observations[key])
         return found
 
@@ -74,6 +89,11 @@ class ThresholdRow(ChoosingRow):
         def excludes(number: int) -> bool:
             return self.is_excluded(self.values_at(number))
 
+        @cache
+        def seconds(number: int) -> float:
+            return matrix.estimated_seconds(self.values_at(number)) or 0
+
+        fixed_nodes = self._nodes_at(self.space.low)
         moving = [
             name for name, text in matrix.study.quantities.items() if self.axis in matrix.axes_behind(text)
         ]
@@ -84,6 +104,9 @@ class ThresholdRow(ChoosingRow):
             repeats=self.policy.repeats,
             effort=self.policy.effort,
             excludes=excludes if matrix.value_exclusions else None,
+            seconds=seconds if matrix.study.cost else None,
+            nodes=cache(self._nodes_at) if self._varies_nodes else lambda _: fixed_nodes,
+            time_limit=trial_at(matrix, self.values_at(self.space.high)).time_limit,
         )
 
     def learn(self, others: Sequence[SolvedRow], baseline: Prior | None) -> None:
@@ -164,12 +187,12 @@ class ThresholdRow(ChoosingRow):
         failed = sorted(evidence.failures) if len(sharp) < len(reading.boundaries) else []
         passed = sorted(evidence.passes.keys() - evidence.failures.keys())
         added = [self.number(value) for value in self.search.values or () if not before.search.covers(value)]
-        retried = renumbered(map(before.space.value, _thinned(failed, _FAILURES_RETRIED)))
+        retried = renumbered(map(evidence.space.value, _thinned(failed, _FAILURES_RETRIED)))
         return Prior(
             tuple(expected),
             from_baseline=True,
             suspects=(*retried, *added[-_FAILURES_RETRIED:]),
-            passed=renumbered(map(before.space.value, _thinned(passed, _PASSES_OFFERED))),
+            passed=renumbered(map(evidence.space.value, _thinned(passed, _PASSES_OFFERED))),
         )
 
     def compare(self, before: Self, level: float) -> list[Change]:

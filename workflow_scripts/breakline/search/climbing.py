@@ -1,0 +1,140 @@
+"""Comes from the cheap end of a range, a rung at a time, so that no trial costs far more than the last."""
+
+from collections.abc import Iterator
+
+from breakline.search.chance import Chance
+from breakline.search.conclusion import Reading
+from breakline.search.evidence import Evidence
+from breakline.search.landmarks import plain_near, powers
+from breakline.search.ranges import first_where
+from breakline.search.skips import is_closed, testable_in
+from breakline.search.steps import Steps
+
+# While every trial is quick: values that bisection would try in any case.
+_SCOUTS = (2**8, 2**16, 2**24)
+# In octaves. The longest leave no gap that a search would have to fill.
+_LONGEST_AMONG_PASSES, _LONGEST_AMONG_FAILURES, _SHORTEST = 2.8, 4, 0.55
+_ROOM_FOR_CHECKS, _ROOM_FOR_A_PATTERN = 0.3, 1  # beyond the first failure
+_FEWEST_POSITIONS = 16
+_CHEAPER_ODD_VALUE = 16  # times
+_RUNGS_SIDE_BY_SIDE = 3
+
+
+class Climb:
+    """Works in distances from the cheap end."""
+
+    def __init__(self, reading: Reading) -> None:
+        self._reading, self._evidence = reading, reading.whole
+        self._space, self._costs = reading.whole.space, reading.whole.costs
+        self._reached = max(map(self._turn, self._evidence.tested), default=0)
+
+    def _turn(self, position: int) -> int:
+        return self._space.last - position if self._costs.fall_with_the_value else position
+
+    def first(self) -> int:
+        return self._turn(0)
+
+    def rungs(self) -> list[int]:
+        """The positions to try before any other; none once it has climbed as far as it should."""
+        evidence = self._evidence
+        if self._reached == self._space.last or self._turn(self._space.last) in evidence.skips:
+            return []
+        if not self._costs.matter:
+            return self._scouts()
+        if not evidence.tested or not self._space.has_sizes:
+            return []
+        if self._reading.is_cut_short and not self._is_next_rung_cheap():
+            room = self._room_wanted()
+            return [] if room is None else self._testable(room)
+        return self._expected() or [*self._odd_value(), *self._further_rungs()]
+
+    def _scouts(self) -> list[int]:
+        evidence, space = self._evidence, self._space
+        if evidence.flips or evidence.hints.prior.expected or not space.is_whole:
+            return []
+        tried = space.value(max([self._reached, *evidence.skipped]))
+        values = (value for value in _SCOUTS if 4 * max(tried, 1) <= value <= space.high // 4)
+        return [at for at in map(space.floor, values) if at > 0 and not evidence.is_untestable(at)][:1]
+
+    def _octaves(self, near: int, far: int) -> float:
+        return self._space.octaves(*sorted((self._turn(near), self._turn(far))))
+
+    def _beyond(self, start: int, octaves: float) -> int:
+        last = self._space.last
+        return first_where(lambda at: self._octaves(start, at) >= octaves, min(start + 1, last), last)
+
+    def _cost(self, distance: int) -> float:
+        return self._costs.of(self._turn(distance), fails=self._evidence.fails(self._turn(self._reached)))
+
+    def _rung_after(self, start: int) -> int:
+        """A long stride if it costs little more than the last; else the next power of two."""
+        fails = self._evidence.fails(self._turn(self._reached))
+        far = self._beyond(start, _LONGEST_AMONG_FAILURES if fails else _LONGEST_AMONG_PASSES)
+        if self._cost(far) <= max(2 * self._cost(start), self._costs.negligible):
+            play = (far - start) // 12 if far < self._space.last else 0
+            return self._turn(plain_near(self._space, self._turn(far), play))
+        near, twos = self._beyond(start, _SHORTEST), map(self._turn, powers(self._space, 2))
+        rung = min((at for at in twos if near <= at <= far), default=self._beyond(start, 1))
+        return self._space.last if self._octaves(rung, self._space.last) < _SHORTEST / 2 else rung
+
+    def _is_next_rung_cheap(self) -> bool:
+        return self._cost(self._rung_after(self._reached)) <= self._costs.negligible
+
+    def _testable(self, distance: int) -> list[int]:
+        """That position, or one in its place."""
+        beyond = self._beyond(distance, 1) + 1
+        low, high = sorted((self._turn(self._reached), self._turn(beyond)))
+        found = testable_in(self._evidence, (low, high), self._turn(distance))
+        return [] if found is None else [found]
+
+    def _further_rungs(self) -> Iterator[int]:
+        rung = self._rung_after(self._reached)
+        if rung == self._space.last or not (found := self._testable(rung)):
+            yield self._turn(self._space.last)
+            return
+        yield from found
+        for _ in range(_RUNGS_SIDE_BY_SIDE - 1):
+            if self._cost(rung := self._rung_after(rung)) <= self._costs.negligible:
+                yield self._turn(rung)
+
+    def _odd_value(self) -> list[int]:
+        """Rungs are round. A program that fails at other values would pass them all, up to the top."""
+        space, evidence = self._space, self._evidence
+        odd = space.floor(space.value(self._reached) // _CHEAPER_ODD_VALUE * 9 // 8 | 1)
+        if not space.is_whole or not 0 < odd < self._reached or evidence.failures or evidence.skips:
+            return []
+        return [odd] if self._cost(odd) * _CHEAPER_ODD_VALUE / 2 < self._cost(self._reached) else []
+
+    def _expected(self) -> list[int]:
+        """Where the baseline or other rows put a boundary, there is no need to feel the way."""
+        evidence = self._evidence
+        ends = sorted(self._turn(end) for bracket in evidence.expected[:1] for end in bracket)
+        return [self._turn(at) for at in ends if at > self._reached and self._turn(at) not in evidence.skips][
+            :1
+        ]
+
+    def _room_wanted(self) -> int | None:
+        """A boundary is checked on both sides, and a rule or a rate needs values to show in."""
+        if self._reading.evidence.hints.prior.from_baseline and (further := self._expected_further()):
+            return further
+        within: Evidence = self._reading.evidence
+        (first, *others), fewest = self._reading.hypotheses, min(_FEWEST_POSITIONS, self._space.last)
+        if others or not isinstance(first, Steps):
+            onset = min(self._distance_of(within, at) for at in within.failures)
+            room = max(self._beyond(onset, _ROOM_FOR_A_PATTERN), fewest)
+            is_doubtful = isinstance(first, Chance) and first.is_rare
+            return self._rung_after(self._reached) if is_doubtful or self._reached < room else None
+        if not all(is_closed(within, flip) for flip in within.flips):
+            return None
+        outermost = max(self._distance_of(within, at) for flip in within.flips for at in flip)
+        if self._reached >= max(self._beyond(outermost, _ROOM_FOR_CHECKS / 2), outermost + 2):
+            return None
+        return self._beyond(self._reached, _ROOM_FOR_CHECKS)
+
+    def _expected_further(self) -> int | None:
+        """A further boundary of the baseline."""
+        ends = (self._turn(end) for bracket in self._evidence.expected for end in bracket)
+        return min((at for at in ends if at > self._reached), default=None)
+
+    def _distance_of(self, within: Evidence, position: int) -> int:
+        return self._turn(self._space.floor(within.space.value(position)))
