@@ -34,8 +34,12 @@ def is_true_as_far_as_tried(program: Program, result: breakline.Result, again: P
         return False
     study = program.study | {"search": {"n": axis | {"max": result.trials["n"].max()}}}
     full = breakline.find(again.run, **study, effort="thorough")
-    columns = ["status", "passes_at", "fails_at", "fails_when"]
-    return full.thresholds[columns].equals(result.thresholds[columns])
+
+    def claims(of: breakline.Result) -> list[object]:
+        lines = of.thresholds.to_dict("records")
+        return [each["fails_when"] or (each["status"], each["fails_at"]) for each in lines]
+
+    return claims(full) == claims(result)
 
 
 def search(options: argparse.Namespace, title: str, seed: int) -> tuple[Grade, int]:

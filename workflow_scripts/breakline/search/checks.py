@@ -23,6 +23,7 @@ from breakline.search.steps import Steps
 # the others a ragged zone, at whatever scale it alternates.
 _DISTANCES = (1, -1, 0.021, -0.009, 7, -0.047, 0.004, -0.16, -19, 0.11, -4, 11)
 _ALIGNED_BEYOND = 0.1  # of these shares; there is room for a value that programs may treat apart
+_ALIGNED_CHECK = 0.11
 _ON_LANDMARK = 8  # of these; chance or a ragged zone seldom stops bisection on a power of two
 _AS_EXPECTED = 4  # and hardly ever on a value that was predicted
 _NEARBY = (2, -2, 3, -3, 5, -5)  # where strays may instead be the blur of the boundary
@@ -69,7 +70,7 @@ def checks(steps: Steps) -> Iterator[int]:
                 _AS_EXPECTED
                 if evidence.is_as_expected
                 else _ON_LANDMARK
-                if _is_on_landmark(evidence, flip)
+                if is_on_landmark(evidence, flip)
                 else None
             )
             usual = _DISTANCES + _NEARBY if evidence.mixed else _DISTANCES[:count]
@@ -87,6 +88,16 @@ def checks(steps: Steps) -> Iterator[int]:
     for stretch in (each for each in evidence.stretches if evidence.fails(each[0])):
         passed = map(space.floor, evidence.hints.prior.passed)
         yield from [at for at in passed if stretch[0] <= at <= stretch[-1]][:1]
+
+
+def first_checks(steps: Steps) -> list[int]:
+    """Where only a few can be paid for, these come before all others."""
+    evidence, space = steps.evidence, steps.evidence.space
+    if not evidence.flips:
+        return [evidence.last - 1] if evidence.passes else []
+    if not space.is_whole:
+        return []
+    return list(_beside(evidence, evidence.flips[0], (_ALIGNED_CHECK,)))
 
 
 def _likely_units(evidence: Evidence, units: tuple[int, ...]) -> tuple[int, ...]:
@@ -112,7 +123,7 @@ def aligned_failures(evidence: Evidence) -> Iterator[int]:
                 yield position
 
 
-def _is_on_landmark(evidence: Evidence, flip: Bracket) -> bool:
+def is_on_landmark(evidence: Evidence, flip: Bracket) -> bool:
     marks = landmarks(evidence.space, evidence.hints)
     return any(mark.bracket[0] <= flip[0] and flip[1] <= mark.bracket[1] for mark in marks)
 

@@ -5,18 +5,21 @@ from collections.abc import Iterator
 from breakline.search.chance import Chance
 from breakline.search.conclusion import Reading
 from breakline.search.evidence import Evidence
-from breakline.search.landmarks import plain_near, powers
+from breakline.search.landmarks import plain_near, powers, round_near
+from breakline.search.pattern import STEADY, Pattern
 from breakline.search.ranges import first_where
 from breakline.search.skips import is_closed, testable_in
 from breakline.search.steps import Steps
 
 # While every trial is quick: values that bisection would try in any case.
 _SCOUTS = (2**8, 2**16, 2**24)
+_OFTEN_ACCEPTED = (2**8, 840, 24_000)  # while none has run
 # In octaves. The longest leave no gap that a search would have to fill.
 _LONGEST_AMONG_PASSES, _LONGEST_AMONG_FAILURES, _SHORTEST = 2.8, 4, 0.55
 _ROOM_FOR_CHECKS, _ROOM_FOR_A_PATTERN = 0.3, 1  # beyond the first failure
 _FEWEST_POSITIONS = 16
-_CHEAPER_ODD_VALUE = 16  # times
+_CHEAPER_OTHER_VALUES = 29  # times
+_MANY_FACTORS = (21_000, 840, 24)
 _RUNGS_SIDE_BY_SIDE = 3
 
 
@@ -39,22 +42,23 @@ class Climb:
         evidence = self._evidence
         if self._reached == self._space.last or self._turn(self._space.last) in evidence.skips:
             return []
-        if not self._costs.matter:
+        if not self._costs.matter or not evidence.tested:
             return self._scouts()
-        if not evidence.tested or not self._space.has_sizes:
+        if not self._space.has_sizes:
             return []
         if self._reading.is_cut_short and not self._is_next_rung_cheap():
             room = self._room_wanted()
             return [] if room is None else self._testable(room)
-        return self._expected() or [*self._odd_value(), *self._further_rungs()]
+        return self._expected() or [*self._other_values(), *self._further_rungs()]
 
     def _scouts(self) -> list[int]:
         evidence, space = self._evidence, self._space
         if evidence.flips or evidence.hints.prior.expected or not space.is_whole:
             return []
-        tried = space.value(max([self._reached, *evidence.skipped]))
-        values = (value for value in _SCOUTS if 4 * max(tried, 1) <= value <= space.high // 4)
-        return [at for at in map(space.floor, values) if at > 0 and not evidence.is_untestable(at)][:1]
+        least = 4 * max(space.value(self._reached), 1)
+        values = (each for each in (_SCOUTS if evidence.tested else _OFTEN_ACCEPTED) if least <= each)
+        positions = (space.floor(each) for each in values if each <= space.high // 4)
+        return [at for at in positions if at > 0 and not evidence.is_untestable(at)][:1]
 
     def _octaves(self, near: int, far: int) -> float:
         return self._space.octaves(*sorted((self._turn(near), self._turn(far))))
@@ -97,13 +101,16 @@ class Climb:
             if self._cost(rung := self._rung_after(rung)) <= self._costs.negligible:
                 yield self._turn(rung)
 
-    def _odd_value(self) -> list[int]:
-        """Rungs are round. A program that fails at other values would pass them all, up to the top."""
+    def _other_values(self) -> list[int]:
+        """Rungs are powers of two. A program that fails only at other values would pass them all."""
         space, evidence = self._space, self._evidence
-        odd = space.floor(space.value(self._reached) // _CHEAPER_ODD_VALUE * 9 // 8 | 1)
-        if not space.is_whole or not 0 < odd < self._reached or evidence.failures or evidence.skips:
+        if not space.is_whole or evidence.failures or evidence.skips:
             return []
-        return [odd] if self._cost(odd) * _CHEAPER_ODD_VALUE / 2 < self._cost(self._reached) else []
+        near = space.value(self._reached) // _CHEAPER_OTHER_VALUES
+        odd = space.floor(near | 1)
+        aligned = round_near(space, odd, odd // 4, _MANY_FACTORS)
+        cheap = 2 * self._cost(self._reached) / _CHEAPER_OTHER_VALUES
+        return [at for at in (odd, aligned) if 0 < at < self._reached and self._cost(at) < cheap]
 
     def _expected(self) -> list[int]:
         """Where the baseline or other rows put a boundary, there is no need to feel the way."""
@@ -121,7 +128,8 @@ class Climb:
         (first, *others), fewest = self._reading.hypotheses, min(_FEWEST_POSITIONS, self._space.last)
         if others or not isinstance(first, Steps):
             onset = min(self._distance_of(within, at) for at in within.failures)
-            room = max(self._beyond(onset, _ROOM_FOR_A_PATTERN), fewest)
+            is_sparse = isinstance(first, Pattern) and not first.scoped and len(within.failing) < STEADY
+            room = max(self._beyond(onset, _ROOM_FOR_A_PATTERN * (3 if is_sparse else 1)), fewest)
             is_doubtful = isinstance(first, Chance) and first.is_rare
             return self._rung_after(self._reached) if is_doubtful or self._reached < room else None
         if not all(is_closed(within, flip) for flip in within.flips):

@@ -95,6 +95,9 @@ def _part_tried(whole: Evidence) -> Space | None:
     space, costs = whole.space, whole.costs
     if not (whole.passes and whole.failures and len(whole.tested) > 1 and space.has_sizes):
         return None
+    # A usage error is not the failure that is sought.
+    if all(kind.is_rejection for kinds in whole.kinds.values() for kind in kinds):
+        return None
     if not costs.matter or whole.hints.effort == "thorough":
         return None
     dear_end = 0 if costs.fall_with_the_value else space.last

@@ -55,6 +55,13 @@ def share_to_cut(low_cost: float, high_cost: float) -> float:
     return share if low_cost < high_cost else 1 - share
 
 
+def cost_of_a_halving(low_cost: float, high_cost: float) -> float:
+    """What it takes on average to halve a bracket whose ends cost this."""
+    share = share_to_cut(low_cost, high_cost)
+    bits = -share * math.log2(share) - (1 - share) * math.log2(1 - share)
+    return (share * high_cost + (1 - share) * low_cost) / bits
+
+
 class Costs:
     """Of the positions of one axis, in node-seconds."""
 

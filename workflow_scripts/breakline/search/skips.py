@@ -145,7 +145,8 @@ def _members(evidence: Evidence, family: Family, gap: Bracket, target: int) -> I
     below = first_where(lambda at: not at <= family.following(at) < value, space.value(gap[0]), value) - 1
     others = (member + offset for offset in family.fractions for member in (below, space.value(gap[0])))
     # Those may lie in a stretch that is skipped for another reason.
-    shortest = (space.value(gap[0]) + prime for prime in prime_factors(family.modulus) if prime > 2)
+    primes = prime_factors(family.modulus) if gap[0] in evidence.latest else []
+    shortest = (space.value(gap[0]) + prime for prime in primes if prime > 2)
     nearest = sorted((above, below), key=lambda member: abs(member - value))
     found = map(space.position, (*filter(family.has, nearest), *others, *shortest))
     return (position for position in found if position is not None)

@@ -11,7 +11,7 @@ from itertools import chain, cycle, islice
 
 from breakline.search import chance
 from breakline.search.chance import Chance
-from breakline.search.checks import aligned_failures, checks, suspects
+from breakline.search.checks import aligned_failures, checks, first_checks, suspects
 from breakline.search.climbing import Climb
 from breakline.search.conclusion import Reading
 from breakline.search.coverage import fill_gaps, likely_failures, likely_passes, lookalikes, recurrences
@@ -125,6 +125,13 @@ def _strays(evidence: Evidence) -> Iterator[WantedRuns]:
     return ((position, (passes + 1) * evidence.failures[position]) for position in evidence.mixed)
 
 
+def _checks(steps: Steps, positions: Iterable[int]) -> Iterator[WantedRuns]:
+    evidence = steps.evidence
+    inside = (at for at in positions if 0 <= at <= evidence.last)
+    first = (at for at in first_checks(steps) if 0 <= at <= evidence.last) if is_thrifty(steps) else ()
+    return _once(evidence, affordable(steps, inside, first))
+
+
 def _is_doubted(evidence: Evidence, passing: int, failing: int) -> bool:
     """Whether enough passes have followed a failure to pay for running it again."""
     patience: float = _DOUBTED_AFTER - 3 * bool(evidence.mixed)
@@ -155,17 +162,15 @@ def _steps(steps: Steps) -> Iterator[WantedRuns]:
             is_dear = is_saving and evidence.costs.is_dear(at, fails=evidence.fails(at))
             needed.append((at, 2 if is_dear else runs))
         # Accidents come in bursts, so a few other trials lie between the runs of a failure.
-        yield from islice(
-            affordable(steps, _once(evidence, checks(steps))), _BURST if sides and not evidence.mixed else 0
-        )
+        if sides and not evidence.mixed:
+            yield from islice(_checks(steps, checks(steps)), _BURST)
     yield from (runs for runs in needed if evidence.fails(runs[0]))
     yield from _strays(evidence)
     passing, failing = CARE[hints.effort].passing_gap, CARE[hints.effort].failing_gap
     if len(sides) > 1:  # one window suggests others
         passing, failing = 1, min(failing, FAILING_GAP)
-    gaps = ((at, 1) for at in fill_gaps(evidence, passing, failing))
-    aligned = _once(evidence, aligned_failures(evidence))
-    optional = affordable(steps, chain(_once(evidence, checks(steps)), gaps, aligned))
+    gaps = fill_gaps(evidence, passing, failing)
+    optional = _checks(steps, chain(checks(steps), gaps, aligned_failures(evidence)))
     if hints.effort != "quick" or evidence.trials + evidence.lacking(needed) < _allowance(evidence):
         yield from optional
     elif not evidence.is_as_expected:

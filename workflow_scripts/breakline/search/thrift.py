@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from statistics import fmean
 
-from breakline.search.evidence import WantedRuns
+from breakline.search.checks import is_on_landmark
+from breakline.search.costs import cost_of_a_halving
 from breakline.search.steps import Steps, neighbours
 
-_SHARE_FOR_CHECKS = 0.3  # of what it costs to double, bisect and repeat both sides
+# Of what it costs to double, bisect and repeat both sides. Chance seldom ends on a power of two.
+_SHARE_FOR_CHECKS, _SHARE_ON_A_LANDMARK = 0.5, 0.3
 _TRIALS_BESIDE_BISECTION = 4  # what the doubling and the repeats cost, in trials at the boundary
+_TRIALS_AT_THE_TOP = 1.9  # where nothing fails
+_LEAST_ALLOWANCE = 1500  # node-seconds
 _TRIFLE = 1 / 16  # of a trial at the boundary
 
 
@@ -25,31 +28,35 @@ def is_thrifty(steps: Steps) -> bool:
     return is_tidy and evidence.costs.matter and evidence.hints.effort != "thorough"
 
 
-def affordable(steps: Steps, wanted: Iterable[WantedRuns]) -> Iterator[WantedRuns]:
-    """All that are cheap, and of the others the cheapest, until their allowance is used up.
+def _unit_and_count(steps: Steps) -> tuple[float, float]:
+    """What a trial that decides costs, and how many such the checks may cost."""
+    evidence = steps.evidence
+    if not evidence.flips:
+        return max(_cost(steps, at) for at in (evidence.tested[0], evidence.tested[-1])), _TRIALS_AT_THE_TOP
+    low, high = flip = evidence.flips[0]
+    halvings = math.log2(high / (high - low) + 1)
+    share = _SHARE_ON_A_LANDMARK if is_on_landmark(evidence, flip) else _SHARE_FOR_CHECKS
+    unit = cost_of_a_halving(_cost(steps, low), _cost(steps, high))
+    return unit, share * (_TRIALS_BESIDE_BISECTION + halvings)
+
+
+def affordable(steps: Steps, checks: Iterable[int], first: Iterable[int] = ()) -> Iterator[int]:
+    """All that are cheap; then the `first`, and the others from the cheapest, while the allowance lasts.
 
     Those that have run count too, so the same ones are chosen each time.
     """
     if not is_thrifty(steps):
-        yield from wanted
+        yield from checks
         return
-    evidence, needed = steps.evidence, dict(steps.needed())
-    if evidence.flips:
-        edges = evidence.flips[0]
-        bisections = math.log2(max(edges[1], 1) / (edges[1] - edges[0]) + 1)
-        trials = _SHARE_FOR_CHECKS * (_TRIALS_BESIDE_BISECTION + bisections)
-        unit = fmean(_cost(steps, at) for at in edges)
-    else:
-        trials, unit = 1, max(_cost(steps, at) for at in (evidence.tested[0], evidence.tested[-1]))
-    cheap, dear = max(evidence.costs.negligible, _TRIFLE * unit), dict[int, int]()
-    for position, runs in wanted:
-        if _cost(steps, position) <= cheap or runs <= needed.get(position, 0):
-            yield position, runs
+    (unit, count), decisive = _unit_and_count(steps), dict(steps.needed())
+    cheap, dear = max(steps.evidence.costs.negligible, _TRIFLE * unit), []
+    for position in checks:
+        if _cost(steps, position) <= cheap:
+            yield position
         else:
-            dear[position] = max(runs, dear.get(position, 0))
-    allowance = trials * unit
-    for position in sorted(dear, key=lambda at: round(math.log2(_cost(steps, at) / unit))):
-        allowance -= (dear[position] - needed.get(position, 0)) * _cost(steps, position)
-        if allowance < 0:
-            return
-        yield position, dear[position]
+            dear.append(position)
+    dear.sort(key=lambda at: round(math.log2(_cost(steps, at) / unit) / 2))
+    allowance = max(count * unit, _LEAST_ALLOWANCE)
+    for position in dict.fromkeys([*first, *dear]):
+        if position not in decisive and (allowance := allowance - _cost(steps, position)) >= 0:
+            yield position
