@@ -189,7 +189,10 @@ def test_a_search_cut_short_is_incomplete_and_resumes():
         assert next_values(Reading(space, seen[:count], Hints())) == [trial.value]
         (boundary,) = conclude(space, seen[:count], Hints())
         assert boundary.status == "incomplete"
-        assert count < 2 or boundary.passes_at <= 1014 < boundary.fails_at
+        has_failed = any(each.value > 1014 for each in seen[:count])
+        assert has_failed == (count > 2) and (
+            not has_failed or boundary.passes_at <= 1014 < boundary.fails_at
+        )
 
 
 def test_trials_from_another_range_are_used_or_ignored():

@@ -70,14 +70,26 @@ def test_mistakes_get_a_message_and_leave_no_study(shell, tmp_path, line, messag
     assert not list(tmp_path.glob("*.yaml"))
 
 
-def test_plan_shows_the_allocations_and_the_worst_case(shell, tmp_path):
-    (tmp_path / "s.yaml").write_text(
-        "command: x\nmatrix: {nodes: [1, 4], ranks_per_node: 2}\nlimits: {time: 3597s}\nrepeats: 2"
-    )
-    output = shell("breakline plan s.yaml --profile slurm --set max_node_hours=9", status=2)
-    assert re.search(r"1 +2 +4 +2 +1 +0 +3.12 GiB +62 min +8", output), output
+def test_plan_shows_the_allocations_and_what_they_cost(shell, tmp_path):
+    study = "command: x\nmatrix: {nodes: [1, 4], ranks_per_node: 2}\nlimits: {time: 3597s}\nrepeats: 2"
+    (tmp_path / "s.yaml").write_text(study)
+    output = shell("breakline plan s.yaml --profile slurm")
+    assert re.search(r"1 +2 +4 +2 +1 +0 +3.12 GiB +62 min +8.02 +8", output), output
     assert "Worst case: 10 node-hours" in output
+    (tmp_path / "s.yaml").write_text(study + "\ncost: 360 / nodes")
+    output = shell("breakline plan s.yaml --profile slurm --budget 9nh")
+    assert re.search(r"1 +2 +4 +2 +1 +0 +3.12 GiB +7 min +0.222 +8", output), output
+    assert "Expected: 0.428 node-hours" in output and "Worst case: 9 node-hours" in output
     assert not (tmp_path / "results").exists()
+
+
+def test_plan_cuts_no_number_and_counts_references(shell, tmp_path):
+    (tmp_path / "s.yaml").write_text(
+        "command: x {n} {d}\nsearch: {n: 1..10**9}\nmatrix: {d: a}\nlimits: {time: 35997s}\nmetrics: {t: t}\n"
+        "reference: {d: b}\nfail_if: {wrong: t != reference.t}"
+    )
+    output = shell("COLUMNS=40 breakline plan s.yaml")
+    assert output.count(" 12160") == 2 and "…" not in output
 
 
 def test_plan_warns_of_a_likely_typo(shell, tmp_path):

@@ -168,12 +168,6 @@ def test_a_full_disk_is_not_the_bug_and_loses_nothing(workflow):
     assert ran(workflow).count("1") == 1
 
 
-def test_a_plan_above_the_budget_is_refused(workflow):
-    result = workflow("command: touch ran\nmatrix: {n: 1..10}\nlimits: {time: 1h}", max_node_hours=5)
-    assert result.returncode == 2
-    assert "the worst case is 10 node-hours" in result.output
-
-
 def test_another_workflow_can_use_ours_as_a_module(workflow):
     workflow.write("study.yaml", "command: 'true'")
     workflow.write(

@@ -39,6 +39,7 @@ Profiles = Annotated[
     list[str] | None, typer.Option("--profile", help="slurm, or a Snakemake profile of yours.")
 ]
 Cores = Annotated[int | None, typer.Option(min=1, help="Cores for local trials; all if left out.")]
+RunBudget = Annotated[str | None, typer.Option(help="Node-hours for this run, as 2000nh: max_node_hours.")]
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any other config key.")
 ]
@@ -91,12 +92,17 @@ def study_of_command(
         ),
     ] = "",
     budget: Annotated[
-        str | None, typer.Option(metavar="TRIALS", help="Stop each row after this many.")
+        str | None, typer.Option(help="Node-hours in all, as 2000nh; or trials of each row, as 30.")
+    ] = None,
+    cost: Annotated[
+        str | None, typer.Option(metavar="SECONDS", help="Your estimate for a trial, such as '2 + n / 16'.")
     ] = None,
     time: Annotated[
         str | None, typer.Option(help="A trial's time limit; 10min, or a job script's own, if left out.")
     ] = None,
-    stall: Annotated[str, typer.Option(help="No progress for this long is a hang; 'off' for never.")] = "10s",
+    stall: Annotated[
+        str, typer.Option(help="No progress for this long is a hang; 'off' to judge by how long passes take.")
+    ] = "10s",
     memory: Annotated[str | None, typer.Option(help="A trial's memory limit, per node.")] = None,
     pattern: Annotated[
         list[str] | None, typer.Option(metavar="OUTCOME=REGEX", help="Such as wrong=^MISMATCH.")
@@ -170,7 +176,8 @@ def study_of_command(
         "exclude": exclude,
         "effort": effort,
         "parallel": parallel,
-        "budget": budget and {"trials": budget},
+        "budget": budget and find.budget(budget),
+        "cost": cost,
     }
     path = find.save_study(
         words[:split], words[split:], keys, pattern or [], quantity or [], precision, save, searched
@@ -221,11 +228,18 @@ def plan(
     preset: Preset = None,
     profiles: Profiles = None,
     cores: Cores = None,
+    budget: RunBudget = None,
     settings: Settings = None,
 ) -> None:
-    """Show the rows, jobs, allocations and worst case. Nothing is submitted."""
+    """Show the rows, jobs, allocations and cost. Nothing is submitted."""
     overrides = _overrides(
-        settings, studies=studies, campaign=campaign, results=results, baseline=baseline, preset=preset
+        settings,
+        max_node_hours=find.node_hours(budget),
+        studies=studies,
+        campaign=campaign,
+        results=results,
+        baseline=baseline,
+        preset=preset,
     )
     overview.show_plan(load_config(overrides), for_profiles(profiles or [], cores))
 
@@ -239,6 +253,7 @@ def run(
     preset: Preset = None,
     profiles: Profiles = None,
     cores: Cores = None,
+    budget: RunBudget = None,
     settings: Settings = None,
     unlock: Annotated[
         bool, typer.Option(help="Take over from a run that was killed on another machine.")
@@ -247,7 +262,13 @@ def run(
 ) -> None:
     """Run studies, or resume them."""
     overrides = _overrides(
-        settings, studies=studies, campaign=campaign, results=results, baseline=baseline, preset=preset
+        settings,
+        max_node_hours=find.node_hours(budget),
+        studies=studies,
+        campaign=campaign,
+        results=results,
+        baseline=baseline,
+        preset=preset,
     )
     if unlock:
         config = load_config(overrides)

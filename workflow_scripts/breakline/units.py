@@ -3,6 +3,7 @@
 import math
 import re
 from datetime import UTC, datetime
+from decimal import Decimal
 from fractions import Fraction
 
 _DIGITS = r"(?:\d[\d_]*(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,3})?"
@@ -70,6 +71,11 @@ def format_seconds(seconds: float) -> str:
         if seconds >= 2 * length:
             return f"{seconds / length:.3g} {unit}"
     return f"{seconds:.3g} s"
+
+
+def format_hours(hours: float) -> str:
+    """To three digits or more, and never with an exponent."""
+    return f"{hours:.0f}" if hours >= 100 else f"{Decimal(f'{hours:.3g}'):f}"
 
 
 def format_count(number: float) -> str:

@@ -24,11 +24,13 @@ from breakline.api.spelling import (
 )
 from breakline.columns import NOT_FOR_METRICS
 from breakline.engine.answers.answer import Answer
+from breakline.engine.running.budget import Meter, node_seconds_left
 from breakline.engine.running.loop import Loop
 from breakline.engine.running.pending import Pending
+from breakline.engine.running.work import node_hours_to_finish
 from breakline.errors import UserError, suggestion
 from breakline.model.outcomes import Diagnosis, Outcome
-from breakline.model.records import End, Start
+from breakline.model.records import End, Shortfall, Start
 from breakline.store.store import Store
 from breakline.study.axes import names_in
 from breakline.study.expressions import REFERENCE, expression
@@ -69,11 +71,12 @@ def find(function: Callable[..., object], /, **study: Any) -> Result:
     originals: Originals = {}
     matrix = _matrix_of(function, study, originals)
     store, runner = Store(matrix), _FunctionRunner(function, originals)
-    trials = Loop(Pending(store, "call", retries=DEFAULT_RETRIES), runner, journal=None).run(
-        range(len(matrix.rows))
-    )
+    pending, meter = Pending(store, "call", retries=DEFAULT_RETRIES), Meter(store, node_seconds_left(store))
+    trials = Loop(pending, runner, journal=None, meter=meter).run(range(len(matrix.rows)))
     returned = {name: Metric(pattern=_NO_PATTERN) for each in trials for name in each.metrics}
     matrix.study = matrix.study.model_copy(update={"metrics": returned | matrix.study.metrics})
+    if (budget := matrix.study.budget.node_hours) and (lacking := node_hours_to_finish(pending)):
+        store.spending.shortfall = Shortfall(time.time(), budget, lacking)
     return Result(Answer(store), originals)
 
 

@@ -49,6 +49,19 @@ def metrics(entries: Sequence[str]) -> dict[str, str]:
     return found
 
 
+def node_hours(typed: str | None) -> str | None:
+    """The number in 2000nh, 2000 node-hours or node_hours=2000."""
+    return typed and re.sub(
+        r"(?i)^node[-_ ]?hours?\s*[=:]\s*|\s*(n?h|node[-_ ]?h(ours?)?)$", "", typed.strip()
+    )
+
+
+def budget(typed: str) -> dict[str, str | None]:
+    if named := re.fullmatch(r"(trials|time)=(.+)", typed):
+        return {named[1]: named[2]}
+    return {"trials": typed} if node_hours(typed) == typed.strip() else {"node_hours": node_hours(typed)}
+
+
 def _axis(name: str, text: str) -> str | list[str] | dict[str, str]:
     if found := re.fullmatch(r"git:(?:(.+):)?([^:]+)", text):
         return {"git": found[1] or ".", "range": found[2]}

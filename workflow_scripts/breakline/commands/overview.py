@@ -1,7 +1,9 @@
 """What a run would do, and how far one has got."""
 
+import math
 import time
 from collections import Counter
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from rich import box
@@ -10,10 +12,13 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from breakline.driver.campaign import check_budget, needs_slurm, study_runs
+from breakline.driver.campaign import needs_slurm, study_runs
+from breakline.driver.study_run import StudyRun
+from breakline.engine.running.budget import node_seconds_left
 from breakline.files import read_json
 from breakline.kinds.inquiry import inquiry_of
 from breakline.paths import WORK
+from breakline.report.words.spending import spent_words
 from breakline.schedulers.choice import AnyScheduler
 from breakline.schedulers.slurm import Slurm, queued
 from breakline.store.campaigns import study_folders
@@ -21,40 +26,69 @@ from breakline.store.store import Store
 from breakline.study.checks import likely_typos
 from breakline.study.schema import Config
 from breakline.text import one_line
-from breakline.units import format_seconds, plural
+from breakline.units import format_hours, format_seconds, plural
 
 _REFRESH_SECONDS = 5
+_NEVER_CUT = 10_000  # columns
+
+
+def _hours(node_seconds: float) -> str:
+    return format_hours(node_seconds / 3600)
+
+
+def _jobs_table(run: StudyRun, config: Config, scheduler: AnyScheduler) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0), pad_edge=False)
+    for job in run.wanted_jobs:
+        cells = {
+            "rows": len(job.rows),
+            "trials": f"~{job.trials}" if run.matrix.free_axes else job.trials,
+            **dict(zip(("nodes", "ranks/node", "threads", "GPUs"), job.needs, strict=False)),
+            **scheduler.requests(job, config),
+            "node-hours": _hours(job.cost.expected),
+            "worst": _hours(job.cost.worst),
+        }
+        for heading in cells if not table.columns else ():
+            table.add_column(heading)
+        table.add_row(*map(str, cells.values()))
+    return table
+
+
+def _cost_lines(runs: Collection[StudyRun], config: Config) -> Iterator[str]:
+    costs = [job.cost for run in runs for job in run.wanted_jobs]
+    expected = f"Expected: {_hours(sum(each.expected for each in costs))} node-hours"
+    if all(each.is_known for each in costs):
+        yield f"{expected}, going by `cost` or by the trials so far."
+    else:
+        yield f"{expected}, if the usual trials all run to their time limit. `cost` gives a better figure."
+    unbounded = [sum(job.cost.worst for job in run.wanted_jobs) for run in runs]
+    bounded = (
+        min(worst, max(node_seconds_left(run.store), 0)) for worst, run in zip(unbounded, runs, strict=True)
+    )
+    worst = min(sum(bounded), (config.max_node_hours or math.inf) * 3600)
+    why = "where the budget ends" if worst < sum(unbounded) else "if every trial and search runs to its limit"
+    yield f"Worst case: {_hours(worst)} node-hours, {why}."
 
 
 def show_plan(config: Config, scheduler: AnyScheduler) -> None:
     runs = study_runs(config, scheduler)
     if needs_slurm(runs, scheduler):
         runs = study_runs(config, scheduler := Slurm())
-    console = Console(highlight=False, markup=False)
+    console = Console(highlight=False, markup=False, width=_NEVER_CUT)
     for name, run in runs.items():
-        console.print(f"{name}: {plural(len(run.matrix.rows), 'row')}, {plural(len(run.first_jobs), 'job')}")
-        table = Table(box=box.SIMPLE_HEAD)
-        for job in run.first_jobs:
-            cells = {
-                "rows": len(job.rows),
-                "trials": f"{'~' * bool(run.matrix.free_axes)}{job.trials}",
-                **dict(zip(("nodes", "ranks/node", "threads", "GPUs"), job.needs, strict=False)),
-                **scheduler.requests(job, config),
-                "node-hours": f"{job.worst_node_hours:.3g}",
-            }
-            for heading in cells if not table.columns else ():
-                table.add_column(heading)
-            table.add_row(*map(str, cells.values()))
-        if run.first_jobs:
-            console.print(table)
-        for job in run.first_jobs:
+        jobs = run.wanted_jobs
+        console.print(f"{name}: {plural(len(run.matrix.rows), 'row')}, {plural(len(jobs), 'job')}")
+        if jobs:
+            console.print(_jobs_table(run, config, scheduler))
+        for job in jobs:
             if job.refusal:
                 console.print(f"  {plural(len(job.rows), 'row')} will not run: {job.refusal.cause}")
+        if sum(job.cost.expected for job in jobs if job.cost.is_known) > run.node_seconds_left:
+            console.print(
+                f"  The {_hours(max(run.node_seconds_left, 0))} node-hours that are left may not do"
+            )
         for typo in likely_typos(run.matrix):
-            console.print(f"  Warning: {typo}", soft_wrap=True)
-    hours = sum(run.worst_node_hours() for run in runs.values())
-    console.print(f"Worst case: {hours:.3g} node-hours, if every trial and search runs to its limit.")
-    check_budget(config, runs)
+            console.print(f"  Warning: {typo}")
+    console.print(*_cost_lines(runs.values(), config), sep="\n")
 
 
 def _runs_on_slurm(folder: Path) -> list[str]:
@@ -72,6 +106,7 @@ def _status(campaign: Path) -> Text:
         outcomes = Counter(each.outcome for each in store.trials())
         counted = ", ".join(f"{count:,} {name}" for name, count in outcomes.most_common()) or "no trial yet"
         lines.append(f"{folder.name}: {done:,} of {plural(len(rows), 'row')} done; {counted}")
+        lines.append(f"  {spent_words(store)}")
         lines += [
             f"  running for {format_seconds(round(time.time() - start.started))}: "
             + (store.matrix.prefix(start.values).removesuffix(": ") or "the command")

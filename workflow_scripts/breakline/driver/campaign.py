@@ -28,6 +28,7 @@ from breakline.schedulers.choice import AnyScheduler
 from breakline.schedulers.protocol import Job
 from breakline.schedulers.slurm import IN_JOB_RESOURCES
 from breakline.schedulers.slurm_site import keep_job_variables, require_slurm
+from breakline.stages.ledger import open_ledger
 from breakline.stages.plan import plan_path
 from breakline.store.campaigns import lock_campaign, require_campaign
 from breakline.study.load import load_studies
@@ -49,19 +50,12 @@ def study_runs(config: Config, scheduler: AnyScheduler) -> dict[str, StudyRun]:
     studies = load_studies(config, scheduler.preset)
     if config.baseline:
         require_campaign(Path(config.results), config.baseline)
-    return {matrix.name: StudyRun(path, matrix, config, scheduler) for path, matrix in studies.items()}
-
-
-def check_budget(config: Config, runs: Mapping[str, StudyRun]) -> None:
-    if (
-        config.max_node_hours
-        and (hours := sum(run.worst_node_hours() for run in runs.values())) > config.max_node_hours
-    ):
-        raise UserError(
-            f"the worst case is {hours:.3g} node-hours, above max_node_hours ({config.max_node_hours:g}); "
-            "lower limits.time, give searches a budget or raise max_node_hours. "
-            "`breakline plan` has the details"
-        )
+    runs = {matrix.name: StudyRun(path, matrix, config, scheduler) for path, matrix in studies.items()}
+    if config.max_node_hours:
+        with_work = sum(bool(run.wanted_jobs) for run in runs.values())
+        for run in runs.values():
+            run.share_of_the_run = config.max_node_hours * 3600 / with_work if run.wanted_jobs else 0
+    return runs
 
 
 class Campaign:
@@ -83,6 +77,8 @@ class Campaign:
             show_errors(workflow)
             for name, amount in self.scheduler.take_over(terminal.say).items():
                 workflow.register_resource(name, amount)
+                if name == "_cores":  # the executor makes as many threads
+                    workflow.resource_settings.cores = amount
         else:
             keep_job_variables()
             keep_variables_of_job()
@@ -95,11 +91,12 @@ class Campaign:
             runs = study_runs(self.config, self.scheduler)
             if needs_slurm(runs, self.scheduler):
                 start_again_on_slurm(self._workflow.workdir_init)
-            check_budget(self.config, runs)
             if runs_jobs(self._workflow):
                 if any(run.matrix.job_scripts and run.first_jobs for run in runs.values()):
                     require_slurm()
                 self._lock = lock_campaign(self.folder)
+                if self.config.max_node_hours:
+                    open_ledger(self.folder, {name: run.share_of_the_run for name, run in runs.items()})
                 go_on_whatever_failed(self._workflow)
                 # Snakemake deletes a rule's outputs before it runs.
                 if changing := [run.folder for run in runs.values() if not run.settled_run]:

@@ -16,7 +16,7 @@ from breakline.driver.terminal import say
 from breakline.store.campaigns import BRIEF
 from breakline.units import plural
 
-_TRIAL = re.compile(r"\[.*? (?:(\d+)(?:/\d+)?|control)\] (.*)")
+_TRIAL = re.compile(r"\[.*? (?:(\d+)(?:/\d+)?|control)\] (.*?)(?:; ([\d.]+ node-hours))?")
 _PAUSE, _SECONDS_A_LINE = 0.5, 20
 
 
@@ -26,6 +26,7 @@ class _Study:
     offsets: dict[Path, int] = field(default_factory=dict)
     counts: dict[Path, int] = field(default_factory=dict)
     latest: str = ""
+    spent: str = ""
     is_answered: bool = False
 
     def read(self) -> list[str]:
@@ -39,6 +40,7 @@ class _Study:
                 lines += (own := text.decode(errors="replace").splitlines())
                 for found in filter(None, map(_TRIAL.fullmatch, own)):
                     self.counts[path], self.latest = int(found[1] or self.counts.get(path, 0)), found[2]
+                    self.spent = found[3] or self.spent
         return lines
 
     def fresh_answer(self) -> str:
@@ -54,11 +56,10 @@ class _Study:
         return ""
 
     def words(self) -> str:
-        return (
-            f"{plural(sum(self.counts.values()), 'trial')}, the last: {self.latest}"
-            if self.latest
-            else "waiting"
-        )
+        return f"{self.so_far()}, the last: {self.latest}" if self.latest else "waiting"
+
+    def so_far(self) -> str:
+        return " in ".join(filter(None, (plural(sum(self.counts.values()), "trial"), self.spent)))
 
 
 class Progress:
@@ -99,14 +100,8 @@ class Progress:
             self._live.update(Group(*lines), refresh=True)
         elif not self._every_trial and going and time.monotonic() > self._said_at + _SECONDS_A_LINE:
             self._said_at = time.monotonic()
-            begun = {name: sum(each.counts.values()) for name, each in going.items() if each.latest}
-            say(
-                "So far: "
-                + (
-                    ", ".join(f"{name} {plural(count, 'trial')}" for name, count in begun.items())
-                    or "waiting"
-                )
-            )
+            begun = (f"{name} {each.so_far()}" for name, each in going.items() if each.latest)
+            say(f"So far: {', '.join(begun) or 'waiting'}")
 
     def close(self) -> None:
         self._stop.set()

@@ -1,5 +1,6 @@
 """One study within one invocation: its run's name, and the files of each round."""
 
+import math
 import os
 import time
 from dataclasses import replace
@@ -11,6 +12,7 @@ from pydantic import ValidationError
 
 from breakline.engine.answers.baseline import expectations
 from breakline.engine.rechecks.changes import open_recheck
+from breakline.engine.running.budget import node_seconds_left, with_shares
 from breakline.engine.running.jobs import plan_jobs
 from breakline.engine.running.pending import Pending
 from breakline.engine.running.reach import limit_searches
@@ -33,6 +35,7 @@ class StudyRun:
     def __init__(self, study_file: Path, matrix: Matrix, config: Config, scheduler: AnyScheduler) -> None:
         self.matrix, self._study_file, self._config, self._scheduler = matrix, study_file, config, scheduler
         self.folder = Path(config.results) / config.campaign / matrix.name
+        self.share_of_the_run = math.inf  # node-seconds of `max_node_hours`
 
     @cached_property
     def store(self) -> Store:
@@ -58,11 +61,19 @@ class StudyRun:
         return request.model_dump_json()
 
     @cached_property
-    def first_jobs(self) -> list[Job]:
+    def wanted_jobs(self) -> list[Job]:
         expected = expectations(self.store, self._config.baseline)
         recheck = open_recheck(self.store, "", self._config.retries, self.store.note)
         pending = Pending(self.store, "", self._config.retries, expected, recheck)
         return plan_jobs(pending, self._config, self._scheduler)
+
+    @property
+    def node_seconds_left(self) -> float:
+        return min(node_seconds_left(self.store), self.share_of_the_run)
+
+    @cached_property
+    def first_jobs(self) -> list[Job]:
+        return with_shares(self.wanted_jobs, self.node_seconds_left)
 
     @cached_property
     def name(self) -> str:
@@ -93,9 +104,6 @@ class StudyRun:
         if round_number == 0 and not self.settled_run:
             return {job.name: job for job in self.first_jobs if not job.refusal}
         return Plan.read(plan_path(self.folder, self.name, round_number)).jobs
-
-    def worst_node_hours(self) -> float:
-        return sum(job.worst_node_hours for job in self.first_jobs)
 
     def last_plan(self, checkpoint: Any) -> str:
         """The first plan without jobs. Until it exists, the checkpoint makes Snakemake run one more round."""

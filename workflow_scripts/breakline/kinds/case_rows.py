@@ -14,6 +14,7 @@ from breakline.model.boundaries import Row, Status, Threshold, Value
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import Change
 from breakline.search.cases import Case, Request, Run, next_cases
+from breakline.search.costs import QUICK
 from breakline.search.sameness import DistinctFailures
 from breakline.store.measured import Measured
 from breakline.store.store import Store
@@ -55,7 +56,8 @@ class CaseRow(ChoosingRow):
     def read(self, trial: Measured) -> tuple[Case, Run]:
         if (key := (trial.id, trial.outcome)) not in self._read:
             failure = self._failures.first_like(trial.failure) if trial.outcome.is_failure else None
-            self._read[key] = self.case(trial.values), Run(trial.outcome, failure)
+            cost = trial.seconds * trial.trial.shape.nodes if trial.seconds >= QUICK else QUICK
+            self._read[key] = self.case(trial.values), Run(trial.outcome, failure, cost)
         return self._read[key]
 
     def runs(self) -> dict[Case, list[Run]]:

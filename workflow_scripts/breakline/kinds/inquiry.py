@@ -49,6 +49,10 @@ class RowInquiry(ABC):
     def trials_left(self) -> tuple[int, int]:
         """About how many a deterministic bug takes, and the most that any can."""
 
+    def likely_trials(self, upcoming: Row) -> list[tuple[Row, float]]:
+        """Values like those of the trials that are left, each with their number. `upcoming` is the next."""
+        return [(upcoming, self.trials_left()[0])]
+
     def is_out_of_budget(self) -> bool:
         return False
 

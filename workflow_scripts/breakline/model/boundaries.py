@@ -115,6 +115,10 @@ class Threshold:
         """Whether a metric wavers around its limit between the two ends."""
         return self.status is Status.FOUND and bool(self.zone)
 
+    @property
+    def is_cut_short(self) -> bool:
+        return self.highest_tried is not None or self.lowest_tried is not None
+
     def encloses(self, value: Value) -> bool:
         """Of an axis of numbers."""
         ends = sorted(map(float, self.ends))

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from breakline.model.boundaries import Row, Status, Threshold, Value
 from breakline.model.laws import Cut
 from breakline.model.outcomes import Outcome
+from breakline.model.records import Shortfall
 
 Memoryless = Literal["yes", "no", "too few failures"]
 
@@ -213,6 +214,13 @@ class Excess:
 
 
 @dataclass(frozen=True)
+class Spent:
+    trials: int
+    node_hours: float
+    gpu_hours: float
+
+
+@dataclass(frozen=True)
 class Findings:
     """Those that every kind of inquiry has."""
 
@@ -227,6 +235,8 @@ class Findings:
     fidelity: list[str]
     limits: dict[str, float]
     warnings: list[str]
+    spent: Spent
+    shortfall: Shortfall | None  # if that left a row without its answer
 
 
 @dataclass(frozen=True)

@@ -71,6 +71,8 @@ class Start:
     control: bool = False  # it has passed before, and runs again to show that the program still works
     stamp: str = ""  # the id of the study's latest Stamp when it began
     recheck: bool = False  # it ran under an earlier stamp, and runs again to show whether that still counts
+    nodes: int = 1
+    gpus: int = 0  # on all of them
 
     @property
     def is_format_1(self) -> bool:
@@ -95,6 +97,24 @@ class Ruling:
     stamp: str
     kept: tuple[str, ...] = ()  # ids
     disagreement: str = ""  # if set, none of them counts
+
+
+@dataclass(frozen=True)
+class Overhead:
+    """What a job spent besides its trials' own seconds: on builds, and on Slurm all that it held idle."""
+
+    node_seconds: float
+    gpu_seconds: float = 0
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """A run stopped, since its budget did not cover any further trial."""
+
+    at: float
+    budget: float  # node-hours, as is the next
+    to_finish: float
+    is_of_the_run: bool = False  # it was `max_node_hours`, and not the study's own
 
 
 @dataclass(frozen=True)
@@ -148,6 +168,8 @@ class End:
     exit: int | None = None  # None if Breakline ended it
     ended: Limit | None = None
     stalled: str = ""
+    idle_for: float = 0  # seconds, where that made a hang of it without a stall limit
+    ran_out_of_time: bool = False  # its job's or its budget's, and not its own
     seconds: float | None = None
     cpu: Number | None = None
     busy_threads: float = 0  # on its first node: how many ran or waited for a core, on average

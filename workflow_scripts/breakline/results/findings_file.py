@@ -137,6 +137,13 @@ def findings_json(answer: Answer) -> str:
         "unanswered": found.unanswered,
         "fidelity": found.fidelity,
         "limits": found.limits,
+        "spent": found.spent,
+        "node_hours_to_finish": found.shortfall and found.shortfall.to_finish,
+        "not_tried": [
+            {"row": each.row, "axis": each.axis, "above": each.highest_tried, "below": each.lowest_tried}
+            for each in answer.thresholds
+            if each.is_cut_short
+        ],
         "measured": provenance.span and list(map(timestamp, provenance.span)),
         "hosts": provenance.hosts,
         "stack": provenance.stack,

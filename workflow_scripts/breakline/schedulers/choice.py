@@ -10,7 +10,8 @@ from breakline.paths import WORKFLOW
 from breakline.schedulers.launchers import NODE_VARIABLE
 from breakline.schedulers.local import Local, ThisMachine
 from breakline.schedulers.protocol import Allocation
-from breakline.schedulers.slurm import InsideJob, Slurm
+from breakline.schedulers.slurm import Slurm
+from breakline.schedulers.slurm_inside import InsideJob
 from breakline.study.schema import Config
 
 AnyScheduler = Local | InsideJob | Slurm

@@ -4,6 +4,7 @@ import math
 import os
 import socket
 import tempfile
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,12 +43,12 @@ class Local:
         os.environ[TURNS_FILE] = f"/proc/{os.getpid()}/fd/{descriptor}"
         return {"mem_mb": self._megabytes, "local_gpus": 1}
 
-    def job_count(self, needs: Needs, seconds: float) -> int:
-        return self.cores // self.threads(needs)
+    def job_count(self, whole: Job) -> int:
+        return self.cores // self.threads(whole.needs)
 
-    def most_jobs(self, needs: Needs) -> int:
-        by_memory = (self._megabytes << 20) // max(needs.memory, 1)
-        return 1 if needs.gpus_per_node else min(self.job_count(needs, 0), by_memory)
+    def most_jobs(self, job: Job) -> int:
+        by_memory = (self._megabytes << 20) // max(job.needs.memory, 1)
+        return 1 if job.needs.gpus_per_node else min(self.job_count(job), by_memory)
 
     def threads(self, needs: Needs) -> int:
         return self.cores if needs.whole_machine else min(needs.ranks_per_node * needs.threads, self.cores)
@@ -67,8 +68,11 @@ class Local:
         cause = f"needs {job.needs.nodes} nodes; run it with --profile slurm"
         return Diagnosis(Outcome.SKIPPED, cause) if job.needs.nodes > 1 else None
 
-    def way_in(self, config: Config) -> list[str]:
+    def way_in(self, job: Job, config: Config) -> list[str]:
         return []
+
+    def has_room(self, job: Job, trial: Trial) -> bool:
+        return True
 
     def allocation(self, config: Config) -> Allocation:
         return ThisMachine(self.memory_given)
@@ -80,6 +84,7 @@ class ThisMachine:
         self.gpus: int | None = None
         self.job_variables: dict[str, str] = {}
         self.nodes, self.job_id = [socket.gethostname()], ""
+        self.began = time.time()
 
     def seconds_left(self, *, recheck: bool = True) -> float:
         return math.inf

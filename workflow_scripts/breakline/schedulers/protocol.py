@@ -11,6 +11,7 @@ from breakline.study.sbatch_options import Options
 from breakline.study.schema import Config
 from breakline.study.trials import Trial
 
+ALLOCATION_MARGIN = 20  # seconds kept for clearing up before the job's limit
 SCRIPT = "job script"  # in a placement, so that only rows with the same request share a job
 
 
@@ -62,15 +63,27 @@ class Needs(NamedTuple):
         )
 
 
+class JobCost(NamedTuple):
+    """In node-seconds."""
+
+    least: float = 0  # to run one trial
+    ample: float = 0  # to be fairly sure of that
+    expected: float = 0  # for all that its rows have left, also in later jobs
+    worst: float = 0  # if every trial runs to its time limit, and every search to its most trials
+    is_known: bool = True  # if not, `expected` too takes trials to run to their time limits
+
+
 @dataclass(frozen=True)
 class Job:
     name: str
     needs: Needs
     rows: list[int]  # positions in the study's rows
     trials: int  # for searches, an estimate
-    seconds: float = 0  # if each of those trials runs to its time limit
-    worst_node_hours: float = 0  # and if every search takes as many trials as it may
-    longest: float = 0
+    seconds: float = 0  # that it should ask for
+    longest: float = 0  # that it must ask for, so that any one of its trials fits
+    cost: JobCost = JobCost()  # noqa: RUF009 (it is a tuple)
+    share: float | None = None  # node-seconds of a budget
+    may_share_nodes: bool = False  # with other jobs inside one allocation
     refusal: Diagnosis | None = None  # if set, it is never submitted, and its rows get this
 
 
@@ -85,6 +98,7 @@ class Allocation(Protocol):
     job_variables: dict[str, str]  # what the scheduler tells a job script
     memory: int | None  # on each node, where a limit is known
     gpus: int | None  # likewise
+    began: float  # by the wall clock
 
     def seconds_left(self, *, recheck: bool = True) -> float: ...
 
@@ -114,10 +128,10 @@ class Scheduler(Protocol):
     def take_over(self, say: Callable[[str], None]) -> dict[str, int]:
         """Prepares Snakemake's own process. Returns the resources that all jobs share."""
 
-    def job_count(self, needs: Needs, seconds: float) -> int:
-        """Over how many jobs this much work is best shared."""
+    def job_count(self, whole: Job) -> int:
+        """Over how many jobs this one's work is best shared."""
 
-    def most_jobs(self, needs: Needs) -> int:
+    def most_jobs(self, job: Job) -> int:
         """How many such jobs can run at once."""
 
     def threads(self, needs: Needs) -> int: ...
@@ -130,8 +144,11 @@ class Scheduler(Protocol):
     def refusal(self, job: Job, config: Config, *, with_cure: bool = True) -> Diagnosis | None:
         """Why the job can never start, if so."""
 
-    def way_in(self, config: Config) -> list[str]:
+    def way_in(self, job: Job, config: Config) -> list[str]:
         """What goes before a job's command to bring it to its first node, if it is not there yet."""
+
+    def has_room(self, job: Job, trial: Trial) -> bool:
+        """Whether that job may run this trial, or must leave it to another."""
 
     def allocation(self, config: Config) -> Allocation:
         """From inside a job."""

@@ -1,6 +1,5 @@
 """Slurm, by submitting jobs or from inside one. docs/architecture.md lists the executor's quirks."""
 
-import os
 import shlex
 import shutil
 import sys
@@ -8,20 +7,19 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from breakline.errors import UserError
-from breakline.model.outcomes import Diagnosis, Outcome
-from breakline.schedulers.launchers import NODE_VARIABLE
-from breakline.schedulers.local import NEEDS_SUBMITTING, Local, ThisMachine
+from breakline.model.outcomes import Diagnosis
+from breakline.schedulers.local import ThisMachine
 from breakline.schedulers.protocol import Allocation, Job, Needs, Resources
-from breakline.schedulers.slurm_allocation import SlurmAllocation, helper_step
-from breakline.schedulers.slurm_commands import AT_START_SECONDS, ask_slurm
+from breakline.schedulers.slurm_allocation import SlurmAllocation
+from breakline.schedulers.slurm_commands import ask_slurm
 from breakline.schedulers.slurm_executor import correct_executor
 from breakline.schedulers.slurm_request import as_words, least_minutes, options_of, refusal_of
-from breakline.schedulers.slurm_site import job_variables, placement
+from breakline.schedulers.slurm_site import job_variables
 from breakline.study.sbatch_options import MEMORY_OPTIONS, megabytes_in
 from breakline.study.schema import Config
+from breakline.study.trials import Trial
 from breakline.tools import NoAnswer
-from breakline.units import format_bytes, plural
+from breakline.units import format_bytes
 
 _MOST_JOBS_PER_SHAPE = 4
 _WORTH_A_JOB = 600  # seconds of work, at worst, below which another wait in the queue does not pay
@@ -56,7 +54,7 @@ def queued(runs: Collection[str]) -> list[str]:
     ]
 
 
-def _allocation(config: Config) -> Allocation:
+def current_allocation(config: Config) -> Allocation:
     variables = job_variables()
     return SlurmAllocation(variables, config) if "SLURM_JOB_ID" in variables else ThisMachine()
 
@@ -73,10 +71,10 @@ class Slurm:
         correct_executor(say)
         return {}
 
-    def job_count(self, needs: Needs, seconds: float) -> int:
-        return min(_MOST_JOBS_PER_SHAPE, int(seconds // _WORTH_A_JOB))
+    def job_count(self, whole: Job) -> int:
+        return min(_MOST_JOBS_PER_SHAPE, int(whole.seconds // _WORTH_A_JOB))
 
-    def most_jobs(self, needs: Needs) -> int:
+    def most_jobs(self, job: Job) -> int:
         return sys.maxsize
 
     def threads(self, needs: Needs) -> int:
@@ -122,57 +120,11 @@ class Slurm:
     def refusal(self, job: Job, config: Config, *, with_cure: bool = True) -> Diagnosis | None:
         return None if self.own_resources else refusal_of(job, config, with_cure=with_cure)
 
-    def way_in(self, config: Config) -> list[str]:
+    def way_in(self, job: Job, config: Config) -> list[str]:
         return []
 
-    def allocation(self, config: Config) -> Allocation:
-        return _allocation(config)
-
-
-@dataclass(frozen=True)
-class InsideJob(Local):
-    """Runs one job at a time on the nodes of the `salloc` or `sbatch` that we were started in."""
-
-    nodes: int = 1
-    kind: Literal["inside"] = "inside"  # type: ignore[assignment]
-
-    @classmethod
-    def enclosing(cls, cores: int) -> "InsideJob | None":
-        """None also for the variables of a job that is over, as an old terminal may have them."""
-        job = os.environ.get("SLURM_JOB_ID")
-        # A container on the job's own node has its variables, and none of Slurm's commands.
-        if not job or (NODE_VARIABLE in os.environ and not shutil.which("squeue")):
-            return None
-        try:
-            nodes = ask_slurm(
-                "squeue", "-h", "-t", "running", "-j", job, "-o", "%D", patience=AT_START_SECONDS
-            )
-        except NoAnswer as silence:
-            raise UserError(
-                f"cannot tell whether this shell's job {job} still runs. {silence}. "
-                "Try again, or unset SLURM_JOB_ID to run on this machine"
-            ) from None
-        return cls(cores, nodes=int(nodes)) if nodes.isdecimal() else None
-
-    @property
-    def preset(self) -> str:
-        return "slurm" if self.nodes > 1 else "laptop"
-
-    def threads(self, needs: Needs) -> int:
-        return self.cores
-
-    def refusal(self, job: Job, config: Config, *, with_cure: bool = True) -> Diagnosis | None:
-        if job.needs.script:
-            return NEEDS_SUBMITTING
-        cause = f"needs {job.needs.nodes} nodes, and this allocation has {plural(self.nodes, 'node')}"
-        return Diagnosis(Outcome.SKIPPED, cause) if job.needs.nodes > self.nodes else None
-
-    def way_in(self, config: Config) -> list[str]:
-        """The shell of an `salloc` is on the login node."""
-        if NODE_VARIABLE in os.environ:
-            return []
-        step = helper_step("breakline", placement(config, (), gpus=False))
-        return [*step, "--nodes=1", "--ntasks=1", "--ntasks-per-node=1", "--input=none", "--disable-status"]
+    def has_room(self, job: Job, trial: Trial) -> bool:
+        return job.needs.cover(Needs.of(trial))
 
     def allocation(self, config: Config) -> Allocation:
-        return _allocation(config)
+        return current_allocation(config)

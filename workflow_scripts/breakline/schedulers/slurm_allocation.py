@@ -18,6 +18,8 @@ from breakline.study.trials import Trial
 from breakline.tools import NoAnswer
 from breakline.units import read_duration, read_size
 
+# For a job that has only a part of an allocation: its nodes, and the first of its GPUs if it shares a node.
+OWN_NODES, FIRST_GPU = "BREAKLINE_NODES", "BREAKLINE_FIRST_GPU"
 _RECHECK_SECONDS = 20
 _PROMPT_SECONDS = 3
 _GOING_ON = ("RUNNING", "SUSPENDED", "SIGNALING", "RESIZING")
@@ -56,6 +58,7 @@ class SlurmAllocation:
             (float(variables.get("SLURM_JOB_END_TIME") or 0) or math.inf) - time.time() + time.monotonic()
         )
         self._checked = -math.inf
+        self.began = float(variables.get("SLURM_JOB_START_TIME") or time.time())  # set since Slurm 23.02
         self._flavour_of_caller = caller_variables().get("SLURM_MPI_TYPE")
         self.job_variables = {name: value for name, value in variables.items() if name.startswith("SLURM_")}
         # Our own steps need the site's variables, and must not inherit the shape of the job.
@@ -70,6 +73,8 @@ class SlurmAllocation:
             raise UserError(
                 f"job {self.job_id} cannot find its nodes; compute nodes must be able to run Slurm's commands"
             )
+        nodes = os.environ.pop(OWN_NODES, ",".join(nodes)).split(",")
+        self._first_gpu = int(os.environ.pop(FIRST_GPU, 0))
         self.nodes = sorted(nodes, key=lambda node: node != variables.get(NODE_VARIABLE))
         self._cpus = int(variables.get("SLURM_CPUS_ON_NODE") or 0)
         self.gpus = int(variables.get("SLURM_GPUS_ON_NODE") or 0) or None
@@ -124,7 +129,14 @@ class SlurmAllocation:
         step += ["-c", str(min(shape.threads, self._cpus or shape.threads)), "--input=none"]
         if (limit := trial.settings.limits.memory) and place.mem:
             step.append(f"--mem={min(step_memory(limit, shape.ranks_per_node), self.memory or 2**62) >> 20}M")
-        return [*step, *shlex.split(place.srun_extra)]
+        own_gpus = [f"{name}={cards}" for name, cards in self._visible_gpus(trial).items()]
+        return [*step, *shlex.split(place.srun_extra), *(["env", *own_gpus] if self._first_gpu else [])]
+
+    def _visible_gpus(self, trial: Trial) -> dict[str, str]:
+        own = slice(self._first_gpu, self._first_gpu + trial.shape.gpus_per_node)
+        return {
+            name: ",".join(os.environ[name].split(",")[own]) for name in _VISIBLE_GPUS if name in os.environ
+        }
 
     def on_other_nodes(self, program: Sequence[str]) -> list[str]:
         step = helper_step("breakline-agent", placement(self._config, (), gpus=bool(self.gpus)))
@@ -156,7 +168,7 @@ class SlurmAllocation:
         if 0 < self._cpus < shape.ranks_per_node * shape.threads:
             variables["SLURM_OVERCOMMIT"] = "1"
         if "gpus_per_node" in trial.names and (wanted := shape.gpus_per_node) < (self.gpus or 0):
-            variables["SLURM_GRES"] = f"gpu:{wanted}" if wanted else "none"
-            visible = (name for name in _VISIBLE_GPUS if name in os.environ)
-            variables |= {name: ",".join(os.environ[name].split(",")[:wanted]) for name in visible}
+            # Slurm gives an overlapping step a node's first GPUs, so it asks for all up to its own.
+            variables["SLURM_GRES"] = f"gpu:{self._first_gpu + wanted}" if wanted else "none"
+            variables |= self._visible_gpus(trial)
         return variables

@@ -8,7 +8,7 @@ import shlex
 from functools import cache
 
 from breakline.model.outcomes import Diagnosis, Outcome
-from breakline.schedulers.protocol import Job, ScriptRequest
+from breakline.schedulers.protocol import ALLOCATION_MARGIN, Job, ScriptRequest
 from breakline.schedulers.slurm_allocation import step_memory
 from breakline.schedulers.slurm_commands import ask_slurm, is_away
 from breakline.schedulers.slurm_site import placement, sbatch_takes, setting
@@ -82,6 +82,8 @@ def _usual_options(job: Job, config: Config) -> Options:
     memory = step_memory(needs.memory or config.default_memory, needs.ranks_per_node) + _SUPERVISOR_MEMORY
     # Long work goes on in further jobs, but the longest trial must fit in one.
     seconds = max(min(job.seconds + _JOB_OVERHEAD, config.max_job_time), job.longest + _JOB_OVERHEAD)
+    if job.share and not needs.script:
+        seconds = min(seconds, job.share / needs.nodes + ALLOCATION_MARGIN)
     gpus = ":".join(filter(None, (place.gpu_type, str(needs.gpus_per_node)))) if needs.gpus_per_node else ""
     options: Options = {
         "nodes": needs.nodes,

@@ -17,9 +17,15 @@ _GUESSES_PER_TRIAL = 4
 class Run(NamedTuple):
     outcome: Outcome
     failure: Failure | None = None  # equal for all that are the same
+    node_seconds: float = 0
 
 
 RunsByCase = Mapping[Case, Sequence[Run]]  # in the order of their first runs
+
+
+def first_cost(runs: RunsByCase, case: Case) -> float:
+    """Of its first run alone, so that a procedure takes the same path each time. 0 if it has none."""
+    return runs[case][0].node_seconds if runs.get(case) else 0
 
 
 def moved(case: Case, axis: int, position: int) -> Case:

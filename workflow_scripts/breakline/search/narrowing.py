@@ -10,9 +10,11 @@ from itertools import pairwise
 
 from breakline.model.boundaries import Observation
 from breakline.model.outcomes import Outcome
+from breakline.search.costs import share_to_cut
 from breakline.search.coverage import likely_passes
 from breakline.search.evidence import Bracket, Evidence
 from breakline.search.landmarks import plain_near
+from breakline.search.locate import position_at_share
 from breakline.search.ranges import first_where
 from breakline.search.skips import rule_of_skips, testable_in, testable_near
 from breakline.search.space import Hints, Space
@@ -87,7 +89,9 @@ class Testable:
 class Line:
     """Positions of one axis, with all other axes fixed."""
 
-    def __init__(self, testable: Testable, ask: Ask) -> None:
+    def __init__(self, testable: Testable, ask: Ask, cost: Callable[[int], float] | None = None) -> None:
+        """`cost` is that of a position that has run."""
+        self._cost = cost
         self.space, self._testable, self._ask = testable.space, testable, ask
         self.verdicts: dict[int, bool] = {}
         self._skipped = set[int]()
@@ -155,6 +159,8 @@ class Line:
         while not self._is_within(low, high, precision):
             target = aim(low, high) if aim else None
             if target is None:
+                target = self.towards_the_cheaper(low, high)
+            if target is None:
                 target = middle_of(space, low, high)
             position = self.near(target, (low, high))
             if position is None:
@@ -169,6 +175,14 @@ class Line:
             else:
                 low = position
         return low, high
+
+    def towards_the_cheaper(self, low: int, high: int) -> int | None:
+        """None unless one end of the bracket costs far more than the other."""
+        share = share_to_cut(self._cost(low), self._cost(high)) if self._cost else 0.5
+        if share == 0.5:
+            return None
+        position = position_at_share(self.space, low, high, share)
+        return plain_near(self.space, position, min(position - low, high - position) // 4)
 
     def _is_within(self, low: int, high: int, precision: float) -> bool:
         first, second = self.space.value(low), self.space.value(high)

@@ -1,7 +1,9 @@
 """Plans one round of a run: the jobs for whatever the journals still lack."""
 
+import math
 import shutil
 import sys
+import time
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,17 +12,20 @@ from pydantic import BaseModel, Field
 
 from breakline.engine.answers.baseline import expectations
 from breakline.engine.rechecks.changes import open_recheck
+from breakline.engine.running.budget import node_seconds_left, with_shares
 from breakline.engine.running.jobs import plan_jobs
 from breakline.engine.running.loop import Loop
 from breakline.engine.running.pending import Pending
 from breakline.engine.running.reach import limit_searches
+from breakline.engine.running.work import node_hours_to_finish
 from breakline.files import write_text
 from breakline.kinds.inquiry import Expectation
 from breakline.model.outcomes import Diagnosis, Outcome
-from breakline.model.records import End, Ruling, Stamp, Start
+from breakline.model.records import End, Ruling, Shortfall, Stamp, Start
 from breakline.paths import WORK
 from breakline.schedulers.choice import AnyScheduler
 from breakline.schedulers.protocol import Job, Needs
+from breakline.stages.ledger import ledger
 from breakline.store.campaigns import freeze
 from breakline.store.journal import Journal
 from breakline.store.store import Store
@@ -127,10 +132,29 @@ class _Round:
         self.expected = expectations(store, request.config.baseline)
         self.refused = 0
 
-    def _note(self, entry: Stamp | Ruling) -> None:
+    def _write(self, entry: Stamp | Ruling | Shortfall) -> None:
         with closing(Journal(self._folder, self._run, type(entry).__name__.lower())) as journal:
             journal.write(entry)
+
+    def _note(self, entry: Stamp | Ruling) -> None:
+        self._write(entry)
         self._store.note(entry)
+
+    def within_budget(self, pending: Pending, wanted: list[Job]) -> list[Job]:
+        store, most = self._store, self._request.config.max_node_hours
+        of_study, of_run = node_seconds_left(store), math.inf
+        if not most:
+            jobs = with_shares(wanted, of_study)
+        else:
+            with ledger(self._folder.parent) as entries:
+                entries[self._folder.name] = spent = store.spending.node_seconds_by_run[self._run]
+                of_run = most * 3600 - sum(entries.values())
+                jobs = with_shares(wanted, min(of_study, of_run))
+                entries[self._folder.name] = spent + sum(job.share or 0 for job in jobs)
+        if wanted and not jobs:
+            budget = (most if of_run < of_study else store.matrix.study.budget.node_hours) or 0
+            self._write(Shortfall(time.time(), budget, node_hours_to_finish(pending), of_run < of_study))
+        return jobs
 
     def look_for_changes(self, *, is_after_trials: bool) -> bool:
         request = self._request
@@ -183,7 +207,9 @@ def main(output: str, request_json: str) -> None:
         number > 1
         and Plan.read(plan_path(folder, run, number - 1)).records == store.record_count + planning.refused
     ):
-        jobs = []  # the last round achieved nothing, and nor would another
+        # The last round achieved nothing, and nor would another. But it may have spent the budget.
+        jobs = [] if with_shares(jobs, node_seconds_left(store)) else jobs
+    jobs = planning.within_budget(pending, jobs)
     plan = Plan(
         request=request,
         jobs={job.name: job for job in jobs},

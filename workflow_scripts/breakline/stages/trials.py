@@ -10,14 +10,16 @@ from pathlib import Path
 from typing import TextIO
 
 from breakline.engine.rechecks.recheck import Recheck
+from breakline.engine.running.budget import Hold, Meter
+from breakline.engine.running.durations import expected_seconds
 from breakline.engine.running.loop import Loop
+from breakline.engine.running.patience import patience_with
 from breakline.engine.running.pending import Pending
 from breakline.engine.running.sharing import SharedSearch
 from breakline.errors import UserError
-from breakline.kinds.inquiry import inquiry_of
 from breakline.model.records import Start
 from breakline.paths import stage_command
-from breakline.schedulers.protocol import Job, Needs
+from breakline.schedulers.protocol import ALLOCATION_MARGIN, Job
 from breakline.stages.plan import Plan
 from breakline.store.campaigns import STUDY_FILE
 from breakline.store.journal import Journal, live_journals
@@ -30,10 +32,12 @@ from breakline.trial.prepare.environments import pip_key, provide
 from breakline.trial.prepare.input_watch import InputWatch
 from breakline.trial.runner import Attempt, ProcessRunner
 from breakline.trial.watch.remote import NodeLost
-from breakline.trial.watch.supervisor import ALLOCATION_MARGIN, Supervisor
-from breakline.units import format_bytes, format_seconds
+from breakline.trial.watch.supervisor import Supervisor
+from breakline.units import format_bytes, format_hours, format_seconds
 
-_MOST_UNDERUSED = 120  # seconds for which a shrink or a frontier may leave half of its nodes idle
+_MOST_IDLE = 60  # seconds of all its nodes that a job may leave unused, before a smaller one takes over
+_WORTH_SHOWING = 36  # node-seconds
+_TO_LAUNCH = 5  # seconds
 _EVERY_TRIAL_UP_TO = 200  # larger jobs show a line a second
 
 
@@ -55,23 +59,35 @@ class _JobRunner:
         )
         cores = self._scheduler.threads(job.needs)
         self._turns = Turns(cores, is_shared=self._scheduler.kind == "local")
-        self._may_give_way = self._scheduler.is_remote and inquiry_of(store).varies_allocation
-        self.slowest: float | None = None
-        self._underused = 0.0  # seconds, since the last trial that needed most of the nodes
+        self._store, self._supervisor = store, supervisor
+        needs = job.needs
+        hold = Hold(needs.nodes, needs.nodes * needs.gpus_per_node, self._allocation.began)
+        self.meter = Meter(store, job.share, hold if self._scheduler.is_remote else None)
+        self._has_run = False
+        self._idle = 0.0  # seconds of all its nodes, since the last trial that used them all
 
-    def _is_small(self, trial: Trial) -> bool:
-        return self._may_give_way and 2 * trial.shape.nodes <= self._job.needs.nodes
+    def _idle_share(self, trial: Trial) -> float:
+        return 1 - trial.shape.nodes / self._job.needs.nodes if self._scheduler.is_remote else 0
+
+    def _seconds(self, trial: Trial) -> float:
+        expected = expected_seconds(self._store, trial)
+        return trial.time_limit if expected is None else expected
+
+    def _would_idle_too_long(self, trial: Trial) -> bool:
+        """A reference shares its trial's job, whatever its size."""
+        if not self._has_run or trial.serves or (share := self._idle_share(trial)) <= 0:
+            return False
+        return self._idle + share * self._seconds(trial) > _MOST_IDLE
 
     def note(self, measured: Measured) -> None:
-        self.slowest = max(self.slowest or 0, measured.seconds)
-        self._underused = self._underused + measured.seconds if self._is_small(measured.trial) else 0
+        share = self._idle_share(measured.trial)
+        self._has_run, self._idle = True, self._idle + share * measured.seconds if share else 0
 
     def admits(self, trial: Trial) -> bool:
-        takes_nodes = self._scheduler.is_remote and not trial.shape.impossible
-        if takes_nodes and not self._job.needs.cover(Needs.of(trial)):
+        if not trial.shape.impossible and not self._scheduler.has_room(self._job, trial):
             return False
-        if self._underused > _MOST_UNDERUSED and self._is_small(trial):
-            return False  # a smaller job takes over
+        if self._would_idle_too_long(trial):
+            return False
         if (
             self._scheduler.is_remote
             and trial.software.pip
@@ -79,23 +95,26 @@ class _JobRunner:
         ):
             return False  # the next plan installs them, where there is a network
         left = self._allocation.seconds_left()
-        if self.slowest is None:
+        if not self._has_run:
             return True
         if trial.job and trial.job.needs_own_job:
             return False
         if trial.software.conda and trial.software.conda not in self._environments:
             return False  # the next plan makes it, where there is a network
-        expected = min(trial.settings.limits.time, 2 * self.slowest) + 5
-        return left > expected + ALLOCATION_MARGIN
+        if left > trial.time_limit + _TO_LAUNCH + ALLOCATION_MARGIN:
+            return True
+        return left > min(1.5 * self._seconds(trial), trial.time_limit) + _TO_LAUNCH + ALLOCATION_MARGIN
 
     def prepare(self, trial: Trial, start: Start) -> Attempt:
         if trial.software.pip and not self._scheduler.is_remote:
             provide(trial, self._config, self._environments)
+        trial.patience = patience_with(self._store, trial)
         attempt = self._processes.prepare(trial, start)
+        self._supervisor.deadline = time.monotonic() + self.meter.seconds_left(trial)
         return replace(attempt, run=partial(self._turns.run, attempt.run))
 
 
-def _progress_line(measured: Measured, count: str) -> str:
+def _progress_line(measured: Measured, count: str, node_seconds: float) -> str:
     matrix = measured.trial.matrix
     memory = measured.end.peak_memory or 0
     detail = measured.diagnosis.cause[:120]
@@ -104,7 +123,10 @@ def _progress_line(measured: Measured, count: str) -> str:
             f", {format_bytes(memory)}" if memory > 2**22 else ""
         )
     count = "control" if measured.start.control else "recheck" if measured.start.recheck else count
-    return f"[{matrix.name} {count}] {matrix.prefix(measured.values)}{measured.outcome} ({detail})"
+    line = f"[{matrix.name} {count}] {matrix.prefix(measured.values)}{measured.outcome} ({detail})"
+    return (
+        f"{line}; {format_hours(node_seconds / 3600)} node-hours" if node_seconds >= _WORTH_SHOWING else line
+    )
 
 
 def _work(plan_file: Path, plan: Plan, job: Job, supervisor: Supervisor, progress: TextIO) -> None:
@@ -136,22 +158,26 @@ def _work(plan_file: Path, plan: Plan, job: Job, supervisor: Supervisor, progres
         searched = store.matrix.free_axes
         is_shared = searched and not plan.is_rechecking and store.matrix.study.parallel > 1
         shared = SharedSearch(store, journal, plan_file.parent, may_go_on) if is_shared else None
-        loop = Loop(pending, runner, journal, shared)
+        loop = Loop(pending, runner, journal, shared, runner.meter)
         for count, measured in enumerate(loop.run(job.rows) if may_go_on() else (), 1):
             runner.note(measured)
             if job.trials <= _EVERY_TRIAL_UP_TO or searched or time.monotonic() > shown_at + 1:
-                say(_progress_line(measured, str(count) if searched else f"{count}/{job.trials}"))
+                number = str(count) if searched else f"{count}/{job.trials}"
+                say(_progress_line(measured, number, store.spending.node_seconds))
                 shown_at = time.monotonic()
             if not may_go_on():
-                return
+                break
+        loop.record_overhead(is_last=True)
 
 
 def main(plan_file: str, job_name: str, log_file: str, done_file: str) -> None:
     plan = Plan.read(Path(plan_file))
-    if prefix := plan.request.scheduler.way_in(plan.request.config):
-        os.execvp(prefix[0], [*prefix, *stage_command("trials"), plan_file, job_name, log_file, done_file])
     # The job is missing if an earlier run's job did its work while this one was being planned.
     if job := plan.jobs.get(job_name):
+        if prefix := plan.request.scheduler.way_in(job, plan.request.config):
+            os.execvp(
+                prefix[0], [*prefix, *stage_command("trials"), plan_file, job_name, log_file, done_file]
+            )
         try:
             supervisor = Supervisor(plan.request.scheduler.allocation(plan.request.config))
         except NodeLost as lost:

@@ -16,7 +16,7 @@ from pydantic import TypeAdapter
 from breakline.errors import UserError
 from breakline.locks import Claim, claimed
 from breakline.model.outcomes import passing_fault
-from breakline.model.records import End, Fingerprint, Record, Ruling, Stamp, Start
+from breakline.model.records import End, Fingerprint, Overhead, Record, Ruling, Shortfall, Stamp, Start
 from breakline.store.logs import LogFile, append
 
 FORMAT = 3
@@ -28,7 +28,10 @@ _TYPES: dict[str, type] = {
     "end": End,
     "stamp": Stamp,
     "ruling": Ruling,
+    "overhead": Overhead,
+    "shortfall": Shortfall,
 }
+Entry = Fingerprint | Start | End | Stamp | Ruling | Overhead | Shortfall
 
 
 @cache
@@ -60,7 +63,7 @@ class Journal:
         if time.monotonic() - self._synced > _SYNC_SECONDS:
             self.sync()
 
-    def write(self, entry: Fingerprint | Start | End | Stamp | Ruling, **more: str) -> None:
+    def write(self, entry: Entry, **more: str) -> None:
         name = type(entry).__name__.lower()
         self._write({"type": name, **more, **_adapter(name).dump_python(entry, exclude_defaults=True)})
 
@@ -100,6 +103,14 @@ def live_journals(folder: Path) -> list[Path]:
     return [folder / "journal" / f"{label[1:]}.jsonl" for label in claimed(folder / "journal")]
 
 
+def _last_sign_of_life(journal: Path) -> float:
+    """Of a job that was killed, and so left its claim behind; else 0."""
+    for claim in journal.parent.glob(f".{journal.stem}@*"):
+        with suppress(OSError):
+            return claim.stat().st_mtime
+    return 0
+
+
 class Journals:
     """All that a study's journals hold. A trial that several of them hold counts once."""
 
@@ -109,6 +120,8 @@ class Journals:
         self.damage: list[str] = []
         self.stamps: list[Stamp] = []
         self.rulings: list[Ruling] = []
+        self.overheads: list[tuple[str, Overhead]] = []  # each with its run
+        self.shortfalls: list[Shortfall] = []
         self._records: dict[tuple[str, float], Record] = {}
         # In this order, since a journal is claimed before it exists.
         paths, live = (journal_files(folder), live_journals(folder)) if folder else ([], [])
@@ -143,6 +156,10 @@ class Journals:
                     self.stamps.append(entry)
                 elif isinstance(entry, Ruling):
                     self.rulings.append(entry)
+                elif isinstance(entry, Overhead):
+                    self.overheads.append((run, entry))
+                elif isinstance(entry, Shortfall):
+                    self.shortfalls.append(entry)
                 elif isinstance(entry, Start):
                     self._lose(run, start, "its record is damaged")
                     start, broken = entry, False
@@ -158,6 +175,9 @@ class Journals:
             self._lose(
                 run, start, "its record is damaged" if broken else "its job was killed or lost its node"
             )
+        if start and not live:
+            seconds = max(_last_sign_of_life(path) - start.started, 0)
+            self.overheads.append((run, Overhead(seconds * start.nodes, seconds * start.gpus)))
         if damaged:
             where = f"line {damaged[0]}" + (f" and {len(damaged) - 1:,} more" if damaged[1:] else "")
             self.damage.append(f"journal/{path.name} is damaged at {where}; no trial recorded there counts")

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -19,11 +19,15 @@ from breakline.store.logs import EditedLogs, LogLost, read_log
 from breakline.store.measured import Measured, read_trial
 from breakline.store.migrations import assumed_data
 from breakline.store.public import Public
+from breakline.store.spending import Spending
 from breakline.store.standing import Stamps, Standing
 from breakline.store.timeline import Outage, Timeline, describe_outage
 from breakline.study.matrix import Matrix
 from breakline.study.trials import Trial, trial_at
 from breakline.trial.judge.masked import masked_fingerprint
+from breakline.trial.watch.waits import LEAST_IDLE
+
+_LATEST = 48
 
 
 class Store:
@@ -44,7 +48,16 @@ class Store:
         self.record_count = len(journals.records)
         if folder and resurvey:
             note_code(matrix, folder)
-        stored = [(record, trial) for record in journals.records if (trial := self.current_trial(record))]
+        self.spending = Spending()
+        self.spending.shortfall = max(journals.shortfalls, key=lambda each: each.at, default=None)
+        for run, overhead in journals.overheads:
+            self.spending.add_overhead(run, overhead)
+        stored = []
+        for record in journals.records:
+            trial = self.current_trial(record)
+            self.spending.add_trial(record, trial)
+            if trial:
+                stored.append((record, trial))
         self.outputs = outputs_of(stored)
         if folder and resurvey:
             matrix.data = digest_data(matrix, stored, self.outputs)
@@ -71,6 +84,8 @@ class Store:
         self.timeline = Timeline(latest_first=True)
         self.outages: list[Outage] = []
         self.rereadings = 0
+        self.latest = deque[Measured](maxlen=_LATEST)  # of its evidence and its references
+        self.out_of_time: dict[str, float] = {}  # by key: the seconds after which a job's end cut it short
         self._timelines: dict[tuple[Value, ...], Timeline] = {}
         self.references: dict[str, Measured] = {}  # by key; not judged by `fail_if`
         self.reference_misses = Counter[tuple[str, str]]()  # by key and run
@@ -103,6 +118,7 @@ class Store:
         self.running = journals.running
         for record in (each for each in journals.records if each.start.id not in self._known):
             self._known.add(record.start.id)
+            self.spending.add_trial(record, None)
             if (trial := self.current_trial(record)) and (current := as_of_now(record, trial, self.outputs)):
                 self._add_stored(current, trial)
 
@@ -142,11 +158,18 @@ class Store:
 
     def _count(self, measured: Measured) -> Measured:
         trial = measured.trial
+        if measured.outcome.is_evidence:
+            self.latest.append(measured)
+            self.out_of_time.pop(measured.start.key, None)
+        elif measured.end.ran_out_of_time:
+            self.out_of_time[measured.start.key] = measured.seconds
         if self._is_reference(trial.values):
             self._add_reference(measured)
             if not self._is_planned(trial.values):
                 return measured
         measured = self._judged(measured)
+        if measured.ran_through and measured.seconds > LEAST_IDLE:
+            self._withdraw_hangs(measured)
         timelines = [self.timeline]
         if self.matrix.free_axes:
             timelines.append(self.timeline_of(trial.values))
@@ -158,6 +181,17 @@ class Store:
             if (lost := timeline.add(measured)) and timeline.outage:
                 self._discount(lost, timeline.outage)
         return history[-1] if history and history[-1].id == measured.id else measured
+
+    def _withdraw_hangs(self, passed: Measured) -> None:
+        """If a value that seemed to hang passes after a longer wait, its row's waits were too short."""
+        hangs = [
+            each
+            for each in self.evidence(passed.values)
+            if each.end.idle_for and each.seconds < passed.seconds
+        ]
+        if any(each.start.key == passed.start.key for each in hangs):
+            fault = Diagnosis(Outcome.INFRASTRUCTURE, "it was taken for a hang too soon")
+            self._reread([replace(each, diagnosis=fault) for each in hangs])
 
     def _is_reference(self, values: Row) -> bool:
         return bool(wanted := self.matrix.study.reference) and wanted.items() <= values.items()

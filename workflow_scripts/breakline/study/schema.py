@@ -23,7 +23,7 @@ from breakline.study.fields import (
     Words,
     problem,
 )
-from breakline.study.searches import Budget, Search, long_search, long_shrink
+from breakline.study.searches import Search, StudyBudget, long_search, long_shrink
 from breakline.study.versions import Commits, Releases
 
 MOST_PARALLEL = 64
@@ -205,7 +205,7 @@ class Study(Settings):
     """How hard a search looks beyond its boundary."""
     parallel: Annotated[Count, Field(le=MOST_PARALLEL)] = 1
     """Up to this many trials of one search run at a time."""
-    budget: Budget = Budget()
+    budget: StudyBudget = StudyBudget()
     """What one row's search, shrink or frontier may spend, and the whole study."""
     cost: ExpressionText | None = None
     """About how many seconds a trial takes, such as 2 + n / 16. It serves until trials show better."""

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 from breakline.model.boundaries import Value
 from breakline.study.axes import no_range, range_in, refuse_repeats
 from breakline.study.expressions import read_number
-from breakline.study.fields import AxisValue, Count, Model, Seconds, Share, hashes_as_text, problem
+from breakline.study.fields import AxisValue, Count, Model, Number, Seconds, Share, hashes_as_text, problem
 
 _REAL_PRECISION = 0.001
 _DIGITS = 14  # that a real axis resolves, below its smallest magnitude; a double holds 15
@@ -27,6 +27,11 @@ class Budget(Model):
     """Trials that one row's search may run."""
     time: Seconds | None = None
     """Trial time after which one row's search starts no more."""
+
+
+class StudyBudget(Budget):
+    node_hours: Annotated[Number, Field(gt=0)] | None = None
+    """What all rows together may spend in a campaign, with references, builds, retries and idle nodes."""
 
 
 def _listed(typed: Any) -> Any:

@@ -16,6 +16,10 @@ class Shape(NamedTuple):
     has_ranks: bool = False
 
     @property
+    def gpus(self) -> int:
+        return self.nodes * self.gpus_per_node
+
+    @property
     def impossible(self) -> str:
         if self.ranks < self.nodes:
             return f"{self.ranks} ranks cannot fill {self.nodes} nodes"

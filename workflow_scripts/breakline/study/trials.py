@@ -49,6 +49,7 @@ class Trial:
     is_recheck: bool = False  # likewise
     serves: "Trial | None" = None  # the one that waits for this as its reference
     job: JobScript | None = None  # if its command is a call of sbatch
+    patience: float | None = None  # without a stall limit: the idle seconds after which it may be a hang
 
     @cached_property
     def names(self) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from breakline.model.records import End, Fingerprint, Start
 from breakline.paths import PACKAGE, WORK
 from breakline.schedulers.caller import caller_variables
 from breakline.schedulers.local import NEEDS_SUBMITTING
+from breakline.schedulers.protocol import ALLOCATION_MARGIN
 from breakline.study.schema import Config
 from breakline.study.scripts import scripts_of
 from breakline.study.shape import RANK_NAMES
@@ -34,7 +35,7 @@ from breakline.trial.prepare.software import Unavailable
 from breakline.trial.prepare.used_files import UsedFiles
 from breakline.trial.watch.notes import Notebook, Notes
 from breakline.trial.watch.output import Output
-from breakline.trial.watch.supervisor import ALLOCATION_MARGIN, Command, Supervisor
+from breakline.trial.watch.supervisor import Command, Supervisor
 from breakline.units import format_bytes
 
 _RUNS_TO_SHOW_AN_ABORT = 3
@@ -197,6 +198,7 @@ class ProcessRunner:
             dense=trial.matrix.study.leaks is not None,
             stacks=self._config.stacks,
             scratch=folders.get("scratch"),
+            patience=trial.patience,
         )
 
     def _supervise(

@@ -70,6 +70,17 @@ def _without_evidence(before: Store | None, after: Store, row: Row) -> RowVerdic
     return RowVerdict(row, Change(Verdict.NOT_COMPARABLE, f"{reason} for this row"))
 
 
+def _with_timeouts_as_hangs(before: Store, after: Store) -> Store:
+    """Without a stall limit, the same hang may be seen as one in this campaign and not in that."""
+    rows = {after.row_key(each.values) for each in after.trials() if each.end.idle_for}
+    hangs = [
+        replace(each, diagnosis=replace(each.diagnosis, outcome=Outcome.HANG))
+        for each in (before.trials() if rows else ())
+        if each.outcome is Outcome.TIMEOUT and after.row_key(each.values) in rows
+    ]
+    return before.copy_with(hangs) if hangs else before
+
+
 def verdicts(before: Store | None, after: Store) -> list[RowVerdict]:
     rows = after.matrix.rows
     if not before:
@@ -80,6 +91,7 @@ def verdicts(before: Store | None, after: Store) -> list[RowVerdict]:
         )
         had_evidence = any(each.outcome.is_evidence for each in before.trials())
         return [RowVerdict(row, change, lost=had_evidence) for row in rows]
+    before = _with_timeouts_as_hangs(before, after)
     shared = [row for row in rows if before.evidence(row) and after.evidence(row)]
     by_row = {}
     for verdict in inquiry_of(after).compare(inquiry_of(before), shared):

@@ -9,6 +9,7 @@ from breakline.kinds.inquiry import Inquiry
 from breakline.model.boundaries import Row, Threshold, Value
 from breakline.model.findings import Findings, Gap, Hazard, TrialLeak
 from breakline.model.outcomes import Outcome, passing_fault
+from breakline.model.records import Shortfall
 from breakline.store.limits import limits_of
 from breakline.store.measured import Measured
 from breakline.store.store import Store
@@ -31,11 +32,27 @@ def _hazards(store: Store, found: Sequence[Threshold]) -> Iterator[tuple[Row, Ha
                 yield row, estimate
 
 
+def _is_skipped(store: Store, row: Row) -> bool:
+    obstacle = store.obstacle(row)
+    return bool(obstacle and obstacle.outcome is Outcome.SKIPPED and not store.evidence(row))
+
+
+def _shortfall(inquiry: Inquiry) -> Shortfall | None:
+    found = inquiry.store.spending.shortfall
+    return found if found and not all(inquiry.row(row).is_over() for row in inquiry.matrix.rows) else None
+
+
 def _gaps(inquiry: Inquiry) -> tuple[list[Gap], list[Gap]]:
     """The rows that were skipped, and the others without a full answer."""
     store, skipped, unanswered = inquiry.store, Counter[str](), Counter[str]()
+    shortfall = store.spending.shortfall
     for row in store.matrix.rows:
         if inquiry.row(row).is_over():
+            continue
+        if shortfall and not _is_skipped(store, row):
+            # As with any budget of its own, a search that has begun has its bracket for an answer.
+            if shortfall.is_of_the_run or not (store.matrix.free_axes and store.evidence(row)):
+                unanswered["the budget ran out"] += 1
             continue
         why = inquiry.why_stuck(row) or store.obstacle(row) or passing_fault("not run yet")
         is_owed = store.matrix.free_axes and store.evidence(row)  # a search that has begun is owed its answer
@@ -103,4 +120,6 @@ def findings(inquiry: Inquiry) -> Findings:
         fidelity=sorted({each.fidelity for each in evidence} - {""}),
         limits=limits_of(store, evidence),
         warnings=list(_warnings(store, evidence)),
+        spent=store.spending.spent,
+        shortfall=_shortfall(inquiry),
     )

@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Protocol
 
+from breakline.engine.running.budget import Meter
 from breakline.engine.running.pending import Pending
 from breakline.engine.running.sharing import SharedSearch
 from breakline.model.boundaries import Row
@@ -29,8 +30,14 @@ class Loop:
     """With a journal, trials run one at a time, and a search may be `shared` with other jobs."""
 
     def __init__(
-        self, pending: Pending, runner: Runner, journal: Journal | None, shared: SharedSearch | None = None
+        self,
+        pending: Pending,
+        runner: Runner,
+        journal: Journal | None,
+        shared: SharedSearch | None = None,
+        meter: Meter | None = None,
     ) -> None:
+        self._meter = meter or Meter(pending.store)
         self._pending, self._store, self._runner = pending, pending.store, runner
         self._journal, self._shared = journal, shared
         self._numbers = itertools.count(1)
@@ -66,6 +73,7 @@ class Loop:
         while True:
             with self._shared.turn() if self._shared else nullcontext():
                 trials = list(filter(self._runner.admits, wanted := ask()))[: 1 if self._journal else None]
+                trials = self._meter.affordable(trials)
                 attempts = [self._begin(trial, prior) for trial in trials]
             if not attempts:
                 if self._shared and not wanted and row is not None and self._shared.await_news(row):
@@ -91,8 +99,11 @@ class Loop:
             control=trial.is_control,
             stamp=self._store.stamps.current,
             recheck=trial.is_recheck,
+            nodes=trial.shape.nodes,
+            gpus=trial.shape.gpus,
         )
         attempt = self._runner.prepare(trial, start)
+        self._meter.note_preparation(time.time() - now)
         self._note_fingerprints(attempt)
         if journal:
             journal.write(attempt.start)
@@ -113,7 +124,17 @@ class Loop:
         self._note_fingerprints(attempt)
         if self._journal:
             end = self._journal.finish(attempt.start, end, log)
-        return self._store.add(Record(self._pending.run, attempt.start, end), trial, log)
+        record = Record(self._pending.run, attempt.start, end)
+        self._store.spending.add_trial(record, trial)
+        measured = self._store.add(record, trial, log)
+        self._meter.note_trial(measured)
+        self.record_overhead()
+        return measured
+
+    def record_overhead(self, *, is_last: bool = False) -> None:
+        if self._journal and (overhead := self._meter.take_overhead(is_last=is_last)):
+            self._journal.write(overhead)
+            self._store.spending.add_overhead(self._pending.run, overhead)
 
 
 def _results(attempts: list[Attempt]) -> list[tuple[End, str]]:

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from breakline.kinds.frontier.evidence import COARSE, Axis, FrontierEvidence
 from breakline.kinds.frontier.verdicts import RISK_OF_A_PASS, Verdicts
 from breakline.laws.fitting import FittedLaw, Quantity
-from breakline.search.cases import Case, Request, moved
+from breakline.search.cases import Case, Request, first_cost, moved
 from breakline.search.landmarks import plain_near
 from breakline.search.narrowing import Line, Testable, at_octave, usually_accepted
 from breakline.search.ranges import first_where
@@ -126,7 +127,12 @@ class Probes:
         return before, first_where(lambda at: verdict(at) is aim.rises, 0, last + 1)
 
     def line(self, aim: Aim, likely: bool | None = None) -> Line:
-        return Line(self._testable[aim.axis], lambda at: self.fails(moved(aim.case, aim.axis, at), likely))
+        case_at = partial(moved, aim.case, aim.axis)
+        return Line(
+            self._testable[aim.axis],
+            lambda at: self.fails(case_at(at), likely),
+            lambda at: first_cost(self._runs, case_at(at)),
+        )
 
     def any_case(self) -> Case | None:
         """One that gives a verdict, among the values that most programs accept."""

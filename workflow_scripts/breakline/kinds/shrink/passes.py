@@ -8,7 +8,7 @@ import math
 from functools import partial
 
 from breakline.kinds.shrink.evidence import ShrinkEvidence
-from breakline.search.cases import Case, Request, moved
+from breakline.search.cases import Case, Request, first_cost, moved
 from breakline.search.landmarks import ALIGNED, plain_near
 from breakline.search.narrowing import Line, Testable, octaves_to_try
 from breakline.search.policy import Policy
@@ -99,7 +99,11 @@ class Shrinker:
                 self._repeat()
             return verdict
 
-        line = Line(self._testable[axis], fails)
+        def cost(position_in_space: int) -> float:
+            position = self._settings[axis].in_space(position_in_space)
+            return first_cost(self._evidence.runs, moved(self._case, axis, position))
+
+        line = Line(self._testable[axis], fails, cost)
         line.at(self._settings[axis].in_space(self._case[axis]))
         return line
 
@@ -114,15 +118,17 @@ class Shrinker:
         if not tried_first or any(line.at(setting.in_space(position)) for position in tried_first):
             return
         low, high = sorted(map(setting.in_space, (tried_first[-1], self._case[axis])))
-        line.narrow(low, high, high_fails=not setting.is_reversed, aim=partial(self._middle, axis))
+        line.narrow(low, high, high_fails=not setting.is_reversed, aim=partial(self._middle, axis, line))
 
-    def _middle(self, axis: int, *ends_in_space: int) -> int:
+    def _middle(self, axis: int, line: Line, *ends_in_space: int) -> int:
         """In octaves from the simplest value. It keeps the current remainders, in case those decide."""
         setting = self._settings[axis]
         low, high = sorted(map(setting.in_space, ends_in_space))
         middle = (low + high) // 2
         if setting.octave(high) - setting.octave(low) > 2:
             middle = setting.at_octave((setting.octave(low) + setting.octave(high)) / 2)
+        if (cheaper := line.towards_the_cheaper(*ends_in_space)) is not None:
+            middle = setting.in_space(cheaper)
         reach = max(min(middle - low, high - middle) // 2, 1)
         if setting.space.scale:
             middle = setting.in_space(plain_near(setting.space, setting.in_space(middle), reach))

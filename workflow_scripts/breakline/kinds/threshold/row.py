@@ -18,6 +18,7 @@ from breakline.model.records import Prior
 from breakline.model.verdicts import Change, Verdict
 from breakline.search.conclusion import Reading
 from breakline.search.costs import QUICK
+from breakline.search.locate import position_at_share
 from breakline.search.prediction import SolvedRow, expected_boundaries, suspects
 from breakline.search.space import Hints
 from breakline.search.strategy import MOST_TRIALS, next_values
@@ -29,6 +30,8 @@ from breakline.units import plural
 
 _FAILURES_RETRIED = 8  # of a baseline without sharp boundaries
 _PASSES_OFFERED = 100
+_TRIALS_AT_A_BOUNDARY = 10  # its repeats and its checks
+_PLACES_GUESSED = 8
 
 
 def _thinned(positions: list[int], most: int) -> list[int]:
@@ -154,6 +157,20 @@ class ThresholdRow(ChoosingRow):
         size = self.space.last + 1
         brackets = min(size, 1 / self.space.precision) if self.space.scale and self.space.precision else size
         return min(size + 6, int(brackets).bit_length() + 24) + 2 * (self.policy.repeats - 1)
+
+    def likely_trials(self, upcoming: Row) -> list[tuple[Row, float]]:
+        """Most trials lie near the boundary. Until one is met, each octave is as likely to hold it."""
+        evidence, left = self.reading().whole, self.trials_left()[0]
+        low, high = (
+            evidence.flips[0] if evidence.flips else (max(evidence.tested, default=0), self.space.last)
+        )
+        if high - low < 2:
+            return [(upcoming, min(left, _TRIALS_AT_A_BOUNDARY + 2 * (self.policy.repeats - 1)))]
+        near = min(math.log2(high - low) / (1 if evidence.flips else 2) + _TRIALS_AT_A_BOUNDARY, left)
+        shares = ((index + 0.5) / _PLACES_GUESSED for index in range(_PLACES_GUESSED))
+        places = (self.space.value(position_at_share(self.space, low, high, share)) for share in shares)
+        likely = [(self.values_at(number), near / _PLACES_GUESSED) for number in places]
+        return likely if evidence.flips else [(upcoming, left - near), *likely]
 
     def most_trials(self) -> int:
         return self.policy.most_trials(MOST_TRIALS)

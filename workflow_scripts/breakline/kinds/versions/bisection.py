@@ -7,7 +7,7 @@ from breakline.kinds.versions.evidence import Bug, VersionEvidence, relevance
 from breakline.kinds.versions.lineage import Lineage, Turn
 from breakline.model.boundaries import Observation
 from breakline.model.outcomes import Outcome
-from breakline.search.cases import Case, Request
+from breakline.search.cases import Case, Request, first_cost
 from breakline.search.conclusion import Reading
 from breakline.search.narrowing import Line, Testable, at_octave, octaves_to_try
 from breakline.search.policy import CARE, Policy
@@ -158,7 +158,11 @@ class Pursuit:
         return self._bug.ask(case, self._request, likely, runs)
 
     def _narrow_size(self, version: int, failing: int) -> None:
-        line = Line(self._testable, lambda size: self._ask((version, size)))
+        line = Line(
+            self._testable,
+            lambda size: self._ask((version, size)),
+            lambda size: first_cost(self._bug.runs, (version, size)),
+        )
         self._failing, self._passing = (version, failing), None
         line.at(failing)
         if not failing:

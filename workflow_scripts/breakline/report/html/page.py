@@ -18,6 +18,7 @@ from breakline.report.study_results import StudyResults
 from breakline.report.threshold_tables import Table, failing_words
 from breakline.report.words.changes import describe_changes
 from breakline.report.words.laws import law_note
+from breakline.report.words.spending import shortfall_words, spent_words
 from breakline.report.words.summary import trends
 from breakline.report.words.wording import capped, case_words, measured_words, verdict_cells
 from breakline.text import as_text
@@ -172,11 +173,11 @@ def _section(results: StudyResults, folder: Path, shown_trials: int) -> dict[str
         "source": source,
         "link": source if re.match(r"https?://", source) else "",
         "skipped_rows": sum(gap.rows for gap in findings.skipped),
-        "measured": measured_words(answer.provenance),
+        "measured": ". ".join(filter(None, (measured_words(answer.provenance), spent_words(answer.store)))),
         "stack": relevant_stack(results, results.stack, sources_of(results)),
         "listed": list(_capped(results.conclusion.others)),
         "remarks": _remarks(results),
-        "cautions": _cautions(findings),
+        "cautions": [*filter(None, [shortfall_words(answer)]), *_cautions(findings)],
         "figures": _figures([*(folder / DRAWN / "figures").glob("*.svg"), history]),
         "thresholds": _threshold_lines(results, thresholds),
         "threshold_count": sum(each.outcome is not Outcome.SKIPPED for each in results.thresholds),

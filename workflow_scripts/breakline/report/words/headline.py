@@ -8,7 +8,7 @@ from breakline.model.boundaries import Status
 from breakline.model.outcomes import Outcome, failures_in
 from breakline.report.presenter import presenter_of
 from breakline.report.words.statements import Statement
-from breakline.report.words.wording import verb_for
+from breakline.report.words.wording import shown, verb_for
 from breakline.text import clipped
 from breakline.units import plural
 
@@ -54,6 +54,22 @@ def _statements(answer: Answer) -> list[Statement]:
     return [Statement("nothing was measured", gaps[0].cause if gaps else "", says_incomplete=True)]
 
 
+def _how_far(answer: Answer) -> list[str]:
+    """Where the searches stopped, since further values were too dear."""
+    cut = [each for each in answer.thresholds if each.is_cut_short]
+    highest = {each.highest_tried for each in cut if each.highest_tried is not None}
+    lowest = {each.lowest_tried for each in cut if each.lowest_tried is not None}
+    found = []
+    for side, ends in (("above", sorted(highest, key=float)), ("below", sorted(lowest, key=float))):
+        if ends:
+            span = " to ".join(dict.fromkeys(map(shown, (ends[0], ends[-1]))))
+            is_of_all = len(ends) == 1 and len({str(each.row) for each in cut}) == len(answer.measured_rows)
+            found.append(
+                f"not tried {side} {cut[0].axis}={span}" + ("" if is_of_all else ", depending on the row")
+            )
+    return found
+
+
 def _caveats(answer: Answer, said: Sequence[Statement]) -> list[str]:
     matrix, found = answer.matrix, []
     strays = sum(len(each.strays) for each in answer.thresholds)
@@ -62,6 +78,7 @@ def _caveats(answer: Answer, said: Sequence[Statement]) -> list[str]:
     for axis in matrix.free_axes:
         if lasts := [ceiling[0] for row in matrix.rows if (ceiling := matrix.ceiling(row, axis))]:
             found.append(f"searched only up to {axis}={min(lasts, key=float)}")
+    found += _how_far(answer)
     is_unfinished = any(each.status is Status.INCOMPLETE and each.trials for each in answer.thresholds)
     if (is_unfinished or answer.findings.unanswered) and not any(each.says_incomplete for each in said):
         found.append("incomplete")

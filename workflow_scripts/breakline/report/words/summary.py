@@ -11,6 +11,7 @@ from breakline.model.verdicts import Baseline, Verdict
 from breakline.report.presenter import presenter_of
 from breakline.report.words.changes import describe_changes
 from breakline.report.words.headline import headline_of
+from breakline.report.words.spending import shortfall_words, spent_words
 from breakline.report.words.wording import (
     capped,
     excess_words,
@@ -24,6 +25,7 @@ from breakline.text import describe_row, one_line
 from breakline.units import plural
 
 _MOST_NOTABLE = 20
+_NOTABLE_HOURS = 0.1
 
 
 def trends(answer: Answer) -> Iterator[str]:
@@ -91,9 +93,11 @@ def summary(answer: Answer, *, is_brief: bool = False) -> str:
         details += _behind_the_answers(answer, str(headline))
     elif marks := sorted({each.fidelity for each in answer.trials if each.outcome.is_failure} - {""}):
         first_line += f" [{'/'.join(marks)}]"
-    details += [*describe_changes(answer.store), *_gaps(answer.findings)]
+    details += [*describe_changes(answer.store), *_gaps(answer.findings), shortfall_words(answer)]
     if answer.baseline:
         details += _comparison(answer, answer.baseline)
+    if not is_brief or answer.findings.spent.node_hours >= _NOTABLE_HOURS:
+        details.append(spent_words(answer.store))
     if not is_brief:
         details.append(measured_words(answer.provenance))
     lines = [first_line, *(f"  {line}" for line in details if line)]

@@ -129,7 +129,10 @@ def _ended_by_supervisor(end: End, log: str) -> Diagnosis:
     outcome, cause = (
         (Outcome.TIMEOUT, f"still running at the time limit of {format_seconds(limits['time'])}")
         if end.ended == "time"
-        else (Outcome.HANG, f"no progress for {format_seconds(limits['stall'])} ({end.stalled})")
+        else (
+            Outcome.HANG,
+            f"no progress for {format_seconds(end.idle_for or limits['stall'])} ({end.stalled})",
+        )
     )
     # A launcher may overlook a rank that leaves without MPI_Finalize.
     cause += "".join(f", after rank {rank} exited with 0" for rank in end.left_early)

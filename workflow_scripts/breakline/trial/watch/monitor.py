@@ -11,7 +11,7 @@ from breakline.model.records import StackGroup
 from breakline.schedulers.cgroups import kills_for_memory
 from breakline.schedulers.launchers import PROCESS_NAME, rank_in
 from breakline.study.shell import LAUNCHER
-from breakline.trial.watch import gpu, procfs, stacks
+from breakline.trial.watch import gpu, procfs, stacks, waits
 from breakline.trial.watch.gather import NodeReport, Sample
 from breakline.trial.watch.memory import MemoryMeter
 from breakline.trial.watch.processes import TrialProcesses
@@ -54,8 +54,12 @@ class Monitor:
         memory_limit: int | None,
         stall: float | None,
         dense: bool,
+        patience: float | None = None,
     ) -> None:
-        """`dense` samples often and counts everything each time, as fitting a leak needs."""
+        """`dense` samples often and counts everything each time, as fitting a leak needs.
+
+        `patience` stands in for a `stall` limit. Then no time is quiet in which a process may go on.
+        """
         processes.follow(marker)
         self._members, self._dense = processes, dense
         self._started = time.monotonic()
@@ -65,6 +69,7 @@ class Monitor:
         self._oom_kills = kills_for_memory()
         self._memory = MemoryMeter(memory_limit)
         self._stall = StallWatch(stall) if stall else None
+        self._patience, self._sleeper_seen_at = patience, 0.0
         self._shared_memory = SharedMemory()
         self._processes: dict[int, _Process] = {}
         self._ended = {"cpu": 0.0, "read": 0, "written": 0}
@@ -102,6 +107,9 @@ class Monitor:
         self._schedule(now)
         working = {pid: process for pid, process in processes.items() if not PROCESS_NAME.match(process.name)}
         quiet = None
+        # Watching has its cost, which a trial of the usual length is spared.
+        if self._patience and not self._stall and now - self._started > self._patience / 5:
+            self._stall = StallWatch(self._patience)
         if self._stall and working:
             quiet = self._stall.update(
                 cpu={pid: stats[pid].cpu + stats[pid].reaped_cpu for pid in working},
@@ -110,6 +118,10 @@ class Monitor:
                 gpu_busy=on_gpu and card.utilisation != 0,  # unknown counts as busy
                 may_spin=[pid for pid, process in working.items() if process.may_spin],
             )
+            if self._patience and quiet:
+                if any(map(waits.may_go_on, working)):
+                    self._sleeper_seen_at = now
+                quiet = min(quiet, now - self._sleeper_seen_at)
         return {
             "memory": memory,
             "peak_memory": self._memory.peak,

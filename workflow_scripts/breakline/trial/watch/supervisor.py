@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.records import End, Limit, Node
-from breakline.schedulers.protocol import Allocation
+from breakline.schedulers.protocol import ALLOCATION_MARGIN, Allocation
 from breakline.study.schema import Limits
 from breakline.text import last_line
 from breakline.trial.watch.clock import Clock
@@ -25,10 +25,11 @@ from breakline.trial.watch.output import Output
 from breakline.trial.watch.processes import MARKER, TrialProcesses, end_trials_if_killed, has_children
 from breakline.trial.watch.remote import START_SECONDS, Agents, NodeLost
 from breakline.trial.watch.stack_gathering import gather_stacks
+from breakline.trial.watch.waits import LEAST_IDLE
 from breakline.units import format_seconds, plural
 
-ALLOCATION_MARGIN = 20  # seconds kept for clearing up before the job's limit
 _LAUNCHER_GRACE = 5
+_LONGEST_SAMPLE_GAP = 0.5
 _LEAST_PATIENCE = 30  # seconds for a launch, or for a stopped process to go on, however short the time limit
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
@@ -44,6 +45,12 @@ class Command:
     dense: bool = False
     stacks: bool = True
     scratch: Path | None = None
+    patience: float | None = None  # see Trial.patience
+
+    @property
+    def idle_at_the_limit(self) -> float:
+        """The seconds that make a hang of a timeout."""
+        return max(self.limits.time / 2, LEAST_IDLE)
 
 
 class Supervisor:
@@ -52,6 +59,7 @@ class Supervisor:
     def __init__(self, allocation: Allocation) -> None:
         self.allocation = allocation
         self.stop_reason = ""  # once set, no further trial may start
+        self.deadline = math.inf  # on the monotonic clock: when its share of a budget is spent
         self.signalled = False
         self.was_continued = False
         self.other_nodes: list[Node] = []
@@ -99,6 +107,8 @@ class _Run:
             "stall": limits.stall,
             "dense": command.dense,
         }
+        if not limits.stall and limits.time > LEAST_IDLE:
+            watch["patience"] = min(command.patience or math.inf, command.idle_at_the_limit)
         self._monitor = Monitor(supervisor.processes, marker, **watch)
         if self._agents:
             self._agents.order(begin={"marker": marker, **watch})
@@ -255,15 +265,17 @@ class _Run:
         if self._launching:
             return "over" if seconds > patience else None
         quiet = min((sample["quiet"] for sample in samples if sample["quiet"] is not None), default=0)
-        if self_reported := output.reports_progress and not output.buffered:
+        if self_reported := limits.stall and output.reports_progress and not output.buffered:
             quiet, how = math.inf, "by its own reports"
         else:
             how = "spinning in a wait loop" if any(sample["spinning"] for sample in samples) else "idle"
         started_up = seconds >= (limits.startup or 0)
         quiet = min(quiet, now - output.progressed_at)
-        stalled = limits.stall and started_up and quiet >= limits.stall
-        if stalled and (self_reported or not self._scratch_changed()):
-            self._end = replace(self._end, stalled=how)
+        enough = limits.stall or self._command.patience or math.inf
+        if seconds >= limits.time and not limits.stall:
+            enough = self._command.idle_at_the_limit
+        if started_up and quiet >= enough and (self_reported or not self._scratch_changed(enough)):
+            self._end = replace(self._end, stalled=how, idle_for=0 if limits.stall else round(quiet, 1))
             return "stall"
         if seconds >= limits.time:
             return "time"
@@ -273,13 +285,18 @@ class _Run:
             allocation.seconds_left(recheck=False) < ALLOCATION_MARGIN
             and allocation.seconds_left() < ALLOCATION_MARGIN
         ):
-            self._supervisor.stop_reason = "its job neared its time limit"
+            self._stop_job("its job neared its time limit")
+        elif now + _LONGEST_SAMPLE_GAP > self._supervisor.deadline:
+            self._stop_job("its job's share of the budget ran out")
         return None
 
-    def _scratch_changed(self) -> bool:
-        """Within the stall limit. On a network file system, no counter of a process shows this."""
-        scratch, stall = self._command.scratch, self._command.limits.stall or 0
-        return bool(scratch and scratch.exists() and time.time() - scratch.stat().st_mtime < stall)
+    def _stop_job(self, reason: str) -> None:
+        self._supervisor.stop_reason, self._end = reason, replace(self._end, ran_out_of_time=True)
+
+    def _scratch_changed(self, within: float) -> bool:
+        """On a network file system, no counter of a process shows this."""
+        scratch = self._command.scratch
+        return bool(scratch and scratch.exists() and time.time() - scratch.stat().st_mtime < within)
 
     def _ranks_are_done(self) -> bool:
         return bool(self._output.first_failure) or 0 < self._command.ranks <= len(self._output.finished_ranks)

@@ -1,0 +1,52 @@
+"""What jobs ask for, hold and are charged."""
+
+import pytest
+
+from harness import wait_for
+
+pytestmark = pytest.mark.slurm
+
+
+def test_what_was_spent_agrees_with_sacct_and_jobs_ask_for_little(slurm, cluster):
+    result = slurm("""
+        command: sleep 7
+        matrix: {nodes: 2, gpus_per_node: 1}
+        repeats: 6
+        cost: 7
+        limits: {time: 1h}
+        budget: {node_hours: 1}
+    """)
+    (job,) = set(result.column("slurm_job_id"))
+
+    def accounted():
+        return (
+            cluster.run("sacct", "-nXP", "-j", job, "-o", "State,ElapsedRaw,TimelimitRaw").strip().split("|")
+        )
+
+    wait_for(lambda: accounted()[0] == "COMPLETED")
+    seconds, minutes = map(int, accounted()[1:])
+    spent = result.findings["spent"]
+    assert spent["node_hours"] == spent["gpu_hours"] == pytest.approx(2 * seconds / 3600, rel=0.1)
+    assert minutes <= 4 and "node-hours" in result.output
+
+
+def test_an_allocation_runs_small_trials_side_by_side_on_nodes_of_their_own(slurm, cluster):
+    result = cluster.inside(slurm.folder, "-N4")("""
+        command: mkdir busy-$(hostname) && touch at{n} && until [ $(ls at* | wc -l) -ge 4 ]; do sleep 0.1; done; rmdir busy-$(hostname)
+        matrix: {n: 1..8}
+        limits: {time: 60s}
+    """)
+    assert result.column("outcome") == ["pass"] * 8, result.output
+    assert set(result.column("host_names")) == {"n1", "n2", "n3", "n4"}
+
+
+@pytest.mark.parametrize(("timed", "at_once"), [("", 2), ("metrics: {t: {pattern: t, better: lower}}", 1)])
+def test_gpu_trials_share_a_node_unless_their_timings_are_compared(slurm, cluster, timed, at_once):
+    result = cluster.inside(slurm.folder, "-N1", "--gpus-per-node=2", "-c4")(f"""
+        command: mkdir on$CUDA_VISIBLE_DEVICES && sleep 4 && echo $(ls -d on* | wc -l) {{n}} && sleep 2 && rmdir on$CUDA_VISIBLE_DEVICES
+        matrix: {{n: 1..2, gpus_per_node: 1, ranks: 1}}
+        repeats: 1
+        {timed}
+    """)
+    assert result.column("outcome") == ["pass"] * 2, result.output
+    assert max(int(result.log(each).split()[0]) for each in result.table("trials")) == at_once
