@@ -63,7 +63,7 @@ def test_a_program_that_sleeps_is_no_hang(quick):
 
 @pytest.mark.slow
 def test_a_hang_that_passes_after_a_longer_wait_was_none(quick):
-    waits = "signal.signal(14, lambda *_: 0), signal.alarm(17), signal.pause()"
+    waits = "signal.signal(14, print), signal.alarm(17), signal.pause()"
     result = quick(study(waits, 600) + "\nbudget: {trials: 4}")
     at_two = [each["outcome"] for each in result.table("trials") if each["n"] == "2"]
     assert at_two[:2] == ["infrastructure", "pass"] and "hang" not in result.findings["headline"]

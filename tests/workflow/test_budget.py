@@ -25,10 +25,11 @@ def test_a_budget_ends_a_search_with_its_bracket_and_a_larger_one_goes_on(quick)
     assert first.returncode == 0 and 1.5 < seconds(first) <= 3, first.output
     assert line["status"] == "incomplete" and int(line["passes_at"]) < 700 <= int(line["fails_at"])
     assert "Finishing would take about" in first.output
-    assert quick(study % (3 * SECOND)).findings["spent"] == first.findings["spent"]
+    spent, ids = first.findings["spent"], first.column("trial_id")
+    assert quick(study % (3 * SECOND)).findings["spent"] == spent
     raised = quick(study % 1)
     assert raised.column("fails_at", "thresholds") == ["700"] and "Finishing" not in raised.output
-    assert raised.column("trial_id")[: int(line["trials"])] == first.column("trial_id")
+    assert raised.column("trial_id")[: len(ids)] == ids
 
 
 @pytest.mark.slow
