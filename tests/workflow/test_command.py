@@ -105,7 +105,8 @@ def test_status_shows_the_running_trial(shell, workflow):
     )
     wait_for((workflow.folder / "at2").exists)
     output = shell("breakline status --campaign c; touch go")
-    assert re.fullmatch(r"study: 1 of 3 rows done; 1 pass\n  running for \d+ s: n=2\n", output)
+    spent = r"Spent under 0.001 node-hours on 1 trial"
+    assert re.fullmatch(rf"study: 1 of 3 rows done; 1 pass\n  {spent}\n  running for \d+ s: n=2\n", output)
     assert workflow.finish(process).returncode == 0
 
 

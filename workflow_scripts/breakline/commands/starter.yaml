@@ -18,6 +18,9 @@ matrix:
 search:
   total: {min: 1, max: 2**40}
 
+# cost: 2 + total / 10**6     # your estimate of a trial's seconds
+# budget: {node_hours: 100}
+
 # exclude:
 #   - ranks > 8 and typecode == "d"
 

@@ -21,6 +21,12 @@ class Open(Enum):
 Agreement = str | Open  # how they differ; empty if they do not
 
 
+def _chance_of_only_passes(runs: int, failures: int, earlier_runs: int) -> float:
+    """By Laplace's rule of succession, since a few earlier runs leave the rate of failure much in doubt."""
+    passes = earlier_runs - failures
+    return math.prod((passes + more + 1) / (earlier_runs + more + 2) for more in range(runs))
+
+
 def _outcomes(old: Sequence[Measured], new: Sequence[Measured], *, by_chance: bool) -> Agreement:
     may_pass = by_chance or any(each.ran_through for each in old)
     known = [each.failure for each in old if not each.ran_through]
@@ -36,8 +42,9 @@ def _outcomes(old: Sequence[Measured], new: Sequence[Measured], *, by_chance: bo
     failures = sum(not each.ran_through for each in old)
     if not failures or not all(each.ran_through for each in new):
         return ""
-    needed = min(math.ceil(math.log(_MISSED) / math.log(1 - failures / (len(old) + 1))), _MOST_RUNS)
-    return Open.RUN_AGAIN if len(new) < needed else f"no longer fails, in {len(new)} runs"
+    if len(new) < _MOST_RUNS and _chance_of_only_passes(len(new), failures, len(old)) > _MISSED:
+        return Open.RUN_AGAIN
+    return f"no longer fails, in {len(new)} runs"
 
 
 def _is_near(old: Sequence[float], new: Sequence[float], share: float, noise: float) -> bool:

@@ -4,12 +4,16 @@ from breakline.engine.answers.answer import Answer
 from breakline.store.store import Store
 from breakline.units import format_hours, plural
 
+_LEAST_SHOWN = 0.001  # node-hours
+
 
 def spent_words(store: Store) -> str:
     spent, budget = store.spending.spent, store.matrix.study.budget.node_hours
     hours = format_hours(spent.node_hours)
     if budget:
         hours += f" of {format_hours(budget)}"
+    elif spent.node_hours < _LEAST_SHOWN:
+        hours = f"under {_LEAST_SHOWN}"
     words = f"Spent {hours} node-hours"
     if spent.gpu_hours:
         words += f" and {format_hours(spent.gpu_hours)} GPU-hours"
