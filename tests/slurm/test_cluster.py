@@ -81,7 +81,7 @@ def test_failures_on_another_node_are_seen_named_and_cleared_up(slurm, cluster, 
         "MinMemoryNode=1015M",
     ):
         assert asked in job
-    assert "TimeLimit=00:07:00" in job
+    assert "TimeLimit=00:06:00" in job
     assert f"SLURM_MPI_TYPE:-{flavour}}}" in (result.folder / "bug-reports/crash.sh").read_text()
 
 

@@ -29,6 +29,16 @@ def _needs(pending: Pending, row: RowInquiry, trial: Trial) -> Needs:
     return Needs.covering([now, *map(Needs.of, later)])._replace(nodes=now.nodes, placement=now.placement)
 
 
+def _lanes(pending: Pending, row: RowInquiry, upcoming: Sequence[Trial]) -> int:
+    """A search's first trial runs alone, to show its cost, but its jobs are also those of the later ones."""
+    if pending.recheck:
+        return 1
+    later = pending.inquiry.trials_to_make_room_for(row.row)
+    if len({each.shape.nodes for each in later}) == 1 and not pending.store.evidence(row.row):
+        return pending.store.matrix.study.parallel
+    return len(upcoming)
+
+
 def _groups(pending: Pending) -> tuple[dict[Needs, list[Work]], Counter[Needs]]:
     """The work of each shape, and the most trials of one search that wait for that shape."""
     groups, lanes = defaultdict[Needs, list[Work]](list), Counter[Needs]()
@@ -41,7 +51,7 @@ def _groups(pending: Pending) -> tuple[dict[Needs, list[Work]], Counter[Needs]]:
             if number and not pending.recheck:  # the row's total stands with its first trial
                 work = work._replace(cost=work.cost._replace(expected=0, worst=0))
             groups[needs].append(work)
-            lanes[needs] = max(lanes[needs], 1 if pending.recheck else len(own))
+            lanes[needs] = max(lanes[needs], _lanes(pending, row, own))
     if not groups and (control := pending.control(is_last=True)):
         store, needs = pending.store, Needs.of(control)
         position = list(map(store.row_key, store.matrix.rows)).index(store.row_key(control.values))
