@@ -18,6 +18,7 @@ from breakline.search.space import Space
 from breakline.study.kinds import KINDS
 
 STUDIES = {
+    "suspects": {"suspects": {"v": [f"1.{minor}.0" for minor in range(99)]}, "matrix": {"n": [1000]}},
     "shrink": {"shrink": {"n": "1..9999"}},
     "versions": {"search": {"v": ["1.0.0", "1.1.0", "1.2.0", "1.3.0"], "n": "1..9999"}},
     "frontier": {"search": {"m": "1..99", "n": "1..9999"}},
@@ -30,7 +31,7 @@ STUDIES = {
 
 def program(kind):
     def run(n, m=1, v="1.2.0"):
-        is_bad = n * m > 700 and v >= "1.2.0"
+        is_bad = n * m > 700 and ("1.2.0" in v if kind == "suspects" else v >= "1.2.0")
         return {"t": 9 if is_bad else 1} if "cliff" in kind else not is_bad
 
     return run

@@ -75,6 +75,11 @@ def _existing(campaign: str | None, results: str | None) -> Path:
     "breakline shrink ranks=1..48 dtype=int8,float64 -- ./app {dtype}\n\n"
     "Each setting runs from its simplest value to the reported one, so free_gib=80..1 may descend.",
 )
+@app.command(
+    "suspects",
+    help="Name the culprit: breakline suspects env=good.txt,bad.txt -- ./app\n\n"
+    "Likewise pip= and modules=; or hosts=n[1-64], gpus=all, or a list such as flags=-O3,-ffast-math.",
+)
 def study_of_command(
     context: typer.Context,
     words: Annotated[
@@ -144,6 +149,9 @@ def study_of_command(
     ] = None,
     effort: Annotated[str | None, typer.Option(help="quick, normal or thorough.")] = None,
     parallel: Annotated[str | None, typer.Option(metavar="N", help="Trials to run at a time.")] = None,
+    at_least: Annotated[
+        str | None, typer.Option(metavar="N", help="For suspects: the fewest hosts or GPUs of a trial.")
+    ] = None,
     save: Annotated[
         Path | None, typer.Option(help="Where to save the study; named after the program if left out.")
     ] = None,
@@ -156,10 +164,17 @@ def study_of_command(
     name = context.info_name
     if "--" not in sys.argv:
         raise UserError(f"put -- between the axes and the command: breakline {name} n=1..1000 -- ./app {{n}}")
-    if search and name == "shrink":
+    if search and name != "find":
         raise UserError("--search belongs to `breakline find`")
-    searched = None if name == "shrink" else list(filter(None, search.split(",")))
+    if at_least and name != "suspects":
+        raise UserError("--at-least belongs to `breakline suspects`")
     split = len(words) - len(sys.argv[sys.argv.index("--") + 1 :])
+    if name == "suspects":
+        sections = find.suspects_sections(words[:split], at_least)
+    else:
+        sections = find.axis_sections(
+            words[:split], None if name == "shrink" else list(filter(None, search.split(",")))
+        )
     time = time or (None if find.submits(words[split:]) else "10min")
     limits = {"time": time, "stall": None if stall == "off" else stall, "memory": memory}
     keys = {
@@ -179,9 +194,7 @@ def study_of_command(
         "budget": budget and find.budget(budget),
         "cost": cost,
     }
-    path = find.save_study(
-        words[:split], words[split:], keys, pattern or [], quantity or [], precision, save, searched
-    )
+    path = find.save_study(sections, words[split:], keys, pattern or [], quantity or [], precision, save)
     overrides = _overrides(settings, studies=str(path), campaign=campaign, results=results)
     raise typer.Exit(run_snakemake(command_line(overrides, profiles or [], cores)))
 

@@ -38,6 +38,7 @@ from breakline.study.load import checked_study
 from breakline.study.matrix import Matrix
 from breakline.study.schema import DEFAULT_RETRIES, MEASURES, Metric, Settings
 from breakline.study.shape import RANK_NAMES
+from breakline.study.suspects import ALL, ENV, MODULES, PIP
 from breakline.study.trials import Trial
 from breakline.study.values import Spelled
 from breakline.text import describe_row, one_line
@@ -83,6 +84,7 @@ def find(function: Callable[..., object], /, **study: Any) -> Result:
 def _matrix_of(function: Callable[..., object], study: Mapping[str, Any], originals: Originals) -> Matrix:
     data, name = spelt(_labelled(study, originals)), getattr(function, "__name__", "function")
     axes = [axis for key in AXIS_SECTIONS for names in data.get(key, ()) for axis in names_in(names)]
+    axes += data.get("suspects", ())
     data["command"] = f"{name.strip('<>')}({', '.join(f'{axis}={{{axis}}}' for axis in axes)})"
     # What a function returns is not known before it runs.
     named = {name.removeprefix(REFERENCE) for name in _judged_names(data)}
@@ -138,11 +140,24 @@ def _labelled(settings: Any, originals: Originals) -> Any:
             [*map(one, names, line), *line[len(names) :]] if is_listing(line) else line for line in values
         ]
 
+    def suspects_of(key: str, given: Any) -> object:
+        if key in (ENV, PIP, MODULES):
+            raise UserError(f"{key}: this needs a process of its own; use `breakline.run` with a command")
+        if isinstance(given, Mapping):
+            return {**given, "values": suspects_of(key, given["values"])} if "values" in given else given
+        if isinstance(given, str) and given == ALL:
+            raise UserError(f"{key}: a function cannot ask for all; list them")
+        return [one(key, each) for each in in_order(given)] if is_listing(given) else given
+
     labelled = dict(settings)
     for section in AXIS_SECTIONS:
         if not isinstance(axes := settings.get(section) or {}, Mapping):
             raise UserError(f"{section}: expected a dict of axes, such as {{'n': range(1, 100)}}")
         labelled[section] = {key: axis_of(key, values) for key, values in axes.items()} or None
+    if suspects := settings.get("suspects"):
+        if not isinstance(suspects, Mapping):
+            raise UserError("suspects: expected a dict, such as {'flags': ['-O3', '-ffast-math']}")
+        labelled["suspects"] = {key: suspects_of(key, values) for key, values in suspects.items()}
     if isinstance(reference := settings.get("reference"), Mapping):
         labelled["reference"] = {axis: one(axis, value) for axis, value in reference.items()}
     return labelled | {"when": _labelled(settings.get("when"), originals)}
@@ -165,6 +180,9 @@ class _FunctionRunner:
             )
             for axis, value in trial.matrix.as_numbers(trial.values).items()
         }
+        for axis, names in trial.chosen.items():
+            originals = {str(name): each for name, each in self._originals.get(axis, {}).items()}
+            arguments[axis] = [originals.get(name, name) for name in names]
         started, log = time.perf_counter(), ""
         try:
             returned = self._function(**arguments)

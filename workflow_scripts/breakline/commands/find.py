@@ -18,6 +18,7 @@ from breakline.study.checks import unused_axis
 from breakline.study.load import load_study
 from breakline.study.schema import MEASURES
 from breakline.study.shell import calls, program_name
+from breakline.study.suspects import NEED_NO_PLACEHOLDER, PLACES
 
 _MANY_ROWS = 50
 
@@ -71,12 +72,41 @@ def _axis(name: str, text: str) -> str | list[str] | dict[str, str]:
         }
     if re.match(r"-?\d[^,]*\.\.-?\d", text):
         return text
-    (values := CommentedSeq(text.split(","))).fa.set_flow_style()
-    return values
+    return _in_one_line(text.split(","))
 
 
-def _study(axes: Sequence[str], command: str, searched: Sequence[str] | None) -> dict[str, Any]:
-    study: dict[str, Any] = {"command": command, "search": {}, "shrink": {}, "matrix": {}}
+def _in_one_line(values: Sequence[str]) -> list[str]:
+    (listed := CommentedSeq(values)).fa.set_flow_style()
+    return listed
+
+
+def suspects_sections(axes: Sequence[str], at_least: str | None) -> dict[str, Any]:
+    """A single value is an ordinary axis, as in ranks_per_node=4."""
+    study: dict[str, Any] = {"suspects": {}, "search": {}, "shrink": {}, "matrix": {}}
+    for name, text in pairs(axes, "env=good.txt,bad.txt or flags=-O3,-ffast-math"):
+        values = text.split(",")
+        if name in study["suspects"] | study["matrix"]:
+            raise UserError(f"'{name}' is given twice")
+        if name in PLACES:
+            study["suspects"][name] = {"values": text} | ({"at_least": at_least} if at_least else {})
+        elif name in NEED_NO_PLACEHOLDER:
+            if len(values) != 2:
+                raise UserError(f"give two files, the good one first: {name}=good.txt,bad.txt")
+            study["suspects"][name] = dict(zip(("good", "bad"), values, strict=True))
+        else:
+            study["suspects" if len(values) > 1 else "matrix"][name] = _in_one_line(values)
+    if not study["suspects"]:
+        raise UserError("give suspects, such as env=good.txt,bad.txt, hosts=all or flags=-O3,-ffast-math")
+    if at_least and study["suspects"].keys().isdisjoint(PLACES):
+        raise UserError("--at-least belongs to hosts and gpus")
+    return study
+
+
+def axis_sections(axes: Sequence[str], searched: Sequence[str] | None) -> dict[str, Any]:
+    """`searched` is None for a shrink; empty, the first range."""
+    if not axes:
+        raise UserError("give an axis and a command: breakline find n=1..1000 -- ./app {n}")
+    study: dict[str, Any] = {"search": {}, "shrink": {}, "matrix": {}}
     for name, text in pairs(axes, "n=1..2**32 or dtype=float32,float64"):
         if name in study["search"] | study["shrink"] | study["matrix"]:
             raise UserError(f"the axis '{name}' is given twice")
@@ -106,19 +136,18 @@ def _as_yaml(study: Mapping[str, Any]) -> str:
 
 
 def save_study(
-    axes: Sequence[str],
+    sections: Mapping[str, Any],
     words: Sequence[str],
     keys: Mapping[str, object],
     patterns: Sequence[str],
     quantities: Sequence[str],
     precision: str | None,
     path: Path | None,
-    searched: Sequence[str] | None,
 ) -> Path:
-    """`keys` go into the study as they are. `searched` is None for a shrink; empty, the first range."""
-    if not axes or not words:
+    """`sections` and `keys` go into the study as they are."""
+    if not words:
         raise UserError("give an axis and a command: breakline find n=1..1000 -- ./app {n}")
-    study = _study(axes, _shell_line(words), searched)
+    study = {"command": _shell_line(words), **sections}
     study["quantities"] = dict(pairs(quantities, "bytes=8*n"))
     study |= keys
     for name, axis in (study["search"] | study["shrink"] | study["matrix"]).items():
@@ -147,7 +176,7 @@ def save_study(
     if path and path.exists() and path.read_text(encoding="utf-8") != text:
         raise UserError(f"{path} exists, and holds another study")
     path = path or _free_name(
-        words, "shrink" if searched is None else "-".join(free or matrix.axes[-1:]), text
+        words, "shrink" if study["shrink"] else "-".join(matrix.free_axes or matrix.axes[-1:]), text
     )
     path.write_text(text, encoding="utf-8")
     print(f"Saved the study as {path}", flush=True)

@@ -12,10 +12,11 @@ from pydantic import ValidationError
 
 from breakline.engine.answers.baseline import expectations
 from breakline.engine.rechecks.changes import open_recheck
+from breakline.engine.rechecks.host_check import HostCheck
 from breakline.engine.running.budget import node_seconds_left, with_shares
 from breakline.engine.running.jobs import plan_jobs
 from breakline.engine.running.pending import Pending
-from breakline.engine.running.reach import limit_searches
+from breakline.engine.running.reach import limit_searches, name_places
 from breakline.errors import UserError
 from breakline.paths import WORK
 from breakline.results.ownership import OwnFiles
@@ -34,6 +35,7 @@ from breakline.study.trials import digest
 class StudyRun:
     def __init__(self, study_file: Path, matrix: Matrix, config: Config, scheduler: AnyScheduler) -> None:
         self.matrix, self._study_file, self._config, self._scheduler = matrix, study_file, config, scheduler
+        name_places(matrix, config, scheduler)
         self.folder = Path(config.results) / config.campaign / matrix.name
         self.share_of_the_run = math.inf  # node-seconds of `max_node_hours`
 
@@ -65,7 +67,10 @@ class StudyRun:
         expected = expectations(self.store, self._config.baseline)
         recheck = open_recheck(self.store, "", self._config.retries, self.store.note)
         pending = Pending(self.store, "", self._config.retries, expected, recheck)
-        return plan_jobs(pending, self._config, self._scheduler)
+        if (jobs := plan_jobs(pending, self._config, self._scheduler)) or recheck:
+            return jobs
+        checking = replace(pending, recheck=HostCheck(self.store, "", self._config.retries))
+        return plan_jobs(checking, self._config, self._scheduler)
 
     @property
     def node_seconds_left(self) -> float:

@@ -53,6 +53,9 @@ class Diagnosis:
     others_waited: bool = False  # that rank raised an exception, and the job did not end
     quoted: str = ""  # the program's own words in the cause
     by_pattern: bool = False  # one of the study's patterns decided it
+    lacking: tuple[
+        tuple[str, str], ...
+    ] = ()  # the hosts for want of which it was skipped, each with the reason
 
     def __str__(self) -> str:
         return f"{self.outcome}: {self.cause}" if self.cause else self.outcome

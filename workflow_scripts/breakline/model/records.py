@@ -57,6 +57,14 @@ class Prior:
     passed: tuple[int, ...] = ()  # in the baseline
 
 
+@dataclass(frozen=True)
+class Elsewhere:
+    """Where a failing trial runs again, to show whether its failure follows a host."""
+
+    avoided: tuple[str, ...] = ()
+    required: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, slots=True)
 class Start:
     id: str
@@ -73,6 +81,8 @@ class Start:
     recheck: bool = False  # it ran under an earlier stamp, and runs again to show whether that still counts
     nodes: int = 1
     gpus: int = 0  # on all of them
+    on: str = ""  # their names, as a host list of Slurm's; empty outside a job
+    elsewhere: Elsewhere | None = None
 
     @property
     def is_format_1(self) -> bool:

@@ -1,7 +1,7 @@
 """The interface behind which the words and figures of each kind of inquiry stand."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar, cast
 
@@ -24,6 +24,8 @@ class NamedFailure(NamedTuple):
     trial_id: str
     passing: Row | None  # the values of the case to show beside it
     explanation: list[str]  # in place of the study's law; may be empty
+    where: str = ""  # for its title, in place of the values that the passing case lacks
+    culprits: Sequence[str] = ()  # of all the suspects, its report shows only these
 
 
 class Presenter(ABC, Generic[InquiryType]):
@@ -44,6 +46,10 @@ class Presenter(ABC, Generic[InquiryType]):
         if excesses := self.answer.findings.beyond_limits:
             return [Statement(f"{count}, but {excess_words(self.answer, excesses[0])}")]
         return [Statement(count)]
+
+    def caveats(self) -> Iterable[str]:
+        """For the headline."""
+        return ()
 
     def details(self) -> Iterable[str]:
         """For the summary and the page."""
@@ -66,9 +72,9 @@ class Presenter(ABC, Generic[InquiryType]):
         style, free = self.matrix.study.figures, self.matrix.free_axes
         return style.x or next((axis for axis in free if axis != style.y), next(iter(free), None))
 
-    def named_failures(self) -> list[NamedFailure]:
-        """Without any, bug reports choose their own."""
-        return []
+    def named_failures(self) -> list[NamedFailure] | None:
+        """None leaves the choice to the bug reports."""
+        return None
 
     def ruled_out(self) -> Iterable[str]:
         """For a bug report."""

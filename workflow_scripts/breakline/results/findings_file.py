@@ -34,6 +34,8 @@ _OF_EACH_KIND: dict[str, object] = {
     "frontier": None,
     "frontier_by_row": [],
     "cliffs": [],
+    "culprits": [],
+    "suspects_by_row": [],
     "growth": [],
 }
 
@@ -146,6 +148,7 @@ def findings_json(answer: Answer) -> str:
         ],
         "measured": provenance.span and list(map(timestamp, provenance.span)),
         "hosts": provenance.hosts,
+        "bad_hosts": answer.store.bad_hosts,
         "stack": provenance.stack,
         "changes": list(describe_changes(answer.store)),
         "warnings": found.warnings,

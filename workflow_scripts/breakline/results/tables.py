@@ -131,8 +131,9 @@ def write_tables(answer: Answer, folder: Path) -> None:
         )
     apart = answer.store.not_counting
     earlier = [*apart[Standing.SET_ASIDE], *apart[Standing.IN_DOUBT]]
-    for name, trials in (("set_aside.tsv", earlier), ("rechecks.tsv", apart[Standing.RECHECK])):
-        if answer.store.stamps.every:
+    again = [*apart[Standing.RECHECK], *apart[Standing.ELSEWHERE]]
+    for name, trials in (("set_aside.tsv", earlier), ("rechecks.tsv", again)):
+        if answer.store.stamps.every or trials:
             write_table(folder / name, trials_table(answer)[0], _trial_lines(answer, trials))
     write_table(folder / "thresholds.tsv", *thresholds_table(answer))
     measures = ["seconds", "peak_memory", "gpu_utilisation", *study.metrics]

@@ -68,6 +68,9 @@ class Local:
         cause = f"needs {job.needs.nodes} nodes; run it with --profile slurm"
         return Diagnosis(Outcome.SKIPPED, cause) if job.needs.nodes > 1 else None
 
+    def hosts(self, config: Config, trial: Trial) -> list[str]:
+        return []
+
     def way_in(self, job: Job, config: Config) -> list[str]:
         return []
 

@@ -5,20 +5,36 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+from breakline.hostlists import expand_hosts, fold_hosts
 from breakline.model.outcomes import Diagnosis
 from breakline.schedulers.launchers import Mpiexec
 from breakline.study.sbatch_options import Options
 from breakline.study.schema import Config
+from breakline.study.suspects import HOSTS, Suspects
 from breakline.study.trials import Trial
 
 ALLOCATION_MARGIN = 20  # seconds kept for clearing up before the job's limit
 SCRIPT = "job script"  # in a placement, so that only rows with the same request share a job
+REQUIRED, AVOIDED, PATIENCE = "nodelist", "exclude", "patience"  # likewise
 
 
 class ScriptRequest(NamedTuple):
     options: Options
     directives: list[str]  # the names of those that only its #SBATCH lines give
     seconds: int | None
+
+
+def _hosts_asked_for(trial: Trial) -> tuple[tuple[str, str | bool], ...]:
+    asked: dict[str, str | bool] = {
+        REQUIRED: fold_hosts(trial.required_hosts),
+        AVOIDED: fold_hosts(trial.avoided_hosts),
+    }
+    study = trial.matrix.study
+    if trial.elsewhere or trial.required_hosts:
+        asked[PATIENCE] = str(study.suspects.get(HOSTS, Suspects()).wait)
+    if HOSTS in study.suspects and study.compared_metrics and "exclusive" not in trial.placement:
+        asked["exclusive"] = True  # or another's job would make a host look slow
+    return tuple((name, value) for name, value in asked.items() if value)
 
 
 class Needs(NamedTuple):
@@ -36,6 +52,7 @@ class Needs(NamedTuple):
         unknown = not shape.has_ranks and bool(trial.own_launcher)
         memory = trial.settings.limits.memory or 0
         placement = tuple(item for item in trial.placement.items() if item[0] not in ("mpi", "srun_extra"))
+        placement += _hosts_asked_for(trial)
         if job := trial.job:
             placement += ((SCRIPT, json.dumps([job.request, job.of_script_alone, job.seconds])),)
         return cls(
@@ -46,6 +63,15 @@ class Needs(NamedTuple):
     def script(self) -> ScriptRequest | None:
         stored = dict(self.placement).get(SCRIPT)
         return ScriptRequest(*json.loads(stored)) if isinstance(stored, str) else None
+
+    def hosts(self, role: str) -> list[str]:
+        """Those that are REQUIRED, or AVOIDED."""
+        return expand_hosts(str(dict(self.placement).get(role, "")))
+
+    @property
+    def patience(self) -> float:
+        """The seconds that its job may wait for the hosts that it names; 0 for no limit."""
+        return float(dict(self.placement).get(PATIENCE, 0))
 
     @classmethod
     def with_reference(cls, trial: Trial) -> "Needs":
@@ -143,6 +169,9 @@ class Scheduler(Protocol):
 
     def refusal(self, job: Job, config: Config, *, with_cure: bool = True) -> Diagnosis | None:
         """Why the job can never start, if so."""
+
+    def hosts(self, config: Config, trial: Trial) -> list[str]:
+        """All that such a trial could be given. Empty if it cannot choose."""
 
     def way_in(self, job: Job, config: Config) -> list[str]:
         """What goes before a job's command to bring it to its first node, if it is not there yet."""

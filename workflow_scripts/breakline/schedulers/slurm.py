@@ -1,5 +1,6 @@
 """Slurm, by submitting jobs or from inside one. docs/architecture.md lists the executor's quirks."""
 
+import math
 import shlex
 import shutil
 import sys
@@ -9,12 +10,13 @@ from typing import ClassVar, Literal
 
 from breakline.model.outcomes import Diagnosis
 from breakline.schedulers.local import ThisMachine
-from breakline.schedulers.protocol import Allocation, Job, Needs, Resources
+from breakline.schedulers.protocol import REQUIRED, Allocation, Job, Needs, Resources
 from breakline.schedulers.slurm_allocation import SlurmAllocation
 from breakline.schedulers.slurm_commands import ask_slurm
 from breakline.schedulers.slurm_executor import correct_executor
+from breakline.schedulers.slurm_hosts import for_want_of, hosts_of_partition, out_of_service
 from breakline.schedulers.slurm_request import as_words, least_minutes, options_of, refusal_of
-from breakline.schedulers.slurm_site import job_variables
+from breakline.schedulers.slurm_site import job_variables, placement
 from breakline.study.sbatch_options import MEMORY_OPTIONS, megabytes_in
 from breakline.study.schema import Config
 from breakline.study.trials import Trial
@@ -104,6 +106,7 @@ class Slurm:
             IN_JOB_RESOURCES
             | {name: of_job(option) for name, option in asked.items()}
             | {"slurm_extra": others, "least_runtime": least_minutes}
+            | {"patience": lambda job: math.ceil(job.needs.patience)}
         )
 
     def requests(self, job: Job, config: Config) -> dict[str, str]:
@@ -118,7 +121,14 @@ class Slurm:
         return {"memory": memory, "time": f"{options['time']} min"}
 
     def refusal(self, job: Job, config: Config, *, with_cure: bool = True) -> Diagnosis | None:
+        if (required := job.needs.hosts(REQUIRED)) and (lacking := out_of_service(required)):
+            return for_want_of(lacking)
         return None if self.own_resources else refusal_of(job, config, with_cure=with_cure)
+
+    def hosts(self, config: Config, trial: Trial) -> list[str]:
+        of_script = trial.job and trial.job.request.get("partition")
+        place = placement(config, trial.placement.items(), gpus=trial.shape.gpus_per_node > 0)
+        return hosts_of_partition(str(of_script or place.partition or ""))
 
     def way_in(self, job: Job, config: Config) -> list[str]:
         return []

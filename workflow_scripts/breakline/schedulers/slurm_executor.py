@@ -7,9 +7,13 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import suppress
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
+from breakline.files import write_json
+from breakline.hostlists import expand_hosts
 from breakline.schedulers.slurm_commands import OUTAGE_SECONDS, ask_slurm, is_away
+from breakline.schedulers.slurm_hosts import busy_beyond, out_of_service
 from breakline.schedulers.slurm_site import setting
 from breakline.tools import NoAnswer, ask
 
@@ -22,6 +26,18 @@ _TOO_LONG = re.compile(r"MaxWall|PartitionTimeLimit")
 _ORDINARY_WAITS = ("None", "Priority", "Resources", "BeginTime", "Prolog")
 
 
+_FOR_NODES = re.compile(r"Resources|Priority|ReqNodeNotAvail|Nodes required")
+_FIRST_LOOK = 15  # seconds, in which a job that can start does so
+
+
+class Patience(NamedTuple):
+    """Of a job that names its hosts."""
+
+    since: float
+    seconds: float
+    output: Path  # of its rule. If it gives up, this says which hosts were lacking, for the next plan.
+
+
 class QueueWatch:
     def __init__(self, say: Callable[[str], None]) -> None:
         self._say, self._told, self._misses = say, set[tuple[str, str]](), Counter[str]()
@@ -29,6 +45,7 @@ class QueueWatch:
         self.minutes: dict[
             str, tuple[int, int]
         ] = {}  # of each job: what it asks for, and the least that will do
+        self.patience: dict[str, Patience] = {}
 
     def corrected(self, states: dict[str, str], jobs: Collection[str], *, requeues: bool) -> dict[str, str]:
         """The executor gives up a job that FAILED, and judges an UNKNOWN one by its output."""
@@ -50,6 +67,8 @@ class QueueWatch:
                     states[job] = "UNKNOWN"
                 elif _TOO_LONG.search(reasons.get(job, "")) and self._shorten(job):
                     continue
+                elif _FOR_NODES.search(reasons.get(job, "")) and self._gives_up(job, reasons[job], jobs):
+                    states[job] = "COMPLETED"
                 elif job in states and self._never_starts(job, reasons.get(job, "None")):
                     ask_slurm("scancel", job, patience=0)
                     states[job] = "FAILED"
@@ -59,6 +78,22 @@ class QueueWatch:
         if answered != self.is_answering:
             self._say("Slurm answers again" if answered else "Slurm does not answer; waiting for it")
         self.is_answering = answered
+
+    def _gives_up(self, job: str, reason: str, own_jobs: Collection[str]) -> bool:
+        if not (patience := self.patience.get(job)):
+            return False
+        left = patience.seconds - (waited := time.monotonic() - patience.since)
+        if waited < min(_FIRST_LOOK, patience.seconds):
+            return False
+        hosts = expand_hosts(
+            ask_slurm("squeue", "-h", "-j", job, "-o", "%n", patience=0).replace("(null)", "")
+        )
+        lacking = (busy_beyond(hosts, left, own_jobs) | out_of_service(hosts, 0)) if hosts else {}
+        if not lacking and left > 0 and "Nodes required" not in reason and "Unavailable" not in reason:
+            return False
+        ask_slurm("scancel", job, patience=0)
+        write_json(patience.output, lacking or dict.fromkeys(hosts, "busy for too long"))
+        return True
 
     def _shorten(self, job: str) -> bool:
         """No test of a request shows the longest that a QOS allows. Further jobs do the rest."""
@@ -113,6 +148,9 @@ def correct_executor(say: Callable[[str], None]) -> None:
             asked = each.job.resources
             minutes = asked.get("runtime") or 0, asked.get("least_runtime") or 0
             watch.minutes.setdefault(each.external_jobid, minutes)
+            if seconds := asked.get("patience"):
+                patience = Patience(time.monotonic(), seconds, Path(each.job.output[0]))
+                watch.patience.setdefault(each.external_jobid, patience)
         plugin.query_job_status = query_job_status
         async for job in check(executor, active):
             yield job

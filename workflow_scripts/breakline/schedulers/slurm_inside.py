@@ -13,17 +13,20 @@ import shutil
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import islice
 from typing import Literal
 
 from breakline.errors import UserError
+from breakline.hostlists import expand_hosts
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.schedulers.launchers import NODE_VARIABLE
 from breakline.schedulers.local import NEEDS_SUBMITTING, TURNS_FILE, Local
-from breakline.schedulers.protocol import Allocation, Job, Needs, Resources
+from breakline.schedulers.protocol import AVOIDED, REQUIRED, Allocation, Job, Needs, Resources
 from breakline.schedulers.slurm import current_allocation
 from breakline.schedulers.slurm_allocation import FIRST_GPU, OWN_NODES, helper_step
 from breakline.schedulers.slurm_commands import AT_START_SECONDS, ask_slurm
+from breakline.schedulers.slurm_hosts import for_want_of
 from breakline.schedulers.slurm_site import placement
 from breakline.study.schema import Config
 from breakline.study.trials import Trial
@@ -31,6 +34,11 @@ from breakline.tools import NoAnswer
 from breakline.units import plural
 
 _PAUSE = 0.2  # seconds between looks for free slots
+
+
+@cache
+def _own_hosts() -> list[str]:
+    return expand_hosts(ask_slurm("squeue", "-h", "-j", os.environ["SLURM_JOB_ID"], "-o", "%N"))
 
 
 def _try_lock(file: int, first: int, count: int) -> bool:
@@ -84,7 +92,8 @@ class InsideJob(Local):
         return max(self.gpus_per_node, 1)
 
     def _nodes_of(self, needs: Needs) -> int:
-        return self.nodes if needs.whole_machine else min(needs.nodes, self.nodes)
+        is_whole = needs.whole_machine and not needs.hosts(AVOIDED) and not needs.hosts(REQUIRED)
+        return self.nodes if is_whole else min(needs.nodes, self.nodes)
 
     def _slots_of(self, job: Job) -> int:
         """Part of a node only for GPU work that limits no memory, since all of a node's trials share that."""
@@ -115,26 +124,40 @@ class InsideJob(Local):
     def refusal(self, job: Job, config: Config, *, with_cure: bool = True) -> Diagnosis | None:
         if job.needs.script:
             return NEEDS_SUBMITTING
-        cause = f"needs {job.needs.nodes} nodes, and this allocation has {plural(self.nodes, 'node')}"
-        return Diagnosis(Outcome.SKIPPED, cause) if job.needs.nodes > self.nodes else None
+        if lacking := [host for host in job.needs.hosts(REQUIRED) if host not in _own_hosts()]:
+            return for_want_of(dict.fromkeys(lacking, "not in this allocation"))
+        usable = self.nodes - sum(host in _own_hosts() for host in set(job.needs.hosts(AVOIDED)))
+        cause = f"needs {job.needs.nodes} nodes, and this allocation has {plural(usable, 'node')}"
+        return Diagnosis(Outcome.SKIPPED, cause) if job.needs.nodes > usable else None
+
+    def hosts(self, config: Config, trial: Trial) -> list[str]:
+        return _own_hosts()
 
     def has_room(self, job: Job, trial: Trial) -> bool:
         needs = Needs.of(trial)
+        if any(needs.hosts(role) != job.needs.hosts(role) for role in (REQUIRED, AVOIDED)):
+            return False
         return self._slots_of(replace(job, needs=needs)) <= self._slots_of(job) and needs.nodes <= self.nodes
 
-    def _free_slots(self, file: int, count: int) -> Iterator[int]:
+    def _free_slots(self, file: int, count: int, needs: Needs) -> Iterator[int]:
         """Locks the first free stretch of so many slots in each node, as it yields its start."""
-        for node in range(self.nodes):
+        required, avoided = needs.hosts(REQUIRED), needs.hosts(AVOIDED)
+        for node, host in sorted(enumerate(_own_hosts()), key=lambda each: each[1] not in required):
+            if host in avoided:
+                continue
             starts = range(node * self._slots_per_node, (node + 1) * self._slots_per_node - count + 1)
             if (first := next((each for each in starts if _try_lock(file, each, count)), None)) is not None:
                 yield first
+            elif host in required:
+                return
 
     def _take_slots(self, job: Job) -> list[int]:
         """The first on each of its nodes. They are this process's until it ends, also through an exec."""
         nodes = self._nodes_of(job.needs)
         file = os.open(os.environ[TURNS_FILE], os.O_RDWR)
         os.set_inheritable(file, True)
-        while len(taken := list(islice(self._free_slots(file, self._slots_of(job) // nodes), nodes))) < nodes:
+        count = self._slots_of(job) // nodes
+        while len(taken := list(islice(self._free_slots(file, count, job.needs), nodes))) < nodes:
             fcntl.lockf(file, fcntl.LOCK_UN)
             time.sleep(_PAUSE * (1 + random.random()))
         return taken
@@ -143,9 +166,8 @@ class InsideJob(Local):
         """The shell of an `salloc` is on the login node."""
         if OWN_NODES in os.environ:
             return []
-        listed = ask_slurm("squeue", "-h", "-j", os.environ["SLURM_JOB_ID"], "-o", "%N")
-        every, taken = ask_slurm("scontrol", "show", "hostnames", listed).split(), self._take_slots(job)
-        nodes = [every[slot // self._slots_per_node] for slot in taken]
+        taken = self._take_slots(job)
+        nodes = [_own_hosts()[slot // self._slots_per_node] for slot in taken]
         os.environ[OWN_NODES] = ",".join(nodes)
         if self._slots_of(job) < self._slots_per_node:
             os.environ[FIRST_GPU] = str(taken[0] % self._slots_per_node)

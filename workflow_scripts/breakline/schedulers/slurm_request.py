@@ -7,8 +7,9 @@ import re
 import shlex
 from functools import cache
 
+from breakline.hostlists import fold_hosts
 from breakline.model.outcomes import Diagnosis, Outcome
-from breakline.schedulers.protocol import ALLOCATION_MARGIN, Job, ScriptRequest
+from breakline.schedulers.protocol import ALLOCATION_MARGIN, AVOIDED, REQUIRED, Job, ScriptRequest
 from breakline.schedulers.slurm_allocation import step_memory
 from breakline.schedulers.slurm_commands import ask_slurm, is_away
 from breakline.schedulers.slurm_site import placement, sbatch_takes, setting
@@ -36,9 +37,19 @@ def options_of(job: Job, config: Config) -> Options:
     """By sbatch's long names; `_AS_TYPED` holds further ones."""
     usual = _usual_options(job, config)
     if not (script := job.needs.script):
-        return usual
-    choices = _choices_for_script(job, config, usual, script)
+        return _with_hosts(usual, job)
+    choices = [_with_hosts(each, job) for each in _choices_for_script(job, config, usual, script)]
     return next((options for options in choices if not _objection(options)), choices[-1])
+
+
+def _with_hosts(options: Options, job: Job) -> Options:
+    """Last on the command line, so the hosts that the user excludes must be named again."""
+    words = [f"--nodelist={fold_hosts(hosts)}"] if (hosts := job.needs.hosts(REQUIRED)) else []
+    if avoided := job.needs.hosts(AVOIDED):
+        typed = read_options(shlex.split(str(options.get(_AS_TYPED, ""))), before_script=False)[0]
+        own = (options | typed).get("exclude")
+        words.append(f"--exclude={fold_hosts(avoided)}{f',{own}' if own else ''}")
+    return options | {_AS_TYPED: f"{options.get(_AS_TYPED, '')} {shlex.join(words)}"} if words else options
 
 
 def least_minutes(job: Job) -> int:
@@ -205,6 +216,7 @@ def refusal_of(job: Job, config: Config, *, with_cure: bool) -> Diagnosis | None
         return Diagnosis(Outcome.INFRASTRUCTURE, "a job script cannot go to another cluster; run it there")
     if not (objection := _objection(options)):
         return None
+    with_cure = with_cure and not job.needs.hosts(AVOIDED)
     cure = _cure(options) if with_cure and not job.needs.script else ""  # no setting overrides a script
     cure = cure and CURE + cure
     words = " ".join(as_words({name: options[name] for name in options if name != "oom-kill-step"}))

@@ -4,27 +4,31 @@ import math
 import shutil
 import sys
 import time
+from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pydantic import BaseModel, Field
 
 from breakline.engine.answers.baseline import expectations
 from breakline.engine.rechecks.changes import open_recheck
+from breakline.engine.rechecks.host_check import HostCheck
+from breakline.engine.rechecks.recheck import Recheck
 from breakline.engine.running.budget import node_seconds_left, with_shares
 from breakline.engine.running.jobs import plan_jobs
 from breakline.engine.running.loop import Loop
-from breakline.engine.running.pending import Pending
-from breakline.engine.running.reach import limit_searches
+from breakline.engine.running.pending import Checks, Pending
+from breakline.engine.running.reach import limit_searches, name_places
 from breakline.engine.running.work import node_hours_to_finish
-from breakline.files import write_text
+from breakline.files import read_json, write_text
 from breakline.kinds.inquiry import Expectation
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.model.records import End, Ruling, Shortfall, Stamp, Start
 from breakline.paths import WORK
 from breakline.schedulers.choice import AnyScheduler
 from breakline.schedulers.protocol import Job, Needs
+from breakline.schedulers.slurm_hosts import for_want_of
 from breakline.stages.ledger import ledger
 from breakline.store.campaigns import freeze
 from breakline.store.journal import Journal
@@ -33,6 +37,7 @@ from breakline.store.survey import Survey
 from breakline.store.walking import MOST_FILES
 from breakline.study.load import load_study
 from breakline.study.schema import Config
+from breakline.study.suspects import PIP
 from breakline.study.trials import Trial, extreme_trials
 from breakline.trial.prepare.environments import Environments, provide, provide_all
 from breakline.trial.runner import Attempt
@@ -40,6 +45,8 @@ from breakline.trial.watch import gpu
 
 _MOST_INSTALLED_AHEAD = 12
 _MOST_STAMPS = 4  # in one run
+
+CHECKS: dict[str, Callable[[Store, str, int], Checks]] = {"Recheck": Recheck, "HostCheck": HostCheck}
 
 
 class Request(BaseModel, frozen=True):
@@ -57,7 +64,7 @@ class Plan(BaseModel, frozen=True):
     records: int  # in the journals, when it was made
     environments: dict[str, str | Diagnosis]
     expected: dict[int, Expectation]
-    is_rechecking: bool = False
+    checks: str = ""  # a key of CHECKS, if its jobs run those alone
 
     @classmethod
     def read(cls, path: Path) -> "Plan":
@@ -101,14 +108,17 @@ def _granted_jobs(pending: Pending, folder: Path, request: Request) -> tuple[lis
         planned = plan_jobs(pending, request.config, request.scheduler)
         total += (refused := sum(_record_refusal(pending, folder, job) for job in planned))
         jobs = [job for job in planned if not job.refusal]
-        if jobs or not refused or not pending.inquiry.varies_allocation:
+        if jobs or not refused or not (pending.inquiry.varies_allocation or pending.recheck):
             return jobs, total
 
 
 def _environments(pending: Pending, jobs: list[Job], request: Request) -> Environments:
     """Those of each row's next trials and ends. A CUDA one takes gigabytes, so it needs a GPU."""
     matrix, found = pending.store.matrix, Environments()
-    for job in jobs if any(each.conda or each.pip for each in (matrix.study, *matrix.study.when)) else ():
+    names_any = PIP in matrix.suspects or any(
+        each.conda or each.pip for each in (matrix.study, *matrix.study.when)
+    )
+    for job in jobs if names_any else ():
         ends = [trial for row in job.rows for trial in extreme_trials(matrix, matrix.rows[row])]
         trials = [trial for row in job.rows for trial in pending.next_trials(row, pending.row(row))]
         trials += [trial.serves for trial in trials if trial.serves]
@@ -177,8 +187,23 @@ class _Round:
             pending = Pending(self._store, self._run, retries, self.expected, recheck)
             jobs, refused = _granted_jobs(pending, self._folder, self._request)
             self.refused += refused
+            if not jobs and not recheck:
+                pending = replace(pending, recheck=HostCheck(self._store, self._run, retries))
+                jobs, refused = _granted_jobs(pending, self._folder, self._request)
+                self.refused += refused
             if jobs or not (recheck and refused):
                 return pending, jobs
+
+    def note_jobs_that_gave_up(self, last_plan: Path) -> None:
+        """One that waited too long for its hosts has left their names in its output."""
+        plan, retries = Plan.read(last_plan), self._request.config.retries
+        for job in plan.jobs.values():
+            done = last_plan.with_name(f"{last_plan.stem}-{job.name}.done")
+            if job.needs.patience and done.exists() and done.stat().st_size:
+                checks = CHECKS[plan.checks](self._store, self._run, retries) if plan.checks else None
+                pending = Pending(self._store, self._run, retries, self.expected, checks)
+                refusal = for_want_of(read_json(done))
+                self.refused += _record_refusal(pending, self._folder, replace(job, refusal=refusal))
 
 
 def main(output: str, request_json: str) -> None:
@@ -190,14 +215,20 @@ def main(output: str, request_json: str) -> None:
         for earlier in set(path.parents[1].iterdir()) - {path.parent}:
             shutil.rmtree(earlier, ignore_errors=True)
         matrix = load_study(request.study_file, config.preset or scheduler.preset, config.study_folder)
+        name_places(matrix, config, scheduler)
         store = Store(matrix, folder, resurvey=True)
         limit_searches(store, config, scheduler)
         freeze(matrix, folder)
     else:
         store = Store.open(folder, to_run=True)
+        if store.bad_hosts:  # the site now has fewer nodes to give
+            limit_searches(store, config, scheduler)
+            freeze(store.matrix, folder)
     planning = _Round(store, folder, run, request)
     if number == 0:
         planning.look_for_changes(is_after_trials=False)
+    else:
+        planning.note_jobs_that_gave_up(plan_path(folder, run, number - 1))
     pending, jobs = planning.jobs()
     # Something may have been edited while the trials ran. What keeps changing is left to the next run.
     stamps = len(list((folder / "journal").glob(f"{run}-stamp-*")))
@@ -216,6 +247,6 @@ def main(output: str, request_json: str) -> None:
         records=store.record_count + planning.refused,
         environments=_environments(pending, jobs, request),
         expected=planning.expected,
-        is_rechecking=bool(pending.recheck),
+        checks=type(pending.recheck).__name__ if pending.recheck else "",
     )
     write_text(path, plan.model_dump_json())

@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import TextIO
 
-from breakline.engine.rechecks.recheck import Recheck
 from breakline.engine.running.budget import Hold, Meter
 from breakline.engine.running.durations import expected_seconds
 from breakline.engine.running.loop import Loop
@@ -20,7 +19,7 @@ from breakline.errors import UserError
 from breakline.model.records import Start
 from breakline.paths import stage_command
 from breakline.schedulers.protocol import ALLOCATION_MARGIN, Job
-from breakline.stages.plan import Plan
+from breakline.stages.plan import CHECKS, Plan
 from breakline.store.campaigns import STUDY_FILE
 from breakline.store.journal import Journal, live_journals
 from breakline.store.measured import Measured
@@ -90,7 +89,7 @@ class _JobRunner:
             return False
         if (
             self._scheduler.is_remote
-            and trial.software.pip
+            and trial.software.has_packages
             and pip_key(trial.software) not in self._environments
         ):
             return False  # the next plan installs them, where there is a network
@@ -106,7 +105,7 @@ class _JobRunner:
         return left > min(1.5 * self._seconds(trial), trial.time_limit) + _TO_LAUNCH + ALLOCATION_MARGIN
 
     def prepare(self, trial: Trial, start: Start) -> Attempt:
-        if trial.software.pip and not self._scheduler.is_remote:
+        if trial.software.has_packages and not self._scheduler.is_remote:
             provide(trial, self._config, self._environments)
         trial.patience = patience_with(self._store, trial)
         attempt = self._processes.prepare(trial, start)
@@ -152,11 +151,10 @@ def _work(plan_file: Path, plan: Plan, job: Job, supervisor: Supervisor, progres
         store, shown_at = Store.open(folder, to_run=True), 0.0
         runner = _JobRunner(plan, job, store, folder, supervisor)
         retries = plan.request.config.retries
-        pending = Pending(
-            store, run, retries, plan.expected, Recheck(store, run, retries) if plan.is_rechecking else None
-        )
+        checks = CHECKS[plan.checks](store, run, retries) if plan.checks else None
+        pending = Pending(store, run, retries, plan.expected, checks)
         searched = store.matrix.free_axes
-        is_shared = searched and not plan.is_rechecking and store.matrix.study.parallel > 1
+        is_shared = searched and not plan.checks and store.matrix.study.parallel > 1
         shared = SharedSearch(store, journal, plan_file.parent, may_go_on) if is_shared else None
         loop = Loop(pending, runner, journal, shared, runner.meter)
         for count, measured in enumerate(loop.run(job.rows) if may_go_on() else (), 1):

@@ -12,6 +12,7 @@ from breakline.store.journal import FORMAT, require_known_format
 from breakline.study.kinds import kind_of
 from breakline.study.matrix import Matrix
 from breakline.study.schema import Study
+from breakline.study.suspects import Items
 from breakline.study.versions import History
 
 STUDY_FILE = "study.json"
@@ -51,6 +52,7 @@ def frozen(matrix: Matrix) -> dict[str, object]:
     }
     extras = {
         "histories": {axis: vars(each) for axis, each in matrix.histories.items()},
+        "suspects": {axis: vars(each) for axis, each in matrix.suspects.items()},
         "decks": matrix.decks,
         "job_scripts": matrix.job_scripts,
         "launchers": matrix.launchers,
@@ -80,6 +82,7 @@ def matrix_from(stored: Mapping[str, Any], name: str) -> Matrix:
     inputs = stored["files"], *(stored.get(key, {}) for key in ("data", "assumed", "ceilings"))
     matrix = Matrix(name, Path(stored["folder"]), Study.model_validate(stored["study"]), *inputs)
     matrix.histories = {axis: History(**each) for axis, each in stored.get("histories", {}).items()}
+    matrix.suspects = {axis: Items(**each) for axis, each in stored.get("suspects", {}).items()}
     matrix.decks = stored.get("decks", {})
     matrix.job_scripts, matrix.launchers = stored.get("job_scripts", {}), stored.get("launchers", {})
     matrix.first_with_code, matrix.keyed_as = (

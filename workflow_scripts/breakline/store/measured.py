@@ -106,11 +106,13 @@ def read_trial(record: Record, trial: Trial, log: str, fingerprint: Fingerprint 
         in_job=bool(record.start.slurm_job and not trial.job),
         expected=study.expected_failures,
     )
+    if trial.matrix.fewest_places and diagnosis.outcome is Outcome.INFRASTRUCTURE and not end.fault:
+        diagnosis = replace(diagnosis, outcome=Outcome.ERROR, retry=False)  # a bad host is what is sought
     start = replace(record.start, fingerprint=end.fingerprint) if end.fingerprint else record.start
     measured = Measured(
         record.run, start, end, trial, diagnosis, metrics, raised_at=line_of_bare_exception(diagnosis, text)
     )
-    if study.fail_if or study.cliff:
+    if study.fail_if or study.cliff or study.suspects:
         lines = {name: text.count("\n", 0, match.start()) + 1 for name, match in matches.items() if match}
         measured = replace(measured, metric_lines=lines)
     if study.leaks is None or not measured.outcome.is_evidence:

@@ -11,6 +11,7 @@ class Standing(Enum):
     IN_DOUBT = auto()  # until rechecks clear it
     SET_ASIDE = auto()
     RECHECK = auto()  # it is no evidence itself, so that a search replays as it ran
+    ELSEWHERE = auto()  # likewise: it shows only whether a failure follows a host
 
 
 class Stamps:
@@ -29,12 +30,18 @@ class Stamps:
             return Stamps([*self.every, entry], self.rulings, is_grid=self._is_grid)
         return Stamps(self.every, [*self.rulings, entry], is_grid=self._is_grid)
 
+    def _is_before_a_break(self, start: Start) -> bool:
+        last = self.last_break
+        return last is not None and self._places.get(start.stamp, 0) < self._places[last.id]
+
     def standing(self, start: Start) -> Standing:
+        if start.elsewhere:
+            return Standing.SET_ASIDE if self._is_before_a_break(start) else Standing.ELSEWHERE
         # In a grid, a recheck that has replaced a trial need not run a second time.
         if start.recheck and not (self._is_grid and start.stamp in self.disagreements):
             return Standing.RECHECK
         if start.stamp == self.current:
             return Standing.COUNTS
-        if self.last_break and self._places.get(start.stamp, 0) < self._places[self.last_break.id]:
+        if self._is_before_a_break(start):
             return Standing.SET_ASIDE
         return Standing.COUNTS if start.id in self._kept else Standing.IN_DOUBT

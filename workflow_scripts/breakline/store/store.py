@@ -8,9 +8,12 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from breakline.hostlists import expand_hosts
+from breakline.model.accusations import BadHost
 from breakline.model.boundaries import Row, Value
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.records import End, Fingerprint, Record, Ruling, Stamp, Start
+from breakline.search.host_doubt import HostDoubt, Sighting
 from breakline.store.campaigns import thaw
 from breakline.store.freshness import as_of_now, digest_data, note_code, outputs_of
 from breakline.store.journal import Journals
@@ -80,6 +83,43 @@ class Store:
         self.damage += [f"{name} was edited; its trials are read as it is now" for name in self._edited_logs]
 
     def _sort(self) -> None:
+        """Once a failure is known to follow a host, nothing that ran there counts."""
+        self.bad_hosts: list[BadHost] = []
+        self._sort_once()
+        while found := self._further_bad_host():
+            self.bad_hosts.append(found)
+            self._sort_once()
+        self.matrix.bad_hosts = tuple(each.name for each in self.bad_hosts)
+
+    def host_doubt(self, trial: Measured) -> HostDoubt:
+        earlier = (*self.history(trial.values), *self.not_counting.get(Standing.IN_DOUBT, ()))
+        own = [each for each in earlier if each.start.key == trial.start.key]
+        runs = (
+            each for each in (*own, *self.host_checks.get(trial.start.key, ())) if each.outcome.is_evidence
+        )
+        return HostDoubt(
+            [
+                Sighting(frozenset(expand_hosts(each.start.on)), each.outcome.is_failure)
+                for each in runs
+                if each.start.on
+            ]
+        )
+
+    def _further_bad_host(self) -> BadHost | None:
+        for checks in self.host_checks.values():
+            failure = next((each for each in checks if each.outcome.is_failure), None)
+            if failure and (host := (doubt := self.host_doubt(failure)).culprit):
+                counts = doubt.counts(host, with_it=True), doubt.counts(host, with_it=False)
+                return BadHost(host, failure.values, failure.outcome, *counts)
+        return None
+
+    def _standing(self, start: Start) -> Standing:
+        if self.bad_hosts and any(each.name in expand_hosts(start.on) for each in self.bad_hosts):
+            return Standing.SET_ASIDE
+        return self.stamps.standing(start)
+
+    def _sort_once(self) -> None:
+        self.host_checks: dict[str, list[Measured]] = {}  # by key
         self._by_row: dict[tuple[Value, ...], list[Measured]] = {}
         self.timeline = Timeline(latest_first=True)
         self.outages: list[Outage] = []
@@ -101,7 +141,7 @@ class Store:
 
     def of_trials_in_doubt(self, before: float = math.inf) -> "Store":
         """As it would be if they alone counted, or those of them that began before then."""
-        earlier = Store(self.matrix)
+        earlier = Store(copy.copy(self.matrix))
         for each in (each for each in self.not_counting[Standing.IN_DOUBT] if each.start.started < before):
             earlier._count(each)
         return earlier
@@ -151,8 +191,11 @@ class Store:
         measured = read_trial(record, trial, log, self.fingerprints.get(record.start.fingerprint))
         self._known.update([measured.id] if self.matrix.free_axes else [])
         self._stored.append((record, trial))
-        if (standing := self.stamps.standing(record.start)) is Standing.COUNTS:
+        if (standing := self._standing(record.start)) is Standing.COUNTS:
             return self._count(measured)
+        if standing is Standing.ELSEWHERE:
+            measured = self._judged(measured)
+            self.host_checks.setdefault(record.start.key, []).append(measured)
         self.not_counting[standing].append(measured)
         return measured
 

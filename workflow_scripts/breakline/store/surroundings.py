@@ -1,7 +1,6 @@
 """What a trial depends on besides files: the user's variables and limits, the machine and some settings."""
 
 import os
-import re
 import resource
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -10,23 +9,13 @@ from pathlib import Path
 
 from breakline.model.records import Fingerprint, Node
 from breakline.schedulers.caller import caller_variables
+from breakline.study.listings import OF_A_SESSION
 from breakline.study.matrix import Matrix
 from breakline.study.schema import Config
 from breakline.study.trials import digest
 from breakline.trial.prepare import fingerprint
 
 NODES = "the driver or system of nodes with"
-# These differ from one login, terminal or job to the next, and no program's result should follow them.
-_OF_A_SESSION = re.compile(
-    r"_|PWD|OLDPWD|SHLVL|SHELL|HOST(NAME)?|MAIL|COLUMNS|LINES|DISPLAY|WAYLAND_\w+|XAUTHORITY|STY|WINDOW\w*|PS\d"
-    r"|LC_TERMINAL\w*|I?TERM(_\w+|CAP|INFO)?|(LS_|CLI|NO_)?COLOR(S|TERM|FGBG)?|\w*PROMPT\w*|\w*SESSION\w*"
-    r"|\w*PAGER|EDITOR|VISUAL|BROWSER|LESS\w*|HIST\w+|MOTD_SHOWN"
-    r"|(SSH|SUDO|XDG|DBUS|GPG|GNOME|KDE|KONSOLE|VTE|KITTY|ALACRITTY|WEZTERM|WT|ZELLIJ|VSCODE|JPY|SYSTEMD)_\w+"
-    r"|TMUX\w*|KRB5\w+|\w*ASKPASS\w*|INVOCATION_ID|JOURNAL_STREAM|TMPDIR|TMP|TEMP(DIR)?|ENVIRONMENT"
-    r"|(SLURMD|PBS|LSB|CI|GITHUB|GITLAB|RUNNER|ACTIONS|JENKINS|PYTEST|SNAKEMAKE|BREAKLINE)_\w+"
-    r"|BUILD_(ID|NUMBER|TAG|URL|DISPLAY_NAME)"
-    r"|_+(ModuleTable|LMOD|MODULES|CE_|CONDA_)\w*|\w+_modshare|CONDA_(SHLVL|PREFIX_\d+)"
-)
 _LIMITS = {
     "s": resource.RLIMIT_STACK,
     "v": resource.RLIMIT_AS,
@@ -52,7 +41,7 @@ _SETTINGS = (
 def _variables(matrix: Matrix) -> Iterator[tuple[str, str]]:
     """As short digests, since any may be a secret."""
     for name, value in caller_variables().items():
-        if not _OF_A_SESSION.fullmatch(name) and name not in matrix.study.env:
+        if not OF_A_SESSION.fullmatch(name) and name not in matrix.study.env:
             # A shell within a shell adds the same folders again.
             parts = list(dict.fromkeys(value.split(os.pathsep))) if "PATH" in name else value
             is_function = name.startswith("BASH_FUNC_")

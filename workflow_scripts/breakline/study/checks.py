@@ -2,6 +2,7 @@
 
 import keyword
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from pathlib import Path
@@ -16,6 +17,7 @@ from breakline.study.schema import MEASURES, Settings
 from breakline.study.scripts import read_scripts
 from breakline.study.shape import RANK_NAMES, SHAPE_NAMES
 from breakline.study.source import Location
+from breakline.study.suspects import ENV, HOSTS, PIP
 from breakline.study.templates import false_placeholders, placeholders
 from breakline.study.trials import extreme_trials
 
@@ -32,6 +34,7 @@ def problems(matrix: Matrix, *, will_run: bool) -> list[tuple[Location, str]]:
         _references,
         _judgements,
         _software,
+        _suspects,
         _search,
         _rows,
         *[_scripts, _unused] * will_run,
@@ -47,6 +50,7 @@ def _names(matrix: Matrix) -> Problems:
         *((("matrix", key), name, NOT_FOR_AXES) for key in study.matrix for name in names_in(key)),
         *((("search", name), name, NOT_FOR_AXES) for name in study.search),
         *((("shrink", name), name, NOT_FOR_AXES) for name in study.shrink),
+        *((("suspects", name), name, NOT_FOR_AXES) for name in study.suspects),
         *((("quantities", name), name, NOT_FOR_QUANTITIES) for name in study.quantities),
         *((("metrics", name), name, NOT_FOR_METRICS) for name in study.metrics),
     ]
@@ -86,7 +90,7 @@ def _unknown(location: Location, names: Iterable[str], known: Iterable[str], wha
 
 def _references(matrix: Matrix) -> Problems:
     study = matrix.study
-    known = set(matrix.axes)
+    known = {*matrix.axes, *(["nodes"] if HOSTS in study.suspects else [])}
     for name, formula in study.quantities.items():
         known |= set(RANK_NAMES) if known & set(RANK_NAMES) and name not in RANK_NAMES else set()
         if later := expression(formula).names & set(study.quantities) - known:
@@ -155,7 +159,7 @@ def _judgements(matrix: Matrix) -> Problems:
         *matrix.axes,
         *study.quantities,
         *measures,
-        *(RANK_NAMES if set(RANK_NAMES) & set(matrix.axes) else ()),
+        *(RANK_NAMES if {*RANK_NAMES, HOSTS} & set(matrix.axes) else ()),
     }
     used = set[str]()
     for outcome, formula in study.fail_if.items():
@@ -186,7 +190,7 @@ def _judgements(matrix: Matrix) -> Problems:
         if matrix.free_axes
         else [axis for axis in matrix.row_axes if len(matrix.columns[axis]) > 3]
     )
-    if study.cliff and matrix.numeric.isdisjoint(along):
+    if study.cliff and matrix.numeric.isdisjoint(along) and not study.suspects:
         yield (
             ("cliff",),
             "a cliff lies along one axis of numbers; search one, such as `search: {n: 1..10**6}`",
@@ -216,6 +220,30 @@ def _software(matrix: Matrix) -> Problems:
             ("templates",),
             f"the command must read the filled copy, {{scratch}}/{Path(study.templates[0]).name}",
         )
+
+
+def _suspects(matrix: Matrix) -> Problems:
+    study, place = matrix.study, ("suspects",)
+    if not study.suspects:
+        return
+    if study.search or study.shrink:
+        yield (
+            place,
+            "a study with suspects neither searches nor shrinks; give the failing values under matrix",
+        )
+    if matrix.fewest_places and len(study.suspects) > 1:
+        yield place, "hosts and gpus each need a study of their own"
+    if HOSTS in study.suspects and {"nodes", "ranks"} & {*matrix.axes, *study.quantities}:
+        yield place, "the chosen hosts decide nodes and ranks; use `at_least` and ranks_per_node"
+    if PIP in study.suspects and (study.container or any(each.pip for each in (study, *study.when))):
+        yield place, "the two lists name all packages, so the study takes no `pip` or `container`"
+    if ENV in study.suspects and study.container:
+        yield place, "an image's own variables would hide the suspects; start the container in the command"
+    if matrix.value_exclusions or study.reference.keys() & study.suspects.keys():
+        yield place, "`exclude` and `reference` cannot name suspects; have the program skip such a set"
+    names = Counter(name for items in matrix.suspects.values() for name in items.names)
+    for name in (name for name, count in names.items() if count > 1):
+        yield place, f"'{name}' stands among two kinds of suspects; give each a study of its own"
 
 
 def _scripts(matrix: Matrix) -> Problems:
@@ -257,7 +285,7 @@ def likely_typos(matrix: Matrix) -> Iterator[str]:
 
 def _unused(matrix: Matrix) -> Problems:
     """That an unused setting does not matter would be a finding about the study, not the program."""
-    section = "shrink" if matrix.study.shrink else "search"
+    section = next((key for key in ("suspects", "shrink") if getattr(matrix.study, key)), "search")
     yield from (
         ((section, axis), unused_axis(axis)) for axis in matrix.unused_axes if axis in matrix.free_axes
     )

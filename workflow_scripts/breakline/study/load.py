@@ -15,6 +15,7 @@ from breakline.study.inputs import input_digest
 from breakline.study.matrix import Matrix
 from breakline.study.schema import Config, Study
 from breakline.study.source import Location, Source
+from breakline.study.suspects import items_of
 from breakline.study.templates import placeholders
 from breakline.study.trials import extreme_trials
 from breakline.study.versions import Commits, History, Releases, commits, releases
@@ -126,6 +127,9 @@ def checked_study(
         for index, deck in enumerate(matrix.study.templates):
             where = ("templates", index)
             matrix.decks[deck] = read_deck(folder, deck)
+        for axis, given in matrix.study.suspects.items():
+            where = ("suspects", axis)
+            matrix.suspects[axis] = items_of(axis, given, folder)
     except ValidationError as error:
         found = [((*where, *location), message) for location, message in _explained(error)]
     except ValueError as error:

@@ -20,6 +20,7 @@ from breakline.study.kinds import kind_of, looks_like_releases
 from breakline.study.schema import Settings, Study
 from breakline.study.searches import Search
 from breakline.study.shape import RANK_NAMES, SHAPE_NAMES, shape_of
+from breakline.study.suspects import HOSTS, NEED_NO_PLACEHOLDER, PLACES, Items, names_chosen, spelt_choice
 from breakline.study.templates import placeholders
 from breakline.study.values import Spelled, is_numeric
 from breakline.study.versions import History
@@ -41,6 +42,8 @@ class Matrix:
     # By row and axis: the last value searched, and why.
     ceilings: dict[str, tuple[Value, str]] = field(default_factory=dict)
     histories: dict[str, History] = field(default_factory=dict)  # of the axes of commits or releases
+    suspects: dict[str, Items] = field(default_factory=dict)
+    bad_hosts: tuple[str, ...] = ()  # that its trials keep off, since a failure followed them
     decks: dict[str, str] = field(default_factory=dict)  # the text of each of `templates`
     first_with_code: dict[str, str] = field(default_factory=dict)  # digests; see store/freshness.py
     keyed_as: dict[str, str] = field(default_factory=dict)  # those that stand in for some of `files`
@@ -97,13 +100,32 @@ class Matrix:
     @cached_property
     def free_axes(self) -> list[str]:
         """Those whose values Breakline chooses. A grid has none."""
-        return [*self.study.search, *self.study.shrink]
+        return [*self.study.search, *self.study.shrink, *self.study.suspects]
+
+    @cached_property
+    def fewest_places(self) -> int:
+        """The hosts or GPUs that a trial needs, if those are the suspects; else 0."""
+        return max((each.at_least for name, each in self.study.suspects.items() if name in PLACES), default=0)
+
+    def ends(self, row: Row) -> dict[str, list[Value]]:
+        """Of each free axis: values that between them need all the software and all the room that it can."""
+        return {axis: search.ends() for axis, search in self.ranges(row).items()} | self._ends_of_suspects()
+
+    def _ends_of_suspects(self) -> dict[str, list[Value]]:
+        return {
+            axis: [spelt_choice(items.names[: self.fewest_places]), spelt_choice(items.names)]
+            for axis, items in self.suspects.items()
+        }
 
     @cached_property
     def words(self) -> tuple[str, ...]:
         """The values of the free axes that are no numbers, the longest first."""
         lists = (self.columns[axis] for axis in self.free_axes if axis not in self.numeric)
         words = {str(value) for values in lists for value in values}
+        if self.suspects:
+            words = {
+                name for axis, each in self.suspects.items() if axis not in PLACES for name in each.names
+            }
         return tuple(sorted(words, key=lambda word: (-len(word), word)))
 
     @cached_property
@@ -122,15 +144,13 @@ class Matrix:
             for key, table in self.study.matrix.items()
             for index, name in enumerate(names_in(key))
         }
-        return columns | {
-            name: search.ends() for name, search in (self.study.search | self.study.shrink).items()
-        }
+        ranges = self.study.search | self.study.shrink
+        return columns | {name: search.ends() for name, search in ranges.items()} | self._ends_of_suspects()
 
     @cached_property
     def numeric(self) -> set[str]:
-        return {
-            name for name, values in self.columns.items() if name not in self.histories and is_numeric(values)
-        }
+        worded = {*self.histories, *self.suspects}
+        return {name for name, values in self.columns.items() if name not in worded and is_numeric(values)}
 
     def row_naming_axes(self, beside: Sequence[str] = ()) -> list[str]:
         """The axes that name a row, with those `beside` them. Of axes that vary together, few will do."""
@@ -195,8 +215,8 @@ class Matrix:
     def quantities(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """The declared quantities, less those that cannot be computed at these values."""
         if not self.study.quantities:
-            return {}
-        names, found = _Names(self, values), {}
+            return _implied(self, values)
+        names, found = _Names(self, values), _implied(self, values)
         for name in self.study.quantities:
             try:
                 found[name] = names[name]
@@ -238,6 +258,10 @@ class Matrix:
     def covers(self, values: Row) -> bool:
         """Whether each free axis has its value within its row's range."""
         ranges = self.ranges({axis: values[axis] for axis in self.row_axes})
+        for axis, items in self.suspects.items():
+            chosen = names_chosen(values[axis])
+            if chosen != list(filter(set(chosen).__contains__, items.names)):
+                return False
         return all(search.covers(values[axis]) for axis, search in ranges.items())
 
     def search(self, row: Row) -> Search:
@@ -267,6 +291,7 @@ class Matrix:
     def unused_axes(self) -> list[str]:
         """Those that change nothing about a trial, alone or through an axis that varies with them."""
         names = {*SHAPE_NAMES, *(name for text in self.study.inputs for name in placeholders(text))}
+        names.update(self.suspects.keys() & set(NEED_NO_PLACEHOLDER))
         names.update(*(expression(override.if_).names for override in self.study.when))
         names.update(*map(deck_placeholders, (*self.decks.values(), *self.job_scripts.values())))
         for each in (self.study, *self.study.when):
@@ -287,6 +312,13 @@ class Matrix:
             names[name]
 
 
+def _implied(matrix: Matrix, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Chosen hosts are a trial's nodes."""
+    if HOSTS in matrix.suspects and HOSTS in values:
+        return {"nodes": len(names_chosen(values[HOSTS])) or 1}
+    return {}
+
+
 def _overridden(old: Any, new: Any) -> Any:
     if isinstance(old, BaseModel):
         return old.model_copy(update={key: getattr(new, key) for key in new.model_fields_set})
@@ -297,7 +329,7 @@ class _Names(dict[str, Any]):
     """What an expression can see. Quantities are computed on demand, so an exclusion can guard one."""
 
     def __init__(self, matrix: Matrix, values: Mapping[str, Any]) -> None:
-        super().__init__(matrix.as_numbers(values))
+        super().__init__(matrix.as_numbers(values) | _implied(matrix, values))
         self._formulas = matrix.study.quantities
 
     def __missing__(self, name: str) -> Any:

@@ -24,6 +24,7 @@ from breakline.study.fields import (
     problem,
 )
 from breakline.study.searches import Search, StudyBudget, long_search, long_shrink
+from breakline.study.suspects import Suspects, long_suspects
 from breakline.study.versions import Commits, Releases
 
 MOST_PARALLEL = 64
@@ -196,6 +197,13 @@ class Study(Settings):
     """Words for an axis or a quantity, or for AXIS=VALUE, which answers use in its place."""
     matrix: dict[str, Axis] = {}
     """Every combination of these axes is a row. Axes named in one key, with commas, vary together."""
+    suspects: dict[
+        str,
+        Annotated[
+            Suspects, BeforeValidator(long_suspects, json_schema_input_type=Suspects | list[Any] | str)
+        ],
+    ] = {}
+    """Among these, find the culprits: `env`, `pip`, `modules`, `hosts`, `gpus`, or a list of your own."""
     exclude: Annotated[list[ExpressionText], *OneOrMany] = []
     """Conditions under which a row, or a value of the searched axis, is left out."""
     quantities: dict[str, ExpressionText] = {}
@@ -242,6 +250,11 @@ class Study(Settings):
     """Settings for some rows. Later entries win."""
     presets: dict[str, Annotated[dict[str, Any], WithJsonSchema({"type": "object"})]] = {}
     """Other scales of the study, chosen with `--config preset=NAME`."""
+
+    @property
+    def compared_metrics(self) -> list[str]:
+        """Those by which a set of suspects may be slow beside its peers."""
+        return [self.cliff] if self.cliff else [name for name, each in self.metrics.items() if each.better]
 
 
 def _comma_list(typed: Any) -> Any:

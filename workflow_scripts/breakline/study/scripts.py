@@ -13,6 +13,7 @@ from breakline.study.matrix import Matrix
 from breakline.study.sbatch_options import directives
 from breakline.study.shape import RANK_NAMES, Shape
 from breakline.study.shell import SHELLS, calls, has_pipeline, program_name, starts_ranks
+from breakline.study.suspects import HOSTS
 from breakline.study.templates import placeholders
 from breakline.study.trials import Trial, extreme_trials, trial_at
 
@@ -128,8 +129,11 @@ def _check_shape(trial: Trial, launches: list[list[str]]) -> None:
     has_own_count = bool(launches) and all(
         _FIXED_COUNT.search(" ".join(_own_options(each))) for each in launches
     )
+    if job and HOSTS in trial.chosen and {"nodelist", "ntasks"} & job.request.keys():
+        raise ValueError("the chosen hosts decide --nodelist and --ntasks; use --ntasks-per-node")
     for axis, option in AXIS_OPTIONS.items():
-        if axis in passed or len(trial.matrix.columns.get(axis, ())) < 2:
+        is_varied = len(trial.matrix.columns.get(axis, ())) > 1 or (axis == "nodes" and HOSTS in trial.chosen)
+        if axis in passed or not is_varied:
             continue
         if job and option in job.typed:
             raise ValueError(

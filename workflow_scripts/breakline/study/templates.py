@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 
 _PLACEHOLDER = re.compile(r"\{\{([A-Za-z_]\w*)\}\}|(?<!\$)\{([A-Za-z_]\w*)\}")
@@ -82,9 +82,26 @@ def _pieces(template: str, shell: bool) -> list[tuple[str, str, _Quote]]:
     return [*pieces, (template[start:], "", str)]
 
 
+class WordList(str):
+    """Several words for one placeholder. In quotes, or after such as `CFLAGS=`, they are one word."""
+
+    words: Sequence[str]
+
+    def __new__(cls, words: Sequence[str]) -> "WordList":
+        joined = super().__new__(cls, " ".join(words))
+        joined.words = words
+        return joined
+
+
+def _filled(before: str, value: object, quote: _Quote) -> str:
+    if isinstance(value, WordList) and quote is shlex.quote and not before.endswith("="):
+        return shlex.join(value.words)
+    return quote(str(value))
+
+
 def render(template: str, values: Mapping[str, object], *, shell: bool = False) -> str:
     """Fill in the placeholders that have values. In a shell line, each value arrives as one word."""
     return "".join(
-        literal + (quote(str(values[name])) if name in values else name and f"{{{name}}}")
+        literal + (_filled(literal, values[name], quote) if name in values else name and f"{{{name}}}")
         for literal, name, quote in _pieces(template, shell)
     )

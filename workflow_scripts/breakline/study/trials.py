@@ -11,14 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from breakline.model.boundaries import Row
+from breakline.model.records import Elsewhere
 from breakline.study.decks import deck_placeholders, filled
-from breakline.study.inputs import data_templates, input_templates, names_within
+from breakline.study.inputs import data_templates, input_templates, locate, names_within
 from breakline.study.job_script import JobScript, shape_in, submission_in
 from breakline.study.matrix import Matrix
 from breakline.study.schema import Settings
 from breakline.study.shape import RANK_NAMES, SHAPE_NAMES, Shape, shape_of
-from breakline.study.software import Software
-from breakline.study.templates import placeholders, render
+from breakline.study.software import Dumps, Software
+from breakline.study.suspects import ENV, GPUS, HOSTS, MODULES, PIP, PLACES, names_chosen
+from breakline.study.templates import WordList, placeholders, render
 from breakline.text import describe_row, without_comments
 
 _CALLS_LAUNCHER = re.compile(
@@ -50,10 +52,19 @@ class Trial:
     serves: "Trial | None" = None  # the one that waits for this as its reference
     job: JobScript | None = None  # if its command is a call of sbatch
     patience: float | None = None  # without a stall limit: the idle seconds after which it may be a hang
+    plain_variables: Mapping[str, str | None] | None = None  # for a report: culprits, where None is unset
+    elsewhere: Elsewhere | None = None  # if it runs again only to show whether its failure follows a host
+
+    @cached_property
+    def chosen(self) -> dict[str, list[str]]:
+        """The items of each entry of `suspects`."""
+        return {axis: names_chosen(self.values[axis]) for axis in self.matrix.suspects}
 
     @cached_property
     def names(self) -> dict[str, Any]:
         given = self.values | self.quantities
+        for axis, items in self.chosen.items():
+            given[axis] = ",".join(items) if axis in PLACES else WordList(items)
         shape = shape_of(given) if self.job else self.shape
         return {name: getattr(shape, name) for name in RANK_NAMES if shape.has_ranks} | given
 
@@ -66,7 +77,23 @@ class Trial:
 
     def env(self, folders: Mapping[str, object] | None = None) -> dict[str, str]:
         names = {**self.names, **(folders or {})}
-        return {variable: render(text, names) for variable, text in self.settings.env.items()}
+        variables = {variable: render(text, names) for variable, text in self.settings.env.items()}
+        return variables | self.visible_gpus
+
+    @property
+    def visible_gpus(self) -> dict[str, str]:
+        """HIP reads these too. In this order the indices are those that nvidia-smi shows."""
+        if GPUS not in self.matrix.suspects:
+            return {}
+        return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": self.names[GPUS]}
+
+    @property
+    def required_hosts(self) -> list[str]:
+        return list(self.elsewhere.required) if self.elsewhere else self.chosen.get(HOSTS, [])
+
+    @property
+    def avoided_hosts(self) -> list[str]:
+        return [*self.matrix.bad_hosts, *(self.elsewhere.avoided if self.elsewhere else ())]
 
     @cached_property
     def software(self) -> Software:
@@ -76,7 +103,33 @@ class Trial:
         )
         packages = tuple(render(text, self.names) for text in self.settings.pip)
         inherited = self.job.inherited if self.job else None
-        return Software(conda, tuple(modules), container, self.settings.bundled_tools, packages, inherited)
+        named = Software(conda, tuple(modules), container, self.settings.bundled_tools, packages, inherited)
+        return self._with_suspects(named) if self.matrix.suspects else named
+
+    def _with_suspects(self, software: Software) -> Software:
+        suspects, folder = self.matrix.suspects, self.matrix.folder
+        if ENV in suspects:
+            given = self.matrix.study.suspects[ENV]
+            good, bad = (str(locate(folder, file or "")) for file in (given.good, given.bad))
+            software = software._replace(
+                dumps=Dumps(good, bad, suspects[ENV].digest, tuple(self.chosen[ENV]))
+            )
+        if items := suspects.get(PIP):
+            unchanged = tuple(line for name, line in items.good.items() if name not in items.names)
+            software = software._replace(pip=tuple(items.mix(self.chosen[PIP])), unchanged_pip=unchanged)
+        if items := suspects.get(MODULES):
+            mix = items.mix(self.chosen[MODULES])
+            barred = tuple(sorted({*items.good.values(), *items.bad.values()} - set(mix)))
+            software = software._replace(modules=(*mix, *software.modules), barred_modules=barred)
+        return software
+
+    @property
+    def _of_listings(self) -> list[object]:
+        """What the files of `suspects` decide."""
+        suspects = self.matrix.suspects
+        return [
+            [suspects[axis].digest, items] for axis, items in self.chosen.items() if suspects[axis].digest
+        ]
 
     def job_script(self, folders: Mapping[str, object] | None = None) -> JobScript | None:
         scripts = self.matrix.job_scripts
@@ -197,7 +250,7 @@ class Trial:
                 variables,
                 sources,
                 *(["the machine's own tools"] if software.bundled_tools is False else []),
-                *filter(None, (software.pip, self.commit)),
+                *filter(None, (software.pip, self.commit, self._of_listings)),
             ]
         )
 
@@ -219,6 +272,7 @@ class Trial:
                     None,
                     (software.pip, self.decks(), self.job and without_comments(self.job.text)),
                 ),
+                *self._of_listings,
             ]
         )
 
@@ -243,7 +297,7 @@ def extreme_trials(matrix: Matrix, row: Row) -> Iterator[Trial]:
     """The row's trial, or those at the ends of each free axis, with the others at either end."""
     points = [row]
     if matrix.free_axes:
-        ends = {axis: search.ends() for axis, search in matrix.ranges(row).items()}
+        ends = matrix.ends(row)
         corners = [row | {axis: values[side] for axis, values in ends.items()} for side in (0, -1)]
         points = [corner | {axis: value} for corner in corners for axis in ends for value in ends[axis]]
     points += [each | matrix.study.reference for each in points]

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+from breakline.hostlists import fold_hosts
 from breakline.masking import Mask
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.records import End, Fingerprint, Start
@@ -77,7 +78,9 @@ class ProcessRunner:
         self._used = UsedFiles(results, self._scratch, Path(config.environments))
 
     def prepare(self, trial: Trial, start: Start) -> Attempt:
-        start = self._inputs.begin(trial, replace(start, slurm_job=self._allocation.job_id))
+        job, nodes = self._allocation.job_id, self._allocation.nodes
+        on = fold_hosts(nodes if trial.job else nodes[: trial.shape.nodes]) if job else ""
+        start = self._inputs.begin(trial, replace(start, slurm_job=job, on=on))
         try:
             self._check(trial)
             folders = self._preparation.sources(trial)
@@ -169,6 +172,8 @@ class ProcessRunner:
         variables = launch_variables(self._allocation, trial, self._preparation.variables(trial, folders))
         ranks = trial.shape.ranks if trial.shape.has_ranks and not trial.own_launcher else 0
         if ranks:
+            if trial.visible_gpus:  # srun would set its own
+                argv = ["env", *map("=".join, trial.visible_gpus.items()), *argv]
             argv = [*launch_prefix(self._allocation, trial, variables), *reporting_exit(argv)]
         return replace(self._watched(trial, argv, variables, folders), ranks=ranks)
 

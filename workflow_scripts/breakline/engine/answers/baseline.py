@@ -15,7 +15,12 @@ from breakline.study.matrix import Matrix
 
 def _has_same_axes(one: Matrix, other: Matrix) -> bool:
     def axes(matrix: Matrix) -> list[set[str]]:
-        return [set(matrix.row_axes), set(matrix.study.search), set(matrix.study.shrink)]
+        return [
+            set(matrix.row_axes),
+            set(matrix.study.search),
+            set(matrix.study.shrink),
+            set(matrix.suspects),
+        ]
 
     return axes(one) == axes(other)
 

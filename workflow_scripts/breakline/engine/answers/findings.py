@@ -80,7 +80,8 @@ def _warnings(store: Store, evidence: Sequence[Measured]) -> Iterator[str]:
     yield from (
         f"the stack was not the same throughout: {mix}" for mix in mixtures(store.used_fingerprints())
     )
-    yield from suspect_hosts((each.hosts, each.outcome.is_failure) for each in evidence)
+    if not store.matrix.fewest_places:
+        yield from suspect_hosts((each.hosts, each.outcome.is_failure) for each in evidence)
     yield from likely_typos(store.matrix)
     # A program that leaks has at least run to its end.
     if evidence and not any(each.outcome in (Outcome.PASS, Outcome.LEAK) for each in evidence):

@@ -101,6 +101,7 @@ class Loop:
             recheck=trial.is_recheck,
             nodes=trial.shape.nodes,
             gpus=trial.shape.gpus,
+            elsewhere=trial.elsewhere,
         )
         attempt = self._runner.prepare(trial, start)
         self._meter.note_preparation(time.time() - now)

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice, takewhile
+from typing import Protocol
 
-from breakline.engine.rechecks.recheck import Recheck
 from breakline.engine.running.settling import unsettled
 from breakline.errors import UserError
 from breakline.kinds.inquiry import Expectation, Inquiry, RowInquiry, inquiry_of
@@ -21,13 +21,19 @@ from breakline.text import describe_row
 _NOTHING_EXPECTED = Expectation()
 
 
+class Checks(Protocol):
+    """Trials that have run, and run again to show whether they count."""
+
+    def wanted(self, row: Row) -> list[Trial]: ...
+
+
 @dataclass(frozen=True)
 class Pending:
     store: Store
     run: str
     retries: int
     expected: Mapping[int, Expectation] = field(default_factory=dict)  # by position of the row
-    recheck: Recheck | None = None  # while it lasts, nothing else runs
+    recheck: Checks | None = None  # while it lasts, nothing else runs
 
     @cached_property
     def inquiry(self) -> Inquiry:

@@ -1,13 +1,40 @@
 """Cuts a search short where the scheduler can grant no more, so that the rest of its range is searched."""
 
+from breakline.errors import UserError
 from breakline.kinds.choosing import space_of
 from breakline.model.boundaries import Row, Value
 from breakline.model.outcomes import Diagnosis
 from breakline.schedulers.protocol import Job, Needs, Scheduler
 from breakline.search.ranges import first_where
 from breakline.store.store import Store
+from breakline.study.matrix import Matrix
 from breakline.study.schema import Config
+from breakline.study.suspects import GPUS, HOSTS, require_enough
 from breakline.study.trials import extreme_trials, trial_at
+from breakline.trial.watch import gpu
+
+
+def name_places(matrix: Matrix, config: Config, scheduler: Scheduler) -> None:
+    """Fills in `all` hosts or GPUs. Raises UserError where none can be chosen."""
+    if not matrix.fewest_places:
+        return
+    if HOSTS in matrix.suspects:
+        axis, names = HOSTS, scheduler.hosts(config, next(extreme_trials(matrix, matrix.rows[0])))
+        if not names:
+            raise UserError(f"{matrix.name}: hosts need Slurm; use --profile slurm, or run inside salloc")
+    else:
+        axis, names = GPUS, gpu.indices()
+        if scheduler.is_remote:
+            raise UserError(
+                f"{matrix.name}: GPUs are those of one node; run there, as with `srun --pty bash`"
+            )
+    if not matrix.suspects[axis].names:
+        try:
+            require_enough(axis, names, matrix.fewest_places)
+        except ValueError as error:
+            raise UserError(f"{matrix.name}: {error}") from None
+        matrix.suspects[axis].names = names
+        vars(matrix).pop("columns", None)
 
 
 def limit_searches(store: Store, config: Config, scheduler: Scheduler) -> None:

@@ -12,6 +12,7 @@ from breakline.analysis.stack_changes import stack_of
 from breakline.files import write_text
 from breakline.model.outcomes import Outcome
 from breakline.report import logs
+from breakline.report.bug_reports.culprits_alone import with_culprits_alone
 from breakline.report.bug_reports.examples import Example, failing_examples
 from breakline.report.bug_reports.privacy import Anonymiser
 from breakline.report.bug_reports.repro_script import (
@@ -132,7 +133,8 @@ def _account() -> str:
 
 def _write(results: StudyResults, example: Example, title: str, path: Path) -> None:
     failing, passing = example.failing, example.passing
-    trials = {name: each.trial for name, each in (("failing", failing), ("passing", passing)) if each}
+    sides = (("failing", failing), ("passing", passing))
+    trials = {name: with_culprits_alone(each.trial, example.culprits) for name, each in sides if each}
     log, stacks = logs.log_of(results.answer.store, failing), logs.stacks_text(failing.end.stacks)
     variables = [
         value for part, values in results.stack.items() if part.startswith("variable") for value in values
@@ -183,6 +185,11 @@ def _titles(results: StudyResults, examples: list[Example]) -> list[str]:
     """By what the nearest pass lacks; where two would be the same, by more."""
 
     def title(example: Example, more: set[str]) -> str:
+        if example.where:
+            row = results.answer.prefix(
+                {axis: example.failing.values[axis] for axis in results.matrix.row_axes}
+            )
+            return f"{results.matrix.title}: {row}{VERBS[example.failing.outcome]} {example.where}"
         failing, passing = example.failing.values, example.passing and example.passing.values
         named = {
             axis: value

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from breakline.model.boundaries import Status
 from breakline.model.laws import Law
@@ -38,6 +38,8 @@ class Example:
     law: Law | None
     by_chance: bool
     explanation: Sequence[str] = ()  # in place of the law
+    where: str = ""  # see NamedFailure, also for the next
+    culprits: Sequence[str] = ()
 
 
 def _points(results: StudyResults) -> list[_Point]:
@@ -90,13 +92,14 @@ def _named_example(results: StudyResults, named: NamedFailure) -> Example:
         trial for trial in results.trials if trial.values == named.passing and trial.outcome is Outcome.PASS
     ]
     first = next(iter(passing), None)
-    return Example(failing, alike, len(own), first, len(passing), None, alike < len(own), named.explanation)
+    example = Example(failing, alike, len(own), first, len(passing), None, alike < len(own))
+    return replace(example, explanation=named.explanation, where=named.where, culprits=named.culprits)
 
 
 def failing_examples(results: StudyResults) -> list[Example]:
     if not failures_in(results.findings.outcomes):
         return []
-    if named := results.presenter.named_failures():
+    if (named := results.presenter.named_failures()) is not None:
         return [_named_example(results, each) for each in named]
     points, axis = _points(results), results.across
     names = [

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from breakline.report.study_results import StudyResults
+from breakline.study.suspects import HOSTS
 
 # /home/ann, /Users/ann, /gpfs/home2/ann, NERSC's /global/homes/a/ann, and root's own.
 _HOME = re.compile(
@@ -48,6 +49,8 @@ class Anonymiser:
         hosts = sorted(
             {host.partition(".")[0] for host in (*results.answer.provenance.hosts, *nodes)} - _GENERIC - {""}
         )
+        if HOSTS in results.matrix.suspects:  # its report is about them, and for the site itself
+            hosts = []
         self._aliases = {host: f"HOST{place}" for place, host in enumerate(hosts, start=1)}
         self._hosts = _whole_words(hosts, r"(?:(?:\.[a-z][a-z0-9-]*){2,})?")
         folder = str(results.matrix.folder)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from breakline.hostlists import fold_hosts
 from breakline.masking import MASKED
 from breakline.model.outcomes import Outcome
 from breakline.report.bug_reports.examples import Example
@@ -83,9 +84,11 @@ def _word(text: str) -> str:
 
 def exports(trial: Trial, scrub: Scrub) -> list[str]:
     threads = {"OMP_NUM_THREADS": str(trial.shape.threads)} if "threads" in trial.names else {}
+    named = {name: value or None for name, value in (threads | trial.env()).items()}
     return [
-        f"export {name}={_word(scrub(value))}" if value else f"unset {name}"
-        for name, value in (threads | trial.env()).items()
+        f"unset {name}" if value is None else f"export {name}={_word(scrub(value))}"
+        for name, value in {**(trial.plain_variables or {}), **named}.items()
+        if name.isidentifier()  # an exported function has no such name
     ]
 
 
@@ -129,6 +132,7 @@ def _submitting(trial: Trial, seconds: int) -> str:
     call = submission_in(shell_line(trial, trial.settings.command))
     assert call and trial.job
     options = {name: value for name, value in call.options.items() if not name.startswith("mail-")}
+    options |= {"nodelist": ",".join(trial.required_hosts)} if trial.required_hosts else {}
     words = as_words(trial.job.of_axes | options | {"wait": True, "time": str(math.ceil(seconds / 60))})
     log = '"$REPRO_SCRATCH/job.log"'
     script = "".join(f'"$REPRO_SCRATCH"/{shlex.quote(name)}' for name in public_job_script(trial))
@@ -158,6 +162,7 @@ def _case(trial: Trial, scrub: Scrub, memory_share: float, seconds: int) -> dict
         "conda": conda and _word(conda),
         "container": software.container and _word(scrub(software.container)),
         "shape": trial.shape,
+        "hosts": ",".join(trial.required_hosts),
         "launched": trial.shape.has_ranks and not trial.own_launcher,
         "memory_kib": int(memory_share * (settings.limits.memory or 0)) // 1024,
     }
@@ -252,6 +257,7 @@ def repro_script(
     attempts = _attempts(example)
     ranks_per_node = max(trial.shape.ranks_per_node for trial in every)
     memory = max(trial.settings.limits.memory or 0 for trial in every)
+    hosts = {host for trial in every for host in trial.required_hosts}
     usual = 3 * example.failing.seconds + 1
     patterns = results.matrix.study.patterns
     edited = cases != {
@@ -275,7 +281,8 @@ def repro_script(
         flavour=re.sub(r"\W", "", example.failing.end.mpi_flavour) or "pmi2",
         submits=bool(failing.job),
         allocation={
-            "nodes": max(trial.shape.nodes for trial in every),
+            "nodes": max(len(hosts), *(trial.shape.nodes for trial in every)),
+            "nodelist": fold_hosts(hosts),
             "ntasks-per-node": ranks_per_node,
             "cpus-per-task": max(trial.shape.threads for trial in every),
             "gpus-per-node": max(trial.shape.gpus_per_node for trial in every),

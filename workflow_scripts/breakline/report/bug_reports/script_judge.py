@@ -22,7 +22,9 @@ def judge_of(results: StudyResults, failing: Measured, passing: Measured | None)
     """The code, and what it looks for. None if it needs what a script cannot measure."""
     study = results.matrix.study
     text = (
-        study.cliff
+        next(
+            (name for name in study.compared_metrics if failing.diagnosis.cause.startswith(name)), study.cliff
+        )
         if failing.slowdown
         else next(text for kind, text in study.fail_if.items() if kind == failing.outcome)
     )

@@ -17,6 +17,7 @@ from breakline.report.stack_table import relevant_stack, sources_of
 from breakline.report.study_results import StudyResults
 from breakline.report.threshold_tables import Table, failing_words
 from breakline.report.words.changes import describe_changes
+from breakline.report.words.hosts import bad_host_details
 from breakline.report.words.laws import law_note
 from breakline.report.words.spending import shortfall_words, spent_words
 from breakline.report.words.summary import trends
@@ -30,6 +31,7 @@ _LARGEST_SVG = 400_000
 _FIGURE_ORDER = (
     "before_after",
     "shrink",
+    "sets",
     "frontier",
     "versions",
     "outcomes",
@@ -95,6 +97,7 @@ def _remarks(results: StudyResults) -> list[str]:
     ruled_out = f"Ruled out as the deciding quantity: {', '.join(laws.ruled_out)}."
     return [
         *describe_changes(results.answer.store),
+        *bad_host_details(results.answer),
         *results.presenter.details(),
         *([law_note(laws)] if results.laws else []),
         *([ruled_out] if results.laws and laws.ruled_out else []),

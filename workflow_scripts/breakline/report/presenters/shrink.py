@@ -120,8 +120,8 @@ class ShrinkPresenter(Presenter[Shrinks]):
     def findings_fields(self) -> dict[str, object]:
         return {"smallest": next(iter(self.inquiry.smallest), None), "smallest_by_row": self.inquiry.smallest}
 
-    def named_failures(self) -> list[NamedFailure]:
-        return list(map(_named_failure, self.inquiry.smallest))
+    def named_failures(self) -> list[NamedFailure] | None:
+        return list(map(_named_failure, self.inquiry.smallest)) or None
 
     def ruled_out(self) -> Iterator[str]:
         for case in self.inquiry.smallest:

@@ -33,7 +33,7 @@ class VersionsPresenter(Presenter[Versions]):
     def row_lines(self) -> list[str]:
         return boundary_lines(self.answer, with_notes=True)
 
-    def named_failures(self) -> list[NamedFailure]:
+    def named_failures(self) -> list[NamedFailure] | None:
         found = []
         for changes in changes_by_row(self.inquiry.version_changes):
             change = latest_stretch(changes)[0]
@@ -42,7 +42,7 @@ class VersionsPresenter(Presenter[Versions]):
                 each for each in self.matrix.ranges(change.row)[change.axis].ends() if str(each) == good
             )
             found.append(NamedFailure(change.trial_id, change.row | change.at | {change.axis: value}, []))
-        return found
+        return found or None
 
     def words_without_a_law(self) -> str:
         return ""  # none was sought

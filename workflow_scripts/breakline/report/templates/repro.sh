@@ -84,6 +84,9 @@ export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 {% endif %}
 {% if case.launched %}
     use_launcher {{ case.shape.nodes }} {{ case.shape.ranks }} {{ case.shape.threads }}
+{% if case.hosts %}
+    [ "${launcher[0]}" = srun ] && launcher+=(--nodelist={{ case.hosts | quoted }}) || give_up "needs srun; use sbatch"
+{% endif %}
 {% endif %}
     command={{ case.command | quoted }}
     most_seconds={{ case.seconds }} most_kib={{ case.memory_kib }}

@@ -7,6 +7,7 @@ from breakline.engine.answers.answer import Answer
 from breakline.model.boundaries import Status
 from breakline.model.outcomes import Outcome, failures_in
 from breakline.report.presenter import presenter_of
+from breakline.report.words.hosts import bad_host_words, host_caveats
 from breakline.report.words.statements import Statement
 from breakline.report.words.wording import shown, verb_for
 from breakline.text import clipped
@@ -78,7 +79,7 @@ def _caveats(answer: Answer, said: Sequence[Statement]) -> list[str]:
     for axis in matrix.free_axes:
         if lasts := [ceiling[0] for row in matrix.rows if (ceiling := matrix.ceiling(row, axis))]:
             found.append(f"searched only up to {axis}={min(lasts, key=float)}")
-    found += _how_far(answer)
+    found += [*_how_far(answer), *host_caveats(answer), *presenter_of(answer).caveats()]
     is_unfinished = any(each.status is Status.INCOMPLETE and each.trials for each in answer.thresholds)
     if (is_unfinished or answer.findings.unanswered) and not any(each.says_incomplete for each in said):
         found.append("incomplete")
@@ -103,5 +104,7 @@ class Headline:
 def headline_of(answer: Answer) -> Headline:
     statements = _statements(answer)
     sentences = list(map(str, statements))
+    if hosts := bad_host_words(answer):
+        sentences[0] = f"{hosts}: {sentences[0]}"
     room = 2 if len(sentences) == 2 and len("; ".join(sentences)) <= _LONGEST_PAIR else 1
     return Headline(sentences[:room], sentences[room:], _caveats(answer, statements[:room]))

@@ -1,27 +1,22 @@
 """Makes the conda environments and installs the packages that trials name, where there is a network."""
 
-import os
 import re
-import shutil
-import subprocess
-import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from breakline.errors import UserError
-from breakline.locks import locked
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.study.schema import Config
 from breakline.study.software import Software
 from breakline.study.trials import Trial, digest
 from breakline.study.versions import published
-from breakline.text import last_line
 from breakline.tools import python_in
 from breakline.trial.prepare import conda
+from breakline.trial.prepare.installing import Installer
+from breakline.trial.prepare.mixes import install_mix
 from breakline.trial.prepare.software import Unavailable, variables_for
 
 Environments = dict[str, str | Diagnosis]  # the prefix of each, or why there is none
-_INSTALL_SECONDS = 3600
 # Run by the row's Python. A venv alone would not see the packages of a venv that it was made from.
 _LAYER = """
 import glob, site, sys, venv
@@ -51,61 +46,24 @@ def prefix_of(key: str, environments: Mapping[str, str | Diagnosis]) -> Path:
 
 def install(trial: Trial, config: Config, environments: Environments) -> Path:
     """Into a layer above the row's Python, which stays as it is."""
-    software, store = trial.software, Path(config.environments)
+    software = trial.software
     variables = variables_for(
         software, conda_prefix(software, environments), bundled_tools=config.bundled_tools
     )
     if not (python := python_in(variables)):
         raise Unavailable(f"needs a python to install {' '.join(software.pip)} for")
-    label = re.sub(r"[^\w.]+", "-", software.pip[0])[:40]
-    folder = str(trial.matrix.folder) * any(re.match(r"[./~]", each) is not None for each in software.pip)
-    prefix = store / f"pip-{label}-{digest([python, os.path.realpath(python), software.pip, folder])[:10]}"
-    ready, log = prefix / ".ready", store / f"{prefix.name}.log"
-    if ready.exists():
-        return prefix
-    store.mkdir(parents=True, exist_ok=True)
-    with locked(store, f".{prefix.name}"):
-        if ready.exists():
-            return prefix
-        print(f"Installing {' '.join(software.pip)} (once)", file=sys.stderr)
-        shutil.rmtree(prefix, ignore_errors=True)
+    # One release that does not install is skipped. What is the same for all rows should have worked.
+    on_failure = Outcome.INFRASTRUCTURE if software.pip == tuple(trial.settings.pip) else Outcome.SKIPPED
+    installer = Installer(python, variables, trial.matrix.folder, Path(config.environments), on_failure)
+    if software.unchanged_pip is not None:
+        return install_mix(installer, software)
+
+    def make(prefix: Path) -> bool:
         own = str(prefix / "bin" / "python")
-        with log.open("w") as output:
+        is_made = installer.succeeds(python, "-c", _LAYER, str(prefix))
+        return is_made and installer.pip(own, "install", "--no-warn-conflicts", *software.pip)
 
-            def succeeds(*command: str) -> bool:
-                try:
-                    return not subprocess.call(
-                        command,
-                        cwd=trial.matrix.folder,
-                        env=variables,
-                        stdin=subprocess.DEVNULL,
-                        stdout=output,
-                        stderr=output,
-                        timeout=_INSTALL_SECONDS,
-                    )
-                except subprocess.TimeoutExpired:
-                    return False
-
-            is_made = succeeds(python, "-c", _LAYER, str(prefix))
-            # Ours may be too new for the row's Python.
-            has_pip = (
-                is_made
-                and not subprocess.run(
-                    [own, "-c", "import pip"], env=variables, capture_output=True
-                ).returncode
-            )
-            pip = (own, "-m", "pip") if has_pip else (sys.executable, "-m", "pip", "--python", own)
-            if not is_made or not succeeds(*pip, "install", "--no-warn-conflicts", *software.pip):
-                reason = last_line(log.read_text(errors="replace"))
-                raise _refusal(trial, f"cannot install {' '.join(software.pip)}: {reason} (see {log})")
-        ready.touch()
-    return prefix
-
-
-def _refusal(trial: Trial, cause: str) -> Unavailable:
-    """One release that does not install is skipped. What is the same for all rows should have worked."""
-    is_varying = trial.software.pip != tuple(trial.settings.pip)
-    return Unavailable(cause, Outcome.SKIPPED if is_varying else Outcome.INFRASTRUCTURE)
+    return installer.once("pip", software.pip, f"Installing {' '.join(software.pip)} (once)", make)
 
 
 def _check_names(trial: Trial) -> None:
@@ -128,7 +86,7 @@ def provide(trial: Trial, config: Config, found: Environments, *, packages: bool
             )
         except Unavailable as refusal:
             found[software.conda] = refusal.diagnosis
-    if packages and software.pip and pip_key(software) not in found:
+    if packages and software.has_packages and pip_key(software) not in found:
         try:
             found[pip_key(software)] = str(install(trial, config, found))
         except Unavailable as refusal:
@@ -140,7 +98,7 @@ def provide_all(trials: Iterable[Trial], config: Config, known: Environments | N
     found, with_packages = dict(known or {}), list[Trial]()
     for trial in trials:
         provide(trial, config, found)
-        with_packages += [trial] if trial.software.pip else []
+        with_packages += [trial] if trial.settings.pip else []
     if with_packages and all(isinstance(found[pip_key(each.software)], Diagnosis) for each in with_packages):
         _check_names(with_packages[0])
     return found

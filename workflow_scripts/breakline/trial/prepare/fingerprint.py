@@ -62,9 +62,10 @@ def _hdf5_version(variables: Mapping[str, str], python: str, packages: Mapping[s
 def software(variables: Mapping[str, str], named: Software, python: str | None) -> Versions:
     """What is inside a container is known by the image alone."""
     container, python = named.container, python or "python"
+    chosen = named.dumps.chosen if named.dumps else ()
     packages = {} if container else _packages(variables, python)
     return Versions(
-        name=" ".join(filter(None, (named.conda, *named.modules, container, *named.pip))),
+        name=" ".join(filter(None, (named.conda, *named.modules, container, *named.pip, *chosen))),
         mpi=Mpiexec.find(variables).version,
         hdf5="" if container else _hdf5_version(variables, python, packages),
         container=container,

@@ -37,4 +37,5 @@ def launch_variables(allocation: Allocation, trial: Trial, variables: Mapping[st
     added = allocation.variables(trial, Mpiexec.find(variables)) if allocation.job_id else {}
     if trial.is_launched and not os.geteuid():
         added |= dict.fromkeys(("OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM"), "1")
-    return {**variables, **{name: added[name] for name in added if name not in trial.settings.env}}
+    own = {*trial.settings.env, *trial.visible_gpus}
+    return {**variables, **{name: added[name] for name in added if name not in own}}

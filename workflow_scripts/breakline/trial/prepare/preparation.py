@@ -40,6 +40,11 @@ def _put_first(variables: dict[str, str], name: str, folder: Path) -> None:
     variables[name] = os.pathsep.join(filter(None, (str(folder), variables.get(name))))
 
 
+def _varies_its_build(trial: Trial) -> bool:
+    """Then a mix of suspects that does not build is gone round."""
+    return bool(trial.matrix.suspects) and not trial.matrix.fewest_places
+
+
 class Preparation:
     def __init__(
         self, results: Path, config: Config, environments: Mapping[str, str | Diagnosis], stamp: str
@@ -69,7 +74,7 @@ class Preparation:
             variables = variables_for(
                 software, conda_prefix(software, self._environments), bundled_tools=self._config.bundled_tools
             )
-            if software.pip:
+            if software.has_packages:
                 layer = prefix_of(pip_key(software), self._environments)
                 _put_first(variables, "PATH", layer / "bin")
             return variables
@@ -90,7 +95,7 @@ class Preparation:
                 variables[name] = value
             else:
                 variables.pop(name, None)
-        if trial.software.pip:
+        if trial.software.has_packages:
             # Or another release on the PYTHONPATH would win, and no console script beneath would see it.
             _put_first(variables, "PYTHONPATH", self.pip_folder(trial.software))
         if self._config.stacks:
@@ -207,7 +212,7 @@ class Preparation:
                 return folder
             reason = last_line(log.read_text()) or "it printed nothing"
             cause = f"the build failed: {reason} (see builds/{log.name})"
-            is_of_version = bool(trial.commit or trial.matrix.histories)
+            is_of_version = bool(trial.commit or trial.matrix.histories or _varies_its_build(trial))
             raise Unavailable(
                 cause,
                 Outcome.SKIPPED if is_of_version else Outcome.INFRASTRUCTURE,

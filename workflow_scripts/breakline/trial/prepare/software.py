@@ -12,7 +12,9 @@ from breakline.files import read_json
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.schedulers.caller import caller_variables
 from breakline.study.inputs import locate
-from breakline.study.software import Software
+from breakline.study.listings import is_left_alone, read_listing, variables_in
+from breakline.study.software import Dumps, Software
+from breakline.study.suspects import digest_of_listings
 from breakline.text import last_line
 from breakline.trial.watch import gpu
 
@@ -53,10 +55,46 @@ def _variables_of_conda(prefix: Path) -> dict[str, str]:
     return {name: str(value) for name, value in variables.items() if value != "***unset***"}
 
 
+def _as_dumped(dumps: Dumps) -> dict[str, str]:
+    """A dump without a PATH was typed by hand, and only adds to the shell's variables."""
+    try:
+        good, bad = (variables_in(read_listing(Path(file))) for file in (dumps.good, dumps.bad))
+    except ValueError as error:
+        raise Unavailable(str(error), Outcome.INFRASTRUCTURE) from None
+    if digest_of_listings(good, bad) != dumps.digest:
+        raise Unavailable("a file of `suspects` has changed; run the study again", Outcome.INFRASTRUCTURE)
+    variables = {
+        name: value
+        for name, value in caller_variables().items()
+        if is_left_alone(name) or ("PATH" not in good and name not in bad)
+    }
+    mix = {name: value for name, value in good.items() if name not in dumps.chosen}
+    mix |= {name: bad[name] for name in dumps.chosen if name in bad}
+    variables = {name: value for name, value in variables.items() if name not in dumps.chosen}
+    return variables | {name: value for name, value in mix.items() if not is_left_alone(name)}
+
+
+def _loading_modules(software: Software) -> str:
+    """Old module commands exit 0 whatever happens, so the result is checked too."""
+    is_whole_list = software.barred_modules is not None
+    script = _FIND_MODULE_COMMAND + ("module purge\n" if is_whole_list else "")
+    for name in map(shlex.quote, software.modules):
+        script += f"module load {name} || exit\n"
+        script += f'case ":$LOADEDMODULES:" in *:{name}[:/]*) ;; *) module is-loaded {name} || exit ;; esac\n'
+    # One module may swap or bring in another, and the mix would not be what was asked for.
+    for name in map(shlex.quote, software.modules if is_whole_list else ()):
+        script += (
+            f"[[ :$LOADEDMODULES: == *:{name}[:/]* ]] || {{ echo error: {name} was unloaded; exit 1; }}\n"
+        )
+    for name in map(shlex.quote, software.barred_modules or ()):
+        script += f"[[ :$LOADEDMODULES: != *:{name}:* ]] || {{ echo error: {name} came along; exit 1; }}\n"
+    return script
+
+
 def variables_for(
     software: Software, conda_prefix: Path | None, *, bundled_tools: bool | None
 ) -> dict[str, str]:
-    variables = caller_variables()
+    variables = _as_dumped(software.dumps) if software.dumps else caller_variables()
     if software.inherited is not None:
         variables = _of_login(variables, software) | {
             name: variables[name] for name in software.inherited if name in variables
@@ -65,13 +103,8 @@ def variables_for(
         path = variables.get("PATH", os.defpath)
         variables["PATH"] = _path_with_own_tools(path, bundled_tools, software.bundled_tools)
     script = ""
-    if software.modules:
-        # Old module commands exit 0 whatever happens, so the result is checked too.
-        script += _FIND_MODULE_COMMAND + "".join(
-            f"module load {name} || exit\n"
-            f'case ":$LOADEDMODULES:" in *:{name}[:/]*) ;; *) module is-loaded {name} || exit ;; esac\n'
-            for name in map(shlex.quote, software.modules)
-        )
+    if software.modules or software.barred_modules is not None:
+        script += _loading_modules(software)
     if conda_prefix:
         own = {**_variables_of_conda(conda_prefix), "CONDA_PREFIX": str(conda_prefix)}
         script += "".join(f"export {shlex.quote(f'{name}={value}')}\n" for name, value in own.items())

@@ -57,6 +57,14 @@ def count() -> int:
     return min(found, sum(name not in ("", "-1") for name in visible.split(",")))
 
 
+def indices() -> list[str]:
+    """Of those, as CUDA_VISIBLE_DEVICES names them."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible is None:
+        return list(map(str, range(count())))
+    return [name for name in visible.split(",") if name not in ("", "-1")]
+
+
 def describe() -> dict[str, Any]:
     if not _cards():
         return {}

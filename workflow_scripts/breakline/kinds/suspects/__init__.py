@@ -1,0 +1,1 @@
+"""Which of many hosts, GPUs, variables, packages or other items make a program fail."""

@@ -1,0 +1,238 @@
+"""Culprits in words and figures."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from breakline.hostlists import fold_hosts
+from breakline.kinds.suspects.inquiry import SuspectsInquiry
+from breakline.model.accusations import Accusation, Culprit, TriedSet
+from breakline.report.presenter import NamedFailure, Presenter
+from breakline.report.words.statements import Statement, scoped
+from breakline.report.words.wording import MOST_LINES, VERBS, capped
+from breakline.study.suspects import ENV, GPUS, HOSTS, MODULES, PIP, release_in
+from breakline.text import clipped
+from breakline.units import plural
+
+if TYPE_CHECKING:
+    from breakline.report.figures.chart import Chart
+    from breakline.report.study_results import StudyResults
+
+_LONGEST_VALUE = 60
+_MOST_NAMED = 6
+_UNITS = {HOSTS: "host", GPUS: "GPU", ENV: "variable", PIP: "package", MODULES: "module"}
+
+
+def _listed(words: Sequence[str]) -> str:
+    if len(words) > _MOST_NAMED:
+        return f"{', '.join(words[:_MOST_NAMED])} and {len(words) - _MOST_NAMED:,} more"
+    return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
+
+
+def _apart(good: str, bad: str) -> tuple[str, str]:
+    """Of two long lists of folders, only what the other lacks."""
+    sides = good.split(":"), bad.split(":")
+    if (
+        max(len(good), len(bad)) <= _LONGEST_VALUE
+        or set(sides[0]) == set(sides[1])
+        or set(sides[0]).isdisjoint(sides[1])
+    ):
+        return good, bad
+    own = [[part for part in one if part not in other] for one, other in (sides, sides[::-1])]
+    return ":".join([*own[0], "..."]), ":".join([*own[1], "..."])
+
+
+def _runs(counts: tuple[int, int]) -> str:
+    return f"{counts[0]} of {plural(counts[1], 'run')}"
+
+
+def _passes_of(tried: TriedSet) -> str:
+    return _runs((tried.runs - tried.failures, tried.runs))
+
+
+class SuspectsPresenter(Presenter[SuspectsInquiry]):
+    @property
+    def _unit(self) -> str:
+        first, *others = self.matrix.suspects
+        return "item" if others else _UNITS.get(first, "item")
+
+    def _item(self, axis: str, name: str) -> str:
+        """With its two values."""
+        items = self.matrix.suspects[axis]
+        good, bad = items.good.get(name), items.bad.get(name)
+        if axis == ENV:
+            if good is not None and bad is not None:
+                good, bad = _apart(good, bad)
+            good, bad = (
+                each if each is None else clipped(each, _LONGEST_VALUE) or '""' for each in (good, bad)
+            )
+            return f"{f'{name}={bad}' if bad else f'{name} unset'} (good: {good or 'unset'})"
+        if axis == PIP:
+            return f"{bad or f'no {name}'} (good: {release_in(good) or 'not installed'})"
+        if axis == MODULES:
+            return f"{bad or f'no {name}'} (good: {good or 'not loaded'})"
+        return f"{_UNITS[axis]} {name}" if axis in _UNITS else name
+
+    def _names(self, names: Sequence[str]) -> str:
+        return fold_hosts(names) if HOSTS in self.matrix.suspects else _listed(names)
+
+    def _where(self, culprit: Culprit) -> str:
+        items = _listed(list(map(self._item, culprit.axes, culprit.names)))
+        together = " together" if len(culprit.names) > 1 else ""
+        return f"{'on' if self.matrix.fewest_places else 'with'} {items}{together}"
+
+    def _finding(self, culprit: Culprit) -> str:
+        failures, runs = culprit.with_them
+        how_often = f", in {_runs(culprit.with_them)}" if failures < runs else ""
+        return f"{VERBS[culprit.failing.outcome]} {self._where(culprit)}{how_often}"
+
+    def _without_a_culprit(self, sets: Sequence[TriedSet], *, is_rest: bool) -> Statement:
+        first, verb = sets[0], VERBS[sets[0].outcome]
+        cause = clipped(first.cause, 2 * _LONGEST_VALUE)
+        if not first.names:
+            return Statement(f"the good side {verb} too, in {_runs((first.failures, first.runs))}", cause)
+        size = plural(len(first.names), self._unit)
+        if len(sets) == 1:
+            words = (
+                f"{verb} only on all {size} together, so their number cannot be told apart from a bad link"
+            )
+        else:
+            words = f"{verb} on each of the {len(sets)} sets of {size} tried, so none is singled out"
+        return Statement(f"the rest {words}" if is_rest else words, cause)
+
+    def _statements_of(self, found: Accusation) -> Iterator[Statement]:
+        if found.culprits:
+            yield Statement(
+                "; ".join(map(self._finding, found.culprits[:_MOST_NAMED])) + self._further(found)
+            )
+        if found.failing_anyway:
+            yield self._without_a_culprit(found.failing_anyway, is_rest=bool(found.culprits))
+        for culprit in found.doubtful:
+            words = f"incomplete: so far it {self._finding(culprit)}, in too few runs to accuse"
+            yield Statement(words, says_incomplete=True)
+        if (smallest := found.smallest_so_far) and not found.doubtful:
+            names = self._names(smallest.names) or "empty"
+            words = f"the smallest set so far that {VERBS[smallest.outcome]} is {names}"
+            yield Statement(f"incomplete: {words}", says_incomplete=True)
+        if found.is_finished and not found.culprits and not found.failing_anyway:
+            yield self._passes(found)
+
+    def _further(self, found: Accusation) -> str:
+        more = len(found.culprits) - _MOST_NAMED
+        return f"; and {plural(more, 'more culprit')}" if more > 0 else ""
+
+    def _passes(self, found: Accusation) -> Statement:
+        assert found.cleared
+        tested, passes = plural(len(found.cleared.names), self._unit), _passes_of(found.cleared)
+        if self.matrix.fewest_places:
+            return Statement(f"no {self._unit} is singled out: it passes on {tested}, in {passes}")
+        if found.untested:
+            return Statement(f"the bad side cannot be tested; it passes with {tested} of it, in {passes}")
+        return Statement(f"the bad side passes, in {passes}")
+
+    def statements(self) -> list[Statement]:
+        return [
+            each
+            for found in self.inquiry.accusations
+            for statement in self._statements_of(found)
+            for each in scoped(self.answer, statement, [found.row])
+        ]
+
+    def statements_without_failure(self, count: str) -> list[Statement]:
+        return self.statements() or [Statement(count)]
+
+    def caveats(self) -> Iterator[str]:
+        if untested := {name for found in self.inquiry.accusations for name in found.untested}:
+            yield f"untested: {self._names(sorted(untested))}"
+
+    def _evidence(self, culprit: Culprit) -> Iterator[str]:
+        it = "them" if len(culprit.names) > 1 else "it"
+        other = "without one of them" if len(culprit.names) > 1 else "without it"
+        counts = f"{_runs(culprit.with_them)} fail with {it}, and {_runs(culprit.without_them)} {other}"
+        cause = f" Cause: {culprit.failing.cause}" if culprit.failing.cause else ""
+        yield f"{_listed(culprit.names)}: {counts}; {100 * culprit.confidence:.4g}% confidence.{cause}"
+        if culprit.inseparable:
+            bound = _listed(culprit.inseparable)
+            yield f"No mix without {bound} could be tested, so not all of these need matter"
+
+    def _details_of(self, found: Accusation) -> Iterator[str]:
+        for culprit in found.culprits[:MOST_LINES]:
+            yield from self._evidence(culprit)
+        if found.culprits and found.cleared:
+            rest = found.cleared
+            others = f"The other {plural(len(rest.names), self._unit)}" if rest.names else "The good side"
+            verb = "pass" if len(rest.names) > 1 else "passes"
+            yield f"{others} {verb}, in {_passes_of(rest)}"
+        for reason in dict.fromkeys(found.untested.values()):
+            names = [name for name, own in found.untested.items() if own == reason]
+            yield f"Untested: {self._names(names)} ({reason})"
+        if found.other_failures and not found.failing_anyway:
+            first = found.other_failures[0]
+            example = f"{self._names(first.names) or 'the good side'}: {first.cause or first.outcome}"
+            count = plural(len(found.other_failures), "set")
+            yield f"Not counted: stray or other failures in {count}, such as {example}"
+        left_alone = self.matrix.suspects[ENV].left_alone if ENV in self.matrix.suspects else []
+        if left_alone and not found.culprits:
+            yield f"Left alone, as variables of a login or a job: {_listed(left_alone)}"
+
+    def _advice(self) -> Iterator[str]:
+        culprits = [each for found in self.inquiry.accusations for each in found.culprits]
+        if not culprits or not self.matrix.fewest_places:
+            return
+        # One end is enough to keep off a bad link, but which end is at fault is unknown.
+        accused = [name for each in culprits for name in each.names]
+        if HOSTS in self.matrix.suspects:
+            yield f"To keep off them: --exclude={fold_hosts(accused)}"
+        else:
+            others = [name for name in self.matrix.suspects[GPUS].names if name not in accused]
+            yield f"To keep off them: CUDA_DEVICE_ORDER=PCI_BUS_ID CUDA_VISIBLE_DEVICES={','.join(others)}"
+        yield from capped(list(map(self._note, culprits)))
+
+    def _note(self, culprit: Culprit) -> str:
+        trial = next(each for each in self.answer.trials if each.id == culprit.failing.trial_id)
+        command = clipped(trial.trial.shell(trial.trial.settings.command), 2 * _LONGEST_VALUE)
+        job = f", as in job {trial.start.slurm_job}" if trial.start.slurm_job else ""
+        link = (
+            " Each of them passes beside others, which points to the link between them."
+            if len(culprit.names) > 1
+            else ""
+        )
+        return (
+            f"For the administrators: `{command}` {VERBS[trial.outcome]} {self._where(culprit)} in "
+            f"{_runs(culprit.with_them)}{job}, and elsewhere in {_runs(culprit.without_them)}.{link} "
+            "Nothing was drained."
+        )
+
+    def details(self) -> Iterator[str]:
+        for found in self.inquiry.accusations[:MOST_LINES]:
+            yield from (self.answer.prefix(found.row) + line for line in self._details_of(found))
+        yield from self._advice()
+
+    def findings_fields(self) -> dict[str, object]:
+        groups = (tuple(each.names) for found in self.inquiry.accusations for each in found.culprits)
+        return {"culprits": list(dict.fromkeys(groups)), "suspects_by_row": self.inquiry.accusations}
+
+    def named_failures(self) -> list[NamedFailure]:
+        named = []
+        for found in self.inquiry.accusations:
+            for culprit in found.culprits:
+                explanation = [f"It {self._finding(culprit)}.", *self._evidence(culprit)]
+                title = self._where(culprit)
+                named.append(
+                    NamedFailure(
+                        culprit.failing.trial_id, culprit.passing.values, explanation, title, culprit.names
+                    )
+                )
+        return named
+
+    def ruled_out(self) -> Iterator[str]:
+        for found in self.inquiry.accusations[:1] if len(self.matrix.rows) == 1 else ():
+            if (rest := found.cleared) and rest.names:
+                yield f"It passes with {self._names(rest.names)}, in {_passes_of(rest)}."
+
+    def charts(self, results: "StudyResults") -> Iterator["Chart"]:
+        from breakline.report.figures.sets_plot import sets_plots
+
+        yield from sets_plots(results, self.inquiry.rows, self._unit)
+
+
+PRESENTER = SuspectsPresenter

@@ -1,0 +1,96 @@
+"""Reads what `env`, `pip freeze` and `module list` print."""
+
+import re
+from pathlib import Path
+from urllib.parse import unquote
+
+from breakline.text import plain
+
+_MOST_BYTES = 4 * 2**20
+# These differ from one login, terminal or job to the next, and no program's result should follow them.
+OF_A_SESSION = re.compile(
+    r"_|PWD|OLDPWD|SHLVL|SHELL|HOST(NAME)?|MAIL|COLUMNS|LINES|DISPLAY|WAYLAND_\w+|XAUTHORITY|STY|WINDOW\w*|PS\d"
+    r"|LC_TERMINAL\w*|I?TERM(_\w+|CAP|INFO)?|(LS_|CLI|NO_)?COLOR(S|TERM|FGBG)?|\w*PROMPT\w*|\w*SESSION\w*"
+    r"|\w*PAGER|EDITOR|VISUAL|BROWSER|LESS\w*|HIST\w+|MOTD_SHOWN"
+    r"|(SSH|SUDO|XDG|DBUS|GPG|GNOME|KDE|KONSOLE|VTE|KITTY|ALACRITTY|WEZTERM|WT|ZELLIJ|VSCODE|JPY|SYSTEMD)_\w+"
+    r"|TMUX\w*|KRB5\w+|\w*ASKPASS\w*|INVOCATION_ID|JOURNAL_STREAM|TMPDIR|TMP|TEMP(DIR)?|ENVIRONMENT"
+    r"|(SLURMD|PBS|LSB|CI|GITHUB|GITLAB|RUNNER|ACTIONS|JENKINS|PYTEST|SNAKEMAKE|BREAKLINE)_\w+"
+    r"|BUILD_(ID|NUMBER|TAG|URL|DISPLAY_NAME)"
+    r"|_+(ModuleTable|LMOD|MODULES|CE_|CONDA_)\w*|\w+_modshare|CONDA_(SHLVL|PREFIX_\d+)"
+)
+_OF_A_LOGIN_OR_JOB = re.compile(
+    r"USER|LOGNAME|HOME|(SLURM|SRUN|PMI|OMPI_COMM_WORLD)_\w+|PMIX_(?!MCA_)\w+|GPU_DEVICE_ORDINAL"
+)
+_VARIABLE = re.compile(r"([A-Za-z_][\w.-]*|BASH_FUNC_\S+?(?:%%|\(\)))=(.*)", re.DOTALL)
+_PINNED = re.compile(r"([A-Za-z\d][\w.-]*)(?:\[[^\]]*\])?(?:\s*===?\s*|\s+)(\d[\w.!+-]*)")
+_AT_AN_ADDRESS = re.compile(r"([A-Za-z\d][\w.-]*) @ (\S+)")
+
+
+def read_listing(path: Path) -> str:
+    if not path.is_file():
+        raise ValueError(f"there is no file '{path.name}' in {path.parent}")
+    if path.stat().st_size > _MOST_BYTES:
+        raise ValueError(f"{path.name} is larger than {_MOST_BYTES >> 20} MiB")
+    text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
+    if re.match("\udcff\udcfe|\udcfe\udcff|.?\0.\0", text):
+        raise ValueError(f"{path.name} is UTF-16; save it as UTF-8 text")
+    return text
+
+
+def is_left_alone(variable: str) -> bool:
+    return bool(OF_A_SESSION.fullmatch(variable) or _OF_A_LOGIN_OR_JOB.fullmatch(variable))
+
+
+def variables_in(text: str) -> dict[str, str]:
+    """Of `env` or `env -0`. In the first, a line that sets no variable goes on with the value before it."""
+    entries = text.strip("\n").split("\0") if "\0" in text else re.sub(r"\A\s+|\n+\Z", "", text).split("\n")
+    variables: dict[str, str] = {}
+    name = ""
+    for entry in entries if text.strip() else ():
+        is_in_function = name.startswith("BASH_FUNC_") and not variables[name].endswith("}")
+        if (found := _VARIABLE.fullmatch(entry)) and ("\0" in text or not is_in_function):
+            name = found[1]
+            variables[name] = found[2]
+        elif not entry and "\0" in text:
+            continue
+        elif not name or (not is_in_function and re.match(r"(export|declare -x) ", entry)):
+            raise ValueError(f"'{entry[:40]}' is no NAME=VALUE; make the file with `env -0 > FILE`")
+        else:
+            variables[name] += f"\n{entry}"
+    # A blank line that an editor left between two variables is no part of a value.
+    return variables if "\0" in text else {name: value.rstrip("\n") for name, value in variables.items()}
+
+
+def packages_in(text: str) -> dict[str, str]:
+    """Of `pip freeze` or `pip list`: the requirement for each package, by its normal name."""
+    packages = {}
+    for line in (re.sub(r"(^|\s)#.*", "", each).strip() for each in plain(text).splitlines()):
+        if not line or re.match(r"Package\s+Version|-+\s+-+|\[notice\]|WARNING: ", line):
+            continue
+        if found := _PINNED.fullmatch(line):
+            requirement = f"{found[1]}=={found[2]}"
+        elif found := _AT_AN_ADDRESS.fullmatch(line):
+            requirement, local = line, re.match(r"file://([^#]*)", found[2])
+            if local and not Path(unquote(local[1])).exists():
+                raise ValueError(
+                    f"{found[1]} was installed from a file that is gone; use `pip list --format=freeze`"
+                )
+        else:
+            raise ValueError(
+                f"'{line[:60]}' names no one release; use `pip freeze --exclude-editable`, "
+                "and put a package of your own on the PYTHONPATH"
+            )
+        packages[re.sub(r"[-_.]+", "-", found[1]).lower()] = requirement
+    return packages
+
+
+def modules_in(text: str) -> dict[str, str]:
+    """Of Lmod's or Tcl's `module list`, also with -t: each module in its order, by its name."""
+    if not text.strip():
+        raise ValueError("it is empty; `module list` prints to stderr, so use `module list > FILE 2>&1`")
+    body = re.split(r"(?m)^\s*(?:Where:|Key:|Inactive Modules)", plain(text))[0]
+    body = re.sub(r"(?im)^\s*(Currently Loaded|No module).*$", "", body)
+    body = re.sub(r"\([\w,:* ]*[A-Za-z*][\w,:* ]*\)|<[^<>]*>|\{[^{}]*\}", " ", body)  # marks such as (H)
+    numbered = sorted((int(number), name) for number, name in re.findall(r"(\d+)\)\s+(\S+)", body))
+    modules = [name for _, name in numbered] or body.replace(":", " ").split()
+    return {module.rpartition("/")[0] or module: module for module in modules}
