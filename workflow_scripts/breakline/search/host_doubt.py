@@ -52,6 +52,11 @@ class HostDoubt:
         chance = math.comb(runs, failures) / math.comb(len(self._runs), failures)
         return host if chance * self._most_hosts <= _MOST_RISK else None
 
+    def _filled(self, hosts: Sequence[str]) -> tuple[str, ...]:
+        """With others that it has run on. Not every Slurm adds hosts to a list that is too short."""
+        others = {host for each in self._runs for host in each.hosts} - set(self._suspected)
+        return (*hosts, *sorted(others, key=host_order))[: self._most_hosts]
+
     def next_place(self, most_avoided: int) -> Elsewhere | None:
         """None once it is settled, or if the site has no other hosts."""
         if not self.common or self.culprit or not most_avoided:
@@ -61,12 +66,12 @@ class HostDoubt:
             return Elsewhere(avoided=suspected[:most_avoided])
         if len(suspected) > 1:
             half = min(len(suspected) // 2, most_avoided)
-            return Elsewhere(avoided=suspected[:half], required=suspected[half:])
+            return Elsewhere(avoided=suspected[:half], required=self._filled(suspected[half:]))
         # In long stretches, since each change of hosts takes a new job.
         passes, (failures, _) = (
             self.counts(suspected[0], with_it=False)[1],
             self.counts(suspected[0], with_it=True),
         )
         if passes >= _FAILURES_TO_SHOW - 1 and failures < max(passes, _FAILURES_TO_SHOW):
-            return Elsewhere(required=suspected)
+            return Elsewhere(required=self._filled(suspected))
         return Elsewhere(avoided=suspected)

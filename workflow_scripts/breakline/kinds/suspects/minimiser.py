@@ -28,13 +28,16 @@ def _shortest_start(kept: Sequence[int], others: Sequence[int], fails: Fails) ->
     )
 
 
-def _needed(failing: Sequence[int], fails: Fails) -> list[int] | None:
+def _needed(failing: Sequence[int], fails: Fails, confirm: Callable[[Sequence[int]], None]) -> list[int] | None:
     """A bisection for each item. None if there are too many."""
     kept, others = list[int](), list(failing)
     while others and not (kept and fails(kept)):
         if len(kept) == LARGEST_GROUP:
             return None
-        *others, last = others[: _shortest_start(kept, others, fails)]
+        count = _shortest_start(kept, others, fails)
+        if kept and count == len(others):  # so it goes after a stray failure, and seldom otherwise
+            confirm([*kept, *others])
+        *others, last = others[:count]
         kept.append(last)
     return kept
 
@@ -78,6 +81,9 @@ class _Hunt:
     def _surely_fails(self, items: Sequence[int]) -> bool | None:
         return self._tallies.ask(self._filled(items), self._request, likely=False, risk=BESIDE_AN_ANSWER)
 
+    def _confirm(self, items: Sequence[int]) -> None:
+        self._tallies.ask(self._filled(items), self._request, likely=True, runs=2)
+
     def _show_again(self, case: Case) -> None:
         if not self._tallies.of(case).is_repeating:
             self._show_once_more(case)
@@ -97,7 +103,7 @@ class _Hunt:
         if self._fails([]):
             self._show_again(())
             return None
-        group = _needed(self._pool, self._fails)
+        group = _needed(self._pool, self._fails, self._confirm)
         while group:
             group = self._minimal(group)
             bound = [item for item in group if self._surely_fails(without(group, [item])) is None]
@@ -161,7 +167,7 @@ class _Hunt:
         failing = failing[: _shortest_start([], failing, self._fails)]
         if len(failing) > least and self._is_their_number(failing):
             return None
-        if not (group := _needed(failing, self._fails)):
+        if not (group := _needed(failing, self._fails, self._confirm)):
             return None
         group = self._minimal(group)
         first = self._filled(group)

@@ -21,7 +21,8 @@ def bad_host_details(answer: Answer) -> Iterator[str]:
         )
         yield (
             f"At {case_words(host.at)} it {VERBS[host.outcome]} in {there} with {host.name}, "
-            f"and in {elsewhere} without. Trials that ran there are in set_aside.tsv. To keep off it: --exclude={host.name}"
+            f"and in {elsewhere} without. Trials that ran there are in set_aside.tsv. "
+            f"To keep off it: --exclude={host.name}"
         )
 
 
