@@ -29,6 +29,7 @@ endif
 demo: setup
 	@$(BIN)/breakline run --campaign demo --preset demo \
 		cuda-launch-pressure cuda-texture-leak hdf5-empty-rank hdf5-last-axis opencl-knn pallas-index-overflow
+	@$(BIN)/breakline explain results/demo/cuda-launch-pressure
 
 test-quick: setup
 	$(BIN)/python -m pytest -n 2 --dist worksteal -m "not slow and not slurm and not install"

@@ -23,7 +23,7 @@ matrix:
 quantities:
   room_mib: free_mib - max(pool_mib, 4)  # What is left for the module.
 describe:
-  room_mib: the room in MiB
+  room_mib: the MiB left for loading the kernel
   loading=LAZY: lazy module loading
 along: [free_mib]
 repeats: 3

@@ -1,5 +1,6 @@
 """The `breakline` command. It drives the same workflow."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -200,6 +201,24 @@ def study_of_command(
 
 
 @app.command()
+def explain(
+    folder: Annotated[Path, typer.Argument(metavar="results/CAMPAIGN/STUDY")],
+    profiles: Profiles = None,
+    cores: Cores = None,
+    budget: RunBudget = None,
+    settings: Settings = None,
+) -> None:
+    """Run both sides of each boundary under sanitizers and other tools, and name the line at fault."""
+    from breakline.commands.explain import settings_to_explain
+
+    stored, ran_on_slurm = settings_to_explain(folder)
+    if ran_on_slurm and not profiles and "SLURM_JOB_ID" not in os.environ:
+        profiles = ["slurm"]
+    overrides = stored | _overrides(settings, max_node_hours=find.node_hours(budget))
+    raise typer.Exit(run_snakemake(command_line(overrides, profiles or [], cores)))
+
+
+@app.command()
 def predict(
     study: Annotated[str, typer.Argument(help="Its name, or its folder results/CAMPAIGN/STUDY.")],
     values: Annotated[list[str], typer.Argument(metavar="AXIS=VALUE...")],
@@ -325,7 +344,7 @@ def export_campaign(
     campaign: Campaign = None,
     results: Results = None,
 ) -> None:
-    """Pack a campaign's journals and logs into one archive."""
+    """Pack a campaign's journals, logs, studies and programs into one archive."""
     folder = _existing(campaign, results)
     file = file or Path(f"{folder.name}.tar.xz")
     archive.export_campaign(folder, file)
@@ -335,10 +354,13 @@ def export_campaign(
 @app.command("import")
 def import_campaign(file: Path, campaign: Campaign = None, results: Results = None) -> None:
     """Unpack an exported campaign, under its own name or the one given."""
-    name = archive.import_campaign(
+    folder = archive.import_campaign(
         file, Path(_config(campaign=campaign, results=results).results), campaign
-    ).name
+    )
+    name = folder.name
     print(f"Imported {name}. Its tables and figures: breakline report --campaign {name}")
+    if (readme := folder / "README.md").exists():
+        print(f"To measure it again, see {os.path.relpath(readme)}")
 
 
 @app.command("doctor")

@@ -9,7 +9,7 @@ from breakline.model.findings import Stack, StackChange
 from breakline.model.records import Fingerprint, Versions
 
 _NODE_PARTS = ("cpu", "kernel", "libc", "gpu", "driver", "cuda")
-_SOFTWARE_PARTS = ("mpi", "hdf5", "container")
+_SOFTWARE_PARTS = ("mpi", "hdf5", "container", "compiler")
 _SUSPICION = 0.01
 
 
@@ -39,7 +39,9 @@ def differences(before: Stack, after: Stack) -> list[StackChange]:
     changed = [
         StackChange(part, ", ".join(before.get(part, ["none"])), ", ".join(after.get(part, ["none"])))
         for part in {**before, **after}
-        if before.get(part) != after.get(part) and part not in ("loaded", "variable CUDA_VISIBLE_DEVICES")
+        if before.get(part) != after.get(part)
+        and part not in ("loaded", "variable CUDA_VISIBLE_DEVICES")
+        and (part != "compiler" or part in before)  # earlier formats did not store it
     ]
     return sorted(changed, key=_rank)
 
@@ -67,7 +69,7 @@ def mixtures(fingerprints: Sequence[Fingerprint]) -> list[str]:
         found += [
             f"{part}: {' and '.join(values)}"
             for part, values in stack.items()
-            if len(values) > 1 and not part.startswith(("variable", "loaded"))
+            if len(values) > 1 and not part.startswith(("variable", "loaded", "compiler"))
         ]
     return found
 

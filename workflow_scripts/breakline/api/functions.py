@@ -190,7 +190,9 @@ class _FunctionRunner:
             cause = one_line(traceback.format_exception_only(error)[0].strip())[:240]
             log = "".join(traceback.format_tb(error.__traceback__)[-1:])
             exits_well = isinstance(error, SystemExit) and not error.code
-            returned = None if exits_well else Diagnosis(Outcome.ERROR, cause, quoted=cause)
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            place = f"({Path(frame.filename).name.replace(' ', '_')}:{frame.lineno})"
+            returned = None if exits_well else Diagnosis(Outcome.ERROR, f"{cause} {place}", quoted=cause)
         end = End(seconds=round(time.perf_counter() - started, 6))
         try:
             return _with_returned(end, returned, trial.matrix), log

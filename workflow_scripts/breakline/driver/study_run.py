@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from breakline.engine.answers.baseline import expectations
 from breakline.engine.rechecks.changes import open_recheck
-from breakline.engine.rechecks.host_check import HostCheck
+from breakline.engine.running.afterwards import checks_afterwards
 from breakline.engine.running.budget import node_seconds_left, with_shares
 from breakline.engine.running.jobs import plan_jobs
 from breakline.engine.running.pending import Pending
@@ -67,10 +67,12 @@ class StudyRun:
         expected = expectations(self.store, self._config.baseline)
         recheck = open_recheck(self.store, "", self._config.retries, self.store.note)
         pending = Pending(self.store, "", self._config.retries, expected, recheck)
-        if (jobs := plan_jobs(pending, self._config, self._scheduler)) or recheck:
-            return jobs
-        checking = replace(pending, recheck=HostCheck(self.store, "", self._config.retries))
-        return plan_jobs(checking, self._config, self._scheduler)
+        jobs = plan_jobs(pending, self._config, self._scheduler)
+        for checks in () if recheck else checks_afterwards(self._config):
+            if not jobs:
+                checking = replace(pending, recheck=checks(self.store, "", self._config.retries))
+                jobs = plan_jobs(checking, self._config, self._scheduler)
+        return jobs
 
     @property
     def node_seconds_left(self) -> float:

@@ -7,7 +7,6 @@ from functools import partial
 from breakline.kinds.quantities import law_quantities, law_values
 from breakline.model.boundaries import Row
 from breakline.model.laws import Law, LawResult, NoLaw, Point
-from breakline.model.outcomes import Outcome
 from breakline.store.limits import limits_of
 from breakline.store.measured import Measured
 from breakline.store.store import Store
@@ -57,7 +56,7 @@ def laws_of(store: Store, evidence: Sequence[Measured]) -> LawResult:
         matrix.searched,
         partial(law_quantities, matrix),
         {words: limits[name] for name, words in _LIMIT_NAMES.items() if name in limits},
-        is_slowness=any(each.outcome is Outcome.SLOW for each in evidence),
+        outcomes={each.outcome for each in evidence if each.outcome.is_failure},
     )
     laws = filter(None, (result.law, *result.by_group))
     if matrix.searched and any(abs(law.cuts[0].fails_from) > 2**53 for law in laws):

@@ -1,6 +1,6 @@
 """Which quantity decides between pass and fail, across all rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from breakline.laws.known_limits import hypothesis, is_near
 from breakline.laws.products import ITEMSIZE, Product
 from breakline.laws.separating import separating_trial
 from breakline.model.laws import Cut, Law, LawResult, Level, NoLaw, Point, QuantitiesOf
+from breakline.model.outcomes import Outcome
 
 MOST_GROUPS = 16
 STARTS = 6  # points on each side of the cut from which to look for a separating trial
@@ -24,12 +25,12 @@ def find_law(
     quantities_of: QuantitiesOf,
     known_limits: Mapping[str, float],
     *,
-    is_slowness: bool = False,
+    outcomes: Collection[Outcome] = (),
 ) -> LawResult:
     """`axis` is the searched axis, or None for a grid."""
     if len({point.failed for point in points}) < 2:
         return LawResult()
-    data = _Data(points, axis, quantities_of, known_limits, is_slowness)
+    data = _Data(points, axis, quantities_of, known_limits, outcomes)
     law, fitting = data.law_within(np.ones(len(points), bool))
     ruled_out = tuple(fitting.ruled_out)
     if law:
@@ -54,7 +55,7 @@ class _Data:
         axis: str | None,
         quantities_of: QuantitiesOf,
         limits: Mapping[str, float],
-        is_slowness: bool,
+        outcomes: Collection[Outcome],
     ) -> None:
         self.points, self.quantities_of, self.known_limits = points, quantities_of, limits
         self.failed = np.array([point.failed for point in points], bool)
@@ -69,7 +70,7 @@ class _Data:
             elif len(levels) > 1:
                 self.levels[name] = list(levels), np.array([levels[value] for value in column])
         self.movable = sorted(set(self.numbers) - {ITEMSIZE}, key=lambda name: (name != axis, name))
-        self.axis, self.is_slowness = axis, is_slowness
+        self.axis, self.outcomes = axis, outcomes
         self.ruled_out: dict[int, list[str]] = {}  # within the group of each law
         self.controls = {
             name: self.numbers[name]
@@ -99,7 +100,7 @@ class _Data:
             ):
                 numbers = {name: column[scope] for name, column in self.numbers.items()}
                 if cut := fitted_cut(numbers, self.axis, self.failed[scope]):
-                    return law_of_cut(cut, self._holds_for(scope), is_slowness=self.is_slowness), fitting
+                    return law_of_cut(cut, self._holds_for(scope), outcomes=self.outcomes), fitting
             if fitting.cuts and not fitting.may_be_chance:
                 return self._law(fitting.cuts, scope), fitting
             attempts.append(fitting)
@@ -146,11 +147,15 @@ class _Data:
                 cut,
                 self.known_limits,
                 None if len(sizes) > 1 or cut.quantity in self.declared else float(sizes[0]),
-                is_slowness=self.is_slowness,
+                outcomes=self.outcomes,
             )
             for cut in cuts
         ]
-        guess = min(filter(None, guesses), key=lambda guess: not guess.within_bracket, default=None)
+        guess = min(
+            (each for each in guesses if each and each.meaning),
+            key=lambda guess: not guess.within_bracket,
+            default=None,
+        )
         limit = first.passes_to
         if own := guesses[0]:
             known = own.limit if own.quantity == first.quantity else own.limit / sizes[0]
@@ -189,10 +194,20 @@ class _Data:
         return [self.points[index].values for side in sides for index in side]
 
 
-def law_of_cut(cut: Cut, holds_for: dict[str, tuple[Level, ...]], *, is_slowness: bool = False) -> Law:
-    guess = hypothesis(cut, {}, is_slowness=is_slowness)
+def law_of_cut(
+    cut: Cut, holds_for: dict[str, tuple[Level, ...]], *, outcomes: Collection[Outcome] = ()
+) -> Law:
+    guess = hypothesis(cut, {}, outcomes=outcomes)
     limit = guess.limit if guess and guess.within_bracket else cut.passes_to
-    return Law((cut.quantity,), _plain(limit), cut.failing_side, (_plain_cut(cut),), guess, None, holds_for)
+    return Law(
+        (cut.quantity,),
+        _plain(limit),
+        cut.failing_side,
+        (_plain_cut(cut),),
+        guess if guess and guess.meaning else None,
+        None,
+        holds_for,
+    )
 
 
 def _plain(number: float) -> float:

@@ -1,13 +1,15 @@
 """Known limits that would explain a cut."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from breakline.model.laws import Cut, Hypothesis
+from breakline.model.outcomes import Outcome
 
 OVERHEAD = 0.02  # headers and descriptors that count against a limit, relative to it
 MACHINE_OVERHEAD = 0.25  # the runtime's own share of memory
 BUFFER = "a buffer or table of fixed size fills"
+_OF_ROUNDING = {Outcome.WRONG, Outcome.ERROR, Outcome.HANG, Outcome.TIMEOUT}
 WIDEST_BRACKET = 16  # one that spans a larger factor is sure to hold some limit or other
 
 POWERS_OF_TWO = {
@@ -22,18 +24,35 @@ POWERS_OF_TWO = {
 }
 
 
+def _meaning(exponent: int, outcomes: Collection[Outcome]) -> str:
+    """A full buffer makes a program slow or wait. No overflow slows it, and rounding does not crash it."""
+    if Outcome.SLOW in outcomes or (exponent not in POWERS_OF_TWO and Outcome.HANG in outcomes):
+        return BUFFER
+    is_of_floats = exponent in (24, 53)
+    if exponent not in POWERS_OF_TWO or (is_of_floats and outcomes and _OF_ROUNDING.isdisjoint(outcomes)):
+        return ""
+    return POWERS_OF_TWO[exponent][1]
+
+
 def hypothesis(
-    cut: Cut, known_limits: Mapping[str, float], itemsize: float | None = None, *, is_slowness: bool = False
+    cut: Cut,
+    known_limits: Mapping[str, float],
+    itemsize: float | None = None,
+    *,
+    outcomes: Collection[Outcome] = (),
 ) -> Hypothesis | None:
-    """The limit near the cut, if any. With a constant `itemsize`, the cut in bytes is tried too."""
+    """The limit near the cut, if any. With a constant `itemsize`, the cut in bytes is tried too.
+
+    Its meaning is empty where nothing in the way that trials failed speaks for one.
+    """
     low, high = sorted((cut.passes_to, cut.fails_from))
     if low <= 0 or high > WIDEST_BRACKET * low:
         return None
     # Such as JPEG's 65,500: somebody may have typed this limit, and nothing overflows.
     is_typed = high <= low * (1 + OVERHEAD) and any(map(_is_round_decimal, (low, high)))
     named = [
-        (2.0**exponent, name, BUFFER if is_slowness else meaning, OVERHEAD)  # no overflow explains a slowdown
-        for exponent, (name, meaning) in POWERS_OF_TWO.items()
+        (2.0**exponent, name, _meaning(exponent, outcomes), OVERHEAD)
+        for exponent, (name, _) in POWERS_OF_TWO.items()
         if not is_typed and (exponent > 16 or high <= 2 * low)
     ]
     named += [
@@ -44,7 +63,7 @@ def hypothesis(
         found = _nearest(f"{cut.quantity}*itemsize", low * itemsize, high * itemsize, named)
     exponent = round(math.log2(high))
     if found is None and not is_typed and exponent >= 7 and high <= low * (1 + OVERHEAD):
-        other = (2.0**exponent, f"2^{exponent}", BUFFER, OVERHEAD)
+        other = (2.0**exponent, f"2^{exponent}", _meaning(exponent, outcomes), OVERHEAD)
         found = _nearest(cut.quantity, low, high, [other])
     return found
 

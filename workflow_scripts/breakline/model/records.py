@@ -5,6 +5,7 @@ from typing import Literal
 
 from breakline.model.boundaries import Row
 from breakline.model.outcomes import Diagnosis
+from breakline.model.tools import Tool, ToolReport
 
 Number = int | float
 Series = dict[str, list[Number | None]]
@@ -35,6 +36,7 @@ class Versions:
     packages: dict[str, str]
     modules: list[str]
     environment: dict[str, str]
+    compiler: str = ""  # of a row with a build
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,8 @@ class Start:
     gpus: int = 0  # on all of them
     on: str = ""  # their names, as a host list of Slurm's; empty outside a job
     elsewhere: Elsewhere | None = None
+    tool: Tool | None = None  # under which it runs again; it is then no evidence
+    explains: bool = False  # for `breakline explain`, and not only for a crash's stack
 
     @property
     def is_format_1(self) -> bool:
@@ -195,6 +199,7 @@ class End:
     hosts: tuple[str, ...] = ()
     libraries: tuple[str, ...] = ()
     loaded: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ()  # the top folders of those that it imported from site-packages
     world: World | None = None
     first_failure: RankExit | None = None
     inner_failures: tuple[InnerFailure, ...] = ()
@@ -207,6 +212,7 @@ class End:
     mpi_flavour: str = ""
     left_early: tuple[int, ...] = ()
     stacks: tuple[StackGroup, ...] = ()
+    reports: tuple[ToolReport, ...] = ()  # of a run under a tool, the earliest first
     ptrace_refused: bool = False
     changed: tuple[str, ...] = ()  # data files that it names, and that changed while it ran
     patterns_watched: tuple[str, ...] | None = None  # set if the middle of its log was dropped

@@ -5,6 +5,7 @@ import re
 from breakline.model.findings import Stack
 from breakline.report.study_results import StudyResults
 from breakline.study.inputs import is_source, locate
+from breakline.units import format_bytes
 
 _MACHINE = ("cpu", "gpu", "driver", "cuda", "kernel", "libc")
 _SEEN_IF_LOADED = ("mpi", "hdf5")
@@ -33,6 +34,7 @@ def relevant_stack(results: StudyResults, stack: Stack, text: str) -> list[tuple
         for own in (study, *study.when)
         for each in own.pip
     }
+    used |= {name for each in results.trials for name in each.end.packages}
     used |= {"python"} if re.search(r"\bpython", study.command) else set()
     used |= {"lammps"} if re.search(r"\blmp", study.command) else set()
     used |= {"mpi"} if any(each.trial.is_launched for each in results.trials[:1]) else set()
@@ -43,18 +45,20 @@ def relevant_stack(results: StudyResults, stack: Stack, text: str) -> list[tuple
             return name in used and name not in _SEEN_IF_LOADED
         return part in used if part in _SEEN_IF_LOADED else part != "loaded"
 
-    def place(part: str) -> int:
-        return (
-            0
-            if part in _MACHINE
-            else 1
-            if part in _SEEN_IF_LOADED
-            else 2
-            if part.startswith("package ")
-            else 3
-        )
+    parts = sorted(filter(is_relevant, stack), key=_place)
+    lines = [(part.removeprefix("package "), ", ".join(stack[part])) for part in parts]
+    return [*lines[:1], *_sizes_of_nodes(results), *lines[1:]]
 
+
+def _sizes_of_nodes(results: StudyResults) -> list[tuple[str, str]]:
+    nodes = [node for each in results.answer.store.used_fingerprints() for node in each.nodes]
+    cores = map(str, sorted({node.cores for node in nodes if node.cores}))
+    memory = dict.fromkeys(map(format_bytes, sorted(node.memory for node in nodes if node.memory)))
     return [
-        (part.removeprefix("package "), ", ".join(stack[part]))
-        for part in sorted(filter(is_relevant, stack), key=place)
+        (name, words) for name, sizes in (("cores", cores), ("memory", memory)) if (words := ", ".join(sizes))
     ]
+
+
+def _place(part: str) -> int:
+    groups = (part in _MACHINE, part in (*_SEEN_IF_LOADED, "compiler"), part.startswith("package "), True)
+    return groups.index(True)

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 
 from breakline.analysis.leak_words import describe_leak
 from breakline.engine.answers.answer import Answer
+from breakline.engine.examinations.origins import distinct_origins
 from breakline.files import read_json
 from breakline.kinds.versions.changes import changes_by_row, latest_stretch
 from breakline.model.findings import Gap
@@ -106,6 +107,8 @@ def findings_json(answer: Answer) -> str:
         "ruled_out": laws.ruled_out,
         **_OF_EACH_KIND,
         **presenter_of(answer).findings_fields(),
+        "origins": distinct_origins(answer.explanations),
+        "explanations": answer.explanations,
         "first_bad": _first_version(answer, is_fix=False),
         "fixed_in": _first_version(answer, is_fix=True),
         "version_changes": answer.inquiry.version_changes,

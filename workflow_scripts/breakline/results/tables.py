@@ -24,6 +24,7 @@ TABLE_FILES = (
             "trials",
             "references",
             "rechecks",
+            "under_tools",
             "set_aside",
             "thresholds",
             "rows",
@@ -131,7 +132,11 @@ def write_tables(answer: Answer, folder: Path) -> None:
         )
     apart = answer.store.not_counting
     earlier = [*apart[Standing.SET_ASIDE], *apart[Standing.IN_DOUBT]]
-    again = [*apart[Standing.RECHECK], *apart[Standing.ELSEWHERE]]
+    again = [*apart[Standing.RECHECK], *(each for each in apart[Standing.RERUN] if not each.start.tool)]
+    if under_tools := [each for each in apart[Standing.RERUN] if each.start.tool]:
+        lines = zip(under_tools, _trial_lines(answer, under_tools), strict=True)
+        named = (line | {"under": each.start.tool} for each, line in lines)
+        write_table(folder / "under_tools.tsv", ["under", *trials_table(answer)[0]], named)
     for name, trials in (("set_aside.tsv", earlier), ("rechecks.tsv", again)):
         if answer.store.stamps.every or trials:
             write_table(folder / name, trials_table(answer)[0], _trial_lines(answer, trials))
@@ -143,7 +148,8 @@ def write_tables(answer: Answer, folder: Path) -> None:
     write_table(folder / "samples.tsv", ["trial_id", *_SAMPLED, *gauges], _sample_lines(answer))
     ranks = ({"trial_id": each.id, **rank} for each in answer.trials for rank in each.end.ranks)
     write_table(folder / "ranks.tsv", ["trial_id", "rank", "host", "peak_memory", *_USAGE], ranks)
-    stacks = {each.id: list(map(asdict, each.end.stacks)) for each in answer.trials if each.end.stacks}
+    groups = ((each.id, answer.store.stacks_of(each)) for each in answer.trials)
+    stacks = {name: list(map(asdict, own)) for name, own in groups if own}
     write_json(folder / "stacks.json", stacks)
     fingerprints = {
         each.id: {

@@ -50,7 +50,7 @@ class Needs(NamedTuple):
     def of(cls, trial: Trial) -> "Needs":
         shape = trial.shape
         unknown = not shape.has_ranks and bool(trial.own_launcher)
-        memory = trial.settings.limits.memory or 0
+        memory = trial.limits.memory or 0
         placement = tuple(item for item in trial.placement.items() if item[0] not in ("mpi", "srun_extra"))
         placement += _hosts_asked_for(trial)
         if job := trial.job:

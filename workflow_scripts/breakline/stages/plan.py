@@ -4,7 +4,6 @@ import math
 import shutil
 import sys
 import time
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,12 +12,11 @@ from pydantic import BaseModel, Field
 
 from breakline.engine.answers.baseline import expectations
 from breakline.engine.rechecks.changes import open_recheck
-from breakline.engine.rechecks.host_check import HostCheck
-from breakline.engine.rechecks.recheck import Recheck
+from breakline.engine.running.afterwards import CHECKS, checks_afterwards
 from breakline.engine.running.budget import node_seconds_left, with_shares
 from breakline.engine.running.jobs import plan_jobs
 from breakline.engine.running.loop import Loop
-from breakline.engine.running.pending import Checks, Pending
+from breakline.engine.running.pending import Pending
 from breakline.engine.running.reach import limit_searches, name_places
 from breakline.engine.running.work import node_hours_to_finish
 from breakline.files import read_json, write_text
@@ -45,8 +43,6 @@ from breakline.trial.watch import gpu
 
 _MOST_INSTALLED_AHEAD = 12
 _MOST_STAMPS = 4  # in one run
-
-CHECKS: dict[str, Callable[[Store, str, int], Checks]] = {"Recheck": Recheck, "HostCheck": HostCheck}
 
 
 class Request(BaseModel, frozen=True):
@@ -187,10 +183,11 @@ class _Round:
             pending = Pending(self._store, self._run, retries, self.expected, recheck)
             jobs, refused = _granted_jobs(pending, self._folder, self._request)
             self.refused += refused
-            if not jobs and not recheck:
-                pending = replace(pending, recheck=HostCheck(self._store, self._run, retries))
-                jobs, refused = _granted_jobs(pending, self._folder, self._request)
-                self.refused += refused
+            for checks in () if recheck else checks_afterwards(self._request.config):
+                if not jobs:
+                    pending = replace(pending, recheck=checks(self._store, self._run, retries))
+                    jobs, refused = _granted_jobs(pending, self._folder, self._request)
+                    self.refused += refused
             if jobs or not (recheck and refused):
                 return pending, jobs
 

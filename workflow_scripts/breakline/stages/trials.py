@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TextIO
 
+from breakline.engine.running.afterwards import CHECKS
 from breakline.engine.running.budget import Hold, Meter
 from breakline.engine.running.durations import expected_seconds
 from breakline.engine.running.loop import Loop
@@ -19,7 +20,7 @@ from breakline.errors import UserError
 from breakline.model.records import Start
 from breakline.paths import stage_command
 from breakline.schedulers.protocol import ALLOCATION_MARGIN, Job
-from breakline.stages.plan import CHECKS, Plan
+from breakline.stages.plan import Plan
 from breakline.store.campaigns import STUDY_FILE
 from breakline.store.journal import Journal, live_journals
 from breakline.store.measured import Measured
@@ -121,7 +122,10 @@ def _progress_line(measured: Measured, count: str, node_seconds: float) -> str:
         detail = format_seconds(round(measured.seconds, 2)) + (
             f", {format_bytes(memory)}" if memory > 2**22 else ""
         )
-    count = "control" if measured.start.control else "recheck" if measured.start.recheck else count
+    if measured.start.recheck:
+        count = measured.start.tool or ("other hosts" if measured.start.elsewhere else "recheck")
+    elif measured.start.control:
+        count = "control"
     line = f"[{matrix.name} {count}] {matrix.prefix(measured.values)}{measured.outcome} ({detail})"
     return (
         f"{line}; {format_hours(node_seconds / 3600)} node-hours" if node_seconds >= _WORTH_SHOWING else line

@@ -11,6 +11,7 @@ from pathlib import Path
 from breakline.errors import UserError
 from breakline.files import read_json, write_json
 from breakline.model.outcomes import passing_fault
+from breakline.store.artifact import write_artifact
 from breakline.store.campaigns import freeze, study_folders, thaw
 from breakline.store.journal import Journal, Journals, journal_files
 from breakline.store.logs import LogLost
@@ -23,7 +24,8 @@ _FINDINGS = "findings.json"
 
 def _without_owner(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
     member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
-    return None if Path(member.name).name.startswith(".") else member  # the claim of a live job
+    is_a_claim = Path(member.name).name.startswith(".") and "journal" in Path(member.name).parts
+    return None if is_a_claim else member
 
 
 def _unpack(archive: tarfile.TarFile, folder: Path) -> None:
@@ -38,6 +40,7 @@ def _unpack(archive: tarfile.TarFile, folder: Path) -> None:
             target.parent.mkdir(parents=True, exist_ok=True)
             with target.open("wb") as copy:
                 shutil.copyfileobj(content, copy)
+            target.chmod(target.stat().st_mode | member.mode & 0o100)
 
 
 def _copy_without_secrets(source: Path, target: Path) -> None:
@@ -52,7 +55,7 @@ def _copy_without_secrets(source: Path, target: Path) -> None:
         with closing(Journal(target, run, "", path.stem)) as journal:
             for fingerprint in old.fingerprints.values():
                 journal.write(masked_fingerprint(fingerprint, public.mask))
-            for entry in old.stamps:
+            for entry in (*old.stamps, *(overhead for _, overhead in old.overheads)):
                 journal.write(entry)
             for ruling in old.rulings:
                 journal.write(replace(ruling, disagreement=public.mask(ruling.disagreement)))
@@ -73,6 +76,7 @@ def export_campaign(campaign: Path, file: Path) -> None:
         copy, partial = Path(name, campaign.name), Path(name, ".archive")
         for study in study_folders(campaign):
             _copy_without_secrets(study, copy / study.name)
+        write_artifact(campaign, copy, file.name)
         with tarfile.open(partial, "x:xz") as archive:
             archive.add(copy, campaign.name, filter=_without_owner)
         partial.rename(file)

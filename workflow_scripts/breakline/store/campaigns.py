@@ -59,6 +59,8 @@ def frozen(matrix: Matrix) -> dict[str, object]:
         "first_with_code": matrix.first_with_code,
         "unwatched": matrix.unwatched,
         "keyed_as": matrix.keyed_as,
+        "file": matrix.file,
+        "preset": matrix.preset,
     }
     inputs |= {key: value for key, value in extras.items() if value}
     return {"format": FORMAT, "folder": str(matrix.folder), "kind": matrix.kind, "study": study, **inputs}
@@ -89,6 +91,7 @@ def matrix_from(stored: Mapping[str, Any], name: str) -> Matrix:
         stored.get("first_with_code", {}),
         stored.get("keyed_as", {}),
     )
+    matrix.file, matrix.preset = stored.get("file", ""), stored.get("preset", "")
     matrix.unwatched = stored.get("unwatched", [])
     matrix.stored_kind = stored.get("kind") or _kind_before_format_3(matrix)
     return matrix

@@ -37,10 +37,22 @@ def outputs_of(stored: Stored) -> set[str]:
     return made | {word for (word, _), changed in changes.items() if len(changed) > 1 and all(changed)}
 
 
+def _leave_out_what_was_built(matrix: Matrix, before: Matrix) -> None:
+    """A program that the build left in the study's folder was not there for the first keys."""
+    study = matrix.study
+    if study.build and (study.build, study.command) == (before.study.build, before.study.command):
+        named = (each for trial in extreme_trials(before, before.rows[0]) for each in trial.input_names())
+        for name in (name for name, certain in named if not certain and not is_source(name)):
+            if name not in before.files:
+                matrix.files.pop(name, None)
+
+
 def note_code(matrix: Matrix, folder: Path) -> None:
     """A source whose comments alone have changed stays in the keys as it first was."""
     with suppress(UserError, FileNotFoundError):
-        matrix.first_with_code = thaw(folder).first_with_code
+        before = thaw(folder)
+        matrix.first_with_code = before.first_with_code
+        _leave_out_what_was_built(matrix, before)
     for name, content in matrix.files.items():
         if is_source(name) and (code := code_digest(locate(matrix.folder, name))):
             first = matrix.first_with_code.setdefault(f"{code} {name}", content)

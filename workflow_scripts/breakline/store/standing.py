@@ -11,7 +11,7 @@ class Standing(Enum):
     IN_DOUBT = auto()  # until rechecks clear it
     SET_ASIDE = auto()
     RECHECK = auto()  # it is no evidence itself, so that a search replays as it ran
-    ELSEWHERE = auto()  # likewise: it shows only whether a failure follows a host
+    RERUN = auto()  # likewise: it ran on other hosts, or under a tool
 
 
 class Stamps:
@@ -35,8 +35,8 @@ class Stamps:
         return last is not None and self._places.get(start.stamp, 0) < self._places[last.id]
 
     def standing(self, start: Start) -> Standing:
-        if start.elsewhere:
-            return Standing.SET_ASIDE if self._is_before_a_break(start) else Standing.ELSEWHERE
+        if start.elsewhere or start.tool:
+            return Standing.SET_ASIDE if self._is_before_a_break(start) else Standing.RERUN
         # In a grid, a recheck that has replaced a trial need not run a second time.
         if start.recheck and not (self._is_grid and start.stamp in self.disagreements):
             return Standing.RECHECK

@@ -12,7 +12,8 @@ from breakline.hostlists import expand_hosts
 from breakline.model.accusations import BadHost
 from breakline.model.boundaries import Row, Value
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
-from breakline.model.records import End, Fingerprint, Record, Ruling, Stamp, Start
+from breakline.model.records import End, Fingerprint, Record, Ruling, StackGroup, Stamp, Start
+from breakline.model.tools import Tool
 from breakline.search.host_doubt import HostDoubt, Sighting
 from breakline.store.campaigns import thaw
 from breakline.store.freshness import as_of_now, digest_data, note_code, outputs_of
@@ -105,6 +106,18 @@ class Store:
             ]
         )
 
+    def examined(self, trial: Measured, tool: Tool) -> list[Measured]:
+        return [each for each in self.examinations.get(trial.start.key, ()) if each.start.tool is tool]
+
+    def stacks_of(self, trial: Measured) -> Sequence[StackGroup]:
+        """Of a crash, those of a further run that crashed too; best of a build with line numbers."""
+        if trial.outcome is not Outcome.CRASH or trial.end.stacks or not self.examinations:
+            return trial.end.stacks
+        again = (each for tool in (Tool.DEBUG, Tool.PLAIN) for each in self.examined(trial, tool))
+        return next(
+            (each.end.stacks for each in again if each.outcome is Outcome.CRASH and each.end.stacks), ()
+        )
+
     def _further_bad_host(self) -> BadHost | None:
         for checks in self.host_checks.values():
             failure = next((each for each in checks if each.outcome.is_failure), None)
@@ -119,7 +132,8 @@ class Store:
         return self.stamps.standing(start)
 
     def _sort_once(self) -> None:
-        self.host_checks: dict[str, list[Measured]] = {}  # by key
+        self.host_checks: dict[str, list[Measured]] = {}  # by key, as is the next
+        self.examinations: dict[str, list[Measured]] = {}  # the runs under tools
         self._by_row: dict[tuple[Value, ...], list[Measured]] = {}
         self.timeline = Timeline(latest_first=True)
         self.outages: list[Outage] = []
@@ -193,9 +207,10 @@ class Store:
         self._stored.append((record, trial))
         if (standing := self._standing(record.start)) is Standing.COUNTS:
             return self._count(measured)
-        if standing is Standing.ELSEWHERE:
+        if standing is Standing.RERUN:
             measured = self._judged(measured)
-            self.host_checks.setdefault(record.start.key, []).append(measured)
+            reruns = self.examinations if record.start.tool else self.host_checks
+            reruns.setdefault(record.start.key, []).append(measured)
         self.not_counting[standing].append(measured)
         return measured
 

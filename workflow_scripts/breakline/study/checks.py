@@ -23,6 +23,7 @@ from breakline.study.trials import extreme_trials
 
 _CURLY_QUOTED = re.compile(r"(?<!\S)[\u2018\u201c][^\u2019\u201d]*[\u2019\u201d]")
 _EDITS_IN_PLACE = re.compile(r"\b(?:sed|perl)\s+(?:-\S+\s+)*(?:-[a-z]*i|--in-place)\b(?!.*\{scratch\})")
+FORMULA = re.compile(r"\$[^$]+\$")
 _MOST_SEARCHED, _MOST_SHRUNK = 3, 40
 Problems = Iterator[tuple[Location, str]]
 
@@ -35,6 +36,7 @@ def problems(matrix: Matrix, *, will_run: bool) -> list[tuple[Location, str]]:
         _judgements,
         _software,
         _suspects,
+        _formulas,
         _search,
         _rows,
         *[_scripts, _unused] * will_run,
@@ -244,6 +246,18 @@ def _suspects(matrix: Matrix) -> Problems:
     names = Counter(name for items in matrix.suspects.values() for name in items.names)
     for name in (name for name, count in names.items() if count > 1):
         yield place, f"'{name}' stands among two kinds of suspects; give each a study of its own"
+
+
+def _formulas(matrix: Matrix) -> Problems:
+    figures = matrix.study.figures
+    for name, label in figures.labels.items() if figures.math else ():
+        from matplotlib.mathtext import MathTextParser  # slow to import
+
+        for formula in FORMULA.findall(label):
+            try:
+                MathTextParser("path").parse(formula)
+            except ValueError as error:
+                yield ("figures", "labels", name), f"cannot set {formula}: {str(error).splitlines()[-1]}"
 
 
 def _scripts(matrix: Matrix) -> Problems:

@@ -162,6 +162,8 @@ def load_study(path: Path, preset: str | None = None, folder: str | None = None)
     base = _validated(source, None, runs_in, will_run=not chosen)
     every = {name: _validated(source, name, runs_in, will_run=name == chosen) for name in base.study.presets}
     matrix = every[chosen] if chosen else base
+    is_near = path.resolve().parent in (runs_in, BUILT_IN_STUDIES)
+    matrix.file, matrix.preset = path.name if is_near else str(path.resolve()), chosen or ""
     _digest_inputs(matrix, source)
     return matrix
 

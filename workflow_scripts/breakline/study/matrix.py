@@ -13,6 +13,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from breakline.model.boundaries import Row, Value
+from breakline.paths import BUILT_IN_STUDIES
 from breakline.study.axes import names_in
 from breakline.study.decks import deck_placeholders
 from breakline.study.expressions import expression
@@ -50,6 +51,8 @@ class Matrix:
     job_scripts: dict[str, str] = field(default_factory=dict)  # the text of each that the command submits
     launchers: dict[str, str] = field(default_factory=dict)  # called in scripts; by Trial.wording
     unwatched: list[str] = field(default_factory=list)  # scripts in which a failure may go unseen
+    file: str = ""  # the study file: its name in `folder`, or in the built-in ones, or else its path
+    preset: str = ""  # that it was loaded with, if it has one of that name
     stored_kind: str = ""  # so that stored trials are read as what they were run for
     calls_a_function: bool = False  # in place of a command, so no limit holds
     _settings: dict[tuple[int, ...], Settings] = field(default_factory=dict, repr=False)
@@ -57,6 +60,12 @@ class Matrix:
     @property
     def title(self) -> str:
         return self.study.title or self.name
+
+    def study_file(self) -> Path | None:
+        """If it is still there. Earlier formats did not store its name."""
+        names = [self.file] if self.file else [f"{self.name}.{ending}" for ending in ("yaml", "yml", "json")]
+        paths = (folder / name for folder in (self.folder, BUILT_IN_STUDIES) for name in names)
+        return next((path for path in paths if path.is_file()), None)
 
     @cached_property
     def kind(self) -> str:

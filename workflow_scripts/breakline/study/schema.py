@@ -112,6 +112,10 @@ class Figures(Model):
     """What to print for an axis, quantity or metric, with its unit: `count: Message length (elements)`."""
     width: Literal["single", "double"] | None = None
     """One column of a paper, or two; chosen by the content if left out."""
+    height: Annotated[Number, Field(ge=1, le=12)] | None = None
+    """Of each figure, in inches; chosen by the content if left out."""
+    math: bool = False
+    """Whether $...$ in `labels` is a formula, as in $n \\log_2 n$."""
     font: Literal["sans-serif", "serif"] = "sans-serif"
     font_size: Annotated[Number, Field(ge=5, le=16)] = 8
     greyscale: bool = False
@@ -294,6 +298,7 @@ class Config(Model):
     environments: str = ".envs"
     bundled_tools: bool | None = None
     stacks: bool = True
+    explain: bool = False
 
     @model_validator(mode="after")
     def _names_are_folders(self) -> "Config":

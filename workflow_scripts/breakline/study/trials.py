@@ -12,11 +12,12 @@ from typing import Any
 
 from breakline.model.boundaries import Row
 from breakline.model.records import Elsewhere
+from breakline.model.tools import Tool
 from breakline.study.decks import deck_placeholders, filled
 from breakline.study.inputs import data_templates, input_templates, locate, names_within
 from breakline.study.job_script import JobScript, shape_in, submission_in
 from breakline.study.matrix import Matrix
-from breakline.study.schema import Settings
+from breakline.study.schema import Limits, Settings
 from breakline.study.shape import RANK_NAMES, SHAPE_NAMES, Shape, shape_of
 from breakline.study.software import Dumps, Software
 from breakline.study.suspects import ENV, GPUS, HOSTS, MODULES, PIP, PLACES, names_chosen
@@ -27,6 +28,7 @@ _CALLS_LAUNCHER = re.compile(
     r"""(?:^|[\s;&|("'`])((?:[^\s;&|("'`]*/)?(?:mpiexec|mpirun|srun)(?:\.\w+)?)(?=\s)"""
 )
 _COMMENT = re.compile(r"""(?<!\S)#[^'"\n]*$|^\s*#.*""", re.MULTILINE)
+_TO_START_A_TOOL = 30  # seconds
 _ONLY_BILLING = ("account", "qos", "reservation")
 _RUN_TIME_VARIABLE = re.compile(
     r"(OMP|OMPI_MCA|MPIR_CVAR|NCCL|UCX|FI|XLA)_\w+|\w+_NUM_THREADS|CUDA_(MODULE|VISIBLE)_\w+"
@@ -53,6 +55,9 @@ class Trial:
     job: JobScript | None = None  # if its command is a call of sbatch
     patience: float | None = None  # without a stall limit: the idle seconds after which it may be a hang
     plain_variables: Mapping[str, str | None] | None = None  # for a report: culprits, where None is unset
+    tool: Tool | None = None  # see Start.tool, also for the next
+    explains: bool = False
+    plain_seconds: float = 0  # that it took without the tool
     elsewhere: Elsewhere | None = None  # if it runs again only to show whether its failure follows a host
 
     @cached_property
@@ -70,7 +75,18 @@ class Trial:
 
     @property
     def time_limit(self) -> float:
-        return math.inf if self.matrix.calls_a_function else self.settings.limits.time
+        return math.inf if self.matrix.calls_a_function else self.limits.time
+
+    @property
+    def limits(self) -> Limits:
+        """With room for what a tool itself takes."""
+        limits = self.settings.limits
+        if not self.tool or self.tool.slowdown == 1:
+            return limits
+        # By its own time, since a tool may hide a hang.
+        seconds = _TO_START_A_TOOL + self.tool.slowdown * (2 * self.plain_seconds + 1)
+        more = {"time": math.ceil(seconds), "memory": limits.memory and 3 * limits.memory}
+        return limits.model_copy(update=more)
 
     def shell(self, template: str | None, folders: Mapping[str, object] | None = None) -> str:
         return render(template or "", {**self.names, **(folders or {})}, shell=True)
@@ -251,6 +267,7 @@ class Trial:
                 sources,
                 *(["the machine's own tools"] if software.bundled_tools is False else []),
                 *filter(None, (software.pip, self.commit, self._of_listings)),
+                *([self.tool] if self.tool and self.tool.builds_again else []),
             ]
         )
 

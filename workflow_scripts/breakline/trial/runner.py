@@ -1,8 +1,9 @@
 """Takes a trial from its settings to its evidence."""
 
 import contextlib
+import re
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,7 @@ from breakline.study.scripts import scripts_of
 from breakline.study.shape import RANK_NAMES
 from breakline.study.trials import Trial, digest
 from breakline.tools import NoAnswer, python_in
+from breakline.trial.examine.examination import Examination
 from breakline.trial.judge.diagnosis import may_be_an_abort
 from breakline.trial.judge.inner_failures import MOST, FailureReports
 from breakline.trial.judge.known_messages import regex
@@ -30,7 +32,7 @@ from breakline.trial.prepare import fingerprint
 from breakline.trial.prepare.input_watch import InputWatch
 from breakline.trial.prepare.job_body import handed_off, variables_of_job, write_copy
 from breakline.trial.prepare.launch import BASH, launch_prefix, launch_variables, reporting_exit
-from breakline.trial.prepare.preparation import Preparation
+from breakline.trial.prepare.preparation import WORKING, Preparation
 from breakline.trial.prepare.releases import other_release
 from breakline.trial.prepare.software import Unavailable
 from breakline.trial.prepare.used_files import UsedFiles
@@ -40,6 +42,7 @@ from breakline.trial.watch.supervisor import Command, Supervisor
 from breakline.units import format_bytes
 
 _RUNS_TO_SHOW_AN_ABORT = 3
+_IN_A_PACKAGE = re.compile(r"-packages/([A-Za-z]\w*)")
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,12 @@ class Attempt:
     start: Start
     run: Callable[[], tuple[End, str]]  # with its log
     fingerprints: Sequence[Fingerprint] = ()  # running it may add one
+
+
+def _packages_used(notes: Notes, mapped: Iterable[str]) -> tuple[str, ...]:
+    """A run that was killed has told of no module, but its libraries were seen."""
+    paths = (*mapped, *(file for _, file in notes.modules))
+    return tuple(sorted({found[1].lower() for found in map(_IN_A_PACKAGE.search, paths) if found}))
 
 
 class ProcessRunner:
@@ -65,7 +74,7 @@ class ProcessRunner:
     ) -> None:
         """`placed` if the allocation was asked for with these trials' placement."""
         self._config, self._supervisor, self._allocation = config, supervisor, supervisor.allocation
-        self._inputs, self._placed, self._echo = inputs, placed, echo
+        self._results, self._inputs, self._placed, self._echo = results, inputs, placed, echo
         self._preparation = Preparation(results, config, environments, stamp)
         self._launches = LaunchCheck(supervisor, self._preparation)
         # What a trial inherits is known only now, so such secrets are never stored.
@@ -99,6 +108,8 @@ class ProcessRunner:
     ) -> tuple[End, str]:
         """Under srun, an abort whose message is redirected looks like a cancelled step, but it repeats."""
         end, log = self._run(trial, folders, used)
+        if trial.tool:
+            return end, log
         runs = (self._run(trial, folders, used) for _ in range(_RUNS_TO_SHOW_AN_ABORT - 1))
         if may_be_an_abort(end, log) and all(may_be_an_abort(*again) for again in runs):
             end = replace(end, cancelled_each_time=True)
@@ -148,8 +159,9 @@ class ProcessRunner:
                 for name, text in trial.decks(folders).items():
                     (folders["scratch"] / name).write_text(text, encoding="utf-8", errors="surrogateescape")
             try:
-                command = self._job_command(trial, folders) if trial.job else self._command(trial, folders)
-                end, log, notes = self._supervise(trial, command, folders)
+                if trial.tool:
+                    return self._examine(trial, folders)
+                end, log, notes = self._supervise(trial, self._command(trial, folders), folders)
                 if (found := self._fingerprint_as_run(trial, folders, notes.pythons)) != used[0]:
                     used.append(found)
                     end = replace(end, fingerprint=found.id)
@@ -160,6 +172,17 @@ class ProcessRunner:
             end = replace(end, fault=fault)
         return self._inputs.finish(trial, masked_end(end, self._mask)), log
 
+    def _examine(self, trial: Trial, folders: Mapping[str, Path]) -> tuple[End, str]:
+        (lasting := self._results / "builds").mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=lasting, ignore_cleanup_errors=True) as name:
+            examination = Examination(trial, Path(name), lasting)
+            plain = self._preparation.variables(trial, folders)
+            command = self._command(trial, folders, examination.prefix(plain))
+            command = replace(command, variables=examination.variables(command.variables), stacks=True)
+            end, log, _ = self._supervise(trial, command, folders)
+            roots = [command.folder, trial.matrix.folder, *folders.values()]
+            return masked_end(examination.read(end, log, roots, plain), self._mask), log
+
     def _other_release(self, trial: Trial, found: Fingerprint, notes: Notes) -> Diagnosis | None:
         if not trial.software.pip:
             return None
@@ -167,8 +190,11 @@ class ProcessRunner:
         cause = other_release(trial.software.pip, layer, found.software.packages, notes.modules)
         return Diagnosis(Outcome.INFRASTRUCTURE, cause) if cause else None
 
-    def _command(self, trial: Trial, folders: Mapping[str, Path]) -> Command:
-        argv = self._preparation.bash(trial, trial.shell(trial.settings.command, folders), folders)
+    def _command(self, trial: Trial, folders: Mapping[str, Path], tool: Sequence[str] = ()) -> Command:
+        if trial.job:
+            command = self._job_command(trial, folders)
+            return replace(command, argv=[*tool, *command.argv])
+        argv = [*tool, *self._preparation.bash(trial, trial.shell(trial.settings.command, folders), folders)]
         variables = launch_variables(self._allocation, trial, self._preparation.variables(trial, folders))
         ranks = trial.shape.ranks if trial.shape.has_ranks and not trial.own_launcher else 0
         if ranks:
@@ -178,10 +204,12 @@ class ProcessRunner:
         return replace(self._watched(trial, argv, variables, folders), ranks=ranks)
 
     def _job_command(self, trial: Trial, folders: Mapping[str, Path]) -> Command:
-        job, allocation, limits = trial.job_script(folders), self._allocation, trial.settings.limits
+        job, allocation, limits = trial.job_script(folders), self._allocation, trial.limits
         assert job
         flavour = str(trial.placement.get("mpi") or self._config.slurm_mpi)
-        of_job = variables_of_job(job, allocation.job_variables, trial.matrix.folder, flavour)
+        of_job = variables_of_job(
+            job, allocation.job_variables, folders.get(WORKING, trial.matrix.folder), flavour
+        )
         variables = of_job | self._preparation.variables(trial, folders)
         argv = [BASH, "-c", job.line(write_copy(job, folders["scratch"]), allocation.job_id)]
         # Where the site grants no more than the script's own time, the first trial gets all that is left.
@@ -196,9 +224,9 @@ class ProcessRunner:
     ) -> Command:
         return Command(
             argv,
-            trial.matrix.folder,
+            folders.get(WORKING, trial.matrix.folder),
             variables,
-            trial.settings.limits,
+            trial.limits,
             launched=trial.is_launched,
             dense=trial.matrix.study.leaks is not None,
             stacks=self._config.stacks,
@@ -231,12 +259,14 @@ class ProcessRunner:
                 self._mask.learn_text(script.text)
         end = self._supervisor.run(replace(command, variables={**command.variables, **hooks}), output)
         notes, log = self._notebook.take(), self._mask(output.text())
-        self._used.note_seen(trial, notes, self._supervisor.mapped)
+        if not trial.tool:
+            self._used.note_seen(trial, notes, self._supervisor.mapped)
         inner = dict.fromkeys([*self._failures.take(log), *output.inner_failures])
         end = replace(end, inner_failures=tuple(inner)[:MOST])
+        end = replace(end, packages=_packages_used(notes, self._supervisor.mapped))
         if output.dropped:
             end = replace(end, patterns_watched=study.patterns.every)
-        if command.launched and not end.fault and not trial.job:
+        if command.launched and not (end.fault or trial.job or trial.tool):
             end = self._launches.checked(trial, command, folders, end, output, notes)
         return end, log, notes
 
@@ -266,8 +296,10 @@ class ProcessRunner:
 
         def make() -> Fingerprint:
             nodes = [fingerprint.node(), *self._supervisor.other_nodes]
-            software = fingerprint.software(variables, trial.software, python)
+            software = fingerprint.software(variables, trial.software, python, trial.settings.build)
             found = masked_fingerprint(Fingerprint("", nodes, software), self._mask)
             return replace(found, id=digest([*map(asdict, nodes), asdict(found.software)])[:12])
 
-        return self._preparation.once(("fingerprint", trial.software, python, *paths.items()), make)
+        return self._preparation.once(
+            ("fingerprint", trial.software, python, trial.settings.build, *paths.items()), make
+        )

@@ -6,11 +6,13 @@ from functools import cached_property
 from breakline.analysis.stack_changes import differences, stack_of
 from breakline.engine.answers.baseline import baseline_store, verdicts
 from breakline.engine.answers.findings import findings
+from breakline.engine.examinations.origins import explanations
 from breakline.engine.rechecks.host_check import failures_to_check
 from breakline.kinds.inquiry import inquiry_of
 from breakline.model.boundaries import Row, Threshold
 from breakline.model.findings import Findings, Provenance, RowSummary, StackChange
 from breakline.model.outcomes import Outcome, commonest_failure, failures_in
+from breakline.model.tools import Explanation
 from breakline.model.verdicts import Baseline, RowVerdict, Verdict
 from breakline.search.host_doubt import HostDoubt
 from breakline.store.measured import Measured
@@ -63,6 +65,10 @@ class Answer:
         """Of the boundaries whose failure has always had some host in common."""
         doubts = map(self.inquiry.store.host_doubt, failures_to_check(self.inquiry))
         return [each for each in doubts if each.common]
+
+    @cached_property
+    def explanations(self) -> list[Explanation]:
+        return explanations(self.inquiry)
 
     @cached_property
     def findings(self) -> Findings:

@@ -60,7 +60,8 @@ def expected_seconds(store: Store, trial: Trial) -> float | None:
         guesses.append(max(estimate, 0))
     if store.out_of_time and trial.key in store.out_of_time:
         guesses.append(_AFTER_A_CUT * store.out_of_time[trial.key])
-    return min(max(guesses), trial.time_limit) if guesses else None
+    slowdown = trial.tool.slowdown if trial.tool else 1
+    return min(slowdown * max(guesses), trial.time_limit) if guesses else None
 
 
 def seconds_of_a_pass(store: Store, trial: Trial) -> float | None:

@@ -102,6 +102,8 @@ class Loop:
             nodes=trial.shape.nodes,
             gpus=trial.shape.gpus,
             elsewhere=trial.elsewhere,
+            tool=trial.tool,
+            explains=trial.explains,
         )
         attempt = self._runner.prepare(trial, start)
         self._meter.note_preparation(time.time() - now)

@@ -28,7 +28,9 @@ def _shortest_start(kept: Sequence[int], others: Sequence[int], fails: Fails) ->
     )
 
 
-def _needed(failing: Sequence[int], fails: Fails, confirm: Callable[[Sequence[int]], None]) -> list[int] | None:
+def _needed(
+    failing: Sequence[int], fails: Fails, confirm: Callable[[Sequence[int]], None]
+) -> list[int] | None:
     """A bisection for each item. None if there are too many."""
     kept, others = list[int](), list(failing)
     while others and not (kept and fails(kept)):

@@ -3,14 +3,12 @@
 import getpass
 import re
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from breakline.analysis.leak_words import describe_leak
 from breakline.analysis.stack_changes import stack_of
 from breakline.files import write_text
-from breakline.model.outcomes import Outcome
 from breakline.report import logs
 from breakline.report.bug_reports.culprits_alone import with_culprits_alone
 from breakline.report.bug_reports.examples import Example, failing_examples
@@ -22,18 +20,21 @@ from breakline.report.bug_reports.repro_script import (
     repro_script,
     shell_line,
 )
+from breakline.report.bug_reports.ruled_out import ruled_out
 from breakline.report.markup import render
 from breakline.report.stack_table import relevant_stack
-from breakline.report.study_results import StudyResults
+from breakline.report.study_results import StudyResults, values_of
 from breakline.report.threshold_tables import Table, as_markdown, threshold_table
 from breakline.report.words.laws import law_note
+from breakline.report.words.origins import explanation_lines
 from breakline.report.words.wording import VERBS, case_words
 from breakline.store.measured import Measured
 from breakline.study.trials import Trial
-from breakline.text import describe_row, one_line
-from breakline.units import format_bytes, format_seconds, plural
+from breakline.text import describe_row, one_line, short_hash
+from breakline.units import format_bytes, format_seconds
 
-_MOST_REPORTS, _MOST_THRESHOLDS, _MOST_CLEAN_ROWS = 20, 20, 8
+_MOST_REPORTS, _MOST_THRESHOLDS, _MOST_ANSWERS = 20, 20, 8
+_LONGEST_NAME = 60
 _FIDELITY = {
     "original": "the reported software and class of hardware",
     "mechanism": "the same defect, reached another way",
@@ -71,36 +72,18 @@ def _limits(trial: Trial) -> str:
     return ", ".join(words + ([f"{format_bytes(limits.memory)} a node"] if limits.memory else []))
 
 
-def _ruled_out(results: StudyResults) -> Iterator[str]:
-    yield from results.presenter.ruled_out()
-    if rivals := results.answer.inquiry.law_result.ruled_out:
-        yield f"None of these alone divides the passes from the failures: {', '.join(rivals)}."
-    failing = [row for row in results.rows if row.failures]
-    for axis in results.matrix.row_naming_axes(beside=[results.across]):
-        tried = {row.values[axis] for row in results.rows if row.trials}
-        if len(tried) > 1 and tried == {row.values[axis] for row in failing}:
-            yield f"It is not confined to one {axis}: each of the {len(tried)} tried has failures."
-    beside = [results.across] if results.matrix.free_axes or results.across in results.matrix.numeric else []
-    clean = [
-        group for group in results.groups(*beside) if {row.outcome for row in group.rows} == {Outcome.PASS}
-    ]
-    for group in clean[:_MOST_CLEAN_ROWS]:
-        trials = plural(sum(row.trials for row in group.rows), "trial")
-        yield f"No failure with {describe_row(group.key)} ({trials})."
-    if len(clean) > _MOST_CLEAN_ROWS:
-        yield f"No failure in {plural(len(clean) - _MOST_CLEAN_ROWS, 'more row')}."
-
-
 def _law(results: StudyResults, example: Example) -> list[str]:
     warnings = [f"Warning: {each}." for each in results.findings.warnings]
     if example.explanation:
         return [*example.explanation, *warnings]
-    overall = f"The study as a whole: {'; also '.join(results.conclusion.answers[:_MOST_CLEAN_ROWS])}."
+    overall = f"The study as a whole: {'; also '.join(results.conclusion.answers[:_MOST_ANSWERS])}."
     overall += "".join(f" ({each.capitalize()}.)" for each in results.conclusion.caveats)
     if example.failing.leaks:
         own = [f"It leaks {describe_leak(leak)}." for leak in example.failing.leaks]
     elif example.law:
         own = [law_note(results.answer.inquiry.law_result)]
+    elif results.laws:
+        own = ["The study's law is of other rows, and does not cover this failure."]
     else:
         own = [results.presenter.words_without_a_law()]
     return [overall, *filter(None, own), *warnings]
@@ -135,13 +118,16 @@ def _write(results: StudyResults, example: Example, title: str, path: Path) -> N
     failing, passing = example.failing, example.passing
     sides = (("failing", failing), ("passing", passing))
     trials = {name: with_culprits_alone(each.trial, example.culprits) for name, each in sides if each}
-    log, stacks = logs.log_of(results.answer.store, failing), logs.stacks_text(failing.end.stacks)
+    store = results.answer.store
+    log, stacks = logs.log_of(store, failing), logs.stacks_text(store.stacks_of(failing))
+    explained = [each for each in results.answer.explanations if each.values == failing.values]
     variables = [
         value for part, values in results.stack.items() if part.startswith("variable") for value in values
     ]
     command = failing.trial.shell(failing.trial.settings.command)
     scrub = Anonymiser(results, [log, stacks, command, *variables], _account(), Path.home())
-    script = repro_script(results, example, trials, log, scrub)
+    commands = {name: _command(trial, scrub) for name, trial in trials.items()}
+    script = repro_script(results, example, trials, commands, log, scrub)
     own_first = sorted(
         (line for line in results.thresholds if line.trials),
         key=lambda line: (not line.row.items() <= failing.values.items(), line.fails_at is None),
@@ -151,7 +137,8 @@ def _write(results: StudyResults, example: Example, title: str, path: Path) -> N
     ]
     text = render(
         "bug_report.md",
-        name=path.stem,
+        name=f"{results.name}-{path.stem}",
+        origins=scrub("\n".join(explanation_lines(results.answer, explained))),
         findings={"title": scrub(results.matrix.title), "source": scrub(results.matrix.study.source)},
         example=example,
         verb=VERBS[failing.outcome],
@@ -160,8 +147,8 @@ def _write(results: StudyResults, example: Example, title: str, path: Path) -> N
         fidelity_words=_FIDELITY.get(failing.fidelity),
         title=scrub(title),
         all_values=scrub(", ".join(f"{axis}={failing.values[axis]}" for axis in results.matrix.axes)),
-        failing_command=_command(trials["failing"], scrub),
-        passing_command=passing and _command(trials["passing"], scrub),
+        failing_command=commands["failing"],
+        passing_command=commands.get("passing"),
         difference=passing and scrub(describe_row({axis: passing.values[axis] for axis in changed})),
         decks={
             name: logs.visible(scrub(text))
@@ -172,7 +159,7 @@ def _write(results: StudyResults, example: Example, title: str, path: Path) -> N
         law=[scrub(sentence) for sentence in _law(results, example)],
         thresholds=_scrubbed(threshold_table(results, own_first[:_MOST_THRESHOLDS]), scrub),
         thresholds_left_out=max(len(own_first) - _MOST_THRESHOLDS, 0),
-        ruled_out=[scrub(line) for line in _ruled_out(results)],
+        ruled_out=[scrub(line) for line in ruled_out(results, failing)],
         stacks=scrub(stacks),
         versions=_scrubbed(_versions(results, failing, script.text + log), scrub),
         script=script,
@@ -216,11 +203,32 @@ def _titles(results: StudyResults, examples: list[Example]) -> list[str]:
     return titles
 
 
-def write_bug_reports(results: StudyResults, study: Path) -> None:
-    folder = study / "bug-reports"
-    used = Counter[str]()
-    examples = failing_examples(results)[:_MOST_REPORTS]
-    for example, title in zip(examples, _titles(results, examples), strict=True):
-        name = "-".join(filter(None, (example.failing.outcome, example.failing.fidelity)))
+def _names(results: StudyResults, examples: list[Example]) -> list[str]:
+    """By the outcome, and by what tells each from the others with that outcome."""
+    names, used = [], Counter[str]()
+    for example in examples:
+        failing = example.failing
+        rivals = [each.failing for each in examples if each.failing.outcome is failing.outcome]
+        differing = (
+            axis for axis in results.matrix.naming_axes if len({each.values[axis] for each in rivals}) > 1
+        )
+        # Words name a bug better than sizes do.
+        axes = sorted(differing, key=lambda axis: axis in results.matrix.numeric)
+        while len({values_of(each.values, axes[:-1]) for each in rivals}) == len(rivals) and axes:
+            axes.pop()
+        apart = [f"{axis}-{short_hash(failing.values[axis])}" for axis in axes]
+        words = "-".join(
+            [failing.outcome, *(example.culprits if example.culprits and len(rivals) > 1 else apart)]
+        )
+        name = re.sub(r"[^\w]+", "-", results.answer.store.mask(words))[:_LONGEST_NAME].strip("-")
         used[name] += 1
-        _write(results, example, title, folder / f"{name}{f'-{used[name]}' if used[name] > 1 else ''}.md")
+        names.append(name if used[name] == 1 else f"{name}-{used[name]}")
+    return names
+
+
+def write_bug_reports(results: StudyResults, study: Path) -> None:
+    examples = failing_examples(results)[:_MOST_REPORTS]
+    for example, title, name in zip(
+        examples, _titles(results, examples), _names(results, examples), strict=True
+    ):
+        _write(results, example, title, study / "bug-reports" / f"{name}.md")

@@ -1,7 +1,6 @@
 """Picks, for each finding, the cheapest failing trial and the passing trial nearest to it."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -50,11 +49,12 @@ def _points(results: StudyResults) -> list[_Point]:
 
 
 def _cost(results: StudyResults, trial: Measured, share: float, at_edge: bool) -> tuple[float, ...]:
-    """The allocation counts first; then the surest failure, and then one at a boundary."""
-    shape = trial.trial.shape
+    """One that tools have looked at counts first; then the allocation, the surest failure and a boundary."""
+    shape, is_examined = trial.trial.shape, trial.start.key in results.answer.store.examinations
     duration = math.floor(math.log2(max(trial.seconds, 8)))  # less than that is noise
     size = abs(as_float(str(trial.values.get(results.across))) or 0)
-    return shape.nodes, shape.gpus_per_node, shape.ranks * shape.threads, -share, not at_edge, duration, size
+    allocation = shape.nodes, shape.gpus_per_node, shape.ranks * shape.threads
+    return not is_examined, *allocation, -share, not at_edge, duration, size
 
 
 def _nearest_pass(results: StudyResults, failing: Measured, passing: Sequence[_Point]) -> _Point | None:
@@ -109,10 +109,11 @@ def failing_examples(results: StudyResults) -> list[Example]:
     edges = {(*values_of(line.row, names), line.fails_at) for line in results.thresholds if line.axis == axis}
     best: dict[tuple[Outcome, str, int], tuple[tuple[float, ...], Measured, int, int]] = {}
     for point in points:
-        for outcome, alike in Counter(
-            trial.outcome for trial in point.trials if trial.outcome.is_failure
-        ).items():
+        for outcome in dict.fromkeys(trial.outcome for trial in point.trials if trial.outcome.is_failure):
             trial = next(trial for trial in point.trials if trial.outcome == outcome)
+            alike = sum(
+                each.outcome is outcome and each.failure.is_same(trial.failure) for each in point.trials
+            )
             law = next((index for index, law in enumerate(results.laws) if law.covers(trial.values)), -1)
             runs = len(point.trials)
             at_edge = values_of(trial.values, (*names, axis)) in edges

@@ -23,6 +23,7 @@ from breakline.study.sbatch_options import as_words
 from breakline.study.trials import Trial
 from breakline.trial.judge.diagnosis import hidden_failure, regex
 from breakline.trial.judge.inner_failures import ANNOUNCED
+from breakline.trial.prepare.software import FIND_MODULE_COMMAND
 
 _FOLDERS = {
     "repros": "REPRO_SOURCES",
@@ -245,9 +246,14 @@ def _attempts(example: Example) -> int:
 
 
 def repro_script(
-    results: StudyResults, example: Example, trials: Mapping[str, Trial], log: str, scrub: Scrub
+    results: StudyResults,
+    example: Example,
+    trials: Mapping[str, Trial],
+    commands: Mapping[str, str],
+    log: str,
+    scrub: Scrub,
 ) -> ReproScript:
-    """`trials` has the `failing` trial and, if there is one, the `passing`."""
+    """`trials` has the `failing` trial and, if there is one, the `passing`; `commands` has them as typed."""
     failing, every = trials["failing"], list(trials.values())
     symptom = _symptom(results, example, failing, log)
     shares = {"passing": 1 + _MARGIN, "failing": 1 + (-_MARGIN if symptom["kind"] == "memory" else _MARGIN)}
@@ -270,6 +276,8 @@ def repro_script(
         title=scrub(results.matrix.title),
         verb=VERBS[example.failing.outcome],
         cases=cases,
+        commands=commands,
+        find_module=FIND_MODULE_COMMAND,
         inputs=inputs,
         edited=edited,
         word=_word,

@@ -198,7 +198,7 @@ def grid_maps(results: StudyResults) -> Iterator[Chart]:
         words = caption(
             results,
             f"Outcome at each point of the matrix: {results.headline}.",
-            "Tested values are evenly spaced, and nothing between them was tried."
+            "Each tested value has a cell of the same width, and nothing between them was tried."
             if x.axis in results.matrix.numeric
             else "",
             "A split cell shows the share of its trials that failed."

@@ -12,6 +12,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.text import Text
 
 from breakline.model.outcomes import Outcome
 from breakline.report.figures import lettering
@@ -157,9 +158,8 @@ class Layout:
         axes, panel = self.axes[index], self._panels[index]
         ticks, upright = self._x_ticks(panel.x)
         axes.set_xticks([at for at, _ in ticks], [text for _, text in ticks], rotation=90 * upright)
-        first = index % self._columns == 0
-        axes.set_yticks([at for at, _ in self._y_ticks], [text * first for _, text in self._y_ticks])
-        axes.set(xlim=(panel.x.low, panel.x.high), ylim=(self._y.low, self._y.high))
+        axes.set_xlim(panel.x.low, panel.x.high)
+        self._mark_y(index)
         if self._y.names:
             axes.tick_params(axis="y", length=0, pad=4)
             for name in axes.get_yticklabels():
@@ -199,6 +199,25 @@ class Layout:
         )
         return legend.get_window_extent().height + 0.3 * size
 
+    def _fit_height(self, wanted: float) -> None:
+        """Of each panel. Rows with names keep the room that those need."""
+        is_named = self._y.names and not self._y.may_thin
+        least = len(self._y_ticks) * max(
+            map(lettering.height, [*(text for _, text in self._y_ticks), *self._notes, " "])
+        )
+        self.height = max(wanted, least if is_named else 3 * lettering.line_height())
+        if not is_named:
+            self._y_ticks = self._y.ticks(self.height, level=False)
+            for index in range(len(self.axes)):
+                self._mark_y(index)
+
+    def _mark_y(self, index: int) -> None:
+        first = index % self._columns == 0
+        self.axes[index].set_yticks(
+            [at for at, _ in self._y_ticks], [text if first else "" for _, text in self._y_ticks]
+        )
+        self.axes[index].set_ylim(self._y.low, self._y.high)
+
     def finish(self, fidelity: str = "", note: str = "") -> Figure:
         """Both are printed above the legend."""
         x_labels = {panel.x.label for panel in self._panels}
@@ -209,11 +228,24 @@ class Layout:
         room = 2 * (min(centre, self._width - centre) - _EDGE)
         x_label = lettering.wrap(x_labels.pop(), room) if len(x_labels) == 1 else ""
         foot = self._legend(". ".join(filter(None, (fidelity and f"Fidelity: {fidelity}", note)))) + 7
+        aboves = [
+            max(room for room, _ in rooms[row * self._columns :][: self._columns])
+            for row in range(self._rows)
+        ]
+        if self.style.height:
+            around = (
+                foot
+                + lettering.height(x_label)
+                - bool(x_label)
+                + sum(aboves)
+                + self._rows * (below + 3)
+                + _EDGE
+            )
+            self._fit_height((72 * self.style.height - around) / self._rows)
         total, bottoms = foot + lettering.height(x_label) - bool(x_label), list[float]()
         for row in reversed(range(self._rows)):
-            above = max(room for room, _ in rooms[row * self._columns :][: self._columns])
             bottoms.insert(0, total + below)
-            total += below + self.height + above + 3
+            total += below + self.height + aboves[row] + 3
         total += _EDGE
         self.figure.set_size_inches(self._width / 72, total / 72)
         for index, axes in enumerate(self.axes):
@@ -225,4 +257,6 @@ class Layout:
         self.figure.text(centre / self._width, foot / total, x_label, ha="center", va="bottom")
         place = (_EDGE / self._width, middle / total)
         self.figure.text(*place, self._y_label, rotation=90, ha="left", va="center", multialignment="center")
+        for text in self.figure.findobj(Text):
+            lettering.set_formulas(text)
         return self.figure

@@ -13,7 +13,7 @@ from breakline.report.figures.layout import Layout, Panel
 from breakline.report.figures.scales import categories, numbers
 from breakline.report.study_results import StudyResults, failing_first, fidelity_of
 from breakline.report.words.scopes import scope_of, scope_words
-from breakline.report.words.wording import shown, verb_for
+from breakline.report.words.wording import VERBS, shown, verb_for
 from breakline.store.measured import Measured
 from breakline.study.schema import Figures
 
@@ -59,12 +59,24 @@ def _row_lanes(results: StudyResults) -> Iterator[Lane]:
         yield lane
 
 
+def _leak_lanes(results: StudyResults) -> Iterator[Lane]:
+    """A study that fails in time has the steps at which its runs ended."""
+    trials = [each for each in results.trials if each.outcome.is_evidence and each.end.steps]
+    failures = [each for each in trials if each.outcome.is_failure and each.outcome is not Outcome.LEAK]
+    leaking = [each for each in trials if each.outcome is Outcome.LEAK]
+    if failing := failures or leaking:
+        first = min(failing, key=lambda each: each.end.steps or 0)
+        words = f"{VERBS[first.outcome]} {'at' if failures else 'within'} step {shown(first.end.steps)}"
+        points = [(each.end.steps or 0, each.outcome) for each in trials]
+        yield Lane(_label(results, "", trials), f"last step: {words}", points)
+
+
 def _lanes(results: StudyResults) -> list[Lane]:
     outcomes = results.findings.outcomes
     lanes = list(_law_lanes(results))
     if results.across in results.matrix.numeric and results.presenter.has_lanes:
         lanes += _row_lanes(results)
-    if lanes:
+    if lanes := lanes or list(_leak_lanes(results)):
         return lanes[:_MOST_A_STUDY]
     note = "no failure" if Outcome.PASS in outcomes else "nothing measured"
     if failures_in(outcomes):

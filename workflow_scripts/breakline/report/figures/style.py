@@ -9,6 +9,7 @@ import matplotlib.style
 from matplotlib.colors import to_hex, to_rgb
 
 from breakline.model.outcomes import Outcome
+from breakline.report.figures import lettering
 from breakline.study.schema import Figures
 
 INK, FAINT, ACCENT = "#1a1a1a", "#8c8c8c", "#0b5394"
@@ -89,6 +90,7 @@ def theme(style: Figures) -> Iterator[None]:
         **dict.fromkeys(("xtick.major.size", "ytick.major.size", "xtick.major.pad", "ytick.major.pad"), 2.5),
         "font.family": "DejaVu Serif" if style.font == "serif" else "DejaVu Sans",
         "text.parse_math": False,
+        "mathtext.fontset": "dejavuserif" if style.font == "serif" else "dejavusans",
         "text.hinting": "no_hinting",  # so that text is as wide in a PNG as in a PDF
         "axes.spines.top": False,
         "axes.spines.right": False,
@@ -97,5 +99,6 @@ def theme(style: Figures) -> Iterator[None]:
         "pdf.fonttype": 42,  # publishers refuse Type 3
         "svg.hashsalt": "breakline",
     }
+    lettering.use_formulas(style.labels.values() if style.math else ())
     with mpl.style.context(["default", settings]):
         yield

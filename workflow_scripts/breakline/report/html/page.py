@@ -19,6 +19,7 @@ from breakline.report.threshold_tables import Table, failing_words
 from breakline.report.words.changes import describe_changes
 from breakline.report.words.hosts import bad_host_details
 from breakline.report.words.laws import law_note
+from breakline.report.words.origins import crash_lines, explanation_lines
 from breakline.report.words.spending import shortfall_words, spent_words
 from breakline.report.words.summary import trends
 from breakline.report.words.wording import capped, case_words, measured_words, verdict_cells
@@ -98,6 +99,7 @@ def _remarks(results: StudyResults) -> list[str]:
     return [
         *describe_changes(results.answer.store),
         *bad_host_details(results.answer),
+        *crash_lines(results.answer),
         *results.presenter.details(),
         *([law_note(laws)] if results.laws else []),
         *([ruled_out] if results.laws and laws.ruled_out else []),
@@ -138,10 +140,11 @@ def _threshold_lines(results: StudyResults, thresholds: Sequence[Threshold]) -> 
     ]
 
 
-def _bug_report(path: Path) -> dict[str, str]:
+def _bug_report(path: Path, study: str) -> dict[str, str]:
     text = path.read_text(encoding="utf-8")
     return {
         "name": path.stem,
+        "download": f"{study}-{path.stem}",
         "text": text,
         "script": _data_address(path.with_suffix(".sh").read_bytes(), "text/x-shellscript"),
     }
@@ -179,6 +182,7 @@ def _section(results: StudyResults, folder: Path, shown_trials: int) -> dict[str
         "measured": ". ".join(filter(None, (measured_words(answer.provenance), spent_words(answer.store)))),
         "stack": relevant_stack(results, results.stack, sources_of(results)),
         "listed": list(_capped(results.conclusion.others)),
+        "origins": list(explanation_lines(answer, answer.explanations)),
         "remarks": _remarks(results),
         "cautions": [*filter(None, [shortfall_words(answer)]), *_cautions(findings)],
         "figures": _figures([*(folder / DRAWN / "figures").glob("*.svg"), history]),
@@ -189,7 +193,7 @@ def _section(results: StudyResults, folder: Path, shown_trials: int) -> dict[str
         "verdict_counts": Counter(each.change.verdict for each in answer.verdicts),
         "fails_gate": any(map(answer.fails_gate, answer.verdicts)),
         "stack_changes": answer.stack_changes,
-        "bug_reports": list(map(_bug_report, reports)),
+        "bug_reports": [_bug_report(path, results.name) for path in reports],
         "trial_count": len(results.trials),
         "shown_trials": min(shown_trials, len(results.trials)),
     }

@@ -87,7 +87,8 @@ def packed_trials(results: StudyResults, most: int, on_page: int) -> dict[str, o
     """Each trial is a list of indices into `texts`, since most of its cells repeat."""
     trials = _chosen(results, most)
     room = min(_LOG_CHARACTERS // max(on_page, 1), 4000)
-    with_stacks = set([trial.id for trial in trials if trial.end.stacks][:_MOST_STACKS])
+    stacks_of = results.answer.store.stacks_of
+    with_stacks = set([trial.id for trial in trials if stacks_of(trial)][:_MOST_STACKS])
     study, texts = results.matrix.study, dict[str, int]()
 
     def cells(each: Measured) -> dict[str, str]:
@@ -103,7 +104,7 @@ def packed_trials(results: StudyResults, most: int, on_page: int) -> dict[str, o
             "Slurm job": each.start.slurm_job,
         }
         log, marked = logs.marked_excerpt(logs.log_of(results.answer.store, each), each, room)
-        unshown = "[in stacks.json]" if end.stacks else ""
+        unshown = "[in stacks.json]" if stacks_of(each) else ""
         return {
             "id": each.id,
             "outcome": each.outcome,
@@ -118,7 +119,7 @@ def packed_trials(results: StudyResults, most: int, on_page: int) -> dict[str, o
             "bytes": as_text(end.peak_memory),
             "logFile": end.log.file if end.log else "",
             "logLine": str(end.log.line) if end.log else "",
-            "stacks": logs.stacks_text(end.stacks) if each.id in with_stacks else unshown,
+            "stacks": logs.stacks_text(stacks_of(each)) if each.id in with_stacks else unshown,
             **{f"axis:{axis}": as_text(value) for axis, value in each.values.items()},
             **{f"detail:{name}": as_text(value) for name, value in details.items()},
         }

@@ -89,7 +89,10 @@ def _named_failure(case: Smallest) -> NamedFailure:
     explanation = [f"It was shrunk from {case_words(case.reported)}{how_far}"]
     explanation += [f"{line}." for line in _settings_details(case)]
     beside = case.row | case.values | {passing.axis: passing.value} if passing else None
-    return NamedFailure(case.trial_id, beside, explanation)
+    matters = {
+        name: case.values[name] for name in case.values if name in (*case.matters, *case.must_be_small)
+    }
+    return NamedFailure(case.trial_id, beside, explanation, f"at {case_words(matters)}" if matters else "")
 
 
 class ShrinkPresenter(Presenter[Shrinks]):

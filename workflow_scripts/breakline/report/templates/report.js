@@ -9,6 +9,10 @@ const trials = studies.flatMap((study) => {
   study.lowered = study.texts.map((text) => text.toLowerCase());
   return study.trials.map((cells) => ({ study, cells }));
 });
+const spacedValues = [...new Set(studies.flatMap((study) => {
+  const axes = study.worded.map((axis) => study.column.get(`axis:${axis}`));
+  return study.trials.flatMap((cells) => axes.map((at) => study.texts[cells[at]])).filter((text) => /^[^"]+ [^"]+$/.test(text));
+}))].sort((one, other) => other.length - one.length);
 let matching = trials;
 let state = {}; // study, outcome, filter, sort, start and trial; the address holds it
 
@@ -65,14 +69,31 @@ function order(one, other) {
 const COMPARISONS = { "=": [0], "<": [-1], ">": [1], "<=": [-1, 0], ">=": [0, 1] };
 const TERM = /(\w+)\s*(<=|>=|[=<>])\s*("[^"]*"?|(?:\d+(?:\^|\*\*)\d+(?:\s*[+-]\s*\d+)?(?![^\s,])|\S+))|"[^"]*"?|\S+/g;
 
+const COLUMNS = new Map(Object.entries({ outcome: "outcome", time: "seconds", seconds: "seconds", memory: "bytes", trial: "id" }));
+const UNITS = new Map(Object.entries({ ms: 0.001, s: 1, min: 60, h: 3600, b: 1, kib: 2 ** 10, mib: 2 ** 20, gib: 2 ** 30, tib: 2 ** 40 }));
+
+// The page prints `variant=last axis` and `3 s` without quotes, so they are typed so too.
+function withQuotes(filter) {
+  let text = filter.replace(/((?:time|memory)\s*[<>=]+\s*[\d.]+) (ms|s|min|h|[KMGT]?i?B)\b/gi, "$1$2");
+  for (const value of spacedValues) text = text.replaceAll(`=${value}`, `="${value}"`);
+  return text;
+}
+
+function inBaseUnits(text) {
+  const [, amount, unit] = text.toLowerCase().match(/^([\d.]+)([a-z]+)$/) ?? [];
+  return UNITS.has(unit) ? String(amount * UNITS.get(unit)) : text;
+}
+
 // `n=4` asks for exactly that value of an axis, quantity or metric, and not for 40. Any other word may stand anywhere.
 function test([typed, name, comparison, value]) {
   const bare = (text) => text.replace(/[,:;]$/, "").replaceAll('"', "");
   const lowered = bare(typed).toLowerCase();
   return (trial) => {
-    const column = [`axis:${name}`, `detail:${name}`, name === "seconds" && name].find((each) => trial.study.column.has(each));
-    if (!column) return trial.cells.some((at) => trial.study.lowered[at].includes(lowered));
-    const [own, wanted] = [cell(trial, column), bare(value)];
+    const { study } = trial;
+    const column = [`axis:${name}`, `detail:${name}`, COLUMNS.get(name?.toLowerCase())].find((each) => study.column.has(each));
+    if (!column && name?.toLowerCase() === "study") return study.study === bare(value);
+    if (!column) return study.study.toLowerCase().includes(lowered) || trial.cells.some((at) => study.lowered[at].includes(lowered));
+    const [own, wanted] = [cell(trial, column), column.includes(":") ? bare(value) : inBaseUnits(bare(value))];
     if (comparison === "=" && (own === wanted || (/^[\da-f]{40,}$/.test(own) && own.startsWith(wanted)))) return true;
     // As versions, 1.1 and 1.10 differ.
     if (comparison === "=" && trial.study.worded.includes(name)) return false;
@@ -125,21 +146,27 @@ function heading({ title, className }) {
   const button = element("button", title);
   const made = element("th", button, className);
   made.ariaSort = state.sort === title ? "ascending" : state.sort === `-${title}` ? "descending" : "none";
-  button.addEventListener("click", () => change({ sort: state.sort === title ? `-${title}` : title }));
+  button.addEventListener("click", () => {
+    const place = made.cellIndex;
+    change({ sort: state.sort === title ? `-${title}` : title, trial: state.trial });
+    byId("list").tHead.rows[0].cells[place].firstChild.focus(); // the headings were made anew
+  });
   return made;
 }
 
 function show() {
   const shown = columns();
-  const tests = [...(state.filter ?? "").matchAll(TERM)].map(test);
+  const tests = [...withQuotes(state.filter ?? "").matchAll(TERM)].map(test);
+  const sides = state.trial?.split(",") ?? [];
   const wanted = (outcome) => (state.outcome === "failures" ? !NOT_FAILURES.includes(outcome) : outcome === state.outcome);
   matching = trials.filter(
     (trial) =>
       (!state.study || trial.study.study === state.study) &&
-      (!state.trial || cell(trial, "id") === state.trial) &&
+      (!sides.length || sides.includes(cell(trial, "id"))) &&
       (!state.outcome || wanted(cell(trial, "outcome"))) &&
       tests.every((each) => each(trial)),
   );
+  matching.sort((one, other) => sides.indexOf(cell(one, "id")) - sides.indexOf(cell(other, "id")));
   const sorted = shown.find(({ title }) => [title, `-${title}`].includes(state.sort));
   if (sorted) {
     const [key, sign] = [sorted.key ?? sorted.text, state.sort === sorted.title ? 1 : -1];
@@ -157,7 +184,10 @@ function show() {
   byId("previous").disabled = start === 0;
   byId("next").disabled = start + PAGE >= matching.length;
   for (const id of ["study", "outcome", "filter"]) byId(id).value = state[id] ?? "";
-  if (state.trial) document.querySelector(".trial")?.click();
+  byId("sides").hidden = !sides.length;
+  byId("sides").firstChild.textContent = sides.length > 1 ? "The two sides of a boundary." : "One trial is shown.";
+  byId("back").href = `#study-${encodeURIComponent(state.study)}`;
+  if (sides.length) for (const each of document.querySelectorAll(".trial")) each.click();
 }
 
 function change(changes, base = state) {
@@ -173,8 +203,7 @@ function readAddress() {
   show();
   if (place !== "#trials") return;
   byId("trials").scrollIntoView();
-  const mark = document.querySelector("#list mark");
-  if (mark) mark.parentElement.scrollTop = mark.offsetTop - mark.parentElement.clientHeight / 2;
+  document.querySelector(".trial button")?.focus({ preventScroll: true });
 }
 
 for (const { study } of studies) byId("study").add(new Option(study, study));
@@ -184,7 +213,14 @@ for (const [id, step] of [["previous", -PAGE], ["next", PAGE]]) {
   byId(id).addEventListener("click", () => change({ start: (Number(state.start) || 0) + step }));
 }
 byId("clear").addEventListener("click", () => change({}, {}));
+byId("all").addEventListener("click", () => {
+  change({});
+  byId("filter").focus();
+});
 addEventListener("hashchange", readAddress);
+for (const link of document.querySelectorAll('a[href^="#trials"]')) {
+  link.addEventListener("click", () => link.hash === location.hash && readAddress()); // no change would be seen
+}
 addEventListener("pageshow", readAddress); // after the browser has restored the controls its own way
 
 for (const link of document.querySelectorAll("a.image")) link.href = link.closest("figure").querySelector("img").src;
@@ -200,6 +236,7 @@ for (const report of document.querySelectorAll(".report")) {
       getSelection().selectAllChildren(text);
       button.textContent = "Selected: press Ctrl+C";
     }
+    setTimeout(() => (button.textContent = "Copy"), 2500);
   });
 }
 readAddress();

@@ -4,6 +4,15 @@
 {% endfor %}
 #
 # {{ title | line }}: the program {{ verb }}.
+{% for name, opening in (("failing", "This shows it:"), ("passing", "This passes:")) if name in commands %}
+#
+# {{ opening }}
+{% for line in commands[name].split("\n") %}
+#     {{ line }}
+{% endfor %}
+{% endfor %}
+#
+# The rest sets those up, runs them within their limits, and tells whether the failure showed.
 # Run this with {{ "bash on a login node" if submits else "bash or sbatch" }}, in a folder that all nodes see. It runs
 {% if "passing" in cases %}
 # the nearest command that passes, and then
@@ -37,6 +46,10 @@ trap 'rm -rf "$work"' EXIT
 export REPRO_SOURCES=$work/sources REPRO_BUILD=$work/build REPRO_SCRATCH=$work/scratch REPRO_CHECKOUT=$work/checkout
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 
+{% if cases.values() | selectattr("modules") | list %}
+{{ find_module.strip() }}
+
+{% endif %}
 # Each case sets up its software, and names its command and limits.
 {% for name in ("passing", "failing") if name in cases %}
 {% set case = cases[name] %}

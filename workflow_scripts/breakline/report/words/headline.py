@@ -11,7 +11,7 @@ from breakline.report.words.hosts import bad_host_words, host_caveats
 from breakline.report.words.statements import Statement
 from breakline.report.words.wording import shown, verb_for
 from breakline.text import clipped
-from breakline.units import plural
+from breakline.units import format_bytes, plural
 
 _LONGEST_CAUSE = 70
 _LONGEST_PAIR = 110  # characters, up to which two findings share the headline
@@ -71,6 +71,15 @@ def _how_far(answer: Answer) -> list[str]:
     return found
 
 
+def _own_memory_limit(answer: Answer) -> list[str]:
+    """Or a reader would take it for the machine's."""
+    ended = (each.end for each in answer.trials if each.outcome is Outcome.OOM)
+    limits = sorted(
+        {limit for end in ended if (limit := end.limits.get("memory")) and (end.peak_memory or 0) > limit}
+    )
+    return [f"with the study's memory limit of {' or '.join(map(format_bytes, limits))}"] if limits else []
+
+
 def _caveats(answer: Answer, said: Sequence[Statement]) -> list[str]:
     matrix, found = answer.matrix, []
     strays = sum(len(each.strays) for each in answer.thresholds)
@@ -79,7 +88,12 @@ def _caveats(answer: Answer, said: Sequence[Statement]) -> list[str]:
     for axis in matrix.free_axes:
         if lasts := [ceiling[0] for row in matrix.rows if (ceiling := matrix.ceiling(row, axis))]:
             found.append(f"searched only up to {axis}={min(lasts, key=float)}")
-    found += [*_how_far(answer), *host_caveats(answer), *presenter_of(answer).caveats()]
+    found += [
+        *_own_memory_limit(answer),
+        *_how_far(answer),
+        *host_caveats(answer),
+        *presenter_of(answer).caveats(),
+    ]
     is_unfinished = any(each.status is Status.INCOMPLETE and each.trials for each in answer.thresholds)
     if (is_unfinished or answer.findings.unanswered) and not any(each.says_incomplete for each in said):
         found.append("incomplete")

@@ -12,6 +12,7 @@ from breakline.report.presenter import presenter_of
 from breakline.report.words.changes import describe_changes
 from breakline.report.words.headline import headline_of
 from breakline.report.words.hosts import bad_host_details
+from breakline.report.words.origins import crash_lines, explanation_lines
 from breakline.report.words.spending import shortfall_words, spent_words
 from breakline.report.words.wording import (
     capped,
@@ -79,6 +80,7 @@ def _comparison(answer: Answer, baseline: Baseline) -> Iterator[str]:
 def _behind_the_answers(answer: Answer, first_line: str) -> Iterator[str]:
     presenter = presenter_of(answer)
     yield from bad_host_details(answer)
+    yield from crash_lines(answer)
     yield from presenter.details()
     yield from capped([line for line in presenter.row_lines() if line != first_line], "thresholds.tsv")
     yield from presenter.remarks()
@@ -91,6 +93,7 @@ def summary(answer: Answer, *, is_brief: bool = False) -> str:
     headline = headline_of(answer)
     first_line = f"{answer.matrix.name}: {headline}"
     details = list(capped([f"Also: {each}" for each in headline.others]))
+    details += explanation_lines(answer, answer.explanations)
     if not is_brief:
         details += _behind_the_answers(answer, str(headline))
     elif marks := sorted({each.fidelity for each in answer.trials if each.outcome.is_failure} - {""}):

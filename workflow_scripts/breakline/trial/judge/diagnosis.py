@@ -23,6 +23,7 @@ _FATAL_SIGNALS = {*range(1, 10), 11, 13, 14, 15, 24, 31}
 _EXCEPTION = re.compile(
     r"^[\w.]*(?:Error|Exception|Interrupt)\b(?![ a-z]*[:=] *-?\d+[.e][-+\de]+$).*", re.MULTILINE
 )
+_LAST_FRAME = re.compile(r'File "(?:.*/)?(.*)", line (\d+).*\n(?: {4}.*\n)*\Z')
 _LAST_LINES, _LINES_APART = 60, 3
 _PASSED = Diagnosis(Outcome.PASS)
 
@@ -110,12 +111,18 @@ def _failure(status: int, log: str, end: End) -> Diagnosis:
             f"rank {rank} exited with 0, and the launcher ended the rest; did it leave without MPI_Finalize?"
         )
         return Diagnosis(Outcome.ERROR, cause, rank=rank)
-    last = _cause_line(log)
-    return (
-        citing(Outcome.ERROR, last, f"exit status {status}")
-        if last
-        else Diagnosis(Outcome.ERROR, f"exit status {status}")
-    )
+    if not (last := _cause_line(log)):
+        return Diagnosis(Outcome.ERROR, f"exit status {status}")
+    found = citing(Outcome.ERROR, last, f"exit status {status}")
+    return replace(found, cause=found.cause + _raised_at(last))
+
+
+def _raised_at(line: re.Match[str]) -> str:
+    """The innermost frame, if the line ends a traceback. One word, so that no failure's message holds it."""
+    frame = _LAST_FRAME.search(line.string, max(line.start() - 2000, 0), line.start())
+    if not frame or not _EXCEPTION.match(line.string, line.start()) or frame[1].startswith("<"):
+        return ""
+    return f" ({frame[1].replace(' ', '_')}:{frame[2]})"
 
 
 def _ended_by_supervisor(end: End, log: str) -> Diagnosis:

@@ -11,9 +11,8 @@ def masked_end(end: End, mask: Mask) -> End:
     def told(diagnosis: Diagnosis | None) -> Diagnosis | None:
         return diagnosis and replace(diagnosis, cause=mask(diagnosis.cause), quoted=mask(diagnosis.quoted))
 
-    if not (
-        end.fault or end.returned or end.metrics or end.inner_failures or end.stacks or end.patterns_watched
-    ):
+    texts = end.fault, end.returned, end.metrics, end.inner_failures, end.stacks, end.reports
+    if not any(texts) and not end.patterns_watched:
         return end
     return replace(
         end,
@@ -22,6 +21,9 @@ def masked_end(end: End, mask: Mask) -> End:
         metrics=mask.within(end.metrics),
         patterns_watched=mask.within(end.patterns_watched),
         inner_failures=tuple(replace(each, text=mask(each.text)) for each in end.inner_failures),
+        reports=tuple(
+            replace(each, message=mask(each.message), source=mask(each.source)) for each in end.reports
+        ),
         stacks=tuple(
             replace(each, where=mask(each.where), frames=mask.within(each.frames)) for each in end.stacks
         ),

@@ -18,6 +18,9 @@ _ALLOWED = re.compile(
     r"|ROCR|HIP|HSA|KOKKOS|MALLOC)_\w+|LD_LIBRARY_PATH|LD_PRELOAD"
 )
 _SECRET = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|LICEN[SC]E|COOKIE")
+_COMPILER = re.compile(
+    r"(?<![\w./-])(g?cc|[cg]\+\+|clang(\+\+)?|gfortran|nvcc|hipcc|ftn|mpi(cc|cxx|f90|fort))(?= )"
+)
 _ASK_PYTHON = "import sys; print(sys.version.split()[0]); print('\\n'.join(sys.path))"
 
 
@@ -59,7 +62,15 @@ def _hdf5_version(variables: Mapping[str, str], python: str, packages: Mapping[s
     return version or ask("h5dump", "--version", variables=variables).text.rpartition(" ")[2]
 
 
-def software(variables: Mapping[str, str], named: Software, python: str | None) -> Versions:
+def _compiler(variables: Mapping[str, str], build: str) -> str:
+    """The first that the build names, or else the one that make would call."""
+    named = _COMPILER.search(build)
+    program = named[0] if named else variables.get("CC", "cc").partition(" ")[0]
+    lines = ask(program, "--version", variables=variables).text.splitlines()
+    return next((line for line in lines if re.search(r"\d\.\d", line)), "")
+
+
+def software(variables: Mapping[str, str], named: Software, python: str | None, build: str = "") -> Versions:
     """What is inside a container is known by the image alone."""
     container, python = named.container, python or "python"
     chosen = named.dumps.chosen if named.dumps else ()
@@ -71,6 +82,7 @@ def software(variables: Mapping[str, str], named: Software, python: str | None) 
         container=container,
         packages=packages,
         modules=[name for name in variables.get("LOADEDMODULES", "").split(":") if name],
+        compiler=_compiler(variables, build) if build and not container else "",
         environment={
             name: value
             for name, value in sorted(variables.items())

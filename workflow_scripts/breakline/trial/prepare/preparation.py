@@ -16,6 +16,7 @@ from breakline.study.schema import Config
 from breakline.study.software import Software
 from breakline.study.trials import Trial, digest
 from breakline.text import last_line
+from breakline.trial.examine.rebuilding import USED, copy_of, with_stand_ins
 from breakline.trial.prepare.checkouts import check_out
 from breakline.trial.prepare.environments import conda_prefix, pip_key, prefix_of
 from breakline.trial.prepare.launch import BASH
@@ -23,6 +24,7 @@ from breakline.trial.prepare.software import Unavailable, container_prefix, vari
 from breakline.trial.watch import gpu
 
 BUILD_SECONDS = 3600
+WORKING = "working folder"  # among a trial's folders, if it runs in a copy of the study's
 _CHECK_SECONDS = 300
 # What fails a build, and is no fault of its sources.
 _MAY_PASS = re.compile(
@@ -38,6 +40,10 @@ _T = TypeVar("_T")
 
 def _put_first(variables: dict[str, str], name: str, folder: Path) -> None:
     variables[name] = os.pathsep.join(filter(None, (str(folder), variables.get(name))))
+
+
+def _stand_ins_of(build: Path) -> Path:
+    return build.with_suffix(".compilers")
 
 
 def _varies_its_build(trial: Trial) -> bool:
@@ -98,7 +104,7 @@ class Preparation:
         if trial.software.has_packages:
             # Or another release on the PYTHONPATH would win, and no console script beneath would see it.
             _put_first(variables, "PYTHONPATH", self.pip_folder(trial.software))
-        if self._config.stacks:
+        if self._config.stacks or trial.tool:
             _put_first(variables, "PYTHONPATH", PACKAGE / "trial" / "python_hook")
         if trial.software.container:
             # A plain variable loses to one that the image sets.
@@ -128,12 +134,14 @@ class Preparation:
     def _shell(self, trial: Trial, line: str, folders: Mapping[str, Path], seconds: int) -> tuple[int, str]:
         argv = self.bash(trial, line, folders)
         variables = self.variables(trial, folders)
+        if trial.tool and trial.tool.builds_again and "build" in folders:
+            variables = with_stand_ins(variables, trial.tool, _stand_ins_of(folders["build"]))
         # To a file: a daemon that the line leaves behind would hold a pipe open.
         with tempfile.TemporaryFile("w+", errors="replace") as log:
             try:
                 status = subprocess.call(
                     argv,
-                    cwd=trial.matrix.folder,
+                    cwd=folders.get(WORKING, trial.matrix.folder),
                     env=variables,
                     stdin=subprocess.DEVNULL,
                     stdout=log,
@@ -169,6 +177,15 @@ class Preparation:
 
     def sources(self, trial: Trial) -> dict[str, Path]:
         """The folders that exist before a build."""
+        if not (trial.tool and trial.tool.builds_again):
+            return self._named_sources(trial)
+        parent = self._results / "builds" / f"{digest([trial.build_key, self._stamp])}.copy"
+        ours = {Path(self._config.results), Path(self._config.environments), self._results}
+        with locked(self._results, "copy"):
+            copy = copy_of(trial.matrix.folder, parent, ours)
+        return self._named_sources(trial) | {WORKING: copy}
+
+    def _named_sources(self, trial: Trial) -> dict[str, Path]:
         if not trial.matrix.has_checkout:
             return {"repros": REPROS}
         # A build may write into its tree, so each has its own.
@@ -185,6 +202,8 @@ class Preparation:
 
     def build(self, trial: Trial, data: Mapping[str, str]) -> Path:
         """Built on the node that runs it, and once for the campaign however many jobs need it."""
+
+        is_again = bool(trial.tool and trial.tool.builds_again)
 
         def make() -> Path:
             read = [data[name] for name in trial.data_names(of_build=True) if name in data]
@@ -208,6 +227,8 @@ class Preparation:
                         done.touch()
                     elif 0 < status <= 128 and not _MAY_PASS.search(text):
                         broken.touch()
+            if done.exists() and is_again and not (_stand_ins_of(folder) / USED).exists():
+                raise Unavailable("the build calls no compiler by a name on the PATH, or by $CC, $CXX or $FC")
             if done.exists():
                 return folder
             reason = last_line(log.read_text()) or "it printed nothing"

@@ -18,13 +18,16 @@ from breakline.study.suspects import digest_of_listings
 from breakline.text import last_line
 from breakline.trial.watch import gpu
 
-_FIND_MODULE_COMMAND = """
+FIND_MODULE_COMMAND = """
 for init in "$MODULESHOME/init/bash" /etc/profile.d/{lmod,z00_lmod,modules}.sh; do
     type module >/dev/null 2>&1 && break
     [ -r "$init" ] && . "$init"
 done
-type module >/dev/null 2>&1 || { echo "there is no module command" >&2; exit 1; }
 """
+_NEED_MODULE_COMMAND = (
+    FIND_MODULE_COMMAND
+    + 'type module >/dev/null 2>&1 || { echo "there is no module command" >&2; exit 1; }\n'
+)
 
 
 class Unavailable(Exception):
@@ -77,7 +80,7 @@ def _as_dumped(dumps: Dumps) -> dict[str, str]:
 def _loading_modules(software: Software) -> str:
     """Old module commands exit 0 whatever happens, so the result is checked too."""
     is_whole_list = software.barred_modules is not None
-    script = _FIND_MODULE_COMMAND + ("module purge\n" if is_whole_list else "")
+    script = _NEED_MODULE_COMMAND + ("module purge\n" if is_whole_list else "")
     for name in map(shlex.quote, software.modules):
         script += f"module load {name} || exit\n"
         script += f'case ":$LOADEDMODULES:" in *:{name}[:/]*) ;; *) module is-loaded {name} || exit ;; esac\n'
@@ -128,7 +131,7 @@ def with_module_command(variables: Mapping[str, str], software: Software) -> dic
     if any(name.startswith("BASH_FUNC_module") for name in variables):
         return dict(variables)
     try:
-        return _after(_FIND_MODULE_COMMAND + "export -f $(compgen -A function)\n", variables, software)
+        return _after(_NEED_MODULE_COMMAND + "export -f $(compgen -A function)\n", variables, software)
     except Unavailable:  # the script may set it up itself
         return dict(variables)
 

@@ -112,6 +112,9 @@ atexit.register(_note_modules)
 if hasattr(sys, "addaudithook"):
     sys.addaudithook(_note_reading)
 
+if "BREAKLINE_EXAMINE" in os.environ and sys.version_info >= (3, 8):
+    __import__("breakline_examine")
+
 # Step aside for the sitecustomize module that this one hides, if there is one.
 sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]  # noqa: PTH120
 _this_module = sys.modules.pop(__name__)

@@ -19,7 +19,7 @@ WAITING_LIBRARY = re.compile(
     rb"|[gi]?omp|cuda\.|cudart|nccl|rccl|amdhip|hsa-|nvidia-opencl)|mca_)[^/\n]*$",
     re.MULTILINE,
 )
-_SYSTEM_LIBRARY = re.compile(rb"/(ld-|lib(c|m|pthread|rt|dl|gcc_s|event\w*|hwloc|numa)[.-])[^/]*$")
+_SYSTEM_LIBRARY = re.compile(rb"/(ld-|lib(c|m|pthread|rt|dl|gcc_s|event\w*|hwloc|numa|asan|ubsan)[.-])[^/]*$")
 _UNTOUCHED = b"Referenced:            0 kB"
 _WAIT_LOOP_KIB = 8192  # a wait loop touches less memory than this
 

@@ -1,0 +1,3 @@
+cmake_minimum_required(VERSION 3.13)
+project(freed CXX)
+add_executable(freed freed.cpp)

@@ -1,0 +1,1 @@
+division: division.o

@@ -1,0 +1,162 @@
+"""Stacks of crashes, and the lines that `explain` names. Each program marks its faulty line."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from breakline.model.tools import Gravity
+from breakline.trial.examine.readers import reports_in
+from harness import follow_page, need
+
+PROGRAMS = Path(__file__).with_name("programs")
+RUN = 'command: "{build}/app {n}"\n'
+
+
+def built(line, low, high, rest=""):
+    return f"{RUN}build: {line} -o {{build}}/app\nsearch: {{n: {low}..{high}}}\n{rest}"
+
+
+STUDIES = {
+    "index.c": built("cc index.c", 46000, 47000),
+    "size.c": built("cc size.c", 1, 10**6),
+    "short_size.c": built("cc short_size.c", 60000, 70000),
+    "count.c": built("MPICH_CC=gcc mpicc count.c", 1, 40000, "matrix: {ranks: 2}"),
+    "buffer.c": built("gcc -fstack-protector-all buffer.c", 1, 300),
+    "stack_array.c": built("cc stack_array.c", 1, 10**4).replace('"{build}', '"ulimit -s 8192; {build}'),
+    "division.c": "command: ./division {n}\nbuild: make\nsearch: {n: 1..2000}",
+    "shift.c": built("cc -O1 shift.c", 1, 40),
+    "freed.cpp": 'command: "{build}/freed {n}"\nbuild: cmake -B {build} && make -C {build}\nsearch: {n: 1..200}',
+    "collective.c": built(
+        "MPICH_CC=gcc mpicc collective.c", 100, 101, "matrix: {ranks: 3}\nlimits: {stall: 2s}"
+    ),
+    "leak.c": 'command: "{build}/app"\nbuild: cc leak.c -o {build}/app\nleaks: true',
+    "bounds.f90": built("gfortran bounds.f90", 1, 10**5),
+    "total.py": "command: python total.py {n}\nsearch: {n: 46000..47000}",
+}
+COMMON = "\npatterns: {wrong: ^MISMATCH}\neffort: quick\n"
+
+
+@pytest.fixture
+def programs(tmp_path):
+    for tool in ("gfortran", "cmake", "valgrind", "addr2line"):
+        need(shutil.which(tool), tool)
+    shutil.copytree(PROGRAMS, tmp_path, dirs_exist_ok=True)
+    return tmp_path
+
+
+def faulty_line(name):
+    return next(
+        at for at, line in enumerate((PROGRAMS / name).read_text().splitlines(), 1) if "FAULT" in line
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", STUDIES)
+def test_the_first_origin_is_the_faulty_line_and_none_is_harmless(quick, programs, name):
+    result = quick(STUDIES[name] + COMMON, explain=True)
+    origins = result.findings["origins"]
+    assert [(each["file"], each["line"]) for each in origins[:1]] == [(name, faulty_line(name))], (
+        result.output
+    )
+    assert "FAULT" in origins[0]["source"] and origins[0]["source"] in result.output
+    assert all(
+        each["file"] == name and "hash" not in each["source"] and "unused" not in each["source"]
+        for each in origins
+    )
+
+
+def test_explaining_changes_no_answer_no_file_of_the_users_and_runs_once(quick, programs):
+    before = quick(STUDIES["division.c"] + COMMON)
+    trials, spent, program = (
+        before.table("trials"),
+        before.findings["spent"],
+        (programs / "division").read_bytes(),
+    )
+    after = quick(STUDIES["division.c"] + COMMON, explain=True)
+    assert "division.c:9: division by zero; not seen at n=1000 (UBSan)" in after.output
+    assert after.table("trials") == trials and (programs / "division").read_bytes() == program
+    assert (more := after.findings["spent"]["trials"]) > spent["trials"]
+    assert quick(STUDIES["division.c"] + COMMON, explain=True).findings["spent"]["trials"] == more
+
+
+@pytest.mark.slow
+def test_without_a_build_valgrind_names_the_line(quick, programs):
+    subprocess.run(["cc", "-g", "short_size.c", "-o", "app"], cwd=programs, check=True)
+    result = quick("command: ./app {n}\nmatrix: {n: [65535, 65536]}", explain=True)
+    first = result.findings["origins"][0]
+    assert (first["line"], first["tool"]) == (faulty_line("short_size.c"), "Valgrind"), result.output
+
+
+def test_a_failure_that_no_tool_sees_or_that_vanishes_is_said_to(quick, programs):
+    (programs / "a.c").write_text(
+        "int main(int n, char **v) {\n#ifndef __SANITIZE_ADDRESS__\nreturn *v[1] > '1';\n#endif\n}"
+    )
+    result = quick(built("cc a.c", 1, 2) + COMMON, explain=True)
+    assert result.findings["origins"] == [] and "The failure vanishes under the sanitizers" in result.output
+    assert "No line stood out" in result.output
+
+
+def stack_of(result):
+    stacks = json.loads((result.folder / "stacks.json").read_text())
+    return next(
+        stacks[each["trial_id"]]
+        for each in result.table("trials")
+        if each["outcome"] == "crash" and each["trial_id"] in stacks
+    )
+
+
+def test_a_crash_has_its_stack_and_rank_by_default_and_leaves_no_core(quick, tmp_path):
+    (tmp_path / "a.c").write_text(
+        "#include <mpi.h>\nvoid fail(int *p) {\n*p = 1;\n}\nint main() {\nint rank; MPI_Init(0, 0); "
+        "MPI_Comm_rank(MPI_COMM_WORLD, &rank);\nif (rank == 1) fail(0);\nreturn MPI_Finalize(); }"
+    )
+    result = quick('command: "{build}/a"\nbuild: MPICH_CC=gcc mpicc -g a.c -o {build}/a\nmatrix: {ranks: 2}')
+    (group,) = stack_of(result)
+    assert (group["ranks"], group["frames"][:2]) == ([1], ["fail (a.c:3)", "main (a.c:7)"])
+    assert "rank 1 in fail (a.c:3)" in result.output and len(result.table("trials")) == 1
+    assert not list(tmp_path.rglob("core*")) and result.findings["origins"] == []
+
+
+def test_a_crash_under_python_has_pythons_frames(quick, tmp_path):
+    (tmp_path / "a b.py").write_text("import ctypes\ndef peek():\n    ctypes.string_at(8)\npeek()")
+    (group,) = stack_of(quick("command: python 'a b.py'; echo done"))
+    assert group["frames"][-2:] == ["peek (a b.py:3)", "<module> (a b.py:4)"] and len(group["frames"]) > 4
+
+
+def test_a_stack_that_overflows_and_a_runtimes_own_handler_are_no_obstacle(quick, programs):
+    (programs / "a.f90").write_text("program a\ninteger, pointer :: p => null()\np = 1\nend")
+    for source, compiler, place in (
+        ("a.f90", "gfortran", "a.f90:3"),
+        ("stack_array.c", "cc", "stack_array.c:"),
+    ):
+        study = f"{RUN}build: {compiler} -g {source} -o {{build}}/app\nmatrix: {{n: 100000}}"
+        assert place in stack_of(quick(study, name=compiler))[0]["where"]
+
+
+def test_two_bare_assertions_differ_in_their_cause(quick, tmp_path):
+    (tmp_path / "a.py").write_text("import sys\nassert sys.argv[1] != '1'\nassert sys.argv[1] != '2'")
+    causes = quick("command: python a.py {n}\nmatrix: {n: 1..2}").column("cause")
+    assert causes == [f"exit status 1: AssertionError (a.py:{line})" for line in (2, 3)]
+
+
+def test_a_report_of_compute_sanitizer_is_read():
+    (found,) = reports_in(
+        "========= COMPUTE-SANITIZER\n========= Invalid __global__ write of size 4 bytes\n"
+        "=========     at scale(float *, int)+0x70 in /work/scale.cu:12\n=========     by thread (0,0,0)\n"
+    )
+    assert (found.places, found.gravity) == ([("/work/scale.cu", 12)], Gravity.BAD_WRITE)
+
+
+@pytest.mark.slow
+def test_the_page_on_explaining_holds_and_its_reports_have_the_line(tmp_path):
+    def shell(lines):
+        run = subprocess.run(["bash", "-ec", lines], cwd=tmp_path, capture_output=True, text=True)
+        assert run.returncode == 0, run.stdout + run.stderr
+        return run.stdout
+
+    follow_page("docs/explain.md", shell)
+    for name in ("report.html", "app-n/bug-reports/crash.md"):
+        assert "app.c:5: signed integer overflow" in (tmp_path / "results/default" / name).read_text()

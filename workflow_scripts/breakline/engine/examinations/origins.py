@@ -1,0 +1,123 @@
+"""What tools saw on the failing side of a boundary, and not on the other."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from breakline.engine.examinations.sides import Sides, deciding_sides
+from breakline.kinds.inquiry import Inquiry
+from breakline.model.boundaries import Row
+from breakline.model.outcomes import Outcome
+from breakline.model.tools import Explanation, Gravity, Origin, Tool, ToolReport
+from breakline.store.measured import Measured
+from breakline.store.store import Store
+
+_BEYOND_CHECKS = (Outcome.OOM, Outcome.SLOW, Outcome.TIMEOUT)  # a tool's own memory and time would decide
+
+
+def tools_for(store: Store, failing: Measured) -> Iterator[Tool]:
+    """Valgrind stands in where the sanitizers cannot be had."""
+    trial, is_checked = failing.trial, failing.outcome not in _BEYOND_CHECKS
+    is_python = "python" in failing.end.loaded or "python" in (trial.settings.command or "")
+    if trial.settings.build and is_checked:
+        yield Tool.SANITIZERS
+    if is_checked and (trial.shape.gpus_per_node or failing.number("peak_gpu_memory")):
+        yield Tool.CUDA
+    is_sanitized = any(each.outcome.is_evidence for each in store.examined(failing, Tool.SANITIZERS))
+    is_native = failing.outcome is Outcome.CRASH or not is_python
+    if is_checked and is_native and not is_sanitized and failing.outcome is not Outcome.HANG:
+        yield Tool.VALGRIND
+    if trial.settings.build:
+        yield Tool.DEBUG
+    if not any(each.outcome.is_evidence for each in store.examined(failing, Tool.DEBUG)):
+        yield Tool.PLAIN
+
+
+def _run_of(store: Store, trial: Measured | None, tool: Tool) -> Measured | None:
+    """The last that is evidence. A failure by chance runs until it shows."""
+    ran = [each for each in store.examined(trial, tool) if each.outcome.is_evidence] if trial else []
+    return ran[-1] if ran else None
+
+
+def _gist(report: ToolReport) -> tuple[str, int, str]:
+    return report.file, report.line, re.sub(r"\S*\d\S*", "", report.message)
+
+
+def _gists(run: Measured | None) -> set[tuple[str, int, str]]:
+    return set(map(_gist, run.end.reports)) if run else set()
+
+
+def bad_writes_on_both_sides(store: Store, sides: Sides, tool: Tool) -> list[ToolReport]:
+    """A buffer is mostly overrun some way before the run fails."""
+    failing, beside = _run_of(store, sides.failing, tool), _gists(_run_of(store, sides.passing, tool))
+    reports = failing.end.reports if failing else ()
+    return [each for each in reports if each.gravity is Gravity.BAD_WRITE and _gist(each) in beside]
+
+
+def _difference(trial: Measured | None, failing: Measured) -> Row | None:
+    if not trial:
+        return None
+    return {axis: value for axis, value in trial.values.items() if failing.values[axis] != value}
+
+
+def _origins_under(store: Store, sides: Sides, tool: Tool) -> Iterator[tuple[ToolReport, Origin]]:
+    failing, passing, far = (_run_of(store, each, tool) for each in sides)
+    # A run that the tool cut short shows nothing of what it would have reported later.
+    is_comparable = bool(passing and passing.ran_through and not passing.end.ended)
+    for report in failing.end.reports if failing else ():
+        not_seen_at = already_at = None
+        if _gist(report) in _gists(passing):
+            if report.gravity is not Gravity.BAD_WRITE or not far or _gist(report) in _gists(far):
+                continue
+            not_seen_at, already_at = _difference(far, sides.failing), _difference(passing, sides.failing)
+        elif is_comparable:
+            not_seen_at = _difference(passing, sides.failing)
+        elif report.gravity is Gravity.NOTICE:
+            continue
+        fields = report.file, report.line, report.tool, report.message, report.source
+        yield report, Origin(*fields, sides.failing.values, not_seen_at, already_at)
+
+
+def _explanation(store: Store, sides: Sides) -> Explanation:
+    tools = [tool for tool in Tool if store.examined(sides.failing, tool)]
+    runs = {tool: run for tool in tools if (run := _run_of(store, sides.failing, tool))}
+    found = [each for tool in runs for each in _origins_under(store, sides, tool)]
+    origins: dict[tuple[str, int], Origin] = {}
+    for _, origin in sorted(found, key=lambda each: each[0].gravity is Gravity.END):
+        origins.setdefault((origin.file, origin.line), origin)
+    shared = [_gists(run) & _gists(_run_of(store, sides.passing, tool)) for tool, run in runs.items()]
+    writes = (each for tool in runs for each in bad_writes_on_both_sides(store, sides, tool))
+    return Explanation(
+        trial_id=sides.failing.id,
+        values=sides.failing.values,
+        origins=list(origins.values()),
+        ran=list(runs),
+        vanished=[
+            tool for tool, run in runs.items() if run.outcome is Outcome.PASS and not sides.failing.slowdown
+        ],
+        unusable={
+            tool: store.examined(sides.failing, tool)[-1].diagnosis.cause
+            for tool in tools
+            if tool not in runs
+        },
+        on_both_sides=len({gist[:2] for gists in shared for gist in gists} - origins.keys()),
+        bad_writes=[each for each in writes if (each.file, each.line) not in origins],
+    )
+
+
+def explanations(inquiry: Inquiry) -> list[Explanation]:
+    """Empty unless `explain` has run; a crash's stack alone is no explanation."""
+    store = inquiry.store
+    if not any(each.start.explains for runs in store.examinations.values() for each in runs):
+        return []
+    found = (_explanation(store, sides) for sides in deciding_sides(inquiry))
+    return [each for each in found if each.ran or each.unusable]
+
+
+def distinct_origins(found: Sequence[Explanation]) -> list[Origin]:
+    """The first of each explanation, then the second of each, and so on."""
+    ranked = sorted((rank, at) for at, each in enumerate(found) for rank in range(len(each.origins)))
+    origins: dict[tuple[str, int], Origin] = {}
+    for rank, at in ranked:
+        origin = found[at].origins[rank]
+        origins.setdefault((origin.file, origin.line), origin)
+    return list(origins.values())

@@ -1,0 +1,69 @@
+"""The tools under which a trial may run again, and what they report."""
+
+from dataclasses import dataclass
+from enum import StrEnum, auto
+
+from breakline.model.boundaries import Row
+
+
+class Tool(StrEnum):
+    """The one that tells most comes first. Values are part of the stored format."""
+
+    SANITIZERS = auto()  # built again with UBSan, ASan and Fortran's checks
+    CUDA = "compute-sanitizer"
+    VALGRIND = auto()
+    DEBUG = auto()  # as PLAIN, and built again with line numbers
+    PLAIN = auto()  # as it is, with a handler for fatal signals and a hook for Python's warnings
+
+    @property
+    def slowdown(self) -> int:
+        """At worst."""
+        return {Tool.SANITIZERS: 5, Tool.CUDA: 30, Tool.VALGRIND: 50}.get(self, 1)
+
+    @property
+    def builds_again(self) -> bool:
+        return self in (Tool.SANITIZERS, Tool.DEBUG)
+
+
+class Gravity(StrEnum):
+    NOTICE = auto()  # many programs have such, to no harm
+    BAD_WRITE = auto()  # never harmless, but a run may survive it
+    END = auto()  # where the run died, waits or leaks
+
+
+@dataclass(frozen=True)
+class ToolReport:
+    tool: str  # by its own name, such as UBSan
+    message: str
+    file: str  # from the study's folder, if it lies there
+    line: int
+    source: str = ""  # the text of that line
+    gravity: Gravity = Gravity.NOTICE
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A report that may explain a failure."""
+
+    file: str
+    line: int
+    tool: str
+    message: str
+    source: str
+    fails_at: Row
+    not_seen_at: Row | None  # the values by which a passing run without it differs
+    already_at: Row | None  # likewise of a run that has it, and passes all the same
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Of one failing trial."""
+
+    trial_id: str
+    values: Row
+    origins: list[Origin]  # the likeliest first
+    ran: list[Tool]
+    vanished: list[Tool]  # under which it did not fail
+    unusable: dict[Tool, str]  # each with the reason
+    on_both_sides: int  # reports that the passing run has too
+    bad_writes: list[ToolReport]  # those of them that are no notices

@@ -1,0 +1,32 @@
+"""What a study's trials rule out as the cause of one of its failures."""
+
+from collections.abc import Iterator
+
+from breakline.model.outcomes import Outcome
+from breakline.report.study_results import StudyResults
+from breakline.store.measured import Measured
+from breakline.text import describe_row
+from breakline.units import plural
+
+MOST_CLEAN_ROWS = 8
+
+
+def ruled_out(results: StudyResults, failing: Measured) -> Iterator[str]:
+    """Other ways of failing say nothing of this one."""
+    failures = [each for each in results.answer.inquiry.decisive_trials if each.outcome.is_failure]
+    alike = [each for each in failures if each.failure.is_same(failing.failure)]
+    yield from results.presenter.ruled_out()
+    if len(alike) == len(failures) and (rivals := results.answer.inquiry.law_result.ruled_out):
+        yield f"None of these alone divides the passes from the failures: {', '.join(rivals)}."
+    for axis in results.matrix.row_naming_axes(beside=[results.across]):
+        tried = {row.values[axis] for row in results.rows if row.trials}
+        if len(tried) > 1 and tried == {each.values[axis] for each in alike}:
+            yield f"It is not confined to one {axis}: each of the {len(tried)} tried has this failure."
+    beside = [results.across] if results.matrix.free_axes or results.across in results.matrix.numeric else []
+    groups = results.groups(*beside)
+    clean = [group for group in groups if {row.outcome for row in group.rows} == {Outcome.PASS}]
+    for group in clean[:MOST_CLEAN_ROWS]:
+        trials = plural(sum(row.trials for row in group.rows), "trial")
+        yield f"No failure with {describe_row(group.key)} ({trials})."
+    if len(clean) > MOST_CLEAN_ROWS:
+        yield f"No failure in {plural(len(clean) - MOST_CLEAN_ROWS, 'more row')}."

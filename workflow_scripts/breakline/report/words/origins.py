@@ -1,0 +1,83 @@
+"""Where a crash happens, and what tools saw on the failing side."""
+
+from collections.abc import Iterator, Sequence
+
+from breakline.engine.answers.answer import Answer
+from breakline.engine.examinations.origins import distinct_origins
+from breakline.model.outcomes import Outcome
+from breakline.model.tools import Explanation, Origin, Tool
+from breakline.report.words.wording import capped, case_words
+from breakline.trial.watch.stacks import summarise
+from breakline.units import plural
+
+_MOST_ORIGINS = 5
+_TOOLS = {
+    Tool.SANITIZERS: "the sanitizers",
+    Tool.CUDA: "compute-sanitizer",
+    Tool.VALGRIND: "Valgrind",
+    Tool.DEBUG: "a build with -g",
+    Tool.PLAIN: "one more plain run",
+}
+
+
+def origin_words(origin: Origin) -> str:
+    words = f"{origin.file}:{origin.line}: {origin.message}"
+    if origin.already_at:
+        words += f"; already at {case_words(origin.already_at)}, which passes all the same"
+    if origin.not_seen_at:
+        words += f"; not seen at {case_words(origin.not_seen_at)}"
+    return f"{words} ({origin.tool})"
+
+
+def _tools(tools: Sequence[Tool]) -> str:
+    return " or ".join(_TOOLS[tool] for tool in tools)
+
+
+def _remarks(found: Explanation) -> Iterator[str]:
+    if found.vanished:
+        yield f"The failure vanishes under {_tools(found.vanished)}"
+    if found.ran and not found.origins:
+        yield f"No line stood out on the failing side under {_tools(found.ran)}"
+    for tool, reason in found.unusable.items():
+        yield f"Not run under {_TOOLS[tool]}: {reason}"
+    for each in found.bad_writes[:1]:
+        place = f"{each.file}:{each.line}: {each.message}"
+        yield f"A bad write on both sides, which may or may not be the cause: {place}"
+    if found.on_both_sides:
+        yield f"Left out: reports at {plural(found.on_both_sides, 'line')} that the passing side has too"
+
+
+def explanation_lines(answer: Answer, found: Sequence[Explanation]) -> Iterator[str]:
+    """A line of source follows its origin."""
+    origins = distinct_origins(found)
+    for number, origin in enumerate(origins[:_MOST_ORIGINS]):
+        row = (
+            answer.prefix({axis: origin.fails_at[axis] for axis in answer.matrix.row_axes})
+            if len(found) > 1
+            else ""
+        )
+        yield f"{'Also' if number else 'Origin'}: {row}{origin_words(origin)}"
+        if origin.source:
+            yield f"    {origin.source}"
+    if len(origins) > _MOST_ORIGINS:
+        yield f"... and {len(origins) - _MOST_ORIGINS} more in findings.json"
+    remarks: dict[str, list[Explanation]] = {}
+    for each in found:
+        for remark in _remarks(each):
+            remarks.setdefault(remark, []).append(each)
+    yield from capped(
+        [
+            remark
+            if len(own) == len(found)
+            else f"{remark} (at {'; '.join(case_words(each.values) for each in own[:2])})"
+            for remark, own in remarks.items()
+        ]
+    )
+
+
+def crash_lines(answer: Answer) -> Iterator[str]:
+    places: dict[str, str] = {}
+    for trial in (each for each in answer.trials if each.outcome is Outcome.CRASH):
+        if groups := answer.store.stacks_of(trial):
+            places.setdefault(groups[0].where, f"{answer.prefix(trial.values)}crashes, {summarise(groups)}")
+    return capped([line.replace("crashes, in", "crashes in") for line in places.values()], "stacks.json")

@@ -1,0 +1,1 @@
+"""One more run of a trial, under a tool that shows where it goes wrong."""

@@ -1,0 +1,94 @@
+"""Reads the reports of sanitizers, Fortran's checks, Valgrind and compute-sanitizer, in their order."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from breakline.model.tools import Gravity
+from breakline.trial.examine.sources import Place
+
+
+class Found(NamedTuple):
+    at: int  # in the text
+    tool: str
+    message: str
+    places: list[Place]  # innermost first
+    gravity: Gravity = Gravity.NOTICE
+
+
+_UBSAN = re.compile(r"^(\S[^\n]*?):(\d+)(?::\d+)?: runtime error: (.*)", re.MULTILINE)
+_ASAN = re.compile(
+    r"^==\d+==ERROR: AddressSanitizer: (?:attempting )?([\w-]+)(.*?)^SUMMARY", re.MULTILINE | re.DOTALL
+)
+_LSAN = re.compile(r"^Direct leak of (\d+) byte\(s\) in (\d+) object.*\n((?: +#.*\n)+)", re.MULTILINE)
+_SANITIZER_FRAME = re.compile(r"^ +#\d+ .* (\S+?):(\d+)(?::\d+)?$", re.MULTILINE)
+_FORTRAN = re.compile(r"^At line (\d+) of file (\S+).*\nFortran runtime error: (.*)", re.MULTILINE)
+_VALGRIND = re.compile(r"^==\d+== (\S.*)\n((?:==\d+==  .*\n)*?(?:==\d+== +(?:at|by) .*\n)+)", re.MULTILINE)
+_VALGRIND_FRAME = re.compile(r"\(([^()]+):(\d+)\)$", re.MULTILINE)
+_VALGRIND_LEAK = re.compile(r"([\d,]+)(?: \(.*\))? bytes in ([\d,]+) blocks are")
+_CUDA = re.compile(
+    r"^=+ ((?:Invalid|Uninitialized|Misaligned|Out-of-range).*)\n=+ +at .* in (\S+):(\d+)", re.MULTILINE
+)
+_DEADLY = ("SEGV", "FPE", "BUS", "ILL", "ABRT", "stack-overflow")
+
+
+def _places(pattern: re.Pattern[str], text: str) -> list[Place]:
+    return [(file, int(line)) for file, line in pattern.findall(text)]
+
+
+def _leak_words(size: int, blocks: int) -> str:
+    return f"{size:,} bytes in {blocks:,} blocks are allocated here and never freed"
+
+
+def _of_asan(match: re.Match[str]) -> Iterator[Found]:
+    kind, body = match[1], match[2]
+    access = re.search(r"^(READ|WRITE) of size (\d+)", body, re.MULTILINE)
+    message = f"{kind}, {access[1].lower()} of {access[2]} bytes" if access else kind
+    gravity = Gravity.BAD_WRITE if access and access[1] == "WRITE" else Gravity.NOTICE
+    first_stack = re.search(r"(?: +#.*\n)+", body)
+    places = _places(_SANITIZER_FRAME, first_stack[0] if first_stack else "")
+    yield Found(match.start(), "ASan", message, places, Gravity.END if kind in _DEADLY else gravity)
+    if allocation := re.search(r"(\d+)-byte region.*\nallocated by .*\n((?: +#.*\n)+)", body):
+        words = f"the {int(allocation[1]):,} bytes that it runs out of are allocated here"
+        yield Found(match.start() + 1, "ASan", words, _places(_SANITIZER_FRAME, allocation[2]), gravity)
+
+
+def _of_sanitizers(text: str) -> Iterator[Found]:
+    for match in _UBSAN.finditer(text):
+        message = re.sub(r"^(signed integer overflow): (.*) cannot be represented.*", r"\1, \2", match[3])
+        yield Found(match.start(), "UBSan", message, [(match[1], int(match[2]))])
+    for match in _ASAN.finditer(text):
+        yield from _of_asan(match)
+    for match in _FORTRAN.finditer(text):
+        gravity = Gravity.BAD_WRITE if "bound" in match[3] else Gravity.END
+        yield Found(match.start(), "gfortran -fcheck", match[3], [(match[2], int(match[1]))], gravity)
+    if largest := max(_LSAN.finditer(text), key=lambda match: int(match[1]), default=None):
+        words = _leak_words(int(largest[1]), int(largest[2]))
+        yield Found(largest.start(), "LSan", words, _places(_SANITIZER_FRAME, largest[3]), Gravity.END)
+
+
+def _of_valgrind(text: str) -> Iterator[Found]:
+    leaks = []
+    for match in _VALGRIND.finditer(text):
+        found = Found(match.start(), "Valgrind", match[1], _places(_VALGRIND_FRAME, match[2]))
+        if leak := _VALGRIND_LEAK.match(match[1]):
+            size, blocks = (int(number.replace(",", "")) for number in leak.groups())
+            leaks.append((size, found._replace(message=_leak_words(size, blocks), gravity=Gravity.END)))
+        elif match[1].startswith("Process terminating"):
+            yield found._replace(
+                message=f"dies of {match[1].rpartition('(')[2].partition(')')[0]}", gravity=Gravity.END
+            )
+        else:
+            yield found._replace(gravity=Gravity.BAD_WRITE) if "Invalid write" in match[1] else found
+    if leaks:
+        yield max(leaks)[1]
+
+
+def reports_in(text: str) -> list[Found]:
+    found = [*_of_sanitizers(text), *_of_valgrind(text)]
+    for match in _CUDA.finditer(text):
+        gravity = Gravity.BAD_WRITE if "write" in match[1] else Gravity.NOTICE
+        found.append(
+            Found(match.start(), "compute-sanitizer", match[1], [(match[2], int(match[3]))], gravity)
+        )
+    return sorted(found)

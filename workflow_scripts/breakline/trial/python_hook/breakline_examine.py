@@ -1,0 +1,55 @@
+"""Loaded by every Python program in a run under a tool. It writes to the folder $BREAKLINE_EXAMINE.
+
+It notes the stack at a fatal signal, each warning of arithmetic, and an exception that ends the program.
+"""
+
+import atexit
+import faulthandler
+import json
+import os
+import sys
+import traceback
+import tracemalloc
+import warnings
+from typing import Any
+
+_RANK_VARIABLES = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
+_ARITHMETIC = ("overflow", "invalid value", "divide by zero")
+_seen = {("", 0)}
+
+
+def _path(kind: str) -> str:
+    rank = next((os.environ[name] for name in _RANK_VARIABLES if name in os.environ), "")
+    name = kind + "-" + os.uname().nodename + "-" + str(os.getpid()) + "." + rank
+    return os.path.join(os.environ["BREAKLINE_EXAMINE"], name)  # noqa: PTH118
+
+
+def _write(tool: str, gravity: str, message: str, places: "list[tuple[str, Any]]") -> None:
+    """The innermost place comes first."""
+    with open(_path("events"), "a") as file:  # noqa: PTH123
+        file.write(json.dumps([tool, gravity, message, places]) + "\n")
+
+
+def _warn(warning: Any) -> None:
+    place, message = (warning.filename, warning.lineno), str(warning.message)
+    if place not in _seen and message.startswith(_ARITHMETIC):
+        _seen.add(place)
+        _write("NumPy", "notice", message, [place])
+    _show_warning(warning)
+
+
+def _note_the_end() -> None:
+    if error := getattr(sys, "last_value", None):
+        frames = traceback.extract_tb(error.__traceback__)
+        words = traceback.format_exception_only(type(error), error)[0].strip()
+        _write("Python", "end", words, [(frame.filename, frame.lineno) for frame in reversed(frames)])
+    for site in tracemalloc.take_snapshot().statistics("lineno")[:1] if tracemalloc.is_tracing() else ():
+        words = str(site.size) + " bytes in " + str(site.count) + " blocks are still held at the end"
+        _write("tracemalloc", "end", words, [(frame.filename, frame.lineno) for frame in site.traceback])
+
+
+_stack_file = open(_path("python"), "w")  # noqa: PTH123, SIM115
+faulthandler.enable(_stack_file, all_threads=False)
+_show_warning = vars(warnings)["_showwarnmsg"]
+vars(warnings).update(_showwarnmsg=_warn)
+atexit.register(_note_the_end)
