@@ -195,3 +195,64 @@ def test_the_bug_report_shows_the_version_that_the_headline_blames(tmp_path):
     study = f"{{command: 'app {{v}} {{n}}', search: {{v: {versions}, n: 1..10**6}}}}"
     (example,) = failing_examples(results_in(simulate(tmp_path, study, lambda v, n: n >= 9 and v in bad)))
     assert (example.passing.values["v"], example.failing.values["v"]) == ("1.49.0", "1.50.0")
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_what_a_report_rules_out_is_true_of_its_own_failure(tmp_path, seed):
+    chance = random.Random(seed)
+    axes = {"index": ["i32", "i64"], "bound": ["real", "padded"], "mode": ["x", "y"]}
+    bugs = [
+        (
+            {
+                axis: chance.choice(values)
+                for axis, values in chance.sample(sorted(axes.items()), chance.randint(0, 2))
+            },
+            end,
+        )
+        for end in ({"exit": -11}, {"exit": 1, "output": "ValueError: no"})
+    ]
+
+    def behave(n, **row):
+        ends = (
+            end
+            for limit, (scope, end) in zip((6, 3), bugs, strict=True)
+            if scope.items() <= row.items() and n > limit
+        )
+        return next(ends, False)
+
+    study = f"command: run {{n}} {{index}} {{bound}} {{mode}}\nmatrix: {axes | {'n': list(range(1, 9))}}"
+    results = results_in(folder := simulate(tmp_path, study, behave))
+    write_bug_reports(results, folder)
+    assert (reports := list(folder.glob("bug-reports/*.md")))
+    for path in reports:
+        text, outcome = path.read_text(), path.stem.partition("-")[0]
+        assert not re.search(r"-\d$", path.stem) or "-n-" in path.stem
+        for axis in re.findall(r"not confined to one (\w+)", text):
+            assert {each.values[axis] for each in results.trials if each.outcome == outcome} == set(
+                axes[axis]
+            )
+        for row in re.findall(r"No failure with (.*) \(", text):
+            named = dict(pair.split("=") for pair in row.split(", "))
+            assert all(
+                each.outcome == "pass" for each in results.trials if named.items() <= each.values.items()
+            )
+        assert ("No law was found" in text) == (not results.answer.inquiry.law_result.every)
+
+
+def test_two_bugs_with_one_message_do_not_rule_each_other_out(tmp_path):
+    def behave(n, index, bound):
+        return {"exit": -11} if (index == "i32" and n >= 2**12) or (bound == "padded" and n % 8) else False
+
+    study = """
+        command: run {n} {index} {bound}
+        matrix: {"index, bound": [[i32, real], [i64, padded], [i64, real]]}
+        search: {n: 1..10000}
+    """
+    write_bug_reports(results_in(folder := simulate(tmp_path, study, behave)), folder)
+    assert not [path for path in folder.glob("bug-reports/*.md") if "not confined" in path.read_text()]
+
+
+def test_a_power_of_two_alone_is_no_reason_for_a_hypothesis(tmp_path):
+    folder = simulate(tmp_path, "command: run {n}\nsearch: {n: 1..2**30}", lambda n: n >= 2**21)
+    (law,) = results_in(folder).laws
+    assert (law.limit, law.hypothesis) == (2**21, None)

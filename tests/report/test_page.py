@@ -1,4 +1,4 @@
-"""report.html, as Chromium shows it."""
+"""report.html, as Chromium and Firefox show it."""
 
 import html
 import json
@@ -14,13 +14,14 @@ from breakline.model.records import StackGroup
 from breakline.paths import PACKAGE
 from breakline.report.html import page_trials
 from breakline.stages import draw, report
-from harness import need
+from harness import need, wait_for
 from report import shapes
 from report.simulated import simulate
 
 pytestmark = pytest.mark.slow
 
 CHROMIUM = shutil.which("chromium")
+FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
 QUIET = (
     "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync"
@@ -41,21 +42,13 @@ function openFirst() {
   document.querySelector(".trial button").click();
   return text(".details");
 }
-addEventListener("load", () => parent.postMessage(JSON.stringify([(() => { BODY })(), seen]), "*"));
+const pause = (milliseconds) => new Promise((done) => setTimeout(done, milliseconds));
+addEventListener("load", async () => parent.postMessage(JSON.stringify([await (async () => { BODY })(), seen]), "*"));
 </script>"""
 
 
-def browse(campaign, body, width=1200):
-    """What `body` returns in a copy of the page that lies alone in a folder, in a frame of this width."""
+def in_chromium(folder):
     need(CHROMIUM, "chromium")
-    folder = campaign.parent / "elsewhere"
-    folder.mkdir()
-    page = (campaign / "report.html").read_text()
-    (folder / "page.html").write_text(page.replace("<title>", PROBE.replace("BODY", body) + "<title>", 1))
-    (folder / "frame.html").write_text(
-        "<pre></pre><script>onmessage = (event) => document.querySelector('pre').append(event.data)</script>"
-        f"<iframe src=page.html width={width} height=800></iframe>"
-    )
     options = ["--headless", *QUIET.split(), *(["--no-sandbox"] if os.geteuid() == 0 else [])]
     options += [f"--user-data-dir={folder / 'profile'}", "--virtual-time-budget=20000", "--dump-dom"]
     run = subprocess.run(
@@ -63,7 +56,39 @@ def browse(campaign, body, width=1200):
     )
     answer = re.search("<pre>(.+)</pre>", run.stdout, re.DOTALL)
     assert answer, run.stdout + run.stderr
-    result, mishaps = json.loads(html.unescape(answer[1]))
+    return html.unescape(answer[1])
+
+
+def in_firefox(folder):
+    need(FIREFOX, "firefox")
+    (profile := folder / "profile").mkdir()
+    settings = ["browser.dom.window.dump.enabled", "network.dns.disabled", "focusmanager.testmode"]
+    (profile / "user.js").write_text(
+        "".join(f'user_pref("{name}", true);\n' for name in settings) + 'user_pref("network.proxy.type", 0);'
+    )
+    command = [FIREFOX, "--headless", "--offline", "--profile", profile, (folder / "frame.html").as_uri()]
+    with (
+        (folder / "out").open("w") as output,
+        subprocess.Popen(command, stdout=output, stderr=output) as firefox,
+    ):
+        try:
+            return wait_for(lambda: re.search("ANSWER (.+)\n", (folder / "out").read_text()))[1]
+        finally:
+            firefox.terminate()
+
+
+def browse(campaign, body, width=1200, browser=in_chromium):
+    """What `body` returns in a copy of the page that lies alone in a folder, in a frame of this width."""
+    folder = campaign.parent / "elsewhere"
+    folder.mkdir()
+    page = (campaign / "report.html").read_text()
+    (folder / "page.html").write_text(page.replace("<title>", PROBE.replace("BODY", body) + "<title>", 1))
+    (folder / "frame.html").write_text(
+        "<pre></pre><script>onmessage = ({data}) => { document.querySelector('pre').append(data); "
+        "window.dump?.(`ANSWER ${data}\\n`) }</script>"
+        f"<iframe src=page.html width={width} height=800></iframe>"
+    )
+    result, mishaps = json.loads(browser(folder))
     assert mishaps == []
     return result
 
@@ -187,7 +212,7 @@ def test_thresholds_link_to_their_trials_and_the_address_keeps_the_state(tmp_pat
                 stack: all(".stack dt").map((each) => each.textContent)};
         """,
     )
-    assert found["linked"] == ["batch=2^17 + 1", "1 to 1 of 1", "ERROR: too many", "1 to 1 of 1", "pass"]
+    assert found["linked"] == ["batch=2^17 + 1", "1 to 2 of 2", "ERROR: too many", "1 to 2 of 2", "pass"]
     assert found["counts"] == [True, True, True, True, False]
     assert found["sorted"] == ["#trials?study=my+study&outcome=failures&sort=batch", "32769"]
     assert (found["everything"][:7], found["emptied"], found["cleared"]) == ("1 to 50", "", "#trials")
@@ -205,3 +230,48 @@ def test_nothing_is_cut_off(tmp_path, width):
         return all("td, th, img, li, pre").filter((each) => each.getBoundingClientRect().right > edge + 0.5).length;
     """
     assert browse(searched(tmp_path), body, width) == 0
+
+
+@pytest.mark.parametrize("browser", [in_chromium, in_firefox])
+def test_links_focus_filters_and_stacks_in_both_browsers(tmp_path, browser):
+    stacks = tuple(
+        StackGroup([rank], "MPI_Recv", [f"frame{rank}-{at}" for at in range(29)]) for rank in (0, 1)
+    )
+    hang = {"ended": "stall", "limits": {"stall": 1}, "seconds": 5, "stacks": stacks}
+    study = "command: run {n} {variant}\nmatrix: {variant: [last axis, other], n: [1, 2]}"
+    folder = simulate(tmp_path, study, lambda n, variant: hang if n > 1 else False, name="halo-exchange")
+    found = browse(
+        reported(folder),
+        """
+        await pause(50);
+        const link = all(".thresholds tbody a")[0], top = () => document.getElementById("trials").getBoundingClientRect().top;
+        const clicks = [];
+        for (const again of [false, true]) {
+          scrollTo(0, 0); link.focus(); link.click(); await pause(100);
+          clicks.push([Math.abs(top()) < 5, !!document.activeElement.closest("#list"), all(".details").length]);
+        }
+        const hidden = all(".details pre").some((each) => each.scrollHeight > each.clientHeight);
+        const sides = [text("#sides"), document.getElementById("sides").hidden];
+        document.getElementById("all").click();
+        const everything = text("#count");
+        all("#list th button")[1].click();
+        const sorting = document.activeElement.textContent;
+        const counts = ["variant=last axis", "outcome=hang", "time>3", "time > 3 s", "halo-exchange"].map((each) => type("filter", each));
+        const broken = all(".trial td:not(.cause)").some((cell) => {
+          const range = document.createRange();
+          range.selectNodeContents(cell);
+          return !cell.textContent.includes(" ") && new Set([...range.getClientRects()].map((each) => Math.round(each.bottom / 12))).size > 1;
+        });
+        const copy = all(".copy")[0];
+        Object.defineProperty(navigator, "clipboard", {value: {writeText: async () => {}}});
+        copy.click(); await pause(100);
+        const copied = copy.textContent; await pause(3000);
+        return {clicks, hidden, sides, everything, sorting, counts, broken, copy: [copied, copy.textContent]};
+        """,
+        width=768,
+        browser=browser,
+    )
+    assert found["clicks"] == [[True, True, 2]] * 2 and not found["hidden"] and not found["broken"]
+    assert found["sides"][0].startswith("The two sides") and not found["sides"][1]
+    assert (found["everything"], found["sorting"]) == ("1 to 4 of 4", "variant")
+    assert found["counts"] == ["1 to 2 of 2"] * 4 + ["1 to 4 of 4"] and found["copy"] == ["Copied", "Copy"]

@@ -181,3 +181,14 @@ def test_a_trial_inherits_what_the_job_does_by_hand(slurm, cluster, is_script):
     assert result.trial["outcome"] == "pass", result.output
     found = differences(slurm.folder) - OF_THE_JOB
     assert (found if is_script else {name for name in found if not name.startswith("SLURM_")}) == set()
+
+
+def test_the_readme_goes_from_a_job_script_to_the_line(slurm, cluster):
+    source = re.search(r"<<'END'\n(.*?)END", (WORKFLOW / "docs/explain.md").read_text(), re.DOTALL)
+    slurm.write("app.c", source[1])
+    slurm.write("job.sh", "#!/bin/bash\n#SBATCH --nodes=1 --time=2\nsrun ./app $1\n")
+    lines, answer = re.search(
+        r"```sh\n(.*?)```\n\n(.*?)\n\n", (WORKFLOW / "README.md").read_text(), re.DOTALL
+    ).groups()
+    output = cluster.run("bash", "-ec", f"cd {slurm.folder}\n{lines}")
+    assert all(line.strip() in output for line in answer.splitlines()), output

@@ -133,10 +133,8 @@ class Inquiry(ABC):
     @cached_property
     def laws(self) -> list[Law]:
         """Less any that would put a sharp boundary on a row that has none."""
-        found = self.law_result
         unsharp = [each for each in self.thresholds if each.status.is_unsharp and not each.is_rejection]
-        laws = found.by_group or filter(None, [found.law])
-        return [law for law in laws if not any(law.covers(each.row) for each in unsharp)]
+        return [law for law in self.law_result.every if not any(law.covers(each.row) for each in unsharp)]
 
     # How that compares with a baseline, and what it predicts
 

@@ -84,3 +84,7 @@ class LawResult:
     by_group: tuple[Law, ...] = ()  # where no law is common to all; each names its group in `holds_for`
     why_none: NoLaw | None = None
     might_fit: tuple[str, ...] = ()  # quantities, where the points are too few
+
+    @property
+    def every(self) -> list[Law]:
+        return list(self.by_group or filter(None, [self.law]))

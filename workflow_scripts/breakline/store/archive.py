@@ -55,7 +55,9 @@ def _copy_without_secrets(source: Path, target: Path) -> None:
         with closing(Journal(target, run, "", path.stem)) as journal:
             for fingerprint in old.fingerprints.values():
                 journal.write(masked_fingerprint(fingerprint, public.mask))
-            for entry in (*old.stamps, *(overhead for _, overhead in old.overheads)):
+            for _, overhead in old.overheads:
+                journal.write(overhead)
+            for entry in old.stamps:
                 journal.write(entry)
             for ruling in old.rulings:
                 journal.write(replace(ruling, disagreement=public.mask(ruling.disagreement)))

@@ -1,6 +1,7 @@
 """What an export holds so that its studies can be measured again: their files, versions and one command."""
 
 import os
+import re
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
@@ -35,7 +36,7 @@ def _seen_in_use(folder: Path) -> Iterator[Path]:
 
 
 def _sources_of_a_build(matrix: Matrix, results: Path) -> Iterator[Path]:
-    """Nothing tells which of them a compiler read."""
+    """Of a project with a Makefile or the like. Nothing tells which of them a compiler read."""
     for directory, subfolders, names in os.walk(matrix.folder):
         is_made = Path(directory) == results or "pyvenv.cfg" in names or "CMakeCache.txt" in names
         subfolders[:] = [] if is_made else sorted(name for name in subfolders if not name.startswith("."))
@@ -43,6 +44,13 @@ def _sources_of_a_build(matrix: Matrix, results: Path) -> Iterator[Path]:
             name for name in names if name in _OF_A_BUILD or (is_source(name) and not name.endswith(_SCRIPTS))
         )
         yield from (Path(directory, name) for name in sorted(own) if not is_made)
+
+
+def _included_by(source: Path) -> Iterator[Path]:
+    with suppress(OSError):
+        for name in re.findall(r'(?m)^\s*#\s*include\s*"([^"]+)"', source.read_text(errors="replace")):
+            if (path := source.parent / name).is_file():
+                yield path.resolve()
 
 
 def _program(store: Store, folder: Path) -> set[Path]:
@@ -53,8 +61,15 @@ def _program(store: Store, folder: Path) -> set[Path]:
     paths |= {path for name in matrix.data if is_source(name) for path in data_files(matrix.folder, name)}
     paths |= {matrix.folder / name for name in (*matrix.decks, *matrix.job_scripts) if name}
     paths |= set(_seen_in_use(folder))
-    if matrix.study.build:
+    if re.search(r"\b(c?make|meson|ninja)\b", matrix.study.build) and any(
+        (matrix.folder / name).exists() for name in _OF_A_BUILD
+    ):
         paths |= set(islice(_sources_of_a_build(matrix, folder.parents[1]), _MOST_OF_A_BUILD))
+    unread = [path for path in paths if is_source(path.name)] if matrix.study.build else []
+    while unread:
+        included = set(_included_by(unread.pop())) - paths
+        paths |= included
+        unread += included
     return {
         Path(os.path.normpath(path)) for path in paths if path.is_file() and "site-packages" not in path.parts
     }
@@ -119,7 +134,7 @@ def write_artifact(campaign: Path, copy: Path, archive: str) -> None:
         f"# Campaign {campaign.name}\n",
         f"Exported by Breakline {version('breakline')}. To unpack it and draw its figures:\n",
         f"    breakline import {shlex.quote(archive)} && breakline report --campaign {campaign.name}\n",
-        "The command of each study below measures it again, and exits with 1 if that is worse than what is stored.",
+        "Each command below measures its study again, and exits with 1 if that is worse than before.",
     ]
     for folder in study_folders(campaign):
         lines += _section(folder, copy)

@@ -78,11 +78,12 @@ def _law(results: StudyResults, example: Example) -> list[str]:
         return [*example.explanation, *warnings]
     overall = f"The study as a whole: {'; also '.join(results.conclusion.answers[:_MOST_ANSWERS])}."
     overall += "".join(f" ({each.capitalize()}.)" for each in results.conclusion.caveats)
+    laws = results.answer.inquiry.law_result
     if example.failing.leaks:
         own = [f"It leaks {describe_leak(leak)}." for leak in example.failing.leaks]
-    elif example.law:
-        own = [law_note(results.answer.inquiry.law_result)]
-    elif results.laws:
+    elif any(law.covers(example.failing.values) for law in laws.every):
+        own = [law_note(laws)]
+    elif laws.every:
         own = ["The study's law is of other rows, and does not cover this failure."]
     else:
         own = [results.presenter.words_without_a_law()]

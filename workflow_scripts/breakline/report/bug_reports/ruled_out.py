@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from breakline.model.boundaries import Status
 from breakline.model.outcomes import Outcome
 from breakline.report.study_results import StudyResults
 from breakline.store.measured import Measured
@@ -11,10 +12,26 @@ from breakline.units import plural
 MOST_CLEAN_ROWS = 8
 
 
+def _is_same_bug(results: StudyResults, one: Measured, other: Measured) -> bool:
+    """Two bugs may well die with one message. Their laws, their kinds of boundary or their stacks differ."""
+    store, laws = results.answer.store, results.answer.inquiry.law_result.every
+    if not one.failure.is_same(other.failure) or any(
+        law.covers(one.values) != law.covers(other.values) for law in laws
+    ):
+        return False
+    places = [{group.where for group in store.stacks_of(trial)} for trial in (one, other)]
+    if all(places) and places[0].isdisjoint(places[1]):
+        return False
+    irregular = [line.row.items() for line in results.thresholds if line.status is Status.IRREGULAR]
+    return any(row <= one.values.items() for row in irregular) == any(
+        row <= other.values.items() for row in irregular
+    )
+
+
 def ruled_out(results: StudyResults, failing: Measured) -> Iterator[str]:
     """Other ways of failing say nothing of this one."""
     failures = [each for each in results.answer.inquiry.decisive_trials if each.outcome.is_failure]
-    alike = [each for each in failures if each.failure.is_same(failing.failure)]
+    alike = [each for each in failures if _is_same_bug(results, each, failing)]
     yield from results.presenter.ruled_out()
     if len(alike) == len(failures) and (rivals := results.answer.inquiry.law_result.ruled_out):
         yield f"None of these alone divides the passes from the failures: {', '.join(rivals)}."

@@ -66,7 +66,7 @@ def _leak_lanes(results: StudyResults) -> Iterator[Lane]:
     leaking = [each for each in trials if each.outcome is Outcome.LEAK]
     if failing := failures or leaking:
         first = min(failing, key=lambda each: each.end.steps or 0)
-        words = f"{VERBS[first.outcome]} {'at' if failures else 'within'} step {shown(first.end.steps)}"
+        words = f"{VERBS[first.outcome]} {'after' if failures else 'within'} step {shown(first.end.steps)}"
         points = [(each.end.steps or 0, each.outcome) for each in trials]
         yield Lane(_label(results, "", trials), f"last step: {words}", points)
 

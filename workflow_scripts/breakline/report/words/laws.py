@@ -44,5 +44,5 @@ def law_note(result: LawResult) -> str:
     sentences = []
     if result.why_none:
         sentences.append(_WHY_NONE[result.why_none].format(", ".join(result.might_fit)))
-    sentences += map(_describe, result.by_group or filter(None, [result.law]))
+    sentences += map(_describe, result.every)
     return " ".join(sentences)

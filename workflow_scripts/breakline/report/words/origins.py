@@ -16,7 +16,7 @@ _TOOLS = {
     Tool.CUDA: "compute-sanitizer",
     Tool.VALGRIND: "Valgrind",
     Tool.DEBUG: "a build with -g",
-    Tool.PLAIN: "one more plain run",
+    Tool.PLAIN: "the hooks for faults and for Python",
 }
 
 
@@ -47,6 +47,11 @@ def _remarks(found: Explanation) -> Iterator[str]:
         yield f"Left out: reports at {plural(found.on_both_sides, 'line')} that the passing side has too"
 
 
+def _places(answer: Answer, found: Sequence[Explanation]) -> str:
+    more = f", and {len(found) - 1} more" if len(found) > 1 else ""
+    return answer.prefix(found[0].values).removesuffix(": ") + more
+
+
 def explanation_lines(answer: Answer, found: Sequence[Explanation]) -> Iterator[str]:
     """A line of source follows its origin."""
     origins = distinct_origins(found)
@@ -67,9 +72,7 @@ def explanation_lines(answer: Answer, found: Sequence[Explanation]) -> Iterator[
             remarks.setdefault(remark, []).append(each)
     yield from capped(
         [
-            remark
-            if len(own) == len(found)
-            else f"{remark} (at {'; '.join(case_words(each.values) for each in own[:2])})"
+            remark if len(own) == len(found) else f"{remark} (at {_places(answer, own)})"
             for remark, own in remarks.items()
         ]
     )

@@ -42,6 +42,8 @@ def trends(answer: Answer) -> Iterator[str]:
     yield from capped([excess_words(answer, each) for each in findings.beyond_limits])
     latest = {(prefix(each.row), each.leak.resource): each.leak for each in findings.leaks}
     yield from capped([f"{row}leaks {describe_leak(leak)}" for (row, _), leak in latest.items()])
+    if len({leak.forecast for leak in latest.values() if leak.forecast}) > 1:
+        yield "Each forecast follows the line fitted to its own run, so those of one leak may differ a little"
     yield from capped([prefix(row) + hazard_words(hazard) for row, hazard in findings.hazards])
 
 

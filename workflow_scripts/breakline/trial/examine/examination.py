@@ -54,7 +54,7 @@ class Examination:
         if self._tool is Tool.SANITIZERS:
             options = "halt_on_error=0:verify_asan_link_order=0:allocator_may_return_null=1:handle_abort=1"
             options += f":protect_shadow_gap=0:detect_leaks={int(self._seeks_leaks)}"
-            # In one stream the reports keep their order, but those of several ranks would run into each other.
+            # In one stream reports keep their order, but those of several ranks would be garbled.
             options += f':log_path="{self._folder}/log-asan"' if self._trial.is_launched else ""
             own["ASAN_OPTIONS"] = options
         elif self._tool is Tool.VALGRIND:
