@@ -9,6 +9,7 @@ import breakline
 from breakline.laws.finding import find_law
 from breakline.laws.products import Product
 from breakline.model.laws import NoLaw, Point
+from breakline.model.outcomes import Outcome
 from breakline.search.space import Space
 from search.simulation import search
 
@@ -19,12 +20,12 @@ def undeclared(_values):
     return {}
 
 
-def searched(rows, fails, quantities_of=undeclared, limits=None, high=10**6):
+def searched(rows, fails, quantities_of=undeclared, limits=None, high=10**6, outcomes=()):
     points = []
     for row in rows:
         _, seen = search(Space(1, high), lambda n, row=row: fails({**row, "n": n}))
         points += [Point({**row, "n": n}, fails({**row, "n": n})) for n in {trial.value for trial in seen}]
-    result = find_law(points, "n", quantities_of, limits or {})
+    result = find_law(points, "n", quantities_of, limits or {}, outcomes=outcomes)
     json.dumps(asdict(result), allow_nan=False)
     return result
 
@@ -35,7 +36,7 @@ def gridded(fails, **axes):
 
 
 def test_bytes_decide_an_eager_limit():
-    result = searched(DTYPES, lambda v: v["n"] * v["itemsize"] > 8112)
+    result = searched(DTYPES, lambda v: v["n"] * v["itemsize"] > 8112, outcomes={Outcome.HANG})
     assert result.law.quantities == ("n*itemsize",)
     assert result.law.limit == 8192
     assert not result.law.hypothesis.within_bracket

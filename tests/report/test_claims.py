@@ -223,7 +223,8 @@ def test_what_a_report_rules_out_is_true_of_its_own_failure(tmp_path, seed):
     study = f"command: run {{n}} {{index}} {{bound}} {{mode}}\nmatrix: {axes | {'n': list(range(1, 9))}}"
     results = results_in(folder := simulate(tmp_path, study, behave))
     write_bug_reports(results, folder)
-    assert (reports := list(folder.glob("bug-reports/*.md")))
+    reports = list(folder.glob("bug-reports/*.md"))
+    assert reports
     for path in reports:
         text, outcome = path.read_text(), path.stem.partition("-")[0]
         assert not re.search(r"-\d$", path.stem) or "-n-" in path.stem

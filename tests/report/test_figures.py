@@ -108,7 +108,7 @@ def test_a_study_chooses_axes_labels_and_style(tmp_path):
 
 def test_files_of_a_figure(tmp_path):
     need(shutil.which("pdffonts"), "poppler-utils")
-    folder = shapes.window(tmp_path)
+    folder = shapes.overflow(tmp_path)
     (folder / "figures").mkdir()
     (folder / "figures" / "mine.pdf").touch()
     draw.main(str(folder))
@@ -117,7 +117,7 @@ def test_files_of_a_figure(tmp_path):
         f"{name}.{kind}" for name in ("outcomes", "law") for kind in kinds
     } | {"mine.pdf"}
     assert len(read_table(folder / "figures" / "outcomes.tsv")) == len(read_table(folder / "trials.tsv"))
-    assert "Fidelity: not stated.\nStack: MPICH 4.2" in (folder / "figures" / "law.txt").read_text()
+    assert "Fidelity: mechanism.\nStack: MPICH 4.2" in (folder / "figures" / "law.txt").read_text()
     fonts = subprocess.check_output(["pdffonts", folder / "figures" / "law.pdf"], text=True).splitlines()[2:]
     assert fonts and all(re.search(r"TrueType +\S+ +yes", line) for line in fonts)
 

@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+import re
 import threading
 from statistics import mean
 
@@ -92,7 +93,9 @@ def test_a_usage_error_does_not_hide_the_crash(rejects):
     assert crash["passes_at"] == next(n for n in range(5000, 0, -1) if not rejects(n))
     assert crash["fails_at"] == next(n for n in itertools.count(5001) if not rejects(n))
     assert result.headline.startswith("crashes")
-    assert "may be a usage error (ValueError: n must be sensible)" in result.summary
+    assert re.search(
+        r"may be a usage error: ValueError: n must be sensible \(test_untidy.py:\d+\)\.", result.summary
+    )
 
 
 def test_strays_are_counted_and_named():

@@ -1,11 +1,13 @@
 """Job scripts in the styles of three sites, unedited, on the real Slurm."""
 
 import json
+import re
 import shlex
 import subprocess
 
 import pytest
 
+from breakline.paths import WORKFLOW
 from harness import BIN, Result
 from trial.as_by_hand import LINE, PROBE, SETTING, differences
 

@@ -52,7 +52,11 @@ def test_a_stored_study_gives_the_same_answers(tmp_path, answer):
     tabulate.main(str(now.folder), "before" if campaign == "after" else "")
     for table in then.folder.glob("*.tsv"):
         assert holds(now.table(table.stem), [less_notes(line) for line in then.table(table.stem)]), table.name
-    assert holds(now.findings, json.loads((then.folder / "findings.json").read_text()))
+    findings = json.loads((then.folder / "findings.json").read_text())
+    if answer.name == "found":  # nothing in its wrong results speaks for the buffer that was guessed at 2^19
+        findings["law"]["hypothesis"] = None
+        findings["law_note"] = findings["law_note"].partition(" Hypothesis:")[0]
+    assert holds(now.findings, findings)
 
 
 def test_every_outcome_of_a_stored_grid(tmp_path):

@@ -36,7 +36,7 @@ class ThresholdPresenter(AlongAxesPresenter[InquiryType]):
         if trial := next(filter(None, map(self._possible_usage_error, self.answer.thresholds)), None):
             how = "a `skipped` pattern" if self.answer.store.folder else "a return of 'skipped'"
             yield (
-                f"The error at {describe_row(trial.values)} may be a usage error ({trial.diagnosis.cause}). "
+                f"The error at {describe_row(trial.values)} may be a usage error: {trial.diagnosis.cause}. "
                 f"If so, mark such values with {how} or with `exclude`, and the search goes round them"
             )
         yield from skips_gone_round(self.answer)
