@@ -142,6 +142,15 @@ def test_two_bare_assertions_differ_in_their_cause(quick, tmp_path):
     assert causes == [f"exit status 1: AssertionError (a.py:{line})" for line in (2, 3)]
 
 
+def test_a_report_that_is_cut_short_takes_no_line_from_the_next():
+    cut, whole = reports_in(
+        "==1==ERROR: AddressSanitizer: SEGV on unknown address 0x0\n"
+        "==2==ERROR: AddressSanitizer: heap-buffer-overflow on address 0x6\n"
+        "READ of size 4 at 0x6\n    #0 0x5 in harmless /work/a.c:10\nSUMMARY: AddressSanitizer\n"
+    )
+    assert (cut.message, cut.places, whole.places) == ("SEGV", [], [("/work/a.c", 10)])
+
+
 def test_a_report_of_compute_sanitizer_is_read():
     (found,) = reports_in(
         "========= COMPUTE-SANITIZER\n========= Invalid __global__ write of size 4 bytes\n"

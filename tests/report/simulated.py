@@ -79,8 +79,8 @@ def results_in(folder):
     return StudyResults(open_answer(folder))
 
 
-def overview_of(folders):
+def overview_of(folders, width="double"):
     overview = Overview()
     for folder in folders:
         overview.add(results_in(folder))
-    return overview.chart()
+    return overview.chart(width)

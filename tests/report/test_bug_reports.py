@@ -117,7 +117,7 @@ def test_a_program_that_changed_is_not_passed_off_as_the_measured_one(tmp_path, 
 
 
 def test_what_a_report_holds(tmp_path):
-    text = reports(shapes.overflow(tmp_path))["error-mechanism.md"]
+    text = reports(shapes.overflow(tmp_path))["error.md"]
     failing, passing = re.findall(r"```bash\n(copy .*)\n```", text)
     assert (failing, passing) == ("copy 89478486 float64 3", "copy 89478485 float64 3")
     assert "bytes decides" in text and "**mechanism**" in text and "| mpi | MPICH 4.2 |" in text

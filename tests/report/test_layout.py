@@ -26,7 +26,7 @@ SHAPES = {
     "grid": (shapes.grid, {"outcomes", "law", "peak_memory"}),
     "flaky": (shapes.flaky, {"outcomes", "failure_rate"}),
     "band": (shapes.band, {"outcomes", "failure_rate"}),
-    "window": (shapes.window, {"outcomes", "law"}),
+    "window": (shapes.window, {"outcomes"}),
     "versions": (shapes.versions, {"outcomes"}),
     "leak": (shapes.leak, {"outcomes", "over_time_memory"}),
     "one row": (shapes.one_row, {"outcomes"}),
@@ -92,7 +92,7 @@ def test_figures_of_several_campaigns(tmp_path):
         shapes.leak(tmp_path),
     ]
     with theme(Figures()):
-        charts = [overview_of([*folders, *others])]
+        charts = [overview_of([*folders, *others], width) for width in ("single", "double")]
         for folder in folders:
             charts.append(history_plot(results := results_in(folder), history_of(results, folder)))
-        assert [list(faults(chart.figure)) for chart in charts] == [[], [], []]
+        assert [list(faults(chart.figure)) for chart in charts] == [[]] * 4

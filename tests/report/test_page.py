@@ -216,9 +216,9 @@ def test_thresholds_link_to_their_trials_and_the_address_keeps_the_state(tmp_pat
     assert found["counts"] == [True, True, True, True, False]
     assert found["sorted"] == ["#trials?study=my+study&outcome=failures&sort=batch", "32769"]
     assert (found["everything"][:7], found["emptied"], found["cleared"]) == ("1 to 50", "", "#trials")
-    names = {"my study-outcomes.svg", "my study-outcomes.pdf", "my study-error.md", "error.sh"}
+    names = {"my study-outcomes.svg", "my study-outcomes.pdf", "my study-error.md", "my study-error.sh"}
     assert names <= {name for name, start in found["saved"] if start == "data:"}
-    assert (found["study"], found["stack"]) == ("SECTION", ["cpu", "kernel", "mpi", "python"])
+    assert (found["study"], found["stack"]) == ("SECTION", ["cpu", "memory", "kernel", "mpi", "python"])
 
 
 @pytest.mark.parametrize("width", [390, 1280])
@@ -259,8 +259,8 @@ def test_links_focus_filters_and_stacks_in_both_browsers(tmp_path, browser):
         const counts = ["variant=last axis", "outcome=hang", "time>3", "time > 3 s", "halo-exchange"].map((each) => type("filter", each));
         const broken = all(".trial td:not(.cause)").some((cell) => {
           const range = document.createRange();
-          range.selectNodeContents(cell);
-          return !cell.textContent.includes(" ") && new Set([...range.getClientRects()].map((each) => Math.round(each.bottom / 12))).size > 1;
+          range.selectNodeContents(cell.querySelector("button") ?? cell);
+          return !cell.textContent.includes(" ") && new Set([...range.getClientRects()].map((each) => each.bottom)).size > 1;
         });
         const copy = all(".copy")[0];
         Object.defineProperty(navigator, "clipboard", {value: {writeText: async () => {}}});

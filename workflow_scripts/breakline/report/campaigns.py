@@ -69,5 +69,5 @@ class CampaignFigures:
             from breakline.report.figures.style import theme
 
             with theme(Figures()):
-                if chart := self._overview.chart():
+                for chart in filter(None, (self._overview.chart(), self._overview.chart("single"))):
                     chart.save(self._folder)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from breakline.model.findings import Stack
 from breakline.model.outcomes import Outcome, failures_in
@@ -110,7 +111,7 @@ class Overview:
         self._cut_short += [results.name] if len(lanes) == _MOST_A_STUDY else []
         self._stacks[results.name] = results.stack
 
-    def chart(self) -> Chart | None:
+    def chart(self, width: Literal["single", "double"] = "double") -> Chart | None:
         every, cut_short = self._lanes, self._cut_short
         lanes = sorted(every, key=lambda lane: not lane.points)[:_MOST_LANES]
         if not lanes[0].points:
@@ -123,7 +124,13 @@ class Overview:
             )
             for lane in lanes
         ]
-        layout = Layout(Figures(width="double"), panels, categories("", [" "]), height=22, least_width=230)
+        layout = Layout(
+            Figures(width=width),
+            panels,
+            categories("", [" "]),
+            height=22,
+            least_width=230 if width == "double" else 150,
+        )
         for axes, lane in zip(layout.axes, lanes, strict=True):
             axes.spines["left"].set_visible(False)
             layout.marks(
@@ -151,4 +158,5 @@ class Overview:
             for lane in lanes
             for at, outcome in list[tuple[float, str]](lane.points) or [(math.nan, "")]
         ]
-        return Chart("overview", layout.finish(), " ".join(filter(None, sentences)), data)
+        name = "overview" if width == "double" else "overview_single"
+        return Chart(name, layout.finish(), " ".join(filter(None, sentences)), data)

@@ -53,15 +53,17 @@ def _figures(paths: Iterable[Path]) -> list[dict[str, object]]:
         kinds = (at for at, start in enumerate(_FIGURE_ORDER) if path.name.startswith(start))
         return next(kinds, len(_FIGURE_ORDER)), len(path.name), path.name
 
-    figures = []
+    figures: list[dict[str, object]] = []
     for path in sorted(filter(Path.exists, paths), key=place):
         content, kind = path.read_bytes(), "svg+xml"
         points = re.search(rb'width="([\d.]+)pt"', content)
         if len(content) > _LARGEST_SVG:
             content, kind = path.with_suffix(".png").read_bytes(), "png"
+        narrow = path.with_stem(f"{path.stem}_single") if path.stem == "overview" else None
         figures.append(
             {
                 "name": path.stem,
+                "for_phones": narrow and _data_address(narrow.read_bytes(), "image/svg+xml"),
                 "source": _data_address(content, f"image/{kind}"),
                 "ending": kind[:3],
                 "pdf": _data_address(pdf, "application/pdf")

@@ -55,7 +55,9 @@ class Examination:
             options = "halt_on_error=0:verify_asan_link_order=0:allocator_may_return_null=1:handle_abort=1"
             options += f":protect_shadow_gap=0:detect_leaks={int(self._seeks_leaks)}"
             # In one stream reports keep their order, but those of several ranks would be garbled.
-            options += f':log_path="{self._folder}/log-asan"' if self._trial.is_launched else ""
+            if self._trial.is_launched:
+                own["UBSAN_OPTIONS"] = f'log_path="{self._folder}/log-asan"'  # with GCC this one decides
+                options += f":{own['UBSAN_OPTIONS']}"
             own["ASAN_OPTIONS"] = options
         elif self._tool is Tool.VALGRIND:
             own["PYTHONMALLOC"] = "malloc"

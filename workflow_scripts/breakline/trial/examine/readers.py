@@ -17,8 +17,10 @@ class Found(NamedTuple):
 
 
 _UBSAN = re.compile(r"^(\S[^\n]*?):(\d+)(?::\d+)?: runtime error: (.*)", re.MULTILINE)
+# A process may be killed in the middle of a report, so another's may follow before any summary.
 _ASAN = re.compile(
-    r"^==\d+==ERROR: AddressSanitizer: (?:attempting )?([\w-]+)(.*?)^SUMMARY", re.MULTILINE | re.DOTALL
+    r"^==\d+==ERROR: AddressSanitizer: (?:attempting )?([\w-]+)(.*?)(?=^SUMMARY|^==\d+==ERROR|\Z)",
+    re.MULTILINE | re.DOTALL,
 )
 _LSAN = re.compile(r"^Direct leak of (\d+) byte\(s\) in (\d+) object.*\n((?: +#.*\n)+)", re.MULTILINE)
 _SANITIZER_FRAME = re.compile(r"^ +#\d+ .* (\S+?):(\d+)(?::\d+)?$", re.MULTILINE)
