@@ -25,6 +25,8 @@ quantities:
 describe:
   room_mib: the MiB left for loading the kernel
   loading=LAZY: lazy module loading
+figures:
+  labels: {room_mib: MiB left for the kernel}
 along: [free_mib]
 repeats: 3
 env:

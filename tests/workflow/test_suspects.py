@@ -70,6 +70,38 @@ def test_items_are_words_and_steer_the_build(quick, tmp_path):
     assert "untested: --no-such-flag" in result.findings["headline"]
 
 
+NEEDS_ITS_PATH = {
+    "PYTHONPATH": ("echo > lib/own.py", "python -c 'import own'"),
+    "PATH": ("cp /bin/true lib/own-tool", "own-tool"),
+    "LD_LIBRARY_PATH": (
+        "echo 'int f() {return 0;}' | cc -shared -xc - -o lib/libown.so"
+        " && echo 'int f(); int main() {return f();}' | cc -xc - -Llib -lown -o app",
+        "./app",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", NEEDS_ITS_PATH)
+def test_a_path_that_lost_a_folder_is_named(quick, tmp_path, name):
+    prepare, command = NEEDS_ITS_PATH[name]
+    subprocess.run(f"mkdir lib && {prepare}", shell=True, cwd=tmp_path, check=True)
+    usual = os.environ.get(name, "/usr/lib")
+    (tmp_path / "good.env").write_text(f"A=1\n{name}={tmp_path}/lib:{usual}\n")
+    (tmp_path / "bad.env").write_text(f"A=2\nB=3\n{name}={usual}\n")
+    result = quick(f"command: {command}\nsuspects: {{env: {{good: good.env, bad: bad.env}}}}")
+    assert result.findings["culprits"] == [[name]], result.output
+
+
+def test_a_mix_that_lacks_a_library_is_gone_round_and_accuses_nothing(quick, tmp_path):
+    (tmp_path / "app.py").write_text(
+        "import os, sys\n"
+        "if 'new-app' in sys.argv and 'new-library' not in sys.argv: import missing\n"
+        "if 'bad' in sys.argv: os.abort()\n"
+    )
+    result = quick("command: python app.py {parts}\nsuspects: {parts: [new-app, a, bad, b, new-library]}")
+    assert result.findings["culprits"] == [["bad"]], result.output
+
+
 def test_only_the_chosen_gpus_are_visible(quick, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1,2,5")
     result = quick(
@@ -129,6 +161,7 @@ def test_the_page_on_culprits_holds_and_its_script_sets_only_those(tmp_path):
 
     follow_page("docs/suspects.md", shell)
     (script,) = tmp_path.glob("results/default/*-env/bug-reports/*.sh")
+    assert 'It differs in env="",' in script.with_suffix(".md").read_text()
     assert "PYTHONINTMAXSTRDIGITS" in script.read_text() and "OMP_PLACES" not in script.read_text()
     assert subprocess.run(["bash", script], cwd=tmp_path, capture_output=True).returncode == 1
     assert list(tmp_path.glob("results/default/*-env/figures/sets.pdf"))

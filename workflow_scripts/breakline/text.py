@@ -64,5 +64,10 @@ def without_comments(source: str) -> str:
     return _COMMENT_LINE.sub("", f"{source}\n")
 
 
+def assignment(name: str, value: str) -> str:
+    """An empty value would read as a sentence cut short."""
+    return f"{name}={value}" if value else f'{name}=""'
+
+
 def describe_row(values: Mapping[str, object]) -> str:
-    return ", ".join(f"{name}={short_hash(value)}" for name, value in values.items()) or "the command"
+    return ", ".join(assignment(name, short_hash(value)) for name, value in values.items()) or "the command"

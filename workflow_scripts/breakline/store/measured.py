@@ -33,6 +33,7 @@ class Measured:
     by_metric: bool = False  # it ran to its end, and `fail_if` or `cliff` made a failure of it
     slowdown: float = 0  # the factor, if it is `slow` only by comparison with other trials
     metric_lines: Mapping[str, int] | None = None  # in its log, where metrics decide
+    is_setup_fault: bool = False  # outside a study of suspects it would be `infrastructure`
 
     @property
     def id(self) -> str:
@@ -51,7 +52,8 @@ class Measured:
         if self.by_metric:
             return Failure(self.outcome, is_named=True)
         places = frozenset(group.where for group in self.end.stacks)
-        return failure_of(self.diagnosis, self.raised_at, places, self.trial.matrix.words)
+        failure = failure_of(self.diagnosis, self.raised_at, places, self.trial.matrix.words)
+        return replace(failure, is_clash=True) if self.is_setup_fault else failure
 
     @property
     def is_rejection(self) -> bool:
@@ -95,6 +97,13 @@ class Measured:
         return as_number(self.metrics[name]) if number is not None and name in self.metrics else number
 
 
+def _may_be_sought(diagnosis: Diagnosis, trial: Trial, end: End) -> bool:
+    """A bad host shows in any fault of the site. A bad setting shows in a lasting one, as a lost library."""
+    if diagnosis.outcome is not Outcome.INFRASTRUCTURE or end.fault or not trial.matrix.suspects:
+        return False
+    return bool(trial.matrix.fewest_places) or not diagnosis.retry
+
+
 def read_trial(record: Record, trial: Trial, log: str, fingerprint: Fingerprint | None) -> Measured:
     study, end, text = trial.matrix.study, record.end, plain(log)
     matches = {name: last_match(regex(metric.pattern), text) for name, metric in study.metrics.items()}
@@ -106,11 +115,12 @@ def read_trial(record: Record, trial: Trial, log: str, fingerprint: Fingerprint 
         in_job=bool(record.start.slurm_job and not trial.job),
         expected=study.expected_failures,
     )
-    if trial.matrix.fewest_places and diagnosis.outcome is Outcome.INFRASTRUCTURE and not end.fault:
-        diagnosis = replace(diagnosis, outcome=Outcome.ERROR, retry=False)  # a bad host is what is sought
+    if is_setup_fault := _may_be_sought(diagnosis, trial, end):
+        diagnosis = replace(diagnosis, outcome=Outcome.ERROR, retry=False)
     start = replace(record.start, fingerprint=end.fingerprint) if end.fingerprint else record.start
+    raised_at = line_of_bare_exception(diagnosis, text)
     measured = Measured(
-        record.run, start, end, trial, diagnosis, metrics, raised_at=line_of_bare_exception(diagnosis, text)
+        record.run, start, end, trial, diagnosis, metrics, raised_at=raised_at, is_setup_fault=is_setup_fault
     )
     if study.fail_if or study.cliff or study.suspects:
         lines = {name: text.count("\n", 0, match.start()) + 1 for name, match in matches.items() if match}

@@ -31,5 +31,5 @@ def describe_changes(store: Store) -> Iterator[str]:
         }
         yield (
             f"Kept {plural(kept, 'trial')} from before {stamps.every[-1].changes} changed: "
-            f"the {len(again):,} that decide the answer ran again and agreed (see rechecks.tsv)"
+            f"{plural(len(again), 'deciding trial')} ran again and agreed (see rechecks.tsv)"
         )

@@ -9,7 +9,7 @@ from breakline.model.boundaries import Status, Threshold, Value
 from breakline.model.findings import Excess, Hazard, Provenance, Trend
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import RowVerdict
-from breakline.text import one_line, short_hash
+from breakline.text import assignment, one_line, short_hash
 from breakline.units import format_apart, format_bytes, format_count, plural, timestamp
 
 VERBS: dict[Outcome | None, str] = {
@@ -37,7 +37,7 @@ def value_words(value: Value | None) -> str:
 
 
 def case_words(values: Mapping[str, Value]) -> str:
-    return ", ".join(f"{name}={shown(value)}" for name, value in values.items())
+    return ", ".join(assignment(name, shown(value)) for name, value in values.items())
 
 
 def capped(lines: Sequence[str], where: str = "findings.json", most: int = MOST_LINES) -> Iterator[str]:
