@@ -28,6 +28,8 @@ PROBE = r"""
     }, open(sys.argv[1], "w"))
 """
 LINE = "grep -E 'Sig(Blk|Ign)' /proc/self/status > NAME.signals; python probe.py NAME; true"
+# Tests that run in the background or under nohup inherit ignored signals; a terminal's shell has none.
+TERMINAL_SHELL = ("env", "--default-signal", "bash", "-c")
 SETTING = (
     "export OMP_NUM_THREADS=8 MKL_NUM_THREADS=3 HYDRA_DEBUG=0 SRUN_DEBUG=1 TMP=/tmp/. ODD='a \"b\" $c'; "
     "unset LANG LC_ALL LC_CTYPE OPENBLAS_NUM_THREADS; greet() { echo hello; }; export -f greet; "

@@ -15,7 +15,7 @@ from breakline.trial.crowding import was_starved
 from breakline.trial.prepare import conda
 from breakline.trial.watch import gpu
 from harness import BIN, need
-from trial.as_by_hand import LINE, PROBE, SETTING, differences
+from trial.as_by_hand import LINE, PROBE, SETTING, TERMINAL_SHELL, differences
 
 
 @pytest.mark.slow
@@ -30,7 +30,7 @@ def test_a_trial_inherits_what_the_typed_line_does(workflow, start):
         else shlex.join(workflow.command(studies="study.yaml"))
     )
     script = f"{SETTING} taskset -pc {min(os.sched_getaffinity(0))} $$; {LINE.replace('NAME', 'hand')}; {run}"
-    subprocess.run(["bash", "-c", script], cwd=workflow.folder, check=True)
+    subprocess.run([*TERMINAL_SHELL, script], cwd=workflow.folder, check=True)
     assert differences(workflow.folder) == set()
 
 
