@@ -169,6 +169,7 @@ def test_the_page_on_culprits_holds_and_its_script_sets_only_those(tmp_path):
 
 def test_listings_are_read_as_tools_print_them():
     function = "BASH_FUNC_f%%=() {  a=1;\nb=2\n}"
+    assert variables_in("A=1\n  \nB=> \n\t\n") == {"A": "1", "B": "> "}
     assert variables_in(f"A=x=y\n\n{function}\nB=\n") == {
         "A": "x=y",
         "BASH_FUNC_f%%": "() {  a=1;\nb=2\n}",
@@ -190,6 +191,7 @@ def test_listings_are_read_as_tools_print_them():
     ("read", "text", "message"),
     [
         (variables_in, 'declare -x A="1"', "env -0"),
+        (variables_in, "A=1   \nB=two \nC=three\n", "end in spaces"),
         (packages_in, "-e git+https://example.org/x#egg=x", "exclude-editable"),
         (packages_in, "numpy @ file:///croot/numpy_1/work", "--format=freeze"),
         (modules_in, "", "stderr"),

@@ -57,8 +57,16 @@ def variables_in(text: str) -> dict[str, str]:
             raise ValueError(f"'{entry[:40]}' is no NAME=VALUE; make the file with `env -0 > FILE`")
         else:
             variables[name] += f"\n{entry}"
-    # A blank line that an editor left between two variables is no part of a value.
-    return variables if "\0" in text else {name: value.rstrip("\n") for name, value in variables.items()}
+    return variables if "\0" in text else _without_editing(variables)
+
+
+def _without_editing(variables: dict[str, str]) -> dict[str, str]:
+    """Drops the blank lines that an editor left. A terminal's padding could be part of a value."""
+    tidied = {name: re.sub(r"\n\s*\Z", "", value) for name, value in variables.items()}
+    padded = [name for name, value in tidied.items() if value.endswith(" ")]
+    if len(padded) > max(1, len(tidied) / 2):
+        raise ValueError("most of its lines end in spaces; remove them, or use `env -0 > FILE`")
+    return tidied
 
 
 def packages_in(text: str) -> dict[str, str]:
