@@ -169,3 +169,14 @@ def test_the_page_on_explaining_holds_and_its_reports_have_the_line(tmp_path):
     follow_page("docs/explain.md", shell)
     for name in ("report.html", "app-n/bug-reports/crash.md"):
         assert "app.c:5: signed integer overflow" in (tmp_path / "results/default" / name).read_text()
+
+
+def test_a_warning_from_inside_numpy_names_its_caller_also_after_a_harmless_one(quick, programs):
+    (programs / "sums.py").write_text(
+        "import sys, numpy as np\n"
+        "np.full(9, 60000, 'float16').sum()\n"
+        "total = np.full(int(sys.argv[1]), 40000, 'float16').sum()\n"
+        "sys.exit(int(np.isinf(total)))\n"
+    )
+    result = quick("command: python sums.py {n}\nmatrix: {n: [1, 2]}", explain=True)
+    assert [(each["file"], each["line"]) for each in result.findings["origins"]] == [("sums.py", 3)]

@@ -21,6 +21,7 @@ from breakline.study.shell import calls, program_name
 from breakline.study.suspects import NEED_NO_PLACEHOLDER, PLACES
 
 _MANY_ROWS = 50
+_BUDGET = re.compile(r"^budget:\n(?:  .*\n)+", re.MULTILINE)
 
 
 def pairs(entries: Sequence[str], example: str) -> list[tuple[str, str]]:
@@ -173,7 +174,7 @@ def save_study(
         raise UserError(unused_axis(matrix.unused_axes[0]))
     if path and path.resolve().parent != Path.cwd():
         raise UserError("--save takes a name in this folder, since the command runs in the study's folder")
-    if path and path.exists() and path.read_text(encoding="utf-8") != text:
+    if path and path.exists() and not _holds(path, text):
         raise UserError(f"{path} exists, and holds another study")
     path = path or _free_name(
         words, "shrink" if study["shrink"] else "-".join(matrix.free_axes or matrix.axes[-1:]), text
@@ -196,4 +197,10 @@ def _free_name(words: Sequence[str], axis: str, text: str) -> Path:
     program = next((word for word in parts if re.fullmatch(r"[\w./-]*[./][A-Za-z][\w-]*", word)), parts[0])
     stem = f"{re.sub(r'[^A-Za-z0-9_]+', '-', Path(program).stem).strip('-') or 'find'}-{axis}"
     paths = (Path(f"{stem}{f'-{number}' * (number > 1)}.yaml") for number in itertools.count(1))
-    return next(path for path in paths if not path.exists() or path.read_bytes() == text.encode())
+    return next(path for path in paths if not path.exists() or _holds(path, text))
+
+
+def _holds(path: Path, text: str) -> bool:
+    """With another budget it is the same study, and goes on from its trials."""
+    stored = path.read_text(encoding="utf-8", errors="replace")
+    return _BUDGET.sub("", stored) == _BUDGET.sub("", text)

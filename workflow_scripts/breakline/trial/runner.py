@@ -159,6 +159,8 @@ class ProcessRunner:
                 for name, text in trial.decks(folders).items():
                     (folders["scratch"] / name).write_text(text, encoding="utf-8", errors="surrogateescape")
             try:
+                if trial.settings.build:
+                    cleanup.enter_context(self._preparation.kept_in_place(trial, folders["build"]))
                 if trial.tool:
                     return self._examine(trial, folders)
                 end, log, notes = self._supervise(trial, self._command(trial, folders), folders)

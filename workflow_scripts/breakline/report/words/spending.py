@@ -23,7 +23,7 @@ def spent_words(store: Store) -> str:
 def shortfall_words(answer: Answer) -> str:
     if not (shortfall := answer.findings.shortfall):
         return ""
-    key, cure = "budget.node_hours", "raise it and run again"
+    key, cure = "budget.node_hours", "raise it in the study, and run again"
     if shortfall.is_of_the_run:
         key, cure = "max_node_hours", "run again to go on"
     lacking = format_hours(float(f"{shortfall.to_finish:.2g}"))

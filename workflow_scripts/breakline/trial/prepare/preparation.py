@@ -5,13 +5,20 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
 from breakline.locks import locked
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.paths import PACKAGE, REPROS, WORK
+from breakline.study.builds import (
+    build_line,
+    builds_differ,
+    makes_in_a_common_place,
+    runs_from_a_common_place,
+)
 from breakline.study.schema import Config
 from breakline.study.software import Software
 from breakline.study.trials import Trial, digest
@@ -26,6 +33,9 @@ from breakline.trial.watch import gpu
 BUILD_SECONDS = 3600
 WORKING = "working folder"  # among a trial's folders, if it runs in a copy of the study's
 _CHECK_SECONDS = 300
+_COMMON = "common"  # the lock of builds that write to the same place, and of their trials
+# Names the last of those, and its job. Another job's is not trusted: the user may have built since.
+_LATEST = "latest"
 # What fails a build, and is no fault of its sources.
 _MAY_PASS = re.compile(
     r"no result within|No space left|quota exceeded|Stale (NFS )?file handle|Input/output error"
@@ -51,6 +61,19 @@ def _varies_its_build(trial: Trial) -> bool:
     return bool(trial.matrix.suspects) and not trial.matrix.fewest_places
 
 
+def _require_built(trial: Trial, folder: Path) -> None:
+    if folder.with_suffix(".done").exists():
+        return
+    log = folder.with_suffix(".log")
+    reason = last_line(log.read_text()) or "it printed nothing"
+    is_of_version = bool(trial.commit or trial.matrix.histories or _varies_its_build(trial))
+    raise Unavailable(
+        f"the build failed: {reason} (see builds/{log.name})",
+        Outcome.SKIPPED if is_of_version else Outcome.INFRASTRUCTURE,
+        is_lasting=is_of_version and folder.with_suffix(".broken").exists(),
+    )
+
+
 class Preparation:
     def __init__(
         self, results: Path, config: Config, environments: Mapping[str, str | Diagnosis], stamp: str
@@ -62,6 +85,7 @@ class Preparation:
         self._stamp = stamp
         self._results, self._config, self._environments = results, config, environments
         self._done: dict[object, Any] = {}
+        self._own_mark = os.urandom(8).hex()
 
     def once(self, key: object, make: Callable[[], _T]) -> _T:
         """Remembers a refusal as well as a result."""
@@ -210,34 +234,55 @@ class Preparation:
             read += [self._stamp] * bool(self._stamp)
             folder = self._results / "builds" / (digest([trial.build_key, read]) if read else trial.build_key)
             folder.parent.mkdir(exist_ok=True)
-            done, broken, log = (folder.with_suffix(suffix) for suffix in (".done", ".broken", ".log"))
+            done, broken = folder.with_suffix(".done"), folder.with_suffix(".broken")
             with locked(folder.parent, folder.name):
                 # That others were built shows that the fault is this commit's, and not the machine's.
                 is_broken = trial.commit and broken.exists() and any(folder.parent.glob("*.done"))
                 if not done.exists() and not is_broken:
-                    shutil.rmtree(folder, ignore_errors=True)
-                    folder.mkdir()
-                    folders = self.sources(trial) | {"build": folder}
-                    status, text = self._shell(
-                        trial, trial.shell(trial.settings.build, folders), folders, BUILD_SECONDS
-                    )
-                    log.write_text(text)
-                    broken.unlink(missing_ok=True)
-                    if not status:
-                        done.touch()
-                    elif 0 < status <= 128 and not _MAY_PASS.search(text):
-                        broken.touch()
+                    with locked(folder.parent, _COMMON) if self._is_in_the_way(trial) else nullcontext():
+                        self._run_build(trial, folder)
             if done.exists() and is_again and not (_stand_ins_of(folder) / USED).exists():
                 raise Unavailable("the build calls no compiler by a name on the PATH, or by $CC, $CXX or $FC")
-            if done.exists():
-                return folder
-            reason = last_line(log.read_text()) or "it printed nothing"
-            cause = f"the build failed: {reason} (see builds/{log.name})"
-            is_of_version = bool(trial.commit or trial.matrix.histories or _varies_its_build(trial))
-            raise Unavailable(
-                cause,
-                Outcome.SKIPPED if is_of_version else Outcome.INFRASTRUCTURE,
-                is_lasting=is_of_version and broken.exists(),
-            )
+            _require_built(trial, folder)
+            return folder
 
         return self.once(trial.build_key, make)
+
+    @contextmanager
+    def kept_in_place(self, trial: Trial, folder: Path) -> Iterator[None]:
+        """Builds again if another build has replaced the trial's program, and lets none do so meanwhile."""
+        if not (self._is_in_the_way(trial) and runs_from_a_common_place(trial)):
+            yield
+            return
+        with locked(folder.parent, _COMMON):
+            latest = folder.with_name(_LATEST)
+            if not latest.exists() or latest.read_text() != f"{folder.name} {self._own_mark}":
+                self._run_build(trial, folder)
+                _require_built(trial, folder)
+            yield
+
+    def _is_in_the_way(self, trial: Trial) -> bool:
+        """Whether its build writes where the study's other builds do. One for a tool has a copy to itself."""
+        if trial.tool and trial.tool.builds_again:
+            return False
+        if not (runs_from_a_common_place(trial) or makes_in_a_common_place(trial)):
+            return False
+        return self.once("builds differ", lambda: builds_differ(trial.matrix))
+
+    def _run_build(self, trial: Trial, folder: Path) -> None:
+        done, broken, log = (folder.with_suffix(suffix) for suffix in (".done", ".broken", ".log"))
+        latest, is_in_the_way = folder.with_name(_LATEST), self._is_in_the_way(trial)
+        for mark in (done, broken, latest) if is_in_the_way else (done, broken):
+            mark.unlink(missing_ok=True)
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        folders = self.sources(trial) | {"build": folder}
+        line = trial.shell(build_line(trial, others_differ=is_in_the_way), folders)
+        status, text = self._shell(trial, line, folders, BUILD_SECONDS)
+        log.write_text(text)
+        if not status:
+            done.touch()
+            if is_in_the_way:
+                latest.write_text(f"{folder.name} {self._own_mark}")
+        elif 0 < status <= 128 and not _MAY_PASS.search(text):
+            broken.touch()

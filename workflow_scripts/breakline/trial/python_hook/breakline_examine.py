@@ -15,6 +15,7 @@ from typing import Any
 
 _RANK_VARIABLES = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
 _ARITHMETIC = ("overflow", "invalid value", "divide by zero")
+_IN_NUMPY = "/numpy/"
 _seen = {("", 0)}
 
 
@@ -31,11 +32,20 @@ def _write(tool: str, gravity: str, message: str, places: "list[tuple[str, Any]]
 
 
 def _warn(warning: Any) -> None:
-    place, message = (warning.filename, warning.lineno), str(warning.message)
-    if place not in _seen and message.startswith(_ARITHMETIC):
-        _seen.add(place)
-        _write("NumPy", "notice", message, [place])
-    _show_warning(warning)
+    message, places = str(warning.message), [(warning.filename, warning.lineno)]
+    if not message.startswith(_ARITHMETIC):
+        _show_warning(warning)
+        return
+    if _IN_NUMPY in warning.filename:
+        # As for `a.sum()`. The caller's line is the one to name, and the next caller must be seen too.
+        frames = list(traceback.walk_stack(sys._getframe(1)))
+        callers = [(frame.f_code.co_filename, line) for frame, line in frames]
+        places = [each for each in callers if _IN_NUMPY not in each[0] and each[0][0] != "<"][:1] or places
+        frames[0][0].f_globals.get("__warningregistry__", {}).clear()
+    if places[0] not in _seen:
+        _seen.add(places[0])
+        _write("NumPy", "notice", message, places)
+        _show_warning(warning)
 
 
 def _note_the_end() -> None:

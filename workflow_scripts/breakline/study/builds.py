@@ -1,0 +1,57 @@
+"""Whether the builds of a study get in each other's way, as they do when all write to the study's folder."""
+
+import os
+from itertools import pairwise
+
+from breakline.study.matrix import FOLDER_NAMES, Matrix
+from breakline.study.shell import calls, program_name
+from breakline.study.templates import placeholders
+from breakline.study.trials import Trial, extreme_trials
+
+_OWN_FOLDERS = {"build", "checkout"}  # each build has its own
+# Without the assignments, a Makefile of Automake's would also write the user's `configure` again.
+_MAKE_EVERYTHING = 'export MAKEFLAGS="-B $MAKEFLAGS ACLOCAL=: AUTOCONF=: AUTOHEADER=: AUTOMAKE=:"; '
+
+
+def builds_differ(matrix: Matrix) -> bool:
+    lines = [each.build for each in (matrix.study, *matrix.study.when) if each.build]
+    if not lines:
+        return False
+    if any(set(placeholders(line)) - set(FOLDER_NAMES) for line in lines):
+        return True
+    keys = (trial.build_key for row in matrix.rows for trial in extreme_trials(matrix, row))
+    first = next(keys)
+    return any(key != first for key in keys)
+
+
+def runs_from_a_common_place(trial: Trial) -> bool:
+    """Whether another build would replace the program that this trial runs."""
+    if not trial.settings.build:
+        return False
+    if trial.placeholders.isdisjoint(_OWN_FOLDERS):
+        return True
+    pairs = (pair for call in calls(trial.settings.build) for pair in pairwise(call))
+    written = {os.path.normpath(word) for option, word in pairs if option == "-o" and not _is_own(word)}
+    named = {os.path.normpath(word) for call in calls(trial.settings.command or "") for word in call}
+    return bool(written & named)
+
+
+def makes_in_a_common_place(trial: Trial) -> bool:
+    """Whether `make` would find the objects of another build, and take them for up to date."""
+    for call in calls(trial.settings.build):
+        if call[0] in ("cd", "pushd") and _is_own(call[-1]):
+            return False
+        if program_name(call) in ("make", "gmake"):
+            return not any(option == "-C" and _is_own(word) for option, word in pairwise(call))
+    return False
+
+
+def build_line(trial: Trial, *, others_differ: bool) -> str:
+    """Its template. Make sees changed files, but no changed flags."""
+    if others_differ and makes_in_a_common_place(trial):
+        return _MAKE_EVERYTHING + trial.settings.build
+    return trial.settings.build
+
+
+def _is_own(word: str) -> bool:
+    return not _OWN_FOLDERS.isdisjoint(placeholders(word))
