@@ -5,6 +5,7 @@ import pytest
 from breakline.model.records import End, RankExit
 from breakline.study.schema import Patterns
 from breakline.trial.judge.diagnosis import diagnose
+from breakline.trial.watch.output import RANK_EXIT, Output
 
 TRACEBACK = 'Traceback (most recent call last):\n  File "run.py", line 3, in <module>\n'
 CANCELLED = "slurmstepd: error: *** STEP 12.0 ON c1 CANCELLED AT 2026-01-02T03:04:05"
@@ -210,3 +211,11 @@ def test_open_mpi_4_names_the_rank_with_the_error_and_its_kind():
     lost = "[c1:5] [[9,0],0] ORTE_ERROR_LOG: Data unpack had inadequate space in file util/show_help.c at line 507"
     found = outcome_of(15, lost, first_failure=RankExit(0, "c1", 143), ranks_started=2)
     assert (found.outcome, found.rank) == ("error", None)
+
+
+@pytest.mark.parametrize(("statuses", "named"), [((14, 139), 1), ((1, 134), 0), ((134, 139), 0), ((0, 1), 1)])
+def test_a_rank_that_faults_is_named_though_a_peer_reports_first(statuses, named):
+    output = Output(keep=[], progress=None, gauges={})
+    for rank, status in enumerate(statuses):
+        output.feed(f"{RANK_EXIT} {rank} n1 {status}\n".encode())
+    assert output.first_failure.rank == named

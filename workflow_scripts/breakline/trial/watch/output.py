@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import signal
 import time
 from collections.abc import Mapping, Sequence
 from itertools import islice
@@ -10,11 +11,13 @@ from typing import BinaryIO
 from breakline.model.records import InnerFailure, RankExit
 from breakline.schedulers.launchers import CANCELLED
 from breakline.text import as_float, plain
-from breakline.trial.judge.inner_failures import MOST, announced
+from breakline.trial.judge.inner_failures import MOST, announced, is_fault
 
 HEAD = TAIL = 256 * 1024  # characters
 _LONGEST_LINE = 64 * 1024
 _STDIO_BUFFER = 4000
+# No SIGABRT, since ranks also abort because another has failed.
+_OWN_FAULTS = {128 + each for each in (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)}
 RANK_EXIT = "\x1ebreakline-exit"
 _RANK_EXIT = re.compile(rf"{RANK_EXIT} (\d*) (\S*) (\d+|started|raised)\n")
 _RANK_FAILURE = re.compile(rf"{RANK_EXIT} \d* \S* [1-9]")
@@ -101,11 +104,12 @@ class Output:
         self.finished_ranks.add(rank)
         self.hosts.add(host)
         self.last_exit_at = time.monotonic()
-        if status != "0" and not self.first_failure:
-            self.first_failure, self.failed_at = (
-                RankExit(int(rank or 0), host, int(status)),
-                self.last_exit_at,
-            )
+        ended = RankExit(int(rank or 0), host, int(status))
+        if ended.status and not self.first_failure:
+            self.first_failure, self.failed_at = ended, self.last_exit_at
+        elif self.first_failure and ended.status in _OWN_FAULTS and not is_fault(self.first_failure.status):
+            # A peer that has lost this rank may report before it does.
+            self.first_failure = ended
         return ""
 
     def _follow(self, lines: str) -> None:
