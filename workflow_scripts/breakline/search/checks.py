@@ -94,7 +94,7 @@ def first_checks(steps: Steps) -> list[int]:
     """Where only a few can be paid for, these come before all others."""
     evidence, space = steps.evidence, steps.evidence.space
     if not evidence.flips:
-        return [evidence.last - 1] if evidence.passes else []
+        return [evidence.last - 1, *powers(space, 10)] if evidence.passes else []
     if not space.is_whole:
         return []
     return list(_beside(evidence, evidence.flips[0], (_ALIGNED_CHECK,)))
