@@ -180,3 +180,13 @@ def test_a_warning_from_inside_numpy_names_its_caller_also_after_a_harmless_one(
     )
     result = quick("command: python sums.py {n}\nmatrix: {n: [1, 2]}", explain=True)
     assert [(each["file"], each["line"]) for each in result.findings["origins"]] == [("sums.py", 3)]
+
+
+@pytest.mark.slow
+def test_an_old_style_argument_that_stops_fortrans_checks_hides_no_later_fault(quick, programs):
+    source = (programs / "bounds.f90").read_text()
+    source = source.replace("  allocate (table(100))\n", "  allocate (table(100)); call legacy(table, 2)\n")
+    (programs / "old.f90").write_text(f"{source}subroutine legacy(a, n)\n  real a(1)\n  a(n) = 1\nend\n")
+    result = quick(built("gfortran old.f90", 1, 10**5) + COMMON, explain=True)
+    lines = [each["line"] for each in result.findings["origins"]]
+    assert lines[:1] == [faulty_line("bounds.f90")], result.output

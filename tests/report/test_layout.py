@@ -6,8 +6,11 @@ from itertools import combinations
 import pytest
 from matplotlib.text import Text
 
+from breakline.model.outcomes import Outcome
 from breakline.report.campaigns import history_of
 from breakline.report.figures.history_plot import history_plot
+from breakline.report.figures.layout import Layout, Panel
+from breakline.report.figures.scales import Scale
 from breakline.report.figures.study_figures import study_charts
 from breakline.report.figures.style import theme
 from breakline.study.schema import Figures
@@ -66,6 +69,16 @@ def test_study_figures(tmp_path, shape):
     make, expected = SHAPES[shape]
     found = {chart.name: list(faults(chart.figure)) for chart in study_charts(results_in(make(tmp_path)))}
     assert found == {name: [] for name in expected}
+
+
+def test_a_low_figure_holds_a_long_label_and_spells_small_ticks_alike():
+    style = Figures(width="single", height=1.6)
+    y = Scale("relative error of the solution, in the Euclidean norm", 1e-9, 1e-3, "log")
+    with theme(style):
+        layout = Layout(style, [Panel(Scale("n", 0, 9))], y)
+        layout.marks(layout.axes[0], [(1, 1e-5, Outcome.PASS)])
+        assert list(faults(layout.finish())) == []
+    assert {text[:3] for _, text in y.ticks(200, level=False)} == {"1e-"}
 
 
 def test_figures_of_several_campaigns(tmp_path):

@@ -111,3 +111,14 @@ def test_another_assertion_or_error_code_is_another_failure(workflow, failure):
     )
     case = workflow.quick("command: bash app.sh {n}\nshrink: {n: 1..10000}").findings["smallest"]
     assert (case["values"], len(case["others"])) == ({"n": 5000}, 1)
+
+
+@pytest.mark.slow
+def test_a_raised_budget_goes_on_in_the_same_study(tmp_path):
+    def trials_within(budget):
+        _, output = breakline(tmp_path, "find", "n=1..5000", "--budget", budget, "--", "test {n} -le 777")
+        return Result(0, output, tmp_path / "results" / "default" / "test-n").column("trial_id"), output
+
+    (first, _), (later, output) = trials_within("8"), trials_within("60")
+    assert len(first) == 8 and set(first) < set(later) and "when n is above 777" in output
+    assert [each.name for each in tmp_path.glob("*.yaml")] == ["test-n.yaml"]

@@ -170,6 +170,9 @@ def test_the_page_on_culprits_holds_and_its_script_sets_only_those(tmp_path):
 def test_listings_are_read_as_tools_print_them():
     function = "BASH_FUNC_f%%=() {  a=1;\nb=2\n}"
     assert variables_in("A=1\n  \nB=> \n\t\n") == {"A": "1", "B": "> "}
+    key = f"-----BEGIN KEY-----\n{'Q' * 64}\nMHcCAQEEIx==\n-----END KEY-----"
+    for value in (key, f"{'Q' * 76}\nMHcCAQEEIxA="):
+        assert variables_in(f"KEY={value}\nB=\n") == {"KEY": value, "B": ""}
     assert variables_in(f"A=x=y\n\n{function}\nB=\n") == {
         "A": "x=y",
         "BASH_FUNC_f%%": "() {  a=1;\nb=2\n}",

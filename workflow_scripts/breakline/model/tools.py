@@ -10,6 +10,7 @@ class Tool(StrEnum):
     """The one that tells most comes first. Values are part of the stored format."""
 
     SANITIZERS = auto()  # built again with UBSan, ASan and Fortran's checks
+    ADDRESSES = auto()  # likewise without those checks, which end a run at their first finding
     CUDA = "compute-sanitizer"
     VALGRIND = auto()
     DEBUG = auto()  # as PLAIN, and built again with line numbers
@@ -18,11 +19,18 @@ class Tool(StrEnum):
     @property
     def slowdown(self) -> int:
         """At worst."""
-        return {Tool.SANITIZERS: 5, Tool.CUDA: 30, Tool.VALGRIND: 50}.get(self, 1)
+        return {Tool.SANITIZERS: 5, Tool.ADDRESSES: 5, Tool.CUDA: 30, Tool.VALGRIND: 50}.get(self, 1)
 
     @property
     def builds_again(self) -> bool:
-        return self in (Tool.SANITIZERS, Tool.DEBUG)
+        return self.has_sanitizers or self is Tool.DEBUG
+
+    @property
+    def has_sanitizers(self) -> bool:
+        return self in (Tool.SANITIZERS, Tool.ADDRESSES)
+
+
+FORTRAN_CHECKS = "gfortran -fcheck"  # as its reports name it
 
 
 class Gravity(StrEnum):

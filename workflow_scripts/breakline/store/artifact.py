@@ -22,6 +22,7 @@ PROGRAM = "program"  # in each study's folder of an export
 _LARGEST = 16 * 2**20
 _OF_A_BUILD = ("Makefile", "makefile", "CMakeLists.txt", "meson.build")
 _MOST_OF_A_BUILD = 2000
+_INCLUDE = r"""(?im)^\s*#?\s*include\s*["']([^"']+)["']"""  # of C and of Fortran
 _SCRIPTS = (".py", ".sh", ".js", ".r", ".jl")  # those that ran are known
 
 
@@ -48,7 +49,7 @@ def _sources_of_a_build(matrix: Matrix, results: Path) -> Iterator[Path]:
 
 def _included_by(source: Path) -> Iterator[Path]:
     with suppress(OSError):
-        for name in re.findall(r'(?m)^\s*#\s*include\s*"([^"]+)"', source.read_text(errors="replace")):
+        for name in re.findall(_INCLUDE, source.read_text(errors="replace")):
             if (path := source.parent / name).is_file():
                 yield path.resolve()
 

@@ -22,6 +22,8 @@ _OF_A_LOGIN_OR_JOB = re.compile(
     r"USER|LOGNAME|HOME|(SLURM|SRUN|PMI|OMPI_COMM_WORLD)_\w+|PMIX_(?!MCA_)\w+|GPU_DEVICE_ORDINAL"
 )
 _VARIABLE = re.compile(r"([A-Za-z_][\w.-]*|BASH_FUNC_\S+?(?:%%|\(\)))=(.*)", re.DOTALL)
+_FULL_LINE_OF_BASE64 = re.compile(r"(\A|\n)[A-Za-z\d+/]{60,76}\Z")
+_PADDED_BASE64 = re.compile(r"(?=.*[a-z])([A-Za-z\d]{4})*[A-Za-z\d]{2}[A-Za-z\d=]=")
 _PINNED = re.compile(r"([A-Za-z\d][\w.-]*)(?:\[[^\]]*\])?(?:\s*===?\s*|\s+)(\d[\w.!+-]*)")
 _AT_AN_ADDRESS = re.compile(r"([A-Za-z\d][\w.-]*) @ (\S+)")
 
@@ -47,17 +49,26 @@ def variables_in(text: str) -> dict[str, str]:
     variables: dict[str, str] = {}
     name = ""
     for entry in entries if text.strip() else ():
-        is_in_function = name.startswith("BASH_FUNC_") and not variables[name].endswith("}")
-        if (found := _VARIABLE.fullmatch(entry)) and ("\0" in text or not is_in_function):
+        goes_on = bool(name) and _goes_on(name, variables[name], entry)
+        if (found := _VARIABLE.fullmatch(entry)) and ("\0" in text or not goes_on):
             name = found[1]
             variables[name] = found[2]
         elif not entry and "\0" in text:
             continue
-        elif not name or (not is_in_function and re.match(r"(export|declare -x) ", entry)):
+        elif not name or (not goes_on and re.match(r"(export|declare -x) ", entry)):
             raise ValueError(f"'{entry[:40]}' is no NAME=VALUE; make the file with `env -0 > FILE`")
         else:
             variables[name] += f"\n{entry}"
     return variables if "\0" in text else _without_editing(variables)
+
+
+def _goes_on(name: str, value: str, line: str) -> bool:
+    """Whether the line belongs to the value before it, though it may read as NAME=VALUE."""
+    if name.startswith("BASH_FUNC_"):
+        return not value.endswith("}")
+    is_in_a_key = value.count("-----BEGIN ") > value.count("-----END ")
+    is_last_of_base64 = _FULL_LINE_OF_BASE64.search(value) and _PADDED_BASE64.fullmatch(line)
+    return is_in_a_key or bool(is_last_of_base64)
 
 
 def _without_editing(variables: dict[str, str]) -> dict[str, str]:

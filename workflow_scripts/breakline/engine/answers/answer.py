@@ -113,4 +113,6 @@ class Answer:
     def stack_changes(self) -> list[StackChange]:
         if not self.before:
             return []
+        if not self.provenance.stack:
+            return []  # nothing has run
         return differences(stack_of(self.before.used_fingerprints()), self.provenance.stack)

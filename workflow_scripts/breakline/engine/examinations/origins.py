@@ -7,19 +7,22 @@ from breakline.engine.examinations.sides import Sides, deciding_sides
 from breakline.kinds.inquiry import Inquiry
 from breakline.model.boundaries import Row
 from breakline.model.outcomes import Outcome
-from breakline.model.tools import Explanation, Gravity, Origin, Tool, ToolReport
+from breakline.model.tools import FORTRAN_CHECKS, Explanation, Gravity, Origin, Tool, ToolReport
 from breakline.store.measured import Measured
 from breakline.store.store import Store
 
 _BEYOND_CHECKS = (Outcome.OOM, Outcome.SLOW, Outcome.TIMEOUT)  # a tool's own memory and time would decide
 
 
-def tools_for(store: Store, failing: Measured) -> Iterator[Tool]:
+def tools_for(store: Store, sides: Sides) -> Iterator[Tool]:
     """Valgrind stands in where the sanitizers cannot be had."""
+    failing = sides.failing
     trial, is_checked = failing.trial, failing.outcome not in _BEYOND_CHECKS
     is_python = "python" in failing.end.loaded or "python" in (trial.settings.command or "")
     if trial.settings.build and is_checked:
         yield Tool.SANITIZERS
+        if _is_cut_short(_run_of(store, sides.passing, Tool.SANITIZERS)):
+            yield Tool.ADDRESSES
     if is_checked and (trial.shape.gpus_per_node or failing.number("peak_gpu_memory")):
         yield Tool.CUDA
     is_sanitized = any(each.outcome.is_evidence for each in store.examined(failing, Tool.SANITIZERS))
@@ -36,6 +39,11 @@ def _run_of(store: Store, trial: Measured | None, tool: Tool) -> Measured | None
     """The last that is evidence. A failure by chance runs until it shows."""
     ran = [each for each in store.examined(trial, tool) if each.outcome.is_evidence] if trial else []
     return ran[-1] if ran else None
+
+
+def _is_cut_short(run: Measured | None) -> bool:
+    """As by an old-style argument `a(1)`, which works but is out of bounds."""
+    return bool(run and any(each.tool == FORTRAN_CHECKS for each in run.end.reports))
 
 
 def _gist(report: ToolReport) -> tuple[str, int, str]:

@@ -65,7 +65,7 @@ class Explaining(CrashStacks):
 
     def _runs_for(self, sides: Sides) -> Iterator[tuple[Measured, Tool]]:
         store = self._store
-        for tool in tools_for(store, sides.failing):
+        for tool in tools_for(store, sides):
             yield sides.failing, tool
             if sides.passing and any(each.end.reports for each in store.examined(sides.failing, tool)):
                 yield sides.passing, tool

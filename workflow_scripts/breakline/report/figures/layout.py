@@ -92,7 +92,8 @@ class Layout:
             self.height = max(
                 self.height, min(lettering.width(y.label) + 4, 12 * style.font_size) / self._rows
             )
-        self._y_label = lettering.wrap(y.label, self._rows * self.height)
+        whole = 72 * style.height - 2 * _EDGE if style.height else math.inf
+        self._y_label = lettering.wrap(y.label, min(self._rows * self.height, whole))
         tick_width = max((lettering.width(text) for _, text in y_ticks), default=0)
         self._left = _EDGE + max(lettering.height(self._y_label) + 2 + tick_width + _TICK, OVERHANG)
         right = _EDGE + max(OVERHANG, *(lettering.width(note) + _TICK for note in notes or [""]))
@@ -253,7 +254,9 @@ class Layout:
             left = self._left + column * (self.width + _GAP)
             size = (self.width / self._width, self.height / total)
             axes.set_position((left / self._width, bottoms[row] / total, *size))
-        middle = (bottoms[-1] + bottoms[0] + self.height) / 2
+        # In a low figure the label is longer than the panels beside it.
+        highest = total - lettering.width(self._y_label) / 2 - 1
+        middle = min((bottoms[-1] + bottoms[0] + self.height) / 2, highest)
         self.figure.text(centre / self._width, foot / total, x_label, ha="center", va="bottom")
         place = (_EDGE / self._width, middle / total)
         self.figure.text(*place, self._y_label, rotation=90, ha="left", va="center", multialignment="center")

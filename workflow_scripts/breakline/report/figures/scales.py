@@ -97,10 +97,17 @@ class Scale:
         anchor = round(math.log2(self.anchor)) if base == 2 else 0
         powers = range(math.floor(math.log(least, base)), math.ceil(math.log(self.high, base)) + 1)
         raised = base == 2 and self.high >= 2**16 and not self.unit
+        is_tiny = base == 10 and least < 1e-4 and self.unit not in ("B", "%")  # so that none reads 0.0001
+
+        def spelt(power: int) -> str:
+            if is_tiny and power < 0:
+                return f"1e{power}"
+            return f"2^{power}" if raised and power > 0 else self.spell(base**power)
+
         for stride in count(max(len(powers) // 9, 1)):
             first = stride - 1 if self.kind == "symlog" else 0 if raised else powers[0]
             ticks: Ticks = [
-                (float(base**power), f"2^{power}" if raised and power > 0 else self.spell(base**power))
+                (float(base**power), spelt(power))
                 for power in powers
                 if (power - anchor) % stride == 0 and power >= first
             ]

@@ -171,6 +171,8 @@ class SuspectsPresenter(Presenter[SuspectsInquiry]):
             count = plural(len(found.other_failures), "set")
             yield f"Not counted: stray or other failures in {count}, such as {example}"
         left_alone = self.matrix.suspects[ENV].left_alone if ENV in self.matrix.suspects else []
+        if ENV in self.matrix.suspects and not found.culprits:
+            yield "If a value has several lines, use `env -0`: plain `env` does not show where it ends"
         if left_alone and not found.culprits:
             yield f"Left alone, as variables of a login or a job: {_listed(left_alone)}"
 

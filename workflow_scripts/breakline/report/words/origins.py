@@ -13,6 +13,7 @@ from breakline.units import plural
 _MOST_ORIGINS = 5
 _TOOLS = {
     Tool.SANITIZERS: "the sanitizers",
+    Tool.ADDRESSES: "the sanitizers without Fortran's checks",
     Tool.CUDA: "compute-sanitizer",
     Tool.VALGRIND: "Valgrind",
     Tool.DEBUG: "a build with -g",

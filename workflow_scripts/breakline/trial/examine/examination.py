@@ -51,7 +51,7 @@ class Examination:
 
     def variables(self, variables: Mapping[str, str]) -> dict[str, str]:
         own = {"BREAKLINE_EXAMINE": str(self._folder)}
-        if self._tool is Tool.SANITIZERS:
+        if self._tool and self._tool.has_sanitizers:
             options = "halt_on_error=0:verify_asan_link_order=0:allocator_may_return_null=1:handle_abort=1"
             options += f":protect_shadow_gap=0:detect_leaks={int(self._seeks_leaks)}"
             # In one stream reports keep their order, but those of several ranks would be garbled.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from breakline.model.tools import Gravity
+from breakline.model.tools import FORTRAN_CHECKS, Gravity
 from breakline.trial.examine.sources import Place
 
 
@@ -63,7 +63,7 @@ def _of_sanitizers(text: str) -> Iterator[Found]:
         yield from _of_asan(match)
     for match in _FORTRAN.finditer(text):
         gravity = Gravity.BAD_WRITE if "bound" in match[3] else Gravity.END
-        yield Found(match.start(), "gfortran -fcheck", match[3], [(match[2], int(match[1]))], gravity)
+        yield Found(match.start(), FORTRAN_CHECKS, match[3], [(match[2], int(match[1]))], gravity)
     if largest := max(_LSAN.finditer(text), key=lambda match: int(match[1]), default=None):
         words = _leak_words(int(largest[1]), int(largest[2]))
         yield Found(largest.start(), "LSan", words, _places(_SANITIZER_FRAME, largest[3]), Gravity.END)

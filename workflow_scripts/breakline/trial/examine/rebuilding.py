@@ -39,6 +39,7 @@ _FLAGS = {
         "cuda": "-g -lineinfo",
     },
 }
+_FLAGS[Tool.ADDRESSES] = _FLAGS[Tool.SANITIZERS] | {"fortran": _SANITIZE}
 _MOST_FILES, _LARGEST_COPIED = 50_000, 8 * 2**20
 USED = ".used"  # in the folder of the stand-ins, once one of them has compiled
 
