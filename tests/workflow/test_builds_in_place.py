@@ -74,3 +74,12 @@ def test_where_a_build_writes_is_read_from_its_line(tmp_path, build, command, ru
     trial = trial_at(matrix, matrix.rows[0])
     assert builds_differ(matrix)
     assert (runs_from_a_common_place(trial), makes_in_a_common_place(trial)) == (runs, makes)
+
+
+@pytest.mark.slow
+def test_a_makefile_that_the_build_writes_is_no_input(quick, project):
+    (project / "configure").write_text("printf 'CFLAGS=%s\\nk: k.o\\n' \"$*\" > Makefile")
+    study = "command: ./k\nbuild: sh configure {flags} && make\nsuspects: {flags: [-DA, -g, -DB]}"
+    result = quick(study)
+    assert result.findings["culprits"] == [["-DA", "-DB"]], result.output
+    assert quick(study).table("trials") == result.table("trials")

@@ -66,7 +66,14 @@ def data_templates(command: str, build: str, env: tuple[tuple[str, str], ...]) -
         read = (word for _, word in words if word.removeprefix("./") not in written)
         for word in ("Makefile" if each == "make" else each for each in read):
             named += [place for folder in sorted(folders) for place in _places(word, folder)]
+    named = [word for word in named if not is_generated(word, build)]
     return [word for word in dict.fromkeys(named) if word and not _NO_DATA.search(word)]
+
+
+def is_generated(name: str, build: str) -> bool:
+    """Whether it is a Makefile that the build itself writes."""
+    generates = re.search(r"\b(configure|cmake)\b", build) and not re.search(r"\{(build|checkout)\}", build)
+    return bool(generates) and Path(name).name == "Makefile"
 
 
 def names_within(word: str) -> list[str]:

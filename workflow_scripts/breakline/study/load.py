@@ -11,7 +11,7 @@ from breakline.errors import UserError, suggestion
 from breakline.paths import BUILT_IN_STUDIES, WORKFLOW
 from breakline.study.checks import problems
 from breakline.study.decks import read_deck
-from breakline.study.inputs import input_digest
+from breakline.study.inputs import input_digest, is_generated
 from breakline.study.matrix import Matrix
 from breakline.study.schema import Config, Study
 from breakline.study.source import Location, Source
@@ -184,6 +184,8 @@ def _digest_inputs(matrix: Matrix, source: Source) -> None:
         for named in trial.input_names()
     }
     for name, certain in sorted(names):
+        if is_generated(name, matrix.study.build) and name not in matrix.study.inputs:
+            continue
         if found := input_digest(matrix.folder, name, certain):
             matrix.files[name] = found
     for index, name in enumerate(study.inputs):
