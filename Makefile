@@ -18,6 +18,8 @@ ifeq ($(CONDA),)
 else
 	CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
 		$(CONDA) env create --quiet --prefix "$(CURDIR)/.venv" --file envs/breakline.yaml
+	@# MPI's wrappers name conda's compilers, which are not installed.
+	sed -i -E 's/^(CC|CXX|FC)="\w+-conda-linux-gnu-/\1="/' $(BIN)/mpicc $(BIN)/mpicxx $(BIN)/mpifort
 endif
 	touch $@
 

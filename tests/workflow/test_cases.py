@@ -122,3 +122,16 @@ def test_a_raised_budget_goes_on_in_the_same_study(tmp_path):
     (first, _), (later, output) = trials_within("8"), trials_within("60")
     assert len(first) == 8 and set(first) < set(later) and "when n is above 777" in output
     assert [each.name for each in tmp_path.glob("*.yaml")] == ["test-n.yaml"]
+
+
+@pytest.mark.slow
+def test_a_program_that_sleeps_is_no_hang_from_the_command_line(tmp_path):
+    assert "no failure in 2 trials" in breakline(tmp_path, "find", "n=0,12", "--", "sleep {n}")[1]
+
+
+@pytest.mark.slow
+def test_a_rate_that_falls_is_slow_once_its_better_side_is_named(tmp_path):
+    words = ["find", "n=10..100000", "--cliff", "rate"], ["--", "echo rate=$(({n} > 3000 ? 10 : 50))"]
+    assert "if a lower rate is better" in breakline(tmp_path, *words[0], *words[1])[1]
+    output = breakline(tmp_path, *words[0], "--better", "rate=higher", *words[1])[1]
+    assert "is slow when n is above 3000" in output and "if a lower" not in output

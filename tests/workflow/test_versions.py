@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from breakline.errors import UserError
+from breakline.study.shell import with_folder_first
 from breakline.study.versions import published
 from harness import BIN
 
@@ -324,3 +325,28 @@ def test_whole_metrics_stay_exact(quick, division):
     result = quick(study.replace("DIVIDED", division))
     assert result.column("outcome") == ["pass", "wrong"]
     assert result.column("total", "rows") == ["500000002500000003", "500000002500000004"]
+
+
+def test_a_module_of_the_working_tree_that_hides_the_commits_gives_no_verdict(quick, tmp_path):
+    git(tmp_path, "init", "-q", "-b", "main")
+    (tmp_path / "t.py").write_text("import lib\nassert lib.LIMIT > 5")
+    for limit in (9, 8, 1):
+        (tmp_path / "lib.py").write_text(f"LIMIT = {limit}")
+        git(tmp_path, "add", "lib.py")
+        git(tmp_path, "commit", "-qm", str(limit))
+    result = quick(
+        "command: PYTHONPATH={checkout} python t.py\nsearch: {commit: {git: ., range: main~2..main}}"
+    )
+    assert set(result.column("outcome")) == {"infrastructure"}
+    assert "lib.py, which hides the one in {checkout}" in result.output
+
+
+@pytest.mark.parametrize(
+    ("line", "wanted"),
+    [
+        ("A=1 P='x y' app; export P=~/z", "A=1 P=/h:'x y' app; export P=/h:~/z"),
+        *((same, same) for same in ("echo P=x", "P= app", "P=x:$P app", "MP=x app", "sh -c 'P=x app'")),
+    ],
+)
+def test_the_hook_stays_on_a_path_that_the_line_sets_anew(line, wanted):
+    assert with_folder_first(line, "P", "/h") == wanted

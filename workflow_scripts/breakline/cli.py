@@ -108,7 +108,7 @@ def study_of_command(
     ] = None,
     stall: Annotated[
         str, typer.Option(help="No progress for this long is a hang; 'off' to judge by how long passes take.")
-    ] = "10s",
+    ] = "off",
     memory: Annotated[str | None, typer.Option(help="A trial's memory limit, per node.")] = None,
     pattern: Annotated[
         list[str] | None, typer.Option(metavar="OUTCOME=REGEX", help="Such as wrong=^MISMATCH.")
@@ -121,6 +121,10 @@ def study_of_command(
         typer.Option(
             metavar="NAME[=REGEX]", help="A number that it prints; by default as NAME=1.5 or NAME: 1.5."
         ),
+    ] = None,
+    better: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=SIDE", help="A metric's better side: lower or higher."),
     ] = None,
     fail_if: Annotated[
         list[str] | None, typer.Option(metavar="OUTCOME=CONDITION", help="Such as 'slow=seconds > 30'.")
@@ -138,7 +142,8 @@ def study_of_command(
         list[str] | None, typer.Option(metavar="PACKAGE", help="Such as 'msgpack=={msgpack}'.")
     ] = None,
     build: Annotated[
-        str | None, typer.Option(metavar="LINE", help="Run once for each commit, as 'make -C {checkout}'.")
+        str | None,
+        typer.Option(metavar="LINE", help="Such as 'cc app.c -o {build}/app'."),
     ] = None,
     repeats: Annotated[str | None, typer.Option(metavar="N", help="Runs of each row of a grid.")] = None,
     scaling: Annotated[str | None, typer.Option(help="Draw strong or weak scaling.")] = None,
@@ -180,7 +185,7 @@ def study_of_command(
     limits = {"time": time, "stall": None if stall == "off" else stall, "memory": memory}
     keys = {
         "limits": {name: value for name, value in limits.items() if value},
-        "metrics": find.metrics([*(metric or []), *filter(None, [cliff])]),
+        "metrics": find.metrics([*(metric or []), *filter(None, [cliff])], better or []),
         "fail_if": dict(find.pairs(fail_if or [], "'slow=seconds > 30'")),
         "reference": dict(find.pairs(reference or [], "dtype=float64")),
         "cliff": cliff,

@@ -43,11 +43,16 @@ def submits(words: Sequence[str]) -> bool:
     return any(program_name(call) == "sbatch" for call in calls(_shell_line(words)))
 
 
-def metrics(entries: Sequence[str]) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for name, _, pattern in (entry.partition("=") for entry in entries):
+def metrics(entries: Sequence[str], better: Sequence[str]) -> dict[str, object]:
+    found: dict[str, Any] = {}
+    sides = dict(pairs(better, "gflops=higher"))
+    for name, _, pattern in (entry.partition("=") for entry in (*entries, *sides)):
         if name not in MEASURES or pattern:
             found.setdefault(name, pattern or rf"\b{re.escape(name)} *[=:] *((?:[^\s,;]|,(?=\d))+)")
+    for name, side in sides.items():
+        if name not in found:
+            raise UserError(f"--better is for what the program prints; {name} is always better lower")
+        found[name] = {"pattern": found[name], "better": side}
     return found
 
 
@@ -171,7 +176,7 @@ def save_study(
         except UserError as error:
             raise UserError(re.sub(rf"{re.escape(draft.name)}[:\d]* ", "", str(error))) from None
     if matrix.unused_axes:
-        raise UserError(unused_axis(matrix.unused_axes[0]))
+        raise UserError(unused_axis(matrix, matrix.unused_axes[0]))
     if path and path.resolve().parent != Path.cwd():
         raise UserError("--save takes a name in this folder, since the command runs in the study's folder")
     if path and path.exists() and not _holds(path, text):

@@ -102,6 +102,7 @@ class Stamp:
     changes: str  # in words
     is_other_program: bool = False  # they ran code that has changed, so no recheck can clear them
     since: float | None = None  # if it changed while they ran, so that they may be of two programs already
+    of_side_by_side: bool = False  # nothing changed, but they ran at one time and wrote the files named
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,15 @@ class Shortfall:
     budget: float  # node-hours, as is the next
     to_finish: float
     is_of_the_run: bool = False  # it was `max_node_hours`, and not the study's own
+
+
+@dataclass(frozen=True)
+class Leftovers:
+    """Files that a run's trials left in the study's folder, where later ones may have read them."""
+
+    at: float
+    names: tuple[str, ...]  # the first few
+    count: int
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 
 from breakline.engine.answers.baseline import expectations
 from breakline.engine.rechecks.changes import open_recheck
+from breakline.engine.rechecks.side_by_side import doubt_about
 from breakline.engine.running.afterwards import CHECKS, checks_afterwards
 from breakline.engine.running.budget import node_seconds_left, with_shares
 from breakline.engine.running.jobs import plan_jobs
@@ -22,7 +23,7 @@ from breakline.engine.running.work import node_hours_to_finish
 from breakline.files import read_json, write_text
 from breakline.kinds.inquiry import Expectation
 from breakline.model.outcomes import Diagnosis, Outcome
-from breakline.model.records import End, Ruling, Shortfall, Stamp, Start
+from breakline.model.records import End, Leftovers, Ruling, Shortfall, Stamp, Start
 from breakline.paths import WORK
 from breakline.schedulers.choice import AnyScheduler
 from breakline.schedulers.protocol import Job, Needs
@@ -43,6 +44,7 @@ from breakline.trial.watch import gpu
 
 _MOST_INSTALLED_AHEAD = 12
 _MOST_STAMPS = 4  # in one run
+_LEFTOVERS_NAMED = 3
 
 
 class Request(BaseModel, frozen=True):
@@ -138,7 +140,7 @@ class _Round:
         self.expected = expectations(store, request.config.baseline)
         self.refused = 0
 
-    def _write(self, entry: Stamp | Ruling | Shortfall) -> None:
+    def _write(self, entry: Stamp | Ruling | Shortfall | Leftovers) -> None:
         with closing(Journal(self._folder, self._run, type(entry).__name__.lower())) as journal:
             journal.write(entry)
 
@@ -171,8 +173,11 @@ class _Round:
                 f"{self._folder.name}: changes go unseen beyond its folder's first {MOST_FILES:,} files",
                 file=sys.stderr,
             )
-        if stamp := survey.stamp():
+        written = survey.just_written() if is_after_trials else []
+        if stamp := survey.stamp() or doubt_about(self._store, written):
             self._note(stamp)
+        if written:
+            self._write(Leftovers(time.time(), tuple(written[:_LEFTOVERS_NAMED]), len(written)))
         survey.save()
         return bool(stamp)
 

@@ -17,8 +17,9 @@ from breakline.engine.running.patience import patience_with
 from breakline.engine.running.pending import Pending
 from breakline.engine.running.sharing import SharedSearch
 from breakline.errors import UserError
-from breakline.model.records import Start
-from breakline.paths import stage_command
+from breakline.locks import locked
+from breakline.model.records import End, Start
+from breakline.paths import STAMP, stage_command
 from breakline.schedulers.protocol import ALLOCATION_MARGIN, Job
 from breakline.stages.plan import Plan
 from breakline.store.campaigns import STUDY_FILE
@@ -59,7 +60,7 @@ class _JobRunner:
         )
         cores = self._scheduler.threads(job.needs)
         self._turns = Turns(cores, is_shared=self._scheduler.kind == "local")
-        self._store, self._supervisor = store, supervisor
+        self._store, self._supervisor, self._folder = store, supervisor, folder / STAMP
         needs = job.needs
         hold = Hold(needs.nodes, needs.nodes * needs.gpus_per_node, self._allocation.began)
         self.meter = Meter(store, job.share, hold if self._scheduler.is_remote else None)
@@ -111,7 +112,14 @@ class _JobRunner:
         trial.patience = patience_with(self._store, trial)
         attempt = self._processes.prepare(trial, start)
         self._supervisor.deadline = time.monotonic() + self.meter.seconds_left(trial)
-        return replace(attempt, run=partial(self._turns.run, attempt.run))
+        return replace(attempt, run=partial(self._run_in_turn, attempt))
+
+    def _run_in_turn(self, attempt: Attempt) -> tuple[End, str]:
+        """Jobs of different shapes still run at one time, and may do so on different machines."""
+        with contextlib.ExitStack() as stack:
+            if self._store.stamps.must_take_turns:
+                stack.enter_context(locked(self._folder, "turn"))
+            return self._turns.run(attempt.run)
 
 
 def _progress_line(measured: Measured, count: str, node_seconds: float) -> str:

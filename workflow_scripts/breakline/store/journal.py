@@ -16,7 +16,17 @@ from pydantic import TypeAdapter
 from breakline.errors import UserError
 from breakline.locks import Claim, claimed
 from breakline.model.outcomes import passing_fault
-from breakline.model.records import End, Fingerprint, Overhead, Record, Ruling, Shortfall, Stamp, Start
+from breakline.model.records import (
+    End,
+    Fingerprint,
+    Leftovers,
+    Overhead,
+    Record,
+    Ruling,
+    Shortfall,
+    Stamp,
+    Start,
+)
 from breakline.store.logs import LogFile, append
 
 FORMAT = 3
@@ -30,8 +40,9 @@ _TYPES: dict[str, type] = {
     "ruling": Ruling,
     "overhead": Overhead,
     "shortfall": Shortfall,
+    "leftovers": Leftovers,
 }
-Entry = Fingerprint | Start | End | Stamp | Ruling | Overhead | Shortfall
+Entry = Fingerprint | Start | End | Stamp | Ruling | Overhead | Shortfall | Leftovers
 
 
 @cache
@@ -122,6 +133,7 @@ class Journals:
         self.rulings: list[Ruling] = []
         self.overheads: list[tuple[str, Overhead]] = []  # each with its run
         self.shortfalls: list[Shortfall] = []
+        self.leftovers: list[Leftovers] = []
         self._records: dict[tuple[str, float], Record] = {}
         # In this order, since a journal is claimed before it exists.
         paths, live = (journal_files(folder), live_journals(folder)) if folder else ([], [])
@@ -160,6 +172,8 @@ class Journals:
                     self.overheads.append((run, entry))
                 elif isinstance(entry, Shortfall):
                     self.shortfalls.append(entry)
+                elif isinstance(entry, Leftovers):
+                    self.leftovers.append(entry)
                 elif isinstance(entry, Start):
                     self._lose(run, start, "its record is damaged")
                     start, broken = entry, False

@@ -30,6 +30,12 @@ class Stamps:
             return Stamps([*self.every, entry], self.rulings, is_grid=self._is_grid)
         return Stamps(self.every, [*self.rulings, entry], is_grid=self._is_grid)
 
+    @property
+    def must_take_turns(self) -> bool:
+        """While it is open whether trials side by side disturb each other, and for good once they may."""
+        cleared = {each.stamp for each in self.rulings if not each.disagreement}
+        return any(each.of_side_by_side and each.id not in cleared for each in self.every)
+
     def _is_before_a_break(self, start: Start) -> bool:
         last = self.last_break
         return last is not None and self._places.get(start.stamp, 0) < self._places[last.id]

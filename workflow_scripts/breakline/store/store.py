@@ -54,6 +54,7 @@ class Store:
             note_code(matrix, folder)
         self.spending = Spending()
         self.spending.shortfall = max(journals.shortfalls, key=lambda each: each.at, default=None)
+        self.leftovers = max(journals.leftovers, key=lambda each: each.at, default=None)
         for run, overhead in journals.overheads:
             self.spending.add_overhead(run, overhead)
         stored = []

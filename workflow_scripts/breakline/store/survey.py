@@ -31,6 +31,7 @@ _NEVER_READ = re.compile(
     r"|^(breakline\.yaml|study\.schema\.json)$"
 )
 _BUILT_WITH = re.compile(r"\.(so(\.[\d.]+)?|a|mod|inc|mk|cmake)$|^Makefile$")
+_NO_DATA = re.compile(r"\.(o|d|a|so|mod|pyc)$|(^|/)(core(\.\d+)?$|CMakeFiles/|slurm-\d+\.out$)")
 _IN_A_CACHE = re.compile(r"cache|/torchinductor|/tmp[^/]+/|/__autograph")
 _MOST_IN_A_TREE = 20_000  # for one outside the study's folder
 _MOST_READ, _LARGEST_READ = 1000, 4 * 2**20
@@ -72,7 +73,7 @@ class Survey:
             name for name in {*self._before.logs, *map(self._name, own_logs())} if name in self._now.marks
         ]
         self._written, self._suspected = set(self._before.written), set[str]()
-        self._outputs = self._used_as("output")
+        self._outputs = self._used_as("output") | self._used_as("appended")
         self._changed = list(self._changed_files()) if self._before.at else []
         if is_after_trials:
             self._leave_others_files_to_the_next_run()
@@ -227,6 +228,18 @@ class Survey:
 
     def _did_a_trial_follow(self, name: str) -> bool:
         return any(each.start.started > self._changed_at(name) / 1e9 for each in self._store.trials())
+
+    def just_written(self) -> list[str]:
+        """What jobs have left in the study's folder since the last survey, but for logs and programs."""
+        apart = {*self._now.logs, *self._study_files, *self._used_as("appended")}
+        found = []
+        for name, mark in self._now.marks.items():
+            if name.startswith("/") or name in apart or tuple(self._before.marks.get(name, ())) == mark:
+                continue
+            is_data = not _NO_DATA.search(name) and not os.access(self._path(name), os.X_OK)
+            if is_data and self._is_of_a_job(name):
+                found.append(name)
+        return sorted(found)
 
     def stamp(self) -> Stamp | None:
         """None if nothing has changed, or there is no trial that it could put in doubt."""

@@ -48,9 +48,45 @@ def makes_in_a_common_place(trial: Trial) -> bool:
 
 def build_line(trial: Trial, *, others_differ: bool) -> str:
     """Its template. Make sees changed files, but no changed flags."""
-    if others_differ and makes_in_a_common_place(trial):
-        return _MAKE_EVERYTHING + trial.settings.build
-    return trial.settings.build
+    line = trial.settings.build
+    if makes_in_a_common_place(trial):
+        # What lies there may have been made by hand, or by another study, with other settings.
+        is_stale = others_differ or "=" in line
+    else:
+        is_stale = others_differ and runs_from_a_common_place(trial)  # a script may call make
+    return _MAKE_EVERYTHING + line if is_stale else line
+
+
+def flaw_of_several_builds(trial: Trial) -> str:
+    """Why, of builds that differ, a trial would not run its own. Empty if it would."""
+    line = trial.settings.build
+    if _keeps_a_cache(line):
+        return "CMake's cache would keep the first build's settings; use `cmake -B {build}`"
+    if _writes_only_to_its_own(line) and trial.placeholders.isdisjoint(_OWN_FOLDERS):
+        folder = min(placeholders(line) & _OWN_FOLDERS)
+        return f"it builds in {{{folder}}}, which the command does not use; run such as {{{folder}}}/app"
+    return ""
+
+
+def _keeps_a_cache(line: str) -> bool:
+    for call in calls(line):
+        if call[0] == "rm" or (call[0] in ("cd", "pushd") and placeholders(call[-1])):
+            return False
+        if program_name(call) == "cmake" and not {"--build", "--install", "-E", "-P"} & set(call):
+            places = [word for option, word in pairwise(call) if option == "-B" or word.startswith("-B")]
+            return "--fresh" not in call and not any(map(placeholders, places))
+    return False
+
+
+def _writes_only_to_its_own(line: str) -> bool:
+    """As far as it is sure: of make and CMake alone, with no target that installs."""
+    every = list(calls(line))
+    for call in every:
+        places = [word for option, word in pairwise(call) if option in ("-C", "-B", "--build")]
+        has_variables = program_name(call) == "make" and any("=" in word for word in call)
+        if program_name(call) not in ("make", "cmake") or has_variables or not any(map(_is_own, places)):
+            return False
+    return bool(every) and "install" not in line
 
 
 def _is_own(word: str) -> bool:

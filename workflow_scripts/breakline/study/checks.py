@@ -10,6 +10,7 @@ from pathlib import Path
 from breakline.columns import NOT_FOR_AXES, NOT_FOR_METRICS, NOT_FOR_QUANTITIES
 from breakline.errors import suggestion
 from breakline.study.axes import MAX_TRIALS, names_in
+from breakline.study.builds import builds_differ, flaw_of_several_builds
 from breakline.study.decks import deck_placeholders
 from breakline.study.expressions import REFERENCE, expression
 from breakline.study.matrix import FOLDER_NAMES, Matrix
@@ -39,7 +40,7 @@ def problems(matrix: Matrix, *, will_run: bool) -> list[tuple[Location, str]]:
         _formulas,
         _search,
         _rows,
-        *[_scripts, _unused] * will_run,
+        *[_scripts, _unused, _builds] * will_run,
     ):
         if found := list(stage(matrix)):
             return found
@@ -267,7 +268,9 @@ def _scripts(matrix: Matrix) -> Problems:
         yield ("command",), str(error)
 
 
-def unused_axis(axis: str) -> str:
+def unused_axis(matrix: Matrix, axis: str) -> str:
+    if axis == matrix.commit_axis and matrix.has_checkout:
+        return "no trial would use a commit's tree; write {checkout} for it, as in `make -C {checkout}`"
     return f"the command does not use the axis '{axis}'; write {{{axis}}} where its value goes"
 
 
@@ -294,15 +297,20 @@ def likely_typos(matrix: Matrix) -> Iterator[str]:
             if get_close_matches(typed, known, cutoff=0.8)
         ):
             yield f"{{{typed}}} in {name} stays as typed; {suggestion(typed, known)}"
-    yield from (unused_axis(axis) for axis in matrix.unused_axes if len(matrix.columns[axis]) > 1)
+    yield from (unused_axis(matrix, axis) for axis in matrix.unused_axes if len(matrix.columns[axis]) > 1)
 
 
 def _unused(matrix: Matrix) -> Problems:
     """That an unused setting does not matter would be a finding about the study, not the program."""
     section = next((key for key in ("suspects", "shrink") if getattr(matrix.study, key)), "search")
-    yield from (
-        ((section, axis), unused_axis(axis)) for axis in matrix.unused_axes if axis in matrix.free_axes
-    )
+    for axis in (axis for axis in matrix.unused_axes if axis in matrix.free_axes):
+        yield (section, axis), unused_axis(matrix, axis)
+
+
+def _builds(matrix: Matrix) -> Problems:
+    trial = next(extreme_trials(matrix, matrix.rows[0]))
+    if (flaw := flaw_of_several_builds(trial)) and builds_differ(matrix):
+        yield ("build",), flaw
 
 
 def _search(matrix: Matrix) -> Problems:

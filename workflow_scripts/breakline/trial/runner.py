@@ -33,7 +33,7 @@ from breakline.trial.prepare.input_watch import InputWatch
 from breakline.trial.prepare.job_body import handed_off, variables_of_job, write_copy
 from breakline.trial.prepare.launch import BASH, launch_prefix, launch_variables, reporting_exit
 from breakline.trial.prepare.preparation import WORKING, Preparation
-from breakline.trial.prepare.releases import other_release
+from breakline.trial.prepare.releases import other_release, other_tree
 from breakline.trial.prepare.software import Unavailable
 from breakline.trial.prepare.used_files import UsedFiles
 from breakline.trial.watch.notes import Notebook, Notes
@@ -170,7 +170,7 @@ class ProcessRunner:
                 self._handed_off = handed_off(log)
             except (Unavailable, NoAnswer) as refusal:
                 return self._refused(refusal)
-        if fault := end.fault or self._handed_off or self._other_release(trial, found, notes):
+        if fault := end.fault or self._handed_off or self._other_version(trial, found, notes, folders):
             end = replace(end, fault=fault)
         return self._inputs.finish(trial, masked_end(end, self._mask)), log
 
@@ -185,18 +185,23 @@ class ProcessRunner:
             roots = [command.folder, trial.matrix.folder, *folders.values()]
             return masked_end(examination.read(end, log, roots, plain), self._mask), log
 
-    def _other_release(self, trial: Trial, found: Fingerprint, notes: Notes) -> Diagnosis | None:
-        if not trial.software.pip:
-            return None
-        layer = self._preparation.pip_folder(trial.software)
-        cause = other_release(trial.software.pip, layer, found.software.packages, notes.modules)
+    def _other_version(
+        self, trial: Trial, found: Fingerprint, notes: Notes, folders: Mapping[str, Path]
+    ) -> Diagnosis | None:
+        cause = ""
+        if trial.software.pip:
+            layer = self._preparation.pip_folder(trial.software)
+            cause = other_release(trial.software.pip, layer, found.software.packages, notes.modules)
+        if "checkout" in folders and not cause:
+            cause = other_tree(folders["checkout"], notes.python_folders, notes.modules)
         return Diagnosis(Outcome.INFRASTRUCTURE, cause) if cause else None
 
     def _command(self, trial: Trial, folders: Mapping[str, Path], tool: Sequence[str] = ()) -> Command:
         if trial.job:
             command = self._job_command(trial, folders)
             return replace(command, argv=[*tool, *command.argv])
-        argv = [*tool, *self._preparation.bash(trial, trial.shell(trial.settings.command, folders), folders)]
+        line = self._preparation.command_line(trial, folders)
+        argv = [*tool, *self._preparation.bash(trial, line, folders)]
         variables = launch_variables(self._allocation, trial, self._preparation.variables(trial, folders))
         ranks = trial.shape.ranks if trial.shape.has_ranks and not trial.own_launcher else 0
         if ranks:

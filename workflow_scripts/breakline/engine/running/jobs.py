@@ -92,9 +92,9 @@ def plan_jobs(pending: Pending, config: Config, scheduler: Scheduler) -> list[Jo
         _TO_START_A_JOB if scheduler.is_remote else 0,
         _BUILD_ALLOWANCE if matrix.study.build else 0,
     )
-    # Further jobs would only wait, and build again after each other's trials.
     first_trial = next(extreme_trials(matrix, matrix.rows[0]))
-    takes_turns = runs_from_a_common_place(first_trial) and builds_differ(matrix)
+    shares_its_program = runs_from_a_common_place(first_trial) and builds_differ(matrix)
+    takes_turns = shares_its_program or pending.store.stamps.must_take_turns
     jobs: list[Job] = []
     for needs, work in groups.items():
         # A launcher of the command's own would take a node's first GPUs.
@@ -107,7 +107,7 @@ def plan_jobs(pending: Pending, config: Config, scheduler: Scheduler) -> list[Jo
         wanted = 1 if matrix.free_axes else scheduler.job_count(sample)
         count = max(min(config.jobs_per_shape or wanted, len(work)), 1)
         side_by_side = max(min(lanes[needs], scheduler.most_jobs(sample)), 1)
-        if takes_turns:
+        if takes_turns:  # further jobs would only wait
             count = side_by_side = 1
         for share in (work[first::count] for first in range(count) for _ in range(side_by_side)):
             name = f"job{len(jobs) + 1}-{needs.nodes}x{needs.ranks_per_node}"

@@ -2,13 +2,29 @@
 
 from collections.abc import Iterator
 
+from breakline.model.records import Stamp
 from breakline.store.standing import Standing
 from breakline.store.store import Store
 from breakline.units import plural
 
 
+def _side_by_side(stamp: Stamp) -> str:
+    return f"ran side by side and wrote {stamp.changes}"
+
+
+def _of_leftovers(store: Store) -> Iterator[str]:
+    if left := store.leftovers:
+        more = f" and {left.count - len(left.names):,} more" if left.count > len(left.names) else ""
+        yield (
+            f"Its runs left {store.mask(', '.join(left.names))}{more} in the study's folder. "
+            "If one reads what an earlier one left, such as a checkpoint, this answer may be wrong: "
+            "write that to {scratch}"
+        )
+
+
 def describe_changes(store: Store) -> Iterator[str]:
     """What a reader must know of the trials that were measured before something changed."""
+    yield from _of_leftovers(store)
     stamps = store.stamps
     aside, doubted = (
         sum(each.outcome.is_evidence for each in store.not_counting[standing])
@@ -18,10 +34,14 @@ def describe_changes(store: Store) -> Iterator[str]:
         why = (
             f", and {store.mask(stamps.disagreements[stamp.id])}" if stamp.id in stamps.disagreements else ""
         )
-        yield f"Set aside {plural(aside, 'earlier trial')} (see set_aside.tsv): {stamp.changes} changed{why}"
+        cause = f"{stamp.changes} changed{why}"
+        if stamp.of_side_by_side:
+            cause = f"they {_side_by_side(stamp)}{why}; trials now take turns"
+        yield f"Set aside {plural(aside, 'earlier trial')} (see set_aside.tsv): {cause}"
     if doubted:
-        changes = stamps.every[-1].changes
-        yield f"Left out {plural(doubted, 'earlier trial')}, not rechecked since {changes} changed"
+        last = stamps.every[-1]
+        since = f"they {_side_by_side(last)}" if last.of_side_by_side else f"{last.changes} changed"
+        yield f"Left out {plural(doubted, 'earlier trial')}, not rechecked since {since}"
     kept = sum(each.start.stamp != stamps.current and each.outcome.is_evidence for each in store.trials())
     if kept:
         again = {
@@ -29,7 +49,11 @@ def describe_changes(store: Store) -> Iterator[str]:
             for each in store.not_counting[Standing.RECHECK]
             if each.start.stamp == stamps.current
         }
+        last = stamps.every[-1]
+        which = f"from before {last.changes} changed"
+        if last.of_side_by_side:
+            which = f"that {_side_by_side(last)}"
         yield (
-            f"Kept {plural(kept, 'trial')} from before {stamps.every[-1].changes} changed: "
+            f"Kept {plural(kept, 'trial')} {which}: "
             f"{plural(len(again), 'deciding trial')} ran again and agreed (see rechecks.tsv)"
         )

@@ -74,6 +74,10 @@ def _comparison(answer: Answer, baseline: Baseline) -> Iterator[str]:
     counts = Counter(each.change.verdict for each in answer.verdicts)
     yield f"Against {baseline.campaign}: {', '.join(f'{count} {name}' for name, count in counts.items())}"
     yield from (f"  {line}" for line in capped(notable_verdicts(answer), "verdicts.tsv"))
+    study = answer.matrix.study
+    judged = " ".join([*study.fail_if.values(), study.cliff or ""])
+    if undirected := [name for name, each in study.metrics.items() if not each.better and name not in judged]:
+        yield f"  Not compared, for want of `better`: {', '.join(undirected)}"
     changes = [f"{each.part}: {each.was} -> {each.now}" for each in answer.stack_changes]
     yield "Changed in the stack:" if changes else "No change was seen in the stack"
     yield from (f"  {line}" for line in capped(changes))

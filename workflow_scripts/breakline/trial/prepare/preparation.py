@@ -20,6 +20,7 @@ from breakline.study.builds import (
     runs_from_a_common_place,
 )
 from breakline.study.schema import Config
+from breakline.study.shell import with_folder_first
 from breakline.study.software import Software
 from breakline.study.trials import Trial, digest
 from breakline.text import last_line
@@ -33,6 +34,7 @@ from breakline.trial.watch import gpu
 BUILD_SECONDS = 3600
 WORKING = "working folder"  # among a trial's folders, if it runs in a copy of the study's
 _CHECK_SECONDS = 300
+_PYTHON_HOOK = PACKAGE / "trial" / "python_hook"
 _COMMON = "common"  # the lock of builds that write to the same place, and of their trials
 # Names the last of those, and its job. Another job's is not trusted: the user may have built since.
 _LATEST = "latest"
@@ -129,7 +131,7 @@ class Preparation:
             # Or another release on the PYTHONPATH would win, and no console script beneath would see it.
             _put_first(variables, "PYTHONPATH", self.pip_folder(trial.software))
         if self._config.stacks or trial.tool:
-            _put_first(variables, "PYTHONPATH", PACKAGE / "trial" / "python_hook")
+            _put_first(variables, "PYTHONPATH", _PYTHON_HOOK)
         if trial.software.container:
             # A plain variable loses to one that the image sets.
             named = [*trial.settings.env, *["OMP_NUM_THREADS"] * ("threads" in trial.names)]
@@ -138,6 +140,12 @@ class Preparation:
                     name, ""
                 )
         return variables
+
+    def command_line(self, trial: Trial, folders: Mapping[str, Path]) -> str:
+        """A `PYTHONPATH=...` in it would drop the hook that shows what Python has imported."""
+        line = trial.shell(trial.settings.command, folders)
+        has_hook = self._config.stacks or trial.tool
+        return with_folder_first(line, "PYTHONPATH", str(_PYTHON_HOOK)) if has_hook else line
 
     def pip_folder(self, software: Software) -> Path:
         layer = prefix_of(pip_key(software), self._environments)

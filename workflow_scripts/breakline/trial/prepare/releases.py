@@ -1,6 +1,6 @@
-"""Whether a trial ran the releases that its row's `pip` names."""
+"""Whether a trial ran the releases that its row's `pip` names, and the commit that it names."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
@@ -38,4 +38,15 @@ def other_release(
             is_asked = canonicalize_name(release.partition(" ")[0]) == canonicalize_name(wanted.name)
             if is_asked and not Path(file).resolve().is_relative_to(layer.resolve()):
                 return f"the row asks for {text}, but it imported {name} from {file}"
+    return ""
+
+
+def other_tree(checkout: Path, searched: Iterable[str], modules: Sequence[tuple[str, str]]) -> str:
+    """Of a Python that had the checkout among its `searched` folders, and imported nothing from it."""
+    folders = [Path(each) for each in searched if Path(each).is_relative_to(checkout)]
+    if not folders or any(Path(file).is_relative_to(checkout) for _, file in modules):
+        return ""
+    for name, file in modules:
+        if any((each / f"{name}.py").exists() or (each / name / "__init__.py").exists() for each in folders):
+            return f"it imported {name} from {file}, which hides the one in {{checkout}}"
     return ""

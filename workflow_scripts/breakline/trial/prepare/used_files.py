@@ -16,9 +16,10 @@ from breakline.study.trials import Trial
 from breakline.tools import ask
 from breakline.trial.watch.notes import Notes
 
-# Code that it ran; a file that it read, may read, or writes; a folder's own entries; the sources below one.
-Use = Literal["code", "read", "file", "output", "folder", "tree"]
-_WRITES_TO = re.compile(r"(?:>>?|\btee(?: -a)? ) *([\w./-]+)(?![^\s;&|)])")
+# Code that it ran; a file that it read, may read, writes or adds to;
+# a folder's own entries; the sources below one.
+Use = Literal["code", "read", "file", "output", "appended", "folder", "tree"]
+_WRITES_TO = re.compile(r"(>>?|\btee(?: -a)? ) *([\w./-]+)(?![^\s;&|)])")
 _LISTS_OF_FOLDERS: dict[str, Use] = {
     **dict.fromkeys(("PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH"), "folder"),
     **dict.fromkeys(("PYTHONPATH", "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"), "tree"),
@@ -70,7 +71,8 @@ class UsedFiles:
         scripts = scripts_of(trial)
         yield from (("code", script.name) for script in scripts[1:] if "{" not in script.name)
         shell_texts = (script.text for script in scripts if script.calls)
-        yield from (("output", name) for text in shell_texts for name in _WRITES_TO.findall(text))
+        for how, name in (found for text in shell_texts for found in _WRITES_TO.findall(text)):
+            yield "appended" if how in (">>", "tee -a ") else "output", name
         building = list(calls(trial.shell(trial.settings.build, folders), known))
         texts = (
             trial.shell(trial.settings.command, folders),
