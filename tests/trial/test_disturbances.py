@@ -8,6 +8,7 @@ import time
 
 import pytest
 
+from breakline.trial.watch.clock import Clock
 from harness import need, wait_for
 
 pytestmark = pytest.mark.slow
@@ -69,3 +70,12 @@ def test_a_program_that_signals_its_own_group_has_failed(quick):
         "error",
         "crash",
     )
+
+
+def test_a_stop_just_after_a_tick_does_not_count(monkeypatch):
+    clock = Clock()
+    clock.tick(stopped=False)
+    before, later = clock.seconds(), time.monotonic() + 60
+    monkeypatch.setattr(time, "monotonic", lambda: later)
+    assert clock.seconds() == before
+    assert clock.tick(stopped=False) and clock.seconds() < before + 1

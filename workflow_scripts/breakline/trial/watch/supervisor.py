@@ -184,7 +184,7 @@ class _Run:
     def _note_seconds(self) -> None:
         """A slow controller holds a launcher up after its ranks have ended, too."""
         done_at = self._output.last_exit_at + 0.5 if self._ranks_are_done() else math.inf
-        seconds = round(self._clock.seconds(min(time.monotonic(), done_at)), 4)
+        seconds = round(self._clock.seconds(done_at), 4)
         self._end = replace(self._end, seconds=self._end.seconds or seconds)
 
     def _tick(self, *, stopped: bool) -> None:
@@ -247,7 +247,7 @@ class _Run:
             samples += self._agents.inbox.samples.values()
         stopped = any(sample["stopped"] for sample in samples)
         self._tick(stopped=stopped)
-        now, seconds = time.monotonic(), self._clock.seconds()
+        now, seconds = self._clock.ticked, self._clock.seconds()
         self._stopped_since = min(self._stopped_since, now) if stopped else math.inf
         if now > self._disks.due:
             self._disks.look()
