@@ -41,9 +41,9 @@ test: setup
 	$(BIN)/python -m pytest -n 4 --dist worksteal -m "not slurm and not install"
 
 # Needs root, and the packages named in tests/slurm/cluster.sh. It fails without them; it never skips.
-# The tests mostly wait for Slurm, so three clusters fit on two cores.
+# The tests mostly wait for Slurm, so four clusters fit on two cores.
 test-slurm: setup $(SLURM_TREE)
-	SLURM_TREE=$(abspath $(SLURM_TREE)) $(BIN)/python -m pytest -n 3 --dist worksteal -m slurm
+	SLURM_TREE=$(abspath $(SLURM_TREE)) $(BIN)/python -m pytest -n 4 --dist worksteal -m slurm
 
 .envs/slurm-%: tests/slurm/cluster.sh
 	mkdir -p .envs && rm -rf $@ $@.partial && tests/slurm/cluster.sh tree $* $@ && touch $@
