@@ -227,3 +227,14 @@ def test_a_cliff_against_its_baseline(workflow, step, verdict):
     workflow.quick(study, campaign="old")
     workflow.write("step", str(step))
     assert workflow.quick(study, campaign="new", baseline="old").column("verdict", "verdicts") == [verdict]
+
+
+def test_a_metric_that_nothing_compares_is_named_though_a_condition_holds_its_letters(quick):
+    study = """
+        command: echo t=1 total=2
+        metrics: {t: 't=(\\d)', total: 'total=(\\d)'}
+        fail_if: {wrong: total > 5}
+    """
+    quick(study, campaign="before")
+    summary = (quick(study, campaign="after", baseline="before").folder / "summary.txt").read_text()
+    assert "Not compared, for want of `better`: t\n" in summary
