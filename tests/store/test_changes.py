@@ -279,8 +279,8 @@ def test_a_run_whose_output_is_saved_beside_its_study_settles(workflow):
 def test_a_walk_ends_whatever_the_links_and_takes_the_nearest_files_first(workflow):
     (workflow.folder / "conf/up").symlink_to("../..")
     (workflow.folder / "conf/loop").symlink_to("loop")
-    workflow.write("../shared/lib.py", "")
-    (workflow.folder / "linked").symlink_to("../shared")
+    workflow.write("../common/lib.py", "")
+    (workflow.folder / "linked").symlink_to("../common")
     workflow.write(".git/index", "")
     marks, is_whole = walking.mark_tree(str(workflow.folder), (), lambda _: True, 100)
     names = [os.path.relpath(path, workflow.folder) for path in marks]

@@ -1,7 +1,7 @@
 """Makes a program's output fit to search and to show."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 _COMMIT = re.compile(r"[\da-f]{40}|[\da-f]{64}")
@@ -71,3 +71,8 @@ def assignment(name: str, value: str) -> str:
 
 def describe_row(values: Mapping[str, object]) -> str:
     return ", ".join(assignment(name, short_hash(value)) for name, value in values.items()) or "the command"
+
+
+def first_few(names: Sequence[str], most: int = 3) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

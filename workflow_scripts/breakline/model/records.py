@@ -137,8 +137,7 @@ class Leftovers:
     """Files that a run's trials left in the study's folder, where later ones may have read them."""
 
     at: float
-    names: tuple[str, ...]  # the first few
-    count: int
+    files: str  # the first few, in words
 
 
 @dataclass(frozen=True)

@@ -38,13 +38,13 @@ from breakline.study.load import load_study
 from breakline.study.schema import Config
 from breakline.study.suspects import PIP
 from breakline.study.trials import Trial, extreme_trials
+from breakline.text import first_few
 from breakline.trial.prepare.environments import Environments, provide, provide_all
 from breakline.trial.runner import Attempt
 from breakline.trial.watch import gpu
 
 _MOST_INSTALLED_AHEAD = 12
 _MOST_STAMPS = 4  # in one run
-_LEFTOVERS_NAMED = 3
 
 
 class Request(BaseModel, frozen=True):
@@ -177,7 +177,7 @@ class _Round:
         if stamp := survey.stamp() or doubt_about(self._store, written):
             self._note(stamp)
         if written:
-            self._write(Leftovers(time.time(), tuple(written[:_LEFTOVERS_NAMED]), len(written)))
+            self._write(Leftovers(time.time(), first_few(written)))
         survey.save()
         return bool(stamp)
 

@@ -60,7 +60,7 @@ class _JobRunner:
         )
         cores = self._scheduler.threads(job.needs)
         self._turns = Turns(cores, is_shared=self._scheduler.kind == "local")
-        self._store, self._supervisor, self._folder = store, supervisor, folder / STAMP
+        self._store, self._supervisor, self._lock_folder = store, supervisor, folder / STAMP
         needs = job.needs
         hold = Hold(needs.nodes, needs.nodes * needs.gpus_per_node, self._allocation.began)
         self.meter = Meter(store, job.share, hold if self._scheduler.is_remote else None)
@@ -118,7 +118,7 @@ class _JobRunner:
         """Jobs of different shapes still run at one time, and may do so on different machines."""
         with contextlib.ExitStack() as stack:
             if self._store.stamps.must_take_turns:
-                stack.enter_context(locked(self._folder, "turn"))
+                stack.enter_context(locked(self._lock_folder, "turn"))
             return self._turns.run(attempt.run)
 
 

@@ -24,6 +24,7 @@ from breakline.store.surroundings import NODES, own_logs, surroundings
 from breakline.store.walking import MOST_FILES, Marks, mark_files, mark_folder, mark_tree
 from breakline.study.inputs import code_digest, files_digest, is_source, locate
 from breakline.study.schema import Config
+from breakline.text import first_few
 from breakline.trial.prepare.used_files import uses_in
 
 _NEVER_READ = re.compile(
@@ -35,7 +36,6 @@ _NO_DATA = re.compile(r"\.(o|d|a|so|mod|pyc)$|(^|/)(core(\.\d+)?$|CMakeFiles/|sl
 _IN_A_CACHE = re.compile(r"cache|/torchinductor|/tmp[^/]+/|/__autograph")
 _MOST_IN_A_TREE = 20_000  # for one outside the study's folder
 _MOST_READ, _LARGEST_READ = 1000, 4 * 2**20
-_NAMES_SAID = 3
 _UNKNOWN = "Breakline, or its record of what the trials depend on,"
 
 
@@ -260,10 +260,7 @@ class Survey:
         if not names or not self._store.record_count:
             return None
         since = min((self._changed_at(name) / 1e9 for name in self._suspected), default=None)
-        more = f" and {len(names) - _NAMES_SAID:,} more" if len(names) > _NAMES_SAID else ""
-        return Stamp(
-            os.urandom(3).hex(), time.time(), ", ".join(names[:_NAMES_SAID]) + more, bool(code), since
-        )
+        return Stamp(os.urandom(3).hex(), time.time(), first_few(names), bool(code), since)
 
     def save(self) -> None:
         now = self._now

@@ -46,15 +46,20 @@ def makes_in_a_common_place(trial: Trial) -> bool:
     return False
 
 
-def build_line(trial: Trial, *, others_differ: bool) -> str:
-    """Its template. Make sees changed files, but no changed flags."""
+def writes_in_a_common_place(trial: Trial) -> bool:
+    if trial.tool and trial.tool.builds_again:
+        return False  # it has a copy of the folder to itself
+    return runs_from_a_common_place(trial) or makes_in_a_common_place(trial)
+
+
+def build_line(trial: Trial) -> str:
+    """Its template. Make sees changed files, but no changed flags; and any script may call make."""
     line = trial.settings.build
-    if makes_in_a_common_place(trial):
-        # What lies there may have been made by hand, or by another study, with other settings.
-        is_stale = others_differ or "=" in line
-    else:
-        is_stale = others_differ and runs_from_a_common_place(trial)  # a script may call make
-    return _MAKE_EVERYTHING + line if is_stale else line
+    # What lies there may have been made by hand, or by another study, with other settings.
+    has_settings = "=" in line and makes_in_a_common_place(trial)
+    if has_settings or (writes_in_a_common_place(trial) and builds_differ(trial.matrix)):
+        return _MAKE_EVERYTHING + line
+    return line
 
 
 def flaw_of_several_builds(trial: Trial) -> str:

@@ -29,6 +29,7 @@ from breakline.trial.judge.known_messages import regex
 from breakline.trial.judge.launch_check import LaunchCheck
 from breakline.trial.judge.masked import masked_end, masked_fingerprint
 from breakline.trial.prepare import fingerprint
+from breakline.trial.prepare.building import Builds
 from breakline.trial.prepare.input_watch import InputWatch
 from breakline.trial.prepare.job_body import handed_off, variables_of_job, write_copy
 from breakline.trial.prepare.launch import BASH, launch_prefix, launch_variables, reporting_exit
@@ -76,6 +77,7 @@ class ProcessRunner:
         self._config, self._supervisor, self._allocation = config, supervisor, supervisor.allocation
         self._results, self._inputs, self._placed, self._echo = results, inputs, placed, echo
         self._preparation = Preparation(results, config, environments, stamp)
+        self._builds = Builds(self._preparation, results, stamp)
         self._launches = LaunchCheck(supervisor, self._preparation)
         # What a trial inherits is known only now, so such secrets are never stored.
         self._mask, self._kinds = Mask(), set[object]()
@@ -94,7 +96,7 @@ class ProcessRunner:
             self._check(trial)
             folders = self._preparation.sources(trial)
             if trial.settings.build:
-                folders["build"] = self._preparation.build(trial, start.inputs or {})
+                folders["build"] = self._builds.build(trial, start.inputs or {})
             found = self._fingerprint(trial, folders)
         except (Unavailable, NoAnswer) as refusal:
             return Attempt(start, partial(self._refused, refusal))
@@ -160,7 +162,7 @@ class ProcessRunner:
                     (folders["scratch"] / name).write_text(text, encoding="utf-8", errors="surrogateescape")
             try:
                 if trial.settings.build:
-                    cleanup.enter_context(self._preparation.kept_in_place(trial, folders["build"]))
+                    cleanup.enter_context(self._builds.kept_in_place(trial, folders["build"]))
                 if trial.tool:
                     return self._examine(trial, folders)
                 end, log, notes = self._supervise(trial, self._command(trial, folders), folders)

@@ -111,8 +111,6 @@ class Answer:
 
     @cached_property
     def stack_changes(self) -> list[StackChange]:
-        if not self.before:
+        if not self.before or not self.provenance.stack:  # it is empty if nothing has run
             return []
-        if not self.provenance.stack:
-            return []  # nothing has run
         return differences(stack_of(self.before.used_fingerprints()), self.provenance.stack)

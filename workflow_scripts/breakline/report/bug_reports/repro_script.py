@@ -17,7 +17,7 @@ from breakline.report.markup import render
 from breakline.report.study_results import StudyResults
 from breakline.report.words.wording import VERBS
 from breakline.schedulers.slurm_allocation import step_memory
-from breakline.study.builds import build_line, builds_differ
+from breakline.study.builds import build_line
 from breakline.study.inputs import input_digest, is_source, locate
 from breakline.study.job_script import WRAPPED, submission_in
 from breakline.study.sbatch_options import as_words
@@ -151,7 +151,7 @@ def _case(trial: Trial, scrub: Scrub, memory_share: float, seconds: int) -> dict
         "command": scrub(_submitting(trial, seconds) if trial.job else shell_line(trial, settings.command)),
         # Slurm keeps a job's time, and its wait in the queue is no hang.
         "seconds": _LONGEST_WAIT if trial.job else seconds,
-        "build": scrub(shell_line(trial, build_line(trial, others_differ=builds_differ(trial.matrix)))),
+        "build": scrub(shell_line(trial, build_line(trial))),
         "requires": {what: scrub(shell_line(trial, check)) for what, check in settings.requires.items()},
         "exports": exports(trial, scrub),
         "pip": [scrub(each) for each in software.pip],

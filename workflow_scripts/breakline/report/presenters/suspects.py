@@ -10,7 +10,7 @@ from breakline.report.presenter import NamedFailure, Presenter
 from breakline.report.words.statements import Statement, scoped
 from breakline.report.words.wording import MOST_LINES, VERBS, capped
 from breakline.study.suspects import ENV, GPUS, HOSTS, MODULES, PIP, release_in
-from breakline.text import clipped
+from breakline.text import clipped, first_few
 from breakline.units import plural
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ _UNITS = {HOSTS: "host", GPUS: "GPU", ENV: "variable", PIP: "package", MODULES: 
 
 def _listed(words: Sequence[str]) -> str:
     if len(words) > _MOST_NAMED:
-        return f"{', '.join(words[:_MOST_NAMED])} and {len(words) - _MOST_NAMED:,} more"
+        return first_few(words, _MOST_NAMED)
     return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
 
 

@@ -14,9 +14,8 @@ def _side_by_side(stamp: Stamp) -> str:
 
 def _of_leftovers(store: Store) -> Iterator[str]:
     if left := store.leftovers:
-        more = f" and {left.count - len(left.names):,} more" if left.count > len(left.names) else ""
         yield (
-            f"Its runs left {store.mask(', '.join(left.names))}{more} in the study's folder. "
+            f"Its runs left {store.mask(left.files)} in the study's folder. "
             "If one reads what an earlier one left, such as a checkpoint, this answer may be wrong: "
             "write that to {scratch}"
         )

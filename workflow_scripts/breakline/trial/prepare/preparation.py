@@ -1,52 +1,30 @@
-"""What a job prepares once and uses for many trials: software, checks and builds."""
+"""What a job prepares once and uses for many trials: software, checks and sources."""
 
 import os
 import re
-import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from breakline.locks import locked
-from breakline.model.outcomes import Diagnosis, Outcome
+from breakline.model.outcomes import Diagnosis
 from breakline.paths import PACKAGE, REPROS, WORK
-from breakline.study.builds import (
-    build_line,
-    builds_differ,
-    makes_in_a_common_place,
-    runs_from_a_common_place,
-)
 from breakline.study.schema import Config
 from breakline.study.shell import with_folder_first
 from breakline.study.software import Software
 from breakline.study.trials import Trial, digest
-from breakline.text import last_line
-from breakline.trial.examine.rebuilding import USED, copy_of, with_stand_ins
+from breakline.trial.examine.rebuilding import copy_of, with_stand_ins
 from breakline.trial.prepare.checkouts import check_out
 from breakline.trial.prepare.environments import conda_prefix, pip_key, prefix_of
 from breakline.trial.prepare.launch import BASH
 from breakline.trial.prepare.software import Unavailable, container_prefix, variables_for, with_module_command
 from breakline.trial.watch import gpu
 
-BUILD_SECONDS = 3600
 WORKING = "working folder"  # among a trial's folders, if it runs in a copy of the study's
 _CHECK_SECONDS = 300
 _PYTHON_HOOK = PACKAGE / "trial" / "python_hook"
-_COMMON = "common"  # the lock of builds that write to the same place, and of their trials
-# Names the last of those, and its job. Another job's is not trusted: the user may have built since.
-_LATEST = "latest"
-# What fails a build, and is no fault of its sources.
-_MAY_PASS = re.compile(
-    r"no result within|No space left|quota exceeded|Stale (NFS )?file handle|Input/output error"
-    r"|Killed|signal 9|out of memory|Cannot allocate memory|memory exhausted|temporarily unavailable"
-    r"|licen[sc]e.*(fail|expired|unavailable|server)|(no|not|unable)\b.*\blicen[sc]e\b|FLEX(lm|net)"
-    r"|Could not resolve|name resolution|timed out|Connection (refused|reset)|Network is unreachable"
-    r"|download.*fail|fail.*download",
-    re.IGNORECASE,
-)
 _T = TypeVar("_T")
 
 
@@ -54,26 +32,8 @@ def _put_first(variables: dict[str, str], name: str, folder: Path) -> None:
     variables[name] = os.pathsep.join(filter(None, (str(folder), variables.get(name))))
 
 
-def _stand_ins_of(build: Path) -> Path:
+def stand_ins_of(build: Path) -> Path:
     return build.with_suffix(".compilers")
-
-
-def _varies_its_build(trial: Trial) -> bool:
-    """Then a mix of suspects that does not build is gone round."""
-    return bool(trial.matrix.suspects) and not trial.matrix.fewest_places
-
-
-def _require_built(trial: Trial, folder: Path) -> None:
-    if folder.with_suffix(".done").exists():
-        return
-    log = folder.with_suffix(".log")
-    reason = last_line(log.read_text()) or "it printed nothing"
-    is_of_version = bool(trial.commit or trial.matrix.histories or _varies_its_build(trial))
-    raise Unavailable(
-        f"the build failed: {reason} (see builds/{log.name})",
-        Outcome.SKIPPED if is_of_version else Outcome.INFRASTRUCTURE,
-        is_lasting=is_of_version and folder.with_suffix(".broken").exists(),
-    )
 
 
 class Preparation:
@@ -82,12 +42,11 @@ class Preparation:
     ) -> None:
         """`environments` has the prefix of each conda environment, or why there is none.
 
-        Under a new `stamp` all is built anew, since a header or the compiler may have changed.
+        A new `stamp` gets new copies of the sources, to be built anew.
         """
         self._stamp = stamp
         self._results, self._config, self._environments = results, config, environments
         self._done: dict[object, Any] = {}
-        self._own_mark = os.urandom(8).hex()
 
     def once(self, key: object, make: Callable[[], _T]) -> _T:
         """Remembers a refusal as well as a result."""
@@ -163,11 +122,11 @@ class Preparation:
     def bash(self, trial: Trial, line: str, folders: Mapping[str, Path]) -> list[str]:
         return self.inside(trial, ["bash" if trial.software.container else BASH, "-c", line], folders)
 
-    def _shell(self, trial: Trial, line: str, folders: Mapping[str, Path], seconds: int) -> tuple[int, str]:
+    def run_line(self, trial: Trial, line: str, folders: Mapping[str, Path], seconds: int) -> tuple[int, str]:
         argv = self.bash(trial, line, folders)
         variables = self.variables(trial, folders)
         if trial.tool and trial.tool.builds_again and "build" in folders:
-            variables = with_stand_ins(variables, trial.tool, _stand_ins_of(folders["build"]))
+            variables = with_stand_ins(variables, trial.tool, stand_ins_of(folders["build"]))
         # To a file: a daemon that the line leaves behind would hold a pipe open.
         with tempfile.TemporaryFile("w+", errors="replace") as log:
             try:
@@ -194,7 +153,7 @@ class Preparation:
         for what, check in trial.settings.requires.items():
             line = trial.shell(check, folders)
             key = ("requires", line, trial.software, tuple(trial.env().items()))
-            if self.once(key, lambda line=line: self._shell(trial, line, folders, _CHECK_SECONDS)[0]):  # type: ignore[misc]
+            if self.once(key, lambda line=line: self.run_line(trial, line, folders, _CHECK_SECONDS)[0]):  # type: ignore[misc]
                 raise Unavailable(f"needs {what}")
 
     def check_placement(self, trial: Trial) -> None:
@@ -231,66 +190,3 @@ class Preparation:
             "repros": REPROS,
             "checkout": self.once(folder, lambda: check_out(repository, trial.commit, folder)),
         }
-
-    def build(self, trial: Trial, data: Mapping[str, str]) -> Path:
-        """Built on the node that runs it, and once for the campaign however many jobs need it."""
-
-        is_again = bool(trial.tool and trial.tool.builds_again)
-
-        def make() -> Path:
-            read = [data[name] for name in trial.data_names(of_build=True) if name in data]
-            read += [self._stamp] * bool(self._stamp)
-            folder = self._results / "builds" / (digest([trial.build_key, read]) if read else trial.build_key)
-            folder.parent.mkdir(exist_ok=True)
-            done, broken = folder.with_suffix(".done"), folder.with_suffix(".broken")
-            with locked(folder.parent, folder.name):
-                # That others were built shows that the fault is this commit's, and not the machine's.
-                is_broken = trial.commit and broken.exists() and any(folder.parent.glob("*.done"))
-                if not done.exists() and not is_broken:
-                    with locked(folder.parent, _COMMON) if self._is_in_the_way(trial) else nullcontext():
-                        self._run_build(trial, folder)
-            if done.exists() and is_again and not (_stand_ins_of(folder) / USED).exists():
-                raise Unavailable("the build calls no compiler by a name on the PATH, or by $CC, $CXX or $FC")
-            _require_built(trial, folder)
-            return folder
-
-        return self.once(trial.build_key, make)
-
-    @contextmanager
-    def kept_in_place(self, trial: Trial, folder: Path) -> Iterator[None]:
-        """Builds again if another build has replaced the trial's program, and lets none do so meanwhile."""
-        if not (self._is_in_the_way(trial) and runs_from_a_common_place(trial)):
-            yield
-            return
-        with locked(folder.parent, _COMMON):
-            latest = folder.with_name(_LATEST)
-            if not latest.exists() or latest.read_text() != f"{folder.name} {self._own_mark}":
-                self._run_build(trial, folder)
-                _require_built(trial, folder)
-            yield
-
-    def _is_in_the_way(self, trial: Trial) -> bool:
-        """Whether its build writes where the study's other builds do. One for a tool has a copy to itself."""
-        if trial.tool and trial.tool.builds_again:
-            return False
-        if not (runs_from_a_common_place(trial) or makes_in_a_common_place(trial)):
-            return False
-        return self.once("builds differ", lambda: builds_differ(trial.matrix))
-
-    def _run_build(self, trial: Trial, folder: Path) -> None:
-        done, broken, log = (folder.with_suffix(suffix) for suffix in (".done", ".broken", ".log"))
-        latest, is_in_the_way = folder.with_name(_LATEST), self._is_in_the_way(trial)
-        for mark in (done, broken, latest) if is_in_the_way else (done, broken):
-            mark.unlink(missing_ok=True)
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
-        folders = self.sources(trial) | {"build": folder}
-        line = trial.shell(build_line(trial, others_differ=is_in_the_way), folders)
-        status, text = self._shell(trial, line, folders, BUILD_SECONDS)
-        log.write_text(text)
-        if not status:
-            done.touch()
-            if is_in_the_way:
-                latest.write_text(f"{folder.name} {self._own_mark}")
-        elif 0 < status <= 128 and not _MAY_PASS.search(text):
-            broken.touch()
