@@ -1,6 +1,7 @@
 """Campaigns that releases stored keep their answers. Nothing under tests/stored is ever rewritten.
 
-`searches` and `grid` are of format 1, from 4b0fc76; `inquiries` is of format 2, from 4d6907c.
+`searches` and `grid` are of format 1, from 4b0fc76; `inquiries` is of format 2, from 4d6907c;
+`causes` is of format 3, from 4a0f97f.
 """
 
 import json

@@ -1,0 +1,1 @@
+echo 2 > size.txt; sh other.sh $1

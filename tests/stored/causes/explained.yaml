@@ -1,0 +1,4 @@
+command: "{build}/app {n}"
+build: cc app.c -o {build}/app
+search: {n: 1000..60000}
+effort: quick

@@ -1,0 +1,2 @@
+command: sh app.sh {n}
+search: {n: 1..1000}
