@@ -5,9 +5,9 @@ import subprocess
 from contextlib import nullcontext
 
 import pytest
+from breakline.study.builds import builds_differ, makes_in_a_common_place, runs_from_a_common_place
 
 from breakline.errors import UserError
-from breakline.study.builds import builds_differ, makes_in_a_common_place, runs_from_a_common_place
 from breakline.study.load import load_study
 from breakline.study.trials import trial_at
 

@@ -136,7 +136,14 @@ def study_of_command(
         str | None, typer.Option(metavar="METRIC", help="Find where it jumps off its trend.")
     ] = None,
     template: Annotated[
-        list[str] | None, typer.Option(metavar="FILE", help="Filled in, as {scratch}/FILE.")
+        list[str] | None, typer.Option(metavar="FILE", help="A deck whose placeholders are filled in.")
+    ] = None,
+    workdir: Annotated[
+        str | None, typer.Option(help="'shared' runs trials in turn in this folder, and not in copies of it.")
+    ] = None,
+    runs: Annotated[
+        str | None,
+        typer.Option(metavar="N", help="Runs of the command in each trial's folder, as for a cache."),
     ] = None,
     pip: Annotated[
         list[str] | None, typer.Option(metavar="PACKAGE", help="Such as 'msgpack=={msgpack}'.")
@@ -190,6 +197,8 @@ def study_of_command(
         "reference": dict(find.pairs(reference or [], "dtype=float64")),
         "cliff": cliff,
         "templates": template,
+        "workdir": workdir,
+        "runs": runs,
         "pip": pip,
         "build": build,
         "repeats": repeats,

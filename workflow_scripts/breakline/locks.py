@@ -36,7 +36,7 @@ def _birth(pid: int | str) -> str:
     return ""
 
 
-def _is_alive(path: Path) -> bool:
+def is_alive(path: Path) -> bool:
     machine, pid, birth, *_ = [*path.name.rpartition("@")[2].split("-"), "", ""]
     if machine == _machine():
         return _birth(pid) == birth
@@ -47,7 +47,7 @@ def _is_alive(path: Path) -> bool:
 
 def claimed(folder: Path) -> set[str]:
     """The labels of the live claims."""
-    return {path.name.rpartition("@")[0] for path in folder.glob("*@*") if _is_alive(path)}
+    return {path.name.rpartition("@")[0] for path in folder.glob("*@*") if is_alive(path)}
 
 
 def drop_claims_from_elsewhere(folder: Path) -> None:
@@ -60,16 +60,24 @@ def drop_claims_from_elsewhere(folder: Path) -> None:
 class Claim:
     """It holds until it is released, or this process ends."""
 
-    def __init__(self, folder: Path, label: str) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        label: str,
+        touch_seconds: float = _TOUCH_SECONDS,
+        *,
+        is_released_at_exit: bool = True,
+    ) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.path = folder / f"{label}@{_machine()}-{os.getpid()}-{_birth('self')}-{os.urandom(3).hex()}"
         self.path.touch(exist_ok=False)
         self._released = threading.Event()
-        threading.Thread(target=self._keep_fresh, daemon=True).start()
-        atexit.register(self.release)
+        threading.Thread(target=self._keep_fresh, args=[touch_seconds], daemon=True).start()
+        if is_released_at_exit:
+            atexit.register(self.release)
 
-    def _keep_fresh(self) -> None:
-        while not self._released.wait(_TOUCH_SECONDS):
+    def _keep_fresh(self, seconds: float) -> None:
+        while not self._released.wait(seconds):
             with suppress(OSError):
                 os.utime(self.path)
 
@@ -85,7 +93,7 @@ def try_lock(folder: Path, label: str = "lock") -> Claim | None:
     for attempt in range(5):
         claim = Claim(folder, label)
         rivals = set(folder.glob(f"{label}@*")) - {claim.path}
-        if not any(map(_is_alive, rivals)):
+        if not any(map(is_alive, rivals)):
             for path in rivals:
                 path.unlink(missing_ok=True)
             return claim

@@ -1,7 +1,9 @@
 """Replaces secrets in text: by their values, as CI services do, and by a few well-known shapes."""
 
 import re
-from collections.abc import Iterator, Mapping
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any
 from urllib.parse import quote
 
@@ -37,6 +39,10 @@ _SHAPES = {
 _PATTERNS = {name: re.compile(pattern) for name, pattern in _SHAPES.items()}
 
 
+def _checksum(value: str) -> int:
+    return zlib.crc32(value.encode(errors="replace"))
+
+
 def _as_variable(name: str) -> str:
     return re.sub(r"\W+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip("_").upper()
 
@@ -51,7 +57,8 @@ def is_secret(name: str, value: str) -> bool:
         return False
     is_number = re.fullmatch(r"[\d.eE+-]+", value) and not re.search("PASSW|SECRET", name)
     is_plain = re.fullmatch(
-        r"(?i)true|false|none|null|yes|no|on|off|(en|dis)abled|default|required|\*+", value
+        r"(?i)true|false|none|null|yes|no|on|off|(en|dis)abled|default|required|ok|(pass|fail)(ed)?|\*+",
+        value,
     )
     return not (is_number or is_plain or value.startswith((MASKED, "/", "./", "~/", "-")) or not value)
 
@@ -108,6 +115,20 @@ class Mask:
             if is_secret(name, value) and "{" not in value:
                 self._learn(_as_variable(name), value)
             self.learn_text(value)
+
+    def places_in(self, text: str) -> tuple[tuple[str, int, int, int], ...]:
+        """Return where each known value first stands, so that any later shell can learn it from this text."""
+        found = ((mark.removeprefix(MASKED), text.find(value), value) for value, mark in self._marks.items())
+        return tuple((name, at, at + len(value), _checksum(value)) for name, at, value in found if at >= 0)
+
+    def knows(self, places: Iterable[tuple[str, int, int, int]]) -> bool:
+        return all(checksum in map(_checksum, self._marks) for *_, checksum in places)
+
+    def learn_places(self, text: str, places: Iterable[tuple[str, int, int, int]]) -> None:
+        """Someone may have edited the text, so a value that is not in its place is looked for."""
+        for name, start, end, checksum in places:
+            candidates = (text[at : at + end - start] for at in chain([start], range(len(text))))
+            self._learn(name, next((each for each in candidates if _checksum(each) == checksum), ""))
 
     def __call__(self, text: str) -> str:
         if self._values:

@@ -13,7 +13,7 @@ from typing import Any
 
 from breakline.api.result import Result
 from breakline.api.spelling import spelt
-from breakline.commands.workflow import command_line
+from breakline.commands.workflow import command_line, end_with_parent
 from breakline.driver.terminal import FAILED
 from breakline.engine.answers.answer import Answer
 from breakline.errors import UserError
@@ -98,6 +98,7 @@ def _follow(command: Sequence[str], quiet: bool) -> tuple[int, Sequence[str]]:
         stderr=subprocess.STDOUT,
         errors="replace",
         start_new_session=True,
+        preexec_fn=end_with_parent,
     ) as snakemake:
         try:
             for line in snakemake.stdout or ():

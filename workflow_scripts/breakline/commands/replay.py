@@ -3,7 +3,7 @@
 import contextlib
 import shlex
 import sys
-import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from breakline.errors import UserError
@@ -15,12 +15,12 @@ from breakline.store.campaigns import study_folders
 from breakline.store.judging import judged
 from breakline.store.measured import Measured, read_trial
 from breakline.store.store import Store
-from breakline.study.inputs import data_files, files_digest, input_digest
+from breakline.study.inputs import input_digest
 from breakline.study.sbatch_options import as_words
 from breakline.study.schema import Config
 from breakline.text import one_line
+from breakline.trial.prepare.building import remove_links
 from breakline.trial.prepare.environments import provide_all
-from breakline.trial.prepare.input_watch import InputWatch
 from breakline.trial.runner import ProcessRunner
 from breakline.trial.watch.supervisor import Supervisor
 
@@ -48,27 +48,29 @@ def replay(campaign: Path, trial_id: str, config: Config) -> int:
         raise UserError(
             f"this trial needs {trial.shape.nodes} nodes: sbatch {shape} --wrap 'breakline replay ...'"
         )
-    for name, certain in trial.input_names():
-        if (
-            name in matrix.files
-            and (content := input_digest(matrix.folder, name, certain)) != matrix.files[name]
-        ):
-            print(f"Note: {name} has changed since the trial was stored.", file=sys.stderr)
-            matrix.files[name] = content
-    for name, content in (before.start.inputs or {}).items():
-        if name in matrix.data and files_digest(data_files(matrix.folder, name)) != content:
+    for name, content in (matrix.files | matrix.program).items():
+        if input_digest(matrix.folder, name) != content:
             print(f"Note: {name} has changed since the trial was stored.", file=sys.stderr)
     print(f"$ {one_line(trial.shell(trial.settings.command))}", file=sys.stderr)
     environments = provide_all([trial], config)
-    inputs = InputWatch(matrix, store.outputs, 0)
-    with (
-        contextlib.closing(Supervisor(allocation)) as supervisor,
-        tempfile.TemporaryDirectory(prefix=".replay", dir=campaign) as name,
-    ):
-        runner = ProcessRunner(Path(name), config, supervisor, environments, inputs, echo=sys.stdout.buffer)
-        attempt = runner.prepare(trial, before.start)
-        end, log = attempt.run()
-    now = read_trial(Record("", attempt.start, end), trial, log, next(iter(attempt.fingerprints), None))
+    assert store.folder
+    with contextlib.closing(Supervisor(allocation)) as supervisor:
+        runner = ProcessRunner(
+            store.folder,
+            config,
+            supervisor,
+            environments,
+            matrix.folder,
+            stamp=store.stamps.current,
+            echo=sys.stdout.buffer,
+        )
+        with contextlib.closing(runner):
+            attempt = runner.prepare(trial, replace(before.start, id=f"{trial_id}-replayed"))
+            end, log = attempt.run()
+    remove_links(store.folder)
+    now = read_trial(
+        Record("", attempt.start, end), trial, log, next(iter(attempt.fingerprints), None), matrix.study
+    )
     now = judged(now, store.references.get(trial.reference.key) if trial.reference else now)
     for label, measured in (("Stored:", before), ("Now:   ", now)):
         print(one_line(f"{label} {measured.diagnosis}"), file=sys.stderr)

@@ -1,5 +1,6 @@
 """Starts Snakemake on the bundled workflow."""
 
+import ctypes
 import os
 import signal
 import subprocess
@@ -11,6 +12,8 @@ from typing import IO
 from breakline.errors import UserError
 from breakline.paths import WORKFLOW
 from breakline.schedulers.choice import for_profiles, profile_path
+
+_PR_SET_PDEATHSIG = 1
 
 
 def command_line(
@@ -36,9 +39,14 @@ def command_line(
     return command
 
 
+def end_with_parent() -> None:
+    """Have the kernel stop this child if the command that started it is killed."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+
+
 def run_snakemake(command: Sequence[str], output: IO[str] | None = None) -> int:
-    with subprocess.Popen(command, stdout=output, stderr=output) as snakemake:
+    with subprocess.Popen(command, stdout=output, stderr=output, preexec_fn=end_with_parent) as snakemake:
         # Ctrl-C reaches Snakemake too, which needs time to cancel its jobs.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-        signal.signal(signal.SIGTERM, lambda *_: snakemake.send_signal(signal.SIGINT))
+        signal.signal(signal.SIGTERM, lambda *_: snakemake.terminate())
     return snakemake.returncode

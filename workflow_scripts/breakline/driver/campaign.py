@@ -1,6 +1,7 @@
 """Answers the rules' questions: which files, which jobs, and what each must ask for."""
 
 import gc
+import os
 import shlex
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -21,10 +22,12 @@ from breakline.driver.invocation import (
 from breakline.driver.progress import Progress
 from breakline.driver.study_run import StudyRun
 from breakline.errors import UserError
+from breakline.locks import Claim
 from breakline.paths import WORK, stage_command
 from breakline.results.ownership import OwnFiles
 from breakline.schedulers.caller import keep_variables, keep_variables_of_job
 from breakline.schedulers.choice import AnyScheduler
+from breakline.schedulers.local import RUN_CLAIM
 from breakline.schedulers.protocol import Job
 from breakline.schedulers.slurm import IN_JOB_RESOURCES
 from breakline.schedulers.slurm_site import keep_job_variables, require_slurm
@@ -153,7 +156,9 @@ class Campaign:
 
     def on_start(self) -> None:
         if self.scheduler:
-            stop_on_signals(self._workflow)
+            running = Claim(self.folder / WORK, "running")
+            os.environ[RUN_CLAIM] = str(running.path)
+            stop_on_signals(self._workflow, running.release)
             folders = {name: run.folder / WORK / run.name for name, run in vars(self).get("runs", {}).items()}
             self._progress = Progress(folders, every_trial=not self._workflow.output_settings.quiet)
 

@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -63,7 +63,7 @@ def _is_module(workflow: Any) -> bool:
     return Path(workflow.main_snakefile).resolve() != (WORKFLOW / "Snakefile").resolve()
 
 
-def stop_on_signals(workflow: Any) -> None:
+def stop_on_signals(workflow: Any, stop_local_jobs: Callable[[], None]) -> None:
     """Snakemake's own handler of SIGTERM can deadlock, and a second signal would leave jobs queued."""
     stopped_at = -math.inf
 
@@ -71,6 +71,7 @@ def stop_on_signals(workflow: Any) -> None:
         nonlocal stopped_at
         if time.monotonic() - stopped_at > _STOPPING_SECONDS:
             stopped_at = time.monotonic()
+            stop_local_jobs()
             raise KeyboardInterrupt
 
     if not _is_module(workflow) and threading.current_thread() is threading.main_thread():

@@ -23,13 +23,14 @@ from breakline.results.ownership import OwnFiles
 from breakline.schedulers.choice import AnyScheduler
 from breakline.schedulers.protocol import Job
 from breakline.stages.plan import Plan, Request, plan_path
-from breakline.store.campaigns import STUDY_FILE, frozen, thaw
+from breakline.store.campaigns import STUDY_FILE, carry_over, frozen, thaw
+from breakline.store.changes import Changes
 from breakline.store.journal import journal_files
 from breakline.store.store import Store
-from breakline.store.survey import Survey
 from breakline.study.matrix import Matrix
 from breakline.study.schema import Config
 from breakline.study.trials import digest
+from breakline.trial.files.working_copy import require_few_entries
 
 
 class StudyRun:
@@ -37,17 +38,22 @@ class StudyRun:
         self.matrix, self._study_file, self._config, self._scheduler = matrix, study_file, config, scheduler
         name_places(matrix, config, scheduler)
         self.folder = Path(config.results) / config.campaign / matrix.name
+        self._has_changed = False
+        if matrix.study.workdir == "private":
+            require_few_entries(matrix.folder)
         self.share_of_the_run = math.inf  # node-seconds of `max_node_hours`
 
     @cached_property
     def store(self) -> Store:
-        store = Store(self.matrix, self.folder, resurvey=True)
+        carry_over(self.matrix, self.folder)
+        store = Store(self.matrix, self.folder, to_run=True)
         limit_searches(store, self._config, self._scheduler)
-        is_here = self._scheduler.kind == "local"
-        if store.record_count and (
-            stamp := Survey(store, self._config, is_here=is_here, is_after_trials=False).stamp()
-        ):
-            store.note(stamp)
+        if store.record_count:
+            changes = Changes(store, self._config, is_here=self._scheduler.kind == "local")
+            for entry in (changes.outdated(), changes.stamp()):
+                if entry:
+                    self._has_changed = True
+                    store.note(entry)
         return store
 
     @cached_property
@@ -56,7 +62,7 @@ class StudyRun:
         baseline = Path(config.results) / (config.baseline or "") / self.matrix.name
         compared = [*journal_files(baseline), baseline / STUDY_FILE] if config.baseline else []
         sizes = [(path.name, path.stat().st_size) for path in compared if path.exists()]
-        state = digest([self.store.damage, frozen(replace(self.matrix, data={}, assumed={})), sizes])
+        state = digest([self.store.damage, frozen(replace(self.matrix, program={})), sizes])
         request = Request(
             study_file=self._study_file.resolve(), config=config, scheduler=self._scheduler, state=state
         )
@@ -94,17 +100,14 @@ class StudyRun:
             key=lambda path: (path.parent.name, len(path.name), path.name),
         )
         whole = all(OwnFiles(folder).are_all_there() for folder in (self.folder, self.folder.parent))
-        if self.first_jobs or not whole or not plans or plans[-1].stem == "round0":
+        if self.first_jobs or self._has_changed or not whole or not plans or plans[-1].stem == "round0":
             return None
         try:
-            last, then = Plan.read(plans[-1]), thaw(self.folder)
+            last, _ = Plan.read(plans[-1]), thaw(self.folder)
         except (ValidationError, UserError):  # from another version, or damaged
             return None
         unchanged = last.request.model_dump_json() == self.request and last.records == self.store.record_count
-        # A file that is back to an earlier content brings other stored trials back.
-        same_data = all(then.data.get(name, content) == content for name, content in self.matrix.data.items())
-        same_data &= then.assumed == self.matrix.assumed
-        return plans[-1].parent.name if unchanged and same_data and not last.jobs else None
+        return plans[-1].parent.name if unchanged and not last.jobs else None
 
     def jobs(self, round_number: int) -> dict[str, Job]:
         """Those of round 0 are known before its plan is written, so that a dry run shows them."""

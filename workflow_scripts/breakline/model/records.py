@@ -7,6 +7,7 @@ from breakline.model.boundaries import Row
 from breakline.model.outcomes import Diagnosis
 from breakline.model.tools import Tool, ToolReport
 
+FORMAT = 4
 Number = int | float
 Series = dict[str, list[Number | None]]
 Limit = Literal["time", "stall", "memory"]
@@ -76,8 +77,8 @@ class Start:
     slurm_job: str = ""
     prior: Prior | None = None
     fingerprint: str = ""
-    inputs: dict[str, str] | None = None  # digests of the data files that existed; unknown in format 1
-    unplanned: bool = False  # one of them had changed since the run began
+    inputs: dict[str, str] | None = None  # In formats 2 and 3 these are the digests of its data files.
+    unplanned: bool = False  # One of those had changed since the run began.
     control: bool = False  # it has passed before, and runs again to show that the program still works
     stamp: str = ""  # the id of the study's latest Stamp when it began
     recheck: bool = False  # it ran under an earlier stamp, and runs again to show whether that still counts
@@ -101,8 +102,19 @@ class Stamp:
     at: float
     changes: str  # in words
     is_other_program: bool = False  # they ran code that has changed, so no recheck can clear them
-    since: float | None = None  # if it changed while they ran, so that they may be of two programs already
-    of_side_by_side: bool = False  # nothing changed, but they ran at one time and wrote the files named
+    of_side_by_side: bool = False  # In format 3, they ran at one time and wrote the files named.
+
+
+@dataclass(frozen=True)
+class Outdated:
+    """The trials that used a file which has changed since. Only a study's latest entry holds."""
+
+    at: float = 0
+    run: str = ""
+    trials: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    changes: str = ""  # These are the first few of those files, in words.
+    restless: str = ""  # These changed again within the run, which then left them aside.
 
 
 @dataclass(frozen=True)
@@ -134,7 +146,7 @@ class Shortfall:
 
 @dataclass(frozen=True)
 class Leftovers:
-    """Files that a run's trials left in the study's folder, where later ones may have read them."""
+    """In format 3, files that trials left in the study's folder, where later ones may have read them."""
 
     at: float
     files: str  # the first few, in words
@@ -158,7 +170,8 @@ class RankExit:
 class InnerFailure:
     """Of a process within the command, whatever the command's own status."""
 
-    of: Literal["stage", "launcher", "process"]  # a stage is one of a pipeline, and not its last
+    # A stage did work and exited with an error. A doubtful one may have done so, and fails no trial.
+    of: Literal["stage", "launcher", "process", "doubtful"]
     status: int
     text: str  # its command, or the line that told of it
 
@@ -223,7 +236,13 @@ class End:
     stacks: tuple[StackGroup, ...] = ()
     reports: tuple[ToolReport, ...] = ()  # of a run under a tool, the earliest first
     ptrace_refused: bool = False
-    changed: tuple[str, ...] = ()  # data files that it names, and that changed while it ran
+    changed: tuple[str, ...] = ()  # In formats 2 and 3, these data files changed while it ran.
+    unobserved: str = ""  # This names a program whose files could not be seen.
+    read_back: tuple[str, ...] = ()  # It read these outside files, to which trials append.
+    run_number: int = 1  # This run of the command decided, where a study asks for several.
+    secrets: tuple[
+        tuple[str, int, int, int], ...
+    ] = ()  # Each has a name, a start and end in the log, and a CRC.
     patterns_watched: tuple[str, ...] | None = None  # set if the middle of its log was dropped
     fingerprint: str = ""  # if it ran another Python than its start says
     log: LogPlace | None = None
@@ -234,3 +253,4 @@ class Record:
     run: str
     start: Start
     end: End
+    format: int = FORMAT

@@ -16,7 +16,7 @@ _LARGEST_SOURCE = 100_000
 def sources_of(results: StudyResults) -> str:
     """The commands, and the scripts that they name, where those are at hand."""
     matrix = results.matrix
-    paths = (locate(matrix.folder, name) for name in sorted(matrix.files) if is_source(name))
+    paths = (locate(matrix.folder, name) for name in sorted(matrix.files | matrix.program) if is_source(name))
     texts = [
         path.read_text(errors="replace")
         for path in paths

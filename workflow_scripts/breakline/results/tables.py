@@ -138,7 +138,7 @@ def write_tables(answer: Answer, folder: Path) -> None:
         named = (line | {"under": each.start.tool} for each, line in lines)
         write_table(folder / "under_tools.tsv", ["under", *trials_table(answer)[0]], named)
     for name, trials in (("set_aside.tsv", earlier), ("rechecks.tsv", again)):
-        if answer.store.stamps.every or trials:
+        if answer.store.stamps.every or answer.store.stamps.outdatings or trials:
             write_table(folder / name, trials_table(answer)[0], _trial_lines(answer, trials))
     write_table(folder / "thresholds.tsv", *thresholds_table(answer))
     measures = ["seconds", "peak_memory", "gpu_utilisation", *study.metrics]

@@ -1,12 +1,15 @@
 """The variables of the shell that started the run, carried to its trials past all that lies between."""
 
 import os
+import zlib
+from collections.abc import Mapping
 from pathlib import Path
 
 from breakline.schedulers.launchers import is_stale
-from breakline.schedulers.local import TURNS_FILE
+from breakline.schedulers.local import RUN_CLAIM, TURNS_FILE
 
 _KEPT = "BREAKLINE_KEPT_"  # and a name in hexadecimal; alone, it lists the variables that were not set
+_SUBMITTED = "BREAKLINE_SUBMITTED"  # It has a checksum for each variable of the shell.
 THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "GOTO_NUM_THREADS",
@@ -59,6 +62,20 @@ def keep_variables(*, path: bool = True) -> None:
     restore_locale()
     at_risk = (name for name in os.environ if is_stale(name) or name.startswith(("BASH_FUNC_", "SBATCH_")))
     _keep([*_SET_BY_SNAKEMAKE, "LC_CTYPE", *["PATH"] * path, *filter(_is_own, at_risk)])
+    os.environ[_SUBMITTED] = " ".join(_checksum(*each) for each in os.environ.items())
+
+
+def _checksum(name: str, value: str) -> str:
+    return f"{zlib.crc32(os.fsencode(f'{name}={value}')):x}"
+
+
+def set_in_the_job(variables: Mapping[str, str]) -> dict[str, str]:
+    """Return those that Slurm or the site's prolog set, which a job has whatever it inherits."""
+    submitted = os.environ.get(_SUBMITTED, "").split()
+    is_new = {
+        name: bool(submitted) and _checksum(name, value) not in submitted for name, value in variables.items()
+    }
+    return {name: value for name, value in variables.items() if is_new[name] and name != "PATH"}
 
 
 def keep_variables_of_job() -> None:
@@ -73,6 +90,6 @@ def caller_variables() -> dict[str, str]:
     for name, value in os.environ.items():
         if name.startswith(_KEPT):
             kept[os.fsdecode(bytes.fromhex(name.removeprefix(_KEPT)))] = value
-        elif not is_stale(name) and name != TURNS_FILE:
+        elif not is_stale(name) and name not in (TURNS_FILE, RUN_CLAIM, _SUBMITTED):
             variables[name] = value
     return {name: value for name, value in (variables | kept).items() if name and name not in unset}

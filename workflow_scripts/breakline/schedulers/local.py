@@ -2,14 +2,17 @@
 
 import math
 import os
+import signal
 import socket
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal
 
+from breakline.locks import is_alive
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.schedulers.cgroups import usable_memory
 from breakline.schedulers.launchers import Mpiexec
@@ -19,6 +22,19 @@ from breakline.study.trials import Trial
 
 NEEDS_SUBMITTING = Diagnosis(Outcome.INFRASTRUCTURE, "a job script needs Slurm; run it with --profile slurm")
 TURNS_FILE = "BREAKLINE_TURNS"  # the variable that names the file by which a run's trials take turns
+RUN_CLAIM = "BREAKLINE_RUN"  # This variable names the claim that a run holds until it is stopped.
+
+
+def stop_with_the_run() -> None:
+    """Stop this job once the run that started it is stopped or killed, as Ctrl-C would."""
+
+    def watch(claim: Path) -> None:
+        while claim.exists() and is_alive(claim):
+            time.sleep(0.2)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    if RUN_CLAIM in os.environ:
+        threading.Thread(target=watch, args=[Path(os.environ[RUN_CLAIM])], daemon=True).start()
 
 
 @dataclass(frozen=True)

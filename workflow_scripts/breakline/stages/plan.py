@@ -2,7 +2,6 @@
 
 import math
 import shutil
-import sys
 import time
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -12,10 +11,10 @@ from pydantic import BaseModel, Field
 
 from breakline.engine.answers.baseline import expectations
 from breakline.engine.rechecks.changes import open_recheck
-from breakline.engine.rechecks.side_by_side import doubt_about
 from breakline.engine.running.afterwards import CHECKS, checks_afterwards
 from breakline.engine.running.budget import node_seconds_left, with_shares
 from breakline.engine.running.jobs import plan_jobs
+from breakline.engine.running.kept_files import KeptFiles
 from breakline.engine.running.loop import Loop
 from breakline.engine.running.pending import Pending
 from breakline.engine.running.reach import limit_searches, name_places
@@ -23,28 +22,29 @@ from breakline.engine.running.work import node_hours_to_finish
 from breakline.files import read_json, write_text
 from breakline.kinds.inquiry import Expectation
 from breakline.model.outcomes import Diagnosis, Outcome
-from breakline.model.records import End, Leftovers, Ruling, Shortfall, Stamp, Start
+from breakline.model.records import End, Outdated, Ruling, Shortfall, Stamp, Start
 from breakline.paths import WORK
 from breakline.schedulers.choice import AnyScheduler
 from breakline.schedulers.protocol import Job, Needs
 from breakline.schedulers.slurm_hosts import for_want_of
 from breakline.stages.ledger import ledger
-from breakline.store.campaigns import freeze
+from breakline.store.campaigns import carry_over, freeze
+from breakline.store.changes import Changes
 from breakline.store.journal import Journal
 from breakline.store.store import Store
-from breakline.store.survey import Survey
-from breakline.store.walking import MOST_FILES
 from breakline.study.load import load_study
 from breakline.study.schema import Config
 from breakline.study.suspects import PIP
 from breakline.study.trials import Trial, extreme_trials
-from breakline.text import first_few
+from breakline.trial.files.originals import ORIGINALS, recover
+from breakline.trial.observer.library import compiled
+from breakline.trial.prepare.building import remove_links
 from breakline.trial.prepare.environments import Environments, provide, provide_all
 from breakline.trial.runner import Attempt
 from breakline.trial.watch import gpu
 
 _MOST_INSTALLED_AHEAD = 12
-_MOST_STAMPS = 4  # in one run
+_MOST_STAMPS = 2  # in one run
 
 
 class Request(BaseModel, frozen=True):
@@ -140,11 +140,11 @@ class _Round:
         self.expected = expectations(store, request.config.baseline)
         self.refused = 0
 
-    def _write(self, entry: Stamp | Ruling | Shortfall | Leftovers) -> None:
+    def _write(self, entry: Stamp | Ruling | Outdated | Shortfall) -> None:
         with closing(Journal(self._folder, self._run, type(entry).__name__.lower())) as journal:
             journal.write(entry)
 
-    def _note(self, entry: Stamp | Ruling) -> None:
+    def _note(self, entry: Stamp | Ruling | Outdated) -> None:
         self._write(entry)
         self._store.note(entry)
 
@@ -164,22 +164,23 @@ class _Round:
             self._write(Shortfall(time.time(), budget, node_hours_to_finish(pending), of_run < of_study))
         return jobs
 
-    def look_for_changes(self, *, is_after_trials: bool) -> bool:
-        request = self._request
-        is_here = request.scheduler.kind == "local"
-        survey = Survey(self._store, request.config, is_here=is_here, is_after_trials=is_after_trials)
-        if not survey.is_whole and not is_after_trials:
-            print(
-                f"{self._folder.name}: changes go unseen beyond its folder's first {MOST_FILES:,} files",
-                file=sys.stderr,
-            )
-        written = survey.just_written() if is_after_trials else []
-        if stamp := survey.stamp() or doubt_about(self._store, written):
-            self._note(stamp)
-        if written:
-            self._write(Leftovers(time.time(), first_few(written)))
-        survey.save()
-        return bool(stamp)
+    def look_for_changes(self) -> bool:
+        """Return whether trials no longer count, or need a recheck."""
+        request, matrix = self._request, self._store.matrix
+        changes = Changes(
+            self._store, request.config, is_here=request.scheduler.kind == "local", run=self._run
+        )
+        # What keeps changing is left to the next run.
+        may_stamp = len(list((self._folder / "journal").glob(f"{self._run}-stamp-*"))) < _MOST_STAMPS
+        entries = [each for each in (changes.outdated(), changes.stamp() if may_stamp else None) if each]
+        for entry in entries:
+            self._note(entry)
+        if may_stamp:
+            changes.save()
+        if matrix.program != changes.program:
+            matrix.program = changes.program
+            freeze(matrix, self._folder)
+        return bool(entries)
 
     def jobs(self) -> tuple[Pending, list[Job]]:
         retries = self._request.config.retries
@@ -218,7 +219,9 @@ def main(output: str, request_json: str) -> None:
             shutil.rmtree(earlier, ignore_errors=True)
         matrix = load_study(request.study_file, config.preset or scheduler.preset, config.study_folder)
         name_places(matrix, config, scheduler)
-        store = Store(matrix, folder, resurvey=True)
+        carry_over(matrix, folder)
+        recover(folder.parents[1] / ORIGINALS)
+        store = Store(matrix, folder, to_run=True)
         limit_searches(store, config, scheduler)
         freeze(matrix, folder)
     else:
@@ -227,22 +230,20 @@ def main(output: str, request_json: str) -> None:
             limit_searches(store, config, scheduler)
             freeze(store.matrix, folder)
     planning = _Round(store, folder, run, request)
-    if number == 0:
-        planning.look_for_changes(is_after_trials=False)
-    else:
+    if number:
         planning.note_jobs_that_gave_up(plan_path(folder, run, number - 1))
+    has_changed = planning.look_for_changes()
     pending, jobs = planning.jobs()
-    # Something may have been edited while the trials ran. What keeps changing is left to the next run.
-    stamps = len(list((folder / "journal").glob(f"{run}-stamp-*")))
-    if number and not jobs and stamps < _MOST_STAMPS and planning.look_for_changes(is_after_trials=True):
-        pending, jobs = planning.jobs()
-    elif (
-        number > 1
-        and Plan.read(plan_path(folder, run, number - 1)).records == store.record_count + planning.refused
-    ):
+    last = Plan.read(plan_path(folder, run, number - 1)) if number > 1 and not has_changed else None
+    if last and last.records == store.record_count + planning.refused:
         # The last round achieved nothing, and nor would another. But it may have spent the budget.
         jobs = [] if with_shares(jobs, node_seconds_left(store)) else jobs
     jobs = planning.within_budget(pending, jobs)
+    if jobs:
+        compiled("observer", folder.parents[1])  # Compute nodes may have no compiler.
+    else:
+        remove_links(folder)
+        KeptFiles(store, folder, config.keep_files).trim()
     plan = Plan(
         request=request,
         jobs={job.name: job for job in jobs},

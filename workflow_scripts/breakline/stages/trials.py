@@ -12,25 +12,29 @@ from typing import TextIO
 from breakline.engine.running.afterwards import CHECKS
 from breakline.engine.running.budget import Hold, Meter
 from breakline.engine.running.durations import expected_seconds
+from breakline.engine.running.kept_files import KeptFiles
 from breakline.engine.running.loop import Loop
 from breakline.engine.running.patience import patience_with
 from breakline.engine.running.pending import Pending
 from breakline.engine.running.sharing import SharedSearch
 from breakline.errors import UserError
-from breakline.locks import locked
 from breakline.model.records import End, Start
-from breakline.paths import STAMP, stage_command
+from breakline.paths import stage_command
+from breakline.schedulers.local import stop_with_the_run
 from breakline.schedulers.protocol import ALLOCATION_MARGIN, Job
 from breakline.stages.plan import Plan
-from breakline.store.campaigns import STUDY_FILE
 from breakline.store.journal import Journal, live_journals
 from breakline.store.measured import Measured
 from breakline.store.store import Store
+from breakline.store.used import UseLog
+from breakline.study.schema import Config
 from breakline.study.trials import Trial
 from breakline.text import one_line
 from breakline.trial.crowding import Turns
+from breakline.trial.files.originals import ORIGINALS, recover
+from breakline.trial.files.workplace import remove_abandoned_copies
 from breakline.trial.prepare.environments import pip_key, provide
-from breakline.trial.prepare.input_watch import InputWatch
+from breakline.trial.prepare.preparation import scratch_of
 from breakline.trial.runner import Attempt, ProcessRunner
 from breakline.trial.watch.remote import NodeLost
 from breakline.trial.watch.supervisor import Supervisor
@@ -47,20 +51,20 @@ class _JobRunner:
 
     def __init__(self, plan: Plan, job: Job, store: Store, folder: Path, supervisor: Supervisor) -> None:
         self._job, self._scheduler, self._allocation = job, plan.request.scheduler, supervisor.allocation
-        inputs = InputWatch(store.matrix, store.outputs, (folder / STUDY_FILE).stat().st_mtime_ns)
         self._environments, self._config = plan.environments, plan.request.config
         self._processes = ProcessRunner(
             folder,
             plan.request.config,
             supervisor,
             plan.environments,
-            inputs,
+            store.matrix.folder,
             self._scheduler.is_remote,
             store.stamps.current,
         )
         cores = self._scheduler.threads(job.needs)
         self._turns = Turns(cores, is_shared=self._scheduler.kind == "local")
-        self._store, self._supervisor, self._lock_folder = store, supervisor, folder / STAMP
+        self._store, self._supervisor = store, supervisor
+        self._uses, self._kept = UseLog(folder), KeptFiles(store, folder, self._config.keep_files)
         needs = job.needs
         hold = Hold(needs.nodes, needs.nodes * needs.gpus_per_node, self._allocation.began)
         self.meter = Meter(store, job.share, hold if self._scheduler.is_remote else None)
@@ -80,7 +84,11 @@ class _JobRunner:
             return False
         return self._idle + share * self._seconds(trial) > _MOST_IDLE
 
+    def close(self) -> None:
+        self._processes.close()
+
     def note(self, measured: Measured) -> None:
+        self._kept.note(measured.id)
         share = self._idle_share(measured.trial)
         self._has_run, self._idle = True, self._idle + share * measured.seconds if share else 0
 
@@ -98,8 +106,6 @@ class _JobRunner:
         left = self._allocation.seconds_left()
         if not self._has_run:
             return True
-        if trial.job and trial.job.needs_own_job:
-            return False
         if trial.software.conda and trial.software.conda not in self._environments:
             return False  # the next plan makes it, where there is a network
         if left > trial.time_limit + _TO_LAUNCH + ALLOCATION_MARGIN:
@@ -115,11 +121,10 @@ class _JobRunner:
         return replace(attempt, run=partial(self._run_in_turn, attempt))
 
     def _run_in_turn(self, attempt: Attempt) -> tuple[End, str]:
-        """Jobs of different shapes still run at one time, and may do so on different machines."""
-        with contextlib.ExitStack() as stack:
-            if self._store.stamps.must_take_turns:
-                stack.enter_context(locked(self._lock_folder, "turn"))
-            return self._turns.run(attempt.run)
+        end, log = self._turns.run(attempt.run)
+        if self._processes.uses:
+            self._uses.add(attempt.start.id, self._processes.uses)
+        return end, log
 
 
 def _progress_line(measured: Measured, count: str, node_seconds: float) -> str:
@@ -151,7 +156,9 @@ def _work(plan_file: Path, plan: Plan, job: Job, supervisor: Supervisor, progres
     def may_go_on() -> bool:
         return not supervisor.stop_reason and plan_file.exists()
 
-    with contextlib.closing(Journal(folder, run, job.name)) as journal:
+    with contextlib.ExitStack() as stack:
+        journal = stack.enter_context(contextlib.closing(Journal(folder, run, job.name)))
+
         # A job that outlived its Snakemake finishes its current trial; we must not repeat that one.
         def earlier_jobs_live() -> bool:
             return may_go_on() and any(not path.name.startswith(run) for path in live_journals(folder))
@@ -161,7 +168,7 @@ def _work(plan_file: Path, plan: Plan, job: Job, supervisor: Supervisor, progres
         while earlier_jobs_live():
             time.sleep(0.5)
         store, shown_at = Store.open(folder, to_run=True), 0.0
-        runner = _JobRunner(plan, job, store, folder, supervisor)
+        runner = stack.enter_context(contextlib.closing(_JobRunner(plan, job, store, folder, supervisor)))
         retries = plan.request.config.retries
         checks = CHECKS[plan.checks](store, run, retries) if plan.checks else None
         pending = Pending(store, run, retries, plan.expected, checks)
@@ -180,6 +187,12 @@ def _work(plan_file: Path, plan: Plan, job: Job, supervisor: Supervisor, progres
         loop.record_overhead(is_last=True)
 
 
+def _clear_up(folder: Path, config: Config) -> None:
+    """Do what a job that was killed has left undone."""
+    recover(folder.parents[1] / ORIGINALS)
+    remove_abandoned_copies(scratch_of(config, folder))
+
+
 def main(plan_file: str, job_name: str, log_file: str, done_file: str) -> None:
     plan = Plan.read(Path(plan_file))
     # The job is missing if an earlier run's job did its work while this one was being planned.
@@ -189,9 +202,12 @@ def main(plan_file: str, job_name: str, log_file: str, done_file: str) -> None:
                 prefix[0], [*prefix, *stage_command("trials"), plan_file, job_name, log_file, done_file]
             )
         try:
-            supervisor = Supervisor(plan.request.scheduler.allocation(plan.request.config))
+            clear_up = partial(_clear_up, Path(plan_file).resolve().parents[2], plan.request.config)
+            supervisor = Supervisor(plan.request.scheduler.allocation(plan.request.config), clear_up)
         except NodeLost as lost:
             raise UserError(str(lost)) from None
+        if not plan.request.scheduler.is_remote:
+            stop_with_the_run()
         with contextlib.closing(supervisor), Path(log_file).open("a", encoding="utf-8") as progress:
             _work(Path(plan_file).resolve(), plan, job, supervisor, progress)
         if supervisor.signalled:

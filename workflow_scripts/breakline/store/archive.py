@@ -11,13 +11,16 @@ from pathlib import Path
 from breakline.errors import UserError
 from breakline.files import read_json, write_json
 from breakline.model.outcomes import passing_fault
+from breakline.model.records import Outdated, Record, Ruling
 from breakline.store.artifact import write_artifact
 from breakline.store.campaigns import freeze, study_folders, thaw
 from breakline.store.journal import Journal, Journals, journal_files
 from breakline.store.logs import LogLost
+from breakline.store.measured import read_trial
+from breakline.store.old_formats import with_current_keys
 from breakline.store.public import Public
 from breakline.store.store import Store
-from breakline.trial.judge.masked import masked_fingerprint
+from breakline.trial.judge.masked import masked_diagnosis, masked_fingerprint
 
 _FINDINGS = "findings.json"
 
@@ -43,9 +46,32 @@ def _unpack(archive: tarfile.TarFile, folder: Path) -> None:
             target.chmod(target.stat().st_mode | member.mode & 0o100)
 
 
+def _public_record(stored: Record, store: Store, public: Public) -> tuple[Record, str]:
+    """Where masking would change what a log says, the record carries the verdict on the log as it was."""
+    trial = store.current_trial(stored)
+    record = public.any_record(stored, trial)
+    end = replace(record.end, secrets=(), patterns_watched=public.mask.within(record.end.patterns_watched))
+    try:
+        raw = store.raw_log(stored.start.id, stored.end)
+    except LogLost as lost:
+        return replace(record, end=replace(end, fault=passing_fault(str(lost)))), ""
+    log = public.mask(raw)
+    if trial and (log != raw or public.matrix is not store.matrix):
+        true = read_trial(stored, trial, raw, None, store.matrix.study)
+        masked = read_trial(stored, trial, log, None, public.matrix.study)
+        if (true.outcome, true.metrics) != (masked.outcome, masked.metrics):
+            verdict = masked_diagnosis(true.diagnosis, public.mask)
+            end = replace(end, returned=verdict, metrics=public.mask.within(dict(true.metrics)))
+    return replace(record, end=end), log
+
+
 def _copy_without_secrets(source: Path, target: Path) -> None:
     store = Store.open(source, to_run=True)
-    public = Public(store.matrix)
+    records = with_current_keys(Journals(source).records, store.matrix)
+    public, converted = (
+        Public(store.matrix, records, source),
+        {(each.start.id, each.start.started): each for each in records},
+    )
     freeze(public.matrix, target)
     with suppress(FileNotFoundError, ValueError):  # it tells with which baseline the study was last compared
         write_json(target / _FINDINGS, public.mask.within(read_json(source / _FINDINGS)))
@@ -57,18 +83,14 @@ def _copy_without_secrets(source: Path, target: Path) -> None:
                 journal.write(masked_fingerprint(fingerprint, public.mask))
             for _, overhead in old.overheads:
                 journal.write(overhead)
-            for entry in old.stamps:
-                journal.write(entry)
-            for ruling in old.rulings:
-                journal.write(replace(ruling, disagreement=public.mask(ruling.disagreement)))
-            for stored in old.records:
-                record = public.any_record(stored, store.current_trial(stored))
-                try:
-                    log, end = public.mask(store.log(stored.start.id, stored.end)), record.end
-                except LogLost as lost:
-                    log, end = "", replace(record.end, fault=passing_fault(str(lost)))
+            for entry in (*old.changes, *old.leftovers):
+                if isinstance(entry, Ruling):
+                    entry = replace(entry, disagreement=public.mask(entry.disagreement))
+                journal.write(replace(entry, files=()) if isinstance(entry, Outdated) else entry)
+            for stored in (converted[each.start.id, each.start.started] for each in old.records):
+                record, log = _public_record(stored, store, public)
                 journal.write(record.start)
-                journal.finish(record.start, end, log)
+                journal.finish(record.start, record.end, log)
 
 
 def export_campaign(campaign: Path, file: Path) -> None:

@@ -1,14 +1,17 @@
 """The folders of a campaign, its lock, and each study as it last ran."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from breakline.errors import UserError
 from breakline.files import read_json, write_json
 from breakline.locks import Claim, try_lock
+from breakline.model.records import FORMAT
 from breakline.paths import WORK
-from breakline.store.journal import FORMAT, require_known_format
+from breakline.store.journal import require_known_format
+from breakline.store.old_formats import LAST_OLD_FORMAT
 from breakline.study.kinds import kind_of
 from breakline.study.matrix import Matrix
 from breakline.study.schema import Study
@@ -44,21 +47,17 @@ def lock_campaign(campaign: Path) -> Claim:
 
 def frozen(matrix: Matrix) -> dict[str, object]:
     study = matrix.study.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude={"presets"})
-    inputs: dict[str, object] = {
-        "files": matrix.files,
-        "data": matrix.data,
-        "assumed": matrix.assumed,
-        "ceilings": matrix.ceilings,
-    }
+    inputs: dict[str, object] = {"files": matrix.files, "ceilings": matrix.ceilings}
     extras = {
         "histories": {axis: vars(each) for axis, each in matrix.histories.items()},
         "suspects": {axis: vars(each) for axis, each in matrix.suspects.items()},
         "decks": matrix.decks,
         "job_scripts": matrix.job_scripts,
         "launchers": matrix.launchers,
-        "first_with_code": matrix.first_with_code,
-        "unwatched": matrix.unwatched,
-        "keyed_as": matrix.keyed_as,
+        "spellings": matrix.spellings,
+        "sbatch_variables": matrix.sbatch_variables,
+        "program": matrix.program,
+        "old_inputs": matrix.old_inputs,
         "file": matrix.file,
         "preset": matrix.preset,
     }
@@ -80,19 +79,27 @@ def thaw(folder: Path) -> Matrix:
         raise UserError(f"{path} is damaged; run the study again, which keeps its trials") from None
 
 
+def carry_over(matrix: Matrix, folder: Path) -> None:
+    """Give a study that was just loaded what its stored record knows of earlier trials."""
+    with suppress(UserError, FileNotFoundError):
+        before = thaw(folder)
+        matrix.old_inputs, matrix.program = before.old_inputs, before.program
+
+
 def matrix_from(stored: Mapping[str, Any], name: str) -> Matrix:
-    inputs = stored["files"], *(stored.get(key, {}) for key in ("data", "assumed", "ceilings"))
-    matrix = Matrix(name, Path(stored["folder"]), Study.model_validate(stored["study"]), *inputs)
+    matrix = Matrix(name, Path(stored["folder"]), Study.model_validate(stored["study"]), stored["files"])
     matrix.histories = {axis: History(**each) for axis, each in stored.get("histories", {}).items()}
     matrix.suspects = {axis: Items(**each) for axis, each in stored.get("suspects", {}).items()}
     matrix.decks = stored.get("decks", {})
     matrix.job_scripts, matrix.launchers = stored.get("job_scripts", {}), stored.get("launchers", {})
-    matrix.first_with_code, matrix.keyed_as = (
-        stored.get("first_with_code", {}),
-        stored.get("keyed_as", {}),
-    )
+    for key in ("ceilings", "spellings", "sbatch_variables", "program", "old_inputs"):
+        setattr(matrix, key, stored.get(key, {}))
+    if stored["format"] <= LAST_OLD_FORMAT:
+        matrix.old_inputs = {key: stored.get(key, {}) for key in ("files", "keyed_as", "data", "assumed")}
+        matrix.program = {
+            name: content for name, content in (stored["files"] | stored.get("data", {})).items() if content
+        }
     matrix.file, matrix.preset = stored.get("file", ""), stored.get("preset", "")
-    matrix.unwatched = stored.get("unwatched", [])
     matrix.stored_kind = stored.get("kind") or _kind_before_format_3(matrix)
     return matrix
 

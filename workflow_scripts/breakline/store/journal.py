@@ -4,7 +4,7 @@ import json
 import os
 import time
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -17,9 +17,11 @@ from breakline.errors import UserError
 from breakline.locks import Claim, claimed
 from breakline.model.outcomes import passing_fault
 from breakline.model.records import (
+    FORMAT,
     End,
     Fingerprint,
     Leftovers,
+    Outdated,
     Overhead,
     Record,
     Ruling,
@@ -29,7 +31,6 @@ from breakline.model.records import (
 )
 from breakline.store.logs import LogFile, append
 
-FORMAT = 3
 _SYNC_SECONDS = 1
 _CHECKSUM = b',"checksum":'  # ends each line, since a lost stretch can leave valid JSON
 _TYPES: dict[str, type] = {
@@ -38,11 +39,12 @@ _TYPES: dict[str, type] = {
     "end": End,
     "stamp": Stamp,
     "ruling": Ruling,
+    "outdated": Outdated,
     "overhead": Overhead,
     "shortfall": Shortfall,
     "leftovers": Leftovers,
 }
-Entry = Fingerprint | Start | End | Stamp | Ruling | Overhead | Shortfall | Leftovers
+Entry = Fingerprint | Start | End | Stamp | Ruling | Outdated | Overhead | Shortfall | Leftovers
 
 
 @cache
@@ -65,8 +67,7 @@ class Journal:
         self._file = (folder / "journal" / f"{name}.jsonl").open("xb", buffering=0)
         self._logs = LogFile(folder, name)
         self._synced = time.monotonic()
-        began = os.fstat(self._file.fileno()).st_mtime_ns  # by the clock that other files' times come from
-        self._write({"type": "journal", "format": FORMAT, "run": run, "began": began})
+        self._write({"type": "journal", "format": FORMAT, "run": run})
 
     def _write(self, line: Mapping[str, object]) -> None:
         content = json.dumps(line, separators=(",", ":")).encode()[:-1]
@@ -101,15 +102,6 @@ def journal_files(folder: Path) -> list[Path]:
     return sorted((folder / "journal").glob("*.jsonl"))
 
 
-def working_times(results: Path) -> Iterator[tuple[int, int]]:
-    """From when to when each job of any campaign ran, in nanoseconds."""
-    for folder in (path.parent for path in results.glob("*/*/journal")):
-        live = live_journals(folder)
-        for path in journal_files(folder):
-            with suppress(OSError, ValueError, KeyError, TypeError), path.open("rb") as file:
-                yield json.loads(file.readline())["began"], 2**63 if path in live else path.stat().st_mtime_ns
-
-
 def live_journals(folder: Path) -> list[Path]:
     return [folder / "journal" / f"{label[1:]}.jsonl" for label in claimed(folder / "journal")]
 
@@ -129,11 +121,11 @@ class Journals:
         self.fingerprints: dict[str, Fingerprint] = {}
         self.running: list[Start] = []
         self.damage: list[str] = []
-        self.stamps: list[Stamp] = []
-        self.rulings: list[Ruling] = []
+        self.changes: list[Stamp | Ruling | Outdated] = []
         self.overheads: list[tuple[str, Overhead]] = []  # each with its run
         self.shortfalls: list[Shortfall] = []
         self.leftovers: list[Leftovers] = []
+        self._format = FORMAT  # This is of the journal that is being read.
         self._records: dict[tuple[str, float], Record] = {}
         # In this order, since a journal is claimed before it exists.
         paths, live = (journal_files(folder), live_journals(folder)) if folder else ([], [])
@@ -152,7 +144,7 @@ class Journals:
                     line = json.loads(text)
                     if line["type"] == "journal":
                         require_known_format(path, line["format"])
-                        run = str(line["run"])
+                        run, self._format = str(line["run"]), line["format"]
                         continue
                     if "checksum" in line and line["checksum"] != zlib.crc32(text.rpartition(_CHECKSUM)[0]):
                         raise ValueError
@@ -164,10 +156,8 @@ class Journals:
                     continue
                 if isinstance(entry, Fingerprint):
                     self.fingerprints[entry.id] = entry
-                elif isinstance(entry, Stamp):
-                    self.stamps.append(entry)
-                elif isinstance(entry, Ruling):
-                    self.rulings.append(entry)
+                elif isinstance(entry, Stamp | Ruling | Outdated):
+                    self.changes.append(entry)
                 elif isinstance(entry, Overhead):
                     self.overheads.append((run, entry))
                 elif isinstance(entry, Shortfall):
@@ -179,7 +169,7 @@ class Journals:
                     start, broken = entry, False
                 # In format 1 an end does not name its trial, so after damage it may be another's.
                 elif isinstance(entry, End) and start and line.get("id", not broken and start.id) == start.id:
-                    self._records[start.id, start.started] = Record(run, start, entry)
+                    self._records[start.id, start.started] = Record(run, start, entry, self._format)
                     start = None
                 elif number - 1 not in damaged:
                     damaged.append(number)
@@ -198,4 +188,6 @@ class Journals:
 
     def _lose(self, run: str, start: Start | None, cause: str) -> None:
         if start:
-            self._records.setdefault((start.id, start.started), Record(run, start, End(passing_fault(cause))))
+            self._records.setdefault(
+                (start.id, start.started), Record(run, start, End(passing_fault(cause)), self._format)
+            )

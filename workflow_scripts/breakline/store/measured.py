@@ -11,6 +11,7 @@ from breakline.model.findings import Leak
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.model.records import End, Fingerprint, Node, Record, Start
 from breakline.search.sameness import Failure
+from breakline.study.schema import Study
 from breakline.study.trials import Trial
 from breakline.text import as_float, as_number, plain
 from breakline.trial.judge.diagnosis import diagnose
@@ -104,8 +105,10 @@ def _may_be_sought(diagnosis: Diagnosis, trial: Trial, end: End) -> bool:
     return bool(trial.matrix.fewest_places) or not diagnosis.retry
 
 
-def read_trial(record: Record, trial: Trial, log: str, fingerprint: Fingerprint | None) -> Measured:
-    study, end, text = trial.matrix.study, record.end, plain(log)
+def read_trial(
+    record: Record, trial: Trial, log: str, fingerprint: Fingerprint | None, study: Study
+) -> Measured:
+    end, text = record.end, plain(log)
     matches = {name: last_match(regex(metric.pattern), text) for name, metric in study.metrics.items()}
     metrics = end.metrics or {name: captured(match) for name, match in matches.items() if match}
     diagnosis = diagnose(
@@ -117,6 +120,10 @@ def read_trial(record: Record, trial: Trial, log: str, fingerprint: Fingerprint 
     )
     if is_setup_fault := _may_be_sought(diagnosis, trial, end):
         diagnosis = replace(diagnosis, outcome=Outcome.ERROR, retry=False)
+    if end.run_number > 1 and diagnosis.outcome.is_failure:
+        diagnosis = replace(
+            diagnosis, cause=f"{diagnosis.cause} [on run {end.run_number} in the same folder]"
+        )
     start = replace(record.start, fingerprint=end.fingerprint) if end.fingerprint else record.start
     raised_at = line_of_bare_exception(diagnosis, text)
     measured = Measured(

@@ -1,12 +1,16 @@
 """The one way out: what is stored, less its secrets. Every table, figure, page and export is made of this."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
 from breakline.masking import Mask
 from breakline.model.records import Record
 from breakline.schedulers.caller import caller_variables
 from breakline.store.campaigns import frozen, matrix_from
+from breakline.store.logs import LogLost, read_log
 from breakline.study.matrix import Matrix
 from breakline.study.trials import Trial, extreme_trials, trial_at
 from breakline.trial.judge.masked import masked_end
@@ -15,7 +19,7 @@ _MOST_ROWS_READ = 200
 
 
 class Public:
-    def __init__(self, matrix: Matrix) -> None:
+    def __init__(self, matrix: Matrix, records: Iterable[Record], folder: Path) -> None:
         self._stored, self.mask = matrix, Mask()
         study = matrix.study
         for settings in (study, *study.when):
@@ -36,7 +40,12 @@ class Public:
         ):
             self.mask.learn_variables(trial.env())
             self.mask.learn_text(trial.shell(trial.settings.command))
-        # Logs of format 2 hold what their trials inherited, which this shell may well have too.
+        # Logs hold what their trials inherited. Those of format 2 do not say where.
+        for record in (each for each in records if not self.mask.knows(each.end.secrets)):
+            with suppress(LogLost):
+                self.mask.learn_places(
+                    read_log(folder, record.start.id, record.end.log, {}), record.end.secrets
+                )
         self.mask.learn_variables(caller_variables())
 
     @cached_property

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from enum import Enum, auto
 
-from breakline.model.records import Ruling, Stamp, Start
+from breakline.model.records import Outdated, Ruling, Stamp, Start
 
 
 class Standing(Enum):
@@ -15,8 +15,15 @@ class Standing(Enum):
 
 
 class Stamps:
-    def __init__(self, stamps: Iterable[Stamp], rulings: Iterable[Ruling], *, is_grid: bool) -> None:
-        self.every, self.rulings = sorted(stamps, key=lambda stamp: stamp.at), list(rulings)
+    def __init__(self, entries: Iterable[Stamp | Ruling | Outdated], *, is_grid: bool) -> None:
+        self._entries = list(entries)
+        self.every = sorted(
+            (each for each in self._entries if isinstance(each, Stamp)), key=lambda each: each.at
+        )
+        self.rulings = [each for each in self._entries if isinstance(each, Ruling)]
+        self.outdatings = [each for each in self._entries if isinstance(each, Outdated)]
+        self.outdated = max(self.outdatings, key=lambda each: each.at, default=Outdated())
+        self._outdated_trials = set(self.outdated.trials)
         self.current = self.every[-1].id if self.every else ""
         self.disagreements = {each.stamp: each.disagreement for each in self.rulings if each.disagreement}
         self._is_grid = is_grid
@@ -25,22 +32,16 @@ class Stamps:
         breaks = (stamp for stamp in self.every if stamp.is_other_program or stamp.id in self.disagreements)
         self.last_break = max(breaks, key=lambda stamp: stamp.at, default=None)
 
-    def with_entry(self, entry: Stamp | Ruling) -> "Stamps":
-        if isinstance(entry, Stamp):
-            return Stamps([*self.every, entry], self.rulings, is_grid=self._is_grid)
-        return Stamps(self.every, [*self.rulings, entry], is_grid=self._is_grid)
-
-    @property
-    def must_take_turns(self) -> bool:
-        """While it is open whether trials side by side disturb each other, and for good once they may."""
-        cleared = {each.stamp for each in self.rulings if not each.disagreement}
-        return any(each.of_side_by_side and each.id not in cleared for each in self.every)
+    def with_entry(self, entry: Stamp | Ruling | Outdated) -> "Stamps":
+        return Stamps([*self._entries, entry], is_grid=self._is_grid)
 
     def _is_before_a_break(self, start: Start) -> bool:
         last = self.last_break
         return last is not None and self._places.get(start.stamp, 0) < self._places[last.id]
 
     def standing(self, start: Start) -> Standing:
+        if start.id in self._outdated_trials:
+            return Standing.SET_ASIDE
         if start.elsewhere or start.tool:
             return Standing.SET_ASIDE if self._is_before_a_break(start) else Standing.RERUN
         # In a grid, a recheck that has replaced a trial need not run a second time.

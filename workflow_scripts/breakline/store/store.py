@@ -1,7 +1,6 @@
 """A study's stored trials, classified by its current patterns and sorted into its current rows."""
 
 import copy
-import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -12,70 +11,55 @@ from breakline.hostlists import expand_hosts
 from breakline.model.accusations import BadHost
 from breakline.model.boundaries import Row, Value
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
-from breakline.model.records import End, Fingerprint, Record, Ruling, StackGroup, Stamp, Start
+from breakline.model.records import End, Fingerprint, Outdated, Record, Ruling, StackGroup, Stamp, Start
 from breakline.model.tools import Tool
 from breakline.search.host_doubt import HostDoubt, Sighting
 from breakline.store.campaigns import thaw
-from breakline.store.freshness import as_of_now, digest_data, note_code, outputs_of
 from breakline.store.journal import Journals
 from breakline.store.judging import judged
 from breakline.store.logs import EditedLogs, LogLost, read_log
 from breakline.store.measured import Measured, read_trial
-from breakline.store.migrations import assumed_data
+from breakline.store.old_formats import LAST_OLD_FORMAT, with_current_keys
 from breakline.store.public import Public
 from breakline.store.spending import Spending
 from breakline.store.standing import Stamps, Standing
 from breakline.store.timeline import Outage, Timeline, describe_outage
 from breakline.study.matrix import Matrix
 from breakline.study.trials import Trial, trial_at
-from breakline.trial.judge.masked import masked_fingerprint
+from breakline.trial.judge.masked import masked_diagnosis, masked_fingerprint
 from breakline.trial.watch.waits import LEAST_IDLE
 
 _LATEST = 48
 
 
 class Store:
-    def __init__(
-        self, matrix: Matrix, folder: Path | None = None, *, to_run: bool = False, resurvey: bool = False
-    ) -> None:
-        """Without a folder it starts empty. It masks all secrets, unless it is opened `to_run` trials.
-
-        With `resurvey` it is, and the matrix learns its files' digests.
-        """
+    def __init__(self, matrix: Matrix, folder: Path | None = None, *, to_run: bool = False) -> None:
+        """Without a folder the store starts empty. It masks secrets, unless it is opened to run trials."""
         self.matrix, self.folder = matrix, folder
+        self.unmasked_study = matrix.study  # Logs are judged as they are, and by this.
         journals = Journals(folder)
         self._known = {record.start.id for record in journals.records} if matrix.free_axes else set[str]()
-        self.stamps = Stamps(journals.stamps, journals.rulings, is_grid=not matrix.free_axes)
+        self.stamps = Stamps(journals.changes, is_grid=not matrix.free_axes)
         self.fingerprints = journals.fingerprints
         self.running = journals.running
         self.damage = journals.damage
         self.record_count = len(journals.records)
-        if folder and resurvey:
-            note_code(matrix, folder)
         self.spending = Spending()
         self.spending.shortfall = max(journals.shortfalls, key=lambda each: each.at, default=None)
         self.leftovers = max(journals.leftovers, key=lambda each: each.at, default=None)
         for run, overhead in journals.overheads:
             self.spending.add_overhead(run, overhead)
-        stored = []
-        for record in journals.records:
+        self._stored: list[tuple[Record, Trial]] = []
+        for record in with_current_keys(journals.records, matrix):
             trial = self.current_trial(record)
             self.spending.add_trial(record, trial)
             if trial:
-                stored.append((record, trial))
-        self.outputs = outputs_of(stored)
-        if folder and resurvey:
-            matrix.data = digest_data(matrix, stored, self.outputs)
-            matrix.assumed = assumed_data(folder, matrix, (record for record, _ in stored))
-        self._stored = [
-            (current, trial)
-            for record, trial in stored
-            if (current := as_of_now(record, trial, self.outputs))
-        ]
+                self._stored.append((record, trial))
+        self.old_trials = {record.start.id for record, _ in self._stored if record.format <= LAST_OLD_FORMAT}
         self.mask: Callable[[str], str] = str
         self._edited_logs = EditedLogs()
-        if folder and not (to_run or resurvey):
-            public = Public(matrix)
+        if folder and not to_run:
+            public = Public(matrix, journals.records, folder)
             self.matrix, self.mask = public.matrix, public.mask
             self._stored = [public.trial(record, trial) for record, trial in self._stored]
             self.fingerprints = {
@@ -83,6 +67,10 @@ class Store:
             }
         self._sort()
         self.damage += [f"{name} was edited; its trials are read as it is now" for name in self._edited_logs]
+
+    def starts(self) -> dict[str, Start]:
+        """Return the start of each of the study's trials by its id, whether or not that counts."""
+        return {record.start.id: record.start for record, _ in self._stored}
 
     def _sort(self) -> None:
         """Once a failure is known to follow a host, nothing that ran there counts."""
@@ -150,14 +138,14 @@ class Store:
         for record, trial in stored:
             self._add_stored(record, trial)
 
-    def note(self, entry: Stamp | Ruling) -> None:
+    def note(self, entry: Stamp | Ruling | Outdated) -> None:
         self.stamps = self.stamps.with_entry(entry)
         self._sort()
 
-    def of_trials_in_doubt(self, before: float = math.inf) -> "Store":
-        """As it would be if they alone counted, or those of them that began before then."""
+    def of_trials_in_doubt(self) -> "Store":
+        """Return the store as it would be if they alone counted."""
         earlier = Store(copy.copy(self.matrix))
-        for each in (each for each in self.not_counting[Standing.IN_DOUBT] if each.start.started < before):
+        for each in self.not_counting[Standing.IN_DOUBT]:
             earlier._count(each)
         return earlier
 
@@ -174,8 +162,8 @@ class Store:
         for record in (each for each in journals.records if each.start.id not in self._known):
             self._known.add(record.start.id)
             self.spending.add_trial(record, None)
-            if (trial := self.current_trial(record)) and (current := as_of_now(record, trial, self.outputs)):
-                self._add_stored(current, trial)
+            if trial := self.current_trial(record):
+                self._add_stored(record, trial)
 
     def current_trial(self, record: Record) -> Trial | None:
         """None if the study, its limits or its sources have changed since."""
@@ -194,16 +182,24 @@ class Store:
 
     def _add_stored(self, record: Record, trial: Trial) -> None:
         try:
-            self.add(record, trial, self.log(record.start.id, record.end))
+            self.add(record, trial, self.raw_log(record.start.id, record.end))
         except LogLost as lost:
             self.add(replace(record, end=replace(record.end, fault=passing_fault(str(lost)))), trial, "")
 
+    def raw_log(self, trial_id: str, end: End) -> str:
+        return read_log(self.folder, trial_id, end.log, self._edited_logs) if self.folder else ""
+
     def log(self, trial_id: str, end: End) -> str:
-        log = read_log(self.folder, trial_id, end.log, self._edited_logs) if self.folder else ""
-        return log and self.mask(log)
+        return self.mask(self.raw_log(trial_id, end))
 
     def add(self, record: Record, trial: Trial, log: str) -> Measured:
-        measured = read_trial(record, trial, log, self.fingerprints.get(record.start.fingerprint))
+        fingerprint = self.fingerprints.get(record.start.fingerprint)
+        measured = read_trial(record, trial, log, fingerprint, self.unmasked_study)
+        if self.mask is not str and (measured.metrics or measured.diagnosis.cause):
+            metrics = {name: self.mask(text) for name, text in measured.metrics.items()}
+            measured = replace(
+                measured, diagnosis=masked_diagnosis(measured.diagnosis, self.mask), metrics=metrics
+            )
         self._known.update([measured.id] if self.matrix.free_axes else [])
         self._stored.append((record, trial))
         if (standing := self._standing(record.start)) is Standing.COUNTS:

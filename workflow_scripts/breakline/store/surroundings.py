@@ -9,7 +9,7 @@ from pathlib import Path
 
 from breakline.model.records import Fingerprint, Node
 from breakline.schedulers.caller import caller_variables
-from breakline.study.listings import OF_A_SESSION
+from breakline.study.listings import OF_A_LOGIN, OF_OUR_OWN
 from breakline.study.matrix import Matrix
 from breakline.study.schema import Config
 from breakline.study.trials import digest
@@ -17,13 +17,9 @@ from breakline.trial.prepare import fingerprint
 
 NODES = "the driver or system of nodes with"
 _LIMITS = {
-    "s": resource.RLIMIT_STACK,
-    "v": resource.RLIMIT_AS,
-    "d": resource.RLIMIT_DATA,
-    "n": resource.RLIMIT_NOFILE,
-    "l": resource.RLIMIT_MEMLOCK,
-    "t": resource.RLIMIT_CPU,
-    "f": resource.RLIMIT_FSIZE,
+    name: getattr(resource, name)
+    for name in dir(resource)
+    if name.startswith("RLIMIT_") and name != "RLIMIT_OFILE"
 }
 _SETTINGS = (
     "bundled_tools",
@@ -41,7 +37,7 @@ _SETTINGS = (
 def _variables(matrix: Matrix) -> Iterator[tuple[str, str]]:
     """As short digests, since any may be a secret."""
     for name, value in caller_variables().items():
-        if not OF_A_SESSION.fullmatch(name) and name not in matrix.study.env:
+        if name not in OF_A_LOGIN and not name.startswith(OF_OUR_OWN) and name not in matrix.study.env:
             # A shell within a shell adds the same folders again.
             parts = list(dict.fromkeys(value.split(os.pathsep))) if "PATH" in name else value
             is_function = name.startswith("BASH_FUNC_")
@@ -66,7 +62,8 @@ def surroundings(
     found["the study's bundled_tools"] = str(
         [each.bundled_tools for each in (matrix.study, *matrix.study.when) if each.bundled_tools]
     )
-    found |= {f"ulimit -{flag}": str(resource.getrlimit(limit)[0]) for flag, limit in _LIMITS.items()}
+    found |= {f"the limit {name}": str(resource.getrlimit(limit)) for name, limit in _LIMITS.items()}
+    found["the study's folder"] = digest(str(matrix.folder))
     if is_here:
         found["the number of usable cores"] = str(len(os.sched_getaffinity(0)))
         node = fingerprint.node()

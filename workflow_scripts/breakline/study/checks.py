@@ -10,7 +10,6 @@ from pathlib import Path
 from breakline.columns import NOT_FOR_AXES, NOT_FOR_METRICS, NOT_FOR_QUANTITIES
 from breakline.errors import suggestion
 from breakline.study.axes import MAX_TRIALS, names_in
-from breakline.study.builds import builds_differ, flaw_of_several_builds
 from breakline.study.decks import deck_placeholders
 from breakline.study.expressions import REFERENCE, expression
 from breakline.study.matrix import FOLDER_NAMES, Matrix
@@ -23,7 +22,6 @@ from breakline.study.templates import false_placeholders, placeholders
 from breakline.study.trials import extreme_trials
 
 _CURLY_QUOTED = re.compile(r"(?<!\S)[\u2018\u201c][^\u2019\u201d]*[\u2019\u201d]")
-_EDITS_IN_PLACE = re.compile(r"\b(?:sed|perl)\s+(?:-\S+\s+)*(?:-[a-z]*i|--in-place)\b(?!.*\{scratch\})")
 FORMULA = re.compile(r"\$[^$]+\$")
 _MOST_SEARCHED, _MOST_SHRUNK = 3, 40
 Problems = Iterator[tuple[Location, str]]
@@ -40,7 +38,7 @@ def problems(matrix: Matrix, *, will_run: bool) -> list[tuple[Location, str]]:
         _formulas,
         _search,
         _rows,
-        *[_scripts, _unused, _builds] * will_run,
+        *[_scripts, _unused] * will_run,
     ):
         if found := list(stage(matrix)):
             return found
@@ -217,12 +215,6 @@ def _software(matrix: Matrix) -> Problems:
         yield ("pip",), f"'{text}' is an option; pip takes those from its own settings, such as PIP_INDEX_URL"
     if len({Path(name).name for name in study.templates}) < len(study.templates):
         yield ("templates",), "two of these have the same name, and both would be written to {scratch}"
-    texts = [text or "" for each in (study, *study.when) for text in (each.command, *each.env.values())]
-    if study.templates and not any("{scratch}" in text for text in texts):
-        yield (
-            ("templates",),
-            f"the command must read the filled copy, {{scratch}}/{Path(study.templates[0]).name}",
-        )
 
 
 def _suspects(matrix: Matrix) -> Problems:
@@ -284,10 +276,6 @@ def likely_typos(matrix: Matrix) -> Iterator[str]:
             f"{typed} reaches the program as typed, since a placeholder is a bare name. "
             "Declare a quantity for it, or use the shell's $((...)) or printf"
         )
-    if any(_EDITS_IN_PLACE.search(text or "") for text in texts):
-        yield "your own edits go unseen in a file that the command edits in place; write a copy to {scratch}"
-    for name in dict.fromkeys(matrix.unwatched):
-        yield f"in {name}, a stage of a pipeline or an mpiexec may fail unseen; use bash, with no DEBUG trap"
     for quoted in dict.fromkeys(found for text in texts for found in _CURLY_QUOTED.findall(text or "")):
         yield f"the curly quotes of {quoted} reach the program as typed; the shell knows only straight ones"
     for name, text in (matrix.decks | matrix.job_scripts).items():
@@ -305,12 +293,6 @@ def _unused(matrix: Matrix) -> Problems:
     section = next((key for key in ("suspects", "shrink") if getattr(matrix.study, key)), "search")
     for axis in (axis for axis in matrix.unused_axes if axis in matrix.free_axes):
         yield (section, axis), unused_axis(matrix, axis)
-
-
-def _builds(matrix: Matrix) -> Problems:
-    trial = next(extreme_trials(matrix, matrix.rows[0]))
-    if (flaw := flaw_of_several_builds(trial)) and builds_differ(matrix):
-        yield ("build",), flaw
 
 
 def _search(matrix: Matrix) -> Problems:

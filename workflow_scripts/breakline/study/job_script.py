@@ -19,7 +19,7 @@ from breakline.study.sbatch_options import (
     seconds_in,
 )
 from breakline.study.shape import Shape
-from breakline.study.shell import calls, commands, program_name
+from breakline.study.shell import commands
 from breakline.text import without_comments
 
 WRAPPED = ""  # the name of the script that --wrap stands for
@@ -42,7 +42,10 @@ _REFUSED = {
 }
 # Breakline's job holds many trials, so these are carried out for each, or left out.
 _OF_A_TRIAL = {"time", "chdir", "export", "input", "job-name", "wrap", "output", "error", "open-mode"}
-_ONLY_TELL = {"echo", "printf", "tee", "sacct", "scontrol", "squeue", "sstat", "seff"}
+SBATCH_VARIABLES = {
+    "SBATCH_EXPORT": "export",
+    "SBATCH_TIMELIMIT": "time",
+}  # The job's request has the others.
 _LEFT_OUT = {
     *("mail-type", "mail-user", "wait", "parsable", "quiet", "verbose", "comment", "signal", "time-min"),
     *("requeue", "no-requeue", "ignore-pbs", "get-user-env"),
@@ -121,7 +124,12 @@ class JobScript:
 
     @classmethod
     def of(
-        cls, submission: Submission, template: str, names: Mapping[str, object], axes: Mapping[str, object]
+        cls,
+        submission: Submission,
+        template: str,
+        names: Mapping[str, object],
+        axes: Mapping[str, object],
+        of_shell: Mapping[str, str],
     ) -> "JobScript":
         """`names` fill the placeholders, and `axes` are those of them that the study names itself."""
         is_wrapped = submission.script == WRAPPED
@@ -132,7 +140,7 @@ class JobScript:
             raise ValueError(f"{submission.script}, {error}") from None
         if not submission.options.keys().isdisjoint(MEMORY_OPTIONS):
             written = {name: value for name, value in written.items() if name not in MEMORY_OPTIONS}
-        typed = written | submission.options
+        typed = written | dict(of_shell) | submission.options
         for name in sorted(typed.keys() & _REFUSED.keys()):
             raise ValueError(_REFUSED[name])
         left_open = ((axis, option) for axis, option in AXIS_OPTIONS.items() if option not in typed)
@@ -169,15 +177,6 @@ class JobScript:
             None
             if "ALL" in map(str.upper, self.exports)
             else tuple(each for each in self.exports if "=" not in each)
-        )
-
-    @cached_property
-    def needs_own_job(self) -> bool:
-        """If it gives a program a name with its job's id, the next trial might find that in use."""
-        words = (word for call in calls(self.text) if program_name(call) not in _ONLY_TELL for word in call)
-        return any(
-            re.search(r"\$\{?SLURM_JOB_?ID", word) and not word.startswith(("--rdzv", "--jobid"))
-            for word in words
         )
 
     def _logs_that_it_reads(self, job_id: str) -> list[str]:

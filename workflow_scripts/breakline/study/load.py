@@ -9,12 +9,14 @@ from pydantic import ValidationError
 
 from breakline.errors import UserError, suggestion
 from breakline.paths import BUILT_IN_STUDIES, WORKFLOW
+from breakline.study.axes import names_in
 from breakline.study.checks import problems
 from breakline.study.decks import read_deck
-from breakline.study.inputs import input_digest, is_generated
+from breakline.study.fields import as_list, read_value
+from breakline.study.inputs import input_digest
 from breakline.study.matrix import Matrix
 from breakline.study.schema import Config, Study
-from breakline.study.source import Location, Source
+from breakline.study.source import Location, Source, Unquoted
 from breakline.study.suspects import items_of
 from breakline.study.templates import placeholders
 from breakline.study.trials import extreme_trials
@@ -22,6 +24,8 @@ from breakline.study.versions import Commits, History, Releases, commits, releas
 
 SITE_CONFIG = Path("breakline.yaml")
 BASE_PRESET = "laptop"
+# OpenMP takes a bare number for KiB, and sbatch for MiB or minutes.
+_READ_IN_TWO_WAYS = re.compile(r"[\d.]+ ?[kKMGT]|(\d+-)?\d+:\d\d:\d\d")
 _PLAIN_WORDS = {
     "missing": "this key is required",
     "string_pattern_mismatch": "this cannot be empty",
@@ -102,6 +106,21 @@ def _history(spec: dict[str, Any], section: str, folder: Path, *, will_run: bool
     return commits(repository, folder, with_forks=section != "shrink")
 
 
+def _spellings(data: Mapping[str, Any]) -> dict[str, dict[str, str]]:
+    """Return the listed values whose unit a program may read in its own way, by axis and by their number."""
+    found: dict[str, dict[str, str]] = {}
+    for key, listed in (
+        item for name in ("matrix", "search", "shrink") for item in (data.get(name) or {}).items()
+    ):
+        listed = listed.get("values", []) if isinstance(listed, dict) else listed
+        for axis, typed in (
+            pair for line in as_list(listed) for pair in zip(names_in(key), as_list(line), strict=False)
+        ):
+            if isinstance(typed, Unquoted) and _READ_IN_TWO_WAYS.fullmatch(typed):
+                found.setdefault(axis, {})[str(read_value(typed))] = str(typed)
+    return found
+
+
 def checked_study(
     data: Mapping[str, Any],
     name: str,
@@ -124,6 +143,7 @@ def checked_study(
             }
         where = ()
         matrix = Matrix(name, folder, Study.model_validate(listed), histories=histories)
+        matrix.spellings = _spellings(data)
         for index, deck in enumerate(matrix.study.templates):
             where = ("templates", index)
             matrix.decks[deck] = read_deck(folder, deck)
@@ -170,23 +190,11 @@ def load_study(path: Path, preset: str | None = None, folder: str | None = None)
 
 def _digest_inputs(matrix: Matrix, source: Source) -> None:
     study = matrix.study
-    declared = [study.conda, study.container, *study.inputs]
-    texts = [study.command, study.build, *study.env.values(), *declared]
-    used = set().union(*map(placeholders, texts))
-    # Numbers alone name no script, so a long numeric axis costs nothing here.
-    varying = bool(study.when) or bool(used - matrix.numeric - {"repros", "scratch", "build"})
-    varying |= any(re.search(r"\}[\w.-]*[./][A-Za-z]|/[\w.-]*\{", text) for text in texts)
-    varying |= any(map(placeholders, declared))
-    names = {
-        named
-        for row in (matrix.rows if varying else matrix.rows[:1])
-        for trial in extreme_trials(matrix, row)
-        for named in trial.input_names()
-    }
-    for name, certain in sorted(names):
-        if is_generated(name, matrix.study.build) and name not in matrix.study.inputs:
-            continue
-        if found := input_digest(matrix.folder, name, certain):
+    is_varying = study.when or any(map(placeholders, [study.conda, study.container, *study.inputs]))
+    rows = matrix.rows if is_varying else matrix.rows[:1]
+    names = {name for row in rows for trial in extreme_trials(matrix, row) for name in trial.input_names()}
+    for name in sorted(names):
+        if found := input_digest(matrix.folder, name):
             matrix.files[name] = found
     for index, name in enumerate(study.inputs):
         if not placeholders(name) and name not in matrix.files:

@@ -37,20 +37,19 @@ class Matrix:
     name: str
     folder: Path
     study: Study
-    files: dict[str, str] = field(default_factory=dict)  # those that go into the keys
-    data: dict[str, str] = field(default_factory=dict)  # the others; empty for one that is gone
-    assumed: dict[str, str | None] = field(default_factory=dict)  # see store/migrations.py
+    files: dict[str, str] = field(default_factory=dict)  # The study declares these, so they go into the keys.
+    program: dict[str, str] = field(default_factory=dict)  # Its trials read these of the user's own files.
+    old_inputs: dict[str, dict[str, Any]] = field(default_factory=dict)  # See store/old_formats.py.
+    spellings: dict[str, dict[str, str]] = field(default_factory=dict)  # Each axis has values such as 8M.
+    sbatch_variables: dict[str, str] = field(default_factory=dict)  # The shell gives sbatch these options.
     # By row and axis: the last value searched, and why.
     ceilings: dict[str, tuple[Value, str]] = field(default_factory=dict)
     histories: dict[str, History] = field(default_factory=dict)  # of the axes of commits or releases
     suspects: dict[str, Items] = field(default_factory=dict)
     bad_hosts: tuple[str, ...] = ()  # that its trials keep off, since a failure followed them
     decks: dict[str, str] = field(default_factory=dict)  # the text of each of `templates`
-    first_with_code: dict[str, str] = field(default_factory=dict)  # digests; see store/freshness.py
-    keyed_as: dict[str, str] = field(default_factory=dict)  # those that stand in for some of `files`
     job_scripts: dict[str, str] = field(default_factory=dict)  # the text of each that the command submits
     launchers: dict[str, str] = field(default_factory=dict)  # called in scripts; by Trial.wording
-    unwatched: list[str] = field(default_factory=list)  # scripts in which a failure may go unseen
     file: str = ""  # the study file: its name in `folder`, or in the built-in ones, or else its path
     preset: str = ""  # that it was loaded with, if it has one of that name
     stored_kind: str = ""  # so that stored trials are read as what they were run for

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, WithJsonSchema, model_serializer, model_validator
+from pydantic import BeforeValidator, Field, TypeAdapter, WithJsonSchema, model_serializer, model_validator
 
 from breakline.study.axes import Axis
 from breakline.study.fields import (
@@ -224,7 +224,7 @@ class Study(Settings):
     along: Words = []
     """The axes of a grid along which to report thresholds; by default all that hold numbers."""
     inputs: Words = []
-    """Data files (globs allowed) whose content decides a trial."""
+    """Files (globs allowed) that count as read by each trial, and that the bug report carries."""
     patterns: Patterns = Patterns()
     expected_failures: Annotated[
         list[Regex], BeforeValidator(_all_or_some, json_schema_input_type=list[str] | str | bool)
@@ -240,7 +240,11 @@ class Study(Settings):
     cliff: str | None = None
     """A metric, `seconds` or `peak_memory`: find where it jumps off its own trend."""
     templates: Words = []
-    """Files that are written to {scratch} under the same name, with their placeholders filled."""
+    """Files whose placeholders are filled in for each trial, under their own names and in {scratch}."""
+    workdir: Literal["private", "shared"] = "private"
+    """With `shared`, trials run in turn in the study's folder itself, and their writes are not undone."""
+    runs: Annotated[Count, Field(le=1000)] = 1
+    """How often a trial runs the command in one folder, for a bug that needs what an earlier run left."""
     progress: Regex | None = None
     """A line that shows progress. Its first group, if any, is the step."""
     leaks: Annotated[Leaks | None, BeforeValidator(_switch, json_schema_input_type=Leaks | bool)] = None
@@ -263,6 +267,10 @@ class Study(Settings):
 
 def _comma_list(typed: Any) -> Any:
     return [part.strip() for part in typed.split(",") if part.strip()] if isinstance(typed, str) else typed
+
+
+def _size_or_none(typed: Any) -> Any:
+    return 0 if str(typed) == "0" else TypeAdapter(Bytes).validate_python(typed)
 
 
 class Config(Model):
@@ -294,6 +302,7 @@ class Config(Model):
     max_node_hours: Annotated[Number, Field(gt=0)] | None = None
     retries: Annotated[Whole, Field(ge=0)] = DEFAULT_RETRIES
     scratch: str | None = None
+    keep_files: Annotated[int, BeforeValidator(_size_or_none)] = 2**30
     study_folder: str | None = None
     environments: str = ".envs"
     bundled_tools: bool | None = None

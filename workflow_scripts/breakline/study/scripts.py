@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from breakline.study.decks import filled, read_deck
 from breakline.study.inputs import locate
-from breakline.study.job_script import AXIS_OPTIONS, WRAPPED, shape_in, submission_in
+from breakline.study.job_script import AXIS_OPTIONS, SBATCH_VARIABLES, WRAPPED, shape_in, submission_in
 from breakline.study.matrix import Matrix
 from breakline.study.sbatch_options import directives
 from breakline.study.shape import RANK_NAMES, Shape
-from breakline.study.shell import SHELLS, calls, has_pipeline, program_name, starts_ranks
+from breakline.study.shell import SHELLS, calls, program_name, starts_ranks
 from breakline.study.suspects import HOSTS
 from breakline.study.templates import placeholders
 from breakline.study.trials import Trial, extreme_trials, trial_at
@@ -32,7 +32,6 @@ class Script(NamedTuple):
     name: str  # empty for the command itself
     text: str
     calls: list[list[str]]
-    shell: str  # that runs it, where its call or its first line says so
     is_run: bool  # by the command, and not sourced, or started on each rank
 
 
@@ -70,7 +69,7 @@ def scripts_of(trial: Trial) -> list[Script]:
         is_python = name.endswith(".py") or shell.startswith("python")
         known = {"PWD": ".", "HOME": "~", "SLURM_SUBMIT_DIR": ".", **trial.env()}
         found[name] = Script(
-            name, text, [] if is_python else list(calls(_FUNCTION_NAME.sub("", text), known)), shell, is_run
+            name, text, [] if is_python else list(calls(_FUNCTION_NAME.sub("", text), known)), is_run
         )
         for call in found[name].calls:
             places.update(call[1:2] if call[0] == "cd" else ())
@@ -162,18 +161,6 @@ def _own_options(launch: list[str]) -> list[str]:
     return launch[1:]
 
 
-def _may_hide_failures(script: Script) -> bool:
-    """Only bash can be watched from within. The last command's status is seen in any case."""
-    has_own_trap = any(call[0] == "trap" and "DEBUG" in call for call in script.calls)
-    if (script.shell not in SHELLS - {"bash"} and not has_own_trap) or "pipefail" in script.text:
-        return False
-    stops_at_errors = any(
-        call[0] == "set" and re.match(r"-\w*e", "".join(call[1:2])) for call in script.calls
-    )
-    goes_on = any(starts_ranks(call) and program_name(call) != "srun" for call in script.calls[:-1])
-    return has_pipeline(script.text) or (goes_on and not stops_at_errors)
-
-
 def _read_job_script(matrix: Matrix, trial: Trial) -> None:
     submission = submission_in(trial.shell(trial.settings.command))
     if not submission or submission.script in matrix.job_scripts:
@@ -186,6 +173,9 @@ def _read_job_script(matrix: Matrix, trial: Trial) -> None:
     if re.search(r"^#(PBS|BSUB)\b", text, re.MULTILINE) and "#SBATCH" not in text:
         raise ValueError(f"{name} has the directives of another scheduler; write them as #SBATCH lines")
     matrix.job_scripts[name] = text
+    matrix.sbatch_variables = {
+        option: os.environ[name] for name, option in SBATCH_VARIABLES.items() if os.environ.get(name)
+    }
 
 
 def _distinct_trials(matrix: Matrix) -> Iterator[Trial]:
@@ -214,11 +204,6 @@ def read_scripts(matrix: Matrix) -> None:
             _check_submitting(script, is_in_job=bool(trial.job))
             if script.name and not trial.job:
                 _check_directives(script, trial)
-        matrix.unwatched += [
-            script.name or "--wrap"
-            for script in scripts
-            if _may_hide_failures(script) and script.name not in matrix.unwatched
-        ]
         launches = [call for script in scripts for call in script.calls if starts_ranks(call)]
         _check_shape(trial, launches)
         if launches and not trial.job and not trial.own_launcher:

@@ -1,9 +1,7 @@
 """Which programs a shell line or a script calls, as far as its text shows."""
 
 import re
-import shlex
 from collections.abc import Iterator
-from itertools import takewhile
 from typing import NamedTuple
 
 LAUNCHER = re.compile(r"(mpiexec|mpirun|srun)(\.\w+)?")
@@ -99,28 +97,6 @@ def calls(text: str, variables: dict[str, str] | None = None) -> Iterator[list[s
             yield from calls(" ".join(call[1:]), known)
         elif program_name(call) in SHELLS and len(call) > 2 and re.fullmatch(r"-\w*c", call[1]):
             yield from calls(call[2], known)
-
-
-def _sets_variables(word: Word) -> bool:
-    return word.text in ("env", "export") or bool(_ASSIGNMENT.match(word.text))
-
-
-def with_folder_first(text: str, variable: str, folder: str) -> str:
-    """Puts it first in each value that the line gives this list of folders anew."""
-    starts = []
-    for words in commands(text) if f"{variable}=" in text and "<<" not in text else ():
-        for word in takewhile(_sets_variables, words):
-            name, _, value = word.text.partition("=")
-            if text.startswith(f"{variable}=", word.start) and value and name not in value:
-                starts.append(word.start + len(name) + 1)
-    for start in reversed(starts):
-        text = f"{text[:start]}{shlex.quote(folder)}:{text[start:]}"
-    return text
-
-
-def has_pipeline(text: str) -> bool:
-    text = _CASE_LABEL.sub(r"\1;", _HERE_DOCUMENT.sub(r"\1", text)).replace("||", ";")
-    return any(token["end"] == "|" for token in _TOKEN.finditer(text))
 
 
 def program_name(call: list[str]) -> str:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +14,7 @@ from breakline.model.boundaries import Row
 from breakline.model.records import Elsewhere
 from breakline.model.tools import Tool
 from breakline.study.decks import deck_placeholders, filled
-from breakline.study.inputs import data_templates, input_templates, locate, names_within
+from breakline.study.inputs import locate
 from breakline.study.job_script import JobScript, shape_in, submission_in
 from breakline.study.matrix import Matrix
 from breakline.study.schema import Limits, Settings
@@ -29,6 +29,8 @@ _CALLS_LAUNCHER = re.compile(
 )
 _COMMENT = re.compile(r"""(?<!\S)#[^'"\n]*$|^\s*#.*""", re.MULTILINE)
 _TO_START_A_TOOL = 30  # seconds
+# Without the assignments, a Makefile of Automake's would also write the user's `configure` again.
+_MAKE_EVERYTHING = 'export MAKEFLAGS="-B $MAKEFLAGS ACLOCAL=: AUTOCONF=: AUTOHEADER=: AUTOMAKE=:"; '
 _ONLY_BILLING = ("account", "qos", "reservation")
 _RUN_TIME_VARIABLE = re.compile(
     r"(OMP|OMPI_MCA|MPIR_CVAR|NCCL|UCX|FI|XLA)_\w+|\w+_NUM_THREADS|CUDA_(MODULE|VISIBLE)_\w+"
@@ -73,6 +75,16 @@ class Trial:
         shape = shape_of(given) if self.job else self.shape
         return {name: getattr(shape, name) for name in RANK_NAMES if shape.has_ranks} | given
 
+    def texts(self, folders: Mapping[str, object] | None) -> dict[str, Any]:
+        """Return what each placeholder stands for. A listed value such as 8M stays as it was typed."""
+        spellings = self.matrix.spellings
+        typed = {
+            axis: spellings[axis].get(str(value), value)
+            for axis, value in self.values.items()
+            if axis in spellings
+        }
+        return {**self.names, **typed, **(folders or {})}
+
     @property
     def time_limit(self) -> float:
         return math.inf if self.matrix.calls_a_function else self.limits.time
@@ -89,10 +101,10 @@ class Trial:
         return limits.model_copy(update=more)
 
     def shell(self, template: str | None, folders: Mapping[str, object] | None = None) -> str:
-        return render(template or "", {**self.names, **(folders or {})}, shell=True)
+        return render(template or "", self.texts(folders), shell=True)
 
     def env(self, folders: Mapping[str, object] | None = None) -> dict[str, str]:
-        names = {**self.names, **(folders or {})}
+        names = self.texts(folders)
         variables = {variable: render(text, names) for variable, text in self.settings.env.items()}
         return variables | self.visible_gpus
 
@@ -154,8 +166,10 @@ class Trial:
         name = submission.script.replace(str((folders or {}).get("scratch", "{scratch}")), "{scratch}")
         if name not in scripts:
             raise ValueError(f"the job script {name} was not read; its name cannot hold a searched range")
-        names = {**self.names, **(folders or {})}
-        return JobScript.of(submission, scripts[name], names, self.values | self.quantities)
+        names = self.texts(folders)
+        return JobScript.of(
+            submission, scripts[name], names, self.values | self.quantities, self.matrix.sbatch_variables
+        )
 
     @property
     def placeholders(self) -> set[str]:
@@ -176,7 +190,7 @@ class Trial:
 
     def decks(self, folders: Mapping[str, object] | None = None) -> dict[str, str]:
         """The text of each, by its name in {scratch}."""
-        names = {**self.names, **(folders or {})}
+        names = self.texts(folders)
         return {Path(name).name: filled(text, names) for name, text in self.matrix.decks.items()}
 
     @cached_property
@@ -197,7 +211,9 @@ class Trial:
             for name in sorted(self.settings.slurm.model_fields_set)
         )
         return {
-            name: render(each, self.names, shell=name.endswith("extra")) if isinstance(each, str) else each
+            name: render(each, self.texts(None), shell=name.endswith("extra"))
+            if isinstance(each, str)
+            else each
             for name, each in given
         }
 
@@ -215,37 +231,14 @@ class Trial:
     def is_launched(self) -> bool:
         return self.shape.has_ranks or bool(self.own_launcher or self.job)
 
-    def input_names(self, *, of_build: bool = False) -> list[tuple[str, bool]]:
-        """Words that may name an input file, and whether any file so named counts."""
-        settings = self.settings
-        declared = (*self.matrix.study.inputs, settings.conda, settings.container)
-        command, env = "" if of_build else settings.command, tuple(settings.env.items())
-        templates = input_templates(command, settings.build, declared, env)
-        named = ((render(template, self.names), certain) for template, certain in templates)
-        return [(name, certain) for name, certain in named if not self._is_job_script(name)]
+    def input_names(self) -> list[str]:
+        """Return the names of the files that the study declares for this trial."""
+        declared = dict.fromkeys((*self.matrix.study.inputs, self.settings.conda, self.settings.container))
+        return [render(name, self.names) for name in declared if name]
 
-    def _is_job_script(self, name: str) -> bool:
-        """Its text is in the key, and each trial runs a copy of that."""
-        return bool(self.job and Path(name) == Path(self.job.submission.script))
-
-    def data_names(self, *, of_build: bool = False) -> dict[str, str]:
-        """Other names that may be files, each with the word of the command that it comes from."""
-        settings = self.settings
-        words = data_templates(
-            "" if of_build else settings.command, settings.build, tuple(settings.env.items())
-        )
-        named = ((name, word) for word in words for name in names_within(render(word, self.names)))
-        keyed = (
-            {name for name, _ in self.input_names()} & self.matrix.files.keys() if self.matrix.files else ()
-        )
-        named = ((name, word) for name, word in named if not self._is_job_script(name))
-        return {name: word for name, word in named if name not in keyed and not name.isdecimal()}
-
-    def input_digests(self, *, of_build: bool = False) -> list[str]:
-        files = self.matrix.files | self.matrix.keyed_as if self.matrix.keyed_as else self.matrix.files
-        return (
-            [files[name] for name, _ in self.input_names(of_build=of_build) if name in files] if files else []
-        )
+    def input_digests(self) -> list[str]:
+        files = self.matrix.files
+        return [files[name] for name in self.input_names() if name in files] if files else []
 
     @property
     def build_key(self) -> str:
@@ -256,7 +249,7 @@ class Trial:
             for name, value in self.env().items()
             if not _RUN_TIME_VARIABLE.fullmatch(name) or name in self.settings.build
         }
-        sources = self.input_digests(of_build=True)
+        sources = self.input_digests()
         return digest(
             [
                 self.shell(self.settings.build),
@@ -274,13 +267,16 @@ class Trial:
     @cached_property
     def key(self) -> str:
         """Covers all that decides the run. Stored results are found by it, so it must never change."""
+        return self.key_with(self.input_digests())
+
+    def key_with(self, digests: Sequence[str]) -> str:
         settings, software, limits = self.settings, self.software, self.settings.limits
         study = self.matrix.study
         watched = study.leaks and {name: study.metrics[name].pattern for name in study.leaks.metrics}
         return digest(
             [
                 [self.shell(settings.command), self.shell(settings.build), self.env(), self.values],
-                [self.shape, software.conda, software.modules, software.container, self.input_digests()],
+                [self.shape, software.conda, software.modules, software.container, digests],
                 [float(limits.time), limits.stall, limits.startup, limits.memory],
                 [study.progress, watched],
                 *(["the machine's own tools"] if software.bundled_tools is False else []),
@@ -290,6 +286,9 @@ class Trial:
                     (software.pip, self.decks(), self.job and without_comments(self.job.text)),
                 ),
                 *self._of_listings,
+                *(["in the study's own folder"] if study.workdir == "shared" else []),
+                *([["runs", study.runs]] if study.runs > 1 else []),
+                *filter(None, [self.job and self.matrix.sbatch_variables]),
             ]
         )
 
@@ -320,3 +319,19 @@ def extreme_trials(matrix: Matrix, row: Row) -> Iterator[Trial]:
     points += [each | matrix.study.reference for each in points]
     for values in {tuple(each.values()): each for each in points}.values():
         yield trial_at(matrix, values)
+
+
+def builds_differ(matrix: Matrix) -> bool:
+    lines = [each.build for each in (matrix.study, *matrix.study.when) if each.build]
+    if any(placeholders(line) - {"build", "repros"} for line in lines):
+        return True
+    keys = (trial.build_key for row in matrix.rows for trial in extreme_trials(matrix, row))
+    first = next(keys)
+    return any(key != first for key in keys)
+
+
+def build_line(trial: Trial) -> str:
+    """Return the build's template. Make sees no changed flags, so it may have to make everything anew."""
+    line, is_examined = trial.settings.build, trial.tool and trial.tool.builds_again
+    has_settings = line and ("=" in line or is_examined or builds_differ(trial.matrix))
+    return _MAKE_EVERYTHING + line if has_settings else line

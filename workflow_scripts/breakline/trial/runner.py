@@ -1,11 +1,11 @@
 """Takes a trial from its settings to its evidence."""
 
-import contextlib
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,7 +13,6 @@ from breakline.hostlists import fold_hosts
 from breakline.masking import Mask
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.records import End, Fingerprint, Start
-from breakline.paths import PACKAGE, WORK
 from breakline.schedulers.caller import caller_variables
 from breakline.schedulers.local import NEEDS_SUBMITTING
 from breakline.schedulers.protocol import ALLOCATION_MARGIN
@@ -23,27 +22,28 @@ from breakline.study.shape import RANK_NAMES
 from breakline.study.trials import Trial, digest
 from breakline.tools import NoAnswer, python_in
 from breakline.trial.examine.examination import Examination
-from breakline.trial.judge.diagnosis import may_be_an_abort
-from breakline.trial.judge.inner_failures import MOST, FailureReports
+from breakline.trial.files.guard import Guard, Watch
+from breakline.trial.files.uses import Use, UseFinder
+from breakline.trial.files.workplace import FILES, Workplace
+from breakline.trial.judge.diagnosis import diagnose, may_be_an_abort
+from breakline.trial.judge.inner_failures import MOST, InnerJudge, announced
 from breakline.trial.judge.known_messages import regex
 from breakline.trial.judge.launch_check import LaunchCheck
 from breakline.trial.judge.masked import masked_end, masked_fingerprint
+from breakline.trial.observer.notes import Note, Notes
 from breakline.trial.prepare import fingerprint
-from breakline.trial.prepare.building import Builds
-from breakline.trial.prepare.input_watch import InputWatch
+from breakline.trial.prepare.building import Builds, Built
 from breakline.trial.prepare.job_body import handed_off, variables_of_job, write_copy
 from breakline.trial.prepare.launch import BASH, launch_prefix, launch_variables, reporting_exit
-from breakline.trial.prepare.preparation import WORKING, Preparation
-from breakline.trial.prepare.releases import other_release, other_tree
+from breakline.trial.prepare.preparation import WORKING, Preparation, scratch_of
+from breakline.trial.prepare.releases import imported_modules, other_release, other_tree
 from breakline.trial.prepare.software import Unavailable
-from breakline.trial.prepare.used_files import UsedFiles
-from breakline.trial.watch.notes import Notebook, Notes
 from breakline.trial.watch.output import Output
 from breakline.trial.watch.supervisor import Command, Supervisor
 from breakline.units import format_bytes
 
 _RUNS_TO_SHOW_AN_ABORT = 3
-_IN_A_PACKAGE = re.compile(r"-packages/([A-Za-z]\w*)")
+_IN_A_PACKAGE = re.compile(r"-packages/([A-Za-z]\w*)(/|\.py$)")
 
 
 @dataclass(frozen=True)
@@ -55,10 +55,9 @@ class Attempt:
     fingerprints: Sequence[Fingerprint] = ()  # running it may add one
 
 
-def _packages_used(notes: Notes, mapped: Iterable[str]) -> tuple[str, ...]:
-    """A run that was killed has told of no module, but its libraries were seen."""
-    paths = (*mapped, *(file for _, file in notes.modules))
-    return tuple(sorted({found[1].lower() for found in map(_IN_A_PACKAGE.search, paths) if found}))
+def _packages_used(notes: Notes) -> tuple[str, ...]:
+    found = (_IN_A_PACKAGE.search(path) for path in notes.of(Note.READ))
+    return tuple(sorted({each[1].lower() for each in found if each}))
 
 
 class ProcessRunner:
@@ -68,52 +67,54 @@ class ProcessRunner:
         config: Config,
         supervisor: Supervisor,
         environments: Mapping[str, str | Diagnosis],
-        inputs: InputWatch,
+        folder: Path,
         placed: bool = True,
         stamp: str = "",
         echo: BinaryIO | None = None,
     ) -> None:
-        """`placed` if the allocation was asked for with these trials' placement."""
+        """`folder` is the study's own. `placed` says that the allocation has these trials' placement."""
         self._config, self._supervisor, self._allocation = config, supervisor, supervisor.allocation
-        self._results, self._inputs, self._placed, self._echo = results, inputs, placed, echo
-        self._preparation = Preparation(results, config, environments, stamp)
-        self._builds = Builds(self._preparation, results, stamp)
+        self._results, self._placed, self._echo = results, placed, echo
+        self._preparation = Preparation(results, config, environments, stamp, supervisor.marker)
+        self._guard = Guard(results.parents[1], folder, supervisor.restore_on_other_nodes)
+        scratch = scratch_of(config, results)
+        finder = UseFinder(folder, [results, scratch, results.parents[1] / ".observer"])
+        self._builds = Builds(self._preparation, self._guard, finder, results, stamp)
+        self._workplace = Workplace(self._guard, finder, scratch, self._preparation.left_out)
         self._launches = LaunchCheck(supervisor, self._preparation)
-        # What a trial inherits is known only now, so such secrets are never stored.
+        # What a trial inherits is known only now, so its end says where its log holds such secrets.
         self._mask, self._kinds = Mask(), set[object]()
         self._mask.learn_variables(caller_variables())
         self._is_first = True
         self._handed_off: Diagnosis | None = None  # by a trial; no other may then fill the queue
-        self._notebook, self._failures = Notebook(), FailureReports(results / WORK)
-        self._scratch = Path(config.scratch) if config.scratch else results / ".scratch"
-        self._used = UsedFiles(results, self._scratch, Path(config.environments))
+        self.uses: list[Use] = []  # These are of the last trial.
+
+    def close(self) -> None:
+        self._workplace.close()
+        self._guard.close()
 
     def prepare(self, trial: Trial, start: Start) -> Attempt:
         job, nodes = self._allocation.job_id, self._allocation.nodes
         on = fold_hosts(nodes if trial.job else nodes[: trial.shape.nodes]) if job else ""
-        start = self._inputs.begin(trial, replace(start, slurm_job=job, on=on))
+        start, built, self.uses = replace(start, slurm_job=job, on=on), Built(), []
         try:
             self._check(trial)
             folders = self._preparation.sources(trial)
             if trial.settings.build:
-                folders["build"] = self._builds.build(trial, start.inputs or {})
+                built = self._builds.build(trial)
+                folders["build"] = Path(built.folder)
             found = self._fingerprint(trial, folders)
         except (Unavailable, NoAnswer) as refusal:
             return Attempt(start, partial(self._refused, refusal))
         used = [found]
-        return Attempt(
-            replace(start, fingerprint=found.id), partial(self._run_until_clear, trial, folders, used), used
-        )
+        run = partial(self._run, trial, built, folders, used, self._results / FILES / start.id)
+        return Attempt(replace(start, fingerprint=found.id), partial(self._run_until_clear, trial, run), used)
 
-    def _run_until_clear(
-        self, trial: Trial, folders: dict[str, Path], used: list[Fingerprint]
-    ) -> tuple[End, str]:
+    def _run_until_clear(self, trial: Trial, run: Callable[[], tuple[End, str]]) -> tuple[End, str]:
         """Under srun, an abort whose message is redirected looks like a cancelled step, but it repeats."""
-        end, log = self._run(trial, folders, used)
-        if trial.tool:
-            return end, log
-        runs = (self._run(trial, folders, used) for _ in range(_RUNS_TO_SHOW_AN_ABORT - 1))
-        if may_be_an_abort(end, log) and all(may_be_an_abort(*again) for again in runs):
+        end, log = run()
+        runs = (run() for _ in range(_RUNS_TO_SHOW_AN_ABORT - 1))
+        if not trial.tool and may_be_an_abort(end, log) and all(may_be_an_abort(*again) for again in runs):
             end = replace(end, cancelled_each_time=True)
         return end, log
 
@@ -144,48 +145,65 @@ class ProcessRunner:
             raise Unavailable(f"needs {format_bytes(limit)}, but the run was given {format_bytes(given)}")
         if trial.uncomputable:
             raise Unavailable(trial.uncomputable)
-        if edited := self._inputs.edited_source(trial):
-            raise Unavailable(edited.cause, edited.outcome)
         self._preparation.check_requirements(trial, gpus=self._allocation.gpus)
         if not self._placed:
             self._preparation.check_placement(trial)
 
-    def _run(self, trial: Trial, folders: dict[str, Path], used: list[Fingerprint]) -> tuple[End, str]:
-        texts = (trial.settings.command or "", *trial.settings.env.values())
-        with contextlib.ExitStack() as cleanup:
-            # The copy of a job script goes there too.
-            if trial.job or any("{scratch}" in text for text in texts):
-                self._scratch.mkdir(parents=True, exist_ok=True)
-                scratch = tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True)
-                folders["scratch"] = Path(cleanup.enter_context(scratch))
-                for name, text in trial.decks(folders).items():
-                    (folders["scratch"] / name).write_text(text, encoding="utf-8", errors="surrogateescape")
-            try:
-                if trial.settings.build:
-                    cleanup.enter_context(self._builds.kept_in_place(trial, folders["build"]))
-                if trial.tool:
-                    return self._examine(trial, folders)
-                end, log, notes = self._supervise(trial, self._command(trial, folders), folders)
-                if (found := self._fingerprint_as_run(trial, folders, notes.pythons)) != used[0]:
+    def _run(
+        self, trial: Trial, built: Built, folders: Mapping[str, Path], used: list[Fingerprint], keep_in: Path
+    ) -> tuple[End, str]:
+        work = (
+            partial(self._examine, trial, built)
+            if trial.tool
+            else partial(self._run_as_often_as_asked, trial)
+        )
+        try:
+            end, log, notes, self.uses = self._workplace.run(trial, built, folders, keep_in, work)
+            if not trial.tool:
+                if (found := self._fingerprint_as_run(trial, folders, notes.pythons())) != used[0]:
                     used.append(found)
                     end = replace(end, fingerprint=found.id)
                 self._handed_off = handed_off(log)
-            except (Unavailable, NoAnswer) as refusal:
-                return self._refused(refusal)
-        if fault := end.fault or self._handed_off or self._other_version(trial, found, notes, folders):
-            end = replace(end, fault=fault)
-        return self._inputs.finish(trial, masked_end(end, self._mask)), log
+                fault = end.fault or self._handed_off or self._other_version(trial, found, notes, folders)
+                end = replace(end, fault=fault)
+        except (Unavailable, NoAnswer) as refusal:
+            return self._refused(refusal)
+        return masked_end(replace(end, secrets=self._mask.places_in(log)), self._mask), log
 
-    def _examine(self, trial: Trial, folders: Mapping[str, Path]) -> tuple[End, str]:
-        (lasting := self._results / "builds").mkdir(exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=lasting, ignore_cleanup_errors=True) as name:
-            examination = Examination(trial, Path(name), lasting)
+    def _run_as_often_as_asked(
+        self, trial: Trial, folders: dict[str, Path], watch: Watch, command: Command | None = None
+    ) -> tuple[tuple[End, str], Notes]:
+        """The first run that fails decides, or else the last."""
+        command, every, study = command or self._command(trial, folders), Notes(), trial.matrix.study
+        for number in range(1, study.runs + 1):
+            end, log, notes = self._supervise(trial, command, folders, watch)
+            every.add(notes)
+            if (
+                number < study.runs
+                and diagnose(end, log, study.patterns, expected=study.expected_failures).outcome
+                is not Outcome.PASS
+            ):
+                break
+        return (replace(end, run_number=number), log), every
+
+    def _examine(
+        self, trial: Trial, built: Built, folders: dict[str, Path], watch: Watch
+    ) -> tuple[tuple[End, str], Notes]:
+        with tempfile.TemporaryDirectory(
+            dir=scratch_of(self._config, self._results), ignore_cleanup_errors=True
+        ) as name:
+            examination = Examination(trial, Path(name), self._results.parents[1])
             plain = self._preparation.variables(trial, folders)
             command = self._command(trial, folders, examination.prefix(plain))
             command = replace(command, variables=examination.variables(command.variables), stacks=True)
-            end, log, _ = self._supervise(trial, command, folders)
-            roots = [command.folder, trial.matrix.folder, *folders.values()]
-            return masked_end(examination.read(end, log, roots, plain), self._mask), log
+            (end, log), notes = self._run_as_often_as_asked(trial, folders, watch, command)
+            roots = [
+                command.folder,
+                trial.matrix.folder,
+                Path(f"{built.mirror}{trial.matrix.folder}"),
+                *folders.values(),
+            ]
+            return (examination.read(end, log, roots, plain), log), notes
 
     def _other_version(
         self, trial: Trial, found: Fingerprint, notes: Notes, folders: Mapping[str, Path]
@@ -193,16 +211,16 @@ class ProcessRunner:
         cause = ""
         if trial.software.pip:
             layer = self._preparation.pip_folder(trial.software)
-            cause = other_release(trial.software.pip, layer, found.software.packages, notes.modules)
+            cause = other_release(trial.software.pip, layer, found.software.packages, imported_modules(notes))
         if "checkout" in folders and not cause:
-            cause = other_tree(folders["checkout"], notes.python_folders, notes.modules)
+            cause = other_tree(folders["checkout"], notes.of(Note.LISTED), imported_modules(notes))
         return Diagnosis(Outcome.INFRASTRUCTURE, cause) if cause else None
 
     def _command(self, trial: Trial, folders: Mapping[str, Path], tool: Sequence[str] = ()) -> Command:
         if trial.job:
             command = self._job_command(trial, folders)
             return replace(command, argv=[*tool, *command.argv])
-        line = self._preparation.command_line(trial, folders)
+        line = trial.shell(trial.settings.command, folders)
         argv = [*tool, *self._preparation.bash(trial, line, folders)]
         variables = launch_variables(self._allocation, trial, self._preparation.variables(trial, folders))
         ranks = trial.shape.ranks if trial.shape.has_ranks and not trial.own_launcher else 0
@@ -244,7 +262,7 @@ class ProcessRunner:
         )
 
     def _supervise(
-        self, trial: Trial, command: Command, folders: Mapping[str, Path]
+        self, trial: Trial, command: Command, folders: Mapping[str, Path], watch: Watch
     ) -> tuple[End, str, Notes]:
         study = trial.matrix.study
         metrics = {name: regex(metric.pattern) for name, metric in study.metrics.items()}
@@ -254,25 +272,18 @@ class ProcessRunner:
             gauges={name: metrics[name] for name in study.leaks.metrics} if study.leaks else {},
             echo=self._echo,
         )
-        hooks = {
-            "BREAKLINE_NOTES": self._notebook.path,
-            "BREAKLINE_FAILURES": str(self._failures.path),
-            "BREAKLINE_BASH_ENV": command.variables.get("BASH_ENV", ""),
-            "BASH_ENV": str(PACKAGE / "trial" / "bash_hook.sh"),
-        }
-        if (kind := (trial.wording, trial.software, folders.get("build"))) not in self._kinds:
+        if (kind := (trial.wording, trial.software)) not in self._kinds:
             self._kinds.add(kind)
-            self._used.note_named(trial, command.variables, folders)
             self._mask.learn_variables(command.variables)
             for script in scripts_of(trial):
                 self._mask.learn_text(script.text)
-        end = self._supervisor.run(replace(command, variables={**command.variables, **hooks}), output)
-        notes, log = self._notebook.take(), self._mask(output.text())
-        if not trial.tool:
-            self._used.note_seen(trial, notes, self._supervisor.mapped)
-        inner = dict.fromkeys([*self._failures.take(log), *output.inner_failures])
-        end = replace(end, inner_failures=tuple(inner)[:MOST])
-        end = replace(end, packages=_packages_used(notes, self._supervisor.mapped))
+        observed = replace(command, variables=watch.variables(command.variables), notes=watch.notes)
+        end, log, notes = self._supervisor.run(observed, output), output.text(), self._supervisor.notes
+        own = [trial.matrix.folder, *folders.values()]
+        inner = InnerJudge(notes, own, trial.values.values(), end.cpu or 0).failures(log)
+        if not notes.calls or notes.of(Note.UNOBSERVED):
+            inner += islice(announced(log), MOST)
+        end = replace(end, inner_failures=tuple(inner), packages=_packages_used(notes))
         if output.dropped:
             end = replace(end, patterns_watched=study.patterns.every)
         if command.launched and not (end.fault or trial.job or trial.tool):
@@ -284,9 +295,7 @@ class ProcessRunner:
     ) -> Fingerprint:
         """A command may name another Python than the first on its PATH, or start one from a script."""
         usual = self._fingerprint(trial, folders)
-        # A program that embeds Python names itself, and must not be run again.
-        named = (path for path in pythons if Path(path).name.startswith(("python", "pypy")))
-        others = (self._fingerprint(trial, folders, python) for python in named)
+        others = (self._fingerprint(trial, folders, python) for python in pythons if Path(python).exists())
         return usual if trial.software.container else next((each for each in others if each != usual), usual)
 
     def _fingerprint(

@@ -31,8 +31,11 @@ def baseline_store(store: Store, baseline: str) -> Store | None:
     if not theirs or not (theirs / STUDY_FILE).exists():
         return None
     matrix, current = thaw(theirs), store.matrix
-    old, new = matrix.study, current.study
-    is_same_program = (store.mask(old.command or ""), matrix.files) == (new.command, current.files)
+    old, new = matrix.study, store.unmasked_study
+    are_same_files = all(
+        current.program.get(name, content) == content for name, content in matrix.program.items()
+    )
+    is_same_program = are_same_files and store.mask(old.command or "") == current.study.command
     reading = {
         "metrics": new.metrics | old.metrics,
         "fail_if": new.fail_if if new.reference == old.reference else old.fail_if,

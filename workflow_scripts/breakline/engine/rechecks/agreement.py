@@ -69,12 +69,9 @@ def _same_metric(name: str, old: Sequence[Measured], new: Sequence[Measured]) ->
 def _same_measure(name: str, old: Sequence[Measured], new: Sequence[Measured]) -> bool:
     study = old[0].trial.matrix.study
     decides = name == study.cliff or any(name in expression(text).names for text in study.fail_if.values())
-    if name != "seconds":
-        share, noise = 0.25, _MEMORY_NOISE
-    elif decides or study.figures.scaling in ("strong", "weak"):
-        share, noise = study.time_tolerance, _TIMER_NOISE
-    else:
-        share, noise = 0.5, 1
+    if not (decides or (name == "seconds" and study.figures.scaling in ("strong", "weak"))):
+        return True
+    share, noise = (study.time_tolerance, _TIMER_NOISE) if name == "seconds" else (0.25, _MEMORY_NOISE)
     before, after = ([each.number(name) or 0 for each in runs] for runs in (old, new))
     return _is_near(before, after, share, noise)
 

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import groupby
 
 from breakline.engine.rechecks.agreement import Agreement, Open, agreement
 from breakline.kinds.inquiry import inquiry_of
@@ -45,11 +44,6 @@ class Recheck:
         self._old = defaultdict[str, list[Measured]](list)  # the evidence, by key
         for each in (each for each in self._earlier.trials() if each.outcome.is_evidence):
             self._old[each.start.key].append(each)
-        self._since = store.stamps.every[-1].since
-        # If a trial's runs turned once and for all, an edit in mid-run explains that better than chance.
-        for key, runs in self._old.items() if self._since else ():
-            first, *later = (list(alike) for _, alike in groupby(runs, lambda each: each.ran_through))
-            self._old[key] = first if len(later) == 1 else runs
         self._new = defaultdict[str, list[Measured]](list)
         self._read = 0  # of the store's rechecks
         self._disagreement = ""
@@ -90,12 +84,7 @@ class Recheck:
     @cached_property
     def _deciding(self) -> dict[tuple[Value, ...], list[Trial]]:
         """By row."""
-        # After an edit in mid-run, the trials from before it have an answer of their own.
-        since = self._since
-        stores = [self._earlier, *([self._store.of_trials_in_doubt(since)] if since else [])]
-        found = (
-            values for each in stores for values in (*self._at_boundaries(each), *self._across_ranges(each))
-        )
+        found = (*self._at_boundaries(self._earlier), *self._across_ranges(self._earlier))
         points = set(map(self._point, found))
         chosen = {key for key, runs in self._old.items() if self._point(runs[0].values) in points}
         # Each kind of setup must be among them, with each way in which it ended.

@@ -10,9 +10,8 @@ from breakline.engine.running.pending import Pending
 from breakline.engine.running.work import Work, work_of
 from breakline.kinds.inquiry import RowInquiry
 from breakline.schedulers.protocol import Job, JobCost, Needs, Scheduler
-from breakline.study.builds import builds_differ, runs_from_a_common_place
 from breakline.study.schema import Config, Study
-from breakline.study.trials import Trial, extreme_trials
+from breakline.study.trials import Trial
 
 _BUILD_ALLOWANCE = 600  # seconds, as are the next two
 _FIRST_LOOK = 600  # that a job asks for while it is unknown how long trials take, unless one may take longer
@@ -92,9 +91,6 @@ def plan_jobs(pending: Pending, config: Config, scheduler: Scheduler) -> list[Jo
         _TO_START_A_JOB if scheduler.is_remote else 0,
         _BUILD_ALLOWANCE if matrix.study.build else 0,
     )
-    first_trial = next(extreme_trials(matrix, matrix.rows[0]))
-    shares_its_program = runs_from_a_common_place(first_trial) and builds_differ(matrix)
-    takes_turns = shares_its_program or pending.store.stamps.must_take_turns
     jobs: list[Job] = []
     for needs, work in groups.items():
         # A launcher of the command's own would take a node's first GPUs.
@@ -107,7 +103,7 @@ def plan_jobs(pending: Pending, config: Config, scheduler: Scheduler) -> list[Jo
         wanted = 1 if matrix.free_axes else scheduler.job_count(sample)
         count = max(min(config.jobs_per_shape or wanted, len(work)), 1)
         side_by_side = max(min(lanes[needs], scheduler.most_jobs(sample)), 1)
-        if takes_turns:  # further jobs would only wait
+        if matrix.study.workdir == "shared":  # further jobs would only wait
             count = side_by_side = 1
         for share in (work[first::count] for first in range(count) for _ in range(side_by_side)):
             name = f"job{len(jobs) + 1}-{needs.nodes}x{needs.ranks_per_node}"

@@ -29,8 +29,7 @@ from breakline.report.words.laws import law_note
 from breakline.report.words.origins import explanation_lines
 from breakline.report.words.wording import VERBS, case_words
 from breakline.store.measured import Measured
-from breakline.study.builds import build_line
-from breakline.study.trials import Trial
+from breakline.study.trials import Trial, build_line
 from breakline.text import describe_row, one_line, short_hash
 from breakline.units import format_bytes, format_seconds
 

@@ -17,11 +17,12 @@ from breakline.report.markup import render
 from breakline.report.study_results import StudyResults
 from breakline.report.words.wording import VERBS
 from breakline.schedulers.slurm_allocation import step_memory
-from breakline.study.builds import build_line
-from breakline.study.inputs import input_digest, is_source, locate
+from breakline.store.artifact import is_program
+from breakline.store.used import read_uses
+from breakline.study.inputs import input_digest, locate
 from breakline.study.job_script import WRAPPED, submission_in
 from breakline.study.sbatch_options import as_words
-from breakline.study.trials import Trial
+from breakline.study.trials import Trial, build_line
 from breakline.trial.judge.diagnosis import hidden_failure, regex
 from breakline.trial.judge.inner_failures import ANNOUNCED
 from breakline.trial.prepare.software import FIND_MODULE_COMMAND
@@ -94,11 +95,11 @@ def exports(trial: Trial, scrub: Scrub) -> list[str]:
     ]
 
 
-def _input(trial: Trial, name: str, certain: bool, scrub: Scrub) -> Input:
+def _input(trial: Trial, name: str, scrub: Scrub) -> Input:
     folder, is_environment = trial.matrix.folder, name == trial.software.conda
     path = locate(folder, name)
     own = f"{{repros}}/{locate(folder, name).name}" if is_environment else scrub(name)
-    if input_digest(folder, name, certain) != (trial.matrix.files | trial.matrix.data)[name]:
+    if input_digest(folder, name) != (trial.matrix.files | trial.matrix.program)[name]:
         return Input(own, missing="it has changed or gone since the trials ran")
     if re.match(r"/|~|\$|\.\./", own):
         return Input(own, missing="it lies outside the study's folder")
@@ -111,15 +112,19 @@ def _input(trial: Trial, name: str, certain: bool, scrub: Scrub) -> Input:
     return Input(own, public, edited=public != text)
 
 
-def _inputs(trials: list[Trial], scrub: Scrub) -> Iterator[Input]:
-    named = {name: (trial, certain) for trial in trials for name, certain in trial.input_names()}
-    for name, (trial, certain) in named.items():
-        if name in trial.matrix.files:
-            yield _input(trial, name, certain, scrub)
-    data = {name: trial for trial in trials for name in trial.data_names() if trial.matrix.data.get(name)}
-    for name, trial in data.items():
-        # Nobody chose to publish a file that the command merely names.
-        yield _input(trial, name, True, scrub) if is_source(name) else Input(scrub(name), missing=_UNLISTED)
+def _inputs(results: StudyResults, example: Example, trials: list[Trial], scrub: Scrub) -> Iterator[Input]:
+    matrix, folder = results.matrix, results.answer.store.folder
+    declared = {name: trial for trial in trials for name in trial.input_names() if name in matrix.files}
+    yield from (_input(trial, name, scrub) for name, trial in declared.items())
+    ids = {each.id for each in (example.failing, example.passing) if each}
+    read = {use.name for own, uses in (read_uses(folder) if folder else ()) if ids & set(own) for use in uses}
+    for name in (name for name in matrix.program if name not in declared and (name in read or not read)):
+        # Nobody chose to publish a file of data that the command merely reads.
+        yield (
+            _input(trials[0], name, scrub)
+            if is_program(matrix, name)
+            else Input(scrub(name), missing=_UNLISTED)
+        )
 
 
 def public_job_script(trial: Trial, folders: Mapping[str, object] | None = None) -> dict[str, str]:
@@ -260,7 +265,7 @@ def repro_script(
     shares = {"passing": 1 + _MARGIN, "failing": 1 + (-_MARGIN if symptom["kind"] == "memory" else _MARGIN)}
     seconds = _seconds(example, failing)
     cases = {name: _case(trial, scrub, shares[name], seconds) for name, trial in trials.items()}
-    inputs = list(_inputs(every, scrub))
+    inputs = list(_inputs(results, example, every, scrub))
     attempts = _attempts(example)
     ranks_per_node = max(trial.shape.ranks_per_node for trial in every)
     memory = max(trial.settings.limits.memory or 0 for trial in every)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from breakline.model.records import Stamp
 from breakline.store.standing import Standing
 from breakline.store.store import Store
+from breakline.text import first_few
 from breakline.units import plural
 
 
@@ -12,23 +13,45 @@ def _side_by_side(stamp: Stamp) -> str:
     return f"ran side by side and wrote {stamp.changes}"
 
 
-def _of_leftovers(store: Store) -> Iterator[str]:
-    if left := store.leftovers:
+def _of_files(store: Store) -> Iterator[str]:
+    """Yield what may have carried over from one trial to the next."""
+    trials = list(store.trials())
+    if store.leftovers and any(each.id in store.old_trials for each in trials):
         yield (
-            f"Its runs left {store.mask(left.files)} in the study's folder. "
+            f"Its runs left {store.mask(store.leftovers.files)} in the study's folder. "
             "If one reads what an earlier one left, such as a checkpoint, this answer may be wrong: "
             "write that to {scratch}"
         )
+    if names := sorted({name for each in trials for name in each.end.read_back}):
+        yield (
+            f"Its trials append to {store.mask(first_few(names))} outside the study's folder, "
+            "and read that too. The lines of earlier trials stay there, so this answer may be wrong"
+        )
+    is_private = store.matrix.study.workdir == "private"
+    if is_private and (names := sorted({each.end.unobserved for each in trials} - {""})):
+        yield (
+            f"The files of {store.mask(first_few(names))} could not be observed, "
+            "so what it may have written outside the study's folder was not undone"
+        )
+    if restless := store.stamps.outdated.restless:
+        yield f"{store.mask(restless)} kept changing, so trials may have read different contents"
 
 
 def describe_changes(store: Store) -> Iterator[str]:
-    """What a reader must know of the trials that were measured before something changed."""
-    yield from _of_leftovers(store)
+    """Yield what a reader must know of the trials that were measured before something changed."""
+    yield from _of_files(store)
     stamps = store.stamps
     aside, doubted = (
         sum(each.outcome.is_evidence for each in store.not_counting[standing])
         for standing in (Standing.SET_ASIDE, Standing.IN_DOUBT)
     )
+    edited = set(stamps.outdated.trials)
+    if count := sum(
+        each.id in edited and each.outcome.is_evidence for each in store.not_counting[Standing.SET_ASIDE]
+    ):
+        files = store.mask(stamps.outdated.changes)
+        yield f"Set aside {plural(count, 'earlier trial')} (see set_aside.tsv): {files} changed"
+        aside -= count
     if aside and (stamp := stamps.last_break):
         why = (
             f", and {store.mask(stamps.disagreements[stamp.id])}" if stamp.id in stamps.disagreements else ""

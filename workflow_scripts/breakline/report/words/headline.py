@@ -1,5 +1,6 @@
 """The sentence that answers a study, and the short list behind it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -80,6 +81,23 @@ def _own_memory_limit(answer: Answer) -> list[str]:
     return [f"with the study's memory limit of {' or '.join(map(format_bytes, limits))}"] if limits else []
 
 
+def _failures_in_passes(answer: Answer) -> list[str]:
+    """Name a command that failed in trials that count as passes, if nothing else has failed."""
+    if failures_in(answer.findings.outcomes):
+        return []
+    expected = answer.matrix.study.expected_failures
+    inner = [
+        failure
+        for each in answer.trials
+        for failure in each.end.inner_failures[:1]
+        if failure.of == "doubtful" and not any(re.search(pattern, failure.text) for pattern in expected)
+    ]
+    if not inner:
+        return []
+    failed = f"`{clipped(inner[0].text, _LONGEST_CAUSE)}` exited with {inner[0].status}"
+    return [f"but a command failed in {plural(len(inner), 'trial')}, which went on: {failed}"]
+
+
 def _caveats(answer: Answer, said: Sequence[Statement]) -> list[str]:
     matrix, found = answer.matrix, []
     strays = sum(len(each.strays) for each in answer.thresholds)
@@ -89,6 +107,7 @@ def _caveats(answer: Answer, said: Sequence[Statement]) -> list[str]:
         if lasts := [ceiling[0] for row in matrix.rows if (ceiling := matrix.ceiling(row, axis))]:
             found.append(f"searched only up to {axis}={min(lasts, key=float)}")
     found += [
+        *_failures_in_passes(answer),
         *_own_memory_limit(answer),
         *_how_far(answer),
         *host_caveats(answer),

@@ -1,52 +1,31 @@
 """What a run under a tool has that its trial has not, and what is read from it afterwards."""
 
 import json
-import os
 import re
 import shutil
-import socket
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from breakline.model.records import End, StackGroup
 from breakline.model.tools import Gravity, Tool, ToolReport
-from breakline.study.trials import Trial, digest
+from breakline.study.trials import Trial
 from breakline.text import plain
-from breakline.tools import ask
 from breakline.trial.examine.crash_stacks import crashes_in, grouped
 from breakline.trial.examine.readers import reports_in
 from breakline.trial.examine.sources import Sources
+from breakline.trial.observer.library import compiled, preloading
 from breakline.trial.prepare.software import Unavailable
 from breakline.trial.watch.stacks import name_ranks
 
-_HANDLER = Path(__file__).with_name("fatal_signals.c")
 _MOST_REPORTS = 200
 _MOST_READ = 4 * 2**20
 
 
-def _handler(folder: Path, variables: Mapping[str, str]) -> Path | None:
-    """Compiled once for each campaign. None without a compiler."""
-    library = folder / f"libbreakline-{digest(_HANDLER.read_text())[:8]}.so"
-    compiler = shutil.which("gcc", path=variables.get("PATH")) or shutil.which(
-        "cc", path=variables.get("PATH")
-    )
-    if compiler and not library.exists():
-        partial = library.with_suffix(f".{socket.gethostname()}.{os.getpid()}")
-        options = ["-shared", "-fPIC", "-O1", "-o", str(partial), str(_HANDLER), "-ldl"]
-        if not ask(compiler, *options, variables=variables).status:
-            partial.replace(library)
-    return library if library.exists() else None
-
-
-def _before(variables: Mapping[str, str], name: str, value: str) -> dict[str, str]:
-    return {name: ":".join(filter(None, (value, variables.get(name))))}
-
-
 class Examination:
-    def __init__(self, trial: Trial, folder: Path, lasting: Path) -> None:
-        """The tools write to `folder`, which all nodes see. What serves later runs too goes in `lasting`."""
-        self._trial, self._tool, self._folder, self._lasting = trial, trial.tool, folder, lasting
+    def __init__(self, trial: Trial, folder: Path, results: Path) -> None:
+        """The tools write to `folder`, which all nodes see. `results` holds all campaigns."""
+        self._trial, self._tool, self._folder, self._results = trial, trial.tool, folder, results
         self._seeks_leaks = trial.matrix.study.leaks is not None and not trial.matrix.free_axes
 
     def variables(self, variables: Mapping[str, str]) -> dict[str, str]:
@@ -63,11 +42,8 @@ class Examination:
             own["PYTHONMALLOC"] = "malloc"
         elif self._tool is not Tool.CUDA:
             own |= {"PYTHONTRACEMALLOC": "1"} if self._seeks_leaks else {}
-            if not self._trial.software.container and (library := _handler(self._lasting, variables)):
-                # The loader takes a space in LD_PRELOAD for the end of a name.
-                has_space = " " in str(library)
-                own |= _before(variables, "LD_PRELOAD", library.name if has_space else str(library))
-                own |= _before(variables, "LD_LIBRARY_PATH", str(library.parent)) if has_space else {}
+            if not self._trial.software.container and (library := compiled("fatal_signals", self._results)):
+                variables = preloading(variables, library)
         return {**variables, **own}
 
     def prefix(self, variables: Mapping[str, str]) -> list[str]:

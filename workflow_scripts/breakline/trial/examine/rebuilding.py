@@ -3,12 +3,10 @@
 import os
 import shlex
 import shutil
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from breakline.model.tools import Tool
-from breakline.study.inputs import is_source
-from breakline.trial.prepare.software import Unavailable
 
 _C = (
     "cc",
@@ -40,7 +38,6 @@ _FLAGS = {
     },
 }
 _FLAGS[Tool.ADDRESSES] = _FLAGS[Tool.SANITIZERS] | {"fortran": _SANITIZE}
-_MOST_FILES, _LARGEST_COPIED = 50_000, 8 * 2**20
 USED = ".used"  # in the folder of the stand-ins, once one of them has compiled
 
 
@@ -68,47 +65,3 @@ def with_stand_ins(variables: Mapping[str, str], tool: Tool, folder: Path) -> di
             stand_in.chmod(0o755)
             changed |= {variable: stand_in.name for variable in named if named[variable] == program}
     return {**variables, **changed}
-
-
-def copy_of(folder: Path, parent: Path, left_out: Collection[Path]) -> Path:
-    """With its sources newer than all that was made of them. What is large, or beside it, is only linked."""
-    copy, count = parent / (folder.name or "root"), 0
-    if (parent / ".complete").exists():
-        return copy
-    shutil.rmtree(parent, ignore_errors=True)
-    for directory, subfolders, names in os.walk(folder):
-        source, target = Path(directory), copy / Path(directory).relative_to(folder)
-        target.mkdir(parents=True)
-        if (count := count + len(names)) > _MOST_FILES:
-            raise Unavailable(
-                f"the study's folder has over {_MOST_FILES:,} files, too many to build in a copy"
-            )
-        for name in list(subfolders):
-            inner = source / name
-            is_made = (inner / "CMakeCache.txt").exists() or inner in left_out  # CMake's names the original
-            is_tooling = (
-                name.startswith(".") or (inner / "pyvenv.cfg").exists() or (inner / "conda-meta").exists()
-            )
-            if is_made or is_tooling or inner.is_symlink():
-                subfolders.remove(name)
-                if not is_made:
-                    (target / name).symlink_to(inner)
-        for name in (name for name in names if name != "CMakeCache.txt" and (source / name).is_file()):
-            _copy_file(source / name, target / name)
-    for neighbour in folder.parent.iterdir() if os.access(folder.parent, os.R_OK) else ():
-        if not (parent / neighbour.name).exists():
-            (parent / neighbour.name).symlink_to(neighbour)
-    (parent / ".complete").touch()
-    return copy
-
-
-def _copy_file(source: Path, target: Path) -> None:
-    is_built = source.suffix in (".o", ".a", ".so") or os.access(
-        source, os.X_OK
-    )  # a build would write over it
-    if (source.stat().st_size > _LARGEST_COPIED and not is_built) or not os.access(source, os.R_OK):
-        target.symlink_to(source)
-    elif is_source(source.name):
-        shutil.copy(source, target)
-    else:
-        shutil.copy2(source, target)

@@ -162,7 +162,8 @@ def hidden_failure(end: End, expected: Sequence[str]) -> InnerFailure | None:
     unexpected = [
         each
         for each in end.inner_failures
-        if not any(regex(pattern).search(each.text) for pattern in expected)
+        if each.of != "doubtful"
+        and not any(regex(pattern).search(each.text) for pattern in expected)
         # A script may well kill a helper of its own.
         and (each.of != "process" or each.status != KILLED or end.kernel_oom)
     ]

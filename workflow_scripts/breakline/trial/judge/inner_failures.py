@@ -1,14 +1,16 @@
-"""Failures inside a command that its exit status may hide: of a pipeline's stage, a launcher or a child."""
+"""Decides which failures within a command fail its trial, whatever the command's own exit status."""
 
-import os
 import re
 import signal
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from breakline.model.records import InnerFailure
-from breakline.study.shell import calls, program_name, starts_ranks
+from breakline.schedulers.launchers import PROCESS_NAME
+from breakline.study.shell import SHELLS
+from breakline.trial.judge.handling import is_handled
+from breakline.trial.observer.notes import Call, Ending, Notes
 
 FAULTS = {
     "Segmentation fault": signal.SIGSEGV,
@@ -23,7 +25,7 @@ KILLED = 128 + signal.SIGKILL
 MOST = 16
 _SIGNALS = FAULTS | {"Killed": signal.SIGKILL}
 _NAMES = "|".join(_SIGNALS)
-# How bash, dash, srun, MPICH and Open MPI tell of a process that failed.
+# This is how bash, dash, srun, MPICH and Open MPI tell of a process that failed.
 ANNOUNCED = re.compile(
     rf"(?:: line \d+: +|^ {{4,}})\d+ (?P<bash>{_NAMES})\b.*|^(?P<dash>{_NAMES})(?: \(core dumped\))?$"
     r"|^srun: error: \S+ tasks? \S+ "
@@ -32,91 +34,136 @@ ANNOUNCED = re.compile(
     r"|^\S+ (?:noticed that process rank|detected that one or more processes).*",
     re.MULTILINE,
 )
-_HINTS = (*_SIGNALS, "srun: error", "BAD TERMINATION", " noticed that ", " detected that ")
-_SEARCHES = re.compile(r"\w?grep|rg|ls|find|which|whereis|command|type|pidof|test|\[\[?|read")
-_STOPS_READING = re.compile(r"^(head|read)\b|^\w?grep.* -\w*[qml]|^g?awk.*\bexit\b|^sed.*\dq\b")
-_BROKEN_PIPE = re.compile(r"Broken ?pipe|EPIPE|SIGPIPE", re.IGNORECASE)
-_CUT_OFF = "cut off"  # as a Python program reports that its output lost its reader
-_NOT_FOUND = 127
+_LAUNCHER = re.compile(r"(mpiexec|mpirun|prterun|srun|ibrun|aprun|jsrun|torchrun|deepspeed)(\.\w+)?")
+# The status of these is an answer, or concerns a step beside the work.
+_UTILITY = re.compile(
+    r"\w?grep|rg|ls|find|which|whereis|pidof|pgrep|pkill|kill|killall|test|\[|expr|false|diff|cmp|\w*diff|git|svn"
+    r"|cat|head|tail|tee|sort|uniq|wc|cut|tr|sed|yes|seq|stat|du|df|ps|readlink|realpath|hostname|id|tty|stty|tput"
+    r"|rm|rmdir|mkdir|cp|mv|ln|touch|chmod|ldd|ldconfig|getent|sleep|scontrol|squeue|sacct|sstat|scancel"
+)
+_WRAPPERS = {*SHELLS, "csh", "tcsh", "xargs", "time", "timeout", "flock"}
+_ASKED_TO_END = {128 + each for each in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGPIPE)}
+_NOT_STARTED = (126, 127)
+_NOT_FOUND = re.compile(
+    r"(?:line )?\d+: (.+): (?:(?:command )?not found|No such file or directory|Permission denied)$", re.M
+)
+_SKIP_STATUS, _OF_TIMEOUT = 77, 124
+_SHORTEST_VALUE = 3  # A shorter one stands in many command lines by chance.
 
 
 def is_fault(status: int) -> bool:
     return status - 128 in FAULTS.values()
 
 
-def announced(lines: str) -> Iterator[InnerFailure]:
-    for match in ANNOUNCED.finditer(lines) if any(hint in lines for hint in _HINTS) else ():
+def announced(log: str) -> Iterator[InnerFailure]:
+    """Yield the failures that shells and launchers tell of. These serve where nothing was observed."""
+    for match in ANNOUNCED.finditer(log):
         name = match["bash"] or match["dash"] or match["srun"]
         status = 128 + _SIGNALS[name] if name else int(match["code"] or 1)
-        is_of_shell = bool(match["bash"] or match["dash"])
-        yield InnerFailure(
-            "process" if is_of_shell else "launcher", status, " ".join(match[0].lstrip(": ").split())[:400]
+        of = "process" if match["bash"] or match["dash"] else "launcher"
+        yield InnerFailure(of, status, " ".join(match[0].lstrip(": ").split())[:400])  # type: ignore[arg-type]
+
+
+def _name(call: Call) -> str:
+    """Return the name of the program or script, and not that of its interpreter."""
+    return Path(call.program).name
+
+
+def _as_typed(call: Call) -> str:
+    words = call.words[call.words.index(call.program) :] if call.program in call.words else call.words
+    return " ".join(words)[:400]
+
+
+def _is_launcher(call: Call) -> bool:
+    return bool(_LAUNCHER.fullmatch(_name(call))) or any(
+        "torch.distributed." in word for word in call.words[:3]
+    )
+
+
+class InnerJudge:
+    def __init__(
+        self, notes: Notes, folders: Sequence[Path], values: Collection[object], cpu_seconds: float
+    ) -> None:
+        """`folders` hold the user's own programs and files. `cpu_seconds` are the whole trial's."""
+        self._notes, self._folders, self._cpu_seconds = notes, folders, cpu_seconds
+        self._values = [str(value) for value in values if len(str(value)) >= _SHORTEST_VALUE]
+
+    def _is_users_file(self, call: Call, word: str) -> bool:
+        path = Path(call.folder, word)
+        if len(word) > 255 or not any(map(path.is_relative_to, self._folders)) or not path.is_file():
+            return False
+        return not any((path.parents[1] / sign).exists() for sign in ("pyvenv.cfg", "conda-meta"))
+
+    def _is_plainly_work(self, call: Call) -> bool:
+        """Tell whether it is a launcher, or is given one of the trial's files or values."""
+        if _UTILITY.fullmatch(_name(call)) and not self._is_users_file(call, call.program):
+            return False
+        line = " ".join(call.words)
+        has_value = any(re.search(rf"(?<![\w.]){re.escape(value)}(?!\w)", line) for value in self._values)
+        return (
+            _is_launcher(call)
+            or has_value
+            or any(self._is_users_file(call, word) for word in (call.program, *call.words[1:]))
         )
 
+    def _has_other_work(self) -> bool:
+        programs = (call for call in self._notes.calls if Path(call.words[0]).name not in _WRAPPERS)
+        return any(map(self._is_plainly_work, programs))
 
-def _program(command: str) -> str:
-    return next((program_name(call) for call in reversed(list(calls(command)))), "")
+    def _did_the_work(self, ending: Ending) -> bool:
+        if self._is_plainly_work(ending.lineage[0]):
+            return True
+        return not self._has_other_work() and ending.cpu_seconds > self._cpu_seconds / 2
 
+    def _is_beside_the_work(self, ending: Ending) -> bool:
+        """Tell whether it is a utility or a part of one, or a rank, for which its launcher answers."""
+        call, parent = ending.lineage[:2]
+        own = (each for each in ending.lineage if not self._is_users_file(each, each.program))
+        if any(_UTILITY.fullmatch(_name(each)) for each in own):
+            return True
+        return bool(PROCESS_NAME.match(_name(parent))) or (call.is_fork and _is_launcher(call))
 
-def _is_search(command: str) -> bool:
-    return bool(_SEARCHES.fullmatch(_program(command)))
+    def _not_started(self, ending: Ending, log: str) -> InnerFailure | None:
+        """A script that hides the shell's complaint expects that the program may be missing."""
+        if not (missing := _NOT_FOUND.search(log)):
+            return None
+        shell, name = ending.lineage[0], missing[1]
+        is_the_work = "/" in name or not self._has_other_work()
+        is_tested = is_handled([shell._replace(first_words=[name], is_fork=False), shell], is_launcher=False)
+        return InnerFailure("stage" if is_the_work and not is_tested else "doubtful", ending.status, name)
 
+    def _judge(self, ending: Ending, log: str) -> InnerFailure | None:
+        call, status = ending.lineage[0], ending.status
+        is_wrapper, text = Path(call.words[0]).name in _WRAPPERS, _as_typed(call)
+        if ending.passes_on and is_wrapper and not _is_launcher(call):
+            return None
+        if is_fault(status):
+            return InnerFailure("launcher" if _is_launcher(call) else "process", status, text)
+        if ending.was_stopped or self._is_beside_the_work(ending):
+            return None
+        if status == KILLED and not _is_launcher(call):
+            return InnerFailure("process", status, text)
+        if status in _ASKED_TO_END and not _is_launcher(call):
+            return None
+        if call.is_fork and status in _NOT_STARTED:
+            return self._not_started(ending, log)
+        if call.is_fork:
+            # A subshell ends with 1 after any test that does not hold.
+            of = "stage" if status == _SKIP_STATUS else "doubtful"
+            return None if is_wrapper and status == 1 else InnerFailure(of, status, f"a child of {text}")  # type: ignore[arg-type]
+        if not self._did_the_work(ending):
+            # What a library asks of the machine, and whether a compiler takes a flag, is no news.
+            is_of_a_script = all(
+                Path(each.words[0]).name in _WRAPPERS
+                for each in takewhile(lambda each: not _is_launcher(each), ending.lineage[1:])
+            )
+            return InnerFailure("doubtful", status, text) if is_of_a_script else None
+        is_timed_out = status == _OF_TIMEOUT and _name(call) == "timeout"
+        if is_timed_out or is_handled(ending.lineage, is_launcher=_is_launcher(call)):
+            return InnerFailure("doubtful", status, text)
+        return InnerFailure("launcher" if _is_launcher(call) else "stage", status, text)
 
-def _is_harmless(status: int, command: str, others: list[str], *, is_cut_off: bool) -> bool:
-    """A search that found nothing, a missing optional tool, or a stage whose reader had had enough."""
-    if status > 128:
-        return status == 128 + signal.SIGPIPE
-    if (status <= 2 and _is_search(command)) or (
-        status == _NOT_FOUND and re.search(r"2> ?/dev/null", command)
-    ):
-        return True
-    return is_cut_off and any(map(_STOPS_READING.search, others))
-
-
-def _name_of(stage: int, statuses: list[int], commands: list[str], subshells: dict[int, str]) -> str:
-    """Bash names only the stages that are simple commands. The others tell of what failed in them."""
-    named = commands[stage] if stage < len(commands) else ""
-    if len(commands) == len(statuses) and named:
-        return named
-    return subshells.get(statuses[stage]) or named
-
-
-def _in_reports(reports: list[str], log: str) -> Iterator[InnerFailure]:
-    """A hook reports the statuses of a pipeline, and then the commands that it knows."""
-    is_cut_off = _CUT_OFF in reports or bool(_BROKEN_PIPE.search(log))
-    subshells: dict[int, str] = {}  # the command that last failed in one, by its status
-    for listed, *typed in (report.split("\x1f") for report in reports):
-        statuses = [int(word) for word in listed.split() if word.isdecimal()]
-        commands = [" ".join(each.split()) for each in typed]
-        if not statuses or not commands:  # two nodes wrote at once
-            continue
-        if listed.startswith("subshell"):
-            subshells[statuses[0]] = commands[0]
-            continue
-        for stage, status in enumerate(statuses[:-1]):
-            command = _name_of(stage, statuses, commands, subshells)
-            if status and not _is_harmless(status, command, commands, is_cut_off=is_cut_off):
-                yield InnerFailure("stage", status, command or "a stage of a pipeline")
-        if statuses[-1] and any(map(starts_ranks, list(calls(commands[-1]))[-1:])):
-            yield InnerFailure("launcher", statuses[-1], commands[-1])
-        elif is_fault(statuses[-1]) or statuses[-1] == KILLED:
-            yield InnerFailure("process", statuses[-1], commands[-1])
-        if len(statuses) > 1:
-            subshells.clear()
-
-
-class FailureReports:
-    """The file to which the hooks in bash and Python report, from any node. It goes with this object."""
-
-    def __init__(self, folder: Path) -> None:
-        folder.mkdir(exist_ok=True)
-        self._file = tempfile.NamedTemporaryFile(prefix=".failures", dir=folder)  # noqa: SIM115
-        self.path = Path(self._file.name)
-
-    def take(self, log: str) -> list[InnerFailure]:
-        """Those since the last call."""
-        # Opened anew, or a network file system may not show what other nodes wrote.
-        if not (text := self.path.read_bytes().decode(errors="replace")):
-            return []
-        os.truncate(self.path, 0)
-        return list(_in_reports(text.split("\x1e"), log))
+    def failures(self, log: str) -> list[InnerFailure]:
+        """Return those that fail the trial, and then those that may."""
+        found = dict.fromkeys(filter(None, (self._judge(each, log) for each in self._notes.endings)))
+        return sorted(found, key=lambda each: each.of == "doubtful")[:MOST]

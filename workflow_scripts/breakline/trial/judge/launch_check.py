@@ -12,9 +12,9 @@ from breakline.schedulers.launchers import AFFECTS_LAUNCH, Mpiexec, own_launch
 from breakline.study.schema import Limits
 from breakline.study.trials import Trial
 from breakline.trial.judge import world
+from breakline.trial.observer.notes import Note, Notes
 from breakline.trial.prepare.launch import launch_prefix
 from breakline.trial.prepare.preparation import Preparation
-from breakline.trial.watch.notes import Notes
 from breakline.trial.watch.output import Output
 from breakline.trial.watch.supervisor import Command, Supervisor
 
@@ -45,14 +45,17 @@ class LaunchCheck:
         flavour = self._allocation.mpi_flavour(trial, Mpiexec.find(command.variables))
         return replace(end, world=found, fault=fault, mpi_flavour=flavour)
 
-    def _mpi_library(self, trial: Trial, command: Command, line: str, end: End, notes: Notes) -> str:
+    def _mpi_library(self, trial: Trial, command: Command, end: End, notes: Notes) -> str:
         """Also of a program that ended before any sample saw it."""
         if end.libraries:
             return end.libraries[0]
-        for python in notes.with_mpi4py[:1] if not trial.software.container else ():
+        if linked := next(filter(world.is_mpi_library, notes.of(Note.READ)), ""):
+            return linked
+        has_mpi4py = any("/mpi4py/MPI." in entry for entry in notes.paths)
+        for python in notes.pythons()[:1] if has_mpi4py else ():
             key = ("mpi4py", python, trial.software, *trial.env().items())
             return self._preparation.once(key, partial(world.library_of_mpi4py, python, command.variables))
-        return world.linked_library(line, command.folder, command.variables)
+        return ""
 
     def _world(
         self, trial: Trial, command: Command, folders: Mapping[str, Path], end: End, notes: Notes
@@ -66,7 +69,7 @@ class LaunchCheck:
             launch = launch_prefix(self._allocation, trial, command.variables)
         else:
             return None
-        library = self._mpi_library(trial, command, line, end, notes)
+        library = self._mpi_library(trial, command, end, notes)
         if not library or (trial.own_launcher and trial.software.container):
             return None
 

@@ -1,5 +1,6 @@
 """A trial's evidence without its secrets."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from breakline.masking import Mask
@@ -7,19 +8,19 @@ from breakline.model.outcomes import Diagnosis
 from breakline.model.records import End, Fingerprint
 
 
-def masked_end(end: End, mask: Mask) -> End:
-    def told(diagnosis: Diagnosis | None) -> Diagnosis | None:
-        return diagnosis and replace(diagnosis, cause=mask(diagnosis.cause), quoted=mask(diagnosis.quoted))
+def masked_diagnosis(diagnosis: Diagnosis, mask: Callable[[str], str]) -> Diagnosis:
+    return replace(diagnosis, cause=mask(diagnosis.cause), quoted=mask(diagnosis.quoted))
 
+
+def masked_end(end: End, mask: Mask) -> End:
     texts = end.fault, end.returned, end.metrics, end.inner_failures, end.stacks, end.reports
-    if not any(texts) and not end.patterns_watched:
+    if not any(texts):
         return end
     return replace(
         end,
-        fault=told(end.fault),
-        returned=told(end.returned),
+        fault=end.fault and masked_diagnosis(end.fault, mask),
+        returned=end.returned and masked_diagnosis(end.returned, mask),
         metrics=mask.within(end.metrics),
-        patterns_watched=mask.within(end.patterns_watched),
         inner_failures=tuple(replace(each, text=mask(each.text)) for each in end.inner_failures),
         reports=tuple(
             replace(each, message=mask(each.message), source=mask(each.source)) for each in end.reports

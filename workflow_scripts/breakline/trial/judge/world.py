@@ -6,13 +6,11 @@ library that the program loaded is started again, alone, in the same way, and as
 
 import os
 import re
-import shutil
 from collections.abc import Mapping
-from functools import cache
 from pathlib import Path
 
 from breakline.model.records import End, World
-from breakline.schedulers.launchers import FLAVOUR_ADVICE, PROCESS_NAME
+from breakline.schedulers.launchers import FLAVOUR_ADVICE
 from breakline.study.shape import Shape
 from breakline.tools import ask
 from breakline.trial.watch.monitor import MPI_LIBRARY
@@ -29,26 +27,8 @@ def library_of_mpi4py(python: str, variables: Mapping[str, str]) -> str:
     return os.fsdecode(found[1]) if found else ""
 
 
-@cache
-def _linked_library(program: str, library_path: str) -> str:
-    listing = ask("env", f"LD_LIBRARY_PATH={library_path}", "ldd", program).text
-    found = re.search(r"=> (/\S*/libmpi(?:ch)?\.so[.\d]*) ", listing)
-    return found[1] if found else ""
-
-
-def linked_library(line: str, folder: Path, variables: Mapping[str, str]) -> str:
-    """The MPI library of a program that may have ended before any sample saw it."""
-    words = re.findall(r"""[^\s;|&()<>"']+""", line)[:12]
-    programs = (
-        shutil.which(str(folder / word) if "/" in word else word, path=variables.get("PATH"))
-        for word in words
-    )
-    found = (
-        _linked_library(program, variables.get("LD_LIBRARY_PATH", ""))
-        for program in programs
-        if program and not PROCESS_NAME.match(Path(program).name)
-    )
-    return next(filter(None, found), "")
+def is_mpi_library(path: str) -> bool:
+    return "/libmpi" in path and bool(MPI_LIBRARY.match(os.fsencode(f" {path}\n"))) and Path(path).exists()
 
 
 def read_probe(log: str, ranks: int) -> World | None:

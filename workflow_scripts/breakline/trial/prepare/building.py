@@ -1,31 +1,30 @@
-"""Runs a study's builds, and keeps those that write to one place apart."""
+"""Runs a study's builds, each in a copy of the study's folder. Its trials start from what it left."""
 
 import os
 import re
-import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, dataclass, field
+from itertools import count
 from pathlib import Path
+from time import time
 
+from breakline.files import read_json, write_json
 from breakline.locks import locked
 from breakline.model.outcomes import Outcome
-from breakline.study.builds import (
-    build_line,
-    builds_differ,
-    runs_from_a_common_place,
-    writes_in_a_common_place,
-)
-from breakline.study.trials import Trial, digest
+from breakline.study.trials import Trial, build_line, builds_differ, digest
 from breakline.text import last_line
 from breakline.trial.examine.rebuilding import USED
-from breakline.trial.prepare.preparation import Preparation, stand_ins_of
+from breakline.trial.files.guard import Guard, Room, Watch, require_all_saved
+from breakline.trial.files.originals import ELSEWHERE
+from breakline.trial.files.uses import READ, Use, UseFinder, path_of, state_of, unobserved
+from breakline.trial.files.working_copy import WorkingCopy, link_again, remove
+from breakline.trial.observer.notes import Note, NoteReader, Notes
+from breakline.trial.prepare.preparation import WORKING, Preparation, stand_ins_of
 from breakline.trial.prepare.software import Unavailable
 
+BUILDS = "builds"
 _BUILD_SECONDS = 3600
-_COMMON = "common"  # the lock of builds that write to the same place, and of their trials
-# Names the last of those, and its job. Another job's is not trusted: the user may have built since.
-_LATEST = "latest"
-# What fails a build, and is no fault of its sources.
+_MOST_FILES = 50_000
+# These fail a build, and are no fault of its sources.
 _MAY_PASS = re.compile(
     r"no result within|No space left|quota exceeded|Stale (NFS )?file handle|Input/output error"
     r"|Killed|signal 9|out of memory|Cannot allocate memory|memory exhausted|temporarily unavailable"
@@ -36,87 +35,137 @@ _MAY_PASS = re.compile(
 )
 
 
-def _varies_its_build(trial: Trial) -> bool:
-    """Then a mix of suspects that does not build is gone round."""
-    return bool(trial.matrix.suspects) and not trial.matrix.fewest_places
+@dataclass
+class Built:
+    """What a build left. It is stored as JSON beside its folder."""
+
+    folder: str = ""  # This is {build}.
+    mirror: str = ""  # Its copy of the study's folder lies in here.
+    products: dict[str, str] = field(default_factory=dict)  # Each name in that folder has its file.
+    placed: dict[str, str] = field(default_factory=dict)  # Likewise each path outside.
+    linked: list[str] = field(default_factory=list)  # Its copy had links under these names.
+    uses: list[Use] = field(default_factory=list)
+    status: int = 0
+    is_broken: bool = False  # It failed, by a fault of its sources.
 
 
-def _require_built(trial: Trial, folder: Path) -> None:
-    if folder.with_suffix(".done").exists():
-        return
-    log = folder.with_suffix(".log")
-    reason = last_line(log.read_text()) or "it printed nothing"
-    is_of_version = bool(trial.commit or trial.matrix.histories or _varies_its_build(trial))
-    raise Unavailable(
-        f"the build failed: {reason} (see builds/{log.name})",
+def _failure(trial: Trial, built: Built) -> Unavailable:
+    log = Path(built.folder).with_suffix(".log")
+    # A commit or a mix of suspects that does not build is gone round.
+    is_of_version = bool(trial.matrix.histories or (trial.matrix.suspects and not trial.matrix.fewest_places))
+    return Unavailable(
+        f"the build failed: {last_line(log.read_text()) or 'it printed nothing'} (see {BUILDS}/{log.name})",
         Outcome.SKIPPED if is_of_version else Outcome.INFRASTRUCTURE,
-        is_lasting=is_of_version and folder.with_suffix(".broken").exists(),
+        is_lasting=is_of_version and built.is_broken,
     )
 
 
+def _stored(folder: Path) -> Built | None:
+    if not folder.with_suffix(".json").exists():
+        return None
+    stored = read_json(folder.with_suffix(".json"))
+    return Built(**stored | {"uses": [Use(*each) for each in stored["uses"]]})
+
+
+def _is_outdated(folder: Path, study_folder: Path) -> bool:
+    """So is a build whose results have been moved, since it names its own paths."""
+    if not (built := _stored(folder)):
+        return False
+    read = (use for use in built.uses if use.how == READ)
+    return built.folder != str(folder) or any(
+        state_of(READ, path_of(study_folder, use.name)) != use.state for use in read
+    )
+
+
+def _point_caches_at(copy: WorkingCopy, folder: Path) -> None:
+    """CMake refuses a cache that names another folder than the one in which it lies."""
+    for path in (copy.path / name for name in copy.names() if Path(name).name == "CMakeCache.txt"):
+        content = path.read_bytes().replace(b"=" + bytes(folder), b"=" + bytes(copy.path))
+        path.unlink()
+        path.write_bytes(content)
+
+
+def remove_links(results: Path) -> None:
+    """Remove the links from the builds' copies to the user's files, which `scp -r` would follow."""
+    for mirror in (results / BUILDS).glob("*.copy"):
+        for folder, subfolders, names in os.walk(mirror):
+            for path in (Path(folder, name) for name in (*subfolders, *names)):
+                if path.is_symlink() and f"{mirror}{path.readlink()}" == str(path):
+                    path.unlink()
+
+
 class Builds:
-    def __init__(self, preparation: Preparation, results: Path, stamp: str) -> None:
-        """Under a new `stamp` all is built anew, since a header or the compiler may have changed."""
-        self._preparation, self._results, self._stamp = preparation, results, stamp
-        self._own_mark = os.urandom(8).hex()
+    def __init__(
+        self, preparation: Preparation, guard: Guard, finder: UseFinder, results: Path, stamp: str
+    ) -> None:
+        """Under a new `stamp` all is built anew, since a variable or the machine has changed."""
+        self._preparation, self._guard, self._finder = preparation, guard, finder
+        self._folder, self._stamp = results / BUILDS, stamp
 
-    def build(self, trial: Trial, data: Mapping[str, str]) -> Path:
-        """Built on the node that runs it, and once for the campaign however many jobs need it."""
+    def build(self, trial: Trial) -> Built:
+        """Build on the node that runs the trial, and once for the campaign however many jobs need it."""
+        return self._preparation.once(trial.build_key, lambda: self._stored_or_new(trial))
 
-        is_again = bool(trial.tool and trial.tool.builds_again)
+    def _stored_or_new(self, trial: Trial) -> Built:
+        """A build whose files have changed stays, since they may be changed back."""
+        with locked(self._folder, trial.build_key):
+            folders = (self._folder / digest([trial.build_key, self._stamp, number]) for number in count())
+            folder = next(each for each in folders if not _is_outdated(each, trial.matrix.folder))
+            built = _stored(folder)
+            # That others were built shows that the fault is this commit's, and not the machine's.
+            if not built or (
+                built.status and not (trial.commit and built.is_broken and any(self._folder.glob("*.done")))
+            ):
+                built = self._guard.until_undisturbed(lambda: self._run(trial, folder))
+        if built.status:
+            raise _failure(trial, built)
+        if trial.tool and trial.tool.builds_again and not (stand_ins_of(folder) / USED).exists():
+            raise Unavailable("the build calls no compiler by a name on the PATH, or by $CC, $CXX or $FC")
+        link_again(trial.matrix.folder, Path(built.mirror), built.linked)
+        return built
 
-        def make() -> Path:
-            read = [data[name] for name in trial.data_names(of_build=True) if name in data]
-            read += [self._stamp] * bool(self._stamp)
-            folder = self._results / "builds" / (digest([trial.build_key, read]) if read else trial.build_key)
-            folder.parent.mkdir(exist_ok=True)
-            done, broken = folder.with_suffix(".done"), folder.with_suffix(".broken")
-            with locked(folder.parent, folder.name):
-                # That others were built shows that the fault is this commit's, and not the machine's.
-                is_broken = trial.commit and broken.exists() and any(folder.parent.glob("*.done"))
-                if not done.exists() and not is_broken:
-                    with locked(folder.parent, _COMMON) if self._is_in_the_way(trial) else nullcontext():
-                        self._run_build(trial, folder)
-            if done.exists() and is_again and not (stand_ins_of(folder) / USED).exists():
-                raise Unavailable("the build calls no compiler by a name on the PATH, or by $CC, $CXX or $FC")
-            _require_built(trial, folder)
-            return folder
-
-        return self._preparation.once(trial.build_key, make)
-
-    @contextmanager
-    def kept_in_place(self, trial: Trial, folder: Path) -> Iterator[None]:
-        """Builds again if another build has replaced the trial's program, and lets none do so meanwhile."""
-        if not (self._is_in_the_way(trial) and runs_from_a_common_place(trial)):
-            yield
-            return
-        with locked(folder.parent, _COMMON):
-            latest = folder.with_name(_LATEST)
-            if not latest.exists() or latest.read_text() != f"{folder.name} {self._own_mark}":
-                self._run_build(trial, folder)
-                _require_built(trial, folder)
-            yield
-
-    def _is_in_the_way(self, trial: Trial) -> bool:
-        """Whether its build writes where the study's other builds do."""
-        return writes_in_a_common_place(trial) and self._preparation.once(
-            "builds differ", lambda: builds_differ(trial.matrix)
+    def _run(self, trial: Trial, folder: Path) -> Built | None:
+        mirror, left, study_folder = (
+            folder.with_suffix(".copy"),
+            folder.with_suffix(".left"),
+            trial.matrix.folder,
         )
-
-    def _run_build(self, trial: Trial, folder: Path) -> None:
-        done, broken, log = (folder.with_suffix(suffix) for suffix in (".done", ".broken", ".log"))
-        latest, is_in_the_way = folder.with_name(_LATEST), self._is_in_the_way(trial)
-        for mark in (done, broken, latest) if is_in_the_way else (done, broken):
-            mark.unlink(missing_ok=True)
-        shutil.rmtree(folder, ignore_errors=True)
+        for earlier in (folder, mirror, left, folder.with_suffix(".done")):
+            remove(earlier)
         folder.mkdir()
-        folders = self._preparation.sources(trial) | {"build": folder}
-        line = trial.shell(build_line(trial), folders)
-        status, text = self._preparation.run_line(trial, line, folders, _BUILD_SECONDS)
-        log.write_text(text)
+        copy = WorkingCopy(study_folder, mirror, self._preparation.left_out, {}, _MOST_FILES)
+        _point_caches_at(copy, study_folder)
+        folders = self._preparation.sources(trial) | {"build": folder, WORKING: copy.path}
+        # No other build can be misled by the new files of a study's only one, so those stay where they are.
+        is_only = not builds_differ(trial.matrix) and not (trial.tool and trial.tool.builds_again)
+        own = [folder, stand_ins_of(folder), folders.get("checkout", folder)]
+        room = Room(copy, own, left, is_in_container=bool(trial.software.container))
+        room.is_new_file_kept = lambda path: is_only and not path.is_relative_to(study_folder)
+
+        def work(watch: Watch) -> tuple[tuple[int, str], Notes]:
+            line = trial.shell(build_line(trial), folders)
+            ended = self._preparation.run_line(trial, line, folders, _BUILD_SECONDS, watch.variables)
+            return ended, NoteReader(watch.notes).finish()
+
+        began = time()
+        if not (done := self._guard.run(room, work)):
+            return None
+        (status, text), notes = done
+        require_all_saved(notes)
+        folder.with_suffix(".log").write_text(text.replace(str(mirror), ""))
+        built = Built(str(folder), str(mirror), status=status)
+        built.is_broken = 0 < status <= 128 and not _MAY_PASS.search(text)
+        built.uses = self._finder.find(
+            notes, copy, [str(mirror)], began, is_whole=not notes.calls or bool(unobserved(notes))
+        )
+        built.products = {name: str(copy.path / name) for name in copy.changes()}
+        built.linked = [name for name in copy.names() if (copy.path / name).is_symlink()]
+        for path in notes.of(Note.CHANGED_OUTSIDE):
+            if os.path.lexists(made := f"{left / ELSEWHERE}{path}") and not Path(made).is_dir():
+                built.placed[path] = made
+                if Path(path).is_relative_to(study_folder):
+                    built.products[str(Path(path).relative_to(study_folder))] = made
+        write_json(folder.with_suffix(".json"), asdict(built))
         if not status:
-            done.touch()
-            if is_in_the_way:
-                latest.write_text(f"{folder.name} {self._own_mark}")
-        elif 0 < status <= 128 and not _MAY_PASS.search(text):
-            broken.touch()
+            folder.with_suffix(".done").touch()
+        return built

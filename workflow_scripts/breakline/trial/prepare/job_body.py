@@ -20,7 +20,7 @@ _OVER = ("COMPLETED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY")
 
 def write_copy(job: JobScript, folder: Path) -> Path:
     """Its name ends as a shell's does, by which the shell's own complaints are known."""
-    (folder := folder / ".job").mkdir()
+    (folder := folder / ".job").mkdir(exist_ok=True)
     copy = folder / f"{Path(job.submission.script).name.removesuffix('.sh') or 'wrap'}.sh"
     copy.write_text(job.text, encoding="utf-8", errors="surrogateescape")
     copy.chmod(0o700)

@@ -8,19 +8,18 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from breakline.locks import locked
 from breakline.model.outcomes import Diagnosis
-from breakline.paths import PACKAGE, REPROS, WORK
+from breakline.paths import PACKAGE, REPROS
 from breakline.study.schema import Config
-from breakline.study.shell import with_folder_first
 from breakline.study.software import Software
-from breakline.study.trials import Trial, digest
-from breakline.trial.examine.rebuilding import copy_of, with_stand_ins
+from breakline.study.trials import Trial
+from breakline.trial.examine.rebuilding import with_stand_ins
 from breakline.trial.prepare.checkouts import check_out
 from breakline.trial.prepare.environments import conda_prefix, pip_key, prefix_of
 from breakline.trial.prepare.launch import BASH
 from breakline.trial.prepare.software import Unavailable, container_prefix, variables_for, with_module_command
 from breakline.trial.watch import gpu
+from breakline.trial.watch.processes import MARKER
 
 WORKING = "working folder"  # among a trial's folders, if it runs in a copy of the study's
 _CHECK_SECONDS = 300
@@ -32,19 +31,30 @@ def _put_first(variables: dict[str, str], name: str, folder: Path) -> None:
     variables[name] = os.pathsep.join(filter(None, (str(folder), variables.get(name))))
 
 
+def scratch_of(config: Config, results: Path) -> Path:
+    """Return the folder for the copies and the {scratch} folders of the study with these results."""
+    return Path(config.scratch) if config.scratch else results / ".scratch"
+
+
 def stand_ins_of(build: Path) -> Path:
     return build.with_suffix(".compilers")
 
 
 class Preparation:
     def __init__(
-        self, results: Path, config: Config, environments: Mapping[str, str | Diagnosis], stamp: str
+        self,
+        results: Path,
+        config: Config,
+        environments: Mapping[str, str | Diagnosis],
+        stamp: str,
+        marker: str,
     ) -> None:
         """`environments` has the prefix of each conda environment, or why there is none.
 
-        A new `stamp` gets new copies of the sources, to be built anew.
+        A new `stamp` gets new checkouts. What bears the `marker` ends if this job is killed.
         """
-        self._stamp = stamp
+        self._stamp, self._marker = stamp, marker
+        self.left_out = {config.environments, str(scratch_of(config, results))}  # No copy holds these.
         self._results, self._config, self._environments = results, config, environments
         self._done: dict[object, Any] = {}
 
@@ -100,12 +110,6 @@ class Preparation:
                 )
         return variables
 
-    def command_line(self, trial: Trial, folders: Mapping[str, Path]) -> str:
-        """A `PYTHONPATH=...` in it would drop the hook that shows what Python has imported."""
-        line = trial.shell(trial.settings.command, folders)
-        has_hook = self._config.stacks or trial.tool
-        return with_folder_first(line, "PYTHONPATH", str(_PYTHON_HOOK)) if has_hook else line
-
     def pip_folder(self, software: Software) -> Path:
         layer = prefix_of(pip_key(software), self._environments)
         return self.once(layer, lambda: next(layer.glob("lib/*/site-packages")))
@@ -115,14 +119,21 @@ class Preparation:
         if not (image := trial.software.container):
             return list(program)
         variables = self.software_variables(trial.software)
-        binds = [PACKAGE, self._results / WORK, *(path for name, path in folders.items() if name != "repros")]
+        binds = [PACKAGE, self._results, *(path for name, path in folders.items() if name != "repros")]
         gpus = trial.shape.gpus_per_node > 0
         return [*container_prefix(image, trial.matrix.folder, variables, binds, gpus=gpus), *program]
 
     def bash(self, trial: Trial, line: str, folders: Mapping[str, Path]) -> list[str]:
         return self.inside(trial, ["bash" if trial.software.container else BASH, "-c", line], folders)
 
-    def run_line(self, trial: Trial, line: str, folders: Mapping[str, Path], seconds: int) -> tuple[int, str]:
+    def run_line(
+        self,
+        trial: Trial,
+        line: str,
+        folders: Mapping[str, Path],
+        seconds: int,
+        observed: Callable[[Mapping[str, str]], dict[str, str]] = dict,
+    ) -> tuple[int, str]:
         argv = self.bash(trial, line, folders)
         variables = self.variables(trial, folders)
         if trial.tool and trial.tool.builds_again and "build" in folders:
@@ -133,7 +144,7 @@ class Preparation:
                 status = subprocess.call(
                     argv,
                     cwd=folders.get(WORKING, trial.matrix.folder),
-                    env=variables,
+                    env=observed(variables | {MARKER: self._marker}),
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
@@ -168,15 +179,6 @@ class Preparation:
 
     def sources(self, trial: Trial) -> dict[str, Path]:
         """The folders that exist before a build."""
-        if not (trial.tool and trial.tool.builds_again):
-            return self._named_sources(trial)
-        parent = self._results / "builds" / f"{digest([trial.build_key, self._stamp])}.copy"
-        ours = {Path(self._config.results), Path(self._config.environments), self._results}
-        with locked(self._results, "copy"):
-            copy = copy_of(trial.matrix.folder, parent, ours)
-        return self._named_sources(trial) | {WORKING: copy}
-
-    def _named_sources(self, trial: Trial) -> dict[str, Path]:
         if not trial.matrix.has_checkout:
             return {"repros": REPROS}
         # A build may write into its tree, so each has its own.

@@ -8,6 +8,18 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from breakline.trial.observer.notes import Notes
+
+
+def imported_modules(notes: Notes) -> list[tuple[str, str]]:
+    """Return the name and the file of each topmost module or package that Python found."""
+    found = []
+    for path in (Path(entry[1:]) for entry in notes.paths if entry.endswith(".py") and entry[0] in "rl"):
+        top = path.parent if path.name == "__init__.py" else path.with_suffix("")
+        if path.exists() and not top.with_name("__init__.py").exists():
+            found.append((top.name, str(path)))
+    return found
+
 
 @cache
 def _installed_files(layer: Path) -> dict[str, str]:
@@ -21,7 +33,7 @@ def _installed_files(layer: Path) -> dict[str, str]:
 
 
 def other_release(
-    asked: Iterable[str], layer: Path, packages: Mapping[str, str], modules: Iterable[tuple[str, str]]
+    asked: Iterable[str], layer: Path, packages: Mapping[str, str], modules: Sequence[tuple[str, str]]
 ) -> str:
     """What ran in its place, if anything. `packages` are those that the trial's Python found first."""
     found = {canonicalize_name(name): version for name, version in packages.items()}
@@ -36,7 +48,10 @@ def other_release(
         for name, file in modules:
             release = _installed_files(layer).get(name, "")
             is_asked = canonicalize_name(release.partition(" ")[0]) == canonicalize_name(wanted.name)
-            if is_asked and not Path(file).resolve().is_relative_to(layer.resolve()):
+            if is_asked and not any(
+                each == name and Path(path).resolve().is_relative_to(layer.resolve())
+                for each, path in modules
+            ):
                 return f"the row asks for {text}, but it imported {name} from {file}"
     return ""
 

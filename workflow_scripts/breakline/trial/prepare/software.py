@@ -10,7 +10,7 @@ from pathlib import Path
 
 from breakline.files import read_json
 from breakline.model.outcomes import Diagnosis, Outcome
-from breakline.schedulers.caller import caller_variables
+from breakline.schedulers.caller import caller_variables, set_in_the_job
 from breakline.study.inputs import locate
 from breakline.study.listings import is_left_alone, read_listing, variables_in
 from breakline.study.software import Dumps, Software
@@ -99,9 +99,8 @@ def variables_for(
 ) -> dict[str, str]:
     variables = _as_dumped(software.dumps) if software.dumps else caller_variables()
     if software.inherited is not None:
-        variables = _of_login(variables, software) | {
-            name: variables[name] for name in software.inherited if name in variables
-        }
+        named = {name: variables[name] for name in software.inherited if name in variables}
+        variables = _of_login(variables, software) | set_in_the_job(variables) | named
     if not conda_prefix:
         path = variables.get("PATH", os.defpath)
         variables["PATH"] = _path_with_own_tools(path, bundled_tools, software.bundled_tools)

@@ -8,7 +8,10 @@ from dataclasses import asdict
 from typing import Any
 
 from breakline.schedulers.launchers import NODE_VARIABLE
+from breakline.trial.files.guard import restore_here
+from breakline.trial.files.uses import INSTALLED
 from breakline.trial.prepare import fingerprint
+from breakline.trial.watch.gather import NodeReport
 from breakline.trial.watch.monitor import Monitor
 from breakline.trial.watch.processes import TrialProcesses, send
 from breakline.trial.watch.stacks import DUMP_SIGNAL
@@ -24,6 +27,15 @@ def encode(node: str, message: dict[str, Any]) -> bytes:
         f"{PREFIX} {node} {int(start + _PIECE >= len(text))} {text[start : start + _PIECE]}\n"
         for start in range(0, len(text), _PIECE)
     ).encode()
+
+
+def _without_installed_files(report: NodeReport) -> NodeReport:
+    """The job's first node reports the same ones, and there may be thousands."""
+    paths = report["notes"]["paths"]
+    report["notes"]["paths"] = {
+        each: None for each in paths if each[0] not in "rld" or not INSTALLED.search(each[1:])
+    }
+    return report
 
 
 def main() -> None:
@@ -51,8 +63,11 @@ def main() -> None:
                     elif monitor and order.get("dump") == node:
                         send(processes.scan().keys() & {order["pid"]}, DUMP_SIGNAL)
                     elif monitor and "finish" in order:
-                        say(reply=monitor.finish())
+                        say(reply=_without_installed_files(monitor.finish()))
                         monitor = None
+                    elif "restore" in order:
+                        restore_here(*order["restore"])
+                        say(reply=None)
             elif monitor:
                 say(sample=monitor.sample())
     finally:

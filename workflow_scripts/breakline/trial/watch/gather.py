@@ -4,6 +4,8 @@ import heapq
 from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict
 
+from breakline.trial.observer.notes import Notes
+
 MAX_POINTS = 256
 MAX_RANKS = 256
 _TOTALS = ("cpu", "read", "written")
@@ -33,7 +35,7 @@ class NodeReport(TypedDict):
     ranks: list[dict[str, float]]
     libraries: list[str]
     loaded: list[str]
-    mapped: list[str]
+    notes: dict[str, Any]  # These are the fields of Notes.
     launcher_in_rank: str
     survivors: list[int]
     kernel_oom: bool
@@ -89,7 +91,7 @@ class Reports:
         self.hosts_with_ranks: list[str] = []
         self.libraries: set[str] = set()
         self.loaded: set[str] = set()
-        self.mapped: set[str] = set()
+        self.notes = Notes()
         self.kernel_oom = False
         self.stuck_on = self.launcher_in_rank = ""
         self.descriptor_limit = 0
@@ -104,7 +106,7 @@ class Reports:
         self.libraries.update(report["libraries"])
         self.loaded.update(report["loaded"])
         self.launcher_in_rank = self.launcher_in_rank or report["launcher_in_rank"]
-        self.mapped.update(report["mapped"])
+        self.notes.add(Notes(**report["notes"]))
         self.kernel_oom |= report["kernel_oom"]
         self.stuck_on = host if report["survivors"] else self.stuck_on
         self.descriptor_limit = self.descriptor_limit or report["descriptor_limit"]

@@ -11,6 +11,9 @@ from breakline.model.records import StackGroup
 from breakline.schedulers.cgroups import kills_for_memory
 from breakline.schedulers.launchers import PROCESS_NAME, rank_in
 from breakline.study.shell import LAUNCHER
+from breakline.trial.files.originals import OthersWrites
+from breakline.trial.observer.library import VARIABLE
+from breakline.trial.observer.notes import Note, NoteReader, Notes
 from breakline.trial.watch import gpu, procfs, stacks, waits
 from breakline.trial.watch.gather import NodeReport, Sample
 from breakline.trial.watch.memory import MemoryMeter
@@ -22,7 +25,7 @@ from breakline.trial.watch.stall import StallWatch
 _SHELLS = {"bash", "sh", "dash", "starter", "starter-suid"}
 MPI_LIBRARY = re.compile(rb" (/[^\n]*/libmpi(?:ch)?(?:_(?:gnu|cray|intel|nvidia)\w*)?\.so[.\d]*)\n")
 _NOTABLE_LIBRARY = re.compile(rb"/(?:lib)?(python|jax|h5py|mpi4py|pocl|hdf5|mpi)")
-_MAPPED_CODE = re.compile(rb" r-xp [^/\n]*(/[^\n]*)")
+_MAPPED_CODE = re.compile(rb" r-xp [^/\n]*(/[^\n]*)(?<!\(deleted\))\n")
 _GPU_DEVICE = re.compile(rb" /dev/(?:nvidia|kfd|dri/)")
 _RANK_USAGE = ("peak_memory", "cpu", "read", "written", "descriptors", "mappings", "threads", "gpu_memory")
 _SAMPLING_SHARE = 0.004  # of one core
@@ -54,6 +57,7 @@ class Monitor:
         memory_limit: int | None,
         stall: float | None,
         dense: bool,
+        notes: str,
         patience: float | None = None,
     ) -> None:
         """`dense` samples often and counts everything each time, as fitting a leak needs.
@@ -79,13 +83,16 @@ class Monitor:
         self._launcher_in_rank = ""
         self._libraries: set[str] = set()
         self._loaded: set[str] = set()
-        self._mapped: set[bytes] = set()
+        self._notes, self._others_writes = NoteReader(notes) if notes else None, OthersWrites()
+        self._seen: dict[str, None] = {}  # This holds notes of our own, for what the observer cannot see.
         self._descriptor_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
     def sample(self) -> Sample:
         start, now = time.thread_time(), time.monotonic()
         stats = self._members.scan()
         self._track(stats)
+        if self._notes:
+            self._others_writes.look(self._notes.read(), stats)
         processes = self._processes
         for pid, process in processes.items():
             # A parent's own file would count its ended children a second time.
@@ -166,6 +173,8 @@ class Monitor:
             if not process.identified and (variables := procfs.environment(pid)).keys() - {""}:
                 rank = rank_in(variables)
                 process.rank, process.identified = None if PROCESS_NAME.match(stat.name) else rank, True
+                if VARIABLE not in variables and not PROCESS_NAME.match(stat.name):
+                    self._seen[Note.UNOBSERVED + stat.name] = None
                 # A launcher's own child bears its name until it has become a rank.
                 if rank is not None and LAUNCHER.fullmatch(stat.name) and not stat.forked:
                     self._launcher_in_rank = stat.name
@@ -185,7 +194,7 @@ class Monitor:
                 process.may_spin = bool(WAITING_LIBRARY.search(maps))
                 process.uses_gpu |= bool(_GPU_DEVICE.search(maps))
                 self._libraries |= {path.decode(errors="replace") for path in MPI_LIBRARY.findall(maps)}
-                self._mapped |= set(_MAPPED_CODE.findall(maps))
+                self._seen |= {Note.READ + os.fsdecode(path): None for path in _MAPPED_CODE.findall(maps)}
                 self._loaded |= {name.decode() for name in _NOTABLE_LIBRARY.findall(maps)}
                 self._descriptor_limit = (
                     procfs.number(procfs.read(pid, "limits"), b"Max open files") or self._descriptor_limit
@@ -243,6 +252,12 @@ class Monitor:
             self._shared_memory.observe(self._members.scan())
             survivors = self._members.end()
         self._shared_memory.remove()
+        notes = Notes()
+        if self._notes:
+            self._others_writes.look(self._notes.read(), ())
+            notes = self._notes.finish()
+            notes.paths |= self._seen
+            notes.changed_by_others = self._others_writes.found()
         return {
             "peak_memory": self._memory.peak,
             "ranks": [
@@ -251,7 +266,7 @@ class Monitor:
             ],
             "libraries": sorted(self._libraries),
             "loaded": sorted(self._loaded),
-            "mapped": list(map(os.fsdecode, self._mapped)),
+            "notes": vars(notes),
             "launcher_in_rank": self._launcher_in_rank,
             "survivors": survivors,
             "kernel_oom": kills_for_memory() > self._oom_kills,

@@ -5,13 +5,12 @@ import re
 import signal
 import time
 from collections.abc import Mapping, Sequence
-from itertools import islice
 from typing import BinaryIO
 
-from breakline.model.records import InnerFailure, RankExit
+from breakline.model.records import RankExit
 from breakline.schedulers.launchers import CANCELLED
 from breakline.text import as_float, plain
-from breakline.trial.judge.inner_failures import MOST, announced, is_fault
+from breakline.trial.judge.inner_failures import is_fault
 
 HEAD = TAIL = 256 * 1024  # characters
 _LONGEST_LINE = 64 * 1024
@@ -67,7 +66,6 @@ class Output:
         self.finished_ranks: set[str] = set()
         self.hosts: set[str] = set()
         self.first_failure: RankExit | None = None
-        self.inner_failures: list[InnerFailure] = []
 
     def feed(self, chunk: bytes) -> None:
         if not self.reports_progress:
@@ -82,8 +80,6 @@ class Output:
             self.cancelled_first |= CANCELLED in lines[: failure.start() if failure else None]
         if RANK_EXIT in lines:
             lines = _RANK_EXIT.sub(self._note_exit, lines)
-        if len(self.inner_failures) < MOST:
-            self.inner_failures += islice(announced(lines), MOST)
         if self._progress or self._gauges:
             self.buffered |= len(chunk) >= _STDIO_BUFFER
             self._follow(plain(lines))

@@ -11,7 +11,7 @@ import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 from breakline.schedulers.launchers import ENDS_REMOTE_RANKS
@@ -115,7 +115,7 @@ def has_children() -> bool:
     return True
 
 
-def end_trials_if_killed(marker: str) -> None:
+def end_trials_if_killed(marker: str, clear_up: Callable[[], None]) -> None:
     """Fork a process that ends our trials if we are killed. Call it before becoming a subreaper."""
     watched, held = os.pipe()
     if first := os.fork():
@@ -132,5 +132,6 @@ def end_trials_if_killed(marker: str) -> None:
             processes = TrialProcesses()
             processes.follow(marker)
             processes.end()
+            clear_up()
     finally:
         os._exit(0)

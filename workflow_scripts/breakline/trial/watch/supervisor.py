@@ -7,7 +7,7 @@ import resource
 import select
 import signal
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -17,6 +17,7 @@ from breakline.model.records import End, Limit, Node
 from breakline.schedulers.protocol import ALLOCATION_MARGIN, Allocation
 from breakline.study.schema import Limits
 from breakline.text import last_line
+from breakline.trial.observer.notes import Notes
 from breakline.trial.watch.clock import Clock
 from breakline.trial.watch.disks import DiskWatch
 from breakline.trial.watch.gather import Reports, SampleSeries, across_nodes
@@ -29,6 +30,7 @@ from breakline.trial.watch.waits import LEAST_IDLE
 from breakline.units import format_seconds, plural
 
 _LAUNCHER_GRACE = 5
+_LONGEST_RESTORING = 600
 _LONGEST_SAMPLE_GAP = 0.5
 _LEAST_PATIENCE = 30  # seconds for a launch, or for a stopped process to go on, however short the time limit
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
@@ -46,6 +48,7 @@ class Command:
     stacks: bool = True
     scratch: Path | None = None
     patience: float | None = None  # see Trial.patience
+    notes: str = ""  # The observer writes to this file on each node.
 
     @property
     def idle_at_the_limit(self) -> float:
@@ -56,18 +59,19 @@ class Command:
 class Supervisor:
     """One for each job. It takes over the process's signals and adopts its orphans."""
 
-    def __init__(self, allocation: Allocation) -> None:
+    def __init__(self, allocation: Allocation, clear_up: Callable[[], None] = lambda: None) -> None:
+        """If this process is killed, another ends its trials and then calls `clear_up`."""
         self.allocation = allocation
         self.stop_reason = ""  # once set, no further trial may start
         self.deadline = math.inf  # on the monotonic clock: when its share of a budget is spent
         self.signalled = False
         self.was_continued = False
         self.other_nodes: list[Node] = []
-        self.mapped: set[str] = set()  # the programs and libraries that the last command was seen to run
+        self.notes = Notes()  # These are of the last command.
         self.marker = os.urandom(8).hex()
         self.agents: Agents | None = None
         self._count = 0
-        end_trials_if_killed(self.marker)
+        end_trials_if_killed(self.marker, clear_up)
         self.processes = TrialProcesses(adopts=True)
         self.wakeup, ring = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(ring, warn_on_full_buffer=False)
@@ -92,6 +96,15 @@ class Supervisor:
         self._count += 1
         return _Run(self, command, output, f"{self.marker}-{self._count}-").evidence()
 
+    def restore_on_other_nodes(self, *arguments: str) -> None:
+        """Have each agent call `restore_here` with these arguments."""
+        if self.agents:
+            self.agents.order(restore=arguments)
+            try:
+                list(self.agents.replies(_LONGEST_RESTORING))
+            except NodeLost as lost:
+                self.stop_reason = self.stop_reason or str(lost)
+
     def close(self) -> None:
         if self.agents:
             self.agents.close()
@@ -106,6 +119,7 @@ class _Run:
             "memory_limit": limits.memory,
             "stall": limits.stall,
             "dense": command.dense,
+            "notes": command.notes,
         }
         if not limits.stall and limits.time > LEAST_IDLE:
             watch["patience"] = min(command.patience or math.inf, command.idle_at_the_limit)
@@ -142,7 +156,7 @@ class _Run:
         status = self._end.exit
         if status in (-signal.SIGTERM, 128 + signal.SIGTERM):
             time.sleep(0.3)  # if the whole job is being stopped, our own signal is on its way
-        has_failed = status != 0 or self._output.inner_failures
+        has_failed = status != 0 or self._reports.notes.endings
         may_be_the_scheduler = has_failed and (self._command.launched or (status or 0) not in range(128))
         if may_be_the_scheduler and not supervisor.stop_reason:
             launches_itself = self._command.launched and not self._command.ranks
@@ -153,7 +167,9 @@ class _Run:
         if status != 0 or self._end.ended:
             self._disks.try_writing()
         end = replace(self._measured(), fault=fault, full_disk=self._disks.full)
-        supervisor.mapped = self._reports.mapped
+        supervisor.notes = self._reports.notes
+        if self._agents:  # A rank on another node may have kept a file open.
+            supervisor.notes.changed_by_others.clear()
         if self._reports.stuck_on and not supervisor.stop_reason:
             supervisor.stop_reason = f"a process on {self._reports.stuck_on} cannot be killed"
         return end

@@ -1,0 +1,67 @@
+"""Holds what trials wrote to a stated size. The files of the trials that decide the answer go last."""
+
+import os
+from pathlib import Path
+
+from breakline.engine.examinations.sides import deciding_sides
+from breakline.kinds.inquiry import inquiry_of
+from breakline.store.store import Store
+from breakline.trial.files.originals import ELSEWHERE
+from breakline.trial.files.working_copy import remove
+from breakline.trial.files.workplace import FILES
+
+_LEAST_SIZE = 64 * 1024  # Each file counts for so much, since many small ones burden a file system too.
+_TRIMMED_TO = 0.8
+
+
+def _own_entries(folder: Path) -> list[Path]:
+    """What a trial made outside its folder is never deleted."""
+    return [path for path in folder.glob("*") if not path.name.startswith(ELSEWHERE)]
+
+
+def _size(folder: Path) -> int:
+    entries = _own_entries(folder)
+    below = (
+        Path(at, name)
+        for top in entries
+        if not top.is_symlink()
+        for at, _, names in os.walk(top)
+        for name in names
+    )
+    return sum(max(path.lstat().st_size, _LEAST_SIZE) for path in (*entries, *below) if os.path.lexists(path))
+
+
+class KeptFiles:
+    def __init__(self, store: Store, folder: Path, most_bytes: int) -> None:
+        self._store, self._folder, self._most_bytes = store, folder / FILES, most_bytes
+        self._sizes: dict[str, int] = {}
+        self._total = 0
+
+    def note(self, trial_id: str) -> None:
+        if (self._folder / trial_id).exists():
+            self._sizes[trial_id] = _size(self._folder / trial_id)
+            self._total += self._sizes[trial_id]
+        if self._total > self._most_bytes:
+            self.trim()
+
+    def trim(self) -> None:
+        """Count the files of all jobs, and remove the oldest until they fit."""
+        self._sizes = {
+            path.name: self._sizes.get(path.name) or _size(path) for path in self._folder.glob("*")
+        }
+        self._total = sum(self._sizes.values())
+        if self._total <= self._most_bytes:
+            return
+        deciding = {
+            each.id for sides in deciding_sides(inquiry_of(self._store)) for each in sides[:2] if each
+        }
+        starts = self._store.starts()
+        for name in sorted(
+            self._sizes, key=lambda name: (name in deciding, starts[name].started if name in starts else 0)
+        ):
+            if self._total > self._most_bytes * (1 if name in deciding else _TRIMMED_TO):
+                for path in _own_entries(self._folder / name):
+                    remove(path)
+                if not any((self._folder / name).glob("*")):
+                    remove(self._folder / name)
+                self._total -= self._sizes.pop(name)

@@ -1,0 +1,132 @@
+"""Finds what has changed since a study's stored trials ran."""
+
+import json
+import math
+import os
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from breakline.files import read_json, write_text
+from breakline.model.records import Outdated, Stamp, Start
+from breakline.paths import STAMP
+from breakline.store.old_formats import changed_inputs
+from breakline.store.store import Store
+from breakline.store.surroundings import NODES, own_logs, surroundings
+from breakline.store.used import read_uses
+from breakline.study.inputs import is_source
+from breakline.study.schema import Config
+from breakline.text import first_few
+from breakline.trial.files.uses import INSTALLED, READ, UNKNOWN, Use, path_of, state_of
+
+_UNKNOWN = "Breakline, or its record of what the trials depend on,"
+_MOST_OF_A_PROGRAM = 2000
+
+
+def _last_touched(path: str) -> float:
+    """Return when the file or a folder above it last changed. The topmost, such as /tmp, always do."""
+    times = [0.0]
+    for each in (Path(path), *Path(path).parents[:-2]):
+        with suppress(OSError):
+            times.append(os.lstat(each).st_ctime)
+    return max(times)
+
+
+def _is_minor(use: Use, now: str) -> bool:
+    """Tell whether a recheck is enough, since the change may well mean nothing to the program."""
+    in_home = use.name.startswith(f"{Path.home()}/.")
+    if use.how != READ or use.name.startswith("/etc/"):
+        return True
+    if in_home and not (is_source(use.name) or INSTALLED.search(use.name) or use.state.endswith("runs")):
+        return True
+    return is_source(use.name) and " " in now and now.split()[1:] == use.state.split()[1:]
+
+
+def _shown(names: Collection[str]) -> list[str]:
+    """Shorten the names, since a path may name its user and these words go into reports."""
+    in_order = sorted(names, key=lambda name: (name.startswith("/"), name))
+    return list(
+        dict.fromkeys(Path(name).name if name.startswith("/") else name or "the folder" for name in in_order)
+    )
+
+
+class Changes:
+    def __init__(self, store: Store, config: Config, *, is_here: bool, run: str = "") -> None:
+        """`is_here` says that trials run on this machine. A file sets trials aside only once in a `run`."""
+        assert store.folder
+        self._store, self._run, self._file = store, run, store.folder / STAMP / "surroundings.json"
+        self._surroundings = surroundings(store.matrix, config, store.fingerprints.values(), is_here=is_here)
+        self._outdated, self._edited, self._restless = set[str](), set[str](), set[str]()
+        self.program: dict[str, str] = {}  # This has the digests of the user's own files that trials read.
+        self._logs, self._state_of = set(own_logs()), cache(state_of)
+        self._earlier = [each for each in store.stamps.outdatings if run and each.run == run]
+        starts = store.starts()
+        for ids, uses in read_uses(store.folder):
+            if own := [starts.pop(each) for each in ids if each in starts]:
+                self._compare(own, uses)
+        self._edited.update(changed_inputs(store.matrix) if store.old_trials else ())
+        # Trials of an earlier format or from an archive have no list, so any edit may concern them.
+        if self._edited:
+            self._outdated.update(starts)
+        elif store.old_trials:
+            self.program = store.matrix.program | self.program
+
+    def _compare(self, trials: list[Start], uses: list[Use]) -> None:
+        folder, edited, minor = self._store.matrix.folder, set[str](), dict[str, str]()
+        # A compute node may have another file under the same name, so only a later change counts.
+        since = trials[0].started if trials[0].slurm_job else -math.inf
+        for use in uses:
+            path = path_of(folder, use.name)
+            now = self._state_of(use.how, path)
+            if (
+                now == use.state
+                or path in self._logs
+                or (use.name.startswith("/") and _last_touched(path) < since)
+            ):
+                continue
+            if _is_minor(use, now):
+                minor[f"{use.how} {use.name}"] = now
+            elif any(use.name in each.files and each.at < trials[0].started for each in self._earlier):
+                self._restless.add(use.name)
+            else:
+                edited.add(use.name)
+        if edited:
+            self._edited |= edited
+            self._outdated.update(each.id for each in trials)
+            return
+        self._surroundings |= {f"/{name}": state for name, state in minor.items()}
+        for use in uses:
+            is_file = use.how == READ and use.state not in ("", "there", UNKNOWN)
+            if is_file and not use.name.startswith("/") and not INSTALLED.search(use.name):
+                self.program[use.name] = self._state_of(READ, path_of(folder, use.name)).partition(" ")[0]
+        self.program = dict(sorted(self.program.items())[:_MOST_OF_A_PROGRAM])
+
+    def outdated(self) -> Outdated | None:
+        """Return the trials whose files have changed, unless the journals already say the same."""
+        last, restless = self._store.stamps.outdated, first_few(_shown(self._restless))
+        if (set(last.trials), last.restless) == (self._outdated, restless):
+            return None
+        trials, files = tuple(sorted(self._outdated)), tuple(sorted(self._edited))
+        return Outdated(time.time(), self._run, trials, files, first_few(_shown(self._edited)), restless)
+
+    def stamp(self) -> Stamp | None:
+        """Return a stamp if anything else has changed, so that the trials need a recheck."""
+        if not self._store.record_count:
+            return None
+        try:
+            before = read_json(self._file)
+        except (FileNotFoundError, ValueError):
+            return Stamp(os.urandom(3).hex(), time.time(), _UNKNOWN)
+        now = self._surroundings
+        differing = sorted(name for name in before.keys() | now.keys() if before.get(name) != now.get(name))
+        files = [name.partition(" ")[2] for name in differing if name.startswith("/") and name in now]
+        others = [
+            name for name in differing if name[0] != "/" and (name in before or not name.startswith(NODES))
+        ]
+        names = [*_shown(files), *others]
+        return Stamp(os.urandom(3).hex(), time.time(), first_few(names)) if names else None
+
+    def save(self) -> None:
+        write_text(self._file, json.dumps(self._surroundings))

@@ -1,0 +1,102 @@
+"""Converts the trials of formats 1 to 3 when they are read. No journal is ever rewritten.
+
+The keys of those formats hold the digests of the files that a command's words seemed to name. Their starts
+hold those of its other files. `Matrix.old_inputs` has both kinds as they last were.
+"""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from breakline.model.outcomes import Diagnosis, Outcome
+from breakline.model.records import Record
+from breakline.study.inputs import input_digest
+from breakline.study.matrix import Matrix
+from breakline.study.templates import render
+from breakline.study.trials import Trial, trial_at
+
+LAST_OLD_FORMAT = 3
+_WORD = re.compile(r"""(>\s*|(?<!\S)-o\s+|(?<!<)<\s*)?["']?([^\s;|&()<>"'=]+)""")
+_NO_INPUT = re.compile(r"^-|\$|\{(scratch|build)\}")
+
+
+def _names_in(line: str) -> Iterator[tuple[str, bool]]:
+    for module in re.findall(r"(?<!\S)-m\s+([A-Za-z_]\w*)", line):
+        yield from ((f"{module}.py", False), (f"{module}/**/*.py", False))
+    words = _WORD.findall(line)
+    written = {word.removeprefix("./") for before, word in words if before and "<" not in before}
+    inside = previous = ""
+    for before, word in words:
+        if previous == "cd":
+            inside = os.path.join(inside, word)
+        elif word.removeprefix("./") not in written and not _NO_INPUT.search(word):
+            name, is_certain = ("Makefile", True) if word == "make" else (word, "<" in before)
+            yield name, is_certain
+            if inside and not name.startswith(("{repros}", "~")):
+                yield os.path.join(inside, name), is_certain
+        previous = word
+
+
+@cache
+def _keyed_names(
+    lines: tuple[str, ...], declared: tuple[str, ...], env: tuple[tuple[str, str], ...]
+) -> list[str]:
+    variables = {"PWD": ".", "HOME": "~", **dict(env)}
+    named = [(name, True) for name in declared if name]
+    for line in lines:
+        line = re.sub(
+            r"\$(?:(\w+)|\{(\w+)\})", lambda match: variables.get(match[1] or match[2], match[0]), line
+        )
+        named += _names_in(re.sub(r"""(?<=[\w.~])"(?=/)""", "", line))
+    return [name for name, _ in dict.fromkeys(named)]
+
+
+def _old_key(trial: Trial) -> str:
+    settings, old = trial.settings, trial.matrix.old_inputs
+    files = old.get("files", {}) | old.get("keyed_as", {})
+    declared = (*trial.matrix.study.inputs, settings.conda, settings.container)
+    templates = _keyed_names((settings.command or "", settings.build), declared, tuple(settings.env.items()))
+    names = [render(each, trial.names) for each in templates]
+    script = Path(trial.job.submission.script) if trial.job else None
+    return trial.key_with([files[name] for name in names if name in files and Path(name) != script])
+
+
+def _converted(record: Record, matrix: Matrix, most_read: dict[str, set[str]]) -> Record:
+    start, end, data = record.start, record.end, matrix.old_inputs.get("data", {})
+    try:
+        trial = trial_at(matrix, {axis: start.values[axis] for axis in matrix.axes})
+    except (ValueError, KeyError):
+        return record
+    read = matrix.old_inputs.get("assumed", {}) if start.inputs is None else start.inputs
+    edited = [name for name, then in read.items() if then is not None and data.get(name, then) != then]
+    edited += [] if start.inputs is None else sorted(most_read[start.key] - read.keys())
+    during = [name for name in end.changed if name in data] or (edited if start.unplanned else [])
+    if during and not end.fault:
+        end = replace(
+            end, fault=Diagnosis(Outcome.INFRASTRUCTURE, f"{during[0]} changed during the run; run again")
+        )
+    is_current = start.key == _old_key(trial) and (not edited or bool(end.fault))
+    return replace(record, start=replace(start, key=trial.key if is_current else ""), end=end)
+
+
+def with_current_keys(records: Sequence[Record], matrix: Matrix) -> list[Record]:
+    """Give each old trial the key that it has now, or none if it no longer belonged to its study."""
+    old = [each for each in records if each.format <= LAST_OLD_FORMAT]
+    present = {name for name, content in matrix.old_inputs.get("data", {}).items() if content}
+    most_read: dict[str, set[str]] = {}
+    for start in (each.start for each in old):
+        most_read.setdefault(start.key, set()).update(present.intersection(start.inputs or ()))
+    return [
+        _converted(each, matrix, most_read) if each.format <= LAST_OLD_FORMAT else each for each in records
+    ]
+
+
+def changed_inputs(matrix: Matrix) -> list[str]:
+    """Return the files of the old trials that have changed since those last counted."""
+    named = matrix.old_inputs.get("files", {}) | matrix.old_inputs.get("data", {})
+    return [
+        name for name, then in named.items() if input_digest(matrix.folder, os.path.expandvars(name)) != then
+    ]

@@ -1,0 +1,187 @@
+"""Where the trials of one job run: a copy of the study's folder that is reset after each."""
+
+import os
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from breakline.locks import Claim, claimed
+from breakline.model.outcomes import Outcome
+from breakline.model.records import End
+from breakline.study.inputs import locate
+from breakline.study.trials import Trial
+from breakline.trial.files.guard import Guard, Room, Watch, require_all_saved
+from breakline.trial.files.uses import UNKNOWN, Use, UseFinder, unobserved
+from breakline.trial.files.working_copy import WorkingCopy, remove
+from breakline.trial.observer.notes import Note, Notes
+from breakline.trial.prepare.building import Built
+from breakline.trial.prepare.preparation import WORKING
+from breakline.trial.prepare.software import Unavailable
+
+FILES = "files"  # It has a folder for each trial that wrote anything.
+_MOST_FILES = 5000
+_PREFIX = "copy-"
+Work = Callable[[dict[str, Path], Watch], tuple[tuple[End, str], Notes]]
+
+
+def remove_abandoned_copies(scratch: Path) -> None:
+    for path in scratch.glob(f"{_PREFIX}*"):
+        if path.name.partition("@")[0] not in claimed(scratch):
+            remove(path)
+
+
+class Workplace:
+    def __init__(self, guard: Guard, finder: UseFinder, scratch: Path, left_out: set[str]) -> None:
+        self._guard, self._finder, self._left_out = guard, finder, left_out
+        remove_abandoned_copies(scratch)
+        self._claim = Claim(scratch, _PREFIX + guard.owner)
+        self._mirror = scratch / (_PREFIX + guard.owner)
+        self._copy: WorkingCopy | None = None
+        self._copy_is_of = ""  # This is the folder of the build that it starts from.
+        self._reads_the_original = False  # A trial has reached the study's folder by its absolute path.
+
+    def close(self) -> None:
+        remove(self._mirror)
+        self._claim.release()
+
+    def _copy_for(self, trial: Trial, built: Built) -> WorkingCopy:
+        if not self._copy or self._copy_is_of != built.folder:
+            remove(self._mirror)
+            folder = trial.matrix.folder
+            decks = {name: str(folder / name) for name in _decks_by_place(trial) if not name.startswith("/")}
+            self._copy = WorkingCopy(
+                folder, self._mirror, self._left_out, decks | built.products, _MOST_FILES
+            )
+            self._copy_is_of = built.folder
+        return self._copy
+
+    @contextmanager
+    def _scratch(self, trial: Trial) -> Iterator[dict[str, Path]]:
+        """The filled decks and the copy of a job script go there too."""
+        if not (trial.job or trial.matrix.decks or _names_scratch(trial)):
+            yield {}
+            return
+        scratch = Path(tempfile.mkdtemp(dir=self._mirror.parent))
+        try:
+            yield {"scratch": scratch}
+        finally:
+            remove(scratch)
+
+    def _fill_decks(self, trial: Trial, folders: Mapping[str, Path], room: Room) -> None:
+        """Write each to {scratch}, and under its own name."""
+        filled, placed = trial.decks(folders), dict(room.placed)
+        for place, name in _decks_by_place(trial).items():
+            paths = [folders["scratch"] / name]
+            if place.startswith("/"):
+                placed[place] = str(paths[0])
+            elif room.copy:
+                paths.append(room.copy.path / place)
+            for path in paths:
+                path.unlink(missing_ok=True)
+                path.write_text(filled[name], encoding="utf-8", errors="surrogateescape")
+                path.chmod((trial.matrix.folder / place).stat().st_mode | 0o600)
+            if self._reads_the_original or not (room.copy or _names_scratch(trial)):
+                placed[str(trial.matrix.folder / place)] = str(paths[0])
+        room.placed = placed
+
+    def run(
+        self, trial: Trial, built: Built, folders: Mapping[str, Path], keep_in: Path, work: Work
+    ) -> tuple[End, str, Notes, list[Use]]:
+        """Run the work from the user's own files, and leave them as they were."""
+        return self._guard.until_undisturbed(
+            lambda: self._attempt(trial, built, dict(folders), keep_in, work)
+        )
+
+    def _attempt(
+        self, trial: Trial, built: Built, folders: dict[str, Path], keep_in: Path, work: Work
+    ) -> tuple[End, str, Notes, list[Use]] | None:
+        is_shared = trial.matrix.study.workdir == "shared"
+        copy = None if is_shared else self._copy_for(trial, built)
+        with self._scratch(trial) as scratch:
+            folders |= scratch | ({WORKING: copy.path} if copy else {})
+            room = Room(copy, [self._mirror.parent], keep_in, built.placed, bool(trial.software.container))
+            if self._reads_the_original or is_shared:
+                room.placed = built.placed | _files_of(built.products, trial.matrix.folder)
+            began, notes = time.time(), Notes()
+            try:
+                self._fill_decks(trial, folders, room)
+                if not (done := self._guard.run(room, lambda watch: work(folders, watch))):
+                    return None
+                (end, log), notes = done
+                mirrors = [each for each in (str(self._mirror), built.mirror) if each]
+                blind_to = unobserved(notes) if notes.calls else "its command"
+                uses = self._finder.find(notes, copy, mirrors, began, is_whole=bool(blind_to))
+            finally:
+                if copy:
+                    written = (path for kind in (Note.REPLACED, Note.WRITTEN) for path in notes.of(kind))
+                    copy.reset(copy.changes(path.removeprefix(f"{copy.path}/") for path in written), keep_in)
+        if copy and not self._reads_the_original and _used_an_original(notes, copy, trial.matrix.folder):
+            self._reads_the_original = True
+            return None
+        if any(use.state == UNKNOWN for use in uses):
+            self._copy = None
+        require_all_saved(notes)
+        if not blind_to and end.exit == 0:
+            _require_a_deck_read(trial, notes)
+        # The evidence names each file as a run by hand would.
+        for mirror in mirrors:
+            log = log.replace(mirror, "")
+            notes.paths = {entry.replace(mirror, ""): None for entry in notes.paths}
+            inner = (replace(each, text=each.text.replace(mirror, "")) for each in end.inner_failures)
+            end = replace(end, inner_failures=tuple(inner))
+        end = replace(end, unobserved=blind_to, read_back=_read_back(notes))
+        return end, log, notes, [*built.uses, *uses]
+
+
+def _names_scratch(trial: Trial) -> bool:
+    return "scratch" in trial.placeholders
+
+
+def _decks_by_place(trial: Trial) -> dict[str, str]:
+    """Return each deck's name, by its path from the study's folder or else its whole path."""
+    folder = trial.matrix.folder
+    paths = (Path(os.path.normpath(locate(folder, name))) for name in trial.matrix.decks)
+    return {
+        str(path.relative_to(folder) if path.is_relative_to(folder) else path): path.name for path in paths
+    }
+
+
+def _files_of(products: Mapping[str, str], folder: Path) -> dict[str, str]:
+    """Return each file of these products, by the path that it has in the study's folder."""
+    files = {str(folder / name): source for name, source in products.items() if os.path.isfile(source)}
+    for name, source in products.items():
+        inner = (path for path in Path(source).rglob("*") if path.is_symlink() or path.is_file())
+        files |= {str(folder / name / path.relative_to(source)): str(path) for path in inner}
+    return files
+
+
+def _used_an_original(notes: Notes, copy: WorkingCopy, folder: Path) -> bool:
+    """Tell whether the trial went past its copy, to a deck that is not filled in or a stale program."""
+    originals = tuple(f"{folder}/{name}/" for name in copy.products)
+    return bool(originals) and any(
+        f"{os.path.normpath(entry[1:])}/".startswith(originals) for entry in notes.paths if entry[0] in "rxl"
+    )
+
+
+def _read_back(notes: Notes) -> tuple[str, ...]:
+    """Return the names of the outside files that the trial both appended to and read."""
+    appended = set(notes.of(Note.APPENDED_OUTSIDE))
+    names = {Path(path).name for path in appended}
+    read = (path for path in notes.of(Note.READ) if names and Path(path).name in names)
+    return tuple(sorted({Path(path).name for path in read if os.path.realpath(path) in appended}))
+
+
+def _require_a_deck_read(trial: Trial, notes: Notes) -> None:
+    names = {Path(name).name for name in trial.matrix.decks}
+    is_submitted = trial.job and Path(trial.job.submission.script).name in names
+    if (
+        names
+        and not is_submitted
+        and not any(Path(entry).name in names for entry in notes.paths if entry[0] in "rx")
+    ):
+        raise Unavailable(
+            f"it never read {min(names)}, so the values in that had no effect", Outcome.INFRASTRUCTURE
+        )

@@ -1,0 +1,1 @@
+"""The library that every process of a trial preloads, and what it notes."""

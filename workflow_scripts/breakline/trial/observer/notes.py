@@ -1,0 +1,175 @@
+"""Reads what the observer notes of one trial on one node."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from breakline.trial.observer.library import SEPARATOR
+
+_MOST_CALLS = 200
+_LARGEST_FILE = 2**20  # The notes lie in memory, so a larger file makes way for a new one.
+
+
+class Note(StrEnum):
+    """The first character of a note that holds a path."""
+
+    READ = "r"  # It was opened for reading, loaded or run, or that was tried.
+    EXECUTED = "x"
+    LOOKED_AT = "l"
+    LISTED = "d"
+    REPLACED = "w"  # It was made, emptied or removed, so what it held does not matter.
+    WRITTEN = "u"
+    CHANGED_OUTSIDE = (
+        "c"  # The original is recorded. This note has no link in its path, nor have those below.
+    )
+    APPENDED_OUTSIDE = "a"
+    CACHED = "s"
+    BUSY = "B"  # Another trial has changed it, so the call was refused.
+    NOT_SAVED = "F"  # The original could not be saved, so the call was refused.
+    READ_INSTEAD = "f"  # After such a refusal, the process was content to read it.
+    UNOBSERVED = "U"  # This one holds a program's name.
+
+
+class Call(NamedTuple):
+    folder: str
+    program: str
+    words: list[str]
+    first_words: list[str]  # These differ where a wrapper, such as `env`, became the program.
+    is_fork: bool  # It runs its parent's program.
+
+
+class Ending(NamedTuple):
+    """A process that did not end with 0."""
+
+    lineage: list[Call]  # Its own call comes first, and then its parent's.
+    status: int  # It is given as by a shell.
+    cpu_seconds: float
+    passes_on: bool  # A child of its own ended with that status.
+    was_stopped: bool  # The trial itself signalled it, or its reader had had enough.
+
+
+@dataclass
+class Notes:
+    """The notes of a trial. They travel from other nodes as JSON."""
+
+    paths: dict[str, None] = field(default_factory=dict)  # Each is a Note and a path.
+    calls: list[Call] = field(default_factory=list)  # These are the first distinct ones.
+    endings: list[Ending] = field(default_factory=list)
+    changed_by_others: list[str] = field(default_factory=list)
+
+    def of(self, kind: Note) -> list[str]:
+        return [entry[1:] for entry in self.paths if entry[0] == kind]
+
+    def pythons(self) -> list[str]:
+        """Return the interpreters that ran, the last to start first."""
+        found = []
+        for call in reversed(self.calls):
+            program = call.words[0] if "/" in call.words[0] else call.program
+            if Path(program).name.startswith(("python", "pypy")):
+                found.append(os.path.join(call.folder, program))
+        return list(dict.fromkeys(found))
+
+    def add(self, other: "Notes") -> None:
+        self.paths |= other.paths
+        self.calls += [Call(*each) for each in other.calls[: max(_MOST_CALLS - len(self.calls), 0)]]
+        for lineage, *rest in other.endings[: max(_MOST_CALLS - len(self.endings), 0)]:
+            self.endings.append(Ending([Call(*each) for each in lineage], *rest))  # type: ignore[arg-type]
+        self.changed_by_others += other.changed_by_others
+
+
+@dataclass
+class _Process:
+    parent: "_Process | None"
+    call: Call
+    was_stopped: bool = False
+    last_child: int = 0
+    child_statuses: set[int] = field(default_factory=set)
+
+    def lineage(self) -> list["_Process"]:
+        return [self, *(self.parent.lineage() if self.parent else ())]
+
+
+def new_notes_path() -> str:
+    """Name a file in each node's own memory, so that thousands of ranks never append to one."""
+    return f"/dev/shm/.breakline-{os.urandom(8).hex()}"
+
+
+class NoteReader:
+    def __init__(self, path: str) -> None:
+        self.notes, self._path = Notes(), Path(path)
+        self._files: dict[BinaryIO, bytes] = {}  # Each has the start of a note that is being written.
+        self._has_current_file = False
+        self._processes: dict[int, _Process] = {}
+        self._distinct_failures = set[object]()
+
+    def read(self) -> list[str]:
+        """Take in the new notes, and return the outside paths that they say are about to change."""
+        for file in list(self._files)[: -1 if self._has_current_file else None][:-1]:
+            file.close()
+            del self._files[file]
+        if not self._has_current_file:
+            with suppress(FileNotFoundError):
+                self._files[self._path.open("rb", buffering=0)] = b""
+                self._has_current_file = True
+        entries: list[str] = []
+        for file, pending in self._files.items():
+            *whole, self._files[file] = (pending + file.read()).split(b"\0")
+            entries += map(os.fsdecode, whole)
+        if self._has_current_file and next(reversed(self._files)).tell() > _LARGEST_FILE:
+            self._path.unlink(missing_ok=True)
+            self._has_current_file = False
+        for entry in filter(None, entries):
+            if entry[0] in "SNEKP":
+                with suppress(ValueError):  # A full /dev/shm cuts notes short.
+                    self._note_process(entry[0], *entry[1:].split(SEPARATOR))
+            else:
+                self.notes.paths[entry] = None
+        return [entry[1:] for entry in entries if entry[:1] == Note.CHANGED_OUTSIDE]
+
+    def finish(self) -> Notes:
+        self.read()
+        self._path.unlink(missing_ok=True)
+        for file in self._files:
+            file.close()
+        return self.notes
+
+    def _note_process(self, kind: str, numbers: str, *texts: str) -> None:
+        """The kinds are a start, a new fork, an end, a kill and a lost pipe."""
+        pid, other, *rest = map(int, numbers.split())
+        process, parent = self._processes.get(pid), self._processes.get(other)
+        if kind == "S":
+            folder, program, *words = texts
+            words = words or [program]
+            first = process.call.first_words if process and not process.call.is_fork else words
+            call = Call(folder, program, words, first, False)
+            self._processes[pid] = process or _Process(parent, call)
+            self._processes[pid].call = call
+            if len(self.notes.calls) < _MOST_CALLS and call not in self.notes.calls:
+                self.notes.calls.append(call)
+        elif kind == "N" and parent:
+            self._processes[pid] = _Process(parent, parent.call._replace(is_fork=True))
+        elif kind == "E" and parent:
+            self._note_end(pid or parent.last_child, parent, *rest)
+        elif kind in "KP" and process and process is not parent:
+            process.was_stopped = True
+        if kind in "SN" and parent:
+            parent.last_child = pid
+
+    def _note_end(self, pid: int, parent: _Process, wait_status: int, microseconds: int) -> None:
+        # A static program, or one that was not found, has told of no start.
+        process = self._processes.pop(pid, None) or _Process(parent, parent.call._replace(is_fork=True))
+        code = os.waitstatus_to_exitcode(wait_status)
+        status = 128 - code if code < 0 else code
+        parent.child_statuses.add(status)
+        gist = (process.call.program, *process.call.words[:2], process.call.is_fork, status)
+        if status and gist not in self._distinct_failures:
+            self._distinct_failures.add(gist)
+            lineage = process.lineage()
+            passes_on = status in process.child_statuses
+            was_stopped = any(each.was_stopped for each in lineage)
+            calls = [each.call for each in lineage]
+            self.notes.endings.append(Ending(calls, status, microseconds / 1e6, passes_on, was_stopped))
+            del self.notes.endings[_MOST_CALLS // 2 : -_MOST_CALLS // 2]
