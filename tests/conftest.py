@@ -13,6 +13,15 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: (not item.get_closest_marker("slow"), "tutorial" not in item.name))
 
 
+@pytest.fixture(autouse=True)
+def outside(tmp_path_factory, monkeypatch):
+    """A folder that is not the study's. The lines that trials append to $RAN, which lies in it, stay there."""
+    folder = tmp_path_factory.mktemp("outside")
+    monkeypatch.setenv("OUTSIDE", str(folder))
+    monkeypatch.setenv("RAN", str(folder / "ran"))
+    return folder
+
+
 @pytest.fixture
 def workflow(tmp_path):
     """Runs a study through Snakemake."""

@@ -8,7 +8,9 @@ import signal
 import subprocess
 import sys
 import textwrap
+import threading
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,6 +56,48 @@ def wait_for(condition, seconds=90):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.05)
     return result
+
+
+@contextmanager
+def meanwhile(act):
+    """A trial that calls $MEANWHILE waits there while a person does this, which happens once."""
+    ask, done, script = (Path(os.environ["OUTSIDE"], name) for name in ("ask", "done", "meanwhile"))
+    script.write_text(f"#!/bin/sh\necho >> {ask}\nuntil read -r _ < {done}.fifo; do :; done\n")
+    script.chmod(0o755)
+    os.mkfifo(f"{done}.fifo")
+    os.environ["MEANWHILE"], is_over = str(script), threading.Event()
+
+    def person():
+        answered = 0
+        while not is_over.wait(0.01):
+            if ask.exists() and ask.stat().st_size > answered:
+                if not answered:
+                    act()
+                answered += 1
+                Path(f"{done}.fifo").write_text("\n")
+
+    thread = threading.Thread(target=person, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        is_over.set()
+        del os.environ["MEANWHILE"]
+
+
+def contents(folder, *left_out):
+    """Every entry's bytes, mode and time, by its path; without Breakline's own folders."""
+    found = {}
+    for at, subfolders, names in os.walk(folder):
+        subfolders[:] = [name for name in subfolders if name not in ("results", ".snakemake", *left_out)]
+        for path in (Path(at, name) for name in (*subfolders, *names) if name not in left_out):
+            status = path.lstat()
+            is_file = path.is_file() and not path.is_symlink()
+            content = (
+                (path.read_bytes(), status.st_mtime_ns) if is_file else path.is_symlink() and path.readlink()
+            )
+            found[str(path.relative_to(folder))] = content, status.st_mode
+    return found
 
 
 def follow_page(page, shell):

@@ -69,6 +69,7 @@ def test_the_first_origin_is_the_faulty_line_and_none_is_harmless(quick, program
 
 
 def test_explaining_changes_no_answer_no_file_of_the_users_and_runs_once(quick, programs):
+    (programs / "division").write_text("built by hand")
     before = quick(STUDIES["division.c"] + COMMON)
     trials, spent, program = (
         before.table("trials"),

@@ -141,3 +141,24 @@ def test_a_secret_that_is_taken_out_of_a_log_by_hand_costs_no_trial(quick, fille
         log.write_text(log.read_text().replace("hunter2", instead))
     store = Store.open(result.folder)
     assert [(each.id, each.outcome) for each in store.trials()] == before and "was edited" in store.damage[0]
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "pattern"),
+    [
+        ("result signature: 5d41402a", "result signature: 7c9e6679", "pass: 'signature: 5d41402a'"),
+        ("CHECK_TOKEN=matching", "CHECK_TOKEN=mismatch", "wrong: CHECK_TOKEN=mismatch"),
+        ("$MY_TOKEN", "nothing", "pass: FAKE-1234"),
+    ],
+)
+def test_masking_changes_no_verdict_also_in_an_export(
+    quick, workflow, tmp_path, monkeypatch, good, bad, pattern
+):
+    monkeypatch.setenv("MY_TOKEN", "FAKE-1234")
+    workflow.write("app.sh", f"if test $1 -le 2; then echo {good}; else echo {bad}; fi")
+    result = quick(f"command: sh app.sh {{n}}\nmatrix: {{n: 1..4}}\npatterns: {{{pattern}}}")
+    archive.export_campaign(tmp_path / "results/c", tmp_path / "c.tar.xz")
+    imported = archive.import_campaign(tmp_path / "c.tar.xz", tmp_path / "results", "imported")
+    for folder in (result.folder, imported / "study"):
+        assert [each.outcome.is_failure for each in Store.open(folder).trials()] == [False, False, True, True]
+    assert "MASKED" not in result.log(result.table("trials")[0])

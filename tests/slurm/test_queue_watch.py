@@ -8,6 +8,7 @@ from breakline.schedulers import slurm_allocation, slurm_commands, slurm_executo
 from breakline.schedulers.slurm_site import placement
 from breakline.study.schema import Config, Placement
 from breakline.tools import NoAnswer
+from workflow.counting import ran
 
 AWAY = "echo 'slurm_load_jobs error: Socket timed out on send/recv operation' >&2; exit 1"
 
@@ -90,6 +91,6 @@ def test_nothing_runs_on_the_login_node_when_slurm_cannot_tell_of_the_allocation
         stand_in(name, "echo 'Protocol authentication error' >&2; exit 1")
     monkeypatch.setenv("SLURM_JOB_ID", "4711")
     monkeypatch.setenv("SLURM_JOB_NODELIST", "n[1-2]")
-    result = workflow("command: touch ran")
+    result = workflow("command: echo x >> $RAN")
     assert result.returncode != 0 and "Slurm does not answer" in result.output
-    assert "Traceback" not in result.output and not (workflow.folder / "ran").exists()
+    assert "Traceback" not in result.output and not ran()

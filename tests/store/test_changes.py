@@ -10,12 +10,11 @@ from dataclasses import replace
 import pytest
 
 from breakline.model.records import Ruling, Stamp, Start
-from breakline.store import walking
 from breakline.store.standing import Stamps, Standing
-from harness import BIN, Workflow
+from harness import BIN, Workflow, meanwhile
 from workflow.counting import ran
 
-SEARCH = "command: echo {n} >> ran; COMMAND\nsearch: {n: 1..1000}\n"
+SEARCH = "command: echo {n} >> $RAN; COMMAND\nsearch: {n: 1..1000}\n"
 SOURCED = SEARCH.replace("COMMAND", "sh app.sh {n}")
 
 
@@ -42,9 +41,9 @@ def workflow(tmp_path):
 
 
 def cost(workflow, study, **config):
-    before = len(ran(workflow))
+    before = len(ran())
     result = workflow.quick(study, **config)
-    return result, len(ran(workflow)) - before
+    return result, len(ran()) - before
 
 
 def compile_library(workflow, value):
@@ -111,9 +110,7 @@ def test_an_upgraded_library_is_noticed_within_one_campaign(quick, workflow):
     assert limit(quick(study)) == ["100"]
     compile_library(workflow, 50)
     result = quick(study)
-    assert (
-        limit(result) == ["50"] and "liblim.so changed, and n=100 now gives error, not pass" in result.output
-    )
+    assert limit(result) == ["50"] and "liblim.so changed" in result.output
 
 
 def test_an_exported_variable_is_a_change_and_its_value_is_not_stored(quick, workflow, monkeypatch):
@@ -128,7 +125,7 @@ def test_an_exported_variable_is_a_change_and_its_value_is_not_stored(quick, wor
 
 @pytest.mark.parametrize(
     ("file", "text"),
-    [("NOTES.md", "a thought"), ("lim.sh", "# Why\n\nLIMIT=$(cat conf/lim*)"), ("app.sh", "# Why\n. ./lim.sh; test $1 -le $LIMIT")],
+    [("lim.sh", "# Why\n\nLIMIT=$(cat conf/lim*)"), ("app.sh", "# Why\n. ./lim.sh; test $1 -le $LIMIT")],
 )  # fmt: skip
 def test_an_idle_change_costs_a_few_trials(workflow, file, text):
     first, all_of_it = cost(workflow, SOURCED)
@@ -141,45 +138,51 @@ def test_an_idle_change_costs_a_few_trials(workflow, file, text):
     assert cost(workflow, SOURCED)[1] == 0
 
 
-def test_a_large_grid_is_rechecked_at_its_boundaries_and_in_each_variant(workflow):
-    study = "command: echo {n} >> ran; sh app.sh {n} && test ! -e broken-{kind}\nmatrix: {kind: [a, b], n: 1..150}"
+def test_a_large_grid_is_rechecked_at_its_boundaries_and_in_each_variant(workflow, monkeypatch):
+    study = "command: echo {n} >> $RAN; sh app.sh {n} && test ! -e broken-{kind}\nmatrix: {kind: [a, b], n: 1..150}"
     workflow.quick(study)
-    workflow.write("NOTES.md", "a thought")
-    assert cost(workflow, study)[1] <= 8
+    monkeypatch.setenv("UNRELATED", "1")
+    assert 0 < cost(workflow, study)[1] <= 8
     workflow.write("lim.sh", "LIMIT=$(cat conf/lim*); test $1 != 7 || exit 1")
     result, again = cost(workflow, study)
     assert again >= 300 and result.table("trials")[6]["outcome"] == "error"
 
 
 def test_a_new_login_and_what_trials_or_people_log_are_no_change(workflow, monkeypatch):
-    study = SOURCED.replace("echo {n} >> ran", "echo {n} >> ran; date +%N > made-$(({n} % 3)).dat")
+    study = SOURCED.replace("echo {n} >> $RAN", "echo {n} >> $RAN; date +%N > made-$(({n} % 3)).dat")
     workflow.quick(study)
     for name in ("SSH_CONNECTION", "XDG_SESSION_ID", "TMUX_PANE", "OLDPWD", "SHLVL", "DISPLAY", "TERM"):
         monkeypatch.setenv(name, "3")
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{BIN}")
     workflow.write("slurm-123.out", "a job's output")
     workflow.write("lim.sh", "LIMIT=$(cat conf/lim*)")
-    (workflow.folder / "made-1.dat").unlink()
+    workflow.write("made-1.dat", "from a run by hand")
+    workflow.write("NOTES.md", "a thought")
+    os.link(workflow.folder / "app.sh", workflow.folder / "another-name")
     workflow.quick(study, name="other", campaign="other")
     assert cost(workflow, study)[1] == 0
 
 
-def test_a_file_that_trials_overwrite_costs_one_recheck_once(workflow):
+def test_a_file_that_trials_overwrite_is_no_input(workflow):
     workflow.write("result.dat", "from a run by hand")
     workflow.write("run.sh", "date +%N | dd of=result.dat; sh app.sh $1")
     study = SEARCH.replace("COMMAND", "sh run.sh {n}")
-    result = workflow.quick(study)
-    assert (limit(result), len(result.table("rechecks"))) == (["100"], 4)
+    assert limit(workflow.quick(study)) == ["100"]
+    workflow.write("result.dat", "from another")
     assert cost(workflow, study)[1] == 0
-    assert len(workflow.quick(study.replace("1000", "5000")).table("rechecks")) == 4
 
 
-@pytest.mark.parametrize("edit", ["echo 900 | dd of=conf/limit", "echo LIMIT=900 | dd of=lim.sh"])
+@pytest.mark.parametrize(
+    "edit", [("conf/limit", "900"), ("lim.sh", "LIMIT=900"), ("../site.sh", "LIMIT=900")]
+)
 @pytest.mark.parametrize("moment", [3, 8, 12])
 def test_an_edit_while_the_search_runs_joins_no_two_programs(quick, workflow, edit, moment):
     workflow.write("conf/limit", "4")
-    workflow.write("editor.sh", f"test $(wc -l < ran) != {moment} || {edit}")
-    result = quick(SEARCH.replace("COMMAND", "sh editor.sh; sh app.sh {n}"))
+    workflow.write("editor.sh", f"test $(wc -l < $RAN) != {moment} || $MEANWHILE")
+    workflow.write("../site.sh", "")
+    workflow.write("app.sh", ". ./lim.sh; . ../site.sh; test $1 -le $LIMIT")
+    with meanwhile(lambda: workflow.write(*edit)):
+        result = quick(SEARCH.replace("COMMAND", "sh editor.sh; sh app.sh {n}"))
     assert limit(result) == ["900"]
     assert all((int(each["n"]) <= 900) == (each["outcome"] == "pass") for each in result.table("trials"))
 
@@ -214,7 +217,7 @@ def test_trials_that_cannot_be_rechecked_do_not_count_and_are_not_lost(quick, wo
     assert set(quick(study).column("trial_id")) == set(first.column("trial_id"))
 
 
-def test_a_metric_that_moved_is_a_disagreement_and_noise_is_none(quick, workflow):
+def test_a_metric_that_moved_is_a_disagreement_and_noise_is_none(quick, workflow, monkeypatch):
     study = """
         command: sh measure.sh {n}
         matrix: {n: 1..20}
@@ -222,28 +225,28 @@ def test_a_metric_that_moved_is_a_disagreement_and_noise_is_none(quick, workflow
     """
     workflow.write("measure.sh", "echo energy=$1.$(cat conf/limit) time=1.0$(date +%N) pid=p$$")
     first = quick(study).column("trial_id")
-    workflow.write("NOTES.md", "a thought")
+    monkeypatch.setenv("UNRELATED", "1")
     assert quick(study).column("trial_id") == first
     workflow.write("conf/limit", "101")
     assert set(quick(study).column("energy")) == {f"{n}.101" for n in range(1, 21)}
 
 
-def test_a_reference_is_rechecked_with_the_trials_that_it_judges(quick, workflow):
+def test_a_reference_is_rechecked_with_the_trials_that_it_judges(quick, workflow, monkeypatch):
     workflow.write("measure.sh", "test $1 = 0 && echo x=$(cat conf/limit) || echo x=$1")
     study = "command: sh measure.sh {n}\nsearch: {n: 1..1000}\nmetrics: {x: 'x=(\\S+)'}\nreference: {n: 0}\nfail_if: {wrong: x > reference.x}"
     first = quick(study)
-    workflow.write("NOTES.md", "a thought")
+    monkeypatch.setenv("UNRELATED", "1")
     assert quick(study).column("trial_id") == first.column("trial_id")
     workflow.write("conf/limit", "300")
     assert (limit(first), limit(quick(study))) == (["100"], ["300"])
 
 
-def test_a_failure_by_chance_is_run_until_it_shows_or_is_gone(workflow):
-    workflow.write("flaky.sh", "test $(($(wc -l < ran) % $(cat conf/limit))) != 0")
+def test_a_failure_by_chance_is_run_until_it_shows_or_is_gone(workflow, monkeypatch):
+    workflow.write("flaky.sh", "test $(($(wc -l < $RAN) % $(cat conf/limit))) != 0")
     workflow.write("conf/limit", "3")
-    study = "command: echo x >> ran; sh flaky.sh\nrepeats: 30"
+    study = "command: echo x >> $RAN; sh flaky.sh\nrepeats: 30"
     first = workflow.quick(study).column("trial_id")
-    workflow.write("NOTES.md", "a thought")
+    monkeypatch.setenv("UNRELATED", "1")
     result, rechecks = cost(workflow, study)
     assert result.column("trial_id") == first and rechecks <= 3
     workflow.write("conf/limit", "9999")
@@ -254,10 +257,10 @@ def test_a_failure_by_chance_is_run_until_it_shows_or_is_gone(workflow):
     "inquiry",
     ["shrink: {n: 1..1000, m: 1..9}", "search: {n: 1..1000, m: 1..9}", "search: {n: 1..1000}\nparallel: 2\nmatrix: {m: [1, 2]}"],
 )  # fmt: skip
-def test_every_kind_of_inquiry_is_rechecked(workflow, inquiry):
-    study = f"command: echo x >> ran; sh app.sh $(({{n}} * {{m}}))\n{inquiry}"
+def test_every_kind_of_inquiry_is_rechecked(workflow, inquiry, monkeypatch):
+    study = f"command: echo x >> $RAN; sh app.sh $(({{n}} * {{m}}))\n{inquiry}"
     first, all_of_it = cost(workflow, study)
-    workflow.write("NOTES.md", "a thought")
+    monkeypatch.setenv("UNRELATED", "1")
     second, rechecks = cost(workflow, study)
     assert second.findings["headline"] == first.findings["headline"] and 0 < rechecks < all_of_it / 3
     workflow.write("conf/limit", "300")
@@ -270,28 +273,76 @@ def test_every_kind_of_inquiry_is_rechecked(workflow, inquiry):
 @pytest.mark.slow
 def test_a_run_whose_output_is_saved_beside_its_study_settles(workflow):
     workflow.write("s.yaml", SOURCED)
-    line = "breakline run s.yaml 2>&1 | tee first.txt; wc -l < ran; breakline run s.yaml > second.txt 2>&1; wc -l < ran"
+    line = "breakline run s.yaml 2>&1 | tee first.txt; wc -l < $RAN; breakline run s.yaml > second.txt 2>&1; wc -l < $RAN"
     run = subprocess.run(["bash", "-c", line], cwd=workflow.folder, capture_output=True, text=True)
     first, second = run.stdout.splitlines()[-2:]
     assert first == second and "reusing" in (workflow.folder / "second.txt").read_text()
 
 
-def test_a_walk_ends_whatever_the_links_and_takes_the_nearest_files_first(workflow):
-    (workflow.folder / "conf/up").symlink_to("../..")
-    (workflow.folder / "conf/loop").symlink_to("loop")
-    workflow.write("../common/lib.py", "")
-    (workflow.folder / "linked").symlink_to("../common")
-    workflow.write(".git/index", "")
-    marks, is_whole = walking.mark_tree(str(workflow.folder), (), lambda _: True, 100)
-    names = [os.path.relpath(path, workflow.folder) for path in marks]
-    assert (names, is_whole) == (["app.sh", "lim.sh", "conf/limit", "linked/lib.py"], True)
-    assert walking.mark_tree(str(workflow.folder), (), lambda _: True, 2)[1] is False
+@pytest.mark.parametrize(
+    "name", ["WINDOW_SIZE", "TEMP", "MAX_PROMPT_LEN", "HIST_BINS", "XDG_LIMIT", "CI_LIMIT"]
+)
+def test_a_variable_that_only_resembles_a_logins_is_a_change(quick, monkeypatch, name):
+    study = f"command: test {{n}} -le ${{{name}:-7}}\nmatrix: {{n: [3, 7]}}"
+    monkeypatch.delenv(name, raising=False)
+    quick(study)
+    monkeypatch.setenv(name, "5")
+    assert quick(study).column("outcome") == ["pass", "error"]
+
+
+def test_a_rebuilt_program_is_another_though_its_old_boundary_holds(quick, workflow):
+    workflow.write(
+        "app.c",
+        "int atoi(char *); int main(int c, char **v) { int n = atoi(v[1]); return n > 900 || (n >= 100 && n <= HIGH); }",
+    )
+    for high, first in ((0, "900"), (800, "99")):
+        subprocess.run(["cc", f"-DHIGH={high}", "app.c", "-o", "app"], cwd=workflow.folder, check=True)
+        assert limit(quick(SEARCH.replace("COMMAND", "sh -c './app {n}'")))[0] == first
+
+
+def test_a_plugin_that_crashes_every_trial_at_once_is_an_input(quick, workflow):
+    workflow.write("app.c", '#include <dlfcn.h>\nint main(void) { return !dlopen("./plugin.so", RTLD_NOW); }')
+    subprocess.run(["cc", "app.c", "-o", "app", "-ldl"], cwd=workflow.folder, check=True)
+    for body, outcome in (("*(volatile int *)0 = 1;", "crash"), ("", "pass")):
+        workflow.write("plugin.c", f"__attribute__((constructor)) void start(void) {{ {body} }}")
+        subprocess.run(
+            ["cc", "-shared", "-fPIC", "plugin.c", "-o", "plugin.so"], cwd=workflow.folder, check=True
+        )
+        assert quick("command: ./app").trial["outcome"] == outcome
+
+
+def test_a_source_that_make_only_looked_at_is_an_input(quick, workflow):
+    workflow.write("Makefile", "made: conf/limit ; cp conf/limit made")
+    workflow.write("made", "100")
+    study = "command: make -s && test 150 -le $(cat made)"
+    assert quick(study).trial["outcome"] == "error"
+    workflow.write("conf/limit", "200")
+    assert quick(study).trial["outcome"] == "pass"
+
+
+def test_a_new_file_that_a_glob_takes_is_a_change(quick, workflow):
+    workflow.write("a.part", "true\n")
+    assert quick("command: cat *.part | sh").trial["outcome"] == "pass"
+    workflow.write("b.part", "false\n")
+    assert quick("command: cat *.part | sh").trial["outcome"] == "error"
+
+
+def test_an_input_that_never_rests_costs_one_more_round_and_is_named(quick, workflow):
+    writer = subprocess.Popen(
+        ["sh", "-c", "while :; do date +%N > ../state; sleep 0.01; done"], cwd=workflow.folder
+    )
+    try:
+        result = quick("command: echo x >> $RAN; cat ../state; sleep 0.1")
+    finally:
+        writer.kill()
+        writer.wait()
+    assert (result.trial["outcome"], len(ran())) == ("pass", 2) and "state kept changing" in result.output
 
 
 def test_no_two_trials_count_that_a_disagreement_lies_between():
     chance = random.Random(1)
     for _ in range(300):
-        stamps, starts, programs = Stamps([], [], is_grid=True), [], {}
+        stamps, starts, programs = Stamps([], is_grid=True), [], {}
         program = 0
         for step in range(12):
             if chance.random() < 0.5:
@@ -311,7 +362,7 @@ def test_no_two_trials_count_that_a_disagreement_lies_between():
 
 
 @pytest.mark.slow
-def test_a_folder_that_another_job_keeps_writing_costs_no_recheck_within_a_run(workflow):
+def test_a_folder_that_another_job_keeps_writing_is_no_change(workflow):
     writer = subprocess.Popen(
         ["sh", "-c", "while :; do date +%N > state.dat; sleep 0.05; done"], cwd=workflow.folder
     )
@@ -321,4 +372,4 @@ def test_a_folder_that_another_job_keeps_writing_costs_no_recheck_within_a_run(w
         writer.kill()
         writer.wait()
     assert result.returncode == 0 and result.findings["changes"] == [], result.output
-    assert "state.dat changed" in workflow(None, studies="study.yaml").findings["changes"][0]
+    assert "Nothing to be done" in workflow(None, studies="study.yaml").output

@@ -5,8 +5,7 @@ import time
 
 import pytest
 
-from breakline.study import inputs
-from harness import Workflow
+from harness import Workflow, meanwhile
 
 
 def ids(result):
@@ -62,9 +61,11 @@ def test_an_input_in_a_folder_that_the_command_enters(quick, workflow, command):
         assert quick(f"command: {command}").trial["outcome"] == outcome
 
 
-def test_a_file_edited_in_place_gets_a_warning(quick, workflow):
-    workflow.write("deck", "n=0")
-    assert "edits in place" in quick("command: sed -i s/n=.*/n={n}/ deck\nmatrix: {n: 1..2}").output
+def test_a_file_that_the_command_edits_in_place_is_still_an_input(quick, workflow):
+    study = "command: sed -i s/@N@/{n}/ deck && sh deck\nmatrix: {n: 1..3}"
+    for limit, outcomes in ((1, "pass error error"), (2, "pass pass error")):
+        workflow.write("deck", f"test @N@ -le {limit}")
+        assert quick(study).column("outcome") == outcomes.split()
 
 
 def test_a_file_that_appears_or_goes_is_a_change(quick, workflow):
@@ -96,18 +97,17 @@ def test_what_the_command_writes_is_no_input(quick, workflow, command, exists):
     study = f"command: {command}\nmatrix: {{n: 1..3}}"
     first = quick(study)
     assert first.column("outcome") == ["pass"] * 3
-    (workflow.folder / "out.txt").unlink()
+    workflow.write("out.txt", "from a run by hand")
     assert ids(quick(study)) == ids(first)
 
 
 def test_a_file_edited_during_a_run_mixes_no_contents(quick, workflow):
     workflow.write("deck.in", "true")
-    workflow.write("editor.sh", "[ $1 != 2 ] || grep -q false deck.in || echo false > deck.in")
-    study = "command: sh deck.in; status=$?; sh editor.sh {n}; exit $status\nmatrix: {n: 1..3}"
-    during = quick(study)
-    assert "error" not in during.column("outcome") and during.returncode == 1
-    assert "deck.in changed during the run" in during.output
-    assert quick(study).column("status", "thresholds") == ["all_fail"]
+    study = "command: sh deck.in; status=$?; test {n} != 2 || $MEANWHILE; exit $status\nmatrix: {n: 1..3}"
+    with meanwhile(lambda: workflow.write("deck.in", "false")):
+        result = quick(study)
+    assert result.column("status", "thresholds") == ["all_fail"] and "deck.in changed" in result.output
+    assert set(result.column("outcome")) == {"error"}
 
 
 def test_a_huge_file_is_not_read_through(quick, workflow):
@@ -121,5 +121,6 @@ def test_a_huge_file_is_not_read_through(quick, workflow):
     huge.unlink()
 
 
-def test_what_changes_by_itself_is_no_input():
-    assert inputs.names_within("/proc/meminfo") == inputs.names_within("--in=/dev/urandom") == []
+def test_what_changes_by_itself_is_no_input(quick):
+    study = "command: cat /proc/meminfo /proc/self/stat; head -c 9 /dev/urandom | od"
+    assert ids(quick(study)) == ids(quick(study))

@@ -11,6 +11,7 @@ from breakline.study.load import load_study
 from breakline.study.sbatch_options import as_words, directives, read_options, seconds_in
 from breakline.study.shape import Shape
 from breakline.study.trials import extreme_trials
+from workflow.counting import ran
 
 SCRIPT = "#!/bin/bash\n#SBATCH -N 2\n#SBATCH --ntasks-per-node=4 -t 5\nsrun ./app $1\n"
 
@@ -91,20 +92,6 @@ def test_a_script_saved_on_windows_or_commented_is_the_same_trial(study):
 
 
 @pytest.mark.parametrize(
-    ("script", "expected"),
-    [
-        ("echo job $SLURM_JOB_ID; mkdir -p out", False),
-        ("./app > out.$SLURM_JOB_ID; torchrun --rdzv_id=$SLURM_JOB_ID x | tee $SLURM_JOB_ID.log", False),
-        ("OUT=result.$SLURM_JOB_ID\n./app > tmp && mv tmp $OUT\ntest -s $OUT", True),
-        ("mkdir run_$SLURM_JOB_ID", True),
-        ("ID=${SLURM_JOBID}\nexport RUN=/scratch/$ID\nmkdir -p $RUN", True),
-    ],
-)
-def test_a_file_named_after_the_job_needs_a_job_for_each_trial(study, script, expected):
-    assert first(study("sbatch job.sh", f"#!/bin/sh\n{script}")).job.needs_own_job == expected
-
-
-@pytest.mark.parametrize(
     ("command", "script", "message"),
     [
         ("sbatch --array=1-4 job.sh", SCRIPT, "an array"),
@@ -153,10 +140,10 @@ def test_an_axis_of_nodes_that_would_change_nothing_is_refused(study, command, s
 
 
 def test_a_script_that_launches_ranks_runs_once(quick, workflow):
-    workflow.write("run.sh", "echo x >> started\nsh ./inner.sh $1")
+    workflow.write("run.sh", "echo x >> $RAN\nsh ./inner.sh $1")
     workflow.write("inner.sh", "mpiexec -n $1 sh -c 'echo size=$PMI_SIZE'")
     result = quick("command: sh run.sh {ranks}\nmatrix: {ranks: [2, 3]}\nmetrics: {size: 'size=(\\d)'}")
-    assert result.column("size") == ["2", "3"] and len((workflow.folder / "started").read_text().split()) == 2
+    assert result.column("size") == ["2", "3"] and len(ran()) == 2
     untold = quick("command: sh run.sh\nmatrix: {ranks: 2}", name="untold").trial
     assert (untold["outcome"], "{ranks}" in untold["cause"]) == ("infrastructure", True)
 
@@ -168,10 +155,10 @@ def test_a_launcher_that_no_text_shows_gives_no_verdict_on_each_rank(quick):
 
 
 def test_a_submission_that_no_text_shows_gives_no_verdict_and_is_not_repeated(quick, workflow):
-    workflow.write("Makefile", "all: ; @echo x >> submitted; echo Submitted batch job 123456")
+    workflow.write("Makefile", "all: ; @echo x >> $$RAN; echo Submitted batch job 123456")
     result = quick("command: make N={n}\nmatrix: {n: 1..5}")
     assert result.column("outcome") == ["infrastructure"] * 5 and "handed its work off" in result.output
-    assert (workflow.folder / "submitted").read_text() == "x\n"
+    assert ran() == ["x"]
 
 
 @pytest.mark.slow

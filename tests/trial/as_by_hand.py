@@ -5,10 +5,9 @@ import json
 # Nothing else may differ. docs/study-files.md has the same list.
 OURS = {
     "BREAKLINE_TRIAL",
-    "BREAKLINE_NOTES",
-    "BREAKLINE_FAILURES",
-    "BREAKLINE_BASH_ENV",
-    "BASH_ENV",
+    "BREAKLINE_OBSERVER",
+    "LD_PRELOAD",
+    "PWD",
     "PYTHONPATH",
     "SHLVL",
     "_",
@@ -22,7 +21,7 @@ PROBE = r"""
         "variables": dict(entry.split("=", 1) for entry in entries if entry),
         "limits": {name: resource.getrlimit(getattr(resource, name)) for name in dir(resource) if name.startswith("RLIMIT")},
         "priority": os.nice(0),
-        "folder": os.getcwd(),
+        "folder": os.path.basename(os.getcwd()),
         "signals": open(sys.argv[1] + ".signals").read(),
         **{name: status[name] for name in ("Umask", "Cpus_allowed_list")},
     }, open(sys.argv[1], "w"))
@@ -38,7 +37,10 @@ SETTING = (
 
 
 def differences(folder):
-    hand, trial = (json.loads((folder / name).read_text()) for name in ("hand", "trial"))
+    hand, trial = (
+        json.loads(path.read_text())
+        for path in (folder / "hand", next(folder.glob("results/*/*/files/*/trial")))
+    )
     typed, inherited = hand.pop("variables"), trial.pop("variables")
     assert typed["OMP_NUM_THREADS"] == "8" and hand["Umask"].strip() == "0027"
     assert trial == hand, (trial, hand)

@@ -115,14 +115,14 @@ def test_trials_with_many_threads_take_turns(workflow):
             while time.time() < until:
                 hashlib.sha256(data)
         began = time.time()
-        while len(os.listdir("started")) < 2 and time.time() < began + 30:
-            open(f"started/{sys.argv[1]}", "w")
+        open(os.environ["RAN"], "a").write("x")
+        while os.path.getsize(os.environ["RAN"]) < 2 and time.time() < began + 30:
+            pass
         threads = [threading.Thread(target=work, args=[time.time() + 2]) for _ in range(4 * os.cpu_count())]
         [each.start() for each in threads], [each.join() for each in threads]
         print(f"began={began} ended={time.time()}")
     """,
     )
-    (workflow.folder / "started").mkdir()
     result = workflow(
         "command: python wide.py {n}\nmatrix: {n: 1..4}\nmetrics: {began: 'began=(\\S+)', ended: 'ended=(\\S+)'}"
     )

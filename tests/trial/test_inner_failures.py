@@ -13,6 +13,21 @@ FAILING = {
     "./three | tee log": "error",
     "./three | sort | head -n 1; echo finished": "error",
     "./segv; echo finished": "crash",
+    "./three; echo finished": "error",
+    "./three && echo verified; echo finished": "error",
+    "./three; echo status $?": "error",
+    "./three; status=$?; echo status $status": "error",
+    "./three | tee log & wait; echo finished": "error",
+    "echo $(./segv)": "crash",
+    "cat <(./segv); sleep 0.1; true": "crash",
+    "echo x | xargs ./three; echo finished": "error",
+    "sh -c './three | cat'": "error",
+    "trap : DEBUG; ./three | cat": "error",
+    "env -i ./three; echo finished": "error",
+    "timeout 9 ./three; echo finished": "error",
+    "./not-built; echo finished": "infrastructure",
+    "python -c 'import subprocess; subprocess.run(\"./three\")'": "error",
+    "mpiexec -n 2 ./three || echo it failed": "error",
     "exec 2>/dev/null; ./segv; echo finished": "crash",
     "./segv & wait; echo finished": "crash",
     "exec 2>/dev/null; ./segv & sleep 0.3; wait; echo finished": "crash",
@@ -53,7 +68,18 @@ PASSING = [
     "count=$(ls no-such-* 2>/dev/null | wc -l); test $count = 0",
     "echo first\ngrep x /dev/null | while read line; do echo $line; done",
     "false; mpiexec -n 1 true | cat",
-    "./three; echo its status is up to the script",
+    "./three || echo it may fail",
+    "if ./three | tee log; then echo fine; fi",
+    "./three; status=$?; test $status = 3",
+    "try() { ./three; }; try || true",
+    "(cd . && ./three) || true",
+    "until ./three || true; do :; done",
+    "python -c 'import subprocess; print(subprocess.run(\"./three\").returncode)'",
+    "diff segv three | wc -l; cmp segv three | tee log; cat none 2>/dev/null | wc -l",
+    "ls segv three | xargs grep WARNING | wc -l",
+    "timeout 0.1 sleep 9; echo finished",
+    "python -c 'import time; time.sleep(9)' & sleep 0.1; kill $!; wait; echo finished",
+    "echo Aborted; echo 'a.sh: line 3: 12 Segmentation fault'",
     "./three || true",
     "no-such-tool 2>/dev/null | head -n 5",
     "warns() { grep WARN /dev/null; }; warns | wc -l",
@@ -154,15 +180,14 @@ def test_the_programs_that_a_script_calls(text, programs):
     assert " ".join(call[0] for call in calls(text)) == programs
 
 
-@pytest.mark.parametrize(
-    ("command", "script", "warns"),
-    [
-        ("sh job", "true | cat", True),
-        ("./job", "#!/bin/sh\nmpiexec -n 1 true\necho finished", True),
-        ("sh job", "false || echo 'a | b'\nmpiexec -n 1 true", False),
-        ("bash job", "#!/bin/sh\ntrue | cat", False),
-    ],
-)
-def test_a_script_that_cannot_be_watched_gets_a_warning(quick, workflow, command, script, warns):
-    workflow.write("job", script).chmod(0o755)
-    assert ("may fail unseen" in quick(f"command: {command}").output) == warns
+def test_a_failure_that_the_script_handles_is_named_where_nothing_else_failed(quick, programs):
+    headline = quick("command: ./three || true").findings["headline"]
+    assert headline.startswith("no failure") and "`./three` exited with 3" in headline
+
+
+def test_a_probe_of_the_machine_fails_no_trial_that_did_other_work(quick, workflow, outside):
+    (outside / "card-info").write_text("#!/bin/sh\nexit 9")
+    (outside / "card-info").chmod(0o755)
+    workflow.write("app.py", "")
+    result = quick("command: $OUTSIDE/card-info; python app.py")
+    assert result.trial["outcome"] == "pass" and "card-info` exited with 9" in result.findings["headline"]

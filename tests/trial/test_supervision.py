@@ -7,6 +7,7 @@ import pytest
 
 from breakline.files import read_json
 from harness import is_running, need, need_conda
+from workflow.counting import ran
 
 MIB = 2**20
 
@@ -43,15 +44,15 @@ def test_no_process_is_left_behind_and_strangers_are_spared(quick, tmp_path):
     with subprocess.Popen(["sleep", "60"]) as stranger:
         result = quick("""
             command: |
-              env -i setsid -f /bin/sh -c 'trap "" TERM; echo $$ >> pids; exec /bin/sleep 60'
-              trap '' TERM; echo $$ >> pids; sleep {nap}
+              env -i setsid -f /bin/sh -c 'trap "" TERM; echo $$ >> $0; exec /bin/sleep 60' $RAN
+              trap '' TERM; echo $$ >> $RAN; sleep {nap}
             matrix: {nap: [0.3, 60]}
             limits: {time: 1s}
         """)
         assert stranger.poll() is None
         stranger.kill()
     assert result.column("outcome") == ["pass", "timeout"]
-    pids = (tmp_path / "pids").read_text().split()
+    pids = ran()
     assert len(pids) == 6  # the row that passed runs once more, as a control
     assert not any(map(is_running, pids))
 
@@ -131,14 +132,14 @@ def test_scratch_is_fresh_and_removed(quick):
 
 def test_a_build_runs_once_for_each_variant(quick, tmp_path):
     study = """
-        build: echo {flag} >> builds; test {flag} != bad && echo {flag} > {build}/made
+        build: echo {flag} >> $RAN; test {flag} != bad && echo {flag} > {build}/made
         command: grep -x {flag} {build}/made
         matrix: {flag: [a, b, bad], n: [1, 2]}
         env: {OMP_NUM_THREADS: {n}}
     """
     result = quick(study)
     assert result.column("outcome") == ["pass"] * 4 + ["infrastructure"] * 2
-    assert (tmp_path / "builds").read_text().split() == ["a", "b", "bad"]
+    assert ran() == ["a", "b", "bad"]
 
 
 def test_a_row_runs_in_the_software_it_names_or_is_skipped(quick, workflow, tmp_path, monkeypatch):

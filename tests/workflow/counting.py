@@ -1,11 +1,14 @@
 """A study whose trials note that they ran."""
 
+import os
+from pathlib import Path
+
 COUNTED = """
-    command: echo {n} >> ran; sh check.sh {n}
+    command: echo {n} >> $RAN; sh check.sh {n}
     matrix: {n: [1, 2, 4]}
 """
 
 
-def ran(workflow):
-    path = workflow.folder / "ran"
+def ran():
+    path = Path(os.environ["RAN"])
     return path.read_text().split() if path.exists() else []

@@ -81,7 +81,7 @@ def test_values_that_are_now_refused_fail_the_gate(upgrade):
 
 
 def test_a_stray_is_no_regression(quick):
-    study = "command: echo >> calls; test {n} -le 777 -a $(wc -l < calls) != STRAY\nsearch: {n: 1..100000}"
+    study = "command: echo >> $RAN; test {n} -le 777 -a $(wc -l < $RAN) != STRAY\nsearch: {n: 1..100000}"
     count = len(quick(study.replace("STRAY", "0"), campaign="old").table("trials"))
     result = quick(study.replace("STRAY", str(count + 3)), campaign="new", baseline="old")
     assert (result.column("verdict", "verdicts"), len(result.findings["strays"])) == (["unchanged"], 1)
@@ -108,7 +108,7 @@ def test_grid_rows_their_junit_and_what_changed(upgrade):
     assert "variable NCCL_ALGO: ring -> tree" in result.output
 
 
-RATE = "command: echo rate=$((RATE + STEP * $(echo >> calls; wc -l < calls) % 7))\nmetrics: {rate: {pattern: 'rate=(.+)', better: higher}}"
+RATE = "command: echo rate=$((RATE + STEP * $(echo >> $RAN; wc -l < $RAN) % 7))\nmetrics: {rate: {pattern: 'rate=(.+)', better: higher}}"
 
 
 @pytest.mark.parametrize("repeats", ["", "\nrepeats: 1", "\nrepeats: 6"])

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from breakline.store.store import Store
+from workflow.counting import ran
 
 SECOND = 1 / 3600
 
@@ -59,8 +60,8 @@ def test_a_killed_job_has_spent_until_its_last_sign_of_life(quick):
 def test_max_node_hours_holds_for_all_studies_of_a_run(workflow):
     for name in "ab":
         workflow.write(
-            f"{name}.yaml", "command: sleep 0.5; echo {n} >> ran\nmatrix: {n: 1..40}\nlimits: {time: 1h}"
+            f"{name}.yaml", "command: sleep 0.5; echo {n} >> $RAN\nmatrix: {n: 1..40}\nlimits: {time: 1h}"
         )
     result = workflow(None, "a", studies="a.yaml,b.yaml", max_node_hours=f"{5 * SECOND:f}")
     assert result.returncode == 1 and "max_node_hours" in result.output
-    assert 4 <= len((workflow.folder / "ran").read_text().split()) <= 10
+    assert 4 <= len(ran()) <= 10

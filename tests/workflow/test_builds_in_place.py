@@ -1,15 +1,11 @@
-"""Builds that differ, and all write to the study's folder."""
+"""Builds that differ, and all write to one place."""
 
-import re
 import subprocess
-from contextlib import nullcontext
 
 import pytest
-from breakline.study.builds import builds_differ, makes_in_a_common_place, runs_from_a_common_place
 
-from breakline.errors import UserError
-from breakline.study.load import load_study
-from breakline.study.trials import trial_at
+from harness import Workflow, contents
+from workflow.counting import ran
 
 SOURCE = "int main(void) {\n#if defined A && defined B\nreturn 3;\n#endif\n}\n"
 
@@ -42,7 +38,7 @@ def test_each_set_of_flags_runs_its_own_program(workflow, quick, project, build,
     assert replay.returncode == 1, replay.stdout + replay.stderr
 
 
-def test_rows_that_differ_in_a_variable_of_the_build_take_turns(workflow, project):
+def test_rows_that_differ_in_a_variable_of_the_build_get_their_own(workflow, project):
     result = workflow(
         """
         command: ./k
@@ -61,28 +57,12 @@ def test_flags_that_a_build_names_replace_those_of_a_build_by_hand(quick, projec
 
 
 def test_a_build_that_all_rows_share_runs_once_as_it_is_typed(quick, project):
-    made = (project / "k").stat().st_mtime_ns
-    result = quick("command: ./k {n}\nbuild: make && echo >> .built\nmatrix: {n: [1, 2, 3]}")
-    assert result.column("outcome") == ["pass"] * 3
-    assert (project / "k").stat().st_mtime_ns == made and (project / ".built").read_text() == "\n"
-
-
-@pytest.mark.parametrize(
-    ("build", "command", "runs", "makes"),
-    [
-        ("cmake -DX={x} -B {build} && make -C {build}", "{build}/k", False, False),
-        ("cd {build} && ../configure X={x} && make", "{build}/k", False, False),
-        ("cc -DX={x} k.c -o {build}/k", "{build}/k", False, False),
-        ("cc -DX={x} k.c -o k; touch {build}/log", "./k {build}/log", True, False),
-        ("make -C ../lib X={x}", "bash run.sh", True, True),
-    ],
-)
-def test_where_a_build_writes_is_read_from_its_line(tmp_path, build, command, runs, makes):
-    (path := tmp_path / "s.yaml").write_text(f"command: '{command}'\nbuild: '{build}'\nmatrix: {{x: [1, 2]}}")
-    matrix = load_study(path)
-    trial = trial_at(matrix, matrix.rows[0])
-    assert builds_differ(matrix)
-    assert (runs_from_a_common_place(trial), makes_in_a_common_place(trial)) == (runs, makes)
+    result = quick("command: ./k {n}\nbuild: make >> $RAN\nmatrix: {n: [1, 2, 3]}")
+    assert (
+        result.column("outcome") == ["pass"] * 3
+        and ran()[-3:] == ["up", "to", "date."]
+        and ran().count("date.") == 1
+    )
 
 
 @pytest.mark.slow
@@ -94,18 +74,53 @@ def test_a_makefile_that_the_build_writes_is_no_input(quick, project):
     assert quick(study).table("trials") == result.table("trials")
 
 
+CMAKE = "cmake_minimum_required(VERSION 3.10)\nproject(k C)\nadd_executable(k k.c)\ntarget_compile_definitions(k PRIVATE A ${X})\n"
+
+
 @pytest.mark.parametrize(
-    ("build", "command", "cure"),
+    ("build", "command"),
     [
-        ("CFLAGS={x} cmake -B build && cmake --build build", "build/k", "cmake -B {build}"),
-        ("cmake -DX={x} -B {build} && make -C {build}", "./k", "which the command does not use"),
-        ("cmake -DX={x} -B build-{x} && make -C build-{x}", "build-{x}/k", ""),
-        ("rm -rf build; cmake -DX={x} -B build && make -C build", "build/k", ""),
-        ("cmake -DX={x} -B {build} && make -C {build} install", "./k", ""),
-        ("cmake -B build && make -C build", "build/k {x}", ""),
+        ("cmake -DX={x} -B build && cmake --build build", "build/k"),
+        ("cmake -DX={x} -B {build} && make -C {build}", "{build}/k"),
+        ("cd FOLDER && cc -DA -D{x} k.c -o k", "./k"),
+        ("cc -DA -D{x} k.c -o k", "FOLDER/k"),
+        ("cc -DA -D{x} k.c -o $OUTSIDE/k", "$OUTSIDE/k"),
+        ("mkdir -p $OUTSIDE/bin && cc -DA -D{x} k.c -o $OUTSIDE/bin/k", "cd $OUTSIDE/bin && ./k"),
     ],
 )
-def test_builds_whose_programs_would_not_be_run_are_refused(tmp_path, build, command, cure):
-    (path := tmp_path / "s.yaml").write_text(f"command: '{command}'\nbuild: '{build}'\nmatrix: {{x: [1, 2]}}")
-    with pytest.raises(UserError, match=re.escape(cure)) if cure else nullcontext():
-        assert len(load_study(path).rows) == 2
+@pytest.mark.parametrize("workdir", ["private", "shared"])
+def test_each_build_runs_its_own_program_wherever_it_writes(quick, project, outside, build, command, workdir):
+    (project / "CMakeLists.txt").write_text(CMAKE)
+    if "-B build" in build:
+        subprocess.run("cmake -B build && cmake --build build", shell=True, cwd=project, check=True)
+    before = contents(project)
+    study = f"command: '{command}'\nbuild: '{build}'\nmatrix: {{x: [C, B, D]}}\nworkdir: {workdir}"
+    result = quick(study.replace("FOLDER", str(project)))
+    assert result.column("outcome") == ["pass", "error", "pass"], result.output
+    assert contents(project, "study.yaml") == before and contents(outside) == {}
+
+
+def test_builds_whose_programs_are_not_run_give_no_verdict(quick, project):
+    result = quick("command: ./k\nbuild: cc -D{x} k.c -o {build}/k\nmatrix: {x: [A, B]}")
+    assert (
+        result.column("outcome") == ["infrastructure"] * 2 and "nothing that its build made" in result.output
+    )
+
+
+def test_no_link_to_the_users_files_is_left_among_the_results(quick, project):
+    result = quick("command: ./k\nbuild: make -B")
+    assert [path for path in result.folder.rglob("*") if path.is_symlink()] == []
+
+
+def test_explaining_leaves_a_program_beside_the_folder_as_it_was(tmp_path):
+    workflow = Workflow(tmp_path / "src")
+    (tmp_path / "bin").mkdir()
+    workflow.write(
+        "app.c", "int atoi(char *);\nint main(int c, char **v) { return 9 / (5 - atoi(v[1])) < 0; }"
+    )
+    workflow.write("Makefile", "../bin/app: app.c ; cc app.c -o $@")
+    study = "command: ../bin/app {n}\nbuild: make\nmatrix: {n: [4, 5]}"
+    workflow.quick(study)
+    before = contents(tmp_path / "bin")
+    assert "app.c:2: division by zero" in workflow.quick(study, explain=True).output
+    assert contents(tmp_path / "bin") == before != {}

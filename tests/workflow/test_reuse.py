@@ -10,14 +10,14 @@ def test_only_what_changed_runs_again(quick, workflow):
     workflow.write("check.sh", "echo odd result")
     quick(COUNTED)
     wider = COUNTED.replace("4]", "4, 8]")
-    assert quick(wider).column("n") == ran(workflow) == ["1", "2", "4", "8"]
+    assert quick(wider).column("n") == ran() == ["1", "2", "4", "8"]
     assert quick(wider + "    patterns: {wrong: odd}").column("outcome") == ["wrong"] * 4
-    assert len(ran(workflow)) == 4
+    assert len(ran()) == 4
     workflow.write("check.sh", "exit 1")
     assert quick(COUNTED).column("outcome") == ["error"] * 3
-    assert len(ran(workflow)) == 7
+    assert len(ran()) == 7
     quick(COUNTED, campaign="other")
-    assert len(ran(workflow)) == 10
+    assert len(ran()) == 10
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_an_edit_is_seen_however_the_script_is_named(quick, workflow, command):
 
 
 def test_a_passing_fault_is_retried_a_bounded_number_of_times(quick, workflow):
-    result = quick("command: echo x >> ran; echo GPU has fallen off the bus; exit 1", retries=2)
+    result = quick("command: echo x >> $RAN; echo GPU has fallen off the bus; exit 1", retries=2)
     assert result.column("outcome") == ["infrastructure"] * 3
     assert result.column("status", "thresholds") == ["incomplete"]
     assert result.returncode == 1
@@ -43,7 +43,7 @@ def test_a_record_torn_in_mid_write_costs_only_that_trial(quick, workflow):
     (journal,) = journal_files(quick(COUNTED).folder)
     journal.write_bytes(journal.read_bytes()[:-25])
     assert quick(COUNTED).column("outcome") == ["pass", "pass", "infrastructure", "pass"]
-    assert ran(workflow) == ["1", "2", "4", "4"]
+    assert ran() == ["1", "2", "4", "4"]
 
 
 @pytest.mark.parametrize(
@@ -55,15 +55,10 @@ def test_a_source_behind_a_cd_or_a_glob_is_an_input(quick, workflow, study):
         assert quick(study).trial["outcome"] == outcome
 
 
-def test_a_script_edited_during_a_run_is_no_evidence(quick, workflow):
-    study = "command: sh x.sh && { [ {n} != 2 -o -e done ] || sed -i s/true/false/ x.sh; }\nmatrix: {n: 1..3}"
+def test_a_script_that_edits_itself_harms_no_later_trial(quick, workflow):
     workflow.write("x.sh", "true")
-    result = quick(study)
-    assert result.column("outcome") == ["pass", "infrastructure", "infrastructure"]
-    assert "x.sh changed during the run" in result.output
-    workflow.write("x.sh", "true")
-    workflow.write("done", "")
-    assert quick(study).column("status", "thresholds") == ["all_pass"]
+    result = quick("command: sh x.sh && sed -i s/true/false/ x.sh\nmatrix: {n: 1..3}")
+    assert result.column("outcome") == ["pass"] * 3 and (workflow.folder / "x.sh").read_text() == "true"
 
 
 def test_axes_that_vary_together_are_not_taken_for_repeats(quick):

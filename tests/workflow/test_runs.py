@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 
 # `go` will be a folder: a file would be a new input, and every trial would run again.
 GATED = """
-    command: echo {n} >> ran; echo $$ > pid; while [ {n} = 2 ] && [ ! -e go ]; do sleep 0.1; done
+    command: echo {n} >> $RAN; echo $$ > pid; while [ {n} = 2 ] && [ ! -e go ]; do sleep 0.1; done
     matrix: {n: [1, 2, 3]}
 """
 
@@ -45,11 +45,11 @@ def test_a_study_outside_the_repository_from_file_to_threshold(workflow):
     assert "passes at n=2, fails with an error at n=4" in result.output
     assert (result.folder / "figures" / "outcomes.pdf").exists()
 
-    ran = (workflow.folder / "my studies" / "ran").read_text()  # with a control, if the failure came last
+    first = ran()  # with a control, if the failure came last
     again = workflow(None, "size", studies="my studies/size.yaml", campaign="1.10")
     assert "Nothing to be done" in again.output
     assert "reusing 3 stored trials, NOT measured again. Measured 20" in again.output
-    assert (workflow.folder / "my studies" / "ran").read_text() == ran
+    assert ran() == first
 
     campaign = result.folder.parent
     before = derived_files(campaign)
@@ -60,7 +60,7 @@ def test_a_study_outside_the_repository_from_file_to_threshold(workflow):
     shutil.rmtree(result.folder / "figures")
     assert workflow(None, "size", studies="my studies/size.yaml", campaign="1.10").returncode == 0
     assert derived_files(campaign) == before
-    assert (workflow.folder / "my studies" / "ran").read_text() == ran
+    assert ran() == first
 
     shutil.rmtree(workflow.folder / ".snakemake")  # as when run from another folder
     shutil.rmtree(result.folder / "figures")  # which must not be drawn from the old tables
@@ -73,7 +73,7 @@ def test_a_study_outside_the_repository_from_file_to_threshold(workflow):
 
 
 def test_bad_input_stops_every_study_without_a_traceback(workflow):
-    workflow.write("good.yaml", "command: touch ran")
+    workflow.write("good.yaml", "command: echo x >> $RAN")
     result = workflow("command: 'true'\nlimts: {time: 1s}", studies="good.yaml,study.yaml")
     assert result.returncode == 2
     assert (
@@ -81,7 +81,7 @@ def test_bad_input_stops_every_study_without_a_traceback(workflow):
         == "breakline: study.yaml:2:1: limts: unknown key 'limts'; did you mean 'limits'?"
     )
     assert "Traceback" not in result.output
-    assert not (workflow.folder / "ran").exists()
+    assert not ran()
     assert not (workflow.folder / "results").exists()
 
 
@@ -110,7 +110,7 @@ def test_trials_side_by_side_stay_within_what_was_given(workflow, shape, options
 
 def start_gated(workflow):
     process = workflow.start(GATED, jobs_per_shape=1)
-    wait_for(lambda: ran(workflow) == ["1", "2"] and (workflow.folder / "pid").read_text())
+    wait_for(lambda: ran() == ["1", "2"] and (workflow.folder / "pid").read_text())
     return process, int((workflow.folder / "pid").read_text())
 
 
@@ -126,7 +126,7 @@ def test_an_interrupted_run_can_be_summarised_and_resumed(workflow):
     result = workflow(GATED, jobs_per_shape=1)
     assert result.returncode == 0, result.output
     assert result.column("outcome") == ["pass", "infrastructure", "pass", "pass"]
-    assert ran(workflow) == ["1", "2", "2", "3"]
+    assert ran() == ["1", "2", "2", "3"]
 
 
 def test_a_run_outlives_a_rival_from_another_folder_and_a_killed_supervisor(workflow, tmp_path_factory):
@@ -148,7 +148,7 @@ def test_a_full_disk_is_not_the_bug_and_loses_nothing(workflow):
     workflow.write(
         "study.yaml",
         """
-        command: echo {n} >> ran; [ {n} != 2 ] || [ -e freed ] || { cat /dev/zero > results/ballast; exit 1; }
+        command: echo {n} >> $RAN; [ {n} != 2 ] || [ -e freed ] || { cat /dev/zero > results/ballast; exit 1; }
         matrix: {n: [1, 2, 3]}
     """,
     )
@@ -165,7 +165,7 @@ def test_a_full_disk_is_not_the_bug_and_loses_nothing(workflow):
         for line in (workflow.folder / "kept/c/study/trials.tsv").read_text().splitlines()[1:]
     ]
     assert [outcome for outcome in outcomes if outcome != "infrastructure"] == ["pass"] * 3
-    assert ran(workflow).count("1") == 1
+    assert ran().count("1") == 1
 
 
 def test_another_workflow_can_use_ours_as_a_module(workflow):

@@ -72,8 +72,8 @@ def test_chance_gives_a_band_and_a_rate_per_step(quick, workflow):
         "dice.py",
         """
         import os, random, sys
-        open("calls", "a").write("x")
-        dice = random.Random(os.path.getsize("calls"))
+        open(os.environ["RAN"], "a").write("x")
+        dice = random.Random(os.path.getsize(os.environ["RAN"]))
         step = min(int(dice.expovariate(0.01)), 100)
         print(f"step={step}")
         sys.exit(step < 100)
@@ -183,7 +183,7 @@ def test_a_row_that_was_skipped_throughout_is_tried_afresh(quick, tmp_path, chec
 
 @pytest.mark.parametrize("axes", ["search: {n: 1..1000}", "matrix: {n: [1, 2, 3, 500, 501, 900]}"])
 def test_trials_lost_to_a_lock_file_run_again_once_it_is_gone(quick, tmp_path, axes):
-    study = f"command: bash app.sh {{n}}\n{axes}"
+    study = f"command: bash app.sh {{n}}\nworkdir: shared\n{axes}"
     (tmp_path / "app.sh").write_text(
         "echo >> calls; [ $(wc -l < calls) = 3 ] && touch lock; [ ! -e lock -a $1 -le 500 ]"
     )

@@ -6,7 +6,6 @@ import sys
 import pytest
 
 from breakline.errors import UserError
-from breakline.study.shell import with_folder_first
 from breakline.study.versions import published
 from harness import BIN
 
@@ -339,14 +338,3 @@ def test_a_module_of_the_working_tree_that_hides_the_commits_gives_no_verdict(qu
     )
     assert set(result.column("outcome")) == {"infrastructure"}
     assert "lib.py, which hides the one in {checkout}" in result.output
-
-
-@pytest.mark.parametrize(
-    ("line", "wanted"),
-    [
-        ("A=1 P='x y' app; export P=~/z", "A=1 P=/h:'x y' app; export P=/h:~/z"),
-        *((same, same) for same in ("echo P=x", "P= app", "P=x:$P app", "MP=x app", "sh -c 'P=x app'")),
-    ],
-)
-def test_the_hook_stays_on_a_path_that_the_line_sets_anew(line, wanted):
-    assert with_folder_first(line, "P", "/h") == wanted

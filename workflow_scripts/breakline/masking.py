@@ -130,9 +130,12 @@ class Mask:
             candidates = (text[at : at + end - start] for at in chain([start], range(len(text))))
             self._learn(name, next((each for each in candidates if _checksum(each) == checksum), ""))
 
+    def known_values(self, text: str) -> str:
+        """Replace only the values that were learnt."""
+        return self._values.sub(lambda match: self._marks[match[0]], text) if self._values else text
+
     def __call__(self, text: str) -> str:
-        if self._values:
-            text = self._values.sub(lambda match: self._marks[match[0]], text)
+        text = self.known_values(text)
         pieces, done = [], 0
         for name, start, end in sorted(_found_in(text), key=lambda found: found[1]):
             if start >= done:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from breakline.errors import UserError
-from breakline.paths import WORKFLOW
+from breakline.paths import WORKFLOW, stage_command
 from breakline.schedulers.choice import for_profiles, profile_path
 
 _PR_SET_PDEATHSIG = 1
@@ -27,13 +27,13 @@ def command_line(
         raise UserError(
             f"cannot write in {Path.cwd()}; run from a folder of your own, and name the study by its path"
         )
-    command = [sys.executable, "-m", "snakemake", *arguments, "--snakefile", str(WORKFLOW / "Snakefile")]
+    is_remote = for_profiles(profiles, cores).is_remote
+    command = [sys.executable, "-m", "snakemake"] if is_remote else stage_command("local_snakemake")
+    command += [*arguments, "--snakefile", str(WORKFLOW / "Snakefile")]
     command += ["--scheduler", "greedy"]  # the default starts a solver for every job
     for profile in profiles:
         command += ["--profile", profile_path(profile)]
-    command += (
-        ["--cores", str(cores or "all")] if cores or not for_profiles(profiles, cores).is_remote else []
-    )
+    command += ["--cores", str(cores or "all")] if cores or not is_remote else []
     command += [] if verbose else ["--quiet", "all"]
     command += ["--config", *(f"{key}={value}" for key, value in overrides.items())] if overrides else []
     return command

@@ -171,7 +171,7 @@ class InnerFailure:
     """Of a process within the command, whatever the command's own status."""
 
     # A stage did work and exited with an error. A doubtful one may have done so, and fails no trial.
-    of: Literal["stage", "launcher", "process", "doubtful"]
+    of: Literal["stage", "launcher", "process", "missing", "doubtful"]
     status: int
     text: str  # its command, or the line that told of it
 

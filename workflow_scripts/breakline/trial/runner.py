@@ -10,14 +10,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from breakline.hostlists import fold_hosts
-from breakline.masking import Mask
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.records import End, Fingerprint, Start
-from breakline.schedulers.caller import caller_variables
 from breakline.schedulers.local import NEEDS_SUBMITTING
 from breakline.schedulers.protocol import ALLOCATION_MARGIN
 from breakline.study.schema import Config
-from breakline.study.scripts import scripts_of
 from breakline.study.shape import RANK_NAMES
 from breakline.study.trials import Trial, digest
 from breakline.tools import NoAnswer, python_in
@@ -29,7 +26,7 @@ from breakline.trial.judge.diagnosis import diagnose, may_be_an_abort
 from breakline.trial.judge.inner_failures import MOST, InnerJudge, announced
 from breakline.trial.judge.known_messages import regex
 from breakline.trial.judge.launch_check import LaunchCheck
-from breakline.trial.judge.masked import masked_end, masked_fingerprint
+from breakline.trial.judge.masked import Secrets, masked_end, masked_fingerprint
 from breakline.trial.observer.notes import Note, Notes
 from breakline.trial.prepare import fingerprint
 from breakline.trial.prepare.building import Builds, Built
@@ -82,9 +79,7 @@ class ProcessRunner:
         self._builds = Builds(self._preparation, self._guard, finder, results, stamp)
         self._workplace = Workplace(self._guard, finder, scratch, self._preparation.left_out)
         self._launches = LaunchCheck(supervisor, self._preparation)
-        # What a trial inherits is known only now, so its end says where its log holds such secrets.
-        self._mask, self._kinds = Mask(), set[object]()
-        self._mask.learn_variables(caller_variables())
+        self._secrets = Secrets()
         self._is_first = True
         self._handed_off: Diagnosis | None = None  # by a trial; no other may then fill the queue
         self.uses: list[Use] = []  # These are of the last trial.
@@ -125,7 +120,7 @@ class ProcessRunner:
         fault = self._supervisor.fault()
         is_lasting = refusal.is_lasting and not fault
         end = End(returned=refusal.diagnosis) if is_lasting else End(fault=fault or refusal.diagnosis)
-        return masked_end(end, self._mask), ""
+        return masked_end(end, self._secrets.mask), ""
 
     def _check(self, trial: Trial) -> None:
         shape, limit = trial.shape, trial.settings.limits.memory
@@ -168,7 +163,7 @@ class ProcessRunner:
                 end = replace(end, fault=fault)
         except (Unavailable, NoAnswer) as refusal:
             return self._refused(refusal)
-        return masked_end(replace(end, secrets=self._mask.places_in(log)), self._mask), log
+        return self._secrets.for_storing(trial, end, log)
 
     def _run_as_often_as_asked(
         self, trial: Trial, folders: dict[str, Path], watch: Watch, command: Command | None = None
@@ -272,11 +267,7 @@ class ProcessRunner:
             gauges={name: metrics[name] for name in study.leaks.metrics} if study.leaks else {},
             echo=self._echo,
         )
-        if (kind := (trial.wording, trial.software)) not in self._kinds:
-            self._kinds.add(kind)
-            self._mask.learn_variables(command.variables)
-            for script in scripts_of(trial):
-                self._mask.learn_text(script.text)
+        self._secrets.learn(trial, command.variables)
         observed = replace(command, variables=watch.variables(command.variables), notes=watch.notes)
         end, log, notes = self._supervisor.run(observed, output), output.text(), self._supervisor.notes
         own = [trial.matrix.folder, *folders.values()]
@@ -315,7 +306,7 @@ class ProcessRunner:
         def make() -> Fingerprint:
             nodes = [fingerprint.node(), *self._supervisor.other_nodes]
             software = fingerprint.software(variables, trial.software, python, trial.settings.build)
-            found = masked_fingerprint(Fingerprint("", nodes, software), self._mask)
+            found = masked_fingerprint(Fingerprint("", nodes, software), self._secrets.mask)
             return replace(found, id=digest([*map(asdict, nodes), asdict(found.software)])[:12])
 
         return self._preparation.once(

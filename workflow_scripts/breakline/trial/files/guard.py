@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ from breakline.trial.prepare.software import Unavailable
 
 _TAKE_TURNS = "turns"  # While any job has this claim, all run their trials one at a time.
 _MOST_ATTEMPTS = 20
+_PAUSE = 0.2
 _OF_A_JOB = ("TMPDIR", "SLURM_TMPDIR", "LOCAL_SCRATCH")
 _COPY_PAIRS = (
     'while [ $# -gt 0 ]; do mkdir -p "${2%/*}"; cp -Pp --remove-destination "$1" "$2" || exit; shift 2; done'
@@ -84,10 +86,17 @@ class Guard:
             finally:
                 by_others = self._undo(room, notes)
         used = {os.path.realpath(entry[1:]) for entry in notes.paths} if by_others and room.copy else set()
-        if notes.of(Note.BUSY) or not used.isdisjoint(by_others):
+        if contested := {*notes.of(Note.BUSY), *(used & by_others)}:
             self._claims += [Claim(self._originals, _TAKE_TURNS)] if len(self._claims) == 1 else []
+            self._wait_until_put_back(contested)
             return None
         return result, notes  # type: ignore[return-value]
+
+    def _wait_until_put_back(self, paths: set[str]) -> None:
+        while {each.owner for each in originals_in(self._originals) if str(each.path) in paths} & claimed(
+            self._originals
+        ) - {self.owner}:
+            time.sleep(_PAUSE)
 
     def _watch(self, room: Room, *, saves_originals: bool) -> Watch:
         notes, copy = new_notes_path(), room.copy

@@ -255,6 +255,18 @@ class WorkingCopy:
             os.path.islink(source) and points_to.removeprefix(str(self.mirror)) == os.readlink(source)
         )
 
+    def remove_all_but(self, changes: Collection[str]) -> list[str]:
+        """Remove the topmost entries that hold no change, and return their names."""
+        above = {
+            "",
+            *(str(parent) for name in changes for parent in Path(name).parents),
+        } & self._children.keys()
+        inner = (f"{folder}/{last}".lstrip("/") for folder in above for last in self._children[folder])
+        unchanged = sorted(set(inner) - above - set(changes))
+        for name in unchanged:
+            remove(self._at(name))
+        return unchanged
+
     def reset(self, changes: Collection[str], keep_in: Path) -> None:
         """Move these entries to `keep_in`, and put the user's own in their places."""
         for name in changes:

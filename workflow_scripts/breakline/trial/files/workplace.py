@@ -124,14 +124,16 @@ class Workplace:
         if any(use.state == UNKNOWN for use in uses):
             self._copy = None
         require_all_saved(notes)
-        if not blind_to and end.exit == 0:
-            _require_a_deck_read(trial, notes)
         # The evidence names each file as a run by hand would.
         for mirror in mirrors:
             log = log.replace(mirror, "")
             notes.paths = {entry.replace(mirror, ""): None for entry in notes.paths}
             inner = (replace(each, text=each.text.replace(mirror, "")) for each in end.inner_failures)
             end = replace(end, inner_failures=tuple(inner))
+        if not blind_to and end.exit == 0:
+            _require_a_deck_read(trial, notes)
+            if not built.is_the_only_one:
+                _require_the_build_used(trial, built, folders, notes)
         end = replace(end, unobserved=blind_to, read_back=_read_back(notes))
         return end, log, notes, [*built.uses, *uses]
 
@@ -185,3 +187,13 @@ def _require_a_deck_read(trial: Trial, notes: Notes) -> None:
         raise Unavailable(
             f"it never read {min(names)}, so the values in that had no effect", Outcome.INFRASTRUCTURE
         )
+
+
+def _require_the_build_used(trial: Trial, built: Built, folders: Mapping[str, Path], notes: Notes) -> None:
+    """Else each of a study's builds would get the verdict of one and the same program."""
+    made = [*(str(folders[name]) for name in ("build", "checkout") if name in folders), *built.placed]
+    made += [f"{trial.matrix.folder}/{name}" for name in built.products]
+    prefixes = tuple(f"{path}/" for path in made)
+    if not any(f"{os.path.normpath(entry[1:])}/".startswith(prefixes) for entry in notes.paths):
+        cause = "it used nothing that its build made; run such as {build}/app"
+        raise Unavailable(cause, Outcome.INFRASTRUCTURE)

@@ -175,6 +175,8 @@ def hidden_failure(end: End, expected: Sequence[str]) -> InnerFailure | None:
 
 
 def _inside(failure: InnerFailure, end: End, log: str) -> Diagnosis:
+    if failure.of == "missing":
+        return Diagnosis(Outcome.INFRASTRUCTURE, f"the program could not be started: {failure.text}")
     found = (failure.of == "launcher" and _failed_launch(end, log)) or _failure(
         failure.status, log, replace(end, ranks_started=0)
     )

@@ -41,11 +41,11 @@ _UTILITY = re.compile(
     r"|cat|head|tail|tee|sort|uniq|wc|cut|tr|sed|yes|seq|stat|du|df|ps|readlink|realpath|hostname|id|tty|stty|tput"
     r"|rm|rmdir|mkdir|cp|mv|ln|touch|chmod|ldd|ldconfig|getent|sleep|scontrol|squeue|sacct|sstat|scancel"
 )
-_WRAPPERS = {*SHELLS, "csh", "tcsh", "xargs", "time", "timeout", "flock"}
+_WRAPPERS = {*SHELLS, "csh", "tcsh", "xargs", "time", "timeout", "flock", "setsid", "env", "nice", "nohup"}
 _ASKED_TO_END = {128 + each for each in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGPIPE)}
 _NOT_STARTED = (126, 127)
 _NOT_FOUND = re.compile(
-    r"(?:line )?\d+: (.+): (?:(?:command )?not found|No such file or directory|Permission denied)$", re.M
+    r": (?:line )?\d+: (.+): (?:(?:command )?not found|No such file or directory|Permission denied)$", re.M
 )
 _SKIP_STATUS, _OF_TIMEOUT = 77, 124
 _SHORTEST_VALUE = 3  # A shorter one stands in many command lines by chance.
@@ -98,6 +98,8 @@ class InnerJudge:
         """Tell whether it is a launcher, or is given one of the trial's files or values."""
         if _UTILITY.fullmatch(_name(call)) and not self._is_users_file(call, call.program):
             return False
+        if call.reads_own_files:
+            return True
         line = " ".join(call.words)
         has_value = any(re.search(rf"(?<![\w.]){re.escape(value)}(?!\w)", line) for value in self._values)
         return (
@@ -130,12 +132,12 @@ class InnerJudge:
         shell, name = ending.lineage[0], missing[1]
         is_the_work = "/" in name or not self._has_other_work()
         is_tested = is_handled([shell._replace(first_words=[name], is_fork=False), shell], is_launcher=False)
-        return InnerFailure("stage" if is_the_work and not is_tested else "doubtful", ending.status, name)
+        return InnerFailure("missing" if is_the_work and not is_tested else "doubtful", ending.status, name)
 
     def _judge(self, ending: Ending, log: str) -> InnerFailure | None:
         call, status = ending.lineage[0], ending.status
         is_wrapper, text = Path(call.words[0]).name in _WRAPPERS, _as_typed(call)
-        if ending.passes_on and is_wrapper and not _is_launcher(call):
+        if is_wrapper and (ending.passes_on or _name(call) == "xargs") and not _is_launcher(call):
             return None
         if is_fault(status):
             return InnerFailure("launcher" if _is_launcher(call) else "process", status, text)

@@ -1,11 +1,15 @@
 """A trial's evidence without its secrets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from breakline.masking import Mask
 from breakline.model.outcomes import Diagnosis
 from breakline.model.records import End, Fingerprint
+from breakline.schedulers.caller import caller_variables
+from breakline.study.scripts import scripts_of
+from breakline.study.trials import Trial
+from breakline.trial.judge.known_messages import regex
 
 
 def masked_diagnosis(diagnosis: Diagnosis, mask: Callable[[str], str]) -> Diagnosis:
@@ -35,3 +39,30 @@ def masked_fingerprint(fingerprint: Fingerprint, mask: Mask) -> Fingerprint:
     software = fingerprint.software
     texts = {name: mask.within(getattr(software, name)) for name in ("name", "container", "environment")}
     return replace(fingerprint, software=replace(software, **texts))
+
+
+class Secrets:
+    """What a job knows of its trials' secrets, which no later shell may know."""
+
+    def __init__(self) -> None:
+        self.mask, self._of_variables, self._kinds = Mask(), Mask(), set[object]()
+        self.mask.learn_variables(caller_variables())
+
+    def learn(self, trial: Trial, variables: Mapping[str, str]) -> None:
+        if (kind := (trial.wording, trial.software)) not in self._kinds:
+            self._kinds.add(kind)
+            self.mask.learn_variables(variables)
+            self._of_variables.learn_variables(variables)
+            for script in scripts_of(trial):
+                self.mask.learn_text(script.text)
+
+    def for_storing(self, trial: Trial, end: End, log: str) -> tuple[End, str]:
+        """Keep the values of secret variables off the disk, unless a pattern or a metric reads one.
+
+        The rest of the log stays as it is, and the end says where it holds a secret.
+        """
+        study, masked = trial.matrix.study, self._of_variables.known_values(log)
+        patterns = map(regex, (*study.patterns.every, *(each.pattern for each in study.metrics.values())))
+        if masked != log and all(each.findall(masked) == each.findall(log) for each in patterns):
+            log = masked
+        return masked_end(replace(end, secrets=self.mask.places_in(log)), self.mask), log

@@ -39,6 +39,7 @@ class Call(NamedTuple):
     words: list[str]
     first_words: list[str]  # These differ where a wrapper, such as `env`, became the program.
     is_fork: bool  # It runs its parent's program.
+    reads_own_files: bool = False  # It has opened a file in the trial's folder.
 
 
 class Ending(NamedTuple):
@@ -122,7 +123,7 @@ class NoteReader:
             self._path.unlink(missing_ok=True)
             self._has_current_file = False
         for entry in filter(None, entries):
-            if entry[0] in "SNEKP":
+            if entry[0] in "SNEKPW":
                 with suppress(ValueError):  # A full /dev/shm cuts notes short.
                     self._note_process(entry[0], *entry[1:].split(SEPARATOR))
             else:
@@ -137,7 +138,7 @@ class NoteReader:
         return self.notes
 
     def _note_process(self, kind: str, numbers: str, *texts: str) -> None:
-        """The kinds are a start, a new fork, an end, a kill and a lost pipe."""
+        """The kinds are a start, a new fork, an end, a kill, a lost pipe and work."""
         pid, other, *rest = map(int, numbers.split())
         process, parent = self._processes.get(pid), self._processes.get(other)
         if kind == "S":
@@ -153,6 +154,8 @@ class NoteReader:
             self._processes[pid] = _Process(parent, parent.call._replace(is_fork=True))
         elif kind == "E" and parent:
             self._note_end(pid or parent.last_child, parent, *rest)
+        elif kind == "W" and process:
+            process.call = process.call._replace(reads_own_files=True)
         elif kind in "KP" and process and process is not parent:
             process.was_stopped = True
         if kind in "SN" and parent:

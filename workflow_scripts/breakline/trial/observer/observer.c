@@ -151,12 +151,23 @@ static int leave_mirror(char *path, int may_create) {
 
 #include "originals.h"
 
+/* A process that uses a file of the trial's own is no mere probe of the machine. */
+__attribute__((noinline)) static void note_work(const char *full) {
+    static int is_noted;
+    char path[PATH_MAX];
+    struct stat status;
+    if (is_noted || !is_within(full, setting[COPY]) || !resolve_folder(strcpy(path, full))) return;
+    if (!is_within(path, setting[COPY]) || !look_at(path, &status) || S_ISDIR(status.st_mode)) return;
+    is_noted = 1;
+    note_numbers('W', getpid(), 0, 0, 0);
+}
+
 /* Notes a call that changes nothing. Returns the path to pass on, which may be `full`. */
 static const char *reading(char kind, int at, const char *path, char *full) {
     int error = errno;
     if (path && *path && is_watching() && make_absolute(at, path, full) && !is_of_the_kernel(full)) {
         note_once(kind == 'l' && goes_by_times ? 'r' : kind, full);
-        if (kind == 'r') note_fallback(full);
+        if (kind == 'r') note_fallback(full), note_work(full);
         int may_leave = is_within(full, setting[MIRROR]) && (strstr(full, "..") || !is_within(full, setting[COPY]));
         if (may_leave && resolve_folder(full) && leave_mirror(full, 0)) path = full;
     }
@@ -169,6 +180,7 @@ static int changing(enum change change, int at, const char **path, char *full) {
     int error = errno;
     if (*path && **path && is_watching() && make_absolute(at, *path, full) && !is_of_the_kernel(full)) {
         note_once(change == UPDATE ? 'r' : change == TRUNCATE || change == CREATE || change == MADE || change == REMOVE ? 'w' : 'u', full);
+        if (change == UPDATE) note_work(full);
         if (resolve_folder(full)) {
             if (leave_mirror(full, 1)) *path = full;
             if (!keep_original(change, full)) return errno = EACCES, 0;

@@ -43,8 +43,9 @@ class Built:
     mirror: str = ""  # Its copy of the study's folder lies in here.
     products: dict[str, str] = field(default_factory=dict)  # Each name in that folder has its file.
     placed: dict[str, str] = field(default_factory=dict)  # Likewise each path outside.
-    linked: list[str] = field(default_factory=list)  # Its copy had links under these names.
+    linked: list[str] = field(default_factory=list)  # It left these alone, so links stand in for them.
     uses: list[Use] = field(default_factory=list)
+    is_the_only_one: bool = True  # All rows of the study share it.
     status: int = 0
     is_broken: bool = False  # It failed, by a fault of its sources.
 
@@ -153,13 +154,16 @@ class Builds:
         (status, text), notes = done
         require_all_saved(notes)
         folder.with_suffix(".log").write_text(text.replace(str(mirror), ""))
-        built = Built(str(folder), str(mirror), status=status)
+        built = Built(
+            str(folder), str(mirror), status=status, is_the_only_one=not builds_differ(trial.matrix)
+        )
         built.is_broken = 0 < status <= 128 and not _MAY_PASS.search(text)
         built.uses = self._finder.find(
             notes, copy, [str(mirror)], began, is_whole=not notes.calls or bool(unobserved(notes))
         )
-        built.products = {name: str(copy.path / name) for name in copy.changes()}
-        built.linked = [name for name in copy.names() if (copy.path / name).is_symlink()]
+        changes = copy.changes()
+        built.products = {name: str(copy.path / name) for name in changes}
+        built.linked = copy.remove_all_but(changes)
         for path in notes.of(Note.CHANGED_OUTSIDE):
             if os.path.lexists(made := f"{left / ELSEWHERE}{path}") and not Path(made).is_dir():
                 built.placed[path] = made
