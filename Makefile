@@ -5,7 +5,7 @@ PYTHON ?= python3
 SLURM_TREE ?= .envs/slurm-trixie
 BIN := .venv/bin
 
-.PHONY: setup demo test-quick test test-slurm test-gpu test-install lint
+.PHONY: setup demo test-quick test test-slurm test-apps test-gpu test-install lint
 
 setup: .venv/.ready
 
@@ -34,16 +34,20 @@ demo: setup
 	@$(BIN)/breakline explain results/demo/cuda-launch-pressure
 
 test-quick: setup
-	$(BIN)/python -m pytest -n 2 --dist worksteal -m "not slow and not slurm and not install"
+	$(BIN)/python -m pytest -n 2 --dist worksteal -m "not slow and not slurm and not install and not apps"
 
 # Many tests wait for a limit to pass, so four workers fit on two cores.
 test: setup
-	$(BIN)/python -m pytest -n 4 --dist worksteal -m "not slurm and not install"
+	$(BIN)/python -m pytest -n 4 --dist worksteal -m "not slurm and not install and not apps"
 
 # Needs root, and the packages named in tests/slurm/cluster.sh. It fails without them; it never skips.
 # The tests mostly wait for Slurm, so four clusters fit on two cores.
 test-slurm: setup $(SLURM_TREE)
 	SLURM_TREE=$(abspath $(SLURM_TREE)) $(BIN)/python -m pytest -n 4 --dist worksteal -m slurm
+
+# LAMMPS, GROMACS and PyTorch, from conda-forge. It needs what test-slurm needs.
+test-apps: setup $(SLURM_TREE)
+	SLURM_TREE=$(abspath $(SLURM_TREE)) $(BIN)/python -m pytest -n 2 -m apps
 
 .envs/slurm-%: tests/slurm/cluster.sh
 	mkdir -p .envs && rm -rf $@ $@.partial && tests/slurm/cluster.sh tree $* $@ && touch $@

@@ -2,7 +2,7 @@
 #   JDFTX_GPU=/path/to/jdftx_gpu snakemake --cores 2 --config studies=config/examples/jdftx-launch-pressure.yaml
 title: JDFTx with and without its memory pool
 source: https://github.com/shankar1729/jdftx/issues/353
-command: cp water.in {scratch} && cd {scratch} && "${JDFTX_GPU}" -i water.in
+command: '"${JDFTX_GPU}" -i water.in'
 inputs: [water.in]
 requires:
   a JDFTx executable in JDFTX_GPU: test -x "${JDFTX_GPU:-}"

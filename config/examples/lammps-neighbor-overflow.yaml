@@ -1,5 +1,5 @@
 title: LAMMPS's neighbor list overflows
-command: lmp -in {scratch}/in.overflow -log none
+command: lmp -in in.overflow
 templates: [in.overflow]
 conda: ../../envs/lammps.yaml
 matrix:

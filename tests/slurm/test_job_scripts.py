@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from breakline.paths import WORKFLOW
-from harness import BIN, Result
+from harness import BIN, Result, contents
 from trial.as_by_hand import LINE, PROBE, SETTING, differences
 
 pytestmark = pytest.mark.slurm
@@ -183,6 +183,42 @@ def test_a_trial_inherits_what_the_job_does_by_hand(slurm, cluster, is_script):
     assert result.trial["outcome"] == "pass", result.output
     found = differences(slurm.folder) - OF_THE_JOB
     assert (found if is_script else {name for name in found if not name.startswith("SLURM_")}) == set()
+
+
+def test_trials_of_one_job_share_no_folder_on_any_node(slurm, cluster, outside):
+    """Each node of the test cluster has its own /dev/shm."""
+    (outside / "restart").write_text("REAL")
+    slurm.write(
+        "job.sh",
+        f"""\
+        #!/bin/bash -e
+        #SBATCH --nodes=2 --time=2 --export=NONE
+        export SLURM_TMPDIR=/dev/shm/job
+        mkdir run_$SLURM_JOB_ID {outside}/run_$SLURM_JOB_ID
+        srun mkdir $SLURM_TMPDIR
+        srun sh -c 'echo x >> $SLURM_TMPDIR/log; test $(wc -l < $SLURM_TMPDIR/log) = 1'
+        grep -q REAL {outside}/restart
+        srun sh -c 'echo x > {outside}/restart; test $SLURM_PROCID = 0 || . ./limit.sh' - $1
+        """,
+    )
+    before = contents(outside)
+    for limit, outcomes in ((2, "pass pass error"), (1, "pass error error")):
+        slurm.write("limit.sh", f"test $1 -le {limit}")
+        result = shell(
+            cluster, slurm.folder, "breakline find n=1,2,3 --effort quick --save s.yaml -- sbatch job.sh {n}"
+        )
+        assert result.column("outcome") == outcomes.split(), result.output
+        assert len(set(result.column("slurm_job_id"))) == 1 and contents(outside) == before
+
+
+def test_a_job_that_inherits_nothing_keeps_what_slurm_sets(slurm, cluster):
+    slurm.write(
+        "job.sh",
+        '#!/bin/bash\n#SBATCH --gpus-per-node=1\necho "[$OUTER $CUDA_VISIBLE_DEVICES $SLURMD_NODENAME $ENVIRONMENT]"',
+    )
+    slurm.write("s.yaml", "command: sbatch -w n2 job.sh")
+    result = shell(cluster, slurm.folder, "OUTER=1 SBATCH_EXPORT=NONE breakline run s.yaml")
+    assert "[ 0 n2 BATCH]" in result.log(result.trial), result.output
 
 
 def test_the_readme_goes_from_a_job_script_to_the_line(slurm, cluster):

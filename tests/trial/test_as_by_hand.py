@@ -54,7 +54,7 @@ PYTHON = [
     "raise ValueError('no')",
 ]
 SHELL = [
-    "trap -p; shopt -po functrace; echo $-; declare -F",
+    "trap -p DEBUG RETURN EXIT; shopt -po functrace; echo $-; declare -F",
     "set -x; x=1; true | false; echo ${PIPESTATUS[*]} $_",
     "trap 'echo step' DEBUG; true; trap 'echo bye' EXIT",
     "set -e; false; echo not reached",

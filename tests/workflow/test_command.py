@@ -34,23 +34,22 @@ def shell(tmp_path):
 @pytest.mark.parametrize(
     "page",
     [
-        *(f"docs/{name}.md" for name in ("tutorial", "shrink", "metrics", "regressions", "figures")),
+        *(f"docs/{name}.md" for name in ("tutorial", "shrink", "metrics", "regressions", "figures", "files")),
         "README.md",
         pytest.param("docs/versions.md", marks=pytest.mark.install),
     ],
 )
 def test_the_manual_gives_what_it_says(shell, page):
-    shell("echo stacks: false > breakline.yaml")  # those of the tutorial's many hangs would double its time
     follow_page(page, shell)
 
 
-def test_find_keeps_words_whole_and_overwrites_no_study(shell, tmp_path):
+def test_find_keeps_words_whole_and_overwrites_no_study(shell, tmp_path, outside):
     (tmp_path / "sh-n.yaml").write_text("mine")
     shell(
-        """breakline find n=1..64 v=1.10,no,'a b' -- sh -c 'echo "[$2]" >> seen; test $1 -lt 9' - {n} {v}"""
+        """breakline find n=1..64 v=1.10,no,'a b' -- sh -c 'echo "[$2]" >> $RAN; test $1 -lt 9' - {n} {v}"""
     )
     assert (tmp_path / "sh-n.yaml").read_text() == "mine"
-    assert set((tmp_path / "seen").read_text().splitlines()) == {"[1.10]", "[no]", "[a b]"}
+    assert set((outside / "ran").read_text().splitlines()) == {"[1.10]", "[no]", "[a b]"}
     assert Result(0, "", tmp_path / "results/default/sh-n-2").column("fails_at", "thresholds") == ["9"] * 3
 
 

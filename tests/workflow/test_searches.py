@@ -215,7 +215,7 @@ def test_a_real_axis_reaches_the_command_as_short_decimals(quick):
 def test_jobs_share_a_search_and_it_resumes(workflow):
     workflow.options = ("--cores", "4", "--scheduler", "greedy")
     study = """
-        command: touch {scratch}/x; ls {scratch}/.. | wc -l; sleep 0.4; test {n} -le 777777
+        command: touch {scratch}/x; ls -d {scratch}/../tmp* | wc -l; sleep 0.4; test {n} -le 777777
         search: {n: {min: 1, max: 2**32, budget: {trials: BUDGET}}}
         metrics: {beside: '^(\\d+)$'}
         parallel: 4

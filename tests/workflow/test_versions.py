@@ -8,6 +8,7 @@ import pytest
 from breakline.errors import UserError
 from breakline.study.versions import published
 from harness import BIN
+from workflow.counting import ran
 
 
 def git(folder, *words):
@@ -50,7 +51,7 @@ def repository(tmp_path):
 
 
 COMMITS = """
-    build: echo {commit} >> built; gcc -o {build}/app {checkout}/app.c
+    build: echo {commit} >> $RAN; gcc -o {build}/app {checkout}/app.c
     command: "{build}/app {n}"
     search:
       commit: {git: repo, range: v1..main}
@@ -73,7 +74,7 @@ def test_the_first_bad_commit_is_found_behind_a_merge(workflow, repository):
         git(folder, "reflog"),
     )
     assert workflow(COMMITS).column("trial_id") == result.column("trial_id")
-    built = (workflow.folder / "built").read_text().split()
+    built = ran()
     assert len(built) == len(set(built))
     assert (result.folder / "figures" / "versions.pdf").exists()
     script = result.folder / "bug-reports" / "error.sh"
@@ -132,7 +133,7 @@ def test_the_stack_is_that_of_the_python_that_ran(workflow, tmp_path):
 
 
 DRIFT = """
-    command: echo {n} {p} >> calls; echo "sum=$(({n} + ({p} == 32) * ({n} / 100)))"
+    command: echo {n} {p} >> $RAN; echo "sum=$(({n} + ({p} == 32) * ({n} / 100)))"
     metrics: {sum: 'sum=(\\d+)'}
     matrix: {p: [32], n: [10, 100, 1000]}
     reference: {p: 64}
@@ -145,7 +146,7 @@ def test_changing_a_condition_reruns_nothing_and_the_script_judges_it_too(workfl
     assert workflow.quick(DRIFT.replace("LIMIT", "0")).column("outcome") == ["pass", "wrong", "wrong"]
     result = workflow(DRIFT.replace("LIMIT", "5"))
     assert result.column("outcome") == ["pass", "pass", "wrong"]
-    assert len((workflow.folder / "calls").read_text().splitlines()) == 6
+    assert len(ran()) == 2 * 6
     assert result.column("sum", "references") == ["10", "100", "1000"]
     run = subprocess.run(
         ["bash", result.folder / "bug-reports" / "wrong.sh"],

@@ -3,7 +3,7 @@
 
 title: Adding one stops working
 
-# A bash line, run in this file's folder. {name} is an axis or a quantity; {scratch} is a fresh folder.
+# A bash line, run in a copy of this file's folder. {name} is an axis or a quantity.
 command: >-
   python -c 'import sys; from array import array;
   sum = array(sys.argv[1], [int(sys.argv[2])]); before = sum[0]; sum[0] += 1;

@@ -19,7 +19,7 @@ from breakline.store.used import read_uses
 from breakline.study.inputs import is_source
 from breakline.study.schema import Config
 from breakline.text import first_few
-from breakline.trial.files.uses import INSTALLED, READ, UNKNOWN, Use, path_of, state_of
+from breakline.trial.files.uses import INSTALLED, READ, UNKNOWN, WRITTEN, Use, path_of, state_of
 
 _UNKNOWN = "Breakline, or its record of what the trials depend on,"
 _MOST_OF_A_PROGRAM = 2000
@@ -63,9 +63,11 @@ class Changes:
         self._logs, self._state_of = set(own_logs()), cache(state_of)
         self._earlier = [each for each in store.stamps.outdatings if run and each.run == run]
         starts = store.starts()
-        for ids, uses in read_uses(store.folder):
+        every = list(read_uses(store.folder))
+        written = {use.name for _, uses in every for use in uses if use.how == WRITTEN}
+        for ids, uses in every:
             if own := [starts.pop(each) for each in ids if each in starts]:
-                self._compare(own, uses)
+                self._compare(own, [use for use in uses if use.name not in written])
         self._edited.update(changed_inputs(store.matrix) if store.old_trials else ())
         # Trials of an earlier format or from an archive have no list, so any edit may concern them.
         if self._edited:

@@ -160,7 +160,7 @@ class Settings(Model):
     """How a row runs. Text here may hold placeholders."""
 
     command: str | None = None
-    """A bash line, run in the study file's folder."""
+    """A bash line, run in a copy of the study file's folder."""
     env: dict[str, Text] = {}
     """Environment variables. An empty value unsets one."""
     conda: Text = ""
@@ -193,7 +193,7 @@ class Override(Settings):
 
 class Study(Settings):
     command: str = Field(pattern=r"\S")
-    """A bash line, run in the study file's folder."""
+    """A bash line, run in a copy of the study file's folder."""
     title: str = ""
     source: str = ""
     """Where the bug was reported."""

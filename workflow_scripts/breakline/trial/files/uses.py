@@ -19,6 +19,7 @@ from breakline.trial.files.working_copy import WorkingCopy
 from breakline.trial.observer.notes import Note, Notes
 
 READ, SEEN, LISTED = "read", "seen", "listed"  # The last is followed by the endings of the names that count.
+WRITTEN = "written"  # What a trial wrote there has stayed, so that file is no input of any trial.
 UNKNOWN = "changed meanwhile"
 INSTALLED = re.compile(
     r"^/(usr|s?bin|lib\w*)/|-packages/|/lib(64)?/(python|pypy)[^/]*/|/lib(64)?/[^/]*\.so\b"
@@ -162,9 +163,10 @@ class UseFinder:
             self.name_of(path, mirrors) for kind in (Note.REPLACED, Note.WRITTEN) for path in notes.of(kind)
         }
         products = tuple(f"{name}/" for name in copy.products) if copy else ()
-        uses = []
+        staying = {self.name_of(path, ()) for path in notes.of(Note.APPENDED_OUTSIDE)} if copy else written
+        uses = [Use(WRITTEN, name, "") for name in staying if name]
         for how, name in dict.fromkeys(ways):
-            if f"{name}/".startswith(products) or (not copy and name in written):
+            if f"{name}/".startswith(products) or name in staying:
                 continue
             path = path_of(self._folder, name)
             state = state_of(how, path)

@@ -14,6 +14,14 @@ if sys.version_info >= (3, 7):  # noqa: UP036
 
     faulthandler.register(_signal.SIGRTMIN + 7, file=2, all_threads=True)
 
+# A study that follows the output needs each line at once. A pipe to another of its programs is left alone.
+_log = os.environ.get("BREAKLINE_FOLLOWED_PIPE")
+if _log and hasattr(sys.stdout, "reconfigure"):
+    _is_rank = "PMI_RANK" in os.environ or "PMIX_RANK" in os.environ or "SLURM_STEP_ID" in os.environ
+    if _is_rank or str(os.fstat(1).st_ino) == _log:
+        sys.stdout.reconfigure(line_buffering=True)
+        del os.environ["BREAKLINE_FOLLOWED_PIPE"]
+
 
 def _note_uncaught_exception() -> None:
     mpi = sys.modules.get("mpi4py.MPI")

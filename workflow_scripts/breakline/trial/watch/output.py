@@ -50,7 +50,7 @@ class Output:
     ) -> None:
         """Of a log's dropped middle, the last line that matches each of `keep` stays."""
         self._keep, self._progress, self._gauges = keep, progress, gauges
-        self._echo = echo
+        self._echo, self.is_followed = echo, bool(progress or gauges)
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._pending = self._head = self._tail = self._progress_line = ""
         self.dropped = 0
@@ -80,7 +80,7 @@ class Output:
             self.cancelled_first |= CANCELLED in lines[: failure.start() if failure else None]
         if RANK_EXIT in lines:
             lines = _RANK_EXIT.sub(self._note_exit, lines)
-        if self._progress or self._gauges:
+        if self.is_followed:
             self.buffered |= len(chunk) >= _STDIO_BUFFER
             self._follow(plain(lines))
         self._store(lines)

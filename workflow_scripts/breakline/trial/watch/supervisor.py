@@ -137,6 +137,8 @@ class _Run:
         self._disks = DiskWatch(command.scratch, command.folder, command.variables)
         output.progressed_at, supervisor.was_continued = time.monotonic(), False
         variables = {**command.variables, MARKER: marker}
+        if limits.stall or output.is_followed:
+            variables["BREAKLINE_FOLLOWED_PIPE"] = str(os.fstat(writer).st_ino)  # See python_hook/.
         if supervisor.allocation.job_id:
             variables[f"SLURM_{MARKER}"] = marker  # srun passes such a name on, whatever its --export
         self._pid = supervisor.processes.start(command.argv, command.folder, variables, writer)
