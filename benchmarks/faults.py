@@ -26,7 +26,7 @@ PATIENCE = 300  # seconds without a trial, after which the wait counts as endles
 OUTAGES = (20, 90, 300)  # seconds
 STUDY = """
     command: >-
-      echo {n} >> started; sleep 0.4;
+      echo {n} >> ../started-CUT; sleep 0.4;
       head -c 1M /dev/zero 2>/dev/null > {scratch}/$SLURM_PROCID && test {n} -lt CUT
     matrix: {nodes: 2}
     search: {n: 1..4096}
@@ -59,7 +59,8 @@ class Search:
 
     def reaches_another_trial(self) -> bool:
         def started() -> int:
-            return (self.folder / "started").stat().st_size if (self.folder / "started").exists() else 0
+            path = self.folder.with_name(f"started-{self.cut}")
+            return path.stat().st_size if path.exists() else 0
 
         before = started()
         wait_for(lambda: started() > before or self.process.poll() is not None, PATIENCE)

@@ -10,6 +10,7 @@ import breakline
 from breakline import UserError
 from breakline.paths import WORKFLOW
 from harness import Result, is_running, wait_for
+from workflow.counting import ran
 
 pytestmark = pytest.mark.slow
 
@@ -66,14 +67,14 @@ def test_a_refused_run_never_returns_the_earlier_answer(quick, workflow):
 
 
 def test_an_interrupt_ends_the_trial_and_reaches_the_caller(tmp_path):
-    code = "import breakline; breakline.run({'command': 'echo $$ > pid; sleep 100'})"
+    code = "import breakline; breakline.run({'command': 'echo $$ >> $RAN; sleep 100'})"
     process = subprocess.Popen(
         [sys.executable, "-c", code],
         stderr=subprocess.PIPE,
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     )
-    trial = int(wait_for(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text()))
+    trial = int(wait_for(ran)[0])
     os.kill(process.pid, signal.SIGINT)
     assert process.communicate(timeout=90)[1].endswith("KeyboardInterrupt\n")
     wait_for(lambda: not is_running(trial))

@@ -6,14 +6,15 @@ import signal
 import pytest
 
 from harness import BIN, wait_for
+from workflow.counting import let_go, ran
 
 pytestmark = pytest.mark.slurm
 
-# The second row waits until the test has struck. It makes a folder, since a file would be a new input.
+# The second row waits until the test has struck.
 STUDY = """
     command: >-
-      [ "${SLURM_PROCID:-0}" != 0 ] || echo {n} >> started;
-      while [ {n} = 2 ] && [ ! -e struck ]; do sleep 0.1; done
+      [ "${SLURM_PROCID:-0}" != 0 ] || echo {n} >> $RAN;
+      while [ {n} = 2 ] && [ ! -e $OUTSIDE/go ]; do sleep 0.1; done
     matrix: {n: [1, 2, 3], SHAPE}
     along: n
     limits: {time: 100s}
@@ -22,20 +23,15 @@ STUDY = """
 
 def start(slurm, shape="threads: 1", **options):
     process = slurm.start(STUDY.replace("SHAPE", shape), **options)
-    wait_for(lambda: started(slurm) == ["1", "2"])
+    wait_for(lambda: ran() == ["1", "2"])
     return process
-
-
-def started(slurm):
-    path = slurm.folder / "started"
-    return path.read_text().split() if path.exists() else []
 
 
 def assert_recovered(slurm, result):
     assert result.returncode == 0, result.output
     outcomes = [(trial["n"], trial["outcome"]) for trial in result.table("trials")]
     assert outcomes == [("1", "pass"), ("2", "infrastructure"), ("2", "pass"), ("3", "pass")]
-    assert started(slurm) == ["1", "2", "2", "3"]
+    assert ran() == ["1", "2", "2", "3"]
     assert result.column("status", "thresholds") == ["all_pass"]
 
 
@@ -43,7 +39,7 @@ def test_a_node_dies(slurm, cluster):
     process = start(slurm, "nodes: 2")
     second = cluster.run("scontrol", "show", "hostnames", *cluster.jobs("%N")).split()[1]
     cluster.control("kill-node", second)
-    (slurm.folder / "struck").mkdir()
+    let_go()
     try:
         assert_recovered(slurm, slurm.finish(process))
     finally:
@@ -58,7 +54,7 @@ def test_a_job_is_cancelled(slurm, cluster):
     assert f"Slurm job {cluster.jobs()[0]}: running n" in status
     cluster.run("scancel", *cluster.jobs())
     wait_for(lambda: not cluster.jobs(states="completing"))
-    (slurm.folder / "struck").mkdir()
+    let_go()
     assert_recovered(slurm, slurm.finish(process))
 
 
@@ -67,7 +63,7 @@ def test_a_job_is_preempted(slurm, cluster):
     (job,) = cluster.jobs()
     cluster.run("sbatch", "-p", "urgent", "-N4", "--exclusive", "-o", "/dev/null", "--wrap", "true")
     wait_for(lambda: job in cluster.jobs(states="preempted"))
-    (slurm.folder / "struck").mkdir()
+    let_go()
     assert_recovered(slurm, slurm.finish(process))
 
 
@@ -99,21 +95,21 @@ def test_snakemake_is_killed_and_restarted_while_its_job_runs(slurm, cluster):
     second = slurm.start(STUDY.replace("SHAPE", "threads: 1"))
     wait_for(lambda: "waiting for a job of an earlier run" in second.log.read_text())
     assert len(cluster.jobs()) == 2
-    (slurm.folder / "struck").mkdir()
+    let_go()
     result = slurm.finish(second)
     assert result.returncode == 0, result.output
     assert result.column("outcome") == ["pass"] * 3 and not cluster.jobs()
-    assert started(slurm) == ["1", "2", "3"]
+    assert ran() == ["1", "2", "3"]
 
 
 def test_the_controller_is_away_while_a_job_runs(slurm, cluster):
     process = start(slurm)
     with cluster.without_controller():
         wait_for(lambda: "Slurm does not answer; waiting" in process.log.read_text())
-        (slurm.folder / "struck").mkdir()
+        let_go()
     result = slurm.finish(process)
     assert result.returncode == 0 and "Slurm answers again" in result.output, result.output
-    assert result.column("outcome") == ["pass"] * 3 and started(slurm) == ["1", "2", "3"]
+    assert result.column("outcome") == ["pass"] * 3 and ran() == ["1", "2", "3"]
 
 
 def test_a_row_waits_for_drained_nodes_and_one_that_no_node_fits_does_not(slurm, cluster):

@@ -15,7 +15,7 @@ def test_a_wrong_a_slow_and_a_flaky_node_are_named_inside_an_allocation(slurm, c
         case $(hostname) in
             n2) echo MISMATCH ;;
             n3) echo rate=50; exit ;;
-            n4) echo >>runs; [ $(($(wc -l <runs) % 2)) = 0 ] || exit 3 ;;
+            n4) echo >>$RAN; [ $(($(wc -l <$RAN) % 2)) = 0 ] || exit 3 ;;
         esac
         echo rate=100
         """,

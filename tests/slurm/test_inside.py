@@ -6,12 +6,13 @@ import time
 import pytest
 
 from harness import BIN, Result, wait_for
+from workflow.counting import let_go, ran
 
 pytestmark = pytest.mark.slurm
 
 # Its first trial waits until the test has struck.
 WAITING = """
-    command: touch at$SLURM_PROCID; until [ -e struck ]; do sleep 0.1; done
+    command: echo $SLURM_PROCID >> $RAN; until [ -e $OUTSIDE/go ]; do sleep 0.1; done
     matrix: {nodes: 2}
     limits: {time: LIMIT}
 """
@@ -24,7 +25,7 @@ def inside(slurm, cluster):
 
 def start_waiting(inside, limit):
     process = inside.start(WAITING.replace("LIMIT", limit))
-    wait_for((inside.folder / "at1").exists)
+    wait_for(lambda: "1" in ran())
     return process
 
 
@@ -59,7 +60,7 @@ def test_time_spent_suspended_does_not_count(inside, cluster):
     (job,) = cluster.jobs()
     cluster.run("scontrol", "suspend", job)
     time.sleep(9)
-    (inside.folder / "struck").mkdir()
+    let_go()
     cluster.run("scontrol", "resume", job)
     assert inside.finish(process).column("outcome") == ["pass"]
 
@@ -69,7 +70,7 @@ def test_a_cancelled_step_is_no_crash(inside, cluster):
     steps = cluster.run("squeue", "-hs", "-o", "%j %i").splitlines()
     cluster.run("scancel", next(step.split()[1] for step in steps if step.startswith("breakline-trial")))
     wait_for(lambda: "infrastructure" in process.log.read_text())
-    (inside.folder / "struck").mkdir()
+    let_go()
     assert inside.finish(process).column("outcome") == ["infrastructure", "pass"]
 
 

@@ -32,7 +32,7 @@ def test_what_was_spent_agrees_with_sacct_and_jobs_ask_for_little(slurm, cluster
 
 def test_an_allocation_runs_small_trials_side_by_side_on_nodes_of_their_own(slurm, cluster):
     result = cluster.inside(slurm.folder, "-N4")("""
-        command: mkdir busy-$(hostname) && touch at{n} && until [ $(ls at* | wc -l) -ge 4 ]; do sleep 0.1; done; rmdir busy-$(hostname)
+        command: exec 9>> $OUTSIDE/$(hostname); flock -n 9 && echo {n} >> $RAN && until [ $(wc -l < $RAN) -ge 4 ]; do sleep 0.1; done
         matrix: {n: 1..8}
         limits: {time: 60s}
     """)
@@ -43,7 +43,7 @@ def test_an_allocation_runs_small_trials_side_by_side_on_nodes_of_their_own(slur
 @pytest.mark.parametrize(("timed", "at_once"), [("", 2), ("metrics: {t: {pattern: t, better: lower}}", 1)])
 def test_gpu_trials_share_a_node_unless_their_timings_are_compared(slurm, cluster, timed, at_once):
     result = cluster.inside(slurm.folder, "-N1", "--gpus-per-node=2", "-c4")(f"""
-        command: mkdir on$CUDA_VISIBLE_DEVICES && sleep 4 && echo $(ls -d on* | wc -l) {{n}} && sleep 2 && rmdir on$CUDA_VISIBLE_DEVICES
+        command: exec 9>> $OUTSIDE/$CUDA_VISIBLE_DEVICES; flock -n 9 && echo on >> $RAN && sleep 4 && echo $(($(grep -c on $RAN) - $(grep -c off $RAN))) {{n}} && sleep 2 && echo off >> $RAN
         matrix: {{n: 1..2, gpus_per_node: 1, ranks: 1}}
         repeats: 1
         {timed}

@@ -55,7 +55,7 @@ PYTHON = [
 ]
 SHELL = [
     "trap -p DEBUG RETURN EXIT; shopt -po functrace; echo $-; declare -F",
-    "set -x; x=1; true | false; echo ${PIPESTATUS[*]} $_",
+    "true | false; echo ${PIPESTATUS[*]}; set -x; x=1; echo $_",
     "trap 'echo step' DEBUG; true; trap 'echo bye' EXIT",
     "set -e; false; echo not reached",
     "yes | head -n 2; seq 100000 | sort -rn | head -n 1",

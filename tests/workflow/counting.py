@@ -12,3 +12,8 @@ COUNTED = """
 def ran():
     path = Path(os.environ["RAN"])
     return path.read_text().split() if path.exists() else []
+
+
+def let_go():
+    """Ends the wait of a trial for $OUTSIDE/go."""
+    Path(os.environ["OUTSIDE"], "go").touch()

@@ -13,6 +13,7 @@ from breakline.commands.starter import json_schema
 from breakline.paths import BUILT_IN_STUDIES, WORKFLOW
 from breakline.study.schema import Config, Study
 from harness import BIN, Result, follow_page, wait_for
+from workflow.counting import ran
 
 pytestmark = pytest.mark.slow
 
@@ -98,12 +99,12 @@ def test_plan_warns_of_a_likely_typo(shell, tmp_path):
 
 def test_status_shows_the_running_trial(shell, workflow):
     process = workflow.start(
-        "command: touch at{n}; while [ {n} = 2 -a ! -e go ]; do sleep 0.1; done\nmatrix: {n: 1..3}",
+        "command: echo {n} >> $RAN; while [ {n} = 2 -a ! -e $OUTSIDE/go ]; do sleep 0.1; done\nmatrix: {n: 1..3}",
         arguments=[workflow.folder / "results/c/study/trials.tsv"],
         jobs_per_shape=1,
     )
-    wait_for((workflow.folder / "at2").exists)
-    output = shell("breakline status --campaign c; touch go")
+    wait_for(lambda: "2" in ran())
+    output = shell("breakline status --campaign c; touch $OUTSIDE/go")
     spent = r"Spent under 0.001 node-hours on 1 trial"
     assert re.fullmatch(rf"study: 1 of 3 rows done; 1 pass\n  {spent}\n  running for \d+ s: n=2\n", output)
     assert workflow.finish(process).returncode == 0
@@ -141,13 +142,13 @@ def test_an_archive_writes_nothing_outside_its_campaign(shell, tmp_path):
 
 def test_a_killed_run_leaves_no_lock(shell, tmp_path):
     (tmp_path / "s.yaml").write_text(
-        "command: test -e go || { touch started; until [ -e go ]; do sleep 0.1; done; }"
+        "command: test -e $OUTSIDE/go || { echo x >> $RAN; until [ -e $OUTSIDE/go ]; do sleep 0.1; done; }"
     )
     killed = subprocess.Popen([BIN / "breakline", "run", "s.yaml"], cwd=tmp_path, start_new_session=True)
-    wait_for((tmp_path / "started").exists)
+    wait_for(ran)
     os.killpg(killed.pid, signal.SIGKILL)
     killed.wait()
-    assert "no failure in 1 trial" in shell("touch go; breakline run s.yaml")
+    assert "no failure in 1 trial" in shell("touch $OUTSIDE/go; breakline run s.yaml")
     (tmp_path / "results/default/.work/lock@elsewhere-1-1-abc").touch()
     assert "breakline run --unlock" in shell("breakline run s.yaml", status=2)
     assert "no failure in 1 trial" in shell("breakline run --unlock s.yaml")

@@ -4,26 +4,29 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from breakline.paths import WORKFLOW
 from breakline.results.ownership import OwnFiles
 from harness import BIN, Workflow, is_running, need, wait_for
-from workflow.counting import COUNTED, ran
+from workflow.counting import COUNTED, let_go, ran
 
 pytestmark = pytest.mark.slow
 
 # `go` will be a folder: a file would be a new input, and every trial would run again.
 GATED = """
-    command: echo {n} >> $RAN; echo $$ > pid; while [ {n} = 2 ] && [ ! -e go ]; do sleep 0.1; done
+    command: echo {n} >> $RAN; echo $$ >> $RAN.{n}; while [ {n} = 2 ] && [ ! -e $OUTSIDE/go ]; do sleep 0.1; done
     matrix: {n: [1, 2, 3]}
 """
 
 
 def derived_files(campaign):
     paths = (
-        path for path in campaign.rglob("*") if not re.search(r"/(\.|journal/|logs/|study.json)", str(path))
+        path
+        for path in campaign.rglob("*")
+        if not re.search(r"/(\.|journal/|logs/|used/|study.json)", str(path))
     )
     return {path: path.read_bytes() for path in paths if path.is_file()}
 
@@ -101,7 +104,7 @@ def test_a_study_that_cannot_run_stops_no_other_and_is_tried_again_next_time(wor
     ids=["cores", "memory"],
 )
 def test_trials_side_by_side_stay_within_what_was_given(workflow, shape, options):
-    study = f"command: mkdir busy && sleep 0.7 && rmdir busy\nmatrix: {{n: 1..4, {shape}}}\nlimits: {{memory: 100MiB}}"
+    study = f"command: exec 9>> $RAN; flock -n 9 && sleep 0.7\nmatrix: {{n: 1..4, {shape}}}\nlimits: {{memory: 100MiB}}"
     result = workflow(
         study, arguments=[workflow.folder / "results/c/study/trials.tsv", *options], jobs_per_shape=4
     )
@@ -110,8 +113,8 @@ def test_trials_side_by_side_stay_within_what_was_given(workflow, shape, options
 
 def start_gated(workflow):
     process = workflow.start(GATED, jobs_per_shape=1)
-    wait_for(lambda: ran() == ["1", "2"] and (workflow.folder / "pid").read_text())
-    return process, int((workflow.folder / "pid").read_text())
+    pid = Path(os.environ["RAN"] + ".2")
+    return process, int(wait_for(lambda: pid.exists() and pid.read_text()))
 
 
 def test_an_interrupted_run_can_be_summarised_and_resumed(workflow):
@@ -122,7 +125,7 @@ def test_an_interrupted_run_can_be_summarised_and_resumed(workflow):
     os.killpg(process.pid, signal.SIGINT)
     assert workflow.finish(process).returncode != 0
     wait_for(lambda: not is_running(trial))
-    (workflow.folder / "go").mkdir()
+    let_go()
     result = workflow(GATED, jobs_per_shape=1)
     assert result.returncode == 0, result.output
     assert result.column("outcome") == ["pass", "infrastructure", "pass", "pass"]
@@ -137,7 +140,7 @@ def test_a_run_outlives_a_rival_from_another_folder_and_a_killed_supervisor(work
     supervisor = int(subprocess.check_output(["ps", "-o", "ppid=", "-p", str(trial)]))
     os.kill(supervisor, signal.SIGKILL)
     wait_for(lambda: not is_running(trial))
-    (workflow.folder / "go").mkdir()
+    let_go()
     result = workflow.finish(process)
     assert result.returncode == 0, result.output
     assert result.column("outcome") == ["pass", "infrastructure", "pass", "pass"]
@@ -149,6 +152,7 @@ def test_a_full_disk_is_not_the_bug_and_loses_nothing(workflow):
         "study.yaml",
         """
         command: echo {n} >> $RAN; [ {n} != 2 ] || [ -e freed ] || { cat /dev/zero > results/ballast; exit 1; }
+        workdir: shared
         matrix: {n: [1, 2, 3]}
     """,
     )

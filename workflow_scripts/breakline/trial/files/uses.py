@@ -172,7 +172,7 @@ class UseFinder:
             state = state_of(how, path)
             if how == READ and state != "there" and _has_changed(path, began):
                 state = UNKNOWN
-            if copy and how == READ and name[:1] not in "/{" and copy.is_stale(name):
+            if copy and name[:1] not in "/{" and copy.is_stale(name, content=how == READ):
                 state = UNKNOWN
             uses.append(Use(how, name, state))
         return uses

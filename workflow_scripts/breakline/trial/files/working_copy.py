@@ -198,15 +198,16 @@ class WorkingCopy:
         every = (f"{folder}/{last}".lstrip("/") for folder, names in self._children.items() for last in names)
         return [name for name in every if name not in self._children]
 
-    def is_stale(self, name: str) -> bool:
-        """Tell whether the user has changed this file since it was copied."""
+    def is_stale(self, name: str, *, content: bool) -> bool:
+        """Tell whether the user has made or removed this file since the copy, or changed its `content`."""
         if name in self._children:
             return False
         if entry := self._copied.get(name):
-            return _mark(entry.source)[:3] != entry.source_mark[:3]
+            now = _mark(entry.source)
+            return not now or (content and now[:3] != entry.source_mark[:3])
         parent, _, last = name.rpartition("/")
         if parent not in self._children:
-            return bool(name) and self.is_stale(parent)
+            return bool(name) and self.is_stale(parent, content=content)
         source = self._source_of(name)
         is_new = last not in self._children[parent] and os.path.lexists(source)
         return is_new and source not in self._left_out and not _is_ours(source)
