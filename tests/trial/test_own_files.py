@@ -6,10 +6,12 @@ import random
 import shutil
 import signal
 import subprocess
+import threading
 
 import pytest
 
 from breakline.errors import UserError
+from breakline.store.store import Store
 from breakline.trial.files import working_copy
 from breakline.trial.files.working_copy import WorkingCopy
 from harness import BIN, Workflow, contents, is_running, meanwhile, wait_for
@@ -314,3 +316,17 @@ def test_a_run_on_one_machine_calls_no_slurm_command(workflow, outside, monkeypa
         [BIN / "breakline", "find", "n=1..4", "--", "test {n} -le 2"], cwd=workflow.folder, check=True
     )
     assert ran() == []
+
+
+def test_a_file_that_a_daemon_lends_to_a_trial_stays_gone(quick, tmp_path):
+    lent = tmp_path / "run/lent"
+
+    def daemon():
+        lent.write_text("for this trial")
+        threading.Thread(target=lambda: (wait_for((tmp_path / "run/used").exists), lent.unlink())).start()
+
+    wait = "while test -e ../run/lent; do sleep 0.05; done\nlimits: {time: 20s}"
+    with meanwhile(daemon):
+        result = quick(f"command: sleep 0.1; $MEANWHILE; echo x 1<> ../run/lent; touch ../run/used; {wait}")
+    assert result.column("outcome") == ["pass"] and not lent.exists()
+    assert Store.open(result.folder).record_count == 1

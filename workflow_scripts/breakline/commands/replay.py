@@ -68,9 +68,8 @@ def replay(campaign: Path, trial_id: str, config: Config) -> int:
             attempt = runner.prepare(trial, replace(before.start, id=f"{trial_id}-replayed"))
             end, log = attempt.run()
     remove_links(store.folder)
-    now = read_trial(
-        Record("", attempt.start, end), trial, log, next(iter(attempt.fingerprints), None), matrix.study
-    )
+    record, fingerprint = Record("", attempt.start, end), next(iter(attempt.fingerprints), None)
+    now = read_trial(record, trial, log, fingerprint, matrix.study, store.contrast.usual)
     now = judged(now, store.references.get(trial.reference.key) if trial.reference else now)
     for label, measured in (("Stored:", before), ("Now:   ", now)):
         print(one_line(f"{label} {measured.diagnosis}"), file=sys.stderr)

@@ -52,6 +52,8 @@ class Diagnosis:
     rank: int | None = None
     others_waited: bool = False  # that rank raised an exception, and the job did not end
     quoted: str = ""  # the program's own words in the cause
+    status: int = 0  # It is given as by a shell, where it is the program's own.
+    place: str = ""  # The program's message names this file and line.
     by_pattern: bool = False  # one of the study's patterns decided it
     lacking: tuple[
         tuple[str, str], ...

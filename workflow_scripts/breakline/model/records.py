@@ -239,6 +239,8 @@ class End:
     changed: tuple[str, ...] = ()  # In formats 2 and 3, these data files changed while it ran.
     unobserved: str = ""  # This names a program whose files could not be seen.
     read_back: tuple[str, ...] = ()  # It read these outside files, to which trials append.
+    written: tuple[tuple[str, str], ...] = ()  # Each is a file's name, and its end if that sounds alarming.
+    ended_own_step: bool = False  # The trial itself signalled an srun, or called scancel.
     run_number: int = 1  # This run of the command decided, where a study asks for several.
     secrets: tuple[
         tuple[str, int, int, int], ...

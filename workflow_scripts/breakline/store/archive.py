@@ -57,8 +57,8 @@ def _public_record(stored: Record, store: Store, public: Public) -> tuple[Record
         return replace(record, end=replace(end, fault=passing_fault(str(lost)))), ""
     log = public.mask(raw)
     if trial and (log != raw or public.matrix is not store.matrix):
-        true = read_trial(stored, trial, raw, None, store.matrix.study)
-        masked = read_trial(stored, trial, log, None, public.matrix.study)
+        true = read_trial(stored, trial, raw, None, store.matrix.study, store.contrast.usual)
+        masked = read_trial(stored, trial, log, None, public.matrix.study, store.contrast.usual)
         if (true.outcome, true.metrics) != (masked.outcome, masked.metrics):
             verdict = masked_diagnosis(true.diagnosis, public.mask)
             end = replace(end, returned=verdict, metrics=public.mask.within(dict(true.metrics)))

@@ -23,6 +23,7 @@ from breakline.trial.files.uses import INSTALLED, READ, UNKNOWN, WRITTEN, Use, p
 
 _UNKNOWN = "Breakline, or its record of what the trials depend on,"
 _MOST_OF_A_PROGRAM = 2000
+_MOST_RESTARTS = 3  # A run ends, though new files change in every round.
 
 
 def _last_touched(path: str) -> float:
@@ -79,18 +80,21 @@ class Changes:
         folder, edited, minor = self._store.matrix.folder, set[str](), dict[str, str]()
         # A compute node may have another file under the same name, so only a later change counts.
         since = trials[0].started if trials[0].slurm_job else -math.inf
+        earlier = [each for each in self._earlier if each.at < trials[0].started]
         for use in uses:
             path = path_of(folder, use.name)
             now = self._state_of(use.how, path)
+            was_temporary = use.state == UNKNOWN and not now and use.name.startswith("/")
             if (
                 now == use.state
+                or was_temporary
                 or path in self._logs
                 or (use.name.startswith("/") and _last_touched(path) < since)
             ):
                 continue
             if _is_minor(use, now):
                 minor[f"{use.how} {use.name}"] = now
-            elif any(use.name in each.files and each.at < trials[0].started for each in self._earlier):
+            elif len(earlier) >= _MOST_RESTARTS or any(use.name in each.files for each in earlier):
                 self._restless.add(use.name)
             else:
                 edited.add(use.name)

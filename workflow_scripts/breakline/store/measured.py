@@ -1,7 +1,7 @@
 """A stored trial, as the current study reads it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
@@ -15,7 +15,7 @@ from breakline.study.schema import Study
 from breakline.study.trials import Trial
 from breakline.text import as_float, as_number, plain
 from breakline.trial.judge.diagnosis import diagnose
-from breakline.trial.judge.failures import failure_of, line_of_bare_exception, reads_like_rejection
+from breakline.trial.judge.failures import failure_of, reads_like_rejection
 from breakline.trial.judge.known_messages import regex
 from breakline.trial.watch.output import captured, last_match
 
@@ -29,7 +29,6 @@ class Measured:
     diagnosis: Diagnosis
     metrics: Mapping[str, str]
     leaks: Sequence[Leak] = ()
-    raised_at: str = ""  # where its message alone does not tell it from others
     in_outage: bool = False  # it failed while every run did, so its diagnosis is that of a fault
     by_metric: bool = False  # it ran to its end, and `fail_if` or `cliff` made a failure of it
     slowdown: float = 0  # the factor, if it is `slow` only by comparison with other trials
@@ -53,7 +52,7 @@ class Measured:
         if self.by_metric:
             return Failure(self.outcome, is_named=True)
         places = frozenset(group.where for group in self.end.stacks)
-        failure = failure_of(self.diagnosis, self.raised_at, places, self.trial.matrix.words)
+        failure = failure_of(self.diagnosis, places, self.trial.matrix.words)
         return replace(failure, is_clash=True) if self.is_setup_fault else failure
 
     @property
@@ -106,7 +105,12 @@ def _may_be_sought(diagnosis: Diagnosis, trial: Trial, end: End) -> bool:
 
 
 def read_trial(
-    record: Record, trial: Trial, log: str, fingerprint: Fingerprint | None, study: Study
+    record: Record,
+    trial: Trial,
+    log: str,
+    fingerprint: Fingerprint | None,
+    study: Study,
+    usual: Collection[int],
 ) -> Measured:
     end, text = record.end, plain(log)
     matches = {name: last_match(regex(metric.pattern), text) for name, metric in study.metrics.items()}
@@ -117,6 +121,7 @@ def read_trial(
         study.patterns,
         in_job=bool(record.start.slurm_job and not trial.job),
         expected=study.expected_failures,
+        usual=usual,
     )
     if is_setup_fault := _may_be_sought(diagnosis, trial, end):
         diagnosis = replace(diagnosis, outcome=Outcome.ERROR, retry=False)
@@ -125,10 +130,7 @@ def read_trial(
             diagnosis, cause=f"{diagnosis.cause} [on run {end.run_number} in the same folder]"
         )
     start = replace(record.start, fingerprint=end.fingerprint) if end.fingerprint else record.start
-    raised_at = line_of_bare_exception(diagnosis, text)
-    measured = Measured(
-        record.run, start, end, trial, diagnosis, metrics, raised_at=raised_at, is_setup_fault=is_setup_fault
-    )
+    measured = Measured(record.run, start, end, trial, diagnosis, metrics, is_setup_fault=is_setup_fault)
     if study.fail_if or study.cliff or study.suspects:
         lines = {name: text.count("\n", 0, match.start()) + 1 for name, match in matches.items() if match}
         measured = replace(measured, metric_lines=lines)

@@ -15,6 +15,7 @@ from breakline.model.records import End, Fingerprint, Outdated, Record, Ruling, 
 from breakline.model.tools import Tool
 from breakline.search.host_doubt import HostDoubt, Sighting
 from breakline.store.campaigns import thaw
+from breakline.store.contrast import Contrast
 from breakline.store.journal import Journals
 from breakline.store.judging import judged
 from breakline.store.logs import EditedLogs, LogLost, read_log
@@ -58,6 +59,9 @@ class Store:
         self.old_trials = {record.start.id for record, _ in self._stored if record.format <= LAST_OLD_FORMAT}
         self.mask: Callable[[str], str] = str
         self._edited_logs = EditedLogs()
+        self.contrast, self._read = Contrast(), dict[str, Measured]()
+        self._failing_logs: dict[str, str] = {}  # A store without a folder keeps these.
+        self.rereadings = 0
         if folder and not to_run:
             public = Public(matrix, journals.records, folder)
             self.matrix, self.mask = public.matrix, public.mask
@@ -126,7 +130,8 @@ class Store:
         self._by_row: dict[tuple[Value, ...], list[Measured]] = {}
         self.timeline = Timeline(latest_first=True)
         self.outages: list[Outage] = []
-        self.rereadings = 0
+        self.rereadings += 1
+        self._has_stale_verdicts = False  # A later pass has shown that some lines mean nothing.
         self.latest = deque[Measured](maxlen=_LATEST)  # of its evidence and its references
         self.out_of_time: dict[str, float] = {}  # by key: the seconds after which a job's end cut it short
         self._timelines: dict[tuple[Value, ...], Timeline] = {}
@@ -137,6 +142,8 @@ class Store:
         stored, self._stored = self._stored, []
         for record, trial in stored:
             self._add_stored(record, trial)
+        if self._has_stale_verdicts:
+            self._sort_once()
 
     def note(self, entry: Stamp | Ruling | Outdated) -> None:
         self.stamps = self.stamps.with_entry(entry)
@@ -164,6 +171,8 @@ class Store:
             self.spending.add_trial(record, None)
             if trial := self.current_trial(record):
                 self._add_stored(record, trial)
+        if self._has_stale_verdicts:
+            self._sort()
 
     def current_trial(self, record: Record) -> Trial | None:
         """None if the study, its limits or its sources have changed since."""
@@ -181,10 +190,15 @@ class Store:
         return trial if trial.key == record.start.key and not unseen else None
 
     def _add_stored(self, record: Record, trial: Trial) -> None:
+        self._stored.append((record, trial))
+        self._place(self._read.get(record.start.id) or self._read_stored(record, trial))
+
+    def _read_stored(self, record: Record, trial: Trial) -> Measured:
         try:
-            self.add(record, trial, self.raw_log(record.start.id, record.end))
+            log = self._failing_logs.get(record.start.id) or self.raw_log(record.start.id, record.end)
         except LogLost as lost:
-            self.add(replace(record, end=replace(record.end, fault=passing_fault(str(lost)))), trial, "")
+            record, log = replace(record, end=replace(record.end, fault=passing_fault(str(lost)))), ""
+        return self._read_trial(record, trial, log)
 
     def raw_log(self, trial_id: str, end: End) -> str:
         return read_log(self.folder, trial_id, end.log, self._edited_logs) if self.folder else ""
@@ -193,21 +207,39 @@ class Store:
         return self.mask(self.raw_log(trial_id, end))
 
     def add(self, record: Record, trial: Trial, log: str) -> Measured:
-        fingerprint = self.fingerprints.get(record.start.fingerprint)
-        measured = read_trial(record, trial, log, fingerprint, self.unmasked_study)
+        self._stored.append((record, trial))
+        measured = self._place(self._read_trial(record, trial, log))
+        if not self.folder and measured.outcome is not Outcome.PASS:
+            self._failing_logs[measured.id] = log
+        if self._has_stale_verdicts:
+            self._sort()
+        return measured
+
+    def _read_trial(self, record: Record, trial: Trial, log: str) -> Measured:
+        fingerprint, contrast = self.fingerprints.get(record.start.fingerprint), self.contrast
+        measured = read_trial(record, trial, log, fingerprint, self.unmasked_study, contrast.usual)
+        if measured.outcome is not Outcome.PASS:
+            contrast.add_failure(measured.id, record.end, log)
+        elif not record.start.tool:
+            for stale in contrast.add_pass(self.row_key(trial.values), record.end, log):
+                self._read.pop(stale, None)
+                self._has_stale_verdicts = True
         if self.mask is not str and (measured.metrics or measured.diagnosis.cause):
             metrics = {name: self.mask(text) for name, text in measured.metrics.items()}
             measured = replace(
                 measured, diagnosis=masked_diagnosis(measured.diagnosis, self.mask), metrics=metrics
             )
+        self._read[measured.id] = measured
+        return measured
+
+    def _place(self, measured: Measured) -> Measured:
         self._known.update([measured.id] if self.matrix.free_axes else [])
-        self._stored.append((record, trial))
-        if (standing := self._standing(record.start)) is Standing.COUNTS:
+        if (standing := self._standing(measured.start)) is Standing.COUNTS:
             return self._count(measured)
         if standing is Standing.RERUN:
             measured = self._judged(measured)
-            reruns = self.examinations if record.start.tool else self.host_checks
-            reruns.setdefault(record.start.key, []).append(measured)
+            reruns = self.examinations if measured.start.tool else self.host_checks
+            reruns.setdefault(measured.start.key, []).append(measured)
         self.not_counting[standing].append(measured)
         return measured
 

@@ -23,10 +23,11 @@ from breakline.trial.files.guard import Guard, Watch
 from breakline.trial.files.uses import Use, UseFinder
 from breakline.trial.files.workplace import FILES, Workplace
 from breakline.trial.judge.diagnosis import diagnose, may_be_an_abort
-from breakline.trial.judge.inner_failures import MOST, InnerJudge, announced
+from breakline.trial.judge.inner_failures import MOST, InnerJudge, announced, ended_own_step
 from breakline.trial.judge.known_messages import regex
 from breakline.trial.judge.launch_check import LaunchCheck
 from breakline.trial.judge.masked import Secrets, masked_end, masked_fingerprint
+from breakline.trial.judge.written import alarming_ends
 from breakline.trial.observer.notes import Note, Notes
 from breakline.trial.prepare import fingerprint
 from breakline.trial.prepare.building import Builds, Built
@@ -274,7 +275,14 @@ class ProcessRunner:
         inner = InnerJudge(notes, own, trial.values.values(), end.cpu or 0).failures(log)
         if not notes.calls or notes.of(Note.UNOBSERVED):
             inner += islice(announced(log), MOST)
-        end = replace(end, inner_failures=tuple(inner), packages=_packages_used(notes))
+        has_failed = bool(end.exit or end.ended or end.first_failure or inner)
+        end = replace(
+            end,
+            inner_failures=tuple(inner),
+            packages=_packages_used(notes),
+            written=alarming_ends(notes, command.folder, trial.matrix.folder, has_failed=has_failed),
+            ended_own_step=ended_own_step(notes),
+        )
         if output.dropped:
             end = replace(end, patterns_watched=study.patterns.every)
         if command.launched and not (end.fault or trial.job or trial.tool):

@@ -58,11 +58,16 @@ class SuspectEvidence:
         self.choices, self.runs, self._care = choices, runs, care
         failures = {run.failure for own in runs.values() for run in own if run.failure}
         of_bad_side = {run.failure for run in runs.get(choices.items, ())}
-        # Packages that do not fit together are a fault of the mix, unless the bad side has it too.
-        self._failures = frozenset(
-            each for each in failures if choices.are_places or not each.is_clash or each in of_bad_side
-        )
+        self._reported = list(filter(None, of_bad_side))
+        self._failures = frozenset(filter(self._counts, failures))
         self._tallies = tallies_of(runs, self._failures)
+
+    def _counts(self, failure: Failure) -> bool:
+        """Another error than the bad side's is a fault of the mix. A bad host may fail in any way."""
+        if self.choices.are_places or failure.is_among(self._reported):
+            return True
+        alike = {Outcome.ERROR, *(each.outcome for each in self._reported)} if self._reported else ()
+        return not failure.is_clash and failure.outcome not in alike
 
     def of(self, case: Case) -> Tally:
         """With failures of any kind."""

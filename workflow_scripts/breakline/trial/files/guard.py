@@ -48,9 +48,7 @@ class Watch:
 class Guard:
     """There is one for each job."""
 
-    def __init__(
-        self, results: Path, folder: Path, restore_on_other_nodes: Callable[[str, str, str], None]
-    ) -> None:
+    def __init__(self, results: Path, folder: Path, restore_on_other_nodes: Callable[..., None]) -> None:
         """`results` holds all campaigns, and `folder` is the study's own."""
         self._originals, self._folder = results.resolve() / ORIGINALS, folder
         self._restore_on_other_nodes = restore_on_other_nodes
@@ -75,7 +73,7 @@ class Guard:
         lock = "turn" if room.copy else f"turn-{self._folder.stat().st_ino}"
         with locked(self._originals, lock) if takes_turns else nullcontext():
             self._news.unlink(missing_ok=True)
-            notes = Notes()
+            notes, began = Notes(), time.time()
             try:
                 notes = self._place(room)
                 result = None
@@ -84,7 +82,7 @@ class Guard:
                     of_work.paths |= dict.fromkeys(Note.CHANGED_OUTSIDE + path for path in room.placed)
                     notes = of_work
             finally:
-                by_others = self._undo(room, notes)
+                by_others = self._undo(room, notes, began)
         used = {os.path.realpath(entry[1:]) for entry in notes.paths} if by_others and room.copy else set()
         if contested := {*notes.of(Note.BUSY), *(used & by_others)}:
             self._claims += [Claim(self._originals, _TAKE_TURNS)] if len(self._claims) == 1 else []
@@ -134,10 +132,15 @@ class Guard:
             raise Unavailable(os.fsdecode(done.stderr).strip(), Outcome.INFRASTRUCTURE)
         return notes
 
-    def _undo(self, room: Room, notes: Notes) -> set[str]:
+    def _undo(self, room: Room, notes: Notes, began: float) -> set[str]:
         """Return the paths that other trials have changed meanwhile."""
         every = originals_in(self._originals)
         own = [each for each in every if each.owner == self.owner]
+        # A daemon may make a file for the trial and remove it again, as Slurm does for PMIx.
+        replaced = {Path(path).name for path in notes.of(Note.REPLACED)}
+        lent = [
+            str(each.path) for each in own if each.mark[3] > began * 1e9 and each.path.name not in replaced
+        ]
         if own:
             here = [each for each in own if each.is_within_reach]
             staying = [
@@ -147,7 +150,7 @@ class Guard:
                 with suppress(OSError):
                     if os.lstat(path).st_mtime_ns == os.lstat(source).st_mtime_ns:
                         os.unlink(path)
-            restore(here, room.keep_in, {*notes.changed_by_others, *staying})
+            restore(here, room.keep_in, {*notes.changed_by_others, *staying}, lent)
             for other in {name for name in claimed(self._originals) if len(name) == len(self.owner)} - {
                 self.owner
             }:
@@ -157,7 +160,7 @@ class Guard:
         if notes.of(Note.BUSY):
             recover(self._originals)
         if notes.of(Note.BUSY) or any(os.path.lexists(each.record) for each in own):
-            self._restore_on_other_nodes(str(self._originals), self.owner, str(room.keep_in))
+            self._restore_on_other_nodes(str(self._originals), self.owner, str(room.keep_in), *lent)
         by_others = {str(each.path) for each in every if each.owner != self.owner}
         with suppress(FileNotFoundError):
             by_others.update(os.fsdecode(self._news.read_bytes()).split("\0"))
@@ -171,10 +174,10 @@ class Guard:
         raise Unavailable(cause, Outcome.INFRASTRUCTURE)
 
 
-def restore_here(originals: str, owner: str, keep_in: str) -> None:
+def restore_here(originals: str, owner: str, keep_in: str, *lent: str) -> None:
     """Put back what lies on this node's own disks."""
     own = [each for each in originals_in(Path(originals)) if each.owner == owner and each.is_within_reach]
-    restore(own, Path(keep_in), ())
+    restore(own, Path(keep_in), (), lent)
     forget(own)
     recover(Path(originals))
 

@@ -140,12 +140,22 @@ def _leave_as_it_is(original: Original, keep_in: Path, why: str) -> None:
         )
 
 
-def restore(originals: Iterable[Original], keep_in: Path, changed_by_others: Collection[str]) -> None:
-    """Move what the trial wrote to `keep_in`, and put the originals back. The records are left."""
+def restore(
+    originals: Iterable[Original],
+    keep_in: Path,
+    changed_by_others: Collection[str],
+    lent: Collection[str] = (),
+) -> None:
+    """Move what the trial wrote to `keep_in`, and put the originals back. The records are left.
+
+    Another program wrote the `lent` files during the trial. If it has removed one too, that stays gone.
+    """
     changed = []
     for each in originals:
         # A file whose saving was cut short has not been touched.
         is_recorded = not each.mark[0] or stat.S_ISDIR(each.mark[0]) or os.path.lexists(each.saved)
+        if str(each.path) in lent and not os.path.lexists(each.path):
+            continue
         if str(each.path) in changed_by_others:
             _leave_as_it_is(each, keep_in, "was changed by someone else too, and stays as it is")
         elif is_recorded and _mark(each.path) != each.mark:

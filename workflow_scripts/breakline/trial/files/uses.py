@@ -100,7 +100,7 @@ class UseFinder:
             above, _, rest = path.rpartition("/..")
             path = os.path.realpath(f"{above}/..") + rest if rest[:1] in ("", "/") else path
         for mirror in mirrors:
-            path = path.removeprefix(mirror)
+            path = path.removeprefix(mirror) or "/"
         path = os.path.normpath(path)
         if path.startswith(f"{REPROS}/"):
             return f"{{repros}}{path.removeprefix(str(REPROS))}"

@@ -116,8 +116,8 @@ class Workplace:
                 uses = self._finder.find(notes, copy, mirrors, began, is_whole=bool(blind_to))
             finally:
                 if copy:
-                    written = (path for kind in (Note.REPLACED, Note.WRITTEN) for path in notes.of(kind))
-                    copy.reset(copy.changes(path.removeprefix(f"{copy.path}/") for path in written), keep_in)
+                    touched = (path for kind in (Note.REPLACED, Note.WRITTEN) for path in notes.of(kind))
+                    copy.reset(copy.changes(path.removeprefix(f"{copy.path}/") for path in touched), keep_in)
         if copy and not self._reads_the_original and _used_an_original(notes, copy, trial.matrix.folder):
             self._reads_the_original = True
             return None
@@ -129,7 +129,8 @@ class Workplace:
             log = log.replace(mirror, "")
             notes.paths = {entry.replace(mirror, ""): None for entry in notes.paths}
             inner = (replace(each, text=each.text.replace(mirror, "")) for each in end.inner_failures)
-            end = replace(end, inner_failures=tuple(inner))
+            written = ((name, text.replace(mirror, "")) for name, text in end.written)
+            end = replace(end, inner_failures=tuple(inner), written=tuple(written))
         if not blind_to and end.exit == 0:
             _require_a_deck_read(trial, notes)
             if not built.is_the_only_one:

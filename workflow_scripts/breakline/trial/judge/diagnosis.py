@@ -2,17 +2,20 @@
 
 import re
 import signal
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.records import End, InnerFailure
 from breakline.schedulers.launchers import CANCELLED
 from breakline.study.schema import Patterns
 from breakline.text import clipped, plain
+from breakline.trial.judge.complaints import Complaint
 from breakline.trial.judge.inner_failures import KILLED, is_fault
 from breakline.trial.judge.known_messages import citing, first_of, known_messages, known_patterns, regex
-from breakline.trial.watch.output import last_match, line_around
+from breakline.trial.judge.printed import Printed
+from breakline.trial.watch.output import line_around
 from breakline.trial.watch.stacks import summarise
 from breakline.units import format_bytes, format_seconds
 
@@ -20,11 +23,8 @@ SKIP_STATUS = 77
 _OUT_OF_TIME = (124, -signal.SIGALRM, 128 + signal.SIGALRM)  # the first is that of timeout(1)
 # Other statuses above 128 are some program's own: Intel Fortran exits with 151 and 153.
 _FATAL_SIGNALS = {*range(1, 10), 11, 13, 14, 15, 24, 31}
-_EXCEPTION = re.compile(
-    r"^[\w.]*(?:Error|Exception|Interrupt)\b(?![ a-z]*[:=] *-?\d+[.e][-+\de]+$).*", re.MULTILINE
-)
-_LAST_FRAME = re.compile(r'File "(?:.*/)?(.*)", line (\d+).*\n(?: {4}.*\n)*\Z')
-_LAST_LINES, _LINES_APART = 60, 3
+_EXCEPTION = re.compile(r"^[\w.]*(?:Error|Exception|Interrupt)\b", re.MULTILINE)
+_ENDED_BY_OTHERS = (signal.SIGKILL, signal.SIGTERM)
 _PASSED = Diagnosis(Outcome.PASS)
 
 
@@ -58,79 +58,87 @@ def _signal_in(status: int) -> signal.Signals | None:
     return signal.Signals(number) if number in _FATAL_SIGNALS or 0 < -status < 32 else None
 
 
-def _complaint(log: str) -> re.Match[str] | None:
-    """The first of the last few, near the end."""
-    known, tail = known_patterns(), len(log) - len("".join(log.splitlines(keepends=True)[-_LAST_LINES:]))
-    complaints = [
-        match
-        for match in regex(known.complaint).finditer(log, tail)
-        if regex(known.last_words).match(line := line_around(match).lstrip(" \t-="))
-        and not regex(known.harmless).search(line)
-    ]
-    while (
-        len(complaints) > 1 and log.count("\n", complaints[-2].end(), complaints[-1].start()) <= _LINES_APART
-    ):
-        complaints.pop()
-    return complaints[-1] if complaints else None
+def _quoting(outcome: Outcome, cause: str, complaint: Complaint, status: int = 0) -> Diagnosis:
+    place = f" ({Path(complaint.place).name})" if complaint.is_exception and complaint.place else ""
+    return Diagnosis(
+        outcome,
+        f"{cause}: {complaint.words}{place}",
+        line=complaint.line,
+        rank=complaint.rank,
+        quoted=complaint.words,
+        status=status,
+        place=complaint.place,
+    )
 
 
-def _cause_line(log: str) -> re.Match[str] | None:
-    exception, complaint = last_match(_EXCEPTION, log), _complaint(log)
-    if exception and (not complaint or complaint.start() < exception.end() or "Traceback" in log):
-        return exception
-    return complaint or last_match(regex(known_patterns().last_words), log)
+def _in_own_words(known: Diagnosis, printed: Printed) -> Diagnosis:
+    """Prefer the program's complaint to a launcher's banner, and to a library's error that follows it."""
+    complaint, kind = printed.complaint, known.cause.partition(": ")[0]
+    if not complaint or not known.outcome.is_failure:
+        return known
+    if known.line == complaint.line:
+        return replace(known, place=complaint.place, rank=complaint.rank)
+    if not known.quoted:
+        is_enough = known.outcome is Outcome.ERROR and (complaint.is_trouble or printed.is_contrasted)
+        return _quoting(known.outcome, kind, complaint) if complaint.is_marked or is_enough else known
+    is_earlier = complaint.is_marked and complaint.line < (known.line or 0)
+    if known.outcome is Outcome.ERROR and is_earlier and not any(known_messages(complaint.words)):
+        return _quoting(Outcome.ERROR, "it failed", complaint)
+    return known
 
 
-def _failure(status: int, log: str, end: End) -> Diagnosis:
+def _crash(killer: signal.Signals, known: Diagnosis | None, complaint: Complaint | None) -> Diagnosis:
+    cause, status = f"killed by {killer.name}", 128 + killer
+    if killer in _ENDED_BY_OTHERS:
+        return Diagnosis(Outcome.CRASH, f"{cause}, which Breakline did not send", status=status)
+    if complaint and complaint.is_marked and not (known and known.quoted and known.line != complaint.line):
+        return _quoting(Outcome.CRASH, cause, complaint, status)
+    if known:
+        return replace(known, outcome=Outcome.CRASH, cause=f"{cause}; {known.cause}", status=status)
+    return Diagnosis(Outcome.CRASH, cause, status=status)
+
+
+def _failure(status: int, printed: Printed, end: End) -> Diagnosis:
+    log, complaint = printed.text, printed.complaint
     if status == SKIP_STATUS and (reason := regex(r"^SKIPPED: *(.*)").search(log)):
         return replace(citing(Outcome.SKIPPED, reason), cause=reason[1])
     killer = _signal_in(status)
-    known = _deciding_message(log, killed=bool(killer), started=status not in (126, 127))
-    if known and known.outcome is not Outcome.ERROR:
+    if known := _deciding_message(log, killed=bool(killer), started=status not in (126, 127)):
+        known = _in_own_words(known, printed)
+    if known and known.outcome not in (Outcome.ERROR, Outcome.CRASH):
         return known
-    if killer == signal.SIGKILL and end.kernel_oom:
+    if killer == signal.SIGKILL and end.kernel_oom and not (known and known.outcome is Outcome.CRASH):
         return Diagnosis(Outcome.OOM, "the kernel's out-of-memory killer ended it")
     if exited := regex(known_patterns().task_failed).search(log):
         status, killer = int(exited[1]), _signal_in(int(exited[1]))
+    if known and known.outcome is Outcome.CRASH:
+        return replace(known, status=128 + killer if killer and killer not in _ENDED_BY_OTHERS else 0)
     if not known and end.ranks_started and not end.first_failure and (status < 0 or 128 < status < 160):
         return passing_fault("a signal from outside ended its ranks")  # had one failed, it would have said so
-    if killer and not (known and killer in (signal.SIGKILL, signal.SIGTERM)):
-        outside = ", which Breakline did not send" if killer in (signal.SIGKILL, signal.SIGTERM) else ""
-        cause = f"killed by {killer.name}{outside}"
-        if not known and not outside and (complaint := _complaint(log)):
-            return citing(Outcome.CRASH, complaint, cause)
-        return (
-            replace(known, outcome=Outcome.CRASH, cause=f"{cause}; {known.cause}")
-            if known
-            else Diagnosis(Outcome.CRASH, cause)
-        )
+    if killer and not (known and killer in _ENDED_BY_OTHERS):
+        return _crash(killer, known, complaint)
     if known:
         return known
-    for rank in () if end.ended else end.left_early:
+    if end.left_early and not end.ended:
+        rank = end.left_early[0]
         cause = (
             f"rank {rank} exited with 0, and the launcher ended the rest; did it leave without MPI_Finalize?"
         )
         return Diagnosis(Outcome.ERROR, cause, rank=rank)
-    if not (last := _cause_line(log)):
-        return Diagnosis(Outcome.ERROR, f"exit status {status}")
-    found = citing(Outcome.ERROR, last, f"exit status {status}")
-    return replace(found, cause=found.cause + _raised_at(last))
+    cause = f"exit status {status}"
+    return (
+        _quoting(Outcome.ERROR, cause, complaint, status)
+        if complaint
+        else Diagnosis(Outcome.ERROR, cause, status=status)
+    )
 
 
-def _raised_at(line: re.Match[str]) -> str:
-    """The innermost frame, if the line ends a traceback. One word, so that no failure's message holds it."""
-    frame = _LAST_FRAME.search(line.string, max(line.start() - 2000, 0), line.start())
-    if not frame or not _EXCEPTION.match(line.string, line.start()) or frame[1].startswith("<"):
-        return ""
-    return f" ({frame[1].replace(' ', '_')}:{frame[2]})"
-
-
-def _ended_by_supervisor(end: End, log: str) -> Diagnosis:
-    if fault := first_of(found for found in known_messages(log) if found[0].retry):
+def _ended_by_supervisor(end: End, printed: Printed) -> Diagnosis:
+    if fault := first_of(found for found in known_messages(printed.text) if found[0].retry):
         return fault
     limits, stacks = end.limits, summarise(end.stacks)
     for rank in end.raised_on:
-        raised = _failure(1, log, end)
+        raised = _failure(1, printed, end)
         cause = f"rank {rank}: {raised.cause}; the others waited"
         return replace(raised, cause=cause, rank=rank, others_waited=True)
     outcome, cause = (
@@ -143,18 +151,23 @@ def _ended_by_supervisor(end: End, log: str) -> Diagnosis:
     )
     # A launcher may overlook a rank that leaves without MPI_Finalize.
     cause += "".join(f", after rank {rank} exited with 0" for rank in end.left_early)
-    return Diagnosis(outcome, f"{cause}: {stacks}" if stacks else cause)
+    cause += f": {stacks}" if stacks else ""
+    if outcome is Outcome.HANG and (complaint := printed.complaint) and complaint.is_trouble:
+        return _quoting(outcome, f"{cause}; it had said", complaint)
+    return Diagnosis(outcome, cause)
 
 
 def _with_rank(failure: Diagnosis, end: End, log: str) -> Diagnosis:
     first = end.first_failure
     matches = (regex(pattern).search(log) for pattern in known_patterns().ranks)
-    named = next((int(match[1]) for match in matches if match), None)
+    named = next((int(match[1]) for match in matches if match), failure.rank)
     # SIGTERM and SIGKILL are how a launcher ends the ranks that did not fail.
-    was_ended = first and _signal_in(first.status) in (signal.SIGKILL, signal.SIGTERM)
+    was_ended = first and _signal_in(first.status) in _ENDED_BY_OTHERS
     if first and (not was_ended or (named is None and failure.outcome is not Outcome.ERROR)):
         return replace(failure, rank=first.rank, cause=f"rank {first.rank} on {first.host}: {failure.cause}")
-    return failure if named is None else replace(failure, rank=named, cause=f"rank {named}: {failure.cause}")
+    if named is None or failure.cause.startswith(f"rank {named} "):
+        return failure
+    return replace(failure, rank=named, cause=f"rank {named}: {failure.cause}")
 
 
 def hidden_failure(end: End, expected: Sequence[str]) -> InnerFailure | None:
@@ -174,11 +187,11 @@ def hidden_failure(end: End, expected: Sequence[str]) -> InnerFailure | None:
     return None if status or end.ended or end.left_early else next(iter(unexpected), None)
 
 
-def _inside(failure: InnerFailure, end: End, log: str) -> Diagnosis:
+def _inside(failure: InnerFailure, end: End, printed: Printed) -> Diagnosis:
     if failure.of == "missing":
         return Diagnosis(Outcome.INFRASTRUCTURE, f"the program could not be started: {failure.text}")
-    found = (failure.of == "launcher" and _failed_launch(end, log)) or _failure(
-        failure.status, log, replace(end, ranks_started=0)
+    found = (failure.of == "launcher" and _failed_launch(end, printed.text)) or _failure(
+        failure.status, printed, replace(end, ranks_started=0)
     )
     if found.outcome is Outcome.SKIPPED:
         return found
@@ -186,13 +199,14 @@ def _inside(failure: InnerFailure, end: End, log: str) -> Diagnosis:
     return replace(found, cause=f"{found.cause} [in `{clipped(failure.text, 80)}`; the rest {went_on}]")
 
 
-def _by_status(end: End, log: str, patterns: Patterns, expected: Sequence[str]) -> Diagnosis:
+def _by_status(end: End, printed: Printed, expected: Sequence[str]) -> Diagnosis:
     if hidden := hidden_failure(end, expected):
-        return _inside(hidden, end, log)
-    first = end.first_failure
+        return _inside(hidden, end, printed)
+    first, log = end.first_failure, printed.text
     status = first.status if first else end.exit or 0
     if (
         not status
+        and not end.ended_own_step
         and regex(known_patterns().cancelled).search(log)
         and not regex(known_patterns().task_ended).search(log)
     ):
@@ -200,9 +214,9 @@ def _by_status(end: End, log: str, patterns: Patterns, expected: Sequence[str]) 
     if (status or end.ended) and (fault := _failed_launch(end, log)):
         return fault
     if end.ended:
-        return _ended_by_supervisor(end, log)
+        return _ended_by_supervisor(end, printed)
     if status or end.left_early:
-        failure = _failure(status, log, end)
+        failure = _failure(status, printed, end)
         if not failure.outcome.is_evidence:
             return failure
         if end.world and end.world.broken:
@@ -210,15 +224,44 @@ def _by_status(end: End, log: str, patterns: Patterns, expected: Sequence[str]) 
         if end.suspended and (failure.outcome in (Outcome.HANG, Outcome.TIMEOUT) or status in _OUT_OF_TIME):
             return passing_fault("its own time limit ran out while it was suspended")
         return _with_rank(failure, end, log)
-    if missing := next((pattern for pattern in patterns.pass_ if not regex(pattern).search(log)), None):
-        return Diagnosis(Outcome.ERROR, f"exit status 0, but no line matches '{missing}'")
     return _PASSED
+
+
+def _printed(end: End, log: str, usual: Collection[int]) -> tuple[Printed, str]:
+    """Return what it printed, and the name of a file that tells more than its log does."""
+    killer = _signal_in(end.first_failure.status if end.first_failure else end.exit or 0)
+    is_abrupt = bool(end.ended or (killer and killer not in (*_ENDED_BY_OTHERS, signal.SIGABRT)))
+    printed = Printed(log, usual, ended_abruptly=is_abrupt)
+    own = printed.complaint
+    # A script that has seen a program fail may well add a complaint of its own.
+    may_be_a_scripts = end.inner_failures and own and own.is_marked and not own.is_exception
+    if printed.says_why and not may_be_a_scripts:
+        return printed, ""
+    files = [(Printed(text, usual, ended_abruptly=is_abrupt), name) for name, text in end.written]
+    telling = [each for each in files if each[0].says_why]
+    if printed.is_contrasted and not (own and own.is_trouble):
+        telling += [each for each in files if each[0].complaint and each[0].complaint.is_trouble]
+    if not telling or (own and own.words in " ".join(telling[0][0].text.split()) and printed.says_why):
+        return printed, ""
+    printed.append(telling[0][0])
+    return printed, telling[0][1]
+
+
+def _by_evidence(end: End, log: str, usual: Collection[int], expected: Sequence[str]) -> Diagnosis:
+    is_quiet = not (end.exit or end.first_failure or end.ended or end.left_early or end.inner_failures)
+    if is_quiet and CANCELLED not in log:
+        return _PASSED
+    printed, file = _printed(end, log, usual)
+    found = _by_status(end, printed, expected)
+    if file and (found.line or 0) > log.count("\n") + 1:
+        return replace(found, cause=f"{found.cause} [written to {file}]", line=None)
+    return found
 
 
 def _cancelled_step(end: End, log: str) -> Diagnosis | None:
     """A launcher cancels a step too, but only once a task has failed or aborted."""
     known = known_patterns()
-    if not (cancelled := regex(known.cancelled).search(log)):
+    if end.ended_own_step or not (cancelled := regex(known.cancelled).search(log)):
         return None
     before = log[: cancelled.start()]
     failed_first = (end.first_failure and not end.cancelled_first) or end.kernel_oom
@@ -257,9 +300,18 @@ def _was_killed_for_memory(end: End, log: str) -> bool:
 
 
 def diagnose(
-    end: End, log: str, patterns: Patterns, *, in_job: bool = False, expected: Sequence[str] = ()
+    end: End,
+    log: str,
+    patterns: Patterns,
+    *,
+    in_job: bool = False,
+    expected: Sequence[str] = (),
+    usual: Collection[int] = (),
 ) -> Diagnosis:
-    """`in_job` if a scheduler gave it its memory. Failures inside that match `expected` do not count."""
+    """Failures inside that match `expected` do not count, nor do lines whose shape is `usual`.
+
+    `in_job` says that a scheduler gave the trial its memory.
+    """
     if decided := end.fault or end.returned:
         return decided
     log, limit = plain(log), end.limits.get("memory")
@@ -271,7 +323,10 @@ def diagnose(
     # A study's own pattern may make a full disk the bug; but results cut short by one are not `wrong`.
     if (own := _study_pattern(log, patterns)) and not (end.full_disk and own.outcome is Outcome.WRONG):
         return own
-    found = own or _by_status(end, log, patterns, expected)
+    found = own or _by_evidence(end, log, usual, expected)
+    missing = (pattern for pattern in patterns.pass_ if not regex(pattern).search(log))
+    if found.outcome is Outcome.PASS and (pattern := next(missing, None)):
+        found = Diagnosis(Outcome.ERROR, f"exit status 0, but no line matches '{pattern}'")
     if found.outcome.is_failure and end.full_disk:
         return passing_fault(f"the file system of {end.full_disk} was full when it failed: {found.cause}")
     if in_job and not limit and found.outcome is Outcome.OOM and _was_killed_for_memory(end, log):

@@ -2,15 +2,14 @@
 
 import re
 from functools import lru_cache
+from pathlib import Path
 
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.search.sameness import Failure
 from breakline.trial.judge.known_messages import known_patterns, regex
-from breakline.trial.watch.output import last_match
 
 _BARE_EXCEPTION = re.compile(r"(?:Error|Exception):?$")
 _EXCEPTION_TYPE = re.compile(r"\b\w+(?:Error|Exception)\b")
-_FRAME = re.compile(r'File "(?:.*/)?(.*", line \d+)')
 _CODE = re.compile(r"(?i)\b(?:status|code|errno|error)[ :=(]{1,3}(-?\d{1,5})\b(?![.,]\d)")
 _WITH_A_MESSAGE = (Outcome.ERROR, Outcome.CRASH)
 
@@ -25,32 +24,21 @@ def reads_like_rejection(diagnosis: Diagnosis) -> bool:
     return bool(regex(known_patterns().rejection).search(diagnosis.cause))
 
 
-def line_of_bare_exception(diagnosis: Diagnosis, log: str) -> str:
-    """A bare `assert` has no words to tell it from others."""
-    if diagnosis.outcome not in _WITH_A_MESSAGE:
-        return ""
-    if not _BARE_EXCEPTION.search(_without_incidentals(diagnosis.cause)):
-        return ""
-    frame = last_match(_FRAME, log)
-    return frame[1] if frame else ""
-
-
 def own_message(diagnosis: Diagnosis) -> str:
-    """The program's words in an error or a crash, if they read like a complaint."""
+    """The program's words in an error, a crash or a hang, if they read like a complaint."""
     words = diagnosis.quoted
     is_complaint = " " in words and regex(known_patterns().trouble).search(words)
-    return words if is_complaint and diagnosis.outcome in _WITH_A_MESSAGE else ""
+    return words if is_complaint and diagnosis.outcome in (*_WITH_A_MESSAGE, Outcome.HANG) else ""
 
 
 @lru_cache(maxsize=1024)
-def failure_of(
-    diagnosis: Diagnosis, raised_at: str, places: frozenset[str], settings: tuple[str, ...]
-) -> Failure:
+def failure_of(diagnosis: Diagnosis, places: frozenset[str], settings: tuple[str, ...]) -> Failure:
     """A message may quote the words of the `settings`, and is the same failure at others."""
-    outcome, cause = diagnosis.outcome, diagnosis.cause
-    if settings:
-        cause = re.sub(rf"\b(?:{'|'.join(map(re.escape, settings))})\b", "", cause)
-    message = _without_incidentals(cause)
+    outcome, said = diagnosis.outcome, diagnosis.quoted
+    if not (said or diagnosis.status or diagnosis.line):
+        said = diagnosis.cause  # A Python function raised this, or the study's own demand was not met.
+    words = re.sub(rf"\b(?:{'|'.join(map(re.escape, settings))})\b", "", said) if settings else said
+    message = _without_incidentals(words)
     if outcome is Outcome.HANG:
         return Failure(outcome, places=places, is_named=diagnosis.by_pattern)
     if outcome is Outcome.WRONG and diagnosis.by_pattern:
@@ -62,9 +50,10 @@ def failure_of(
         outcome,
         message,
         exception=exception[0] if exception else "",
-        codes=tuple(_CODE.findall(diagnosis.cause)),
-        raised_at=raised_at,
+        codes=(str(diagnosis.status), *_CODE.findall(said)),
+        # A bare `assert` has no words to tell it from others.
+        raised_at=Path(diagnosis.place).name if _BARE_EXCEPTION.search(message) else "",
         is_rejection=reads_like_rejection(diagnosis),
-        is_clash=bool(regex(known_patterns().clash).search(cause)),
+        is_clash=bool(regex(known_patterns().clash).search(words)),
         is_named=diagnosis.by_pattern,
     )

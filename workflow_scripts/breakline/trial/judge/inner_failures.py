@@ -80,6 +80,14 @@ def _is_launcher(call: Call) -> bool:
     )
 
 
+def ended_own_step(notes: Notes) -> bool:
+    """Tell whether the trial ended a step of its own, which Slurm reports as it does any cancelled one."""
+    stopped = (each.lineage[0] for each in notes.endings if each.was_stopped)
+    return any(_name(call) == "srun" for call in stopped) or any(
+        _name(call) == "scancel" for call in notes.calls
+    )
+
+
 class InnerJudge:
     def __init__(
         self, notes: Notes, folders: Sequence[Path], values: Collection[object], cpu_seconds: float

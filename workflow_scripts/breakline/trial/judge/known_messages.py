@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +11,9 @@ from typing import NamedTuple
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.trial.watch.output import line_around
 
+LONGEST_QUOTE = 400
 _QUOTED_SOURCE = re.compile(r'^(\s*File ".*", line \d+.*\n) {4}.*', re.MULTILINE)
+_RETRIED = re.compile(r".*\n.*\b[Rr]etrying\b")
 
 
 class _Message(NamedTuple):
@@ -22,6 +25,7 @@ class _Message(NamedTuple):
     by_the_job: bool = False
     ends_step: bool = False
     if_first: bool = False
+    is_banner: bool = False
 
 
 class _Known(NamedTuple):
@@ -32,6 +36,9 @@ class _Known(NamedTuple):
     launch_failed: str
     task_ended: str
     last_words: str
+    launcher: str
+    echo: str
+    heading: str
     failed_itself: str
     complaint: str
     trouble: str
@@ -54,15 +61,27 @@ def known_patterns() -> _Known:
 
 
 def citing(outcome: Outcome, match: re.Match[str], cause: str = "", retry: bool = False) -> Diagnosis:
-    quoted = " ".join(line_around(match).split())[:240]
+    quoted = " ".join(line_around(match).split())[:LONGEST_QUOTE]
     line = match.string.count("\n", 0, match.start()) + 1
     return Diagnosis(outcome, f"{cause}: {quoted}" if cause else quoted, retry, line, quoted=quoted)
 
 
 def _matches(message: _Message, log: str) -> Iterator[re.Match[str]]:
     for match in regex(message.pattern).finditer(log):
-        if message.fatal or not regex(known_patterns().harmless).search(line_around(match)):
+        is_retried = _RETRIED.match(log, match.end())
+        if message.fatal or not (is_retried or regex(known_patterns().harmless).search(line_around(match))):
             yield match
+
+
+@cache
+def _lasting_faults() -> re.Pattern[str]:
+    lasting = (each for each in known_patterns().message if each.retry and not each.if_first)
+    return re.compile("|".join(each.pattern for each in lasting))
+
+
+def always_counts(line: str) -> bool:
+    """Tell whether it names a fault of the site that a job may outlive for a while."""
+    return bool(_lasting_faults().search(line))
 
 
 def _follows_own_failure(log: str, match: re.Match[str]) -> bool:
@@ -85,4 +104,8 @@ def known_messages(log: str) -> Iterator[tuple[_Message, re.Match[str]]]:
 
 
 def first_of(found: Iterable[tuple[_Message, re.Match[str]]]) -> Diagnosis | None:
-    return next((citing(each.outcome, match, each.cause, each.retry) for each, match in found), None)
+    """A launcher's banner is not the program's own word, so nothing counts as quoted then."""
+    for message, match in found:
+        diagnosis = citing(message.outcome, match, message.cause, message.retry)
+        return replace(diagnosis, quoted="") if message.is_banner else diagnosis
+    return None

@@ -13,11 +13,13 @@ from breakline.trial.judge.known_messages import regex
 
 
 def masked_diagnosis(diagnosis: Diagnosis, mask: Callable[[str], str]) -> Diagnosis:
-    return replace(diagnosis, cause=mask(diagnosis.cause), quoted=mask(diagnosis.quoted))
+    return replace(
+        diagnosis, cause=mask(diagnosis.cause), quoted=mask(diagnosis.quoted), place=mask(diagnosis.place)
+    )
 
 
 def masked_end(end: End, mask: Mask) -> End:
-    texts = end.fault, end.returned, end.metrics, end.inner_failures, end.stacks, end.reports
+    texts = end.fault, end.returned, end.metrics, end.inner_failures, end.stacks, end.reports, end.written
     if not any(texts):
         return end
     return replace(
@@ -25,6 +27,7 @@ def masked_end(end: End, mask: Mask) -> End:
         fault=end.fault and masked_diagnosis(end.fault, mask),
         returned=end.returned and masked_diagnosis(end.returned, mask),
         metrics=mask.within(end.metrics),
+        written=tuple((mask(name), mask(text)) for name, text in end.written),
         inner_failures=tuple(replace(each, text=mask(each.text)) for each in end.inner_failures),
         reports=tuple(
             replace(each, message=mask(each.message), source=mask(each.source)) for each in end.reports

@@ -1,0 +1,123 @@
+"""Finds a failing program's own first complaint, among the words of its launcher and its peers."""
+
+import re
+from collections.abc import Sequence
+from itertools import dropwhile, takewhile
+from typing import NamedTuple
+
+from breakline.trial.judge.known_messages import LONGEST_QUOTE, known_patterns, regex
+
+_EXCEPTION = re.compile(r"[\w.]*(?:Error|Exception|Interrupt)\b(?:$|: |:$|\()")
+_PYTHON_FRAME = re.compile(r' +File "(.*)", line (\d+)')
+_FRAME = re.compile(
+    r'\s*(?:File "|#\d+ |frame #|Traceback \(|During handling of|The above exception)|.*(?:\[|\+ ?)0x[\da-f]+'
+)
+_BANNER = re.compile(
+    r"^-{74}\n(?=(?:[^-].*\n|\n){0,40}?.*(?:MPI|RTE|prterun|mpirun|mpiexec))(?:.*\n){1,40}?-{74}$"
+    r"|(?<=ChildFailedError:) ?\n=+\n(?:.*\n)*?=+$",
+    re.MULTILINE,
+)
+_PLACE = re.compile(
+    r"(?P<file>[\w./+-]+\.(?:c|cc|cpp|cxx|C|cu|h|hpp|H|[fF](?:90|95|03|08)?|py|rs))[\"']?"
+    r"(?::|,? \(?(?:at )?line:? )(?P<line>\d+)|[Aa]t line (?P<first>\d+) of file (?P<then>\S+)"
+)
+_LINES_APART = 12  # Complaints that stand closer than this belong to one failure.
+_LAST_LINES = 5  # Only here does a line that merely sounds like trouble count.
+_LINES_READ = 5000
+
+
+class Line(NamedTuple):
+    number: int
+    rank: int | None
+    text: str
+
+
+class Complaint(NamedTuple):
+    line: int
+    words: str
+    rank: int | None
+    place: str  # The program names this file and line.
+    is_marked: bool = False  # It is an exception, or the program calls it an error.
+    is_trouble: bool = False  # Else it is only the last line.
+    is_exception: bool = False
+
+
+def _is(kind: str, text: str) -> bool:
+    return bool(regex(getattr(known_patterns(), kind)).search(text))
+
+
+def is_routine(text: str) -> bool:
+    return not (
+        _FRAME.match(text) or _EXCEPTION.match(text) or _is("complaint", text) or _is("launcher", text)
+    )
+
+
+def _own_lines(lines: Sequence[Line]) -> tuple[list[Line], dict[int, str]]:
+    """Return the lines that are no frame and no launcher's, and where each exception was raised."""
+    text = _BANNER.sub(lambda found: "\n" * found[0].count("\n"), "\n".join(each.text for each in lines))
+    own, raised_at, frames = [], dict[int, str](), dict[int | None, str]()
+    for line, rest in zip(lines, text.split("\n"), strict=True):
+        if frame := _PYTHON_FRAME.match(rest):
+            frames[line.rank] = "" if frame[1].startswith("<") else f"{frame[1]}:{frame[2]}"
+        is_source = line.rank in frames and rest.startswith(" ")
+        if is_source or not re.search(r"\w", rest) or _FRAME.match(rest) or _is("launcher", rest):
+            continue
+        if _EXCEPTION.match(rest) or (line.rank in frames and re.match(r"[\w.]+(?::|$)", rest)):
+            raised_at[line.number] = frames.pop(line.rank, "")
+        own.append(line)
+    return own, raised_at
+
+
+def _last_group(own: Sequence[Line], chosen: Sequence[Line], most_apart: int) -> list[Line]:
+    places, group = {line.number: at for at, line in enumerate(own)}, list(chosen[-1:])
+    for line in reversed(chosen[:-1]):
+        if places[group[-1].number] - places[line.number] > most_apart:
+            break
+        group.append(line)
+    return group[::-1]
+
+
+def _whole(first: Line, lines: Sequence[Line]) -> str:
+    """Join a heading, such as "Fatal error:", with the paragraph below it."""
+    texts = [first.text]
+    if _is("heading", first.text):
+        below = (each.text for each in lines if each.number > first.number and each.rank == first.rank)
+        paragraph = dropwhile(lambda text: not text.strip(), below)
+        texts += takewhile(lambda text: re.search(r"\w", text) and is_routine(text), paragraph)
+    return " ".join(" ".join(texts[:8]).split())[:LONGEST_QUOTE]
+
+
+def _place(first: Line, lines: Sequence[Line]) -> str:
+    near = (each for each in lines if -5 <= each.number - first.number <= 5 and each.rank == first.rank)
+    for line in sorted(near, key=lambda each: abs(each.number - first.number)):
+        is_another = line is not first and (_is("harmless", line.text) or _is("launcher", line.text))
+        if not is_another and not _FRAME.match(line.text) and (found := _PLACE.search(line.text)):
+            return f"{found['file'] or found['then']}:{found['line'] or found['first']}"
+    return ""
+
+
+def complaint_in(lines: Sequence[Line]) -> Complaint | None:
+    """Return the first of the last complaints, or else a line that sounds like trouble, or the last words."""
+    lines = [each._replace(text=each.text[:2000]) for each in lines if each.text][-_LINES_READ:]
+    if not lines:
+        return None
+    own, raised_at = _own_lines(lines)
+    echoes = [each for each in own if _is("echo", each.text)]
+    own = [each for each in own if each not in echoes]
+    alarming = [each for each in own if not _is("harmless", each.text)]
+    marked = [each for each in alarming if each.number in raised_at or _is("complaint", each.text)]
+    marked = _last_group(own, marked, _LINES_APART)
+    troubled = [each for each in alarming if each in own[-_LAST_LINES:] and _is("trouble", each.text)]
+    troubled = _last_group(own, troubled, 1) or echoes
+    last_words = [each for each in own if _is("last_words", each.text)]
+    if raised := [each for each in marked if each.number in raised_at]:
+        # A rank may have handled its earlier exceptions.
+        line = [each for each in raised if each.rank == raised[0].rank][-1]
+    elif not (line := next(iter(marked or troubled or last_words[-1:]), None)):  # type: ignore[assignment]
+        return None
+    is_exception = line.number in raised_at
+    place = raised_at[line.number] if is_exception else _place(line, lines) if marked or troubled else ""
+    words = _whole(line, lines)
+    return Complaint(
+        line.number, words, line.rank, place, bool(marked), bool(marked or troubled), is_exception
+    )

@@ -1,0 +1,83 @@
+"""What a failing trial printed, less the lines that say nothing of its failure."""
+
+import re
+from collections.abc import Collection
+from functools import cached_property
+
+from breakline.text import plain
+from breakline.trial.judge.complaints import Complaint, Line, complaint_in, is_routine
+from breakline.trial.judge.known_messages import always_counts, known_messages
+
+# PyTorch, torchrun, srun, Open MPI and Hydra can each put the rank before a line.
+_LABEL = re.compile(
+    r"(?:\[default(\d+)\]:)?\[rank(\d+)\]: ?|\[default(\d+)\]:| {0,4}(\d+): "
+    r"|\[\S+,(\d+)\]<std(?:out|err)>: ?|\[(\d+)\] "
+)
+_NUMBER = re.compile(r"[^\s\d]*[1-9]\S*")  # A zero stays, since it often means that all is well.
+_WENT_ON = 50  # A program that prints so many routine lines has survived what it said before.
+
+
+def _line(number: int, text: str) -> Line:
+    label = _LABEL.match(text)
+    return (
+        Line(number, int(label[label.lastindex or 0]), text[label.end() :])
+        if label
+        else Line(number, None, text)
+    )
+
+
+def _shape(text: str) -> int:
+    return hash(tuple(_NUMBER.sub("#", text[:300]).split()))
+
+
+def shapes_in(log: str) -> set[int]:
+    """Return a mark for each line. Lines that differ only in their numbers have the same."""
+    return {_shape(_line(0, text).text) for text in set(plain(log).split("\n"))}
+
+
+def _end_of_routine(lines: list[Line]) -> int:
+    """Return the place after the last long stretch of routine lines, or 0."""
+    length = 0
+    for at in reversed(range(len(lines))):
+        length = length + 1 if is_routine(lines[at].text) else 0
+        if length == _WENT_ON:
+            return at + _WENT_ON
+    return 0
+
+
+class Printed:
+    def __init__(self, log: str, usual: Collection[int], *, ended_abruptly: bool = False) -> None:
+        """`usual` has the shapes of what passing trials print. Each line keeps its number."""
+        lines = [_line(number, text) for number, text in enumerate(plain(log).split("\n"), 1)]
+        went_on_to = _end_of_routine(lines)
+        if usual:
+            lines = [each._replace(text="") if _shape(each.text) in usual else each for each in lines]
+        self._lines = lines[went_on_to:]
+        if went_on_to and (ended_abruptly or self._says_why()):
+            lines[:went_on_to] = [
+                each if always_counts(each.text) else each._replace(text="") for each in lines[:went_on_to]
+            ]
+        self._lines = lines
+        self.text = "\n".join(each.text for each in lines)
+        self.is_contrasted = bool(usual)
+
+    def _says_why(self) -> bool:
+        complaint, text = complaint_in(self._lines), "\n".join(each.text for each in self._lines)
+        return bool(complaint and complaint.is_marked) or any(
+            not message.is_banner for message, _ in known_messages(text)
+        )
+
+    @cached_property
+    def says_why(self) -> bool:
+        """Tell whether it holds a marked complaint, or a known message that is not just a launcher's."""
+        return self._says_why()
+
+    @cached_property
+    def complaint(self) -> Complaint | None:
+        return complaint_in(self._lines)
+
+    def append(self, file: "Printed") -> None:
+        """Add the end of a file that the trial wrote, and take its complaint."""
+        before = self.text.count("\n") + 1
+        self.text += f"\n{file.text}"
+        self.complaint = file.complaint and file.complaint._replace(line=before + file.complaint.line)

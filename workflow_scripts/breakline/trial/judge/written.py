@@ -1,0 +1,50 @@
+"""Reads the ends of the text files that a trial wrote, since a script may send its errors there."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from breakline.trial.judge.known_messages import known_messages, known_patterns, regex
+from breakline.trial.observer.notes import Note, Notes
+
+_MOST_LOOKED_AT, _MOST_KEPT = 40, 4
+_LAST_BYTES, _LAST_LINES = 8192, 80
+_NOT_LOGS = ("/dev/", "/proc/", "/sys/")
+
+
+def _end_of(path: Path, start: int) -> str:
+    with path.open("rb") as file:
+        start = max(start, file.seek(0, os.SEEK_END) - _LAST_BYTES)
+        file.seek(start)
+        content = file.read()
+    lines = content.decode(errors="replace").splitlines()[len(content) == _LAST_BYTES :]
+    return "" if b"\0" in content else "\n".join(lines[-_LAST_LINES:])
+
+
+def _alarming_lines(text: str) -> list[str]:
+    known = {text.count("\n", 0, match.start()) for _, match in known_messages(text)}
+    trouble = regex(known_patterns().trouble)
+    return [line for at, line in enumerate(text.split("\n")) if at in known or trouble.search(line)]
+
+
+def alarming_ends(
+    notes: Notes, working: Path, folder: Path, *, has_failed: bool
+) -> tuple[tuple[str, str], ...]:
+    """Return names and texts, the latest first. Of a trial that did not fail, only the alarming lines.
+
+    `working` is the copy of the study's `folder`, where an appended file shows what it held before.
+    """
+    starts = dict.fromkeys(map(Path, notes.of(Note.REPLACED)), 0)
+    for path in map(Path, notes.of(Note.WRITTEN)):
+        if working != folder and path.is_relative_to(working) and path not in starts:
+            original = folder / path.relative_to(working)
+            starts[path] = original.stat().st_size if original.is_file() else 0
+    latest = [path for path in starts if not str(path).startswith(_NOT_LOGS) and path.suffix != ".pyc"]
+    # A log is opened early, and a file of errors late.
+    latest = dict.fromkeys([*latest[: _MOST_LOOKED_AT // 2], *latest[-_MOST_LOOKED_AT // 2 :]])  # type: ignore[assignment]
+    found = []
+    for path in latest:
+        with suppress(OSError):
+            if path.is_file() and (alarming := _alarming_lines(text := _end_of(path, starts[path]))):
+                found.append((path.stat().st_mtime, path.name, text if has_failed else "\n".join(alarming)))
+    return tuple((name, text) for _, name, text in sorted(found, reverse=True)[:_MOST_KEPT])
