@@ -19,6 +19,7 @@ from breakline.store import archive
 from breakline.store.campaigns import require_campaign, study_folders
 from breakline.study.load import load_config
 from breakline.study.schema import Config
+from breakline.text import one_line
 from breakline.units import format_bytes
 
 app = typer.Typer(
@@ -30,7 +31,8 @@ app = typer.Typer(
 )
 
 Studies = Annotated[
-    list[str] | None, typer.Argument(help="Study files or built-in names; all built-in ones if left out.")
+    list[str] | None,
+    typer.Argument(help="Study files or built-in names; if left out, the built-in ones that fill no GPU."),
 ]
 Campaign = Annotated[str | None, typer.Option(help="The name of this set of results.")]
 Results = Annotated[str | None, typer.Option(help="The folder of all campaigns.")]
@@ -361,8 +363,9 @@ def export_campaign(
     """Pack a campaign's journals, logs, studies and programs into one archive."""
     folder = _existing(campaign, results)
     file = file or Path(f"{folder.name}.tar.xz")
-    archive.export_campaign(folder, file)
-    print(f"Wrote {file} ({format_bytes(file.stat().st_size)})")
+    packed = archive.export_campaign(folder, file)
+    print(f"Wrote {file} ({format_bytes(file.stat().st_size)}), with the journals, the logs and these files:")
+    print("\n".join(f"  {one_line(name)}" for name in packed) or "  none")
 
 
 @app.command("import")

@@ -12,7 +12,7 @@ _SHORTEST = 6  # a shorter value stands in too many other places
 _SAYS_SECRET = re.compile(
     r"(^|_)(\w*(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY)|CREDENTIALS?|COOKIE|SIGNATURE)(_|$)"
     r"|(^|_)(API|ACCESS|ACCOUNT|AUTH|PRIVATE|LICEN[SC]E|SIGNING|ENCRYPTION|MASTER|SUBSCRIPTION)_KEY(_|$)"
-    r"|_(PASS|PWD|PAT|AUTH|JWT)$|^(AUTH|SIG|JWT)$"
+    r"|_(PASS|PWD?|PAT|AUTH|JWT)$|^(AUTH|SIG|JWT)$"
 )
 # Such as TOKEN_FILE, and the special tokens of a language model.
 _SAYS_OTHERWISE = re.compile(
@@ -21,13 +21,16 @@ _SAYS_OTHERWISE = re.compile(
     r"|(^|_)(FIRST|SECOND|FORWARD|BACKWARD|LOW|HIGH|BAND|SINGLE|MULTI|RENDER)_PASS$"
 )
 _VALUE = r"""[^\s"'`\\$(){}<>\[\]|&;,]+"""
+# A name, what stands between it and its value in shells, YAML, XML, Python and decks, and the value.
 _NAMED = re.compile(
     r"(?<![\w.-])(?P<dashes>-{0,2})(?P<name>[A-Za-z_][\w.-]{0,60}+)"
-    rf"""(?:["']? ?[=:] ?|(?P<space> +))"""
-    rf"""(?:(?P<quote>["'])(?P<quoted>[^"'\\$\n{{}}]+)(?P=quote)"""
-    rf"""|(?P<bare>{_VALUE})(?![^\s"'`|&;,)\]}}<>\\]))"""
+    r"""(?P<between>["']?\]?(?:: *str)?[ \t]*(?::-|:=|=>|=|:(?:[ \t]*\n(?=[ \t]+\S+$))?)[ \t]*|["'], *(?=["'])|>|[ \t]+)"""
+    r"""(?:'(?P<single>[^'\n]+)'|"(?P<double>[^"\\$\n]+)\""""
+    rf"""|(?P<bare>{_VALUE})(?![^\s"'`|&;,)\]}}<>\\]))""",
+    re.MULTILINE,
 )
-_NAME_HINT = re.compile(r"token|secret|pass|key|pwd|auth|cred|cookie|sig|jwt|pat\b", re.IGNORECASE)
+_PLACEHOLDER = re.compile(r"\{[^{}]*\}")
+_NAME_HINT = re.compile(r"token|secret|pass|key|pwd?\b|auth|cred|cookie|sig|jwt|pat\b|webhook", re.IGNORECASE)
 _SHAPES = {
     "PASSWORD": r"""://[^\s/:@"']*:([^\s/"'$]+)@|(?<!\S)(?:-u|--user)[ =]["']?[\w.@-]+:([^\s"'$]{6,})""",
     "AUTHORIZATION": r"(?i:authorization\W{1,4}(?:basic|token) |\bbearer )([\w.~+/=-]{8,})",
@@ -52,6 +55,8 @@ def is_secret(name: str, value: str) -> bool:
     name = _as_variable(name)
     if name.endswith("ACCESS_KEY_ID"):
         name = name.removesuffix("_ID")
+    if "WEBHOOK" in name or (name == "PWD" and "/" not in value):
+        name = "SECRET"
     is_random_key = re.search(r"(^|_)KEY$", name) and len(value) >= 16 and re.search(r"\d", value)
     if not (_SAYS_SECRET.search(name) or is_random_key) or _SAYS_OTHERWISE.search(name):
         return False
@@ -60,7 +65,33 @@ def is_secret(name: str, value: str) -> bool:
         r"(?i)true|false|none|null|yes|no|on|off|(en|dis)abled|default|required|ok|(pass|fail)(ed)?|\*+",
         value,
     )
-    return not (is_number or is_plain or value.startswith((MASKED, "/", "./", "~/", "-")) or not value)
+    return not (
+        is_number or is_plain or _is_a_path(value) or value.startswith((MASKED, "-", "$")) or not value
+    )
+
+
+def _is_a_path(value: str) -> bool:
+    """A random key may begin with a slash too."""
+    is_random = all(re.search(kind, value) for kind in ("[a-z]", "[A-Z]", r"\d")) and "." not in value
+    return value.startswith(("./", "~/")) or (value.startswith("/") and not is_random)
+
+
+def _is_literal(match: re.Match[str], text: str) -> bool:
+    """In source code and in prose, what follows a telling name is mostly another name."""
+    between, value, before = match["between"], match["bare"], text[max(match.start() - 80, 0) : match.start()]
+    is_whole_line = (
+        not before.rpartition("\n")[2].strip(" \t-") and text[match.end() : match.end() + 1] in "\r\n"
+    )
+    if between == ">":
+        return before.endswith("<") and text.startswith("</", match.end())
+    if between.startswith(("',", '",')):
+        return bool(re.search(r"""(get|getenv|setdefault)\(["']$""", before))
+    if not between.strip():
+        return bool(match["dashes"] or (is_whole_line and re.search(r"\d", match[0])))
+    if not value or match["dashes"] or (match["name"].isupper() and between in ("=", ":-", ":=")):
+        return True
+    is_a_variable = "." in value or text.count(value) > 1
+    return len(value) >= _SHORTEST and bool(re.search(r"\d", value) or (is_whole_line and not is_a_variable))
 
 
 def _found_in(text: str) -> Iterator[tuple[str, int, int]]:
@@ -74,19 +105,9 @@ def _found_in(text: str) -> Iterator[tuple[str, int, int]]:
         start = hint.end()
         before = re.search(r"[\w.-]*\Z", text[max(hint.start() - 60, 0) : hint.start()])
         match = _NAMED.match(text, hint.start() - len(before[0] if before else ""))
-        if not match or (match["space"] and not match["dashes"]):
+        if not match or _PLACEHOLDER.search(match[group := match.lastgroup or 0]):
             continue
-        group = "quoted" if match["quote"] else "bare"
-        # In source code and in prose, what follows such a name is mostly another name.
-        is_setting = match["dashes"] or (
-            match["name"].isupper() and "= " not in match[0] and ": " not in match[0]
-        )
-        is_literal = (
-            match["quote"]
-            or is_setting
-            or (re.search(r"\d", match[group]) and len(match[group]) >= _SHORTEST)
-        )
-        if is_literal and is_secret(match["name"], match[group]):
+        if is_secret(match["name"], match[group]) and _is_literal(match, text):
             yield _as_variable(match["name"]), *match.span(group)
 
 

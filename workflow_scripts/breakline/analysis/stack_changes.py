@@ -1,12 +1,12 @@
 """What a campaign ran on, whether that was the same throughout, and how it differs from another's."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from breakline.analysis.changes import fisher_greater
 from breakline.model.findings import Stack, StackChange
-from breakline.model.records import Fingerprint, Versions
+from breakline.model.records import End, Fingerprint, Versions
 
 _NODE_PARTS = ("cpu", "kernel", "libc", "gpu", "driver", "cuda")
 _SOFTWARE_PARTS = ("mpi", "hdf5", "container", "compiler")
@@ -20,6 +20,22 @@ def _software_parts(software: Versions) -> dict[str, str]:
         **{f"package {name}": version for name, version in software.packages.items()},
         **{f"variable {name}": value for name, value in software.environment.items()},
     }
+
+
+def as_used(stored: Fingerprint, ends: Sequence[End], own_variables: Collection[str]) -> Fingerprint:
+    """Put what trials loaded in place of what was merely installed, and drop the study's own variables."""
+    inherited = {
+        name: value for name, value in stored.software.environment.items() if name not in own_variables
+    }
+    software = replace(stored.software, environment=inherited)
+    loaded = {name for end in ends for name in (*end.loaded, *end.packages)}
+    if observed := [end.versions for end in ends if end.versions is not None]:
+        pairs = sorted({pair for versions in observed for pair in versions})
+        seen = {name: "/".join(version for each, version in pairs if each == name) for name, _ in pairs}
+        loaded |= seen.keys()
+        mpi, hdf5 = seen.pop("mpi", ""), seen.pop("hdf5", "")
+        software = replace(software, mpi=mpi, hdf5=hdf5, packages=software.packages | seen)
+    return replace(stored, software=software, loaded=tuple(sorted(loaded)))
 
 
 def stack_of(fingerprints: Iterable[Fingerprint]) -> Stack:
@@ -42,6 +58,7 @@ def differences(before: Stack, after: Stack) -> list[StackChange]:
         if before.get(part) != after.get(part)
         and part not in ("loaded", "variable CUDA_VISIBLE_DEVICES")
         and (part != "compiler" or part in before)  # earlier formats did not store it
+        and (part not in ("mpi", "hdf5") or part in after)  # They stored these even if they were not loaded.
     ]
     return sorted(changed, key=_rank)
 

@@ -191,8 +191,9 @@ class _FunctionRunner:
             log = "".join(traceback.format_tb(error.__traceback__)[-1:])
             exits_well = isinstance(error, SystemExit) and not error.code
             frame = traceback.extract_tb(error.__traceback__)[-1]
-            place = f"({Path(frame.filename).name.replace(' ', '_')}:{frame.lineno})"
-            returned = None if exits_well else Diagnosis(Outcome.ERROR, f"{cause} {place}", quoted=cause)
+            place = f"{Path(frame.filename).name}:{frame.lineno}"
+            raised = Diagnosis(Outcome.ERROR, f"{cause} ({place})", quoted=cause, place=place)
+            returned = None if exits_well else raised
         end = End(seconds=round(time.perf_counter() - started, 6))
         try:
             return _with_returned(end, returned, trial.matrix), log

@@ -222,6 +222,8 @@ class End:
     libraries: tuple[str, ...] = ()
     loaded: tuple[str, ...] = ()
     packages: tuple[str, ...] = ()  # the top folders of those that it imported from site-packages
+    versions: tuple[tuple[str, str], ...] | None = None  # These are of what it was seen to run and load.
+    started_once: bool = False  # It starts its own ranks, so no launcher started it.
     world: World | None = None
     first_failure: RankExit | None = None
     inner_failures: tuple[InnerFailure, ...] = ()

@@ -12,6 +12,7 @@ class Tool(StrEnum):
     SANITIZERS = auto()  # built again with UBSan, ASan and Fortran's checks
     ADDRESSES = auto()  # likewise without those checks, which end a run at their first finding
     CUDA = "compute-sanitizer"
+    OPENCL = "oclgrind"
     VALGRIND = auto()
     DEBUG = auto()  # as PLAIN, and built again with line numbers
     PLAIN = auto()  # as it is, with a handler for fatal signals and a hook for Python's warnings
@@ -19,11 +20,15 @@ class Tool(StrEnum):
     @property
     def slowdown(self) -> int:
         """At worst."""
-        return {Tool.SANITIZERS: 5, Tool.ADDRESSES: 5, Tool.CUDA: 30, Tool.VALGRIND: 50}.get(self, 1)
+        return 5 if self.has_sanitizers else 50 if self.wraps_the_program else 1
 
     @property
     def builds_again(self) -> bool:
-        return self.has_sanitizers or self is Tool.DEBUG
+        return self.has_sanitizers or self in (Tool.DEBUG, Tool.CUDA)
+
+    @property
+    def wraps_the_program(self) -> bool:
+        return self in (Tool.CUDA, Tool.OPENCL, Tool.VALGRIND)
 
     @property
     def has_sanitizers(self) -> bool:
@@ -44,7 +49,7 @@ class ToolReport:
     tool: str  # by its own name, such as UBSan
     message: str
     file: str  # from the study's folder, if it lies there
-    line: int
+    line: int  # It is 0 in a library without its source.
     source: str = ""  # the text of that line
     gravity: Gravity = Gravity.NOTICE
 

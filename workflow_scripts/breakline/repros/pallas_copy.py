@@ -6,6 +6,7 @@ https://github.com/jax-ml/jax/issues/21282
 import argparse
 import contextlib
 import importlib.util
+import inspect
 import io
 import re
 import sys
@@ -93,7 +94,9 @@ def lower_for_cuda(copy: Callable[..., jax.Array], array: jax.ShapeDtypeStruct) 
     """What Pallas prints as it lowers the kernel for CUDA. This needs no GPU and allocates no array."""
     with contextlib.ExitStack() as stack:
         if hasattr(jax.sharding, "AbstractDevice"):  # Newer releases ask which GPU they lower for.
-            device = jax.sharding.AbstractDevice("NVIDIA H100", None, "cuda")
+            arguments: list[Any] = ["NVIDIA H100", None, "cuda"]
+            known = len(inspect.signature(jax.sharding.AbstractDevice).parameters)
+            device = jax.sharding.AbstractDevice(*arguments[:known])
             mesh = jax.sharding.AbstractMesh((), (), abstract_device=device)
             stack.enter_context(jax.sharding.use_abstract_mesh(mesh))
         printed = stack.enter_context(contextlib.redirect_stdout(io.StringIO()))

@@ -41,7 +41,12 @@ def usable_memory(groups: list[Path] | None = None) -> int:
 @cache
 def _kill_counter(groups: tuple[Path, ...]) -> Path:
     """A job's ranks are in other groups than ours, below the job's. Only version 2 counts those too."""
-    of_job = [folder for folder in groups if re.fullmatch(r"job_\d+|slurmstepd\.scope", folder.name)]
+    # From Slurm 26.05 on, a job's group is named by its SLUID.
+    of_job = [
+        each
+        for each in groups
+        if re.fullmatch(r"job_\d+", each.name) or each.parent.name.endswith("slurmstepd.scope")
+    ]
     files = (
         [of_job[0] / "memory.events"]
         if of_job

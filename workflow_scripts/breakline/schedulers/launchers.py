@@ -36,8 +36,15 @@ def is_stale(variable: str) -> bool:
     return variable.startswith(_OF_A_LAUNCH) and not variable.startswith(_OF_THE_SITE)
 
 
+def is_a_worker(variables: Mapping[str, str]) -> bool:
+    """Tell whether torchrun, DeepSpeed or the like has started the process."""
+    return variables.get("RANK", "").isdigit() and "LOCAL_RANK" in variables
+
+
 def rank_in(variables: Mapping[str, str]) -> int | None:
     """A batch script has a SLURM_PROCID too, and is no rank."""
+    if is_a_worker(variables):
+        return int(variables["RANK"])
     is_batch = variables.get("ENVIRONMENT") == "BATCH" and "SLURM_STEP_ID" not in variables
     names = (name for name in RANK_VARIABLES if name != "SLURM_PROCID" or not is_batch)
     return next((int(variables[name]) for name in names if variables.get(name, "").isdigit()), None)

@@ -7,6 +7,7 @@ import shlex
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from breakline.errors import UserError
 from breakline.schedulers.caller import caller_variables
@@ -23,7 +24,7 @@ OWN_NODES, FIRST_GPU = "BREAKLINE_NODES", "BREAKLINE_FIRST_GPU"
 _RECHECK_SECONDS = 20
 _PROMPT_SECONDS = 3
 _GOING_ON = ("RUNNING", "SUSPENDED", "SIGNALING", "RESIZING")
-_VISIBLE_GPUS = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
+_VISIBLE_GPUS = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK")
 
 
 def step_memory(limit: int, ranks_per_node: int) -> int:
@@ -134,9 +135,11 @@ class SlurmAllocation:
 
     def _visible_gpus(self, trial: Trial) -> dict[str, str]:
         own = slice(self._first_gpu, self._first_gpu + trial.shape.gpus_per_node)
-        return {
-            name: ",".join(os.environ[name].split(",")[own]) for name in _VISIBLE_GPUS if name in os.environ
-        }
+        visible = {name: os.environ[name].split(",")[own] for name in _VISIBLE_GPUS if name in os.environ}
+        # HIP counts among the GPUs that ROCr has left it.
+        if Path("/dev/kfd").exists() and visible.keys() >= {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"}:
+            visible["CUDA_VISIBLE_DEVICES"] = list(map(str, range(trial.shape.gpus_per_node)))
+        return {name: ",".join(cards) for name, cards in visible.items()}
 
     def on_other_nodes(self, program: Sequence[str]) -> list[str]:
         step = helper_step("breakline-agent", placement(self._config, (), gpus=bool(self.gpus)))

@@ -13,7 +13,8 @@ class Failure:
     outcome: Outcome
     message: str = ""
     exception: str = ""  # the type that the message names
-    codes: tuple[str, ...] = ()  # its exit status and error codes
+    codes: tuple[str, ...] = ()  # the error codes in its message
+    status: int = 0  # It is 0 where a launcher has hidden it.
     raised_at: str = ""  # the line of an exception that has no message
     places: frozenset[str] = frozenset()  # where the ranks of a hang wait; empty if that is unknown
     is_rejection: bool = False  # it reads like a refusal of the arguments
@@ -27,6 +28,8 @@ class Failure:
         if across_versions:
             return self.is_named == other.is_named
         if (self.message, self.codes, self.raised_at) != (other.message, other.codes, other.raised_at):
+            return False
+        if self.status and other.status and self.status != other.status:
             return False
         # With fewer ranks, some of the places stay empty.
         return self.places <= other.places or other.places <= self.places

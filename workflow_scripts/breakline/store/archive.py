@@ -12,7 +12,7 @@ from breakline.errors import UserError
 from breakline.files import read_json, write_json
 from breakline.model.outcomes import passing_fault
 from breakline.model.records import Outdated, Record, Ruling
-from breakline.store.artifact import write_artifact
+from breakline.store.artifact import PROGRAM, write_artifact
 from breakline.store.campaigns import freeze, study_folders, thaw
 from breakline.store.journal import Journal, Journals, journal_files
 from breakline.store.logs import LogLost
@@ -83,7 +83,7 @@ def _copy_without_secrets(source: Path, target: Path) -> None:
                 journal.write(masked_fingerprint(fingerprint, public.mask))
             for _, overhead in old.overheads:
                 journal.write(overhead)
-            for entry in (*old.changes, *old.leftovers):
+            for entry in (*old.changes, *old.leftovers, *old.shortfalls):
                 if isinstance(entry, Ruling):
                     entry = replace(entry, disagreement=public.mask(entry.disagreement))
                 journal.write(replace(entry, files=()) if isinstance(entry, Outdated) else entry)
@@ -93,7 +93,8 @@ def _copy_without_secrets(source: Path, target: Path) -> None:
                 journal.finish(record.start, record.end, log)
 
 
-def export_campaign(campaign: Path, file: Path) -> None:
+def export_campaign(campaign: Path, file: Path) -> list[str]:
+    """Return the user's own files that were packed."""
     if file.exists():
         raise UserError(f"{file} exists; give another name")
     with tempfile.TemporaryDirectory(prefix=".export", dir=file.parent) as name:
@@ -104,6 +105,8 @@ def export_campaign(campaign: Path, file: Path) -> None:
         with tarfile.open(partial, "x:xz") as archive:
             archive.add(copy, campaign.name, filter=_without_owner)
         partial.rename(file)
+        packed = (path for path in copy.glob(f"*/{PROGRAM}/**/*") if path.is_file())
+        return sorted(str(path.relative_to(copy)) for path in packed)
 
 
 def import_campaign(file: Path, results: Path, name: str | None) -> Path:

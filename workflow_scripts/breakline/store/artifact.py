@@ -3,7 +3,6 @@
 import os
 import shlex
 from collections.abc import Iterator
-from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
@@ -13,26 +12,19 @@ from breakline.masking import MASKED
 from breakline.paths import BUILT_IN_STUDIES
 from breakline.store.campaigns import study_folders
 from breakline.store.store import Store
-from breakline.study.inputs import input_digest, input_files, is_source, locate
+from breakline.study.inputs import input_digest, input_files
 from breakline.study.matrix import Matrix
+from breakline.study.publishing import why_private
 
 PROGRAM = "program"  # in each study's folder of an export
 _LARGEST = 16 * 2**20
-_OF_A_BUILD = ("Makefile", "makefile", "CMakeLists.txt", "meson.build")
-
-
-def is_program(matrix: Matrix, name: str) -> bool:
-    """Tell whether a file that trials read is code. Nobody chose to publish the data."""
-    if is_source(name) or Path(name).name in _OF_A_BUILD:
-        return True
-    with suppress(OSError), locate(matrix.folder, name).open("rb") as file:
-        return file.read(2) == b"#!"
-    return False
 
 
 def _program(matrix: Matrix) -> set[Path]:
-    names = [*matrix.files, *(name for name in matrix.program if is_program(matrix, name))]
+    names = [*matrix.files, *(name for name in matrix.program if not why_private(matrix.folder, name))]
     names += [name for name in (*matrix.decks, *matrix.job_scripts) if name]
+    dumps = {each for given in matrix.study.suspects.values() for each in (given.good, given.bad)}
+    names = [name for name in names if name not in dumps or name in matrix.study.inputs]
     return {Path(os.path.normpath(path)) for name in names for path in input_files(matrix.folder, name)}
 
 
@@ -80,6 +72,7 @@ def _section(folder: Path, copy: Path) -> Iterator[str]:
         if input_digest(matrix.folder, each) != content
     ]
     for words, files in (
+        ("Included", [str(place) for place in own.values()]),
         ("Not included, so put them beside the study file", left_out),
         (f"Secrets became {MASKED}NAME in", masked),
         ("Changed since the trials ran", changed),

@@ -102,6 +102,9 @@ class Changes:
             self._edited |= edited
             self._outdated.update(each.id for each in trials)
             return
+        # A comment means nothing to the program, but it moves the lines that a tool has named.
+        if any(name.startswith(READ) and is_source(name) for name in minor):
+            self._outdated.update(each.id for each in trials if each.tool)
         self._surroundings |= {f"/{name}": state for name, state in minor.items()}
         for use in uses:
             is_file = use.how == READ and use.state not in ("", "there", UNKNOWN)

@@ -2,11 +2,12 @@
 
 import copy
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from breakline.analysis.stack_changes import as_used
 from breakline.hostlists import expand_hosts
 from breakline.model.accusations import BadHost
 from breakline.model.boundaries import Row, Value
@@ -398,17 +399,12 @@ class Store:
                 if each.outcome is not Outcome.SKIPPED or each is history[-1] or each.id in kept
             )
 
-    def used_fingerprints(self) -> list[Fingerprint]:
-        """With the libraries that trials were seen to load, and less the variables that the study sets."""
-        loaded: dict[str, set[str]] = {}
-        for each in self.trials():
-            loaded.setdefault(each.start.fingerprint, set()).update(each.end.loaded)
+    def used_fingerprints(self, trials: Iterable[Measured] | None = None) -> list[Fingerprint]:
+        """Return those of these trials or of all, with the versions that they were seen to load."""
+        ends: dict[str, list[End]] = {}
+        for each in trials or self.trials():
+            ends.setdefault(each.start.fingerprint, []).append(each.end)
         own = set().union(*(settings.env for settings in (self.matrix.study, *self.matrix.study.when)))
-        used = []
-        for stored in filter(None, map(self.fingerprints.get, loaded)):
-            inherited = {
-                name: value for name, value in stored.software.environment.items() if name not in own
-            }
-            software = replace(stored.software, environment=inherited)
-            used.append(replace(stored, software=software, loaded=tuple(sorted(loaded[stored.id]))))
-        return used
+        return [
+            as_used(self.fingerprints[name], ends[name], own) for name in ends if name in self.fingerprints
+        ]

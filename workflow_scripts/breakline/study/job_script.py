@@ -34,6 +34,10 @@ _REFUSED = {
     "array": "an array is several runs; give the study an axis, and pass its value to the script",
     "dependency": "a trial cannot wait for another job; run that first, or as the study's `build`",
     HETEROGENEOUS: "heterogeneous jobs are not supported",
+    **dict.fromkeys(
+        ("container", "container-image"),
+        "the container would hold Breakline too; give that option to the script's srun",
+    ),
     "export-file": "--export-file is not supported; use --export, or the study's `env`",
     **{
         name: f"with --{name} the script does not run"
@@ -141,6 +145,8 @@ class JobScript:
         if not submission.options.keys().isdisjoint(MEMORY_OPTIONS):
             written = {name: value for name, value in written.items() if name not in MEMORY_OPTIONS}
         typed = written | dict(of_shell) | submission.options
+        if typed.get("dependency") == "singleton":  # It names no other job.
+            del typed["dependency"]
         for name in sorted(typed.keys() & _REFUSED.keys()):
             raise ValueError(_REFUSED[name])
         left_open = ((axis, option) for axis, option in AXIS_OPTIONS.items() if option not in typed)
@@ -160,7 +166,9 @@ class JobScript:
 
     @property
     def seconds(self) -> int | None:
-        return seconds_in(str(self.typed["time"])) if "time" in self.typed else None
+        """Return the time limit, which sbatch rounds up to whole minutes."""
+        seconds = seconds_in(str(self.typed["time"])) if "time" in self.typed else None
+        return seconds and 60 * math.ceil(seconds / 60)
 
     @property
     def name(self) -> str:

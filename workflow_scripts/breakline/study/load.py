@@ -22,6 +22,7 @@ from breakline.study.templates import placeholders
 from breakline.study.trials import extreme_trials
 from breakline.study.versions import Commits, History, Releases, commits, releases
 
+_HARM_OTHERS = ("cuda-launch-pressure",)  # It fills a GPU, so it runs only when named.
 SITE_CONFIG = Path("breakline.yaml")
 BASE_PRESET = "laptop"
 # OpenMP takes a bare number for KiB, and sbatch for MiB or minutes.
@@ -211,7 +212,7 @@ def check_name(name: str, place: str) -> None:
 def study_paths(config: Config) -> list[Path]:
     built_in = {path.stem: path for path in sorted(BUILT_IN_STUDIES.glob("*.yaml"))}
     paths: dict[str, Path] = {}
-    for entry in config.studies or built_in:
+    for entry in config.studies or (name for name in built_in if name not in _HARM_OTHERS):
         path = Path(entry).expanduser()
         if not path.is_file():
             nearby = map(str, path.parent.glob("*.y*ml"))

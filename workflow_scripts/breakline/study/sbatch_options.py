@@ -23,7 +23,8 @@ _SWITCHES = set(
     use-min-nodes verbose version wait""".split()  # noqa: SIM905
 )
 _WITH_VALUE = set(_SHORT.values()) - _SWITCHES | set(
-    """acctg-freq batch bb bbf cluster-constraint comment container container-id cores-per-socket cpu-freq
+    """acctg-freq autocomplete batch bb bbf cluster-constraint comment container container-id context
+    cores-per-socket cpu-freq ntasks-per-tres
     cpus-per-gpu deadline delay-boot export export-file extra gid gpu-bind gpu-freq gpus-per-node
     gpus-per-socket gpus-per-task gres gres-flags hint kill-on-invalid-dep mail-type mail-user mcs-label mem
     mem-bind mem-per-cpu mem-per-gpu mincpus network ntasks-per-core ntasks-per-gpu ntasks-per-node
@@ -74,14 +75,15 @@ def read_options(words: Sequence[str], *, before_script: bool) -> tuple[Options,
 
 def directives(script: str) -> Options:
     """As for sbatch, they end at the first line that is neither empty nor a comment."""
-    options = Options()
+    options, waiting = Options(), list[str]()
     for number, line in enumerate(script.split("\n"), start=1):
         if line.strip() and not line.lstrip().startswith("#"):
             break
         if not line.startswith("#SBATCH"):
             continue
         try:
-            words = shlex.split(line.removeprefix("#SBATCH"), comments=True)
+            words = [*waiting, *shlex.split(line.removeprefix("#SBATCH").rstrip(), comments=True)]
+            waiting = [words.pop()] if words and _lacks_its_value(words[-1]) and not waiting else []
             found, count = read_options(words, before_script=False)
             if words[count:] in (["hetjob"], ["packjob"]):
                 found[HETEROGENEOUS] = True
@@ -90,7 +92,14 @@ def directives(script: str) -> Options:
         except ValueError as error:
             raise ValueError(f"line {number}: {error}") from None
         options |= found
-    return options
+    return options | read_options(waiting, before_script=False)[0]
+
+
+def _lacks_its_value(word: str) -> bool:
+    """The value may stand on the next #SBATCH line."""
+    return (
+        word[2:] if word.startswith("--") else _SHORT.get(word[1:]) if word[:1] == "-" else ""
+    ) in _WITH_VALUE
 
 
 def as_words(options: Options) -> list[str]:

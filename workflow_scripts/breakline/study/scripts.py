@@ -170,8 +170,14 @@ def _read_job_script(matrix: Matrix, trial: Trial) -> None:
         {f"{{scratch}}/{Path(name).name}": text for name, text in matrix.decks.items()},
     )
     text = "" if name == WRAPPED else decks.get(name) or read_deck(matrix.folder, name)
-    if re.search(r"^#(PBS|BSUB)\b", text, re.MULTILINE) and "#SBATCH" not in text:
-        raise ValueError(f"{name} has the directives of another scheduler; write them as #SBATCH lines")
+    if (
+        re.search(r"^#(PBS|BSUB)\b", text, re.MULTILINE)
+        and "--ignore-pbs" not in f"{text} {trial.settings.command}"
+    ):
+        advice = "which sbatch applies too; add --ignore-pbs, or " if "#SBATCH" in text else "so "
+        raise ValueError(
+            f"{name} has the directives of another scheduler, {advice}write them as #SBATCH lines"
+        )
     matrix.job_scripts[name] = text
     matrix.sbatch_variables = {
         option: os.environ[name] for name, option in SBATCH_VARIABLES.items() if os.environ.get(name)

@@ -19,8 +19,9 @@ from breakline.study.shape import RANK_NAMES
 from breakline.study.trials import Trial, digest
 from breakline.tools import NoAnswer, python_in
 from breakline.trial.examine.examination import Examination
+from breakline.trial.examine.sources import Sources
 from breakline.trial.files.guard import Guard, Watch
-from breakline.trial.files.uses import Use, UseFinder
+from breakline.trial.files.uses import Use, UseFinder, unobserved
 from breakline.trial.files.workplace import FILES, Workplace
 from breakline.trial.judge.diagnosis import diagnose, may_be_an_abort
 from breakline.trial.judge.inner_failures import MOST, InnerJudge, announced, ended_own_step
@@ -33,6 +34,8 @@ from breakline.trial.prepare import fingerprint
 from breakline.trial.prepare.building import Builds, Built
 from breakline.trial.prepare.job_body import handed_off, variables_of_job, write_copy
 from breakline.trial.prepare.launch import BASH, launch_prefix, launch_variables, reporting_exit
+from breakline.trial.prepare.loaded_versions import loaded_versions
+from breakline.trial.prepare.own_count import is_given_its_count, needs_a_launcher
 from breakline.trial.prepare.preparation import WORKING, Preparation, scratch_of
 from breakline.trial.prepare.releases import imported_modules, other_release, other_tree
 from breakline.trial.prepare.software import Unavailable
@@ -82,6 +85,7 @@ class ProcessRunner:
         self._launches = LaunchCheck(supervisor, self._preparation)
         self._secrets = Secrets()
         self._is_first = True
+        self._needs_a_launcher: dict[object, bool] = {}  # by the wording of the command
         self._handed_off: Diagnosis | None = None  # by a trial; no other may then fill the queue
         self.uses: list[Use] = []  # These are of the last trial.
 
@@ -155,6 +159,8 @@ class ProcessRunner:
         )
         try:
             end, log, notes, self.uses = self._workplace.run(trial, built, folders, keep_in, work)
+            if self._was_started_wrongly(trial, end, notes):
+                end, log, notes, self.uses = self._workplace.run(trial, built, folders, keep_in, work)
             if not trial.tool:
                 if (found := self._fingerprint_as_run(trial, folders, notes.pythons())) != used[0]:
                     used.append(found)
@@ -164,7 +170,18 @@ class ProcessRunner:
                 end = replace(end, fault=fault)
         except (Unavailable, NoAnswer) as refusal:
             return self._refused(refusal)
+        self._secrets.learn_files(trial.matrix.folder, self.uses)
         return self._secrets.for_storing(trial, end, log)
+
+    def _starts_once(self, trial: Trial) -> bool:
+        return self._needs_a_launcher.get(trial.wording) is False and is_given_its_count(trial)
+
+    def _was_started_wrongly(self, trial: Trial, end: End, notes: Notes) -> bool:
+        """Learn from this run how to start the command. Once it has needed a launcher, it keeps one."""
+        if end.fault or self._needs_a_launcher.get(trial.wording) or not is_given_its_count(trial):
+            return False
+        self._needs_a_launcher[trial.wording] = needs_a_launcher(trial, end, notes, self.uses)
+        return end.started_once != self._starts_once(trial) and (end.started_once or trial.shape.ranks > 1)
 
     def _run_as_often_as_asked(
         self, trial: Trial, folders: dict[str, Path], watch: Watch, command: Command | None = None
@@ -199,7 +216,8 @@ class ProcessRunner:
                 Path(f"{built.mirror}{trial.matrix.folder}"),
                 *folders.values(),
             ]
-            return (examination.read(end, log, roots, plain), log), notes
+            sources = Sources(roots, notes.of(Note.READ))
+            return (examination.read(end, log, sources, plain, self._supervisor.ending_at), log), notes
 
     def _other_version(
         self, trial: Trial, found: Fingerprint, notes: Notes, folders: Mapping[str, Path]
@@ -218,6 +236,9 @@ class ProcessRunner:
             return replace(command, argv=[*tool, *command.argv])
         line = trial.shell(trial.settings.command, folders)
         argv = [*tool, *self._preparation.bash(trial, line, folders)]
+        if self._starts_once(trial):
+            once = self._watched(trial, argv, self._preparation.variables(trial, folders), folders)
+            return replace(once, launched=False)
         variables = launch_variables(self._allocation, trial, self._preparation.variables(trial, folders))
         ranks = trial.shape.ranks if trial.shape.has_ranks and not trial.own_launcher else 0
         if ranks:
@@ -282,6 +303,10 @@ class ProcessRunner:
             packages=_packages_used(notes),
             written=alarming_ends(notes, command.folder, trial.matrix.folder, has_failed=has_failed),
             ended_own_step=ended_own_step(notes),
+            versions=loaded_versions(notes, command.variables)
+            if notes.calls and not unobserved(notes)
+            else None,
+            started_once=self._starts_once(trial),
         )
         if output.dropped:
             end = replace(end, patterns_watched=study.patterns.every)

@@ -1,7 +1,8 @@
 """What tools saw on the failing side of a boundary, and not on the other."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 from breakline.engine.examinations.sides import Sides, deciding_sides
 from breakline.kinds.inquiry import Inquiry
@@ -10,7 +11,9 @@ from breakline.model.outcomes import Outcome
 from breakline.model.tools import FORTRAN_CHECKS, Explanation, Gravity, Origin, Tool, ToolReport
 from breakline.store.measured import Measured
 from breakline.store.store import Store
+from breakline.text import clipped
 
+_LONGEST_MESSAGE = 200
 _BEYOND_CHECKS = (Outcome.OOM, Outcome.SLOW, Outcome.TIMEOUT)  # a tool's own memory and time would decide
 
 
@@ -25,19 +28,33 @@ def tools_for(store: Store, sides: Sides) -> Iterator[Tool]:
             yield Tool.ADDRESSES
     if is_checked and (trial.shape.gpus_per_node or failing.number("peak_gpu_memory")):
         yield Tool.CUDA
-    is_sanitized = any(each.outcome.is_evidence for each in store.examined(failing, Tool.SANITIZERS))
-    is_native = failing.outcome is Outcome.CRASH or not is_python
-    if is_checked and is_native and not is_sanitized and failing.outcome is not Outcome.HANG:
+    if is_checked and not {"pocl", "OpenCL"}.isdisjoint(failing.end.loaded):
+        yield Tool.OPENCL
+    is_placed = failing.outcome is Outcome.ERROR and failing.diagnosis.place
+    needs_valgrind = is_checked and failing.outcome is not Outcome.HANG and not is_placed
+    needs_valgrind = needs_valgrind and not _run_of(store, failing, Tool.SANITIZERS)
+    if needs_valgrind and (failing.outcome is Outcome.CRASH or not is_python):
         yield Tool.VALGRIND
     if trial.settings.build:
         yield Tool.DEBUG
-    if not any(each.outcome.is_evidence for each in store.examined(failing, Tool.DEBUG)):
+    if not _run_of(store, failing, Tool.DEBUG):
         yield Tool.PLAIN
+    plain = _run_of(store, failing, Tool.DEBUG) or _run_of(store, failing, Tool.PLAIN)
+    if needs_valgrind and is_python and failing.leaks and plain and not plain.end.reports:
+        yield Tool.VALGRIND  # Python's own objects do not hold the memory.
+
+
+def _says_something(run: Measured, trial: Measured) -> bool:
+    """A run that only fails otherwise than the trial shows that the tool cannot run the program."""
+    assert run.start.tool
+    is_of_the_tool = run.start.tool.slowdown > 1 and trial.outcome.is_failure and not run.ran_through
+    is_alike = run.failure.is_same(trial.failure) or run.outcome is trial.outcome is Outcome.HANG
+    return run.outcome.is_evidence and bool(run.end.reports or is_alike or not is_of_the_tool)
 
 
 def _run_of(store: Store, trial: Measured | None, tool: Tool) -> Measured | None:
-    """The last that is evidence. A failure by chance runs until it shows."""
-    ran = [each for each in store.examined(trial, tool) if each.outcome.is_evidence] if trial else []
+    """Return the last run under this tool that says something. A failure by chance runs until it shows."""
+    ran = [each for each in store.examined(trial, tool) if _says_something(each, trial)] if trial else []
     return ran[-1] if ran else None
 
 
@@ -85,6 +102,14 @@ def _origins_under(store: Store, sides: Sides, tool: Tool) -> Iterator[tuple[Too
         yield report, Origin(*fields, sides.failing.values, not_seen_at, already_at)
 
 
+def _named_by_its_message(failing: Measured, others: Iterable[tuple[str, int]]) -> Origin | None:
+    file, _, line = failing.diagnosis.place.rpartition(":")
+    if not file or any((Path(each).name, at) == (Path(file).name, int(line)) for each, at in others):
+        return None
+    message = clipped(failing.diagnosis.quoted, _LONGEST_MESSAGE)
+    return Origin(file, int(line), "its own message", message, "", failing.values, None, None)
+
+
 def _explanation(store: Store, sides: Sides) -> Explanation:
     tools = [tool for tool in Tool if store.examined(sides.failing, tool)]
     runs = {tool: run for tool in tools if (run := _run_of(store, sides.failing, tool))}
@@ -92,6 +117,8 @@ def _explanation(store: Store, sides: Sides) -> Explanation:
     origins: dict[tuple[str, int], Origin] = {}
     for _, origin in sorted(found, key=lambda each: each[0].gravity is Gravity.END):
         origins.setdefault((origin.file, origin.line), origin)
+    if named := _named_by_its_message(sides.failing, origins):
+        origins[named.file, named.line] = named
     shared = [_gists(run) & _gists(_run_of(store, sides.passing, tool)) for tool, run in runs.items()]
     writes = (each for tool in runs for each in bad_writes_on_both_sides(store, sides, tool))
     return Explanation(

@@ -10,13 +10,12 @@ from breakline.analysis.leak_words import describe_leak
 from breakline.analysis.stack_changes import stack_of
 from breakline.files import write_text
 from breakline.report import logs
+from breakline.report.bug_reports.carried_files import Scrub
 from breakline.report.bug_reports.culprits_alone import with_culprits_alone
 from breakline.report.bug_reports.examples import Example, failing_examples
 from breakline.report.bug_reports.privacy import Anonymiser
 from breakline.report.bug_reports.repro_script import (
-    Scrub,
     exports,
-    public_job_script,
     repro_script,
     shell_line,
 )
@@ -43,11 +42,11 @@ _FIDELITY = {
 }
 
 
-def _command(trial: Trial, scrub: Scrub) -> str:
+def _command(trial: Trial, scrub: Scrub, *, started_once: bool) -> str:
     """As a person would type it; the script has the exact launch."""
     shape, software = trial.shape, trial.software
     line = scrub(shell_line(trial, trial.settings.command))
-    if shape.has_ranks and not trial.own_launcher:
+    if shape.has_ranks and not (trial.own_launcher or started_once):
         launcher = (
             f"srun -N {shape.nodes} -n {shape.ranks}" if shape.nodes > 1 else f"mpiexec -n {shape.ranks}"
         )
@@ -90,17 +89,16 @@ def _law(results: StudyResults, example: Example) -> list[str]:
     return [overall, *filter(None, own), *warnings]
 
 
-def _versions(results: StudyResults, failing: Measured, text: str) -> Table:
+def _versions(results: StudyResults, failing: Measured) -> Table:
     """Of the failing trial alone."""
-    own = (each for each in results.answer.store.used_fingerprints() if each.id == failing.start.fingerprint)
-    stack, trial = stack_of(own) or results.stack, failing.trial
+    stack, trial = stack_of(results.answer.store.used_fingerprints([failing])) or results.stack, failing.trial
     overridden = {
         f"variable {name}"
         for name in (*trial.env(), *(["OMP_NUM_THREADS"] if "threads" in trial.names else []))
     }
     return Table(
         ["Part", "Version"],
-        [[part, words] for part, words in relevant_stack(results, stack, text) if part not in overridden],
+        [[part, words] for part, words in relevant_stack(results, stack) if part not in overridden],
     )
 
 
@@ -127,7 +125,9 @@ def _write(results: StudyResults, example: Example, title: str, path: Path) -> N
     ]
     command = failing.trial.shell(failing.trial.settings.command)
     scrub = Anonymiser(results, [log, stacks, command, *variables], _account(), Path.home())
-    commands = {name: _command(trial, scrub) for name, trial in trials.items()}
+    commands = {
+        name: _command(trial, scrub, started_once=failing.end.started_once) for name, trial in trials.items()
+    }
     script = repro_script(results, example, trials, commands, log, scrub)
     own_first = sorted(
         (line for line in results.thresholds if line.trials),
@@ -151,10 +151,6 @@ def _write(results: StudyResults, example: Example, title: str, path: Path) -> N
         failing_command=commands["failing"],
         passing_command=commands.get("passing"),
         difference=passing and scrub(describe_row({axis: passing.values[axis] for axis in changed})),
-        decks={
-            name: logs.visible(scrub(text))
-            for name, text in (failing.trial.decks() | public_job_script(failing.trial)).items()
-        },
         limits=_limits(trials["failing"]),
         log=logs.excerpt(scrub(log), failing),
         law=[scrub(sentence) for sentence in _law(results, example)],
@@ -162,7 +158,7 @@ def _write(results: StudyResults, example: Example, title: str, path: Path) -> N
         thresholds_left_out=max(len(own_first) - _MOST_THRESHOLDS, 0),
         ruled_out=[scrub(line) for line in ruled_out(results, failing)],
         stacks=scrub(stacks),
-        versions=_scrubbed(_versions(results, failing, script.text + log), scrub),
+        versions=_scrubbed(_versions(results, failing), scrub),
         script=script,
     )
     write_text(path, text)

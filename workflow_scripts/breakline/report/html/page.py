@@ -13,13 +13,13 @@ from breakline.model.verdicts import Verdict
 from breakline.paths import DRAWN
 from breakline.report.html.page_trials import allowances, packed_trials, threshold_trials
 from breakline.report.markup import render
-from breakline.report.stack_table import relevant_stack, sources_of
+from breakline.report.stack_table import relevant_stack
 from breakline.report.study_results import StudyResults
 from breakline.report.threshold_tables import Table, failing_words
 from breakline.report.words.changes import describe_changes
 from breakline.report.words.hosts import bad_host_details
 from breakline.report.words.laws import law_note
-from breakline.report.words.origins import crash_lines, explanation_lines
+from breakline.report.words.origins import explanation_lines, place_lines
 from breakline.report.words.spending import shortfall_words, spent_words
 from breakline.report.words.summary import trends
 from breakline.report.words.wording import capped, case_words, measured_words, verdict_cells
@@ -101,7 +101,7 @@ def _remarks(results: StudyResults) -> list[str]:
     return [
         *describe_changes(results.answer.store),
         *bad_host_details(results.answer),
-        *crash_lines(results.answer),
+        *place_lines(results.answer),
         *results.presenter.details(),
         *([law_note(laws)] if results.laws else []),
         *([ruled_out] if results.laws and laws.ruled_out else []),
@@ -182,7 +182,7 @@ def _section(results: StudyResults, folder: Path, shown_trials: int) -> dict[str
         "link": source if re.match(r"https?://", source) else "",
         "skipped_rows": sum(gap.rows for gap in findings.skipped),
         "measured": ". ".join(filter(None, (measured_words(answer.provenance), spent_words(answer.store)))),
-        "stack": relevant_stack(results, results.stack, sources_of(results)),
+        "stack": relevant_stack(results, results.stack),
         "listed": list(_capped(results.conclusion.others)),
         "origins": list(explanation_lines(answer, answer.explanations)),
         "remarks": _remarks(results),

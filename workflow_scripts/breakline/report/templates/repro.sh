@@ -12,8 +12,7 @@
 {% endfor %}
 {% endfor %}
 #
-# The rest sets those up, runs them within their limits, and tells whether the failure showed.
-# Run this with {{ "bash on a login node" if submits else "bash or sbatch" }}, in a folder that all nodes see. It runs
+# Run this with {{ "bash" if submits else "bash or sbatch" }}{{ ", in a folder that all nodes see" if nodes > 1 }}. Each run gets a new folder. It runs
 {% if "passing" in cases %}
 # the nearest command that passes, and then
 {% endif %}
@@ -37,23 +36,26 @@ if [ -z "$repro_text" ]; then
     exit
 fi
 {% endif %}
-base=$PWD  # unless its name needs quotes, which a command may not pass on
-{% if not submits %}
-[[ $base != *[^[:alnum:]_./+-]* || ${SLURM_NNODES:-1} -gt 1 ]] || base=${TMPDIR:-/tmp}
-{% endif %}
+here=$PWD base=$PWD  # unless its name needs quotes, which a command may not pass on
+[[ $base != *[^[:alnum:]_./+-]* || -n $(type -p sbatch) ]] || base=${TMPDIR:-/tmp}
 work=$(mktemp -d "$base/repro.XXXXXX") || give_up "cannot write in $base"
 trap 'rm -rf "$work"' EXIT
-export REPRO_SOURCES=$work/sources REPRO_BUILD=$work/build REPRO_SCRATCH=$work/scratch REPRO_CHECKOUT=$work/checkout
+{% for variable, folder in folders.items() %}
+export {{ variable }}=$work/.{{ folder }}
+{% endfor %}
+{% if is_launched %}
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+{% endif %}
 
 {% if cases.values() | selectattr("modules") | list %}
 {{ find_module.strip() }}
 
 {% endif %}
-# Each case sets up its software, and names its command and limits.
+# Each case sets up its files and software, and names its command and limits.
 {% for name in ("passing", "failing") if name in cases %}
 {% set case = cases[name] %}
 {{ name }}() {
+    unpack
 {% if case.modules %}
     [ -n "$KEEP_SOFTWARE" ] || module load {{ case.modules | map("quoted") | join(" ") }} || give_up "cannot load the modules"
 {% endif %}
@@ -62,24 +64,18 @@ export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 {% endif %}
 {% if case.pip %}
     if [ -z "$KEEP_SOFTWARE" ]; then
-        "$(command -v python || echo python3)" -m venv --system-site-packages "$work/{{ name }}" && PATH=$work/{{ name }}/bin:$PATH &&
+        "$(command -v python || echo python3)" -m venv --system-site-packages "$work/.{{ name }}" && PATH=$work/.{{ name }}/bin:$PATH &&
             python -m pip install -q {{ case.pip | map("quoted") | join(" ") }} || give_up "cannot install the packages"
     fi
 {% endif %}
 {% if case.commit %}
-    rm -rf "$REPRO_CHECKOUT" "${REPRO_BUILD:?}"/*
-    git clone -q --shared --no-checkout "${REPOSITORY:-.}" "$REPRO_CHECKOUT" && git -C "$REPRO_CHECKOUT" checkout -q --detach {{ case.commit }} ||
+    rm -rf "$REPRO_CHECKOUT"
+    (cd "$here" && git clone -q --shared --no-checkout "${REPOSITORY:-.}" "$REPRO_CHECKOUT") && git -C "$REPRO_CHECKOUT" checkout -q --detach {{ case.commit }} ||
         give_up "set REPOSITORY to a clone that has the commit {{ case.commit }}"
 {% endif %}
-{% if case.decks %}
-    write_decks() {
-{% for deck in case.decks %}
-        sed "s|@REPRO_SCRATCH@|$REPRO_SCRATCH|g" >"$REPRO_SCRATCH"/{{ deck.name | quoted }} <<'{{ deck.fence }}'
-{{ deck.text.removesuffix("\n") }}
-{{ deck.fence }}
+{% for deck, number, line in case.other_lines %}
+    set_line {{ word(deck) }} {{ number }} {{ line | quoted }}
 {% endfor %}
-    }
-{% endif %}
 {% if symptom.kind == "metric" %}
     case_name={{ name }}
 {% endif %}
@@ -87,7 +83,7 @@ export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
     {{ line }}
 {% endfor %}
 {% if case.container %}
-    inside=("$(command -v apptainer || echo singularity)" exec {{ "--nv " if case.shape.gpus_per_node }}--bind "$PWD" --bind "$work" {{ case.container }})
+    inside=("$(command -v apptainer || echo singularity)" exec {{ "--nv " if case.shape.gpus_per_node }}--bind "$here" --bind "$work" {{ case.container }})
 {% endif %}
 {% for what, check in case.requires.items() %}
     "${inside[@]}" bash -c {{ check | quoted }} >/dev/null || give_up {{ ("needs " ~ what) | quoted }}
@@ -102,18 +98,22 @@ export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 {% endif %}
 {% endif %}
     command={{ case.command | quoted }}
-    most_seconds={{ case.seconds }} most_kib={{ case.memory_kib }}
+    most_seconds={{ case.seconds }}{{ " most_kib=%d" % case.memory_kib if symptom.kind == "memory" }}
+{% if case.without_slurm %}
+    [ -n "$(type -p sbatch)" ] || { without_slurm; command={{ case.without_slurm | quoted }} most_seconds={{ seconds }}; }
+{% endif %}
 }
 
 {% endfor %}
 {% if cases.values() | selectattr("conda") | list %}
 use_conda() {  # a file, a folder or a name
     local tool prefix=$1
+    [ ! -d "$here/$1/bin" ] || prefix=$here/$1
     tool=$(command -v micromamba || command -v mamba || command -v conda)
     if [ ! -d "$prefix/bin" ]; then
         [ -n "$tool" ] || give_up "needs micromamba, mamba or conda"
         if [ -f "$1" ]; then
-            prefix=$PWD/env-$(basename "${1%.*}")
+            prefix=$here/env-$(basename "${1%.*}")
             [ -d "$prefix/bin" ] || "$tool" env create -y -q -p "$prefix" -f "$1" || give_up "cannot create $prefix"
         else
             prefix=$("$tool" run -n "$1" printenv CONDA_PREFIX) || give_up "needs the conda environment $1"
@@ -140,60 +140,72 @@ use_launcher() {  # nodes, ranks, threads
 }
 
 {% endif %}
-family() {  # a process and its descendants
-    awk -v top="$1" 'BEGIN {
-        for (i = 1; i < ARGC; i++) {
-            if ((getline line <ARGV[i]) > 0) { pid = line + 0; sub(/.*\) /, "", line); split(line, field); parent[pid] = field[2] }
-            close(ARGV[i])
-        }
-        for (pid in parent) { for (up = pid; up > 1 && up != top; up = (up in parent) ? parent[up] : 0); if (up == top) print pid }
-    }' /proc/[0-9]*/stat 2>/dev/null
+{% if submits %}
+without_slurm() {  # The job script runs on this machine, with mpiexec in the place of srun.
+    mkdir -p "$work/.bin" && cat >"$work/.bin/srun" <<'END'
+#!/bin/bash
+while [[ $1 == -* ]]; do
+    case $1 in -n | --ntasks) SLURM_NTASKS=$2; shift ;; -n* | --ntasks=*) SLURM_NTASKS=${1//[^0-9]} ;; -[NcJwt]) shift ;; esac
+    shift
+done
+PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe OMPI_MCA_rmaps_base_oversubscribe=1 exec mpiexec -n "$SLURM_NTASKS" "$@"
+END
+    type module &>/dev/null || echo '#!/bin/sh' >"$work/.bin/module"
+    chmod +x "$work"/.bin/* && export PATH=$work/.bin:$PATH SLURM_JOB_ID=1 SLURM_SUBMIT_DIR=$work/.run
 }
 
-in_steps() {  # ranks under srun do not descend from it; these are the ones on this node
-    [ -z "$SLURM_JOB_ID" ] || scontrol listpids "$SLURM_JOB_ID" 2>/dev/null | awk '$3 ~ /^[0-9]+$/ && $1 > 0 { print $1, $3 }'
-}
-
-memory() { for pid; do cat "/proc/$pid/smaps_rollup"; done | awk '/^Pss:/ { kib += $2 } END { print kib + 0 }'; }
-{% if symptom.kind == "growth" and symptom.gauge != "memory" %}
-{{ symptom.gauge }}() { for pid; do {{ {"descriptors": 'ls "/proc/$pid/fd"', "mappings": 'cat "/proc/$pid/maps"', "threads": 'ls "/proc/$pid/task"'}[symptom.gauge] }}; done | wc -l; }
 {% endif %}
-printed() { grep -qaP -e "$1" "$work/plain"; }
+{% if cases.values() | selectattr("other_lines") | list %}
+set_line() { local lines; mapfile -t lines <"$1"; lines[$2 - 1]=$3; printf '%s\n' "${lines[@]}" >"$1"; }
+{% endif %}
+{% if symptom.kind in ("memory", "growth") %}
+gauge() {  # of the command's processes on this node
+    for process in $(grep -lzxF "REPRO_RUN=$work" /proc/[0-9]*/environ | cut -d/ -f1-3); do
+        {{ {"memory": "awk '/^Pss:/ { print $2 }' $process/smaps_rollup", "descriptors": "ls $process/fd | wc -l", "mappings": "wc -l <$process/maps", "threads": "ls $process/task | wc -l"}[symptom.get("gauge", "memory")] }}
+    done | awk '{ sum += $1 } END { print sum + 0 }'
+}
+{% endif %}
+printed() { grep -qaP -e "$1" "$work/.plain"; }
 
-# Runs the command within its limits. Sets `seen` to reproduced, passed or something else.
+# This sets `seen` to reproduced, passed or something else.
 attempt() {
-    local stopped='' start=$SECONDS top pids status earlier
-    earlier=$(in_steps | awk '{ printf " %s ", $2 }')
-    rm -rf "$REPRO_SCRATCH" "$work/gauge" && mkdir "$REPRO_SCRATCH"
-{% if cases.failing.decks %}
-    write_decks
+    cd "$work" && rm -rf .run .scratch .gauge && cp -a .start .run && mkdir .scratch && cd .run || give_up "cannot copy its files"
+{% for deck in decks %}
+{% if "@REPRO_SCRATCH@" in deck.text %}
+    sed -i "s|@REPRO_SCRATCH@|$REPRO_SCRATCH|g" {{ word(deck.name) }}
 {% endif %}
+{% if "REPRO_SCRATCH" in folders %}
+    cp {{ word(deck.name) }} "$REPRO_SCRATCH"
+{% endif %}
+{% endfor %}
+    local start=$SECONDS status
+    : >"$work/.log" && touch "$work/.began"
 {% if symptom.kind == "metric" %}
     local began=$(date +%s.%N) elapsed
 {% endif %}
-    "${launcher[@]}" "${inside[@]}" {{ "env SHELLOPTS=pipefail " if symptom.get("pipefail") }}bash -c "$command" </dev/null >"$work/log" 2>&1 &
-    top=$!
-    while kill -0 $top; do
-        pids=$({ family $top; in_steps | awk -v earlier="$earlier" '!index(earlier, " " $2 " ") { print $1 }'; } | sort -u)
-{% if symptom.kind == "growth" %}
-        {{ symptom.gauge }} $pids >>"$work/gauge"
+{% if runs > 1 %}
+    for _ in $(seq {{ runs }}); do  # in the same folder
 {% endif %}
-        if ((SECONDS - start > most_seconds)); then stopped="was still running after $most_seconds s"
-        elif ((most_kib && $(memory $pids) > most_kib)); then stopped="went above $((most_kib / 1024)) MiB"
-{% if symptom.get("is_final") %}
-        elif grep -qaP -e {{ symptom.pattern | quoted }} "$work/log"; then stopped=raised
+    REPRO_RUN=$work timeout -k 2 "$most_seconds" "${launcher[@]}" "${inside[@]}" {{ "env SHELLOPTS=pipefail " if symptom.get("pipefail") }}bash -c "$command" </dev/null >"$work/.log" 2>&1 &
+{% if symptom.kind == "memory" %}
+    while kill -0 $!; do (($(gauge) <= most_kib)) || { touch "$work/.gauge"; kill $!; }; sleep 0.05; done 2>/dev/null
+{% elif symptom.kind == "growth" %}
+    while kill -0 $!; do gauge >>"$work/.gauge"; sleep 0.05; done 2>/dev/null
 {% endif %}
-        fi
-        [ -z "$stopped" ] || { pids=$(family $top); kill $pids; sleep 0.5; kill -KILL $pids; break; }
-        sleep 0.05
-    done 2>/dev/null
-    wait $top 2>/dev/null
+    wait $! 2>/dev/null
     status=$?
+{% if runs > 1 %}
+    ((status == 0)) || break
+    done
+{% endif %}
 {% if symptom.kind == "metric" %}
     elapsed=$(awk -v began="$began" -v now="$(date +%s.%N)" 'BEGIN { print now - began }')
 {% endif %}
-    sed 's/\x1b\[[0-9;]*[A-Za-z]//g; s/\r$//' "$work/log" >"$work/plain"
-    tail -n 30 "$work/plain"
+{% if symptom.get("in_files") %}
+    find . -type f -newer "$work/.began" -exec grep -hIP -e {{ symptom.pattern | quoted }} {} + >>"$work/.log"
+{% endif %}
+    sed 's/\x1b\[[0-9;]*[A-Za-z]//g; s/\r$//' "$work/.log" >"$work/.plain"
+    tail -n 30 "$work/.plain"
     seen=passed
     ((status == 0)) || seen="exited with status $status"
 {% if pass_patterns %}
@@ -202,25 +214,27 @@ attempt() {
 {% for pattern in fail_patterns %}
     ! printed {{ pattern | quoted }} || seen={{ ("printed " ~ pattern) | quoted }}
 {% endfor %}
-    seen=${stopped:-$seen}
+    ((status == 0 || SECONDS - start < most_seconds)) || seen="was still running after $most_seconds s"
 {% if symptom.kind == "pattern" %}
     ! printed {{ symptom.pattern | quoted }} || seen=reproduced
 {% elif symptom.kind == "metric" %}
     if [ "$seen" = passed ]; then
-        python3 -c {{ symptom.code | quoted }} "$work/plain" "$elapsed" "$work/kept" "$case_name" 2>"$work/judge" || seen=reproduced
-        [ ! -s "$work/judge" ] || seen="could not be judged: $(tail -n 1 "$work/judge")"
+        python3 -c {{ symptom.code | quoted }} "$work/.plain" "$elapsed" "$work/.kept" "$case_name" 2>"$work/.judge" || seen=reproduced
+        [ ! -s "$work/.judge" ] || seen="could not be judged: $(tail -n 1 "$work/.judge")"
     fi
 {% elif symptom.kind == "time" %}
-    [[ $stopped != "was still running"* ]] || seen=reproduced
+    [[ $seen != "was still running"* ]] && ! printed 'DUE TO TIME LIMIT' || seen=reproduced
 {% elif symptom.kind == "memory" %}
-    [[ $stopped != "went above"* ]] && ! printed 'oom[-_]kill|Out Of Memory' || seen=reproduced
+    [ ! -e "$work/.gauge" ] && ! printed 'oom[-_]kill|Out Of Memory' || seen=reproduced
 {% elif symptom.kind == "status" %}
     [[ $seen != "exited with status "{{ symptom.status }} ]] || seen=reproduced
+{% elif symptom.kind == "hidden" %}
+    [[ $seen != "exited with status "* ]] || seen=reproduced
 {% elif symptom.kind == "no_pass_line" %}
     [[ $seen != "printed no sign of a pass" ]] || seen=reproduced
 {% elif symptom.kind == "growth" %}
     local growth
-    growth=$(awk '{ at[NR] = $1 } END { if (NR >= 8) printf "%d", at[int(0.85 * NR)] - at[int(0.45 * NR)] }' "$work/gauge")
+    growth=$(awk '{ at[NR] = $1 } END { if (NR >= 8) printf "%d", at[int(0.85 * NR)] - at[int(0.45 * NR)] }' "$work/.gauge")
     echo "growth in {{ symptom.gauge }}{{ " (KiB)" if symptom.gauge == "memory" }} over the later part of the run: ${growth:-unknown}"
     [ "$seen" != passed ] || [ -n "$growth" ] || seen="ended too soon to show a leak"
     [ "$seen" != passed ] || ((growth < {{ symptom.least }})) || seen=reproduced
@@ -231,10 +245,6 @@ attempt() {
 }
 
 main() {
-    mkdir -p "$REPRO_SOURCES" "$REPRO_BUILD"
-{% if inputs %}
-    unpack
-{% endif %}
 {% if "passing" in cases %}
     (
         passing
@@ -253,31 +263,46 @@ main() {
         [ "$seen" != reproduced ] || { echo {{ ("REPRODUCED: it " ~ symptom.words) | line | quoted }}; exit 1; }
         [ "$seen" = passed ] || give_up "it failed in another way: it $seen"
     done
-{% if symptom.kind == "unseen" %}
+{% if symptom.kind in ("unseen", "hidden") %}
     give_up "it {{ symptom.words }}; see the output above"
 {% else %}
+{% if submits and nodes > 1 %}
+    [ -n "$(type -p sbatch)" ] || give_up "it passed on one machine, and had failed on {{ nodes }} nodes"
+{% endif %}
     echo "NOT REPRODUCED: it passed"
 {% endif %}
 }
 
 {% if inputs %}
-put() {  # never over a file of yours
-    mkdir -p "$(dirname "$1")" && cat >"$work/new" || give_up "cannot write $1"
-    [ -e "$1" ] || install -m 755 "$work/new" "$1"
-    diff -qB "$work/new" "$1" >/dev/null || echo "using your own $1, which differs from the one measured"
-}
+yours() { [[ $1 != /* ]] && (cd "$here" && IFS=$'\n' && cp -rL --parents -t "$work/.start" $(compgen -G "$1") 2>/dev/null); }
+{% endif %}
+put() { mkdir -p "$(dirname "$1")" && cat >"$1" && chmod +x "$1"; }
 
-unpack() {
+unpack() {  # A file of yours that has the same name is used in the place of ours.
+    cd "$work" && rm -rf .start .build && mkdir .start .build && cd .start || give_up "cannot write in $work"
+    (cd "$here" && git ls-files -z | xargs -0r cp -P --parents -t "$work/.start") 2>/dev/null
+{% if has_neighbours %}
+    ln -sfn -t "$work" "$here"/../*
+{% endif %}
+{% if subfolders %}
+    mkdir -p {{ subfolders | map("quoted") | join(" ") }}
+{% endif %}
 {% for input in inputs %}
-{% if input.text is none %}
+{% if input.text is none and input.is_outside %}
     compgen -G {{ word(input.name) | replace("'~/", "~/'") }} >/dev/null || give_up {{ ("needs " ~ input.name) | quoted }}
+{% elif input.text is none %}
+    yours {{ word(input.name) }} || give_up {{ ("needs " ~ input.name) | quoted }}
 {% else %}
-    put {{ word(input.name) }} <<'{{ input.fence }}'
+    yours {{ word(input.name) }} || put {{ word(input.name) }} <<'{{ input.fence }}'
 {{ input.text.removesuffix("\n") }}
 {{ input.fence }}
 {% endif %}
 {% endfor %}
+{% for deck in decks %}
+    put {{ word(deck.name) }} <<'{{ deck.fence }}'
+{{ deck.text.removesuffix("\n") }}
+{{ deck.fence }}
+{% endfor %}
 }
 
-{% endif %}
 main

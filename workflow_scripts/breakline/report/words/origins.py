@@ -1,13 +1,16 @@
 """Where a crash happens, and what tools saw on the failing side."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from breakline.engine.answers.answer import Answer
 from breakline.engine.examinations.origins import distinct_origins
 from breakline.model.outcomes import Outcome
+from breakline.model.records import StackGroup
 from breakline.model.tools import Explanation, Origin, Tool
 from breakline.report.words.wording import capped, case_words
-from breakline.trial.watch.stacks import summarise
+from breakline.text import first_few
+from breakline.trial.watch.stacks import called_from, name_ranks, summarise
 from breakline.units import plural
 
 _MOST_ORIGINS = 5
@@ -15,6 +18,7 @@ _TOOLS = {
     Tool.SANITIZERS: "the sanitizers",
     Tool.ADDRESSES: "the sanitizers without Fortran's checks",
     Tool.CUDA: "compute-sanitizer",
+    Tool.OPENCL: "Oclgrind",
     Tool.VALGRIND: "Valgrind",
     Tool.DEBUG: "a build with -g",
     Tool.PLAIN: "the hooks for faults and for Python",
@@ -22,7 +26,11 @@ _TOOLS = {
 
 
 def origin_words(origin: Origin) -> str:
-    words = f"{origin.file}:{origin.line}: {origin.message}"
+    words = (
+        f"{origin.file}:{origin.line}: {origin.message}"
+        if origin.line
+        else f"{origin.file}: {origin.message}"
+    )
     if origin.already_at:
         words += f"; already at {case_words(origin.already_at)}, which passes all the same"
     if origin.not_seen_at:
@@ -79,9 +87,33 @@ def explanation_lines(answer: Answer, found: Sequence[Explanation]) -> Iterator[
     )
 
 
-def crash_lines(answer: Answer) -> Iterator[str]:
-    places: dict[str, str] = {}
-    for trial in (each for each in answer.trials if each.outcome is Outcome.CRASH):
-        if groups := answer.store.stacks_of(trial):
-            places.setdefault(groups[0].where, f"{answer.prefix(trial.values)}crashes, {summarise(groups)}")
-    return capped([line.replace("crashes, in", "crashes in") for line in places.values()], "stacks.json")
+def _waiting_words(groups: Sequence[StackGroup]) -> str:
+    """Name the fewest ranks first, since the others mostly wait for those."""
+    parts = [
+        " ".join(filter(None, (name_ranks(each.ranks), "in", each.where, caller and "called from", caller)))
+        for each in sorted(groups, key=lambda each: len(each.ranks))
+        for caller in [called_from(each)]
+    ]
+    return first_few(list(dict.fromkeys(parts)), _MOST_ORIGINS)
+
+
+def place_lines(answer: Answer) -> Iterator[str]:
+    """Yield where each failure crashes, waits, or says that it was raised."""
+    places: dict[object, str] = {}
+    for trial in (each for each in answer.trials if each.outcome.is_failure):
+        groups, place, prefix = (
+            answer.store.stacks_of(trial),
+            trial.diagnosis.place,
+            answer.prefix(trial.values),
+        )
+        if trial.outcome is Outcome.CRASH and groups:
+            words = f"crashes, {summarise(groups)}".replace("crashes, in", "crashes in")
+            places.setdefault(groups[0].where, prefix + words)
+        elif trial.outcome is Outcome.HANG and groups:
+            places.setdefault(
+                trial.failure.places,
+                f"{prefix}waits {'with ' if groups[0].ranks else ''}{_waiting_words(groups)}",
+            )
+        elif place and not answer.explanations:
+            places.setdefault(place, f"{prefix}raised at {Path(place).name}")
+    return capped(list(places.values()), "stacks.json")

@@ -12,7 +12,7 @@ from breakline.report.presenter import presenter_of
 from breakline.report.words.changes import describe_changes
 from breakline.report.words.headline import headline_of
 from breakline.report.words.hosts import bad_host_details
-from breakline.report.words.origins import crash_lines, explanation_lines
+from breakline.report.words.origins import explanation_lines, place_lines
 from breakline.report.words.spending import shortfall_words, spent_words
 from breakline.report.words.wording import (
     capped,
@@ -87,7 +87,7 @@ def _comparison(answer: Answer, baseline: Baseline) -> Iterator[str]:
 def _behind_the_answers(answer: Answer, first_line: str) -> Iterator[str]:
     presenter = presenter_of(answer)
     yield from bad_host_details(answer)
-    yield from crash_lines(answer)
+    yield from place_lines(answer)
     yield from presenter.details()
     yield from capped([line for line in presenter.row_lines() if line != first_line], "thresholds.tsv")
     yield from presenter.remarks()

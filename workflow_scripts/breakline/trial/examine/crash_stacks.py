@@ -9,6 +9,7 @@ from breakline.model.records import StackGroup
 from breakline.tools import NoAnswer, ask
 from breakline.trial.examine.sources import Place
 from breakline.trial.watch.stacks import merge
+from breakline.units import format_bytes
 
 _MOST_PROCESSES, _MOST_FRAMES = 64, 40
 _OF_THE_INTERPRETER = re.compile(r"_?Py(Eval|Object|Function|Run|_)|pyrun|pymain|run_(mod|eval)|cfunction_")
@@ -28,6 +29,7 @@ class Frame(NamedTuple):
 class Crash(NamedTuple):
     rank: int | None
     frames: list[Frame]  # innermost first
+    overflow: str = ""  # These are the words for a stack that overflowed.
 
     @property
     def places(self) -> list[Place]:
@@ -69,15 +71,27 @@ def _native_frames(text: str, variables: Mapping[str, str]) -> Iterator[Frame]:
             yield Frame(frames[0].function if is_named else symbol, module)
 
 
+def _overflow(text: str) -> str:
+    if not (found := re.search(r"^overflow (\d+) (main|thread)", text, re.MULTILINE)):
+        return ""
+    size = format_bytes(round(int(found[1]) / 2**16) * 2**16 or int(found[1]))
+    if found[2] == "main":
+        return f"overflows its stack of {size}; see `ulimit -s`"
+    return f"overflows a thread's stack of {size}; see OMP_STACKSIZE and `ulimit -s`"
+
+
 def _python_frames(text: str) -> list[Frame]:
     found = re.findall(r'File "([^"\n]+)", line (\d+) in (\S+)', text)
     return [Frame(function, file, int(line)) for file, line, function in found]
 
 
-def crashes_in(folder: Path, variables: Mapping[str, str]) -> list[Crash]:
-    """The first to die comes first."""
+def crashes_in(folder: Path, variables: Mapping[str, str], until: float) -> list[Crash]:
+    """Return those before the time `until`, the earliest first."""
     written = (
-        path for kind in ("native", "python") for path in folder.glob(f"{kind}-*") if path.stat().st_size
+        path
+        for kind in ("native", "python")
+        for path in folder.glob(f"{kind}-*")
+        if path.stat().st_size and path.stat().st_mtime < until
     )
     processes = dict.fromkeys(
         path.name.partition("-")[2] for path in sorted(written, key=lambda path: path.stat().st_mtime)
@@ -98,16 +112,16 @@ def crashes_in(folder: Path, variables: Mapping[str, str]) -> list[Crash]:
         is_of_a_shell = any(Path(each.file).name in ("bash", "dash", "sh") for each in frames)
         rank = process.rpartition(".")[2]
         if frames and not is_of_a_shell:
-            crashes.append(Crash(int(rank) if rank.isdecimal() else None, frames))
+            crashes.append(Crash(int(rank) if rank.isdecimal() else None, frames, _overflow(native)))
     return crashes
 
 
 def grouped(crashes: Sequence[Crash]) -> list[StackGroup]:
     groups = []
-    for rank, frames in crashes:
+    for rank, frames, overflow in crashes:
         named = [each for each in frames if each.function and not _RAISES.match(each.function)] or frames
         with_source = (each for each in named if each.line and Path(each.file).exists())
-        where = str(next(with_source, named[0]))
+        where = str(next(with_source, named[0])) + (f", where it {overflow}" if overflow else "")
         groups.append(
             StackGroup([] if rank is None else [rank], where, list(map(str, frames[:_MOST_FRAMES])))
         )

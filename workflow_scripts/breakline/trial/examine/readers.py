@@ -1,7 +1,8 @@
-"""Reads the reports of sanitizers, Fortran's checks, Valgrind and compute-sanitizer, in their order."""
+"""Reads the reports of sanitizers, Fortran's checks, Valgrind, Oclgrind and compute-sanitizer."""
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from breakline.model.tools import FORTRAN_CHECKS, Gravity
@@ -14,6 +15,8 @@ class Found(NamedTuple):
     message: str
     places: list[Place]  # innermost first
     gravity: Gravity = Gravity.NOTICE
+    source: str = ""  # The tool quotes this line, and knows no file.
+    library: str = ""  # This serves where no source is at hand.
 
 
 _UBSAN = re.compile(r"^(\S[^\n]*?):(\d+)(?::\d+)?: runtime error: (.*)", re.MULTILINE)
@@ -27,9 +30,15 @@ _SANITIZER_FRAME = re.compile(r"^ +#\d+ .* (\S+?):(\d+)(?::\d+)?$", re.MULTILINE
 _FORTRAN = re.compile(r"^At line (\d+) of file (\S+).*\nFortran runtime error: (.*)", re.MULTILINE)
 _VALGRIND = re.compile(r"^==\d+== (\S.*)\n((?:==\d+==  .*\n)*?(?:==\d+== +(?:at|by) .*\n)+)", re.MULTILINE)
 _VALGRIND_FRAME = re.compile(r"\(([^()]+):(\d+)\)$", re.MULTILINE)
+_VALGRIND_LIBRARY = re.compile(r"0x\w+: ([^?\n].*) \(in (.*)\)$", re.MULTILINE)
 _VALGRIND_LEAK = re.compile(r"([\d,]+)(?: \(.*\))? bytes in ([\d,]+) blocks are")
 _CUDA = re.compile(
-    r"^=+ ((?:Invalid|Uninitialized|Misaligned|Out-of-range).*)\n=+ +at .* in (\S+):(\d+)", re.MULTILINE
+    r"^=+ ((?:Invalid|Uninitialized|Misaligned|Out-of-range).*)\n((?:=+  .*\n?)+)", re.MULTILINE
+)
+_CUDA_FRAME = re.compile(r"^=+ +(?:at|Device Frame:).* in (\S+):(\d+)", re.MULTILINE)
+_OCLGRIND = re.compile(r"^(\S.*)\n(?:\t.*\n)*?\tAt line (\d+) .*of (\S+):\n\t +(.*)", re.MULTILINE)
+_INTEL_FORTRAN = re.compile(
+    r"^forrtl: (severe .*)\n+Image +PC .*\n((?:\S+ +[\dA-F]{16} .*\n?)+)", re.MULTILINE
 )
 _DEADLY = ("SEGV", "FPE", "BUS", "ILL", "ABRT", "stack-overflow")
 
@@ -75,7 +84,12 @@ def _of_valgrind(text: str) -> Iterator[Found]:
         found = Found(match.start(), "Valgrind", match[1], _places(_VALGRIND_FRAME, match[2]))
         if leak := _VALGRIND_LEAK.match(match[1]):
             size, blocks = (int(number.replace(",", "")) for number in leak.groups())
+            frames = (each for each in _VALGRIND_LIBRARY.findall(match[2]) if "vgpreload" not in each[1])
+            function, library = next(frames, ("", ""))
+            found = found._replace(library=f"{Path(library).name}, in {function}" if library else "")
             leaks.append((size, found._replace(message=_leak_words(size, blocks), gravity=Gravity.END)))
+        elif "(SIGTERM)" in match[1]:
+            continue
         elif match[1].startswith("Process terminating"):
             yield found._replace(
                 message=f"dies of {match[1].rpartition('(')[2].partition(')')[0]}", gravity=Gravity.END
@@ -91,6 +105,15 @@ def reports_in(text: str) -> list[Found]:
     for match in _CUDA.finditer(text):
         gravity = Gravity.BAD_WRITE if "write" in match[1] else Gravity.NOTICE
         found.append(
-            Found(match.start(), "compute-sanitizer", match[1], [(match[2], int(match[3]))], gravity)
+            Found(match.start(), "compute-sanitizer", match[1], _places(_CUDA_FRAME, match[2]), gravity)
         )
+    for match in _OCLGRIND.finditer(text):
+        message = re.sub(r" at (\w+ memory) address.*", r" in \1", match[1])
+        gravity = Gravity.BAD_WRITE if "Invalid write" in message else Gravity.NOTICE
+        found.append(
+            Found(match.start(), "Oclgrind", message, [(match[3], int(match[2]))], gravity, match[4].strip())
+        )
+    for match in _INTEL_FORTRAN.finditer(text):
+        places = [(file, int(line)) for line, file in re.findall(r" (\d+) +(\S+)$", match[2], re.MULTILINE)]
+        found.append(Found(match.start(), "Intel Fortran", match[1], places, Gravity.END))
     return sorted(found)

@@ -12,12 +12,13 @@ from breakline.text import clipped
 
 Place = tuple[str, int]  # a file as a tool names it, and a line
 _MOST_FOLDERS = 5000
-_LONGEST = 200
+_LONGEST, _LARGEST = 200, 2**20
 
 
 class Sources:
-    def __init__(self, roots: Sequence[Path]) -> None:
-        """The user's own folders. The first is the one in which commands run."""
+    def __init__(self, roots: Sequence[Path], read: Sequence[str] = ()) -> None:
+        """`roots` are the user's own folders, the working one first. The trial has `read` those files."""
+        self._read = read
         self._roots = [root.resolve() for root in roots]
 
     @cached_property
@@ -38,6 +39,20 @@ class Sources:
         alike = [] if name.startswith("/") else self._by_name.get(Path(name).name, [])
         alike = [each for each in alike if str(each).endswith(name.lstrip("./"))]
         return alike[0] if len(alike) == 1 else None
+
+    def with_line(self, text: str, name: str, line: int) -> Place:
+        """Find a line of a kernel that was compiled from a string, in the files that the trial read."""
+        candidates = (path for path in self._read if path.endswith(".cl") or self._is_own(Path(path)))
+        found = [
+            (path, number)
+            for path in islice(candidates, _MOST_FOLDERS)
+            if Path(path).is_file() and Path(path).stat().st_size < _LARGEST
+            for number, own in enumerate(linecache.getlines(path), 1)
+            if own.strip() == text
+        ]
+        # A kernel that is a whole file keeps its numbers.
+        found = list(dict.fromkeys([each for each in found if each[1] == line] or found))
+        return found[0] if len(found) == 1 else (name, line)
 
     def _is_own(self, path: Path) -> bool:
         return any(map(path.is_relative_to, self._roots)) and "site-packages" not in path.parts

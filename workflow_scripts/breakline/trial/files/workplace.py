@@ -51,7 +51,7 @@ class Workplace:
         if not self._copy or self._copy_is_of != built.folder:
             remove(self._mirror)
             folder = trial.matrix.folder
-            decks = {name: str(folder / name) for name in _decks_by_place(trial) if not name.startswith("/")}
+            decks = {name: str(folder / name) for name in decks_by_place(trial) if not name.startswith("/")}
             self._copy = WorkingCopy(
                 folder, self._mirror, self._left_out, decks | built.products, _MOST_FILES
             )
@@ -73,7 +73,7 @@ class Workplace:
     def _fill_decks(self, trial: Trial, folders: Mapping[str, Path], room: Room) -> None:
         """Write each to {scratch}, and under its own name."""
         filled, placed = trial.decks(folders), dict(room.placed)
-        for place, name in _decks_by_place(trial).items():
+        for place, name in decks_by_place(trial).items():
             paths = [folders["scratch"] / name]
             if place.startswith("/"):
                 placed[place] = str(paths[0])
@@ -143,7 +143,7 @@ def _names_scratch(trial: Trial) -> bool:
     return "scratch" in trial.placeholders
 
 
-def _decks_by_place(trial: Trial) -> dict[str, str]:
+def decks_by_place(trial: Trial) -> dict[str, str]:
     """Return each deck's name, by its path from the study's folder or else its whole path."""
     folder = trial.matrix.folder
     paths = (Path(os.path.normpath(locate(folder, name))) for name in trial.matrix.decks)

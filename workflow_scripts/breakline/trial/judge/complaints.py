@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
 from breakline.trial.judge.known_messages import LONGEST_QUOTE, known_patterns, regex
@@ -23,7 +22,7 @@ _PLACE = re.compile(
 )
 _LINES_APART = 12  # Complaints that stand closer than this belong to one failure.
 _LAST_LINES = 5  # Only here does a line that merely sounds like trouble count.
-_LINES_READ = 5000
+_LINES_READ, _MOST_LINES = 5000, 8
 
 
 class Line(NamedTuple):
@@ -60,7 +59,7 @@ def _own_lines(lines: Sequence[Line]) -> tuple[list[Line], dict[int, str]]:
         if frame := _PYTHON_FRAME.match(rest):
             frames[line.rank] = "" if frame[1].startswith("<") else f"{frame[1]}:{frame[2]}"
         is_source = line.rank in frames and rest.startswith(" ")
-        if is_source or not re.search(r"\w", rest) or _FRAME.match(rest) or _is("launcher", rest):
+        if not rest or is_source or not re.search(r"\w", rest) or _FRAME.match(rest) or _is("launcher", rest):
             continue
         if _EXCEPTION.match(rest) or (line.rank in frames and re.match(r"[\w.]+(?::|$)", rest)):
             raised_at[line.number] = frames.pop(line.rank, "")
@@ -77,14 +76,22 @@ def _last_group(own: Sequence[Line], chosen: Sequence[Line], most_apart: int) ->
     return group[::-1]
 
 
+def _indent(text: str) -> int:
+    return len(text) - len(text.lstrip())
+
+
 def _whole(first: Line, lines: Sequence[Line]) -> str:
-    """Join a heading, such as "Fatal error:", with the paragraph below it."""
-    texts = [first.text]
-    if _is("heading", first.text):
-        below = (each.text for each in lines if each.number > first.number and each.rank == first.rank)
-        paragraph = dropwhile(lambda text: not text.strip(), below)
-        texts += takewhile(lambda text: re.search(r"\w", text) and is_routine(text), paragraph)
-    return " ".join(" ".join(texts[:8]).split())[:LONGEST_QUOTE]
+    """Join a heading such as "Fatal error:" with its paragraph, and any line with its indented rest."""
+    texts, is_heading = [first.text], _is("heading", first.text)
+    for line in (each for each in lines if each.number > first.number and each.rank == first.rank):
+        if is_heading and len(texts) == 1 and not line.text.strip():
+            continue
+        is_indented = _indent(line.text) > _indent(first.text) and re.search(r"[a-z]{3}", line.text)
+        is_of_another = _FRAME.match(line.text) or _is("launcher", line.text) or line.text == first.text
+        if is_of_another or not re.search(r"\w", line.text) or not (is_heading or is_indented):
+            break
+        texts.append(line.text)
+    return " ".join(" ".join(texts[:_MOST_LINES]).split())[:LONGEST_QUOTE]
 
 
 def _place(first: Line, lines: Sequence[Line]) -> str:
@@ -98,9 +105,10 @@ def _place(first: Line, lines: Sequence[Line]) -> str:
 
 def complaint_in(lines: Sequence[Line]) -> Complaint | None:
     """Return the first of the last complaints, or else a line that sounds like trouble, or the last words."""
-    lines = [each._replace(text=each.text[:2000]) for each in lines if each.text][-_LINES_READ:]
-    if not lines:
+    said = [at for at, each in enumerate(lines) if each.text][-_LINES_READ:]
+    if not said:
         return None
+    lines = [each._replace(text=each.text[:2000]) for each in lines[said[0] : said[-1] + 1]]
     own, raised_at = _own_lines(lines)
     echoes = [each for each in own if _is("echo", each.text)]
     own = [each for each in own if each not in echoes]
@@ -117,7 +125,7 @@ def complaint_in(lines: Sequence[Line]) -> Complaint | None:
         return None
     is_exception = line.number in raised_at
     place = raised_at[line.number] if is_exception else _place(line, lines) if marked or troubled else ""
-    words = _whole(line, lines)
+    words = _whole(line, lines) if marked else " ".join(line.text.split())[:LONGEST_QUOTE]
     return Complaint(
         line.number, words, line.rank, place, bool(marked), bool(marked or troubled), is_exception
     )

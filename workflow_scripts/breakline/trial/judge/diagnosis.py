@@ -102,7 +102,7 @@ def _failure(status: int, printed: Printed, end: End) -> Diagnosis:
     log, complaint = printed.text, printed.complaint
     if status == SKIP_STATUS and (reason := regex(r"^SKIPPED: *(.*)").search(log)):
         return replace(citing(Outcome.SKIPPED, reason), cause=reason[1])
-    killer = _signal_in(status)
+    killer = None if "forrtl: severe (408)" in log else _signal_in(status)  # That one exits with 152.
     if known := _deciding_message(log, killed=bool(killer), started=status not in (126, 127)):
         known = _in_own_words(known, printed)
     if known and known.outcome not in (Outcome.ERROR, Outcome.CRASH):
@@ -112,7 +112,10 @@ def _failure(status: int, printed: Printed, end: End) -> Diagnosis:
     if exited := regex(known_patterns().task_failed).search(log):
         status, killer = int(exited[1]), _signal_in(int(exited[1]))
     if known and known.outcome is Outcome.CRASH:
-        return replace(known, status=128 + killer if killer and killer not in _ENDED_BY_OTHERS else 0)
+        if not killer or killer in _ENDED_BY_OTHERS:
+            return known
+        if not known.quoted or any(known_messages(known.quoted)):
+            return replace(known, status=128 + killer)
     if not known and end.ranks_started and not end.first_failure and (status < 0 or 128 < status < 160):
         return passing_fault("a signal from outside ended its ranks")  # had one failed, it would have said so
     if killer and not (known and killer in _ENDED_BY_OTHERS):

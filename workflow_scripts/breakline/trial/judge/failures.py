@@ -50,7 +50,8 @@ def failure_of(diagnosis: Diagnosis, places: frozenset[str], settings: tuple[str
         outcome,
         message,
         exception=exception[0] if exception else "",
-        codes=(str(diagnosis.status), *_CODE.findall(said)),
+        codes=tuple(_CODE.findall(said)),
+        status=diagnosis.status,
         # A bare `assert` has no words to tell it from others.
         raised_at=Path(diagnosis.place).name if _BARE_EXCEPTION.search(message) else "",
         is_rejection=reads_like_rejection(diagnosis),

@@ -55,6 +55,11 @@ def is_fault(status: int) -> bool:
     return status - 128 in FAULTS.values()
 
 
+def is_helper(name: str) -> bool:
+    """Tell whether this is a shell, a wrapper or a utility."""
+    return name in _WRAPPERS or bool(_UTILITY.fullmatch(name) or re.match(r"\w?awk$|python|ld-", name))
+
+
 def announced(log: str) -> Iterator[InnerFailure]:
     """Yield the failures that shells and launchers tell of. These serve where nothing was observed."""
     for match in ANNOUNCED.finditer(log):

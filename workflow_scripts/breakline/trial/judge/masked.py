@@ -1,7 +1,9 @@
 """A trial's evidence without its secrets."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from breakline.masking import Mask
 from breakline.model.outcomes import Diagnosis
@@ -9,7 +11,10 @@ from breakline.model.records import End, Fingerprint
 from breakline.schedulers.caller import caller_variables
 from breakline.study.scripts import scripts_of
 from breakline.study.trials import Trial
+from breakline.trial.files.uses import INSTALLED, READ, Use, path_of
 from breakline.trial.judge.known_messages import regex
+
+_LARGEST_READ = 100_000
 
 
 def masked_diagnosis(diagnosis: Diagnosis, mask: Callable[[str], str]) -> Diagnosis:
@@ -58,6 +63,16 @@ class Secrets:
             self._of_variables.learn_variables(variables)
             for script in scripts_of(trial):
                 self.mask.learn_text(script.text)
+
+    def learn_files(self, folder: Path, uses: Iterable[Use]) -> None:
+        """A module, a deck or a hidden file that a trial read may hold what its log then quotes."""
+        for use in (use for use in uses if use.how == READ and use not in self._kinds):
+            self._kinds.add(use)
+            path = Path(path_of(folder, use.name))
+            if not use.name.startswith("/") and not INSTALLED.search(use.name):
+                with suppress(OSError):
+                    if path.is_file() and path.stat().st_size < _LARGEST_READ:
+                        self.mask.learn_text(path.read_text(errors="replace"))
 
     def for_storing(self, trial: Trial, end: End, log: str) -> tuple[End, str]:
         """Keep the values of secret variables off the disk, unless a pattern or a metric reads one.

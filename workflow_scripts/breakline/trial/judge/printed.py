@@ -26,6 +26,10 @@ def _line(number: int, text: str) -> Line:
     )
 
 
+def without_labels(log: str) -> str:
+    return "\n".join(_line(0, text).text for text in plain(log).split("\n"))
+
+
 def _shape(text: str) -> int:
     return hash(tuple(_NUMBER.sub("#", text[:300]).split()))
 

@@ -4,18 +4,34 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 #include <unwind.h>
 
-enum { MOST_FRAMES = 200 };
+enum { MOST_FRAMES = 200, HANDLER_STACK = 1 << 20, NEAR = 8192 };
 static const int FATAL[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP};
 static const char *RANK_VARIABLES[] = {"PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID"};
-static char folder[2048], program[2048], host[256], rank[32], own_stack[1 << 17];
+static char folder[2048], program[2048], host[256], rank[32];
 static int file = -1, frames;
+static __thread __attribute__((tls_model("initial-exec"))) uintptr_t stack_low, stack_size;
+static uintptr_t pointer_at_fault;
+
+/* A stack has overflowed if the fault struck at or below its end, and a caller lies within it. */
+static void note_overflow(uintptr_t pointer, int is_interrupted) {
+    char line[80];
+    if (is_interrupted) pointer_at_fault = pointer;
+    else if (pointer_at_fault && pointer_at_fault < stack_low + NEAR && pointer - stack_low < stack_size) {
+        pointer_at_fault = 0;
+        snprintf(line, sizeof line, "overflow %lu %s\n", (unsigned long)stack_size, syscall(SYS_gettid) == getpid() ? "main" : "thread");
+        if (write(file, line, strlen(line)) < 0) return;
+    }
+}
 
 /* The heap may be broken by now, so nothing here allocates. */
 static _Unwind_Reason_Code write_frame(struct _Unwind_Context *context, void *unused) {
@@ -24,6 +40,7 @@ static _Unwind_Reason_Code write_frame(struct _Unwind_Context *context, void *un
     Dl_info symbol;
     struct link_map *module;
     char line[4096];
+    note_overflow(_Unwind_GetCFA(context), is_interrupted);
     if (dladdr1((void *)address, &symbol, (void **)&module, RTLD_DL_LINKMAP)) {
         snprintf(line, sizeof line, "%d\t%lx\t%.900s\t%s\n", is_interrupted, (unsigned long)(address - module->l_addr),
                  symbol.dli_sname ? symbol.dli_sname : "", *module->l_name ? module->l_name : program);
@@ -60,12 +77,54 @@ static int is_fatal(int number) {
 int sigaction(int number, const struct sigaction *action, struct sigaction *old) {
     struct sigaction ours = {.sa_handler = on_fault, .sa_flags = SA_ONSTACK};
     sigfillset(&ours.sa_mask); /* so a fault in the handler itself ends the process */
-    return real_sigaction(number, is_fatal(number) && action && action->sa_handler == SIG_DFL ? &ours : action, old);
+    if (!is_fatal(number) || !action) return real_sigaction(number, action, old);
+    if (action->sa_handler != SIG_DFL) ours = *action;
+    ours.sa_flags |= SA_ONSTACK; /* On a full stack no handler could start. */
+    return real_sigaction(number, &ours, old);
 }
 
 sighandler_t signal(int number, sighandler_t handler) {
     struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART}, old;
     return sigaction(number, &action, &old) ? SIG_ERR : old.sa_handler;
+}
+
+/* Each thread needs a stack of its own for the handler. It is returned, to be freed. */
+static void *prepare_thread(void) {
+    pthread_attr_t attributes;
+    void *low = NULL, *own = mmap(NULL, HANDLER_STACK, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (own != MAP_FAILED) sigaltstack(&(stack_t){.ss_sp = own, .ss_size = HANDLER_STACK}, NULL);
+    if (pthread_getattr_np(pthread_self(), &attributes)) return own;
+    pthread_attr_getstack(&attributes, &low, &stack_size);
+    pthread_attr_destroy(&attributes);
+    stack_low = (uintptr_t)low;
+    return own;
+}
+
+static void end_thread(void *own) {
+    sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL);
+    if (own != MAP_FAILED) munmap(own, HANDLER_STACK);
+}
+
+struct work { void *(*function)(void *), *argument; };
+
+static void *run_thread(void *given) {
+    struct work work = *(struct work *)given;
+    void *result;
+    free(given);
+    pthread_cleanup_push(end_thread, prepare_thread());
+    result = work.function(work.argument);
+    pthread_cleanup_pop(1);
+    return result;
+}
+
+int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*function)(void *), void *argument) {
+    int (*real)(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *) = dlsym(RTLD_NEXT, "pthread_create");
+    struct work *work = *folder ? malloc(sizeof *work) : NULL;
+    if (!work) return real(thread, attributes, function, argument);
+    *work = (struct work){function, argument};
+    int error = real(thread, attributes, run_thread, work);
+    if (error) free(work);
+    return error;
 }
 
 __attribute__((constructor)) static void start(void) {
@@ -76,7 +135,7 @@ __attribute__((constructor)) static void start(void) {
     if (readlink("/proc/self/exe", program, sizeof program - 1) < 0) *program = 0;
     for (unsigned at = 0; at < sizeof RANK_VARIABLES / sizeof *RANK_VARIABLES && !*rank; at++)
         if (getenv(RANK_VARIABLES[at])) snprintf(rank, sizeof rank, "%s", getenv(RANK_VARIABLES[at]));
-    sigaltstack(&(stack_t){.ss_sp = own_stack, .ss_size = sizeof own_stack}, NULL); /* for a stack that overflows */
+    prepare_thread();
     for (unsigned at = 0; at < sizeof FATAL / sizeof *FATAL; at++)
         if (!real_sigaction(FATAL[at], NULL, &old) && old.sa_handler == SIG_DFL) signal(FATAL[at], SIG_DFL);
 }

@@ -10,6 +10,7 @@ from time import time
 from breakline.files import read_json, write_json
 from breakline.locks import locked
 from breakline.model.outcomes import Outcome
+from breakline.model.tools import Tool
 from breakline.study.trials import Trial, build_line, builds_differ, digest
 from breakline.text import last_line
 from breakline.trial.examine.rebuilding import USED
@@ -59,6 +60,10 @@ def _failure(trial: Trial, built: Built) -> Unavailable:
         Outcome.SKIPPED if is_of_version else Outcome.INFRASTRUCTURE,
         is_lasting=is_of_version and built.is_broken,
     )
+
+
+def _is_examined(trial: Trial) -> bool:
+    return bool(trial.tool and trial.tool.builds_again)
 
 
 def _stored(folder: Path) -> Built | None:
@@ -120,8 +125,14 @@ class Builds:
                 built = self._guard.until_undisturbed(lambda: self._run(trial, folder))
         if built.status:
             raise _failure(trial, built)
-        if trial.tool and trial.tool.builds_again and not (stand_ins_of(folder) / USED).exists():
-            raise Unavailable("the build calls no compiler by a name on the PATH, or by $CC, $CXX or $FC")
+        if (
+            trial.tool not in (None, Tool.CUDA)
+            and _is_examined(trial)
+            and not (stand_ins_of(folder) / USED).exists()
+        ):
+            raise Unavailable(
+                "the build calls no fitting compiler by a name on the PATH, or by $CC, $CXX or $FC"
+            )
         link_again(trial.matrix.folder, Path(built.mirror), built.linked)
         return built
 
@@ -138,7 +149,7 @@ class Builds:
         _point_caches_at(copy, study_folder)
         folders = self._preparation.sources(trial) | {"build": folder, WORKING: copy.path}
         # No other build can be misled by the new files of a study's only one, so those stay where they are.
-        is_only = not builds_differ(trial.matrix) and not (trial.tool and trial.tool.builds_again)
+        is_only = not builds_differ(trial.matrix) and not _is_examined(trial)
         own = [folder, stand_ins_of(folder), folders.get("checkout", folder)]
         room = Room(copy, own, left, is_in_container=bool(trial.software.container))
         room.is_new_file_kept = lambda path: is_only and not path.is_relative_to(study_folder)

@@ -8,6 +8,7 @@ import faulthandler
 import json
 import os
 import sys
+import time
 import traceback
 import tracemalloc
 import warnings
@@ -16,6 +17,7 @@ from typing import Any
 _RANK_VARIABLES = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
 _ARITHMETIC = ("overflow", "invalid value", "divide by zero")
 _IN_NUMPY = "/numpy/"
+_LEAST_LEAK = 100_000
 _seen = {("", 0)}
 
 
@@ -28,7 +30,7 @@ def _path(kind: str) -> str:
 def _write(tool: str, gravity: str, message: str, places: "list[tuple[str, Any]]") -> None:
     """The innermost place comes first."""
     with open(_path("events"), "a") as file:  # noqa: PTH123
-        file.write(json.dumps([tool, gravity, message, places]) + "\n")
+        file.write(json.dumps([time.time(), tool, gravity, message, places]) + "\n")
 
 
 def _warn(warning: Any) -> None:
@@ -54,6 +56,8 @@ def _note_the_end() -> None:
         words = traceback.format_exception_only(type(error), error)[0].strip()
         _write("Python", "end", words, [(frame.filename, frame.lineno) for frame in reversed(frames)])
     for site in tracemalloc.take_snapshot().statistics("lineno")[:1] if tracemalloc.is_tracing() else ():
+        if site.size < _LEAST_LEAK:
+            continue
         words = str(site.size) + " bytes in " + str(site.count) + " blocks are still held at the end"
         _write("tracemalloc", "end", words, [(frame.filename, frame.lineno) for frame in site.traceback])
 

@@ -27,6 +27,7 @@ class Sample(TypedDict):
     gpu_utilisation: int | None
     quiet: float | None
     spinning: bool
+    all_in_mpi: bool
     stopped: bool
 
 

@@ -48,21 +48,22 @@ def is_amd() -> bool:
     return not _cards() and Path("/dev/kfd").exists()
 
 
+def _visible() -> list[str] | None:
+    names = ("CUDA_VISIBLE_DEVICES", *(("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES") if is_amd() else ()))
+    visible = next((os.environ[name] for name in names if name in os.environ), None)
+    return None if visible is None else [name for name in visible.split(",") if name not in ("", "-1")]
+
+
 def count() -> int:
-    """The GPUs that a program started here can use."""
-    found = len(list(Path("/dev/dri").glob("renderD*"))) if is_amd() else len(_cards())
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if visible is None:
-        return found
-    return min(found, sum(name not in ("", "-1") for name in visible.split(",")))
+    """Return the number of GPUs that a program started here can use."""
+    found, visible = len(list(Path("/dev/dri").glob("renderD*"))) if is_amd() else len(_cards()), _visible()
+    return found if visible is None else min(found, len(visible))
 
 
 def indices() -> list[str]:
-    """Of those, as CUDA_VISIBLE_DEVICES names them."""
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if visible is None:
-        return list(map(str, range(count())))
-    return [name for name in visible.split(",") if name not in ("", "-1")]
+    """Return those GPUs, as the variable that hides the others names them."""
+    visible = _visible()
+    return list(map(str, range(count()))) if visible is None else visible
 
 
 def describe() -> dict[str, Any]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from breakline.model.records import StackGroup
 from breakline.schedulers.cgroups import kills_for_memory
-from breakline.schedulers.launchers import PROCESS_NAME, rank_in
+from breakline.schedulers.launchers import PROCESS_NAME, is_a_worker, rank_in
 from breakline.study.shell import LAUNCHER
 from breakline.trial.files.originals import OthersWrites
 from breakline.trial.observer.library import VARIABLE
@@ -24,7 +24,7 @@ from breakline.trial.watch.stall import StallWatch
 
 _SHELLS = {"bash", "sh", "dash", "starter", "starter-suid"}
 MPI_LIBRARY = re.compile(rb" (/[^\n]*/libmpi(?:ch)?(?:_(?:gnu|cray|intel|nvidia)\w*)?\.so[.\d]*)\n")
-_NOTABLE_LIBRARY = re.compile(rb"/(?:lib)?(python|jax|h5py|mpi4py|pocl|hdf5|mpi)")
+_NOTABLE_LIBRARY = re.compile(rb"/(?:lib)?(python|jax|h5py|mpi4py|pocl|OpenCL|hdf5|mpi)")
 _MAPPED_CODE = re.compile(rb" r-xp [^/\n]*(/[^\n]*)(?<!\(deleted\))\n")
 _GPU_DEVICE = re.compile(rb" /dev/(?:nvidia|kfd|dri/)")
 _RANK_USAGE = ("peak_memory", "cpu", "read", "written", "descriptors", "mappings", "threads", "gpu_memory")
@@ -39,6 +39,9 @@ class _Process:
     name: str = ""
     rank: int | None = None
     identified: bool = False
+    is_worker: bool = False
+    is_launcher: bool = False
+    has_mpi: bool = False
     cpu: float = 0
     read: int = 0
     written: int = 0
@@ -112,7 +115,7 @@ class Monitor:
         )
         self._note_ranks(stats, card)
         self._schedule(now)
-        working = {pid: process for pid, process in processes.items() if not PROCESS_NAME.match(process.name)}
+        working = {pid: process for pid, process in processes.items() if not process.is_launcher}
         quiet = None
         # Watching has its cost, which a trial of the usual length is spared.
         if self._patience and not self._stall and now - self._started > self._patience / 5:
@@ -142,15 +145,22 @@ class Monitor:
             "gpu_utilisation": card.utilisation,
             "quiet": quiet,
             "spinning": bool(self._stall and self._stall.spinning),
+            "all_in_mpi": bool(quiet) and self._all_ranks_spin(stats),
             "stopped": self._is_suspended(stats),
         }
+
+    def _all_ranks_spin(self, stats: Mapping[int, procfs.Stat]) -> bool:
+        """Tell whether each rank on this node goes round a wait loop of its MPI library."""
+        ranked = {pid: each for pid, each in self._processes.items() if each.rank is not None}
+        spinning = {each.rank for pid, each in ranked.items() if each.has_mpi and stats[pid].state == "R"}
+        return bool(spinning) and spinning == {each.rank for each in ranked.values()}
 
     def _is_suspended(self, stats: Mapping[int, procfs.Stat]) -> bool:
         """Not if the rest gets on without the stopped processes: then the program stopped them itself."""
         if not any(stat.state == "T" for stat in stats.values()):
             self._states_in_stop.clear()
             return False
-        working = (each for each in self._processes.values() if not PROCESS_NAME.match(each.name))
+        working = (each for each in self._processes.values() if not each.is_launcher)
         if len(self._states_in_stop) <= _MOST_CHANGES_IN_A_STOP:
             self._states_in_stop.add(
                 tuple((each.written, 0 if each.may_spin else each.cpu // 0.1) for each in working)
@@ -169,15 +179,22 @@ class Monitor:
             process = self._processes.setdefault(pid, _Process())
             if process.name != stat.name:
                 process.name, process.identified = stat.name, False
+                process.is_launcher = bool(PROCESS_NAME.match(stat.name))
             # In the middle of an exec the environment reads as empty.
             if not process.identified and (variables := procfs.environment(pid)).keys() - {""}:
                 rank = rank_in(variables)
-                process.rank, process.identified = None if PROCESS_NAME.match(stat.name) else rank, True
-                if VARIABLE not in variables and not PROCESS_NAME.match(stat.name):
+                process.rank, process.identified = None if process.is_launcher else rank, True
+                process.is_worker = is_a_worker(variables)
+                if VARIABLE not in variables and not process.is_launcher:
                     self._seen[Note.UNOBSERVED + stat.name] = None
                 # A launcher's own child bears its name until it has become a rank.
                 if rank is not None and LAUNCHER.fullmatch(stat.name) and not stat.forked:
                     self._launcher_in_rank = stat.name
+        # The agent that starts workers keeps up a heartbeat, which is no progress of theirs.
+        for pid in (pid for pid, process in self._processes.items() if process.is_worker):
+            parent = self._processes.get(stats[pid].parent)
+            if parent and parent.identified and not parent.is_worker and parent.name not in _SHELLS:
+                parent.is_launcher, parent.rank = True, None
 
     def _count_resources(self, now: float, stats: Mapping[int, procfs.Stat], library_size: int) -> None:
         """Descriptors, mappings, libraries and busy threads, which are dearer to read than the rest."""
@@ -190,8 +207,9 @@ class Monitor:
         for pid, process in self._processes.items():
             process.descriptors = len(procfs.entries(pid, "fd"))
             maps = procfs.read(pid, "maps")
-            if (mappings := maps.count(b"\n")) != process.mappings and not PROCESS_NAME.match(process.name):
+            if (mappings := maps.count(b"\n")) != process.mappings and not process.is_launcher:
                 process.may_spin = bool(WAITING_LIBRARY.search(maps))
+                process.has_mpi = bool(MPI_LIBRARY.search(maps))
                 process.uses_gpu |= bool(_GPU_DEVICE.search(maps))
                 self._libraries |= {path.decode(errors="replace") for path in MPI_LIBRARY.findall(maps)}
                 self._seen |= {Note.READ + os.fsdecode(path): None for path in _MAPPED_CODE.findall(maps)}
@@ -237,8 +255,11 @@ class Monitor:
         chosen = [
             (pid, process.rank)
             for pid, process in self._processes.items()
-            if process.name not in _SHELLS and not PROCESS_NAME.match(process.name)
+            if process.name not in _SHELLS and not process.is_launcher
         ]
+        # A wrapper only waits for its child, and beside ranks another process is mostly a helper.
+        chosen = [each for each in chosen if not waits.awaits_a_child(each[0])] or chosen
+        chosen = [each for each in chosen if each[1] is not None] or chosen
         taken = list(zip(chosen, stacks.take([pid for pid, _ in chosen]), strict=True))
         groups = stacks.merge(stacks.group_of(rank, frames) for (_, rank), frames in taken if frames)
         return groups, [

@@ -19,6 +19,8 @@ _TOOL_SECONDS = 8
 _API_CALL = re.compile(
     r"^(?:P(?=MPI_))?(MPI_\w+?|H5[A-Z]{1,2}[a-z]\w*|nccl[A-Z]\w+|(?:cuda|cu|hip|cl)[A-Z]\w+)(?:_c)?\b(?!_)"
 )
+_OURS = re.compile(r"libbreakline-|sitecustomize\.py|breakline_examine\.py")
+_OF_A_LIBRARY = re.compile(r"\((lib.*\.so.*|.*\.cpython-.*|.*\.pyx.*)\)$")
 _SOURCE_LINE = re.compile(r"\.py:\d+\)$")
 
 
@@ -78,6 +80,7 @@ def parse_dump(text: str) -> list[str]:
 
 def group_of(rank: int | None, frames: Sequence[str]) -> StackGroup:
     """Frames below the call that waits are dropped: they differ from one instant to the next."""
+    frames = [each for each in frames if not _OURS.search(each)] or frames
     calls = [(index, call[1]) for index, frame in enumerate(frames) if (call := _API_CALL.match(frame))]
     lines = [(index, frame) for index, frame in enumerate(frames) if _SOURCE_LINE.search(frame)]
     # The outermost MPI call says most; failing that, the outermost call of another known library.
@@ -108,6 +111,12 @@ def name_ranks(ranks: Sequence[int], most_runs: int = 6) -> str:
     listed = ",".join(f"{first}-{last}" if last > first else str(first) for first, last in runs[:most_runs])
     more = f",... ({len(ranks)} in all)" if len(runs) > most_runs else ""
     return f"rank{'s' * (len(ranks) > 1)} {listed}{more}" if ranks else ""
+
+
+def called_from(group: StackGroup) -> str:
+    """Return the innermost frame of the program itself below the call that waits, if there is one."""
+    own = (each for each in group.frames if not (_OF_A_LIBRARY.search(each) or _API_CALL.match(each)))
+    return "" if _SOURCE_LINE.search(group.where) else next((each for each in own if each != group.where), "")
 
 
 def summarise(groups: Sequence[StackGroup]) -> str:

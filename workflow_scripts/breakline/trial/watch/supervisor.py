@@ -26,7 +26,7 @@ from breakline.trial.watch.output import Output
 from breakline.trial.watch.processes import MARKER, TrialProcesses, end_trials_if_killed, has_children
 from breakline.trial.watch.remote import START_SECONDS, Agents, NodeLost
 from breakline.trial.watch.stack_gathering import gather_stacks
-from breakline.trial.watch.waits import LEAST_IDLE
+from breakline.trial.watch.waits import DEADLOCK_SECONDS, LEAST_IDLE
 from breakline.units import format_seconds, plural
 
 _LAUNCHER_GRACE = 5
@@ -68,6 +68,7 @@ class Supervisor:
         self.was_continued = False
         self.other_nodes: list[Node] = []
         self.notes = Notes()  # These are of the last command.
+        self.ending_at = 0.0  # At this time of day, we began to end what was left of it.
         self.marker = os.urandom(8).hex()
         self.agents: Agents | None = None
         self._count = 0
@@ -123,6 +124,8 @@ class _Run:
         }
         if not limits.stall and limits.time > LEAST_IDLE:
             watch["patience"] = min(command.patience or math.inf, command.idle_at_the_limit)
+            if command.launched and not command.patience:
+                watch["patience"] = min(watch["patience"], DEADLOCK_SECONDS)
         self._monitor = Monitor(supervisor.processes, marker, **watch)
         if self._agents:
             self._agents.order(begin={"marker": marker, **watch})
@@ -289,7 +292,8 @@ class _Run:
             how = "spinning in a wait loop" if any(sample["spinning"] for sample in samples) else "idle"
         started_up = seconds >= (limits.startup or 0)
         quiet = min(quiet, now - output.progressed_at)
-        enough = limits.stall or self._command.patience or math.inf
+        is_deadlock = all(sample["all_in_mpi"] for sample in samples if sample["quiet"] is not None)
+        enough = limits.stall or self._command.patience or (DEADLOCK_SECONDS if is_deadlock else math.inf)
         if seconds >= limits.time and not limits.stall:
             enough = self._command.idle_at_the_limit
         if started_up and quiet >= enough and (self_reported or not self._scratch_changed(enough)):
@@ -320,6 +324,7 @@ class _Run:
         return bool(self._output.first_failure) or 0 < self._command.ranks <= len(self._output.finished_ranks)
 
     def _clear_up(self) -> None:
+        self._supervisor.ending_at = time.time()
         if self._agents:
             self._agents.order(finish=True)
         os.close(self._pipe)  # what a launcher says about our own kill is no evidence

@@ -8,19 +8,20 @@ import platform
 from breakline.trial.watch import procfs
 
 LEAST_IDLE = 10  # seconds, before anything is a hang without a stall limit
+DEADLOCK_SECONDS = 20  # Ranks that all wait in MPI so long hang, even if no pass is known.
 
 _NUMBERS = {
     "x86_64": {
         **{0: "read", 1: "write", 19: "read", 20: "write", 45: "receive", 47: "receive"},
         **{43: "receive", 288: "receive", 7: "poll", 271: "ppoll", 232: "epoll", 281: "epoll"},
         **{23: "select", 270: "select", 202: "futex", 128: "sigtimedwait"},
-        **dict.fromkeys((34, 61, 65, 130, 247), "endless"),  # pause, wait4, semop, sigsuspend, waitid
+        **{34: "pause", 65: "pause", 61: "child", 130: "child", 247: "child"},  # sigsuspend is timeout's way.
     },
     "aarch64": {
         **{63: "read", 64: "write", 65: "read", 66: "write", 207: "receive", 212: "receive"},
         **{202: "receive", 242: "receive", 73: "ppoll", 22: "epoll"},
         **{72: "select", 98: "futex", 137: "sigtimedwait"},
-        **dict.fromkeys((260, 193, 133, 95), "endless"),
+        **{193: "pause", 260: "child", 133: "child", 95: "child"},
     },
 }.get(platform.machine(), {})
 _POINTER_TO_TIMEOUT = {"futex": 3, "select": 4, "ppoll": 2, "sigtimedwait": 2}  # the place of that argument
@@ -35,7 +36,12 @@ def _is_endless(pid: int, call: str, arguments: list[int]) -> bool:
         return bool(arguments[_MILLISECONDS[call]] & 2**31)
     if call in ("read", "write"):  # a file or a socket may have a slow server behind it
         return procfs.link(pid, f"fd/{arguments[0]}").startswith("pipe:")
-    return call == "endless"
+    return call in ("pause", "child")
+
+
+def awaits_a_child(pid: int) -> bool:
+    number = procfs.read(pid, "syscall").partition(b" ")[0]
+    return number.isdigit() and _NUMBERS.get(int(number)) == "child"
 
 
 def may_go_on(pid: int) -> bool:

@@ -1,0 +1,87 @@
+"""The versions of the programs that a trial ran and of the libraries that it loaded."""
+
+import json
+import mmap
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from breakline.tools import NoAnswer, ask
+from breakline.trial.judge.inner_failures import is_helper
+from breakline.trial.observer.notes import Note, Notes
+
+_MPI = re.compile(r"libmpi(ch)?(_(gnu|cray|intel|nvidia)\w*)?[-.]")
+_HDF5 = re.compile(r"libhdf5(_(serial|openmpi|mpich|parallel\w*))?[-.]")
+_NOTABLE = re.compile(
+    r"lib(p?netcdf|(open|cu|roc)?blas|(sca)?lapack|mkl_(rt|core)|blis|fftw3f?|petsc|kokkoscore|[nr]ccl|cudart"
+    r"|amdhip64|ucp|fabric|pocl|[gi]?omp5?|lammps|gromacs\w*)[-.]"
+)
+_IN_A_PATH = re.compile(r"/([A-Za-z][\w+-]*?)[-/]v?(\d+(?:\.\d+)+)[^/]*/(?:lib(?:64)?|bin)/[^/]*$")
+_ASK_MPI = (
+    "import ctypes as c, sys; text = c.create_string_buffer(65536); "
+    "c.CDLL(sys.argv[1]).MPI_Get_library_version(text, c.byref(c.c_int())); print(text.value.decode())"
+)
+
+
+def _conda_package(path: Path) -> tuple[str, str] | None:
+    prefix = next((each for each in path.parents if (each / "conda-meta").is_dir()), None)
+    for record in sorted(prefix.glob("conda-meta/*-*-*.json")) if prefix else ():
+        if prefix and json.dumps(str(path.relative_to(prefix))).encode() in record.read_bytes():
+            name, version, _ = record.name.rsplit("-", 2)
+            return name, version
+    return None
+
+
+def _system_package(path: Path) -> tuple[str, str] | None:
+    if not str(path).startswith(("/usr/", "/lib")) or path.is_relative_to("/usr/local"):
+        return None
+    if (owner := ask("dpkg-query", "-S", str(path))).status == 0:
+        words = ask("dpkg-query", "-Wf", "${Package} ${Version}", owner.text.partition(": ")[0]).text
+    else:
+        words = ask("rpm", "-qf", "--qf", "%{NAME} %{VERSION}", str(path)).text
+    name, *version = words.split() or [""]
+    return (name, version[0]) if len(version) == 1 else None
+
+
+@cache
+def _package(path: Path) -> tuple[str, str] | None:
+    """Return the name and version of the package that holds the file. A module's path tells both."""
+    in_path = _IN_A_PATH.search(str(path))
+    return _conda_package(path) or _system_package(path) or (in_path and (in_path[1].lower(), in_path[2]))
+
+
+@cache
+def _hdf5_version(path: Path) -> str:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
+        found = re.search(rb"HDF5 (?:library version|Version): (\d[\d.]*\d)", content)
+        return found[1].decode() if found else ""
+
+
+@cache
+def _mpi_version(path: Path, library_path: str) -> str:
+    variables = {**os.environ, "LD_LIBRARY_PATH": f"{path.parent}:{library_path}".rstrip(":")}
+    text = ask(sys.executable, "-I", "-S", "-c", _ASK_MPI, str(path), variables=variables).text
+    line = " ".join(text.partition("\n")[0].partition(",")[0].split())
+    return re.sub(r"(?i) (?:version ?:?|v) ?(?=\d)", " ", line) or " ".join(_package(path) or ())
+
+
+def _versions(notes: Notes, variables: Mapping[str, str]) -> Iterator[tuple[str, str] | None]:
+    programs = [path for path in notes.of(Note.EXECUTED) if not is_helper(Path(path).name)]
+    libraries = [path for path in notes.of(Note.READ) if ".so" in path and "/lib" in path]
+    for path in map(Path, (*programs, *libraries)):
+        with suppress(OSError, ValueError, NoAnswer):
+            if _MPI.match(path.name):
+                yield "mpi", _mpi_version(path.resolve(strict=True), variables.get("LD_LIBRARY_PATH", ""))
+            elif _HDF5.match(path.name):
+                yield "hdf5", _hdf5_version(path.resolve(strict=True))
+            elif (str(path) in programs or _NOTABLE.match(path.name)) and "-packages/" not in str(path):
+                yield _package(path.resolve(strict=True))
+
+
+def loaded_versions(notes: Notes, variables: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
+    """Return each name with a version. The names `mpi` and `hdf5` stand for those libraries."""
+    return tuple(sorted({each for each in _versions(notes, variables) if each and each[1]}))
