@@ -85,3 +85,13 @@ presets:
         - [47558, 2, int64, real]
         - [47558, 11, int64, padded]
         - [47558, 11, int64, real]
+  # The padding fault on a simulated GPU, which checks each access. `breakline explain` then names the line.
+  oclgrind:
+    matrix: {backend: oclgrind, card_gib: 0, points: [1000, 1024], dimensions: 2, index: int64, bound: [padded, real], launch: tail}
+    command: >-
+      oclgrind --max-errors 5 python {repros}/opencl_knn.py --device gpu --launch {launch}
+      --points {points} --dimensions {dimensions} --chunks {chunks} --index {index} --bound {bound}
+    requires: {Oclgrind: command -v oclgrind, pyopencl: python -c "import pyopencl"}
+    search: {chunks: {min: 1, max: 2}}
+    describe: {bound=padded: padded data}
+    patterns: {pass: ^VERIFIED, wrong: ^MISMATCH, crash: ^Invalid (read|write)}

@@ -11,6 +11,7 @@ import io
 import re
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NoReturn
 
 import jax
@@ -201,6 +202,12 @@ def select_device(backend: str) -> str:
     return device.device_kind
 
 
+def asking_for_triton() -> dict[str, Any]:
+    """JAX 0.9 and 0.10 would lower through Mosaic GPU. Old releases have no such option, and need none."""
+    triton = importlib.import_module("jax.experimental.pallas.triton")
+    return {"compiler_params": triton.CompilerParams()} if hasattr(triton, "CompilerParams") else {}
+
+
 def main() -> None:
     kernels = {"rows": copy_rows, "blocks": copy_blocks}
     parser = argparse.ArgumentParser(description=__doc__)
@@ -212,7 +219,7 @@ def main() -> None:
     args = parser.parse_args()
 
     print(f"jax_version={jax.__version__}\ndevice={select_device(args.backend)}", flush=True)
-    copy = kernels[args.kernel]
+    copy = partial(kernels[args.kernel], **({} if args.backend == "interpret" else asking_for_triton()))
     array = jax.ShapeDtypeStruct((args.batch, args.length), jnp.dtype(args.dtype))
     if args.backend == "lower":
         try:

@@ -37,7 +37,7 @@ if [ -z "$repro_text" ]; then
 fi
 {% endif %}
 here=$PWD base=$PWD  # unless its name needs quotes, which a command may not pass on
-[[ $base != *[^[:alnum:]_./+-]* || -n $(type -p sbatch) ]] || base=${TMPDIR:-/tmp}
+[[ $base != *[^[:alnum:]_./+-]* || {{ "-n $(type -p sbatch)" if submits else "${SLURM_NNODES:-1} -gt 1" }} ]] || base=${TMPDIR:-/tmp}
 work=$(mktemp -d "$base/repro.XXXXXX") || give_up "cannot write in $base"
 trap 'rm -rf "$work"' EXIT
 {% for variable, folder in folders.items() %}

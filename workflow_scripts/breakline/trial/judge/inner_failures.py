@@ -99,7 +99,7 @@ class InnerJudge:
     ) -> None:
         """`folders` hold the user's own programs and files. `cpu_seconds` are the whole trial's."""
         self._notes, self._folders, self._cpu_seconds = notes, folders, cpu_seconds
-        self._values = [str(value) for value in values if len(str(value)) >= _SHORTEST_VALUE]
+        self._values = list(map(str, values))
 
     def _is_users_file(self, call: Call, word: str) -> bool:
         path = Path(call.folder, word)
@@ -107,14 +107,17 @@ class InnerJudge:
             return False
         return not any((path.parents[1] / sign).exists() for sign in ("pyvenv.cfg", "conda-meta"))
 
+    def _values_given_to(self, call: Call) -> list[str]:
+        line = " ".join(call.words)
+        return [value for value in self._values if re.search(rf"(?<![\w.]){re.escape(value)}(?!\w)", line)]
+
     def _is_plainly_work(self, call: Call) -> bool:
         """Tell whether it is a launcher, or is given one of the trial's files or values."""
         if _UTILITY.fullmatch(_name(call)) and not self._is_users_file(call, call.program):
             return False
         if call.reads_own_files:
             return True
-        line = " ".join(call.words)
-        has_value = any(re.search(rf"(?<![\w.]){re.escape(value)}(?!\w)", line) for value in self._values)
+        has_value = any(len(value) >= _SHORTEST_VALUE for value in self._values_given_to(call))
         return (
             _is_launcher(call)
             or has_value
@@ -128,7 +131,8 @@ class InnerJudge:
     def _did_the_work(self, ending: Ending) -> bool:
         if self._is_plainly_work(ending.lineage[0]):
             return True
-        return not self._has_other_work() and ending.cpu_seconds > self._cpu_seconds / 2
+        is_likely = ending.cpu_seconds > self._cpu_seconds / 2 or self._values_given_to(ending.lineage[0])
+        return bool(is_likely) and not self._has_other_work()
 
     def _is_beside_the_work(self, ending: Ending) -> bool:
         """Tell whether it is a utility or a part of one, or a rank, for which its launcher answers."""
