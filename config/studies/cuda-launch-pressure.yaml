@@ -1,4 +1,4 @@
-title: A launch size from an unchecked query, under memory pressure
+title: A kernel launch under memory pressure
 source: https://github.com/shankar1729/jdftx/issues/353
 command: "{build}/pressure {build}/module.so {free_mib} {pool_mib} {query} {loading} 0.1"
 build: >-

@@ -23,6 +23,8 @@ effort: quick
 quantities:
   elements: batch * length
   bytes: batch * length * itemsize(dtype)
+describe:
+  backend=lower: its addresses read from the IR, and no kernel run
 
 bundled_tools: true
 limits: {time: 120s, memory: 2GiB}

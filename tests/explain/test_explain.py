@@ -1,6 +1,7 @@
 """Stacks of crashes, and the lines that `explain` names. Each program marks its faulty line."""
 
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -191,3 +192,101 @@ def test_an_old_style_argument_that_stops_fortrans_checks_hides_no_later_fault(q
     result = quick(built("gfortran old.f90", 1, 10**5) + COMMON, explain=True)
     lines = [each["line"] for each in result.findings["origins"]]
     assert lines[:1] == [faulty_line("bounds.f90")], result.output
+
+
+@pytest.mark.parametrize(
+    ("thread", "words"),
+    [(0, "overflows its stack of 8 MiB; see `ulimit -s`"), (1, "overflows a thread's stack of 2 MiB")],
+)
+def test_a_stack_overflow_is_named_in_any_thread_with_its_limit(quick, tmp_path, thread, words):
+    (tmp_path / "a.f90").write_text(
+        "program a\nuse omp_lib\n!$omp parallel num_threads(2)\n"
+        f"if (omp_get_thread_num() == {thread}) call fill(4000000)\n!$omp end parallel\nend\n"
+        "subroutine fill(n)\nreal big(n)\nbig(n:1:-1) = 1\nprint *, sum(big)\nend\n"
+    )
+    build = "gfortran -g -fopenmp -fstack-arrays a.f90 -o {build}/app"
+    result = quick(f'command: "ulimit -s 8192; OMP_STACKSIZE=2M {{build}}/app"\nbuild: {build}')
+    assert re.search(rf"crashes in fill_? \(a.f90:\d+\), where it {re.escape(words)}", result.output), (
+        result.output
+    )
+
+
+def test_another_fault_is_no_stack_overflow(quick, tmp_path):
+    (tmp_path / "a.c").write_text("int main() { return *(volatile int *)8; }")
+    assert (
+        stack_of(quick('command: "{build}/a"\nbuild: cc -g a.c -o {build}/a'))[0]["where"] == "main (a.c:1)"
+    )
+
+
+def test_a_message_names_its_own_line(quick, tmp_path):
+    (tmp_path / "said").write_text(
+        "Source file: src/pulling/pull.cpp (line 528)\n\nFatal error:\nIt is too far.\n"
+    )
+    study = "command: test {n} = 1 || ! cat said\nmatrix: {n: [1, 2]}"
+    assert "raised at pull.cpp:528" in quick(study).output
+    (origin,) = quick(study, explain=True).findings["origins"]
+    assert (origin["file"], origin["line"]) == ("src/pulling/pull.cpp", 528)
+
+
+def test_our_own_signal_is_no_origin(quick, tmp_path):
+    (tmp_path / "a.py").write_text(
+        "import signal, threading\nsignal.signal(signal.SIGTERM, lambda *_: 1 / 0)\nthreading.Event().wait()\n"
+    )
+    origins = quick("command: python a.py\nlimits: {stall: 1s}", explain=True).findings["origins"]
+    assert [(each["line"], each["tool"]) for each in origins] == [(3, "stack")]
+
+
+def test_a_tool_that_cannot_start_is_said_not_to_have_run(quick, programs):
+    (programs / "a.c").write_text("int main(int n, char **v) { return *v[1] > '1'; }")
+    study = built("cc a.c", 1, 2).replace('"{build}', '"ulimit -v 8000000; {build}')
+    output = quick(study + COMMON, explain=True).output
+    assert "Not run under the sanitizers" in output and "side under the sanitizers" not in output
+
+
+def test_a_line_moves_with_an_added_comment(quick, programs):
+    for added in range(2):
+        origins = quick(STUDIES["shift.c"] + COMMON, explain=True).findings["origins"]
+        assert origins[0]["line"] == faulty_line("shift.c") + added
+        (programs / "shift.c").write_text("// A note.\n" + (programs / "shift.c").read_text())
+
+
+@pytest.mark.slow
+def test_a_leak_in_c_under_python_is_found(quick, programs):
+    (programs / "keep.c").write_text(
+        "#include <stdlib.h>\n#include <string.h>\nvoid keep() { memset(malloc(99999), 1, 99999); }"
+    )
+    subprocess.run(["cc", "-shared", "-fPIC", "keep.c", "-o", "libkeep.so"], cwd=programs, check=True)
+    (programs / "a.py").write_text(
+        "import ctypes, time\nfor _ in range(400): ctypes.CDLL('./libkeep.so').keep(); time.sleep(0.005)"
+    )
+    origins = quick("command: python -S a.py\nleaks: true", explain=True).findings["origins"]
+    assert [(each["file"], each["tool"]) for each in origins] == [("libkeep.so, in keep", "Valgrind")]
+
+
+@pytest.mark.slow
+def test_oclgrind_names_the_line_of_a_kernel_in_a_string(quick):
+    need(shutil.which("oclgrind"), "oclgrind")
+    study = """
+        command: >-
+          oclgrind --max-errors 5 python {repros}/opencl_knn.py --device gpu --launch tail
+          --points 1000 --dimensions 2 --chunks 1 --bound {bound}
+        matrix: {bound: [real, padded]}
+        patterns: {crash: ^Invalid read}
+    """
+    result = quick(study, explain=True)
+    first = result.findings["origins"][0]
+    assert (first["file"], first["tool"]) == ("opencl_knn.py", "Oclgrind") and "row[other]" in first["source"]
+
+
+def test_the_frames_of_a_kernel_and_of_intels_fortran_are_read():
+    cuda, intel = reports_in(
+        "========= Invalid __global__ read of size 4 bytes\n=========     at get()+0x70 in /cuda/thrust/a.h:12\n"
+        "=========     by thread (0,0,0)\n=========         Device Frame: scale()+0x9 in /work/scale.cu:7\n"
+        "forrtl: severe (408): fort: (2): Subscript #1 of the array A has value 9\n\n"
+        "Image   PC                Routine   Line  Source\n"
+        "app     0000000000405A1B  fill_       14  fill.f90\n"
+    )
+    assert (cuda.places, intel.places) == (
+        [("/cuda/thrust/a.h", 12), ("/work/scale.cu", 7)],
+        [("fill.f90", 14)],
+    )

@@ -152,3 +152,34 @@ def test_hostile_text_stays_text(tmp_path):
         "[\0\x1b]", found["error.md"]
     )
     assert subprocess.run(["bash", "-n"], input=found["error.sh"], text=True).returncode == 0
+
+
+def test_a_failure_inside_a_script_is_known_by_its_message_and_each_run_starts_afresh(tmp_path, workflow):
+    workflow.write("in.deck", "size {n}\nand the rest\n")
+    workflow.write("limit.conf", "most 7\n")
+    workflow.write("people.csv", "name,age\nFAKE Person,9\n")
+    workflow.write(
+        "app.sh",
+        "read _ n <in.deck; read _ most <limit.conf; test $n -le $most || ! echo 'ERROR: The table is too small'",
+    )
+    workflow.write("job.sh", "test -e done && exit\nbash app.sh > out\ntouch done")
+    found = reports(workflow.quick("command: bash job.sh\ntemplates: [in.deck]\nmatrix: {n: [7, 8]}").folder)
+    assert run(found["error.sh"], tmp_path) == (1, 'REPRODUCED: it says "ERROR: The table is too small"')
+    assert [found["error.md"].count(text) for text in ("and the rest", "most 7", "FAKE")] == [1, 1, 0]
+
+
+def test_a_failure_of_the_second_run_is_reproduced(tmp_path, quick):
+    result = quick("command: test ! -e cache -o {n} = 1 && touch cache\nmatrix: {n: [1, 2]}\nruns: 2")
+    assert run(reports(result.folder)["error.sh"], tmp_path)[0] == 1
+
+
+def test_the_versions_are_those_that_were_loaded(quick, tmp_path):
+    folder = tmp_path / "apps/solver/4.1.2"
+    (folder / "bin").mkdir(parents=True)
+    (tmp_path / "h.c").write_text('const char *version = "HDF5 library version: 1.8.3";')
+    (tmp_path / "a.c").write_text("extern const char *version; int main() { return *version; }")
+    line = f"cc -shared -fPIC h.c -o libhdf5-a1.so.9 && cc a.c $PWD/libhdf5-a1.so.9 -o {folder}/bin/solver"
+    subprocess.run(line, shell=True, cwd=tmp_path, check=True)
+    result = quick(f"command: {folder}/bin/solver")
+    text = reports(result.folder)["error.md"]
+    assert "| hdf5 | 1.8.3 |" in text and "| solver | 4.1.2 |" in text and "MPICH" not in text + result.output

@@ -5,13 +5,16 @@ import re
 
 import pytest
 
+from breakline.paths import BUILT_IN_STUDIES
 from breakline.report.bug_reports.bug_report import write_bug_reports
 from breakline.report.bug_reports.examples import failing_examples
+from breakline.report.bug_reports.ruled_out import ruled_out_quantities
 from breakline.report.figures.lanes import note_on
 from breakline.report.figures.study_figures import study_charts
 from breakline.report.words.headline import headline_of
 from breakline.report.words.wording import VERBS
 from breakline.study.expressions import expression, read_number
+from breakline.study.load import load_study
 from report.simulated import SKIPPED, results_in, simulate
 
 NUMBER = r"(?:2\^\d+(?: [+-] 1)?|[\d,.]*\d)"
@@ -257,3 +260,45 @@ def test_a_power_of_two_alone_is_no_reason_for_a_hypothesis(tmp_path):
     folder = simulate(tmp_path, "command: run {n}\nsearch: {n: 1..2**30}", lambda n: n >= 2**21)
     (law,) = results_in(folder).laws
     assert (law.limit, law.hypothesis) == (2**21, None)
+
+
+def test_a_row_that_came_nowhere_near_the_limit_rules_nothing_out(tmp_path):
+    study = """
+        command: run {n} {index} {m}
+        matrix: {"index, m": [[i32, 1000], [i32, 3000], [i32, 7000], [i64, 2], [i64, 5000]]}
+        search: {n: 1..10**7}
+        quantities: {elements: n * m}
+    """
+    folder = simulate(tmp_path, study, lambda n, index, m: index == "i32" and n * m >= 2**31)
+    write_bug_reports(results_in(folder), folder)
+    text = (folder / "bug-reports/error.md").read_text()
+    assert re.findall(r"No failure with (.*) \(", text) == ["index=i64, m=5000"]
+
+
+def test_an_axis_that_decides_by_a_rule_is_not_ruled_out(tmp_path):
+    study = """
+        command: run {n} {v}
+        matrix: {v: [a, b]}
+        search: {n: 1..1000}
+        quantities: {rest: n % 8}
+    """
+    results = results_in(simulate(tmp_path, study, lambda n, v: v == "a" and n % 8 > 0))
+    assert "n" in results.answer.inquiry.law_result.ruled_out and "n" not in ruled_out_quantities(results)
+
+
+def test_a_headline_says_that_only_a_stand_in_failed(tmp_path):
+    study = "{command: 'run {n} {backend}', matrix: {backend: ir}, search: {n: 1..99}, describe: {backend=ir: no kernel run}}"
+    assert results_in(simulate(tmp_path, study, lambda n, backend: n > 9)).headline.endswith(
+        "(with no kernel run)"
+    )
+
+
+def test_no_built_in_title_blames_a_value_that_only_some_rows_have():
+    for path in BUILT_IN_STUDIES.glob("*.yaml"):
+        matrix = load_study(path)
+        words = set(re.findall(r"\w+", matrix.title))
+        assert not [
+            axis
+            for axis in ("query", "loading", "index", "bound")
+            if words & set(matrix.columns.get(axis, ()))
+        ]

@@ -96,6 +96,13 @@ def test_nothing_that_is_shared_holds_a_secret_and_all_of_it_still_works(workflo
         '{"api_key": "FAKEvalue", "accessToken":"FAKEother"}',
         "GET /x?access_token=FAKE123abc&page=2",
         "token: FAKE123abc",
+        "password: FAKEnodigits",
+        "api_key:    FAKEaligned1\ntoken:\n  FAKEnextline2\n",
+        "password FAKEdeck3\n<password>FAKExml</password>",
+        "HF_TOKEN=${HF_TOKEN:-FAKEdefault}",
+        'os.environ["API_KEY"] = "FAKEset"; os.environ.get("API_KEY", "FAKEget"); password: str = "FAKEtyped"',
+        "--password 'FAKE9$x' --token=/FAKEslash0abcdef PGPASSWORD='FAKE6{word' REDIS_PW=FAKEword",
+        'CONNECTION="Server=db;Pwd=FAKEword;" SLACK_WEBHOOK_URL=https://example.invalid/FAKE',
         "key ghp_FAKE" + "a1" * 16,
         "-----BEGIN RSA PRIVATE KEY-----\nFAKE\nFAKE\n-----END RSA PRIVATE KEY-----\nerror",
     ],
@@ -113,6 +120,7 @@ def test_well_known_shapes_are_masked_and_lines_stay(text):
         "token = tokenizer.next(); password=getpass(); f(api_key=args.key, token=token)",
         "--api-key=$API_KEY --token {token} --sort-key=timestamp key=value secret=${X}",
         "per_token: 0.00123 tokens=100000 first_token_ms=12.5 pass=1 PASS: test_case1 3 passed",
+        'password = entered\ncheck(entered)\nnames = ["token", "something"]\nPWD=/scratch/run1\nsecret sauce\n',
         "KeyError: 'float32x'; Unexpected token: identifier; https://example.invalid:8080/a@b",
     ],
 )
@@ -162,3 +170,17 @@ def test_masking_changes_no_verdict_also_in_an_export(
     for folder in (result.folder, imported / "study"):
         assert [each.outcome.is_failure for each in Store.open(folder).trials()] == [False, False, True, True]
     assert "MASKED" not in result.log(result.table("trials")[0])
+
+
+def test_an_export_packs_and_lists_programs_and_decks_and_no_data(workflow, tmp_path):
+    private = {".env": "X=FAKE", "people": "a,b\nFAKE,1\nFAKE,2", "notes.txt": "FAKE", "site.key": "FAKE"}
+    for name, text in (private | {"in.deck": "size 3", "settings.py": 'API_TOKEN = "FAKEtoken123"'}).items():
+        workflow.write(name, text)
+    workflow.write("app.py", "import settings\nraise RuntimeError(f'refused {settings.API_TOKEN}')")
+    workflow.quick(f"command: cat in.deck {' '.join(private)} > /dev/null; python app.py")
+    packed = archive.export_campaign(tmp_path / "results/c", tmp_path / "c.tar.xz")
+    names = {name.rpartition("/")[2] for name in packed}
+    assert names == {"VERSIONS.txt", "app.py", "in.deck", "settings.py", "study.yaml"}
+    with tarfile.open(tmp_path / "c.tar.xz") as opened:
+        opened.extractall(tmp_path / "unpacked", filter="data")
+    assert leaks((tmp_path / "unpacked").rglob("*")) == []

@@ -230,3 +230,13 @@ def test_the_readme_goes_from_a_job_script_to_the_line(slurm, cluster):
     ).groups()
     output = cluster.run("bash", "-ec", f"cd {slurm.folder}\n{lines}")
     assert all(line.strip() in output for line in answer.splitlines()), output
+
+
+def test_a_script_may_end_a_side_step_of_its_own(cluster, workflow):
+    workflow.write(
+        "job.sh",
+        "#!/bin/bash\n#SBATCH -N 1 -t 2\nsrun --overlap sh -c 'touch up; exec sleep 99' &\n"
+        "until test -e up; do sleep 0.2; done\nkill $!; wait\nsrun test $1 = 1\n",
+    )
+    result = workflow("command: sbatch job.sh {n}\nmatrix: {n: [1, 2]}")
+    assert result.column("outcome") == ["pass", "error"], result.output

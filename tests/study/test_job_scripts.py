@@ -7,8 +7,9 @@ import subprocess
 import pytest
 
 from breakline.errors import UserError
-from breakline.study.load import load_study
+from breakline.study.load import load_study, study_paths
 from breakline.study.sbatch_options import as_words, directives, read_options, seconds_in
+from breakline.study.schema import Config
 from breakline.study.shape import Shape
 from breakline.study.trials import extreme_trials
 from workflow.counting import ran
@@ -36,6 +37,7 @@ def first(matrix):
         "#SBATCH -N2 --tasks-per-node 4 --exclusive",
         "# Two nodes\n\n#SBATCH\t-N 2   # it's enough\n##SBATCH -N 9\n#SBATCH --exclus --ntasks-per-no='4'",
         "#SBATCH -N 7\n#SBATCH --nodes 2 --ntasks-per-node=4 --exclusive\necho\n#SBATCH -N 3",
+        "#SBATCH -N\n#SBATCH 2 --exclusive\n#SBATCH --ntasks-per-node=4\xa0",
         "#SBATCH -N 2 --exclusive\n #SBATCH -p indented\n# SBATCH -p spaced\n#SBATCH --ntasks-per-node=4",
     ],
 )
@@ -183,3 +185,22 @@ def test_a_script_that_reads_its_own_output_finds_it(study, tmp_path, output, na
         ["bash", "-c", job.line(tmp_path / "job.sh", "7")], cwd=tmp_path, capture_output=True, text=True
     )
     assert (run.returncode, run.stdout) == (1, "too big\n")
+
+
+def test_a_time_is_whole_minutes_and_a_singleton_waits_for_nothing(study):
+    job = first(study("sbatch -t 0:30 --dependency=singleton job.sh")).job
+    assert job.seconds == 60 and "dependency" not in job.request
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("#PBS -l nodes=4", "sbatch applies too"), ("#SBATCH --container-image=x", "the script's srun")],
+)
+def test_what_sbatch_would_apply_and_we_cannot_is_refused(study, line, message):
+    with pytest.raises(UserError, match=message):
+        study("sbatch job.sh", SCRIPT.replace("srun", f"{line}\nsrun"))
+
+
+def test_the_study_that_fills_a_gpu_runs_only_when_named():
+    bare, named = (study_paths(Config(studies=names)) for names in ([], ["cuda-launch-pressure"]))
+    assert len(bare) > 4 and len(named) == 1 and named[0] not in bare

@@ -25,13 +25,14 @@ def test_the_least_limit_of_any_group_above_us_is_the_memory_there_is(tmp_path, 
     assert cgroups.usable_memory(groups_with(tmp_path, listing, files)) == 2**20
 
 
-def test_kills_are_counted_for_the_whole_job_and_not_for_its_neighbours(tmp_path):
+@pytest.mark.parametrize("job", ["job_7", "s5K1KKYAYG5D00"])
+def test_kills_are_counted_for_the_whole_job_and_not_for_its_neighbours(tmp_path, job):
     files = {
         "slurmstepd.scope/memory.events": "oom 9\noom_kill 9\n",
-        "slurmstepd.scope/job_7/memory.events": "oom 5\noom_kill 2\n",
-        "slurmstepd.scope/job_7/step_batch/memory.events": "oom 0\noom_kill 0\n",
+        f"slurmstepd.scope/{job}/memory.events": "oom 5\noom_kill 2\n",
+        f"slurmstepd.scope/{job}/step_batch/memory.events": "oom 0\noom_kill 0\n",
     }
-    groups = groups_with(tmp_path, "0::/slurmstepd.scope/job_7/step_batch\n", files)
+    groups = groups_with(tmp_path, f"0::/slurmstepd.scope/{job}/step_batch\n", files)
     assert cgroups.kills_for_memory(groups) == 2
 
 

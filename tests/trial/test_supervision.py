@@ -190,12 +190,14 @@ def test_a_row_runs_inside_its_container(quick, workflow, tmp_path, monkeypatch)
     workflow.write("image/.singularity.d/env/90-environment.sh", "export OMP_NUM_THREADS=9 MODE=image")
     workflow.write("image/.singularity.d/env/99-base.sh", "")  # every image has it
     result = quick("""
-        command: test -e /inside -a $OMP_NUM_THREADS,$MODE,${LD_LIBRARY_PATH%%:*} = 1,row,/mine && echo > {scratch}/file
+        command: test -e /inside -a $OMP_NUM_THREADS,$MODE,${LD_LIBRARY_PATH%%:*} = 1,row,/mine && echo > {scratch}/file && test ! -e done && echo > done
         container: image
         matrix: {threads: 1}
+        repeats: 2
         env: {APPTAINER_NO_PRIVS: 1, MODE: row, LD_LIBRARY_PATH: /mine}
     """)
-    assert result.trial["outcome"] == "pass", result.log(result.trial)
+    assert result.column("outcome") == ["pass"] * 2, result.log(result.table("trials")[-1])
+    assert not (tmp_path / "done").exists() and len(list(result.folder.glob("files/*/done"))) == 2
 
 
 def test_the_fingerprint_holds_the_stack_and_no_secret(quick, monkeypatch):
@@ -204,7 +206,7 @@ def test_the_fingerprint_holds_the_stack_and_no_secret(quick, monkeypatch):
     result = quick("command: 'true'")
     (fingerprint,) = read_json(result.folder / "fingerprints.json").values()
     assert fingerprint["nodes"][0]["kernel"] == os.uname().release
-    assert fingerprint["software"]["mpi"].startswith("MPICH 5")
+    assert fingerprint["software"]["mpi"] == ""  # One is installed, but it was not loaded.
     assert fingerprint["software"]["packages"]["pytest"] == pytest.__version__
     assert fingerprint["software"]["environment"]["OMP_PLACES"] == "cores"
     assert not any("hunter2" in path.read_text() for path in result.folder.rglob("*") if path.is_file())

@@ -31,7 +31,9 @@ _NAMED = re.compile(
     re.MULTILINE,
 )
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}")
-_NAME_HINT = re.compile(r"token|secret|pass|key|pwd?\b|auth|cred|cookie|sig|jwt|pat\b|webhook", re.IGNORECASE)
+_NAME_HINT = re.compile(
+    r"token|secret|pass|key|pw\b|pwd|auth|cred|cookie|sig|jwt|pat\b|webhook", re.IGNORECASE
+)
 _SHAPES = {
     "PASSWORD": r"""://[^\s/:@"']*:([^\s/"'$]+)@|(?<!\S)(?:-u|--user)[ =]["']?[\w.@-]+:([^\s"'$]{6,})""",
     "AUTHORIZATION": r"(?i:authorization\W{1,4}(?:basic|token) |\bbearer )([\w.~+/=-]{8,})",
@@ -89,7 +91,12 @@ def _is_literal(match: re.Match[str], text: str) -> bool:
         return bool(re.search(r"""(get|getenv|setdefault)\(["']$""", before))
     if not between.strip():
         return bool(match["dashes"] or (is_whole_line and re.search(r"\d", match[0])))
-    if not value or match["dashes"] or (match["name"].isupper() and between in ("=", ":-", ":=")):
+    if (
+        not value
+        or match["dashes"]
+        or before.endswith(";")
+        or (match["name"].isupper() and between in ("=", ":-", ":="))
+    ):
         return True
     is_a_variable = "." in value or text.count(value) > 1
     return len(value) >= _SHORTEST and bool(re.search(r"\d", value) or (is_whole_line and not is_a_variable))

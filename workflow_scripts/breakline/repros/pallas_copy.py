@@ -203,9 +203,10 @@ def select_device(backend: str) -> str:
 
 
 def asking_for_triton() -> dict[str, Any]:
-    """JAX 0.9 and 0.10 would lower through Mosaic GPU. Old releases have no such option, and need none."""
-    triton = importlib.import_module("jax.experimental.pallas.triton")
-    return {"compiler_params": triton.CompilerParams()} if hasattr(triton, "CompilerParams") else {}
+    """Ask only JAX 0.9 and 0.10, which would else lower through Mosaic GPU."""
+    if not jax.__version__.startswith(("0.9.", "0.10.")):
+        return {}
+    return {"compiler_params": importlib.import_module("jax.experimental.pallas.triton").CompilerParams()}
 
 
 def main() -> None:

@@ -12,6 +12,7 @@ from typing import BinaryIO
 from breakline.hostlists import fold_hosts
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.records import End, Fingerprint, Start
+from breakline.paths import REPROS
 from breakline.schedulers.local import NEEDS_SUBMITTING
 from breakline.schedulers.protocol import ALLOCATION_MARGIN
 from breakline.study.schema import Config
@@ -214,6 +215,7 @@ class ProcessRunner:
                 command.folder,
                 trial.matrix.folder,
                 Path(f"{built.mirror}{trial.matrix.folder}"),
+                REPROS,
                 *folders.values(),
             ]
             sources = Sources(roots, notes.of(Note.READ))

@@ -30,7 +30,8 @@ def tools_for(store: Store, sides: Sides) -> Iterator[Tool]:
         yield Tool.CUDA
     if is_checked and not {"pocl", "OpenCL"}.isdisjoint(failing.end.loaded):
         yield Tool.OPENCL
-    is_placed = failing.outcome is Outcome.ERROR and failing.diagnosis.place
+    in_a_kernel = any(each.end.reports for each in store.examined(failing, Tool.OPENCL))
+    is_placed = in_a_kernel or (failing.outcome is Outcome.ERROR and failing.diagnosis.place)
     needs_valgrind = is_checked and failing.outcome is not Outcome.HANG and not is_placed
     needs_valgrind = needs_valgrind and not _run_of(store, failing, Tool.SANITIZERS)
     if needs_valgrind and (failing.outcome is Outcome.CRASH or not is_python):

@@ -28,7 +28,7 @@ from breakline.report.words.laws import law_note
 from breakline.report.words.origins import explanation_lines
 from breakline.report.words.wording import VERBS, case_words
 from breakline.store.measured import Measured
-from breakline.study.trials import Trial, build_line
+from breakline.study.trials import Trial
 from breakline.text import describe_row, one_line, short_hash
 from breakline.units import format_bytes, format_seconds
 
@@ -60,7 +60,7 @@ def _command(trial: Trial, scrub: Scrub, *, started_once: bool) -> str:
         "commit in $REPRO_CHECKOUT": trial.commit * trial.matrix.has_checkout,
     }
     notes = [f"# {kind}: {scrub(one_line(name))}" for kind, name in named.items() if name]
-    build = scrub(shell_line(trial, build_line(trial)))
+    build = scrub(shell_line(trial, trial.settings.build))
     return logs.visible("\n".join([*notes, *exports(trial, scrub), *filter(None, [build]), line]))
 
 

@@ -11,6 +11,7 @@ from breakline.model.findings import Findings
 from breakline.model.outcomes import Outcome, failures_in
 from breakline.model.verdicts import Verdict
 from breakline.paths import DRAWN
+from breakline.report.bug_reports.ruled_out import ruled_out_quantities
 from breakline.report.html.page_trials import allowances, packed_trials, threshold_trials
 from breakline.report.markup import render
 from breakline.report.stack_table import relevant_stack
@@ -97,14 +98,14 @@ def _capped(lines: Sequence[str]) -> Iterator[str]:
 
 def _remarks(results: StudyResults) -> list[str]:
     laws = results.answer.inquiry.law_result
-    ruled_out = f"Ruled out as the deciding quantity: {', '.join(laws.ruled_out)}."
+    ruled_out = ", ".join(ruled_out_quantities(results))
     return [
         *describe_changes(results.answer.store),
         *bad_host_details(results.answer),
         *place_lines(results.answer),
         *results.presenter.details(),
         *([law_note(laws)] if results.laws else []),
-        *([ruled_out] if results.laws and laws.ruled_out else []),
+        *([f"Ruled out as the deciding quantity: {ruled_out}."] if results.laws and ruled_out else []),
         *trends(results.answer),
     ]
 

@@ -98,6 +98,13 @@ def _failures_in_passes(answer: Answer) -> list[str]:
     return [f"but a command failed in {plural(len(inner), 'trial')}, which went on: {failed}"]
 
 
+def _back_end(answer: Answer, said: Sequence[Statement]) -> list[str]:
+    """A stand-in for the real back end must not pass for it, so the study's words for it are added."""
+    names = {each.values.get("backend") for each in answer.trials if each.outcome.is_failure}
+    words = answer.matrix.study.describe.get(f"backend={names.pop()}") if len(names) == 1 else None
+    return [f"with {words}"] if words and not any(words in str(each) for each in said) else []
+
+
 def _caveats(answer: Answer, said: Sequence[Statement]) -> list[str]:
     matrix, found = answer.matrix, []
     strays = sum(len(each.strays) for each in answer.thresholds)
@@ -108,6 +115,7 @@ def _caveats(answer: Answer, said: Sequence[Statement]) -> list[str]:
             found.append(f"searched only up to {axis}={min(lasts, key=float)}")
     found += [
         *_failures_in_passes(answer),
+        *_back_end(answer, said),
         *_own_memory_limit(answer),
         *_how_far(answer),
         *host_caveats(answer),

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from breakline.model.tools import Gravity, ToolReport
 from breakline.text import clipped
+from breakline.trial.files.uses import INSTALLED
 
 Place = tuple[str, int]  # a file as a tool names it, and a line
 _MOST_FOLDERS = 5000
@@ -42,7 +43,7 @@ class Sources:
 
     def with_line(self, text: str, name: str, line: int) -> Place:
         """Find a line of a kernel that was compiled from a string, in the files that the trial read."""
-        candidates = (path for path in self._read if path.endswith(".cl") or self._is_own(Path(path)))
+        candidates = (path for path in self._read if path.endswith(".cl") or not INSTALLED.search(path))
         found = [
             (path, number)
             for path in islice(candidates, _MOST_FOLDERS)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from breakline.trial.judge.known_messages import LONGEST_QUOTE, known_patterns, regex
+from breakline.trial.judge.known_messages import LONGEST_QUOTE, known_messages, known_patterns, regex
 
 _EXCEPTION = re.compile(r"[\w.]*(?:Error|Exception|Interrupt)\b(?:$|: |:$|\()")
 _PYTHON_FRAME = re.compile(r' +File "(.*)", line (\d+)')
@@ -46,9 +46,8 @@ def _is(kind: str, text: str) -> bool:
 
 
 def is_routine(text: str) -> bool:
-    return not (
-        _FRAME.match(text) or _EXCEPTION.match(text) or _is("complaint", text) or _is("launcher", text)
-    )
+    is_alarming = _EXCEPTION.match(text) or _is("complaint", text) or _is("launcher", text)
+    return not (_FRAME.match(text) or is_alarming or any(known_messages(text)))
 
 
 def _own_lines(lines: Sequence[Line]) -> tuple[list[Line], dict[int, str]]:

@@ -10,7 +10,7 @@ from breakline.trial.judge.known_messages import known_patterns, regex
 
 _BARE_EXCEPTION = re.compile(r"(?:Error|Exception):?$")
 _EXCEPTION_TYPE = re.compile(r"\b\w+(?:Error|Exception)\b")
-_CODE = re.compile(r"(?i)\b(?:status|code|errno|error)[ :=(]{1,3}(-?\d{1,5})\b(?![.,]\d)")
+_CODE = re.compile(r"(?i)\b(?:(?:status|code|errno)[ :=(]{1,3}|error[ =(]{1,3})(-?\d{1,5})\b(?![.,]\d)")
 _WITH_A_MESSAGE = (Outcome.ERROR, Outcome.CRASH)
 
 

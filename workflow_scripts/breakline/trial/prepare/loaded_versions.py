@@ -18,7 +18,7 @@ _MPI = re.compile(r"libmpi(ch)?(_(gnu|cray|intel|nvidia)\w*)?[-.]")
 _HDF5 = re.compile(r"libhdf5(_(serial|openmpi|mpich|parallel\w*))?[-.]")
 _NOTABLE = re.compile(
     r"lib(p?netcdf|(open|cu|roc)?blas|(sca)?lapack|mkl_(rt|core)|blis|fftw3f?|petsc|kokkoscore|[nr]ccl|cudart"
-    r"|amdhip64|ucp|fabric|pocl|[gi]?omp5?|lammps|gromacs\w*)[-.]"
+    r"|amdhip64|ucp|fabric|pocl(?=\.)|[gi]?omp5?|lammps|gromacs\w*)[-.]"
 )
 _IN_A_PATH = re.compile(r"/([A-Za-z][\w+-]*?)[-/]v?(\d+(?:\.\d+)+)[^/]*/(?:lib(?:64)?|bin)/[^/]*$")
 _ASK_MPI = (

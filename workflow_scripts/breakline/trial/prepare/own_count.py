@@ -6,14 +6,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from breakline.model.records import End
+from breakline.schedulers.launchers import PROCESS_NAME
 from breakline.study.shape import RANK_NAMES
 from breakline.study.trials import Trial
 from breakline.trial.files.uses import INSTALLED, READ, Use, path_of
 from breakline.trial.judge.world import is_mpi_library
 from breakline.trial.observer.notes import Note, Notes
 
-_READS_ITS_RANK = re.compile(rb"PMIX?_(RANK|SIZE)|OMPI_COMM_WORLD|SLURM_(PROCID|LOCALID|NODEID)")
-_MOST_READ = 2**20
+_READS_ITS_RANK = re.compile(rb"PMI[Xx]?_(RANK|SIZE|Init)|OMPI_COMM_WORLD|SLURM_(PROCID|LOCALID|NODEID)")
+_MOST_READ = 2**27
 
 
 def _reads_its_rank(path: str) -> bool:
@@ -36,7 +37,8 @@ def needs_a_launcher(trial: Trial, end: End, notes: Notes, uses: Iterable[Use]) 
     """Tell whether it loaded an MPI library or asks for its rank. Where that is unknown, it may have."""
     if end.unobserved or end.libraries or any(map(is_mpi_library, notes.of(Note.READ))):
         return True
-    own = (use.name for use in uses if use.how == READ and use.state not in ("", "there"))
+    read = (use.name for use in uses if use.how == READ and use.state not in ("", "there"))
+    own = (name for name in read if not PROCESS_NAME.match(Path(name).name))
     return bool(_READS_ITS_RANK.search(trial.shell(trial.settings.command).encode(errors="replace"))) or any(
         _reads_its_rank(path_of(trial.matrix.folder, name)) for name in own if not INSTALLED.search(name)
     )

@@ -114,9 +114,10 @@ def name_ranks(ranks: Sequence[int], most_runs: int = 6) -> str:
 
 
 def called_from(group: StackGroup) -> str:
-    """Return the innermost frame of the program itself below the call that waits, if there is one."""
-    own = (each for each in group.frames if not (_OF_A_LIBRARY.search(each) or _API_CALL.match(each)))
-    return "" if _SOURCE_LINE.search(group.where) else next((each for each in own if each != group.where), "")
+    """Return the innermost frame of the program itself. A package's files are named with their folder."""
+    callers = [each for each in group.frames if not (_OF_A_LIBRARY.search(each) or _API_CALL.match(each))]
+    own = next((each for each in callers if "/" not in each.rpartition("(")[2]), next(iter(callers), ""))
+    return "" if own == group.where else own
 
 
 def summarise(groups: Sequence[StackGroup]) -> str:
