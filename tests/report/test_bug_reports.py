@@ -9,7 +9,7 @@ import pytest
 
 from breakline.model.records import StackGroup
 from breakline.report.bug_reports.bug_report import write_bug_reports
-from harness import BIN, need
+from harness import BIN, Workflow, need
 from report import shapes
 from report.simulated import results_in, simulate
 
@@ -183,3 +183,13 @@ def test_the_versions_are_those_that_were_loaded(quick, tmp_path):
     result = quick(f"command: {folder}/bin/solver")
     text = reports(result.folder)["error.md"]
     assert "| hdf5 | 1.8.3 |" in text and "| solver | 4.1.2 |" in text and "MPICH" not in text + result.output
+
+
+def test_the_script_works_on_copies_of_the_files_beside_its_folder(tmp_path):
+    (tmp_path / "study").mkdir()
+    workflow = Workflow(tmp_path / "study")
+    real = workflow.write("../data/real", "REAL")
+    result = workflow.quick(
+        "command: grep -q REAL ../data/real || exit 9; rm ../data/real; test {n} = 1\nmatrix: {n: [1, 2]}"
+    )
+    assert run(reports(result.folder)["error.sh"], tmp_path)[0] == 1 and real.read_text() == "REAL"

@@ -103,6 +103,7 @@ def test_nothing_that_is_shared_holds_a_secret_and_all_of_it_still_works(workflo
         'os.environ["API_KEY"] = "FAKEset"; os.environ.get("API_KEY", "FAKEget"); password: str = "FAKEtyped"',
         "--password 'FAKE9$x' --token=/FAKEslash0abcdef PGPASSWORD='FAKE6{word' REDIS_PW=FAKEword",
         'CONNECTION="Server=db;Pwd=FAKEword;" SLACK_WEBHOOK_URL=https://example.invalid/FAKE',
+        "pass: FAKE8madeup7\nmachine h login bob password FAKEword",
         "key ghp_FAKE" + "a1" * 16,
         "-----BEGIN RSA PRIVATE KEY-----\nFAKE\nFAKE\n-----END RSA PRIVATE KEY-----\nerror",
     ],
@@ -121,6 +122,7 @@ def test_well_known_shapes_are_masked_and_lines_stay(text):
         "--api-key=$API_KEY --token {token} --sort-key=timestamp key=value secret=${X}",
         "per_token: 0.00123 tokens=100000 first_token_ms=12.5 pass=1 PASS: test_case1 3 passed",
         'password = entered\ncheck(entered)\nnames = ["token", "something"]\nPWD=/scratch/run1\nsecret sauce\n',
+        "sig = 3.405d0\nSIG=SIGMA0\nkey = 'encoder.layer1.weight'\nsignature = '(n),(n)->()'\nsig = sigma1\n",
         "KeyError: 'float32x'; Unexpected token: identifier; https://example.invalid:8080/a@b",
     ],
 )
@@ -173,11 +175,18 @@ def test_masking_changes_no_verdict_also_in_an_export(
 
 
 def test_an_export_packs_and_lists_programs_and_decks_and_no_data(workflow, tmp_path):
-    private = {".env": "X=FAKE", "people": "a,b\nFAKE,1\nFAKE,2", "notes.txt": "FAKE", "site.key": "FAKE"}
+    private = {
+        ".env": "X=FAKE",
+        "people": "a,b\nFAKE,1\nFAKE,2",
+        "notes.txt": "FAKE",
+        "site.key": "FAKE",
+        "cohort": "FAKE 1 x\nFAKE 2 y",
+    }
     for name, text in (private | {"in.deck": "size 3", "settings.py": 'API_TOKEN = "FAKEtoken123"'}).items():
         workflow.write(name, text)
+    (tmp_path / "link").symlink_to(".env")
     workflow.write("app.py", "import settings\nraise RuntimeError(f'refused {settings.API_TOKEN}')")
-    workflow.quick(f"command: cat in.deck {' '.join(private)} > /dev/null; python app.py")
+    workflow.quick(f"command: cat in.deck link {' '.join(private)} > /dev/null; python app.py")
     packed = archive.export_campaign(tmp_path / "results/c", tmp_path / "c.tar.xz")
     names = {name.rpartition("/")[2] for name in packed}
     assert names == {"VERSIONS.txt", "app.py", "in.deck", "settings.py", "study.yaml"}

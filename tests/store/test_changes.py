@@ -373,3 +373,11 @@ def test_a_folder_that_another_job_keeps_writing_is_no_change(workflow):
         writer.wait()
     assert result.returncode == 0 and result.findings["changes"] == [], result.output
     assert "Nothing to be done" in workflow(None, studies="study.yaml").output
+
+
+def test_a_new_file_is_seen_in_a_folder_that_the_script_makes_sure_of(quick, workflow):
+    workflow.write("cases/a.in", "fine")
+    study = "command: mkdir -p cases; ! grep -q bad cases/*.in"
+    assert quick(study).column("outcome") == ["pass"]
+    workflow.write("cases/b.in", "bad")
+    assert quick(study).column("outcome") == ["error"]

@@ -132,3 +132,24 @@ def test_ranks_that_all_wait_in_mpi_hang_though_no_pass_is_known(quick, workflow
     (trial,) = result.table("trials")
     assert trial["outcome"] == "hang" and float(trial["seconds"]) < 120
     assert "waits with ranks 0-1 in MPI_Recv called from main (a.c:3)\n" in result.output
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "Error: H5{}write failed\n",
+        "RuntimeError: it failed\nin part {}\n",
+        "ERROR: no cache\nstep 1\nmatrix {} is singular\n",
+    ],
+)
+def test_two_errors_that_begin_alike_are_two_failures(template):
+    one, other = (failure_of(judged(template.format(word), "step 9"), frozenset(), ()) for word in "DF")
+    assert not one.is_same(other)
+
+
+def test_no_row_of_a_table_that_a_trial_wrote_is_stored(quick):
+    result = quick("command: printf 'Ann,not well,ERROR\\nBob,no error,x\\n' | tee a.csv > out.csv; exit 3")
+    assert not any(
+        "Ann" in path.read_text().partition('"end"')[2] for path in result.folder.glob("journal/*")
+    )
+    assert result.column("cause") == ["exit status 3"]

@@ -32,6 +32,7 @@ KEEPS_STATE = [
     "mkdir part && echo $1 > part/x && mv part checkpoint && test $(cat checkpoint/x) -le 5 -a ! -e checkpoint/part",
     "grep -q REAL link && echo $1 > link && rm link && ln -s nowhere link && test $1 -le 5",
     "python -c \"f = open('restart', 'r+'); assert f.read(4) == 'REAL'; f.write('$1')\" && test $1 -le 5",
+    "ln restart other && grep -q REAL other && echo $1 > other && test $(cat restart) -le 5",
     "env -i /bin/sh -c 'test ! -e done && : > done' && test $1 -le 5",
     "export LD_PRELOAD=; sh -c 'test ! -e done && : > done' && test $1 -le 5",
     'test -z "$(ls tmp.* 2>/dev/null)" && mktemp tmp.XXXXXX && mktemp -d tmp.XXXXXX && test $1 -le 5',

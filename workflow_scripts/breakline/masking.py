@@ -10,10 +10,12 @@ from urllib.parse import quote
 MASKED = "MASKED_"  # and the name of the variable that a script then asks for
 _SHORTEST = 6  # a shorter value stands in too many other places
 _SAYS_SECRET = re.compile(
-    r"(^|_)(\w*(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY)|CREDENTIALS?|COOKIE|SIGNATURE)(_|$)"
+    r"(^|_)(\w*(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY)|CREDENTIALS?|COOKIE)(_|$)"
     r"|(^|_)(API|ACCESS|ACCOUNT|AUTH|PRIVATE|LICEN[SC]E|SIGNING|ENCRYPTION|MASTER|SUBSCRIPTION)_KEY(_|$)"
-    r"|_(PASS|PWD?|PAT|AUTH|JWT)$|^(AUTH|SIG|JWT)$"
+    r"|_(PASS|PWD?|PAT|AUTH|JWT)$|^JWT$"
 )
+# Programs use these names for all sorts of things, so only a random value makes a secret.
+_MAY_SAY_SECRET = re.compile(r"(^|_)(KEY|SIGNATURE)$|^(AUTH|SIG|PASS|PW)$")
 # Such as TOKEN_FILE, and the special tokens of a language model.
 _SAYS_OTHERWISE = re.compile(
     r"_(FILE|PATH|DIR|URL|URI|NAME|TYPE|MODE|METHOD|ENDPOINT|LENGTH|SIZE|LIMIT|COUNT|BUDGET|RATE|TIME|MS|IDS?)$"
@@ -60,8 +62,11 @@ def is_secret(name: str, value: str) -> bool:
         name = name.removesuffix("_ID")
     if "WEBHOOK" in name or (name == "PWD" and "/" not in value):
         name = "SECRET"
-    is_random_key = re.search(r"(^|_)KEY$", name) and len(value) >= 16 and re.search(r"\d", value)
-    if not (_SAYS_SECRET.search(name) or is_random_key) or _SAYS_OTHERWISE.search(name):
+    least = 8 if name in ("PASS", "PW") else 16
+    is_random = len(value) >= least and re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])(?![a-z]+_)[^\s.(]+", value)
+    if not (
+        _SAYS_SECRET.search(name) or (is_random and _MAY_SAY_SECRET.search(name))
+    ) or _SAYS_OTHERWISE.search(name):
         return False
     is_number = re.fullmatch(r"[\d.eE+-]+", value) and not re.search("PASSW|SECRET", name)
     is_plain = re.fullmatch(
@@ -90,7 +95,8 @@ def _is_literal(match: re.Match[str], text: str) -> bool:
     if between.startswith(("',", '",')):
         return bool(re.search(r"""(get|getenv|setdefault)\(["']$""", before))
     if not between.strip():
-        return bool(match["dashes"] or (is_whole_line and re.search(r"\d", match[0])))
+        is_netrc = re.search(r"\blogin \S+ +$", before)
+        return bool(match["dashes"] or is_netrc or (is_whole_line and re.search(r"\d", match[0])))
     if (
         not value
         or match["dashes"]

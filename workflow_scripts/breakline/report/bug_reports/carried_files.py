@@ -1,5 +1,6 @@
 """The files that a report's script carries, and those that it only asks for."""
 
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from breakline.study.inputs import input_digest, locate
 from breakline.study.job_script import WRAPPED
 from breakline.study.publishing import why_private
 from breakline.study.trials import Trial
-from breakline.trial.files.uses import Use
+from breakline.trial.files.uses import INSTALLED, READ, Use
 from breakline.trial.files.workplace import decks_by_place
 
 _LARGEST_EMBEDDED = 100_000
@@ -31,7 +32,7 @@ class Input:
 
     @property
     def is_outside(self) -> bool:
-        return bool(_OUTSIDE.match(self.name)) or self.name.startswith("{repros}")
+        return self.name.startswith(("/", "~", "$", "{repros}"))
 
     @property
     def fence(self) -> str:
@@ -44,13 +45,25 @@ def uses_of(results: StudyResults, example: Example) -> list[Use]:
         results.answer.store.folder,
         {each.id for each in (example.failing, example.passing) if each},
     )
-    return [use for own, uses in read_uses(folder) if ids & set(own) for use in uses] if folder else []
+    uses = (use for own, uses in (read_uses(folder) if folder else ()) if ids & set(own) for use in uses)
+    return [use._replace(name=_as_neighbour(results, use.name)) for use in uses if use.state]
+
+
+def _as_neighbour(results: StudyResults, name: str) -> str:
+    """Return a path that begins with `..` for a file beside the study's folder, unless it is installed."""
+    folder = results.matrix.folder
+    if not name.startswith(f"{folder.parent}/") or INSTALLED.search(name):
+        return name
+    is_installed = any(
+        (each / sign).exists() for each in Path(name).parents for sign in ("conda-meta", "pyvenv.cfg")
+    )
+    return name if is_installed else os.path.relpath(name, folder)
 
 
 def subfolders(results: StudyResults, uses: Sequence[Use]) -> list[str]:
-    """Return those of the study's folder that the trials looked at, and so may expect."""
-    names = {use.name for use in uses if use.state and use.name[:1].isalnum()}
-    paths = {name: results.matrix.folder / name for name in sorted(names) if "/." not in name}
+    """Return the folders that the trials looked at, and so may expect."""
+    names = {use.name for use in uses if re.match(r"(\.\./)?\w", use.name) and "/." not in use.name}
+    paths = {name: results.matrix.folder / name for name in sorted(names)}
     ours = results.answer.store.folder or Path()
     return [name for name, path in paths.items() if path.is_dir() and not ours.is_relative_to(path)][
         :_MOST_SUBFOLDERS
@@ -85,6 +98,11 @@ def read_files(
     for name in sorted(others & read if read else others):
         reason = why_private(matrix.folder, name)
         yield Input(scrub(name), missing=reason) if reason else _input(trials[0], name, scrub)
+    for name in sorted(
+        {use.name for use in uses if use.how == READ and re.match(r"\.\./\w", use.name)} - declared.keys()
+    ):
+        if (matrix.folder / name).is_file():
+            yield Input(scrub(name), missing="it lies outside the study's folder")
 
 
 def _texts(trial: Trial) -> dict[str, str]:

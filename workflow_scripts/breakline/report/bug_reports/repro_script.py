@@ -164,6 +164,10 @@ def repro_script(
     cases = {name: _case(trial, example, scrub, shares[name]) for name, trial in trials.items()}
     uses, decks = uses_of(results, example), filled_decks(failing, scrub)
     inputs = list(read_files(results, uses, every, scrub))
+    if ".." not in str([commands, [each.text for each in (*inputs, *decks)]]):
+        # Then it found those files by another way, such as the PATH.
+        inputs = [each for each in inputs if not each.name.startswith("../")]
+        uses = [each for each in uses if not each.name.startswith("../")]
     attempts = _attempts(example)
     ranks_per_node = max(trial.shape.ranks_per_node for trial in every)
     memory = max(trial.settings.limits.memory or 0 for trial in every)
@@ -186,7 +190,6 @@ def repro_script(
         inputs=inputs,
         decks=decks,
         subfolders=[scrub(name) for name in subfolders(results, uses)],
-        has_neighbours="../" in whole,
         folders=_folders_in(whole + "{checkout}" if failing.matrix.has_checkout else whole),
         nodes=failing.shape.nodes,
         is_launched=failing.is_launched,

@@ -12,6 +12,7 @@ from breakline.report.bug_reports.script_judge import judge_of
 from breakline.report.study_results import StudyResults
 from breakline.store.measured import Measured
 from breakline.study.trials import Trial
+from breakline.trial.judge.complaints import THEN
 from breakline.trial.judge.diagnosis import hidden_failure
 from breakline.trial.judge.failures import own_message
 from breakline.trial.judge.inner_failures import ANNOUNCED
@@ -26,7 +27,10 @@ Symptom = dict[str, Any]
 
 def _phrase(failing: Measured, scrub: Scrub, printed: list[str]) -> str:
     """Return the longest part of its message that stands on one line, with no number, path or name."""
-    message, lines = own_message(failing.diagnosis), [" ".join(line.split()) for line in printed]
+    message, lines = (
+        own_message(failing.diagnosis).rpartition(THEN)[2],
+        [" ".join(line.split()) for line in printed],
+    )
     parts = re.split(rf"\S*(?:[\d/\\]|{MASKED}|\$|USER|HOST)\S*", scrub(message))
     runs = (
         words[start:end]
@@ -60,6 +64,7 @@ def _of_its_end(results: StudyResults, failing: Measured, log: str, scrub: Scrub
             "kind": "pattern",
             "pattern": pattern,
             "words": f'says "{phrase}"',
+            "with_status": bool(failing.end.exit),
             "in_files": not failing.diagnosis.line,
         }
     if hidden := hidden_failure(failing.end, results.matrix.study.expected_failures):

@@ -17,6 +17,7 @@
 # the nearest command that passes, and then
 {% endif %}
 # the command that fails{{ ", up to %d times" % attempts if attempts > 1 }}, which {{ symptom.words | line }}.
+# What the command writes by an absolute path is not undone.
 # Exit status, as `git bisect run` wants it: 1 reproduced, 0 not reproduced, 125 could not tell.
 # LAUNCHER="mpiexec -n RANKS" replaces the launcher; KEEP_SOFTWARE=1 skips modules, conda and pip.
 {% if edited %}
@@ -38,8 +39,9 @@ fi
 {% endif %}
 here=$PWD base=$PWD  # unless its name needs quotes, which a command may not pass on
 [[ $base != *[^[:alnum:]_./+-]* || {{ "-n $(type -p sbatch)" if submits else "${SLURM_NNODES:-1} -gt 1" }} ]] || base=${TMPDIR:-/tmp}
-work=$(mktemp -d "$base/repro.XXXXXX") || give_up "cannot write in $base"
-trap 'rm -rf "$work"' EXIT
+top=$(mktemp -d "$base/repro.XXXXXX") || give_up "cannot write in $base"
+trap 'rm -rf "$top"' EXIT
+work=$top/in/case/of/dots && mkdir -p "$work"  # so that a path with .. stays in there too
 {% for variable, folder in folders.items() %}
 export {{ variable }}=$work/.{{ folder }}
 {% endfor %}
@@ -216,7 +218,7 @@ attempt() {
 {% endfor %}
     ((status == 0 || SECONDS - start < most_seconds)) || seen="was still running after $most_seconds s"
 {% if symptom.kind == "pattern" %}
-    ! printed {{ symptom.pattern | quoted }} || seen=reproduced
+    {{ "((status == 0)) || " if symptom.get("with_status") }}! printed {{ symptom.pattern | quoted }} || seen=reproduced
 {% elif symptom.kind == "metric" %}
     if [ "$seen" = passed ]; then
         python3 -c {{ symptom.code | quoted }} "$work/.plain" "$elapsed" "$work/.kept" "$case_name" 2>"$work/.judge" || seen=reproduced
@@ -274,16 +276,13 @@ main() {
 }
 
 {% if inputs %}
-yours() { [[ $1 != /* ]] && (cd "$here" && IFS=$'\n' && cp -rL --parents -t "$work/.start" $(compgen -G "$1") 2>/dev/null); }
+yours() { [[ $1 != /* ]] && (cd "$here" && IFS=$'\n' && cp -rL --reflink=auto --parents -t "$work/.start" $(compgen -G "$1") 2>/dev/null); }
 {% endif %}
 put() { mkdir -p "$(dirname "$1")" && cat >"$1" && chmod +x "$1"; }
 
 unpack() {  # A file of yours that has the same name is used in the place of ours.
     cd "$work" && rm -rf .start .build && mkdir .start .build && cd .start || give_up "cannot write in $work"
     (cd "$here" && git ls-files -z | xargs -0r cp -P --parents -t "$work/.start") 2>/dev/null
-{% if has_neighbours %}
-    ln -sfn -t "$work" "$here"/../*
-{% endif %}
 {% if subfolders %}
     mkdir -p {{ subfolders | map("quoted") | join(" ") }}
 {% endif %}

@@ -59,7 +59,8 @@ class Guard:
         recover(self._originals)
 
     def close(self) -> None:
-        self._news.unlink(missing_ok=True)
+        for path in (self._news, *self._originals.glob(f"{self.owner}.link-*")):
+            path.unlink(missing_ok=True)
         if not any(each.owner == self.owner for each in originals_in(self._originals)):
             self._claims[0].release()
         for claim in self._claims[1:]:

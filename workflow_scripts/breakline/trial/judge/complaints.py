@@ -20,6 +20,7 @@ _PLACE = re.compile(
     r"(?P<file>[\w./+-]+\.(?:c|cc|cpp|cxx|C|cu|h|hpp|H|[fF](?:90|95|03|08)?|py|rs))[\"']?"
     r"(?::|,? \(?(?:at )?line:? )(?P<line>\d+)|[Aa]t line (?P<first>\d+) of file (?P<then>\S+)"
 )
+THEN = " [...] "
 _LINES_APART = 12  # Complaints that stand closer than this belong to one failure.
 _LAST_LINES = 5  # Only here does a line that merely sounds like trouble count.
 _LINES_READ, _MOST_LINES = 5000, 8
@@ -29,6 +30,7 @@ class Line(NamedTuple):
     number: int
     rank: int | None
     text: str
+    is_usual: bool = False  # Passing trials print its words too, so they are left out.
 
 
 class Complaint(NamedTuple):
@@ -79,15 +81,21 @@ def _indent(text: str) -> int:
     return len(text) - len(text.lstrip())
 
 
-def _whole(first: Line, lines: Sequence[Line]) -> str:
+def _whole(first: Line, lines: Sequence[Line], *, goes_on: bool) -> str:
     """Join a heading such as "Fatal error:" with its paragraph, and any line with its indented rest."""
     texts, is_heading = [first.text], _is("heading", first.text)
     for line in (each for each in lines if each.number > first.number and each.rank == first.rank):
         if is_heading and len(texts) == 1 and not line.text.strip():
             continue
         is_indented = _indent(line.text) > _indent(first.text) and re.search(r"[a-z]{3}", line.text)
-        is_of_another = _FRAME.match(line.text) or _is("launcher", line.text) or line.text == first.text
-        if is_of_another or not re.search(r"\w", line.text) or not (is_heading or is_indented):
+        is_of_another = _FRAME.match(line.text) or _EXCEPTION.match(line.text) or line.text == first.text
+        is_noise = _is("launcher", line.text) or _is("harmless", line.text)
+        if (
+            is_of_another
+            or is_noise
+            or not re.search(r"\w", line.text)
+            or not (goes_on or is_heading or is_indented)
+        ):
             break
         texts.append(line.text)
     return " ".join(" ".join(texts[:_MOST_LINES]).split())[:LONGEST_QUOTE]
@@ -102,7 +110,7 @@ def _place(first: Line, lines: Sequence[Line]) -> str:
     return ""
 
 
-def complaint_in(lines: Sequence[Line]) -> Complaint | None:
+def complaint_in(lines: Sequence[Line], *, is_alone: bool = False) -> Complaint | None:
     """Return the first of the last complaints, or else a line that sounds like trouble, or the last words."""
     said = [at for at, each in enumerate(lines) if each.text][-_LINES_READ:]
     if not said:
@@ -124,7 +132,12 @@ def complaint_in(lines: Sequence[Line]) -> Complaint | None:
         return None
     is_exception = line.number in raised_at
     place = raised_at[line.number] if is_exception else _place(line, lines) if marked or troubled else ""
-    words = _whole(line, lines) if marked else " ".join(line.text.split())[:LONGEST_QUOTE]
+    goes_on = is_exception and (is_alone or line.rank is not None)
+    words = _whole(line, lines, goes_on=goes_on) if marked else " ".join(line.text.split())[:LONGEST_QUOTE]
+    if marked and not is_exception and last_words:
+        between = (each for each in lines if marked[-1].number < each.number < last_words[-1].number)
+        if any(each.is_usual for each in between):  # It may have survived its complaint.
+            words += f"{THEN}{' '.join(last_words[-1].text.split())[:LONGEST_QUOTE]}"
     return Complaint(
         line.number, words, line.rank, place, bool(marked), bool(marked or troubled), is_exception
     )

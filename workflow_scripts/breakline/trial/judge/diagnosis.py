@@ -234,7 +234,12 @@ def _printed(end: End, log: str, usual: Collection[int]) -> tuple[Printed, str]:
     """Return what it printed, and the name of a file that tells more than its log does."""
     killer = _signal_in(end.first_failure.status if end.first_failure else end.exit or 0)
     is_abrupt = bool(end.ended or (killer and killer not in (*_ENDED_BY_OTHERS, signal.SIGABRT)))
-    printed = Printed(log, usual, ended_abruptly=is_abrupt)
+    printed = Printed(
+        log,
+        usual,
+        ended_abruptly=is_abrupt,
+        is_alone=not end.inner_failures and end.ranks_seen < 2 and end.ranks_started < 2,
+    )
     own = printed.complaint
     # A script that has seen a program fail may well add a complaint of its own.
     may_be_a_scripts = end.inner_failures and own and own.is_marked and not own.is_exception

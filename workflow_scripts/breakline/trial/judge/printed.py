@@ -13,7 +13,9 @@ _LABEL = re.compile(
     r"(?:\[default(\d+)\]:)?\[rank(\d+)\]: ?|\[default(\d+)\]:| {0,4}(\d+): "
     r"|\[\S+,(\d+)\]<std(?:out|err)>: ?|\[(\d+)\] "
 )
-_NUMBER = re.compile(r"[^\s\d]*[1-9]\S*")  # A zero stays, since it often means that all is well.
+_NUMBER = re.compile(
+    r"\S*/\S*|0x\w+|-?[\d.,:]*[1-9][\d.,:]*(?:[eE][-+]?\d+)?"
+)  # A zero stays, since it often means that all is well.
 _WENT_ON = 50  # A program that prints so many routine lines has survived what it said before.
 
 
@@ -50,12 +52,23 @@ def _end_of_routine(lines: list[Line]) -> int:
 
 
 class Printed:
-    def __init__(self, log: str, usual: Collection[int], *, ended_abruptly: bool = False) -> None:
-        """`usual` has the shapes of what passing trials print. Each line keeps its number."""
+    def __init__(
+        self, log: str, usual: Collection[int], *, ended_abruptly: bool = False, is_alone: bool = False
+    ) -> None:
+        """`usual` has the shapes of what passing trials print. Each line keeps its number.
+
+        `is_alone` says that one process printed the end of the log.
+        """
+        self._is_alone = is_alone
         lines = [_line(number, text) for number, text in enumerate(plain(log).split("\n"), 1)]
         went_on_to = _end_of_routine(lines)
         if usual:
-            lines = [each._replace(text="") if _shape(each.text) in usual else each for each in lines]
+            lines = [
+                each._replace(text="", is_usual=bool(re.search("[a-z]", each.text)))
+                if _shape(each.text) in usual
+                else each
+                for each in lines
+            ]
         self._lines = lines[went_on_to:]
         if went_on_to and (ended_abruptly or self._says_why()):
             lines[:went_on_to] = [
@@ -78,7 +91,7 @@ class Printed:
 
     @cached_property
     def complaint(self) -> Complaint | None:
-        return complaint_in(self._lines)
+        return complaint_in(self._lines, is_alone=self._is_alone)
 
     def append(self, file: "Printed") -> None:
         """Add the end of a file that the trial wrote, and take its complaint."""

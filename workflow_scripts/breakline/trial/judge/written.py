@@ -1,14 +1,18 @@
 """Reads the ends of the text files that a trial wrote, since a script may send its errors there."""
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
+from breakline.study.publishing import is_a_table
 from breakline.trial.judge.known_messages import known_messages, known_patterns, regex
 from breakline.trial.observer.notes import Note, Notes
 
 _MOST_LOOKED_AT, _MOST_KEPT = 40, 4
 _LAST_BYTES, _LAST_LINES = 8192, 80
+_LINES_BELOW = 5
+_LOG = re.compile(r"(?i)(^|[\W_])(log|(std)?(out|err)|output|errors?|[oe]\d+)($|[\W_\d])(?!csv|tsv|dat|json)")
 _NOT_LOGS = ("/dev/", "/proc/", "/sys/")
 
 
@@ -21,10 +25,19 @@ def _end_of(path: Path, start: int) -> str:
     return "" if b"\0" in content else "\n".join(lines[-_LAST_LINES:])
 
 
-def _alarming_lines(text: str) -> list[str]:
+def _telling_part(name: str, text: str, *, has_failed: bool) -> str:
+    """Return nothing of a table. Of another file that is not named as a log, only an error is kept."""
+    is_a_log, patterns, lines = _LOG.search(name), known_patterns(), text.split("\n")
+    if not is_a_log and is_a_table(text):
+        return ""
     known = {text.count("\n", 0, match.start()) for _, match in known_messages(text)}
-    trouble = regex(known_patterns().trouble)
-    return [line for at, line in enumerate(text.split("\n")) if at in known or trouble.search(line)]
+    alarm = regex(patterns.trouble if is_a_log else patterns.complaint)
+    alarming = [
+        at for at, line in enumerate(lines) if at in known or alarm.search(line) or "Traceback" in line
+    ]
+    if not alarming or not has_failed:
+        return "\n".join(lines[at] for at in alarming)
+    return text if is_a_log else "\n".join(lines[alarming[0] : alarming[-1] + _LINES_BELOW])
 
 
 def alarming_ends(
@@ -45,6 +58,8 @@ def alarming_ends(
     found = []
     for path in latest:
         with suppress(OSError):
-            if path.is_file() and (alarming := _alarming_lines(text := _end_of(path, starts[path]))):
-                found.append((path.stat().st_mtime, path.name, text if has_failed else "\n".join(alarming)))
+            if path.is_file() and (
+                text := _telling_part(path.name, _end_of(path, starts[path]), has_failed=has_failed)
+            ):
+                found.append((path.stat().st_mtime, path.name, text))
     return tuple((name, text) for _, name, text in sorted(found, reverse=True)[:_MOST_KEPT])

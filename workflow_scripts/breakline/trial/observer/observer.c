@@ -179,7 +179,9 @@ static const char *reading(char kind, int at, const char *path, char *full) {
 static int changing(enum change change, int at, const char **path, char *full) {
     int error = errno;
     if (*path && **path && is_watching() && make_absolute(at, *path, full) && !is_of_the_kernel(full)) {
-        note_once(change == UPDATE ? 'r' : change == TRUNCATE || change == CREATE || change == MADE || change == REMOVE ? 'w' : 'u', full);
+        struct stat status;
+        if (change == CREATE && look_at(full, &status)) note_once('l', full); /* The call will fail, as in `mkdir -p`. */
+        else note_once(change == UPDATE ? 'r' : change == TRUNCATE || change == CREATE || change == MADE || change == REMOVE ? 'w' : 'u', full);
         if (change == UPDATE) note_work(full);
         if (resolve_folder(full)) {
             if (leave_mirror(full, 1)) *path = full;
@@ -207,6 +209,14 @@ static int renaming(int from_at, const char **from, char *full_from, int to_at, 
     if (!changing(MOVE, from_at, from, full_from) || !changing(REMOVE, to_at, to, full_to)) return 0;
     int error = errno, is_kept = !is_set_up || keep_originals_below(full_from, full_to);
     return errno = is_kept ? error : EACCES, is_kept;
+}
+
+static void linking(int at, const char *target) {
+    char full[PATH_MAX] = "", real[PATH_MAX];
+    int error = errno;
+    reading('r', at, target, full);
+    if (*full && realpath(full, real)) record_hard_link(real);
+    errno = error;
 }
 
 /* ---- The calls on files. The names differ from those in the headers, which vary with the C library. ---- */
@@ -253,8 +263,8 @@ WRAP(int, mkdirat, int at, const char *path, mode_t mode) { CHANGING(CREATE, at)
 WRAP(int, mkfifo, const char *path, mode_t mode) { CHANGING(CREATE, AT_FDCWD); return REAL(mkfifo)(path, mode); }
 WRAP(int, symlink, const char *target, const char *path) { CHANGING(CREATE, AT_FDCWD); return REAL(symlink)(target, path); }
 WRAP(int, symlinkat, const char *target, int at, const char *path) { CHANGING(CREATE, at); return REAL(symlinkat)(target, at, path); }
-WRAP(int, link, const char *target, const char *path) { CHANGING(CREATE, AT_FDCWD); return REAL(link)(target, path); }
-WRAP(int, linkat, int target_at, const char *target, int at, const char *path, int flags) { CHANGING(CREATE, at); return REAL(linkat)(target_at, target, at, path, flags); }
+WRAP(int, link, const char *target, const char *path) { linking(AT_FDCWD, target); CHANGING(CREATE, AT_FDCWD); return REAL(link)(target, path); }
+WRAP(int, linkat, int target_at, const char *target, int at, const char *path, int flags) { linking(target_at, target); CHANGING(CREATE, at); return REAL(linkat)(target_at, target, at, path, flags); }
 WRAP(int, chmod, const char *path, mode_t mode) { CHANGING(OVERWRITE, AT_FDCWD); return REAL(chmod)(path, mode); }
 WRAP(int, fchmodat, int at, const char *path, mode_t mode, int flags) { CHANGING(OVERWRITE, at); return REAL(fchmodat)(at, path, mode, flags); }
 WRAP(int, rename, const char *from, const char *to) { RENAMING(AT_FDCWD, AT_FDCWD); return REAL(rename)(from, to); }

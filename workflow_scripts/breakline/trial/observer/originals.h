@@ -142,6 +142,27 @@ static int record_and_save(enum change change, const char *path, const struct st
     return refuse('F', path);
 }
 
+/* A write through a new hard link changes the file under its old name too, so that name is recorded. */
+#define LINK_RECORD_OF(status) \
+    char record[strlen(setting[ORIGINALS]) + 80]; \
+    sprintf(record, "%s/%s.link-%lu", setting[ORIGINALS], setting[OWNER], (unsigned long)(status).st_ino)
+
+static void record_hard_link(const char *path) {
+    struct stat status;
+    if (!*setting[ORIGINALS] || is_own(path) || !look_at(path, &status)) return;
+    LINK_RECORD_OF(status);
+    syscall(SYS_symlinkat, path, AT_FDCWD, record);
+}
+
+static int take_old_name(char *path) {
+    char old[PATH_MAX];
+    struct stat status, of_old;
+    if (!look_at(path, &status) || !S_ISREG(status.st_mode) || status.st_nlink < 2) return 0;
+    LINK_RECORD_OF(status);
+    if (!read_link(record, old) || !look_at(old, &of_old) || of_old.st_ino != status.st_ino || !strcmp(old, path)) return 0;
+    return strcpy(path, old), 1;
+}
+
 /* Returns whether the change may go ahead. The path's folder holds no link. */
 static int keep_original(enum change change, const char *named) {
     char path[PATH_MAX];
@@ -156,6 +177,7 @@ static int keep_original(enum change change, const char *named) {
         if (is_of_the_kernel(path) || !resolve_folder(path)) return 1;
         leave_mirror(path, 0);
     }
+    if (follows_links && take_old_name(path)) change = OVERWRITE;
     if (is_own(path)) return 1;
     if (is_within(path, setting[ORIGINALS])) return refuse('F', path);
     int exists = change != MADE && look_at(path, &status);
