@@ -57,7 +57,7 @@ def test_flags_that_a_build_names_replace_those_of_a_build_by_hand(quick, projec
 
 
 def test_a_build_that_all_rows_share_runs_once_as_it_is_typed(quick, project):
-    result = quick("command: ./k {n}\nbuild: make >> $RAN\nmatrix: {n: [1, 2, 3]}")
+    result = quick("command: ./k {n}\nbuild: make --no-print-directory >> $RAN\nmatrix: {n: [1, 2, 3]}")
     assert (
         result.column("outcome") == ["pass"] * 3
         and ran()[-3:] == ["up", "to", "date."]

@@ -23,7 +23,7 @@ from breakline.study.load import BASE_PRESET, load_config
 _WRITE_HDF5 = "python {repros}/hdf5_empty_rank.py {scratch}/rows.h5 --length 2"
 _MEET = (
     "touch {scratch}/$$-$RANDOM; for attempt in $(seq 150); do "
-    '[ "$(ls {scratch} | wc -l)" = {ranks} ] && exit; sleep 0.1; done; exit 1'
+    '[ "$(ls {scratch} | wc -l)" = 2 ] && exit; sleep 0.1; done; exit 1'
 )
 _ADVICE = {
     "jobs": "check slurm_account and slurm_partition, and that the nodes see this folder and this Python",

@@ -67,7 +67,9 @@ class Changes:
         every = list(read_uses(store.folder))
         written = {use.name for _, uses in every for use in uses if use.how == WRITTEN}
         for ids, uses in every:
-            if own := [starts.pop(each) for each in ids if each in starts]:
+            listed = [starts.pop(each) for each in ids if each in starts]
+            # A fault is run again whatever has changed.
+            if own := [each for each in listed if not store.is_a_fault(each.id)]:
                 self._compare(own, [use for use in uses if use.name not in written])
         self._edited.update(changed_inputs(store.matrix) if store.old_trials else ())
         # Trials of an earlier format or from an archive have no list, so any edit may concern them.

@@ -77,6 +77,9 @@ class Store:
         """Return the start of each of the study's trials by its id, whether or not that counts."""
         return {record.start.id: record.start for record, _ in self._stored}
 
+    def is_a_fault(self, trial_id: str) -> bool:
+        return self._read[trial_id].outcome is Outcome.INFRASTRUCTURE
+
     def _sort(self) -> None:
         """Once a failure is known to follow a host, nothing that ran there counts."""
         self.bad_hosts: list[BadHost] = []

@@ -5,7 +5,6 @@ import resource
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path
 
 from breakline.model.records import Fingerprint, Node
 from breakline.schedulers.caller import caller_variables
@@ -14,6 +13,7 @@ from breakline.study.matrix import Matrix
 from breakline.study.schema import Config
 from breakline.study.trials import digest
 from breakline.trial.prepare import fingerprint
+from breakline.trial.watch import procfs
 
 NODES = "the driver or system of nodes with"
 _LIMITS = {
@@ -75,10 +75,16 @@ def surroundings(
 
 
 def own_logs() -> Iterator[str]:
-    """The files that our output goes to, also through such as `tee`."""
-    for process in Path("/proc").glob("[0-9]*"):
+    """Yield the files that the run's output goes to, also through such as `tee`."""
+    open_files: dict[int, list[str]] = {}
+    for pid in procfs.pids():
         with suppress(OSError):
-            for link in (process / "fd").iterdir() if os.getsid(int(process.name)) == os.getsid(0) else ():
-                with suppress(OSError):
-                    if link.lstat().st_mode & 0o600 == 0o200:  # it is open for writing alone
-                        yield str(link.readlink())
+            if os.getsid(pid) == os.getsid(0):
+                open_files[pid] = [procfs.link(pid, f"fd/{name}") for name in procfs.entries(pid, "fd")]
+    ours, pid = set[str](), os.getpid()
+    while pid in open_files and (stat := procfs.stat(pid)):
+        ours.update(procfs.link(pid, f"fd/{stream}") for stream in (1, 2))
+        pid = stat.parent
+    pipes = {name for name in ours if name.startswith("pipe:")}
+    readers = (pid for pid in open_files if procfs.link(pid, "fd/0") in pipes)
+    yield from ours.union(*(open_files[pid] for pid in readers))

@@ -109,7 +109,9 @@ def reports_in(text: str) -> list[Found]:
         )
     for match in _OCLGRIND.finditer(text):
         message = re.sub(r" at (\w+ memory) address.*", r" in \1", match[1])
-        gravity = Gravity.BAD_WRITE if "Invalid write" in message else Gravity.NOTICE
+        # A real GPU may well fault at such a read.
+        gravity = Gravity.END if "Invalid read" in message else Gravity.NOTICE
+        gravity = Gravity.BAD_WRITE if "Invalid write" in message else gravity
         found.append(
             Found(match.start(), "Oclgrind", message, [(match[3], int(match[2]))], gravity, match[4].strip())
         )

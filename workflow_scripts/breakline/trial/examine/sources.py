@@ -44,6 +44,7 @@ class Sources:
     def with_line(self, text: str, name: str, line: int) -> Place:
         """Find a line of a kernel that was compiled from a string, in the files that the trial read."""
         candidates = (path for path in self._read if path.endswith(".cl") or not INSTALLED.search(path))
+        candidates = (path for path in candidates if "/.cache/" not in path)  # A driver keeps copies there.
         found = [
             (path, number)
             for path in islice(candidates, _MOST_FOLDERS)

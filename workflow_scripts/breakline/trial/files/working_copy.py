@@ -268,6 +268,12 @@ class WorkingCopy:
             remove(self._at(name))
         return unchanged
 
+    def unlink_vanished(self, paths: Iterable[str]) -> None:
+        """Remove the mirror's links to those of these outside paths that no longer exist."""
+        for path in paths:
+            if Path(path).parent in Path(self._folder).parents and not os.path.lexists(path):
+                remove(f"{self.mirror}{path}")
+
     def reset(self, changes: Collection[str], keep_in: Path) -> None:
         """Move these entries to `keep_in`, and put the user's own in their places."""
         for name in changes:

@@ -116,6 +116,7 @@ class Workplace:
                 uses = self._finder.find(notes, copy, mirrors, began, is_whole=bool(blind_to))
             finally:
                 if copy:
+                    copy.unlink_vanished(notes.of(Note.CHANGED_OUTSIDE))
                     touched = (path for kind in (Note.REPLACED, Note.WRITTEN) for path in notes.of(kind))
                     copy.reset(copy.changes(path.removeprefix(f"{copy.path}/") for path in touched), keep_in)
         if copy and not self._reads_the_original and _used_an_original(notes, copy, trial.matrix.folder):

@@ -155,7 +155,13 @@ def _ended_by_supervisor(end: End, printed: Printed) -> Diagnosis:
     # A launcher may overlook a rank that leaves without MPI_Finalize.
     cause += "".join(f", after rank {rank} exited with 0" for rank in end.left_early)
     cause += f": {stacks}" if stacks else ""
-    if outcome is Outcome.HANG and (complaint := printed.complaint) and complaint.is_trouble:
+    complaint = printed.complaint
+    if (
+        outcome is Outcome.HANG
+        and complaint
+        and complaint.is_trouble
+        and (complaint.place or not complaint.is_exception)
+    ):
         return _quoting(outcome, f"{cause}; it had said", complaint)
     return Diagnosis(outcome, cause)
 

@@ -149,6 +149,14 @@ static int leave_mirror(char *path, int may_create) {
     return 1;
 }
 
+/* The mirror may hold links to entries that are gone, so the real folder is listed. The path becomes that one. */
+__attribute__((noinline)) static int is_above_the_copy(char *path) {
+    char real[PATH_MAX];
+    if (!realpath(path, real) || !is_within(real, setting[MIRROR]) || is_within(real, setting[COPY])) return 0;
+    const char *rest = real + strlen(setting[MIRROR]);
+    return strcpy(path, *rest ? rest : "/"), 1;
+}
+
 #include "originals.h"
 
 /* A process that uses a file of the trial's own is no mere probe of the machine. */
@@ -170,6 +178,7 @@ static const char *reading(char kind, int at, const char *path, char *full) {
         if (kind == 'r') note_fallback(full), note_work(full);
         int may_leave = is_within(full, setting[MIRROR]) && (strstr(full, "..") || !is_within(full, setting[COPY]));
         if (may_leave && resolve_folder(full) && leave_mirror(full, 0)) path = full;
+        else if (may_leave && kind == 'd' && is_above_the_copy(full)) path = full;
     }
     errno = error;
     return path;
