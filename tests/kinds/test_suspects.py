@@ -203,3 +203,9 @@ def test_a_failure_runs_elsewhere_until_it_is_cleared_or_its_host_is_known(site,
         runs.append(run(place))
         assert len(runs) < 20
     assert HostDoubt(runs).culprit == bad and (bad or len(runs) == 3)
+
+
+def test_every_item_of_a_large_culprit_is_named():
+    needed = [f"n{number}" for number in range(10, 19)]
+    headline = among_flags(lambda flags: not set(needed) <= set(flags)).headline
+    assert all(name in headline for name in needed)

@@ -11,6 +11,7 @@ from matplotlib.image import imread
 from matplotlib.text import Text
 
 from breakline.report.campaigns import history_of
+from breakline.report.figures.scales import logarithmic
 from breakline.report.figures.study_figures import study_charts
 from breakline.report.figures.style import MARKS, theme
 from breakline.report.words.wording import VERBS
@@ -148,3 +149,8 @@ def test_history_is_in_order_of_measurement_and_ignores_the_future(tmp_path):
     history = {name: history_of(results_in(folders[name]), folders[name]) for name in ("this", "zeta")}
     assert [each.campaign for each in history["this"]] == ["zeta", "alpha", "this"]
     assert history["zeta"] == []
+
+
+def test_a_short_logarithmic_axis_has_several_ticks():
+    ticks = logarithmic("Time", [0.14, 0.97], "s").ticks(120, level=False)
+    assert [text for _, text in ticks] == ["0.2", "0.5", "1"]

@@ -279,3 +279,9 @@ def test_a_list_with_one_kind_of_comma_is_read(workflow, listed):
 )
 def test_a_quoted_range_is_searched_and_in_json_it_is_listed_too(workflow, text, m):
     assert load_study(workflow.write("s.yaml", text)).columns == {"m": m, "n": [1, 100]}
+
+
+@pytest.mark.parametrize("typed", ["1..", "[2**10..]", "..100"])
+def test_a_range_without_an_end_is_refused(workflow, typed):
+    with pytest.raises(UserError, match="both ends"):
+        load_study(workflow.write("s.yaml", f"command: app {{n}}\nmatrix:\n  n: {typed}"))

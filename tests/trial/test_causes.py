@@ -153,3 +153,11 @@ def test_no_row_of_a_table_that_a_trial_wrote_is_stored(quick):
         "Ann" in path.read_text().partition('"end"')[2] for path in result.folder.glob("journal/*")
     )
     assert result.column("cause") == ["exit status 3"]
+
+
+def test_two_signals_that_only_a_launcher_names_are_two_failures():
+    one, other = (
+        failure_of(judged(f"srun: error: c1: task 2: {name}", exit=143), frozenset(), ())
+        for name in ("Segmentation fault", "Bus error")
+    )
+    assert one.outcome == other.outcome == "crash" and not one.is_same(other)

@@ -198,6 +198,7 @@ def test_listings_are_read_as_tools_print_them():
         (packages_in, "-e git+https://example.org/x#egg=x", "exclude-editable"),
         (packages_in, "numpy @ file:///croot/numpy_1/work", "--format=freeze"),
         (modules_in, "", "stderr"),
+        (modules_in, "bash: module: command not found", "names no module"),
     ],
 )
 def test_another_kind_of_listing_is_refused_with_the_cure(read, text, message):

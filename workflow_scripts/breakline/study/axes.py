@@ -24,6 +24,7 @@ from breakline.units import exact
 MAX_TRIALS = 1_000_000
 Table = list[list[Value]]  # a line per combination; an ordinary axis has one column
 _RANGE_TEXT = re.compile(r"(-?\d[^./]*(?:\.\d+(?:[eE][+-]?\d+)?)?)\.\.(\s*-?\d[^/]*)")
+_OPEN_RANGE = re.compile(r"-?\d[\w*^]*\.\.|\.\.-?\d[\w*^]*")
 _STRAY_RANGE = re.compile(r"-?\d[\d_*^]*\s*(\.\.+|…)\s*-?\d[\d_*^]*")
 
 
@@ -73,6 +74,8 @@ def refuse_repeats(lines: Table) -> None:
 
 
 def no_range(typed: Any) -> Any:
+    if isinstance(typed, Unquoted) and _OPEN_RANGE.fullmatch(typed):
+        raise ValueError(f"a range needs both ends, as in 1..2**40; if '{typed}' is text, put it in quotes")
     if isinstance(typed, Unquoted) and _STRAY_RANGE.fullmatch(typed):
         raise ValueError(
             f"a range has two dots and stands alone, as in 1..100; if '{typed}' is text, put it in quotes"

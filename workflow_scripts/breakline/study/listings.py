@@ -124,5 +124,9 @@ def modules_in(text: str) -> dict[str, str]:
     body = re.sub(r"(?im)^\s*(Currently Loaded|No module).*$", "", body)
     body = re.sub(r"\([\w,:* ]*[A-Za-z*][\w,:* ]*\)|<[^<>]*>|\{[^{}]*\}", " ", body)  # marks such as (H)
     numbered = sorted((int(number), name) for number, name in re.findall(r"(\d+)\)\s+(\S+)", body))
+    if not numbered and (sentence := re.search(r"(?m)^.*\S: +\S.*", body)):
+        raise ValueError(
+            f"'{sentence[0].strip()[:60]}' names no module; make the file where `module list` works"
+        )
     modules = [name for _, name in numbered] or body.replace(":", " ").split()
     return {module.rpartition("/")[0] or module: module for module in modules}

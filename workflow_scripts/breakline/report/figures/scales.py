@@ -104,6 +104,10 @@ class Scale:
                 return f"1e{power}"
             return f"2^{power}" if raised and power > 0 else self.spell(base**power)
 
+        if base == 10 and self.high < 100 * least:  # Powers alone may give it a single tick.
+            yield [
+                (at, self.spell(at)) for power in powers for step in (1, 2, 5) if (at := step * 10.0**power)
+            ]
         for stride in count(max(len(powers) // 9, 1)):
             first = stride - 1 if self.kind == "symlog" else 0 if raised else powers[0]
             ticks: Ticks = [

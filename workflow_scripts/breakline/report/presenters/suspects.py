@@ -23,9 +23,12 @@ _UNITS = {HOSTS: "host", GPUS: "GPU", ENV: "variable", PIP: "package", MODULES: 
 
 
 def _listed(words: Sequence[str]) -> str:
-    if len(words) > _MOST_NAMED:
-        return first_few(words, _MOST_NAMED)
+    """Name them all, since they are the answer."""
     return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
+
+
+def _some(words: Sequence[str]) -> str:
+    return first_few(words, _MOST_NAMED) if len(words) > _MOST_NAMED else _listed(words)
 
 
 def _apart(good: str, bad: str) -> tuple[str, str]:
@@ -73,7 +76,7 @@ class SuspectsPresenter(Presenter[SuspectsInquiry]):
         return f"{_UNITS[axis]} {name}" if axis in _UNITS else name
 
     def _names(self, names: Sequence[str]) -> str:
-        return fold_hosts(names) if HOSTS in self.matrix.suspects else _listed(names)
+        return fold_hosts(names) if HOSTS in self.matrix.suspects else _some(names)
 
     def _where(self, culprit: Culprit) -> str:
         items = _listed(list(map(self._item, culprit.axes, culprit.names)))
@@ -174,7 +177,7 @@ class SuspectsPresenter(Presenter[SuspectsInquiry]):
         if ENV in self.matrix.suspects and not found.culprits:
             yield "If a value has several lines, use `env -0`: plain `env` does not show where it ends"
         if left_alone and not found.culprits:
-            yield f"Left alone, as variables of a login or a job: {_listed(left_alone)}"
+            yield f"Left alone, as variables of a login or a job: {_some(left_alone)}"
 
     def _advice(self) -> Iterator[str]:
         culprits = [each for found in self.inquiry.accusations for each in found.culprits]

@@ -89,12 +89,12 @@ def explanation_lines(answer: Answer, found: Sequence[Explanation]) -> Iterator[
 
 def _waiting_words(groups: Sequence[StackGroup]) -> str:
     """Name the fewest ranks first, since the others mostly wait for those."""
-    parts = [
-        " ".join(filter(None, (name_ranks(each.ranks), "in", each.where, caller and "called from", caller)))
-        for each in sorted(groups, key=lambda each: len(each.ranks))
-        for caller in [called_from(each)]
-    ]
-    return first_few(list(dict.fromkeys(parts)), _MOST_ORIGINS)
+    parts = []
+    for group in sorted(groups, key=lambda each: len(each.ranks)):
+        words, caller = f"{name_ranks(group.ranks)} in {group.where}".strip(), called_from(group)
+        parts.append(f"{words} called from {caller}" if caller else words)
+    listed = first_few(list(dict.fromkeys(parts)), _MOST_ORIGINS)
+    return f"waits with {listed}" if groups[0].ranks else f"waits {listed}"
 
 
 def place_lines(answer: Answer) -> Iterator[str]:
@@ -110,10 +110,7 @@ def place_lines(answer: Answer) -> Iterator[str]:
             words = f"crashes, {summarise(groups)}".replace("crashes, in", "crashes in")
             places.setdefault(groups[0].where, prefix + words)
         elif trial.outcome is Outcome.HANG and groups:
-            places.setdefault(
-                trial.failure.places,
-                f"{prefix}waits {'with ' if groups[0].ranks else ''}{_waiting_words(groups)}",
-            )
+            places.setdefault(trial.failure.places, prefix + _waiting_words(groups))
         elif place and not answer.explanations:
             places.setdefault(place, f"{prefix}raised at {Path(place).name}")
     return capped(list(places.values()), "stacks.json")

@@ -13,7 +13,7 @@ from breakline.units import format_bytes
 
 _MOST_PROCESSES, _MOST_FRAMES = 64, 40
 _OF_THE_INTERPRETER = re.compile(r"_?Py(Eval|Object|Function|Run|_)|pyrun|pymain|run_(mod|eval)|cfunction_")
-_RAISES = re.compile(r"(__GI_|__)?(raise|abort|gsignal|pthread_kill\w*|assert_fail\w*|libc_message)$")
+_RAISES = re.compile(r"(__GI_|__)?(raise|abort|gsignal|pthread_kill\w*|assert_fail\w*|libc_message|_dl_\w+)$")
 
 
 class Frame(NamedTuple):

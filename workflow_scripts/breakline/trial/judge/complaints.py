@@ -118,18 +118,19 @@ def complaint_in(lines: Sequence[Line], *, is_alone: bool = False) -> Complaint 
     lines = [each._replace(text=each.text[:2000]) for each in lines[said[0] : said[-1] + 1]]
     own, raised_at = _own_lines(lines)
     echoes = [each for each in own if _is("echo", each.text)]
-    own = [each for each in own if each not in echoes]
+    own = sorted(set(own) - set(echoes), key=lambda each: each.number)
     alarming = [each for each in own if not _is("harmless", each.text)]
     marked = [each for each in alarming if each.number in raised_at or _is("complaint", each.text)]
     marked = _last_group(own, marked, _LINES_APART)
     troubled = [each for each in alarming if each in own[-_LAST_LINES:] and _is("trouble", each.text)]
     troubled = _last_group(own, troubled, 1) or echoes
     last_words = [each for each in own if _is("last_words", each.text)]
-    if raised := [each for each in marked if each.number in raised_at]:
-        # A rank may have handled its earlier exceptions.
-        line = [each for each in raised if each.rank == raised[0].rank][-1]
-    elif not (line := next(iter(marked or troubled or last_words[-1:]), None)):  # type: ignore[assignment]
+    raised = [each for each in marked if each.number in raised_at]
+    # A rank may have handled its earlier exceptions.
+    of_the_first_rank = [each for each in raised if each.rank == raised[0].rank]
+    if not (candidates := of_the_first_rank[-1:] or marked or troubled or last_words[-1:]):
         return None
+    line = candidates[0]
     is_exception = line.number in raised_at
     place = raised_at[line.number] if is_exception else _place(line, lines) if marked or troubled else ""
     goes_on = is_exception and (is_alone or line.rank is not None)

@@ -1,46 +1,23 @@
 """Decides a trial's outcome from its stored evidence. Pure, so new patterns need no new trial."""
 
-import re
 import signal
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.records import End, InnerFailure
 from breakline.schedulers.launchers import CANCELLED
 from breakline.study.schema import Patterns
 from breakline.text import clipped, plain
-from breakline.trial.judge.complaints import Complaint
 from breakline.trial.judge.inner_failures import KILLED, is_fault
 from breakline.trial.judge.known_messages import citing, first_of, known_messages, known_patterns, regex
 from breakline.trial.judge.printed import Printed
-from breakline.trial.watch.output import line_around
+from breakline.trial.judge.statuses import ENDED_BY_OTHERS, failure_with, quoting, signal_in
 from breakline.trial.watch.stacks import summarise
 from breakline.units import format_bytes, format_seconds
 
-SKIP_STATUS = 77
 _OUT_OF_TIME = (124, -signal.SIGALRM, 128 + signal.SIGALRM)  # the first is that of timeout(1)
-# Other statuses above 128 are some program's own: Intel Fortran exits with 151 and 153.
-_FATAL_SIGNALS = {*range(1, 10), 11, 13, 14, 15, 24, 31}
-_EXCEPTION = re.compile(r"^[\w.]*(?:Error|Exception|Interrupt)\b", re.MULTILINE)
-_ENDED_BY_OTHERS = (signal.SIGKILL, signal.SIGTERM)
 _PASSED = Diagnosis(Outcome.PASS)
-
-
-def _deciding_message(log: str, *, killed: bool, started: bool) -> Diagnosis | None:
-    """A shell line goes on after a missing helper or optional library, and may fail for real later."""
-    if not (found := next(known_messages(log), None)):
-        return None
-    message, match = found
-    if started and message.outcome is Outcome.INFRASTRUCTURE and not (message.retry or message.fatal):
-        line = match.string.count("\n", 0, match.start()) + 1
-        later = "\n" * line + "".join(log.splitlines(keepends=True)[line:])
-        next_message = first_of(known_messages(later))
-        raised = "Error" in line_around(match)  # what follows an exception is its own consequence
-        if killed or (not raised and (next_message or _EXCEPTION.search(later))):
-            return next_message
-    return first_of([found])
 
 
 def _study_pattern(log: str, patterns: Patterns) -> Diagnosis | None:
@@ -52,96 +29,12 @@ def _study_pattern(log: str, patterns: Patterns) -> Diagnosis | None:
     return None
 
 
-def _signal_in(status: int) -> signal.Signals | None:
-    """A shell or launcher reports a child's signal as 128 plus its number."""
-    number = -status if status < 0 else status - 128
-    return signal.Signals(number) if number in _FATAL_SIGNALS or 0 < -status < 32 else None
-
-
-def _quoting(outcome: Outcome, cause: str, complaint: Complaint, status: int = 0) -> Diagnosis:
-    place = f" ({Path(complaint.place).name})" if complaint.is_exception and complaint.place else ""
-    return Diagnosis(
-        outcome,
-        f"{cause}: {complaint.words}{place}",
-        line=complaint.line,
-        rank=complaint.rank,
-        quoted=complaint.words,
-        status=status,
-        place=complaint.place,
-    )
-
-
-def _in_own_words(known: Diagnosis, printed: Printed) -> Diagnosis:
-    """Prefer the program's complaint to a launcher's banner, and to a library's error that follows it."""
-    complaint, kind = printed.complaint, known.cause.partition(": ")[0]
-    if not complaint or not known.outcome.is_failure:
-        return known
-    if known.line == complaint.line:
-        return replace(known, place=complaint.place, rank=complaint.rank)
-    if not known.quoted:
-        is_enough = known.outcome is Outcome.ERROR and (complaint.is_trouble or printed.is_contrasted)
-        return _quoting(known.outcome, kind, complaint) if complaint.is_marked or is_enough else known
-    is_earlier = complaint.is_marked and complaint.line < (known.line or 0)
-    if known.outcome is Outcome.ERROR and is_earlier and not any(known_messages(complaint.words)):
-        return _quoting(Outcome.ERROR, "it failed", complaint)
-    return known
-
-
-def _crash(killer: signal.Signals, known: Diagnosis | None, complaint: Complaint | None) -> Diagnosis:
-    cause, status = f"killed by {killer.name}", 128 + killer
-    if killer in _ENDED_BY_OTHERS:
-        return Diagnosis(Outcome.CRASH, f"{cause}, which Breakline did not send", status=status)
-    if complaint and complaint.is_marked and not (known and known.quoted and known.line != complaint.line):
-        return _quoting(Outcome.CRASH, cause, complaint, status)
-    if known:
-        return replace(known, outcome=Outcome.CRASH, cause=f"{cause}; {known.cause}", status=status)
-    return Diagnosis(Outcome.CRASH, cause, status=status)
-
-
-def _failure(status: int, printed: Printed, end: End) -> Diagnosis:
-    log, complaint = printed.text, printed.complaint
-    if status == SKIP_STATUS and (reason := regex(r"^SKIPPED: *(.*)").search(log)):
-        return replace(citing(Outcome.SKIPPED, reason), cause=reason[1])
-    killer = None if "forrtl: severe (408)" in log else _signal_in(status)  # That one exits with 152.
-    if known := _deciding_message(log, killed=bool(killer), started=status not in (126, 127)):
-        known = _in_own_words(known, printed)
-    if known and known.outcome not in (Outcome.ERROR, Outcome.CRASH):
-        return known
-    if killer == signal.SIGKILL and end.kernel_oom and not (known and known.outcome is Outcome.CRASH):
-        return Diagnosis(Outcome.OOM, "the kernel's out-of-memory killer ended it")
-    if exited := regex(known_patterns().task_failed).search(log):
-        status, killer = int(exited[1]), _signal_in(int(exited[1]))
-    if known and known.outcome is Outcome.CRASH:
-        if not killer or killer in _ENDED_BY_OTHERS:
-            return known
-        if not known.quoted or any(known_messages(known.quoted)):
-            return replace(known, status=128 + killer)
-    if not known and end.ranks_started and not end.first_failure and (status < 0 or 128 < status < 160):
-        return passing_fault("a signal from outside ended its ranks")  # had one failed, it would have said so
-    if killer and not (known and killer in _ENDED_BY_OTHERS):
-        return _crash(killer, known, complaint)
-    if known:
-        return known
-    if end.left_early and not end.ended:
-        rank = end.left_early[0]
-        cause = (
-            f"rank {rank} exited with 0, and the launcher ended the rest; did it leave without MPI_Finalize?"
-        )
-        return Diagnosis(Outcome.ERROR, cause, rank=rank)
-    cause = f"exit status {status}"
-    return (
-        _quoting(Outcome.ERROR, cause, complaint, status)
-        if complaint
-        else Diagnosis(Outcome.ERROR, cause, status=status)
-    )
-
-
 def _ended_by_supervisor(end: End, printed: Printed) -> Diagnosis:
     if fault := first_of(found for found in known_messages(printed.text) if found[0].retry):
         return fault
     limits, stacks = end.limits, summarise(end.stacks)
     for rank in end.raised_on:
-        raised = _failure(1, printed, end)
+        raised = failure_with(1, printed, end)
         cause = f"rank {rank}: {raised.cause}; the others waited"
         return replace(raised, cause=cause, rank=rank, others_waited=True)
     outcome, cause = (
@@ -162,7 +55,7 @@ def _ended_by_supervisor(end: End, printed: Printed) -> Diagnosis:
         and complaint.is_trouble
         and (complaint.place or not complaint.is_exception)
     ):
-        return _quoting(outcome, f"{cause}; it had said", complaint)
+        return quoting(outcome, f"{cause}; it had said", complaint)
     return Diagnosis(outcome, cause)
 
 
@@ -171,7 +64,7 @@ def _with_rank(failure: Diagnosis, end: End, log: str) -> Diagnosis:
     matches = (regex(pattern).search(log) for pattern in known_patterns().ranks)
     named = next((int(match[1]) for match in matches if match), failure.rank)
     # SIGTERM and SIGKILL are how a launcher ends the ranks that did not fail.
-    was_ended = first and _signal_in(first.status) in _ENDED_BY_OTHERS
+    was_ended = first and signal_in(first.status) in ENDED_BY_OTHERS
     if first and (not was_ended or (named is None and failure.outcome is not Outcome.ERROR)):
         return replace(failure, rank=first.rank, cause=f"rank {first.rank} on {first.host}: {failure.cause}")
     if named is None or failure.cause.startswith(f"rank {named} "):
@@ -191,7 +84,7 @@ def hidden_failure(end: End, expected: Sequence[str]) -> InnerFailure | None:
     ]
     status = end.first_failure.status if end.first_failure else end.exit or 0
     if fault := next((each for each in unexpected if is_fault(each.status)), None):
-        is_known = _signal_in(status) or (status and fault.of == "launcher") or end.left_early
+        is_known = signal_in(status) or (status and fault.of == "launcher") or end.left_early
         return None if is_known else fault
     return None if status or end.ended or end.left_early else next(iter(unexpected), None)
 
@@ -199,7 +92,7 @@ def hidden_failure(end: End, expected: Sequence[str]) -> InnerFailure | None:
 def _inside(failure: InnerFailure, end: End, printed: Printed) -> Diagnosis:
     if failure.of == "missing":
         return Diagnosis(Outcome.INFRASTRUCTURE, f"the program could not be started: {failure.text}")
-    found = (failure.of == "launcher" and _failed_launch(end, printed.text)) or _failure(
+    found = (failure.of == "launcher" and _failed_launch(end, printed.text)) or failure_with(
         failure.status, printed, replace(end, ranks_started=0)
     )
     if found.outcome is Outcome.SKIPPED:
@@ -225,7 +118,7 @@ def _by_status(end: End, printed: Printed, expected: Sequence[str]) -> Diagnosis
     if end.ended:
         return _ended_by_supervisor(end, printed)
     if status or end.left_early:
-        failure = _failure(status, printed, end)
+        failure = failure_with(status, printed, end)
         if not failure.outcome.is_evidence:
             return failure
         if end.world and end.world.broken:
@@ -238,14 +131,16 @@ def _by_status(end: End, printed: Printed, expected: Sequence[str]) -> Diagnosis
 
 def _printed(end: End, log: str, usual: Collection[int]) -> tuple[Printed, str]:
     """Return what it printed, and the name of a file that tells more than its log does."""
-    killer = _signal_in(end.first_failure.status if end.first_failure else end.exit or 0)
-    is_abrupt = bool(end.ended or (killer and killer not in (*_ENDED_BY_OTHERS, signal.SIGABRT)))
+    killer = signal_in(end.first_failure.status if end.first_failure else end.exit or 0)
+    is_abrupt = bool(end.ended or (killer and killer not in (*ENDED_BY_OTHERS, signal.SIGABRT)))
     printed = Printed(
         log,
         usual,
         ended_abruptly=is_abrupt,
         is_alone=not end.inner_failures and end.ranks_seen < 2 and end.ranks_started < 2,
     )
+    if not end.written:
+        return printed, ""
     own = printed.complaint
     # A script that has seen a program fail may well add a complaint of its own.
     may_be_a_scripts = end.inner_failures and own and own.is_marked and not own.is_exception

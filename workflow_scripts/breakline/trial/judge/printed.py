@@ -51,6 +51,13 @@ def _end_of_routine(lines: list[Line]) -> int:
     return 0
 
 
+def _says_why(lines: list[Line]) -> bool:
+    """Tell whether they hold a marked complaint, or a known message that is not just a launcher's."""
+    if (complaint := complaint_in(lines)) and complaint.is_marked:
+        return True
+    return any(not message.is_banner for message, _ in known_messages("\n".join(each.text for each in lines)))
+
+
 class Printed:
     def __init__(
         self, log: str, usual: Collection[int], *, ended_abruptly: bool = False, is_alone: bool = False
@@ -69,8 +76,7 @@ class Printed:
                 else each
                 for each in lines
             ]
-        self._lines = lines[went_on_to:]
-        if went_on_to and (ended_abruptly or self._says_why()):
+        if went_on_to and (ended_abruptly or _says_why(lines[went_on_to:])):
             lines[:went_on_to] = [
                 each if always_counts(each.text) else each._replace(text="") for each in lines[:went_on_to]
             ]
@@ -78,16 +84,9 @@ class Printed:
         self.text = "\n".join(each.text for each in lines)
         self.is_contrasted = bool(usual)
 
-    def _says_why(self) -> bool:
-        complaint, text = complaint_in(self._lines), "\n".join(each.text for each in self._lines)
-        return bool(complaint and complaint.is_marked) or any(
-            not message.is_banner for message, _ in known_messages(text)
-        )
-
     @cached_property
     def says_why(self) -> bool:
-        """Tell whether it holds a marked complaint, or a known message that is not just a launcher's."""
-        return self._says_why()
+        return _says_why(self._lines)
 
     @cached_property
     def complaint(self) -> Complaint | None:

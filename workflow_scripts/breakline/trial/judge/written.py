@@ -9,7 +9,7 @@ from breakline.study.publishing import is_a_table
 from breakline.trial.judge.known_messages import known_messages, known_patterns, regex
 from breakline.trial.observer.notes import Note, Notes
 
-_MOST_LOOKED_AT, _MOST_KEPT = 40, 4
+_MOST_LOOKED_AT, _MOST_KEPT = 20, 4
 _LAST_BYTES, _LAST_LINES = 8192, 80
 _LINES_BELOW = 5
 _LOG = re.compile(r"(?i)(^|[\W_])(log|(std)?(out|err)|output|errors?|[oe]\d+)($|[\W_\d])(?!csv|tsv|dat|json)")
@@ -52,14 +52,11 @@ def alarming_ends(
         if working != folder and path.is_relative_to(working) and path not in starts:
             original = folder / path.relative_to(working)
             starts[path] = original.stat().st_size if original.is_file() else 0
-    latest = [path for path in starts if not str(path).startswith(_NOT_LOGS) and path.suffix != ".pyc"]
-    # A log is opened early, and a file of errors late.
-    latest = dict.fromkeys([*latest[: _MOST_LOOKED_AT // 2], *latest[-_MOST_LOOKED_AT // 2 :]])  # type: ignore[assignment]
+    paths = [path for path in starts if not str(path).startswith(_NOT_LOGS) and path.suffix != ".pyc"]
     found = []
-    for path in latest:
+    # A log is opened early, and a file of errors late.
+    for path in filter(os.path.isfile, dict.fromkeys([*paths[:_MOST_LOOKED_AT], *paths[-_MOST_LOOKED_AT:]])):
         with suppress(OSError):
-            if path.is_file() and (
-                text := _telling_part(path.name, _end_of(path, starts[path]), has_failed=has_failed)
-            ):
+            if text := _telling_part(path.name, _end_of(path, starts[path]), has_failed=has_failed):
                 found.append((path.stat().st_mtime, path.name, text))
     return tuple((name, text) for _, name, text in sorted(found, reverse=True)[:_MOST_KEPT])
