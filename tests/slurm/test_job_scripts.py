@@ -181,7 +181,7 @@ def test_a_trial_inherits_what_the_job_does_by_hand(slurm, cluster, is_script):
     memory = "" if is_script else "--mem=3136"  # what a row without a limit asks for
     result = shell(cluster, slurm.folder, f"{SETTING} sbatch -W {memory} job.sh hand; {run}")
     assert result.trial["outcome"] == "pass", result.output
-    found = differences(slurm.folder) - OF_THE_JOB
+    found = differences(slurm.folder) - OF_THE_JOB - {"SLURM_SUBMIT_DIR"}  # It names the copy, as $PWD does.
     assert (found if is_script else {name for name in found if not name.startswith("SLURM_")}) == set()
 
 
@@ -195,10 +195,10 @@ def test_trials_of_one_job_share_no_folder_on_any_node(slurm, cluster, outside):
         #SBATCH --nodes=2 --time=2 --export=NONE
         export SLURM_TMPDIR=/dev/shm/job
         mkdir run_$SLURM_JOB_ID {outside}/run_$SLURM_JOB_ID
-        srun mkdir $SLURM_TMPDIR
-        srun sh -c 'echo x >> $SLURM_TMPDIR/log; test $(wc -l < $SLURM_TMPDIR/log) = 1'
+        srun /bin/mkdir $SLURM_TMPDIR
+        srun /bin/sh -c 'echo x >> $SLURM_TMPDIR/log; test $(wc -l < $SLURM_TMPDIR/log) = 1'
         grep -q REAL {outside}/restart
-        srun sh -c 'echo x > {outside}/restart; test $SLURM_PROCID = 0 || . ./limit.sh' - $1
+        srun /bin/sh -c 'echo x > {outside}/restart; test $SLURM_PROCID = 0 || . ./limit.sh' - $1
         """,
     )
     before = contents(outside)
@@ -232,11 +232,11 @@ def test_the_readme_goes_from_a_job_script_to_the_line(slurm, cluster):
     assert all(line.strip() in output for line in answer.splitlines()), output
 
 
-def test_a_script_may_end_a_side_step_of_its_own(cluster, workflow):
-    workflow.write(
+def test_a_script_may_end_a_side_step_of_its_own(slurm):
+    slurm.write(
         "job.sh",
         "#!/bin/bash\n#SBATCH -N 1 -t 2\nsrun --overlap sh -c 'touch up; exec sleep 99' &\n"
         "until test -e up; do sleep 0.2; done\nkill $!; wait\nsrun test $1 = 1\n",
     )
-    result = workflow("command: sbatch job.sh {n}\nmatrix: {n: [1, 2]}")
+    result = slurm("command: sbatch job.sh {n}\nmatrix: {n: [1, 2]}")
     assert result.column("outcome") == ["pass", "error"], result.output
