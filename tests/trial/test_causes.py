@@ -161,3 +161,16 @@ def test_two_signals_that_only_a_launcher_names_are_two_failures():
         for name in ("Segmentation fault", "Bus error")
     )
     assert one.outcome == other.outcome == "crash" and not one.is_same(other)
+
+
+@pytest.mark.parametrize("status", [0, 137, 143])
+def test_a_complaint_just_before_a_step_is_cancelled_is_the_programs_abort(status):
+    said, cancelled = (
+        "ERROR on proc 0: The list is full\n",
+        "slurmstepd: error: *** STEP 3.1 ON n1 CANCELLED AT 12:59 ***\n",
+    )
+    found = judged(f"{said}srun: Job step aborted\n{cancelled}", exit=status)
+    assert (found.outcome, found.quoted) == ("error", said.strip())
+    assert judged(said + "step 1\n" * 9 + cancelled, exit=status).outcome == "infrastructure"
+    redirected = judged(cancelled, exit=status, written=(("out", said),), cancelled_each_time=True)
+    assert redirected.quoted == said.strip()

@@ -111,6 +111,6 @@ def place_lines(answer: Answer) -> Iterator[str]:
             places.setdefault(groups[0].where, prefix + words)
         elif trial.outcome is Outcome.HANG and groups:
             places.setdefault(trial.failure.places, prefix + _waiting_words(groups))
-        elif place and not answer.explanations:
+        elif place and not answer.explanations and Path(place).name not in trial.diagnosis.cause:
             places.setdefault(place, f"{prefix}raised at {Path(place).name}")
     return capped(list(places.values()), "stacks.json")

@@ -17,6 +17,7 @@ from breakline.trial.watch.stacks import summarise
 from breakline.units import format_bytes, format_seconds
 
 _OUT_OF_TIME = (124, -signal.SIGALRM, 128 + signal.SIGALRM)  # the first is that of timeout(1)
+_LAST_WORDS = 4  # lines
 _PASSED = Diagnosis(Outcome.PASS)
 
 
@@ -167,6 +168,13 @@ def _by_evidence(end: End, log: str, usual: Collection[int], expected: Sequence[
     return found
 
 
+def _ends_in_a_complaint(text: str) -> bool:
+    launcher = regex(known_patterns().launcher)
+    own = [line for line in text.split("\n")[:-1] if line.strip() and not launcher.search(line)]
+    complaint = Printed("\n".join(own[-_LAST_WORDS:]), ()).complaint
+    return bool(complaint and complaint.is_marked)
+
+
 def _cancelled_step(end: End, log: str) -> Diagnosis | None:
     """A launcher cancels a step too, but only once a task has failed or aborted."""
     known = known_patterns()
@@ -178,6 +186,11 @@ def _cancelled_step(end: End, log: str) -> Diagnosis | None:
         regex(each).search(before) for each in (known.task_ended, *known.ranks)
     )
     if failed_first or any(message.ends_step for message, _ in known_messages(log)):
+        return None
+    # Open MPI's abort cancels the step, with no word but the program's own.
+    if _ends_in_a_complaint(before) or (
+        end.cancelled_each_time and any(Printed(text, ()).says_why for _, text in end.written)
+    ):
         return None
     if end.cancelled_each_time:
         return Diagnosis(Outcome.ERROR, "a rank aborts its step in every run, and its message is redirected")

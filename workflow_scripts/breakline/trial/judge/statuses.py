@@ -7,6 +7,7 @@ from pathlib import Path
 
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.records import End
+from breakline.schedulers.launchers import CANCELLED
 from breakline.trial.judge.complaints import Complaint
 from breakline.trial.judge.inner_failures import FAULTS
 from breakline.trial.judge.known_messages import citing, first_of, known_messages, known_patterns, regex
@@ -107,6 +108,9 @@ def failure_with(status: int, printed: Printed, end: End) -> Diagnosis:
             return replace(known, status=_status_named_in(known.cause))
         if not known.quoted or any(known_messages(known.quoted)):
             return replace(known, status=128 + killer)
+    is_of_an_abort = killer in ENDED_BY_OTHERS and CANCELLED in log
+    if not known and is_of_an_abort and complaint and complaint.is_marked:
+        return quoting(Outcome.ERROR, "it aborted its step", complaint)
     if not known and end.ranks_started and not end.first_failure and (status < 0 or 128 < status < 160):
         return passing_fault("a signal from outside ended its ranks")  # had one failed, it would have said so
     if killer and not (known and killer in ENDED_BY_OTHERS):
