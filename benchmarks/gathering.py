@@ -8,10 +8,9 @@ import tracemalloc
 from collections.abc import Iterator
 from typing import Any
 
-from breakline.model.records import Series
 from breakline.trial.watch import stacks
 from breakline.trial.watch.agent import encode
-from breakline.trial.watch.gather import Reports, across_nodes
+from breakline.trial.watch.gather import Reports, SampleSeries, across_nodes
 from breakline.trial.watch.remote import Inbox
 
 NODES, RANKS_PER_NODE, SAMPLES = 1024, 64, 300
@@ -31,27 +30,29 @@ def ranks_on(node: int) -> range:
 def stacks_of(node: int) -> dict[str, Any]:
     """Most ranks wait together; one on each node is somewhere of its own."""
     frames = {rank: ["MPI_Barrier" if rank % 64 else f"work_{rank}", *FRAMES] for rank in ranks_on(node)}
-    return {"reply": {"groups": stacks.merge(stacks.group_of(*taken) for taken in frames.items())}}
+    groups = stacks.merge(stacks.group_of(*taken) for taken in frames.items())
+    return {"reply": {"groups": list(map(vars, groups))}}
 
 
 def report_of(node: int) -> dict[str, Any]:
     ranks = [{"rank": rank, **dict.fromkeys(LEVELS, rank)} for rank in ranks_on(node)]
     fixed = {"libraries": [], "loaded": [], "survivors": [], "kernel_oom": False, "descriptor_limit": 1024}
+    fixed |= {"launcher_in_rank": "", "notes": {}}
     return {"reply": {"peak_memory": node, "ranks": ranks, **fixed}}
 
 
 def main() -> None:
     tracemalloc.start()
-    inbox, series, reports, groups = Inbox(), Series(), Reports(), list[stacks.StackGroup]()
+    inbox, series, reports, groups = Inbox(), SampleSeries(), Reports(), list[stacks.StackGroup]()
     for tick in range(SAMPLES):
         sample = {"sample": {**dict.fromkeys(LEVELS, tick), "gpu_memory": None, "gpu_utilisation": None}}
         list(replies(inbox, lambda _, sample=sample: sample))
         series.add({"seconds": tick, **across_nodes(inbox.samples.values())})
     for _, reply in replies(inbox, stacks_of):
-        groups = stacks.merge([*groups, *reply["groups"]])
+        groups = stacks.merge([*groups, *(stacks.StackGroup(**each) for each in reply["groups"])])
     for node, report in replies(inbox, report_of):
         reports.add(node, report)
-    record = json.dumps([series.columns(), groups, reports.ranks])
+    record = json.dumps([series.columns(), list(map(vars, groups)), reports.ranks])
     print(stacks.summarise(groups))
     print(f"{reports.ranks_seen:,} ranks, {SAMPLES} samples from each node")
     print(f"peak memory {tracemalloc.get_traced_memory()[1] / 2**20:.1f} MiB")

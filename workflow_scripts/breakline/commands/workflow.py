@@ -29,6 +29,7 @@ def command_line(
         )
     is_remote = for_profiles(profiles, cores).is_remote
     command = [sys.executable, "-m", "snakemake"] if is_remote else stage_command("local_snakemake")
+    command.insert(1, "-u")  # Output that Python cannot flush at its end would turn any status into 120.
     command += [*arguments, "--snakefile", str(WORKFLOW / "Snakefile")]
     command += ["--scheduler", "greedy"]  # the default starts a solver for every job
     for profile in profiles:
