@@ -193,3 +193,9 @@ def test_the_script_works_on_copies_of_the_files_beside_its_folder(tmp_path):
         "command: grep -q REAL ../data/real || exit 9; rm ../data/real; test {n} = 1\nmatrix: {n: [1, 2]}"
     )
     assert run(reports(result.folder)["error.sh"], tmp_path)[0] == 1 and real.read_text() == "REAL"
+
+
+def test_a_message_that_the_mended_program_survives_is_not_the_failure(tmp_path, quick):
+    result = quick("command: echo ERROR in the tuning cache, as usual; exit ${STATUS:-3}")
+    script = reports(result.folder)["error.sh"]
+    assert [run(script, tmp_path, **variables)[0] for variables in ({}, {"STATUS": "0"})] == [1, 0]
