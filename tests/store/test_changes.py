@@ -5,6 +5,7 @@ import random
 import resource
 import shutil
 import subprocess
+from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
@@ -92,6 +93,16 @@ def test_a_fix_is_seen_wherever_it_is(quick, workflow, monkeypatch, command, fil
     assert limit(second) == ["700"] and "Set aside" in second.output
     assert set(first.column("trial_id")) == set(second.column("trial_id", "set_aside"))
     assert cost(workflow, study)[1] == 0
+
+
+@contextmanager
+def rewriting(folder, name, every):
+    writer = subprocess.Popen(["sh", "-c", f"while :; do date +%N > {name}; sleep {every}; done"], cwd=folder)
+    try:
+        yield
+    finally:
+        writer.kill()
+        writer.wait()
 
 
 def test_an_upgraded_library_is_noticed_within_one_campaign(quick, workflow):
@@ -328,14 +339,8 @@ def test_a_new_file_that_a_glob_takes_is_a_change(quick, workflow):
 
 
 def test_an_input_that_never_rests_costs_one_more_round_and_is_named(quick, workflow):
-    writer = subprocess.Popen(
-        ["sh", "-c", "while :; do date +%N > ../state; sleep 0.01; done"], cwd=workflow.folder
-    )
-    try:
+    with rewriting(workflow.folder, "../state", every=0.01):
         result = quick("command: echo x >> $RAN; cat ../state; sleep 0.1")
-    finally:
-        writer.kill()
-        writer.wait()
     assert (result.trial["outcome"], len(ran())) == ("pass", 2) and "state kept changing" in result.output
 
 
@@ -363,14 +368,8 @@ def test_no_two_trials_count_that_a_disagreement_lies_between():
 
 @pytest.mark.slow
 def test_a_folder_that_another_job_keeps_writing_is_no_change(workflow):
-    writer = subprocess.Popen(
-        ["sh", "-c", "while :; do date +%N > state.dat; sleep 0.05; done"], cwd=workflow.folder
-    )
-    try:
+    with rewriting(workflow.folder, "state.dat", every=0.05):
         result = workflow("command: echo {n}\nmatrix: {n: [1, 2]}")
-    finally:
-        writer.kill()
-        writer.wait()
     assert result.returncode == 0 and result.findings["changes"] == [], result.output
     assert "Nothing to be done" in workflow(None, studies="study.yaml").output
 

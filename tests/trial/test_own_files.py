@@ -18,6 +18,7 @@ from harness import BIN, Workflow, contents, is_running, meanwhile, wait_for
 from workflow.counting import ran
 
 GRID = "\nmatrix: {n: [1, 2, 9, 3, 8]}"
+NAMES = ["restart", "link", "output", "output/deep", "output/deep/field", "new", "output/new"]
 TRUTH = ["pass", "pass", "error", "pass", "error"]
 # From clean folders, each fails above 5.
 KEEPS_STATE = [
@@ -223,10 +224,7 @@ def test_a_folder_past_the_limit_is_refused_with_the_cure(workflow, monkeypatch)
 
 
 def test_a_copy_is_as_new_after_any_changes(workflow, tmp_path):
-    chance, names = (
-        random.Random(1),
-        ["restart", "link", "output", "output/deep", "output/deep/field", "new", "output/new"],
-    )
+    chance = random.Random(1)
     steps = [
         "rm -rf {0}",
         "echo x > {0}",
@@ -239,17 +237,14 @@ def test_a_copy_is_as_new_after_any_changes(workflow, tmp_path):
     ]
     copy = WorkingCopy(workflow.folder, tmp_path / "mirror", (), {}, 100)
     for number in range(150):
-        line = "; ".join(chance.choice(steps).format(*chance.sample(names, 2)) for _ in range(4))
+        line = "; ".join(chance.choice(steps).format(*chance.sample(NAMES, 2)) for _ in range(4))
         subprocess.run(["sh", "-c", line], cwd=copy.path, capture_output=True)
         copy.reset(copy.changes(), tmp_path / f"kept{number}")
         assert contents(copy.path) == contents(workflow.folder) and copy.changes() == [], line
 
 
 def test_files_outside_are_as_they_were_after_any_changes(quick, tmp_path):
-    chance, names = (
-        random.Random(2),
-        ["restart", "link", "output", "output/deep", "output/deep/field", "new", "output/new"],
-    )
+    chance = random.Random(2)
     steps = [
         "rm -rf {0}",
         "echo x > {0}",
@@ -262,7 +257,7 @@ def test_files_outside_are_as_they_were_after_any_changes(quick, tmp_path):
         "sed -i s/R/r/ {0}",
     ]
     lines = [
-        "; ".join(chance.choice(steps).format(*chance.sample(names, 2)) for _ in range(5)) for _ in range(150)
+        "; ".join(chance.choice(steps).format(*chance.sample(NAMES, 2)) for _ in range(5)) for _ in range(150)
     ]
     before, state = (
         contents(tmp_path / "run"),

@@ -20,6 +20,11 @@ def locate(folder: Path, name: str) -> Path:
     return folder / os.path.expanduser(name.replace("{repros}", str(REPROS)))
 
 
+def is_environment(folder: str | Path) -> bool:
+    """Tell whether this is the top folder of a virtual or a conda environment."""
+    return any(os.path.lexists(f"{folder}/{sign}") for sign in ("pyvenv.cfg", "conda-meta"))
+
+
 def is_source(name: str) -> bool:
     _, dot, ending = name.rpartition(".")
     return bool(dot) and ending.lower() in _SOURCE_ENDINGS

@@ -10,7 +10,7 @@ from pathlib import Path
 from breakline.report.bug_reports.examples import Example
 from breakline.report.study_results import StudyResults
 from breakline.store.used import read_uses
-from breakline.study.inputs import input_digest, locate
+from breakline.study.inputs import input_digest, is_environment, locate
 from breakline.study.job_script import WRAPPED
 from breakline.study.publishing import why_private
 from breakline.study.trials import Trial
@@ -54,10 +54,7 @@ def _as_neighbour(results: StudyResults, name: str) -> str:
     folder = results.matrix.folder
     if not name.startswith(f"{folder.parent}/") or INSTALLED.search(name):
         return name
-    is_installed = any(
-        (each / sign).exists() for each in Path(name).parents for sign in ("conda-meta", "pyvenv.cfg")
-    )
-    return name if is_installed else os.path.relpath(name, folder)
+    return name if any(map(is_environment, Path(name).parents)) else os.path.relpath(name, folder)
 
 
 def subfolders(results: StudyResults, uses: Sequence[Use]) -> list[str]:
@@ -71,9 +68,9 @@ def subfolders(results: StudyResults, uses: Sequence[Use]) -> list[str]:
 
 
 def _input(trial: Trial, name: str, scrub: Scrub) -> Input:
-    folder, is_environment = trial.matrix.folder, name == trial.software.conda
+    folder, is_conda_file = trial.matrix.folder, name == trial.software.conda
     path = locate(folder, name)
-    own = f"{{repros}}/{path.name}" if is_environment else scrub(name)
+    own = f"{{repros}}/{path.name}" if is_conda_file else scrub(name)
     if input_digest(folder, name) != (trial.matrix.files | trial.matrix.program)[name]:
         return Input(own, missing="it has changed or gone since the trials ran")
     if _OUTSIDE.match(own):

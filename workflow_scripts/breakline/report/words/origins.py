@@ -9,6 +9,7 @@ from breakline.model.outcomes import Outcome
 from breakline.model.records import StackGroup
 from breakline.model.tools import Explanation, Origin, Tool
 from breakline.report.words.wording import capped, case_words
+from breakline.store.measured import Measured
 from breakline.text import first_few
 from breakline.trial.watch.stacks import called_from, name_ranks, summarise
 from breakline.units import plural
@@ -99,18 +100,14 @@ def _waiting_words(groups: Sequence[StackGroup]) -> str:
 
 def place_lines(answer: Answer) -> Iterator[str]:
     """Yield where each failure crashes, waits, or says that it was raised."""
-    places: dict[object, str] = {}
+    firsts: dict[object, tuple[Measured, str]] = {}
     for trial in (each for each in answer.trials if each.outcome.is_failure):
-        groups, place, prefix = (
-            answer.store.stacks_of(trial),
-            trial.diagnosis.place,
-            answer.prefix(trial.values),
-        )
+        groups, place = answer.store.stacks_of(trial), trial.diagnosis.place
         if trial.outcome is Outcome.CRASH and groups:
             words = f"crashes, {summarise(groups)}".replace("crashes, in", "crashes in")
-            places.setdefault(groups[0].where, prefix + words)
+            firsts.setdefault(groups[0].where, (trial, words))
         elif trial.outcome is Outcome.HANG and groups:
-            places.setdefault(trial.failure.places, prefix + _waiting_words(groups))
+            firsts.setdefault(trial.failure.places, (trial, _waiting_words(groups)))
         elif place and not answer.explanations and Path(place).name not in trial.diagnosis.cause:
-            places.setdefault(place, f"{prefix}raised at {Path(place).name}")
-    return capped(list(places.values()), "stacks.json")
+            firsts.setdefault(place, (trial, f"raised at {Path(place).name}"))
+    return capped([answer.prefix(trial.values) + words for trial, words in firsts.values()], "stacks.json")

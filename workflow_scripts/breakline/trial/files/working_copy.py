@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from breakline.errors import UserError
 from breakline.paths import WORK
-from breakline.study.inputs import is_source
+from breakline.study.inputs import is_environment, is_source
 
 MOST_ENTRIES = 250_000  # Each entry of the study's folder itself needs at least a link.
 _LARGEST_COPIED = 64 * 2**20
@@ -50,8 +50,7 @@ def _holds_more_than(folder: str, most: int) -> bool:
 
 
 def _is_tooling(folder: str) -> bool:
-    signs = ("pyvenv.cfg", "conda-meta")
-    return folder.endswith("/.git") or any(os.path.lexists(f"{folder}/{sign}") for sign in signs)
+    return folder.endswith("/.git") or is_environment(folder)
 
 
 def _is_ours(folder: str) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from breakline.model.records import InnerFailure
 from breakline.schedulers.launchers import PROCESS_NAME
+from breakline.study.inputs import is_environment
 from breakline.study.shell import SHELLS
 from breakline.trial.judge.handling import is_handled
 from breakline.trial.observer.notes import Call, Ending, Notes
@@ -43,11 +44,11 @@ _UTILITY = re.compile(
 )
 _WRAPPERS = {*SHELLS, "csh", "tcsh", "xargs", "time", "timeout", "flock", "setsid", "env", "nice", "nohup"}
 _ASKED_TO_END = {128 + each for each in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGPIPE)}
-_NOT_STARTED = (126, 127)
+NOT_STARTED = (126, 127)
 _NOT_FOUND = re.compile(
     r": (?:line )?\d+: (.+): (?:(?:command )?not found|No such file or directory|Permission denied)$", re.M
 )
-_SKIP_STATUS, _OF_TIMEOUT = 77, 124
+SKIP_STATUS, _OF_TIMEOUT = 77, 124
 _SHORTEST_VALUE = 3  # A shorter one stands in many command lines by chance.
 
 
@@ -105,7 +106,7 @@ class InnerJudge:
         path = Path(call.folder, word)
         if len(word) > 255 or not any(map(path.is_relative_to, self._folders)) or not path.is_file():
             return False
-        return not any((path.parents[1] / sign).exists() for sign in ("pyvenv.cfg", "conda-meta"))
+        return not is_environment(path.parents[1])
 
     def _values_given_to(self, call: Call) -> list[str]:
         line = " ".join(call.words)
@@ -164,11 +165,11 @@ class InnerJudge:
             return InnerFailure("process", status, text)
         if status in _ASKED_TO_END and not _is_launcher(call):
             return None
-        if call.is_fork and status in _NOT_STARTED:
+        if call.is_fork and status in NOT_STARTED:
             return self._not_started(ending, log)
         if call.is_fork:
             # A subshell ends with 1 after any test that does not hold.
-            of = "stage" if status == _SKIP_STATUS else "doubtful"
+            of = "stage" if status == SKIP_STATUS else "doubtful"
             return None if is_wrapper and status == 1 else InnerFailure(of, status, f"a child of {text}")  # type: ignore[arg-type]
         if not self._did_the_work(ending):
             # What a library asks of the machine, and whether a compiler takes a flag, is no news.

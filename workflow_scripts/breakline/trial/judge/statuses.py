@@ -9,12 +9,11 @@ from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.records import End
 from breakline.schedulers.launchers import CANCELLED
 from breakline.trial.judge.complaints import Complaint
-from breakline.trial.judge.inner_failures import FAULTS
+from breakline.trial.judge.inner_failures import FAULTS, NOT_STARTED, SKIP_STATUS
 from breakline.trial.judge.known_messages import citing, first_of, known_messages, known_patterns, regex
 from breakline.trial.judge.printed import Printed
 from breakline.trial.watch.output import line_around
 
-SKIP_STATUS = 77
 # Other statuses above 128 are some program's own: Intel Fortran exits with 151 and 153.
 _FATAL_SIGNALS = {*range(1, 10), 11, 13, 14, 15, 24, 31}
 _EXCEPTION = re.compile(r"^[\w.]*(?:Error|Exception|Interrupt)\b", re.MULTILINE)
@@ -95,7 +94,7 @@ def failure_with(status: int, printed: Printed, end: End) -> Diagnosis:
     if status == SKIP_STATUS and (reason := regex(r"^SKIPPED: *(.*)").search(log)):
         return replace(citing(Outcome.SKIPPED, reason), cause=reason[1])
     killer = None if "forrtl: severe (408)" in log else signal_in(status)  # That one exits with 152.
-    if known := _deciding_message(log, killed=bool(killer), started=status not in (126, 127)):
+    if known := _deciding_message(log, killed=bool(killer), started=status not in NOT_STARTED):
         known = _in_own_words(known, printed)
     if known and known.outcome not in (Outcome.ERROR, Outcome.CRASH):
         return known
