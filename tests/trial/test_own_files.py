@@ -326,3 +326,10 @@ def test_a_file_that_a_daemon_lends_to_a_trial_stays_gone(quick, tmp_path):
         result = quick(f"command: sleep 0.1; $MEANWHILE; echo x 1<> ../run/lent; touch ../run/used; {wait}")
     assert result.column("outcome") == ["pass"] and not lent.exists()
     assert Store.open(result.folder).record_count == 1
+
+
+def test_a_slow_write_through_a_hard_link_is_not_taken_for_anothers(quick, tmp_path):
+    before = contents(tmp_path / "run")
+    line = "cd ../run; ln restart other; sleep 0.3; (echo a; sleep 0.3; echo b) > other; sleep 0.3"
+    assert quick(f"command: {json.dumps(line)}").column("outcome") == ["pass"]
+    assert contents(tmp_path / "run") == before

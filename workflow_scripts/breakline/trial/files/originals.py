@@ -205,9 +205,14 @@ class OthersWrites:
     def look(self, about_to_change: Iterable[str], pids: Collection[int]) -> None:
         """The caller has read its notes just before. A file is settled one look after its last note."""
         busy = dict.fromkeys(about_to_change)
+        # A write through a hard link changes the file under each of its names.
+        inodes = {_mark(path)[1] for path in busy} - {0}
+        busy |= {path: None for path, left in self._as_left.items() if left and left[1] in inodes}
         unsettled = [path for path, mark in self._as_left.items() if mark is None and path not in busy]
         if unsettled := unsettled[:_MOST_WATCHED]:
             held = {procfs.link(pid, f"fd/{name}") for pid in pids for name in procfs.entries(pid, "fd")}
+            inodes = {_mark(path)[1] for path in held if path.startswith("/")} - {0}
+            held.update(path for path in unsettled if _mark(path)[1] in inodes)
             mapped = b"".join(procfs.read(pid, "maps") for pid in pids)
             closed = (path for path in unsettled if path not in held and os.fsencode(path) not in mapped)
             self._as_left |= {path: _mark(path) for path in closed}
