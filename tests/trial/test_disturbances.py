@@ -15,18 +15,19 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("whom", ["the trial", "the supervisor too"])
-def test_time_spent_stopped_does_not_count(quick, workflow, whom):
+def test_time_spent_stopped_does_not_count(quick, outside, whom):
     def suspend():
-        pids = wait_for(lambda: (path := workflow.folder / "pids").exists() and path.read_text().split())
+        pids = wait_for(lambda: (path := outside / "ran").exists() and path.read_text().split())
         pids = [int(pid) for pid in (pids[:1] if whom == "the trial" else pids)]
         for number, seconds in ((signal.SIGSTOP, 5), (signal.SIGCONT, 0)):
             for pid in pids:
                 os.kill(pid, number)
             time.sleep(seconds)
 
+    began = time.monotonic()
     threading.Thread(target=suspend).start()
-    trial = quick("command: echo $$ $PPID > pids; sleep 1; true\nlimits: {time: 4s, stall: 3s}").trial
-    assert trial["outcome"] == "pass" and float(trial["seconds"]) < 4
+    trial = quick("command: echo $$ $PPID >> $RAN; sleep 1; true\nlimits: {time: 4s, stall: 3s}").trial
+    assert trial["outcome"] == "pass" and float(trial["seconds"]) < 4 < time.monotonic() - began
 
 
 @pytest.mark.parametrize("launcher", ["echo a site rule says no; exit 1", 'shift 2; PMI_RANK=0 "$@"; exit 9'])

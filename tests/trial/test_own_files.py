@@ -154,6 +154,26 @@ def test_what_a_person_writes_meanwhile_stays(quick, workflow, tmp_path):
     ]
 
 
+def test_a_call_that_is_held_up_is_still_the_trials_own(quick, workflow, tmp_path):
+    source = """
+        #include <fcntl.h>
+        #include <string.h>
+        #include <sys/syscall.h>
+        #include <unistd.h>
+        int open(const char *path, int flags, ...) {
+            if (strstr(path, "restart")) sleep(1);
+            return syscall(SYS_openat, AT_FDCWD, path, flags, 0644);
+        }
+        int open64(const char *, int, ...) __attribute__((alias("open")));
+    """
+    subprocess.run(["gcc", "-shared", "-fPIC", "-o", tmp_path / "slow.so", workflow.write("slow.c", source)])
+    before = contents(tmp_path / "run")
+    line = f"LD_PRELOAD=$LD_PRELOAD:{tmp_path}/slow.so sh -c 'echo x > ../run/restart'"
+    trial = quick(f"command: {line}").trial
+    assert trial["outcome"] == "pass" and float(trial["seconds"]) > 1
+    assert contents(tmp_path / "run") == before
+
+
 def test_an_appended_line_stays_outside_and_is_named_if_trials_read_it(quick, tmp_path):
     assert "may be wrong" not in quick("command: echo x >> ../run/log").output
     assert "append to log" in quick("command: echo y >> ../run/log; cat ../run/log").output

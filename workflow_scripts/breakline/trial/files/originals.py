@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from breakline.locks import claimed, locked
 from breakline.trial.observer.library import SEPARATOR
+from breakline.trial.observer.notes import NoteReader
 from breakline.trial.watch import procfs
 
 ORIGINALS = ".originals"  # It lies in the folder of all campaigns.
@@ -196,27 +197,36 @@ def recover(folder: Path) -> None:
             forget(own)
 
 
+def _closed(paths: Collection[str], pids: Collection[int]) -> set[str]:
+    """Return the paths that none of these processes has open or mapped."""
+    held = {procfs.link(pid, f"fd/{name}") for pid in pids for name in procfs.entries(pid, "fd")}
+    inodes = {_mark(path)[1] for path in held if path.startswith("/")} - {0}
+    mapped = b"".join(procfs.read(pid, "maps") for pid in pids)
+    return {
+        path
+        for path in paths
+        if path not in held and _mark(path)[1] not in inodes and os.fsencode(path) not in mapped
+    }
+
+
 class OthersWrites:
     """Sees a file change after the trial has closed it, which shows that someone else has written it."""
 
     def __init__(self) -> None:
         self._as_left: dict[str, _Mark | None] = {}  # None stands for a file that the trial may still write.
+        self._seen_closed = set[str]()
 
-    def look(self, about_to_change: Iterable[str], pids: Collection[int]) -> None:
-        """The caller has read its notes just before. A file is settled one look after its last note."""
-        busy = dict.fromkeys(about_to_change)
+    def look(self, notes: NoteReader, pids: Collection[int]) -> None:
+        """A file is settled once two looks have found it closed, since one may miss a new child."""
+        busy = dict.fromkeys(notes.read())
         # A write through a hard link changes the file under each of its names.
         inodes = {_mark(path)[1] for path in busy} - {0}
         busy |= {path: None for path, left in self._as_left.items() if left and left[1] in inodes}
-        unsettled = [path for path, mark in self._as_left.items() if mark is None and path not in busy]
-        if unsettled := unsettled[:_MOST_WATCHED]:
-            held = {procfs.link(pid, f"fd/{name}") for pid in pids for name in procfs.entries(pid, "fd")}
-            inodes = {_mark(path)[1] for path in held if path.startswith("/")} - {0}
-            held.update(path for path in unsettled if _mark(path)[1] in inodes)
-            mapped = b"".join(procfs.read(pid, "maps") for pid in pids)
-            closed = (path for path in unsettled if path not in held and os.fsencode(path) not in mapped)
-            self._as_left |= {path: _mark(path) for path in closed}
         self._as_left |= busy
+        unsettled = [path for path, mark in self._as_left.items() if mark is None][:_MOST_WATCHED]
+        closed = _closed(unsettled, pids) if unsettled and not notes.is_changing_outside else set()
+        self._as_left |= {path: _mark(path) for path in closed & self._seen_closed - set(busy)}
+        self._seen_closed = closed
 
     def found(self) -> list[str]:
         settled = ((path, left, _mark(path)) for path, left in self._as_left.items() if left)

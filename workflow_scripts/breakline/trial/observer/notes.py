@@ -105,6 +105,17 @@ class NoteReader:
         self._has_current_file = False
         self._processes: dict[int, _Process] = {}
         self._distinct_failures = set[object]()
+        self._is_changing: dict[int, bool] = {}  # This tells of each thread whether it is in such a call.
+
+    @property
+    def is_changing_outside(self) -> bool:
+        """Tell whether a thread has yet to finish a call that changes an outside path."""
+        self._is_changing = {
+            thread: True
+            for thread, now in self._is_changing.items()
+            if now and Path(f"/proc/{thread}").exists()
+        }
+        return bool(self._is_changing)
 
     def read(self) -> list[str]:
         """Take in the new notes, and return the outside paths that they say are about to change."""
@@ -123,7 +134,7 @@ class NoteReader:
             self._path.unlink(missing_ok=True)
             self._has_current_file = False
         for entry in filter(None, entries):
-            if entry[0] in "SNEKPW":
+            if entry[0] in "SNEKPWC":
                 with suppress(ValueError):  # A full /dev/shm cuts notes short.
                     self._note_process(entry[0], *entry[1:].split(SEPARATOR))
             else:
@@ -138,7 +149,7 @@ class NoteReader:
         return self.notes
 
     def _note_process(self, kind: str, numbers: str, *texts: str) -> None:
-        """The kinds are a start, a new fork, an end, a kill, a lost pipe and work."""
+        """The kinds are a start, a new fork, an end, a kill, a lost pipe, work and a change."""
         pid, other, *rest = map(int, numbers.split())
         process, parent = self._processes.get(pid), self._processes.get(other)
         if kind == "S":
@@ -154,6 +165,8 @@ class NoteReader:
             self._processes[pid] = _Process(parent, parent.call._replace(is_fork=True))
         elif kind == "E" and parent:
             self._note_end(pid or parent.last_child, parent, *rest)
+        elif kind == "C":
+            self._is_changing[pid] = bool(other)
         elif kind == "W" and process:
             process.call = process.call._replace(reads_own_files=True)
         elif kind in "KP" and process and process is not parent:

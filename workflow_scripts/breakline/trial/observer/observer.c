@@ -243,12 +243,12 @@ static void *next_definition(void **known, const char *name) {
 }
 
 #define MODE va_list rest; va_start(rest, flags); mode_t mode = va_arg(rest, mode_t); va_end(rest)
-#define FULL char full[PATH_MAX]
+#define FULL char full[PATH_MAX] __attribute__((cleanup(end_call)))
 #define OPENING(flags, at, failure) FULL; if (!opening(flags, at, &path, full)) return failure
 #define CHANGING(change, at) FULL; if (!changing(change, at, &path, full)) return -1
 #define READING(kind, at) FULL; path = reading(kind, at, path, full)
 #define RENAMING(from_at, to_at) \
-    char full_from[PATH_MAX] = "", full_to[PATH_MAX] = ""; \
+    char full_from[PATH_MAX] __attribute__((cleanup(end_call))) = "", full_to[PATH_MAX] = ""; \
     if (!renaming(from_at, &from, full_from, to_at, &to, full_to)) return -1
 #define WITH_64(family, name) family(name) family(name##64)
 

@@ -120,6 +120,20 @@ static void note_fallback(const char *path) {
     last_refused = 0;
 }
 
+/* Saving may take minutes, and a thread may be held up. So we note when a call that changes a recorded path begins
+   and when it is done, lest its own change be taken for someone else's. */
+static __thread int is_changing __attribute__((tls_model("initial-exec")));
+
+static void note_changing(int now) {
+    if (is_changing != now) note_numbers('C', syscall(SYS_gettid), now, 0, 0);
+    is_changing = now;
+}
+
+static void end_call(char (*full)[PATH_MAX]) {
+    (void)full;
+    note_changing(0);
+}
+
 static int record_and_save(enum change change, const char *path, const struct stat *status) {
     RECORD_OF(path);
     char host[HOST_NAME_MAX + 1] = "", text[strlen(path) + 300], saved[sizeof record + 8];
@@ -129,6 +143,7 @@ static int record_and_save(enum change change, const char *path, const struct st
     sprintf(saved, "%s.saved", record);
     sprintf(text, "%s\x1f%u\x1f%lu\x1f%ld\x1f%ld\x1f%s\x1f%s\x1f%s", setting[OWNER], status->st_mode, (unsigned long)status->st_ino,
             (long)status->st_size, status->st_mtim.tv_sec * 1000000000L + status->st_mtim.tv_nsec, host, disk, path);
+    note_changing(1);
     note('c', path);
     while (syscall(SYS_symlinkat, text, AT_FDCWD, record)) {
         if (errno != EEXIST) return refuse('F', path);

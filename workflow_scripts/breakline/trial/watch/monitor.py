@@ -95,7 +95,7 @@ class Monitor:
         stats = self._members.scan()
         self._track(stats)
         if self._notes:
-            self._others_writes.look(self._notes.read(), stats)
+            self._others_writes.look(self._notes, stats)
         processes = self._processes
         for pid, process in processes.items():
             # A parent's own file would count its ended children a second time.
@@ -275,7 +275,7 @@ class Monitor:
         self._shared_memory.remove()
         notes = Notes()
         if self._notes:
-            self._others_writes.look(self._notes.read(), ())
+            self._others_writes.look(self._notes, ())
             notes = self._notes.finish()
             notes.paths |= self._seen
             notes.changed_by_others = self._others_writes.found()
