@@ -24,7 +24,7 @@ STUDIES = {
     "frontier": {"search": {"m": "1..99", "n": "1..9999"}},
     "cliff": {"search": {"n": "1..9999"}, "cliff": "t"},
     "threshold": {"search": {"n": "1..9999"}},
-    "cliff_grid": {"matrix": {"n": [2**power for power in range(5, 14)]}, "cliff": "t"},
+    "grid with a cliff": {"matrix": {"n": [2**power for power in range(5, 14)]}, "cliff": "t"},
     "grid": {"matrix": {"n": [10, 100, 1000]}},
 }
 

@@ -7,7 +7,7 @@ import pytest
 
 from breakline import UserError, find
 from breakline.hostlists import expand_hosts, fold_hosts
-from breakline.model.records import Elsewhere
+from breakline.model.records import Probe, Purpose
 from breakline.search.host_doubt import HostDoubt, Sighting
 
 
@@ -198,7 +198,13 @@ def test_a_failure_runs_elsewhere_until_it_is_cleared_or_its_host_is_known(site,
         hosts = frozenset([*place.required, *free][:nodes])
         return Sighting(hosts, not bad or bad in hosts)
 
-    runs = [run(Elsewhere())] * 2
+    runs = [
+        run(
+            Probe(
+                Purpose.OTHER_HOSTS,
+            )
+        )
+    ] * 2
     while place := HostDoubt(runs).next_place(site - nodes):
         runs.append(run(place))
         assert len(runs) < 20

@@ -11,9 +11,9 @@ from matplotlib.image import imread
 from matplotlib.text import Text
 
 from breakline.report.campaigns import history_of
-from breakline.report.figures.scales import logarithmic
-from breakline.report.figures.study_figures import study_charts
-from breakline.report.figures.style import MARKS, theme
+from breakline.report.drawing.scales import logarithmic
+from breakline.report.drawing.style import MARKS, theme
+from breakline.report.figures.chart import study_charts
 from breakline.report.words.wording import VERBS
 from breakline.stages import draw
 from breakline.study.schema import Figures

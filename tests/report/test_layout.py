@@ -8,11 +8,12 @@ from matplotlib.text import Text
 
 from breakline.model.outcomes import Outcome
 from breakline.report.campaigns import history_of
-from breakline.report.figures.history_plot import history_plot
-from breakline.report.figures.layout import Layout, Panel
-from breakline.report.figures.scales import Scale
-from breakline.report.figures.study_figures import study_charts
-from breakline.report.figures.style import theme
+from breakline.report.drawing.layers import Trials
+from breakline.report.drawing.scales import Scale
+from breakline.report.drawing.style import theme
+from breakline.report.drawing.xy import Drawing, Panel, render
+from breakline.report.figures.chart import study_charts
+from breakline.report.figures.history import history_chart
 from breakline.study.schema import Figures
 from report import shapes
 from report.simulated import overview_of, results_in
@@ -75,9 +76,8 @@ def test_a_low_figure_holds_a_long_label_and_spells_small_ticks_alike():
     style = Figures(width="single", height=1.6)
     y = Scale("relative error of the solution, in the Euclidean norm", 1e-9, 1e-3, "log")
     with theme(style):
-        layout = Layout(style, [Panel(Scale("n", 0, 9))], y)
-        layout.marks(layout.axes[0], [(1, 1e-5, Outcome.PASS)])
-        assert list(faults(layout.finish())) == []
+        panel = Panel(Scale("n", 0, 9), [Trials([(1, 1e-5, Outcome.PASS)])])
+        assert list(faults(render(Drawing([panel], y), style))) == []
     assert {text[:3] for _, text in y.ticks(200, level=False)} == {"1e-"}
 
 
@@ -107,5 +107,5 @@ def test_figures_of_several_campaigns(tmp_path):
     with theme(Figures()):
         charts = [overview_of([*folders, *others], width) for width in ("single", "double")]
         for folder in folders:
-            charts.append(history_plot(results := results_in(folder), history_of(results, folder)))
+            charts.append(history_chart(results := results_in(folder), history_of(results, folder)))
         assert [list(faults(chart.figure)) for chart in charts] == [[]] * 4

@@ -5,9 +5,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from matplotlib.text import Text
 
 from breakline.report.bug_reports.bug_report import write_bug_reports
-from breakline.report.figures.study_figures import study_charts
+from breakline.report.figures.chart import study_charts
 from harness import need
 from report.simulated import results_in, simulate
 
@@ -65,7 +66,7 @@ def test_a_figure_has_its_height_and_formulas_only_if_asked(tmp_path, math):
         figures: {{height: 2.5, math: {math}, x: n, labels: {{n: 'Size $n \log_2 n$ at 5$'}}}}
     """
     chart = next(study_charts(results_in(simulate(tmp_path, study, lambda n, m: n * m > 3))))
-    (label,) = (text for text in chart.figure.texts if text.get_text().startswith("Size"))
+    (label,) = (text for text in chart.figure.findobj(Text) if text.get_text().startswith("Size"))
     assert (
         label.get_text() == r"Size $n \log_2 n$ at 5" + (r"\$" if math else "$")
         and label.get_parse_math() == math

@@ -4,9 +4,13 @@ from breakline.model.findings import Leak
 from breakline.units import format_bytes, format_count
 
 
-def describe_leak(leak: Leak) -> str:
+def leak_rate(leak: Leak) -> str:
     amount = format_bytes if leak.resource.endswith("memory") else lambda number: f"{number:.3g}"
-    growth = f"{leak.resource.replace('_', ' ')}: +{amount(leak.rate)} per {leak.per}"
+    return f"{leak.resource.replace('_', ' ')}: +{amount(leak.rate)} per {leak.per}"
+
+
+def describe_leak(leak: Leak) -> str:
+    growth = leak_rate(leak)
     if leak.forecast is None or leak.limit is None:
         return growth
     limit = format_bytes(leak.limit) if leak.resource.endswith("memory") else format_count(leak.limit)

@@ -18,7 +18,7 @@ from breakline.study.checks import unused_axis
 from breakline.study.load import load_study
 from breakline.study.schema import MEASURES
 from breakline.study.shell import calls, program_name
-from breakline.study.suspects import NEED_NO_PLACEHOLDER, PLACES
+from breakline.study.suspects import PLACES, SET_TYPES
 
 _MANY_ROWS = 50
 _BUDGET = re.compile(r"^budget:\n(?:  .*\n)+", re.MULTILINE)
@@ -95,7 +95,7 @@ def suspects_sections(axes: Sequence[str], at_least: str | None) -> dict[str, An
             raise UserError(f"'{name}' is given twice")
         if name in PLACES:
             study["suspects"][name] = {"values": text} | ({"at_least": at_least} if at_least else {})
-        elif name in NEED_NO_PLACEHOLDER:
+        elif name in SET_TYPES:
             if len(values) != 2:
                 raise UserError(f"give two files, the good one first: {name}=good.txt,bad.txt")
             study["suspects"][name] = dict(zip(("good", "bad"), values, strict=True))

@@ -21,6 +21,7 @@ from breakline.driver.invocation import (
 )
 from breakline.driver.progress import Progress
 from breakline.driver.study_run import StudyRun
+from breakline.engine.running.budget import open_ledger
 from breakline.errors import UserError
 from breakline.locks import Claim
 from breakline.paths import WORK, stage_command
@@ -31,7 +32,6 @@ from breakline.schedulers.local import RUN_CLAIM
 from breakline.schedulers.protocol import Job
 from breakline.schedulers.slurm import IN_JOB_RESOURCES
 from breakline.schedulers.slurm_site import keep_job_variables, require_slurm
-from breakline.stages.ledger import open_ledger
 from breakline.stages.plan import plan_path
 from breakline.store.campaigns import lock_campaign, require_campaign
 from breakline.study.load import load_studies

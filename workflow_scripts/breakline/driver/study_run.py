@@ -11,11 +11,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from breakline.engine.answers.baseline import expectations
-from breakline.engine.rechecks.changes import open_recheck
-from breakline.engine.running.afterwards import checks_afterwards
 from breakline.engine.running.budget import node_seconds_left, with_shares
 from breakline.engine.running.jobs import plan_jobs
-from breakline.engine.running.pending import Pending
+from breakline.engine.running.planner import Planner
 from breakline.engine.running.reach import limit_searches, name_places
 from breakline.errors import UserError
 from breakline.paths import WORK
@@ -70,15 +68,10 @@ class StudyRun:
 
     @cached_property
     def wanted_jobs(self) -> list[Job]:
-        expected = expectations(self.store, self._config.baseline)
-        recheck = open_recheck(self.store, "", self._config.retries, self.store.note)
-        pending = Pending(self.store, "", self._config.retries, expected, recheck)
-        jobs = plan_jobs(pending, self._config, self._scheduler)
-        for checks in () if recheck else checks_afterwards(self._config):
-            if not jobs:
-                checking = replace(pending, recheck=checks(self.store, "", self._config.retries))
-                jobs = plan_jobs(checking, self._config, self._scheduler)
-        return jobs
+        planner = Planner(self.store, "", self._config, expectations(self.store, self._config.baseline))
+        return planner.next_jobs(
+            lambda each: plan_jobs(each, self._config, self._scheduler), self.store.note
+        )[1]
 
     @property
     def node_seconds_left(self) -> float:

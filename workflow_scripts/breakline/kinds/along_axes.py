@@ -1,15 +1,17 @@
 """What grids and searches share: trials lie on lines along one axis, and a law may join those lines."""
 
+from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
+from breakline.kinds.cliff.courses import Course
 from breakline.kinds.inquiry import Inquiry
 from breakline.kinds.lines import TrialLine
 from breakline.kinds.quantities import evaluate
 from breakline.kinds.study_laws import laws_of
 from breakline.kinds.versions.changes import listed_changes
 from breakline.model.boundaries import Row, Status, Threshold, Value
-from breakline.model.findings import VersionChange
+from breakline.model.findings import Cliff, VersionChange
 from breakline.model.laws import Law, LawResult
 from breakline.model.outcomes import Outcome, agreed
 from breakline.store.measured import Measured
@@ -31,6 +33,15 @@ def _place(value: Value) -> float:
 
 
 class AlongAxes(Inquiry):
+    @property
+    @abstractmethod
+    def courses(self) -> list[Course]:
+        """Return what the metric of `cliff` does along each line."""
+
+    @property
+    def cliffs(self) -> list[Cliff]:
+        return [cliff for course in self.courses for cliff in course.cliffs]
+
     @cached_property
     def law_result(self) -> LawResult:
         return laws_of(self.as_read, self.decisive_trials)

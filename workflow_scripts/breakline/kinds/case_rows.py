@@ -62,9 +62,8 @@ class CaseRow(ChoosingRow):
 
     def runs(self) -> dict[Case, list[Run]]:
         """The same object until a trial is added or discounted."""
-        state = len(self.store.history(self.row)), self.store.rereadings
-        if state != self._state_of_runs:
-            self._runs, self._state_of_runs = {}, state
+        if self.state != self._state_of_runs:
+            self._runs, self._state_of_runs = {}, self.state
             for case, run in map(self.read, self.observed()):
                 self._runs.setdefault(case, []).append(run)
         return self._runs

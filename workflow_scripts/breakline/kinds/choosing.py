@@ -2,13 +2,13 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Generic, Self, TypeVar
 
 from breakline.analysis.changes import FALSE_ALARMS, gravest
 from breakline.errors import UserError
-from breakline.kinds.inquiry import Inquiry, RowInquiry
+from breakline.kinds.inquiry import Expectation, Inquiry, RowInquiry
 from breakline.kinds.metrics import goals_of, metric_changes
 from breakline.model.boundaries import Row, Threshold, Value
 from breakline.model.outcomes import Diagnosis, Outcome
@@ -85,11 +85,29 @@ class ChoosingRow(RowInquiry):
     def shown_in_verdict(self) -> list[Threshold]:
         return self.thresholds()
 
+    @property
+    def state(self) -> tuple[int, int]:
+        """This changes whenever a trial is added or judged anew."""
+        return len(self.store.history(self.row)), self.store.rereadings
+
+    def labelled(self, trials: list[Measured]) -> list[Measured]:
+        """Give trials the outcomes that they have only beside one another."""
+        return trials
+
     def observed(self) -> list[Measured]:
-        return self.store.observed(self.row, self._run)
+        return self.labelled(self.store.observed(self.row, self._run))
+
+    def relabelled(self) -> Iterable[Measured]:
+        pairs = zip(self.observed(), self.store.observed(self.row, self._run), strict=True)
+        return [labelled for labelled, stored in pairs if labelled is not stored]
 
     def trials_with_evidence(self) -> list[Measured]:
         return self.store.evidence(self.row)
+
+    def why_stuck(self) -> Diagnosis | None:
+        if self.matrix.value_exclusions and not self.store.history(self.row) and not self.wanted():
+            return Diagnosis(Outcome.SKIPPED, "`exclude` leaves no value that the search could find")
+        return None
 
     def is_excluded(self, values: Row) -> bool:
         try:
@@ -132,7 +150,7 @@ RowType = TypeVar("RowType", bound=ChoosingRow)
 class Choosing(Inquiry, Generic[RowType]):
     row_type: type[RowType]
 
-    def row(self, row: Row) -> RowType:
+    def row(self, row: Row, expected: Expectation | None = None) -> RowType:
         return self.row_type(self.store, row, self.run)
 
     @cached_property
@@ -143,10 +161,10 @@ class Choosing(Inquiry, Generic[RowType]):
     def thresholds(self) -> list[Threshold]:
         return [threshold for row in self.rows for threshold in row.thresholds()]
 
-    def why_stuck(self, row: Row) -> Diagnosis | None:
-        if self.matrix.value_exclusions and not self.store.history(row) and not self.row(row).wanted():
-            return Diagnosis(Outcome.SKIPPED, "`exclude` leaves no value that the search could find")
-        return None
+    @cached_property
+    def as_read(self) -> Store:
+        relabelled = [trial for row in self.rows for trial in row.relabelled()]
+        return self.store.copy_with(relabelled) if relabelled else self.store
 
     def compare(self, before: Self, rows: Sequence[Row]) -> list[RowVerdict]:
         tests = len(rows) * (1 + len(goals_of(self.matrix)))

@@ -11,7 +11,7 @@ from typing import Self
 from breakline.kinds.lines import TrialLine, decisive
 from breakline.kinds.metrics import MeasuredPoint
 from breakline.model.boundaries import Row, Threshold
-from breakline.model.findings import VersionChange
+from breakline.model.findings import Cliff, VersionChange
 from breakline.model.laws import Law, LawResult
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.model.records import Prior
@@ -64,6 +64,17 @@ class RowInquiry(ABC):
         """Whether trials that passed may be run again amid its own, to show that the program still works."""
         return False
 
+    def prior_from(self, before: Self) -> Prior | None:
+        return None
+
+    def trials_to_make_room_for(self) -> list[Trial]:
+        """Return those besides its next one that its job must be able to run."""
+        return []
+
+    def why_stuck(self) -> Diagnosis | None:
+        """Say why it has no answer, though it met no fault."""
+        return None
+
 
 class Inquiry(ABC):
     """A study's question. What it shows is worked out once, from the trials that the store then holds."""
@@ -79,25 +90,8 @@ class Inquiry(ABC):
     # What it wants
 
     @abstractmethod
-    def row(self, row: Row) -> RowInquiry: ...
-
-    def planned_row(self, row: Row, expected: Expectation) -> RowInquiry:
-        """One that is to choose trials, and so learns from the baseline and from other rows."""
-        return self.row(row)
-
-    def note_progress(self, row: Row) -> None:  # noqa: B027 (most kinds need none)
-        """That row has run further trials."""
-
-    def prior_from(self, before: Self, row: Row) -> Prior | None:
-        return None
-
-    def trials_to_make_room_for(self, row: Row) -> list[Trial]:
-        """Besides its next one, so that the row runs in one job."""
-        return []
-
-    def why_stuck(self, row: Row) -> Diagnosis | None:
-        """Of a row that has no answer, and met no fault."""
-        return None
+    def row(self, row: Row, expected: Expectation | None = None) -> RowInquiry:
+        """With `expected` the row is to choose trials, so it learns from the baseline and from other rows."""
 
     # What its trials show
 
@@ -120,6 +114,10 @@ class Inquiry(ABC):
 
     @property
     def version_changes(self) -> list[VersionChange]:
+        return []
+
+    @property
+    def cliffs(self) -> list[Cliff]:
         return []
 
     @cached_property

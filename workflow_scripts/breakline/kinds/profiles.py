@@ -42,6 +42,6 @@ def profile_along(
         {at: math.log(values[at][0]) for at in runs},
         runs,
         resolution(measured, metric) if measured else 0,
-        higher_is_better=metric in matrix.study.metrics and matrix.study.metrics[metric].better == "higher",
+        higher_is_better=matrix.study.is_rate(metric),
     )
     return profile, [value for _, value in values]

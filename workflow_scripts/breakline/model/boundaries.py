@@ -111,6 +111,16 @@ class Threshold:
         return [end for end in (self.passes_at, self.fails_at) if end is not None]
 
     @property
+    def is_bracket(self) -> bool:
+        return self.status is Status.FOUND and len(self.ends) == 2
+
+    @property
+    def is_exact(self) -> bool:
+        """Tell whether it lies between two whole numbers that are neighbours."""
+        whole = [end for end in self.ends if isinstance(end, int)]
+        return self.is_bracket and len(whole) == 2 and abs(whole[0] - whole[1]) == 1
+
+    @property
     def is_blurred(self) -> bool:
         """Whether a metric wavers around its limit between the two ends."""
         return self.status is Status.FOUND and bool(self.zone)

@@ -156,6 +156,17 @@ class Frontier:
 
 
 @dataclass(frozen=True)
+class Cliff:
+    row: Row
+    axis: str
+    metric: str
+    passes_at: Value
+    fails_at: Value  # on the worse side
+    factor: float  # beyond what its trend explains
+    levels: tuple[float, float]  # of the metric, at those two
+
+
+@dataclass(frozen=True)
 class VersionChange:
     row: Row
     axis: str
@@ -173,21 +184,11 @@ class VersionChange:
     is_slight: bool = False  # by less than a factor of two
     is_aside: bool = False  # on the branch of the range's older end, and not in its newer one
     bad_from: str = ""  # of a fix: the oldest bad version, where those before it gave no verdict
+    cliff: Cliff | None = None  # The bad one is slow, by this much.
 
     @property
     def is_exact(self) -> bool:
         return len(self.suspects) == 1
-
-
-@dataclass(frozen=True)
-class Cliff:
-    row: Row
-    axis: str
-    metric: str
-    passes_at: Value
-    fails_at: Value  # on the worse side
-    factor: float  # beyond what its trend explains
-    levels: tuple[float, float]  # of the metric, at those two
 
 
 @dataclass(frozen=True)

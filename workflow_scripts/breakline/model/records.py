@@ -1,6 +1,7 @@
 """The raw evidence of a trial, as a journal holds it. Field names are part of the stored format."""
 
 from dataclasses import dataclass, field
+from enum import StrEnum, auto
 from typing import Literal
 
 from breakline.model.boundaries import Row
@@ -60,12 +61,25 @@ class Prior:
     passed: tuple[int, ...] = ()  # in the baseline
 
 
-@dataclass(frozen=True)
-class Elsewhere:
-    """Where a failing trial runs again, to show whether its failure follows a host."""
+class Purpose(StrEnum):
+    """Why a trial runs again."""
 
-    avoided: tuple[str, ...] = ()
+    CONTROL = auto()  # It has passed before, and is to show that the program still works.
+    RECHECK = auto()  # It is to show whether the trials from before a change still count.
+    OTHER_HOSTS = auto()  # It is to show whether its failure follows a host.
+    CRASH_STACK = auto()
+    EXPLANATION = auto()
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A trial that runs again, with a purpose and perhaps a variation. Only a control is evidence itself."""
+
+    purpose: Purpose
+    avoided: tuple[str, ...] = ()  # These are hosts, as are the next.
     required: tuple[str, ...] = ()
+    tool: Tool | None = None
+    plain_seconds: float = 0  # It took so long without the tool.
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,15 +93,23 @@ class Start:
     fingerprint: str = ""
     inputs: dict[str, str] | None = None  # In formats 2 and 3 these are the digests of its data files.
     unplanned: bool = False  # One of those had changed since the run began.
-    control: bool = False  # it has passed before, and runs again to show that the program still works
     stamp: str = ""  # the id of the study's latest Stamp when it began
-    recheck: bool = False  # it ran under an earlier stamp, and runs again to show whether that still counts
     nodes: int = 1
     gpus: int = 0  # on all of them
     on: str = ""  # their names, as a host list of Slurm's; empty outside a job
-    elsewhere: Elsewhere | None = None
-    tool: Tool | None = None  # under which it runs again; it is then no evidence
-    explains: bool = False  # for `breakline explain`, and not only for a crash's stack
+    probe: Probe | None = None
+
+    @property
+    def purpose(self) -> Purpose | None:
+        return self.probe.purpose if self.probe else None
+
+    @property
+    def tool(self) -> Tool | None:
+        return self.probe.tool if self.probe else None
+
+    @property
+    def is_control(self) -> bool:
+        return self.purpose is Purpose.CONTROL
 
     @property
     def is_format_1(self) -> bool:

@@ -58,15 +58,15 @@ class CampaignFigures:
         if self._overview:
             self._overview.add(results)
         if history := history_of(results, study):
-            from breakline.report.figures.history_plot import history_plot
-            from breakline.report.figures.style import theme
+            from breakline.report.drawing.style import theme
+            from breakline.report.figures.history import history_chart
 
             with theme(results.style):
-                history_plot(results, history).save(self._folder)
+                history_chart(results, history).save(self._folder)
 
     def finish(self) -> None:
         if self._overview:
-            from breakline.report.figures.style import theme
+            from breakline.report.drawing.style import theme
 
             with theme(Figures()):
                 for chart in filter(None, (self._overview.chart(), self._overview.chart("single"))):

@@ -3,17 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from importlib import import_module
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar, cast
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from breakline.engine.answers.answer import Answer
 from breakline.kinds.inquiry import Inquiry
 from breakline.model.boundaries import Row
 from breakline.report.words.statements import Statement
 from breakline.report.words.wording import excess_words
-
-if TYPE_CHECKING:  # the plotting libraries are slow to import
-    from breakline.report.figures.chart import Chart
-    from breakline.report.study_results import StudyResults
 
 InquiryType = TypeVar("InquiryType", bound=Inquiry)
 
@@ -29,9 +25,8 @@ class NamedFailure(NamedTuple):
 
 
 class Presenter(ABC, Generic[InquiryType]):
-    has_lanes = (
-        False  # whether its thresholds lie along one axis, so that figures of several studies show them
-    )
+    figures: Sequence[str]  # These are modules of report/figures/.
+    has_lanes = False  # Its thresholds lie along one axis, so figures of several studies can show them.
 
     def __init__(self, answer: Answer) -> None:
         self.answer, self.matrix = answer, answer.matrix
@@ -83,12 +78,7 @@ class Presenter(ABC, Generic[InquiryType]):
     def words_without_a_law(self) -> str:
         return "No law was found for this failure."
 
-    @abstractmethod
-    def charts(self, results: "StudyResults") -> Iterable["Chart"]: ...
 
-
-def presenter_of(answer: Answer) -> Presenter[Inquiry]:
-    kind: type[Presenter[Inquiry]] = import_module(
-        f"breakline.report.presenters.{answer.matrix.kind}"
-    ).PRESENTER
+def presenter_of(answer: Answer) -> Presenter[Any]:
+    kind: type[Presenter[Any]] = import_module(f"breakline.report.presenters.{answer.matrix.kind}").PRESENTER
     return kind(answer)

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from breakline.analysis.leak_words import describe_leak
 from breakline.engine.answers.answer import Answer
-from breakline.engine.examinations.origins import distinct_origins
+from breakline.engine.probes.origins import distinct_origins
 from breakline.files import read_json
 from breakline.kinds.versions.changes import changes_by_row, latest_stretch
 from breakline.model.findings import Gap
@@ -34,7 +34,6 @@ _OF_EACH_KIND: dict[str, object] = {
     "smallest_by_row": [],
     "frontier": None,
     "frontier_by_row": [],
-    "cliffs": [],
     "culprits": [],
     "suspects_by_row": [],
     "growth": [],
@@ -107,6 +106,7 @@ def findings_json(answer: Answer) -> str:
         "ruled_out": laws.ruled_out,
         **_OF_EACH_KIND,
         **presenter_of(answer).findings_fields(),
+        "cliffs": answer.inquiry.cliffs,
         "origins": distinct_origins(answer.explanations),
         "explanations": answer.explanations,
         "first_bad": _first_version(answer, is_fix=False),

@@ -30,7 +30,7 @@ def _hosts_asked_for(trial: Trial) -> tuple[tuple[str, str | bool], ...]:
         AVOIDED: fold_hosts(trial.avoided_hosts),
     }
     study = trial.matrix.study
-    if trial.elsewhere or trial.required_hosts:
+    if trial.required_hosts or (trial.probe and trial.probe.avoided):
         asked[PATIENCE] = str(study.suspects.get(HOSTS, Suspects()).wait)
     if HOSTS in study.suspects and study.compared_metrics and "exclusive" not in trial.placement:
         asked["exclusive"] = True  # or another's job would make a host look slow

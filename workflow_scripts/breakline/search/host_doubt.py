@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from breakline.hostlists import host_order
-from breakline.model.records import Elsewhere
+from breakline.model.records import Probe, Purpose
 
 _MOST_RISK = 0.01
 _FAILURES_TO_SHOW = 6
@@ -57,21 +57,23 @@ class HostDoubt:
         others = {host for each in self._runs for host in each.hosts} - set(self._suspected)
         return (*hosts, *sorted(others, key=host_order))[: self._most_hosts]
 
-    def next_place(self, most_avoided: int) -> Elsewhere | None:
+    def next_place(self, most_avoided: int) -> Probe | None:
         """None once it is settled, or if the site has no other hosts."""
         if not self.common or self.culprit or not most_avoided:
             return None
         suspected = tuple(self._suspected)
         if not self.passed_elsewhere:
-            return Elsewhere(avoided=suspected[:most_avoided])
+            return Probe(Purpose.OTHER_HOSTS, avoided=suspected[:most_avoided])
         if len(suspected) > 1:
             half = min(len(suspected) // 2, most_avoided)
-            return Elsewhere(avoided=suspected[:half], required=self._filled(suspected[half:]))
+            return Probe(
+                Purpose.OTHER_HOSTS, avoided=suspected[:half], required=self._filled(suspected[half:])
+            )
         # In long stretches, since each change of hosts takes a new job.
         passes, (failures, _) = (
             self.counts(suspected[0], with_it=False)[1],
             self.counts(suspected[0], with_it=True),
         )
         if passes >= _FAILURES_TO_SHOW - 1 and failures < max(passes, _FAILURES_TO_SHOW):
-            return Elsewhere(required=self._filled(suspected))
-        return Elsewhere(avoided=suspected)
+            return Probe(Purpose.OTHER_HOSTS, required=self._filled(suspected))
+        return Probe(Purpose.OTHER_HOSTS, avoided=suspected)

@@ -17,7 +17,7 @@ def draw(answer: Answer, folder: Path) -> None:
     write_threshold_tables(results, drawn)
     write_bug_reports(results, drawn)
     if results.trials:
-        from breakline.report.figures.study_figures import study_charts  # slow to import
+        from breakline.report.figures.chart import study_charts  # slow to import
 
         for chart in study_charts(results):
             chart.save(drawn / "figures")

@@ -3,6 +3,7 @@
 import math
 import shutil
 import time
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,24 +11,22 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from breakline.engine.answers.baseline import expectations
-from breakline.engine.rechecks.changes import open_recheck
-from breakline.engine.running.afterwards import CHECKS, checks_afterwards
-from breakline.engine.running.budget import node_seconds_left, with_shares
+from breakline.engine.running.budget import ledger, node_seconds_left, with_shares
 from breakline.engine.running.jobs import plan_jobs
 from breakline.engine.running.kept_files import KeptFiles
 from breakline.engine.running.loop import Loop
 from breakline.engine.running.pending import Pending
+from breakline.engine.running.planner import Planner
 from breakline.engine.running.reach import limit_searches, name_places
 from breakline.engine.running.work import node_hours_to_finish
 from breakline.files import read_json, write_text
 from breakline.kinds.inquiry import Expectation
 from breakline.model.outcomes import Diagnosis, Outcome
-from breakline.model.records import End, Outdated, Ruling, Shortfall, Stamp, Start
+from breakline.model.records import End, Outdated, Purpose, Ruling, Shortfall, Stamp, Start
 from breakline.paths import WORK
 from breakline.schedulers.choice import AnyScheduler
 from breakline.schedulers.protocol import Job, Needs
 from breakline.schedulers.slurm_hosts import for_want_of
-from breakline.stages.ledger import ledger
 from breakline.store.campaigns import carry_over, freeze
 from breakline.store.changes import Changes
 from breakline.store.journal import Journal
@@ -61,8 +60,8 @@ class Plan(BaseModel, frozen=True):
     jobs: dict[str, Job]
     records: int  # in the journals, when it was made
     environments: dict[str, str | Diagnosis]
-    expected: dict[int, Expectation]
-    checks: str = ""  # a key of CHECKS, if its jobs run those alone
+    expected: Mapping[int, Expectation]
+    purpose: Purpose | None = None  # If it has one, its jobs run such probes alone.
 
     @classmethod
     def read(cls, path: Path) -> "Plan":
@@ -80,7 +79,7 @@ class _Refusing:
     varies_allocation: bool
 
     def admits(self, trial: Trial) -> bool:
-        if trial.is_control or trial.is_recheck:
+        if trial.probe:
             return self.needs in (Needs.of(trial), Needs.with_reference(trial))
         if self.varies_allocation:
             return Needs.of(trial).cover(self.needs)
@@ -88,26 +87,6 @@ class _Refusing:
 
     def prepare(self, trial: Trial, start: Start) -> Attempt:
         return Attempt(start, lambda: (End(self.refusal), ""))
-
-
-def _record_refusal(pending: Pending, folder: Path, job: Job) -> int:
-    """Returns the number of records."""
-    if not job.refusal:
-        return 0
-    with closing(Journal(folder, pending.run, job.name)) as journal:
-        refusing = _Refusing(job.refusal, job.needs, pending.inquiry.varies_allocation)
-        return len(list(Loop(pending, refusing, journal).run(job.rows)))
-
-
-def _granted_jobs(pending: Pending, folder: Path, request: Request) -> tuple[list[Job], int]:
-    """And the number of refusals recorded. A shrink or a frontier goes round those, with other jobs."""
-    total = 0
-    while True:
-        planned = plan_jobs(pending, request.config, request.scheduler)
-        total += (refused := sum(_record_refusal(pending, folder, job) for job in planned))
-        jobs = [job for job in planned if not job.refusal]
-        if jobs or not refused or not (pending.inquiry.varies_allocation or pending.recheck):
-            return jobs, total
 
 
 def _environments(pending: Pending, jobs: list[Job], request: Request) -> Environments:
@@ -137,7 +116,7 @@ def _environments(pending: Pending, jobs: list[Job], request: Request) -> Enviro
 class _Round:
     def __init__(self, store: Store, folder: Path, run: str, request: Request) -> None:
         self._store, self._folder, self._run, self._request = store, folder, run, request
-        self.expected = expectations(store, request.config.baseline)
+        self.planner = Planner(store, run, request.config, expectations(store, request.config.baseline))
         self.refused = 0
 
     def _write(self, entry: Stamp | Ruling | Outdated | Shortfall) -> None:
@@ -182,31 +161,33 @@ class _Round:
             freeze(matrix, self._folder)
         return bool(entries)
 
-    def jobs(self) -> tuple[Pending, list[Job]]:
-        retries = self._request.config.retries
+    def _record_refusal(self, pending: Pending, job: Job) -> None:
+        if job.refusal:
+            with closing(Journal(self._folder, self._run, job.name)) as journal:
+                refusing = _Refusing(job.refusal, job.needs, pending.inquiry.varies_allocation)
+                self.refused += len(list(Loop(pending, refusing, journal).run(job.rows)))
+
+    def _granted_jobs(self, pending: Pending) -> list[Job]:
+        """A shrink or a frontier goes round a refusal, with other jobs."""
         while True:
-            recheck = open_recheck(self._store, self._run, retries, self._note)
-            pending = Pending(self._store, self._run, retries, self.expected, recheck)
-            jobs, refused = _granted_jobs(pending, self._folder, self._request)
-            self.refused += refused
-            for checks in () if recheck else checks_afterwards(self._request.config):
-                if not jobs:
-                    pending = replace(pending, recheck=checks(self._store, self._run, retries))
-                    jobs, refused = _granted_jobs(pending, self._folder, self._request)
-                    self.refused += refused
-            if jobs or not (recheck and refused):
-                return pending, jobs
+            planned, before = plan_jobs(pending, self._request.config, self._request.scheduler), self.refused
+            for job in planned:
+                self._record_refusal(pending, job)
+            jobs = [job for job in planned if not job.refusal]
+            if jobs or self.refused == before or not (pending.inquiry.varies_allocation or pending.probing):
+                return jobs
+
+    def jobs(self) -> tuple[Pending, list[Job]]:
+        return self.planner.next_jobs(self._granted_jobs, self._note)
 
     def note_jobs_that_gave_up(self, last_plan: Path) -> None:
         """One that waited too long for its hosts has left their names in its output."""
-        plan, retries = Plan.read(last_plan), self._request.config.retries
+        plan = Plan.read(last_plan)
         for job in plan.jobs.values():
             done = last_plan.with_name(f"{last_plan.stem}-{job.name}.done")
             if job.needs.patience and done.exists() and done.stat().st_size:
-                checks = CHECKS[plan.checks](self._store, self._run, retries) if plan.checks else None
-                pending = Pending(self._store, self._run, retries, self.expected, checks)
-                refusal = for_want_of(read_json(done))
-                self.refused += _record_refusal(pending, self._folder, replace(job, refusal=refusal))
+                refused = replace(job, refusal=for_want_of(read_json(done)))
+                self._record_refusal(self.planner.pending(plan.purpose), refused)
 
 
 def main(output: str, request_json: str) -> None:
@@ -249,7 +230,7 @@ def main(output: str, request_json: str) -> None:
         jobs={job.name: job for job in jobs},
         records=store.record_count + planning.refused,
         environments=_environments(pending, jobs, request),
-        expected=planning.expected,
-        checks=type(pending.recheck).__name__ if pending.recheck else "",
+        expected=planning.planner.expected,
+        purpose=pending.probing.purpose if pending.probing else None,
     )
     write_text(path, plan.model_dump_json())

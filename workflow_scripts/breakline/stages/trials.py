@@ -9,13 +9,12 @@ from functools import partial
 from pathlib import Path
 from typing import TextIO
 
-from breakline.engine.running.afterwards import CHECKS
 from breakline.engine.running.budget import Hold, Meter
 from breakline.engine.running.durations import expected_seconds
 from breakline.engine.running.kept_files import KeptFiles
 from breakline.engine.running.loop import Loop
 from breakline.engine.running.patience import patience_with
-from breakline.engine.running.pending import Pending
+from breakline.engine.running.planner import Planner
 from breakline.engine.running.sharing import SharedSearch
 from breakline.errors import UserError
 from breakline.model.records import End, Start
@@ -135,10 +134,8 @@ def _progress_line(measured: Measured, count: str, node_seconds: float) -> str:
         detail = format_seconds(round(measured.seconds, 2)) + (
             f", {format_bytes(memory)}" if memory > 2**22 else ""
         )
-    if measured.start.recheck:
-        count = measured.start.tool or ("other hosts" if measured.start.elsewhere else "recheck")
-    elif measured.start.control:
-        count = "control"
+    if probe := measured.start.probe:
+        count = probe.tool or probe.purpose.replace("_", " ")
     line = f"[{matrix.name} {count}] {matrix.prefix(measured.values)}{measured.outcome} ({detail})"
     return (
         f"{line}; {format_hours(node_seconds / 3600)} node-hours" if node_seconds >= _WORTH_SHOWING else line
@@ -169,11 +166,9 @@ def _work(plan_file: Path, plan: Plan, job: Job, supervisor: Supervisor, progres
             time.sleep(0.5)
         store, shown_at = Store.open(folder, to_run=True), 0.0
         runner = stack.enter_context(contextlib.closing(_JobRunner(plan, job, store, folder, supervisor)))
-        retries = plan.request.config.retries
-        checks = CHECKS[plan.checks](store, run, retries) if plan.checks else None
-        pending = Pending(store, run, retries, plan.expected, checks)
+        pending = Planner(store, run, plan.request.config, plan.expected).pending(plan.purpose)
         searched = store.matrix.free_axes
-        is_shared = searched and not plan.checks and store.matrix.study.parallel > 1
+        is_shared = searched and not plan.purpose and store.matrix.study.parallel > 1
         shared = SharedSearch(store, journal, plan_file.parent, may_go_on) if is_shared else None
         loop = Loop(pending, runner, journal, shared, runner.meter)
         for count, measured in enumerate(loop.run(job.rows) if may_go_on() else (), 1):

@@ -11,11 +11,10 @@ from breakline.locks import Claim, try_lock
 from breakline.model.records import FORMAT
 from breakline.paths import WORK
 from breakline.store.journal import require_known_format
-from breakline.store.old_formats import LAST_OLD_FORMAT
-from breakline.study.kinds import kind_of
+from breakline.store.old_formats import LAST_OLD_FORMAT, convert_study
 from breakline.study.matrix import Matrix
 from breakline.study.schema import Study
-from breakline.study.suspects import Items
+from breakline.study.suspects import set_type
 from breakline.study.versions import History
 
 STUDY_FILE = "study.json"
@@ -89,24 +88,13 @@ def carry_over(matrix: Matrix, folder: Path) -> None:
 def matrix_from(stored: Mapping[str, Any], name: str) -> Matrix:
     matrix = Matrix(name, Path(stored["folder"]), Study.model_validate(stored["study"]), stored["files"])
     matrix.histories = {axis: History(**each) for axis, each in stored.get("histories", {}).items()}
-    matrix.suspects = {axis: Items(**each) for axis, each in stored.get("suspects", {}).items()}
+    matrix.suspects = {axis: set_type(axis)(**each) for axis, each in stored.get("suspects", {}).items()}
     matrix.decks = stored.get("decks", {})
     matrix.job_scripts, matrix.launchers = stored.get("job_scripts", {}), stored.get("launchers", {})
     for key in ("ceilings", "spellings", "sbatch_variables", "program", "old_inputs"):
         setattr(matrix, key, stored.get(key, {}))
-    if stored["format"] <= LAST_OLD_FORMAT:
-        matrix.old_inputs = {key: stored.get(key, {}) for key in ("files", "keyed_as", "data", "assumed")}
-        matrix.program = {
-            name: content for name, content in (stored["files"] | stored.get("data", {})).items() if content
-        }
     matrix.file, matrix.preset = stored.get("file", ""), stored.get("preset", "")
-    matrix.stored_kind = stored.get("kind") or _kind_before_format_3(matrix)
+    matrix.stored_kind = stored.get("kind", "")
+    if stored["format"] <= LAST_OLD_FORMAT:
+        convert_study(matrix, stored)
     return matrix
-
-
-def _kind_before_format_3(matrix: Matrix) -> str:
-    """Fewer lists counted as versions then."""
-    search = matrix.study.search
-    if len(search) == 2:
-        return "frontier" if search.keys().isdisjoint(matrix.version_axes) else "versions"
-    return kind_of(matrix.study, matrix.histories)

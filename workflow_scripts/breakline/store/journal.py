@@ -30,6 +30,7 @@ from breakline.model.records import (
     Start,
 )
 from breakline.store.logs import LogFile, append
+from breakline.store.old_formats import LAST_OLD_FORMAT, converted_start
 
 _SYNC_SECONDS = 1
 _CHECKSUM = b',"checksum":'  # ends each line, since a lost stretch can leave valid JSON
@@ -148,7 +149,10 @@ class Journals:
                         continue
                     if "checksum" in line and line["checksum"] != zlib.crc32(text.rpartition(_CHECKSUM)[0]):
                         raise ValueError
-                    entry = _adapter(line["type"]).validate_python(line)
+                    is_old_start = line["type"] == "start" and self._format <= LAST_OLD_FORMAT
+                    entry = _adapter(line["type"]).validate_python(
+                        converted_start(line) if is_old_start else line
+                    )
                 except (ValueError, TypeError, KeyError, RecursionError):
                     if text.strip() and (text.endswith(b"\n") or not live):  # else it is being written
                         damaged.append(number)

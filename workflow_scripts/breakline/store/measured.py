@@ -125,6 +125,12 @@ def read_trial(
     )
     if is_setup_fault := _may_be_sought(diagnosis, trial, end):
         diagnosis = replace(diagnosis, outcome=Outcome.ERROR, retry=False)
+    elif (
+        diagnosis.outcome is Outcome.INFRASTRUCTURE
+        and not (diagnosis.retry or end.fault)
+        and trial.matrix.histories
+    ):
+        diagnosis = replace(diagnosis, outcome=Outcome.SKIPPED)  # Another version may lack nothing.
     if end.run_number > 1 and diagnosis.outcome.is_failure:
         diagnosis = replace(
             diagnosis, cause=f"{diagnosis.cause} [on run {end.run_number} in the same folder]"
@@ -151,8 +157,8 @@ def _with_leaks(measured: Measured, node: Node) -> Measured:
         **{f"metric:{name}": metric.limit for name, metric in matrix.study.metrics.items()},
     }
     leaks = find_leaks(end.series, limits)
-    # In a search, the size from which a leak can be seen would pose as a threshold.
-    if measured.outcome is Outcome.PASS and not matrix.free_axes:
+    # Along an axis of numbers, the size from which a leak can be seen would pose as a threshold.
+    if measured.outcome is Outcome.PASS and matrix.numeric.isdisjoint(matrix.free_axes):
         if leaks:
             diagnosis = Diagnosis(Outcome.LEAK, describe_leak(leaks[0]))
         elif not can_judge(end.series):

@@ -6,15 +6,17 @@ hold those of its other files. `Matrix.old_inputs` has both kinds as they last w
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from breakline.model.outcomes import Diagnosis, Outcome
-from breakline.model.records import Record
+from breakline.model.records import Purpose, Record
 from breakline.study.inputs import input_digest
 from breakline.study.matrix import Matrix
+from breakline.study.suspects import PLACES
 from breakline.study.templates import render
 from breakline.study.trials import Trial, trial_at
 
@@ -100,3 +102,32 @@ def changed_inputs(matrix: Matrix) -> list[str]:
     return [
         name for name, then in named.items() if input_digest(matrix.folder, os.path.expandvars(name)) != then
     ]
+
+
+def convert_study(matrix: Matrix, stored: Mapping[str, Any]) -> None:
+    matrix.old_inputs = {key: stored.get(key, {}) for key in ("files", "keyed_as", "data", "assumed")}
+    matrix.program = {name: each for name, each in (stored["files"] | stored.get("data", {})).items() if each}
+    for axis, items in matrix.suspects.items():
+        items.fewest = matrix.study.suspects[axis].at_least if axis in PLACES else 0
+    search = matrix.study.search
+    if not matrix.stored_kind and len(search) == 2:  # Fewer lists counted as versions before format 3.
+        matrix.stored_kind = "frontier" if search.keys().isdisjoint(matrix.version_axes) else "versions"
+    matrix.stored_kind = {"cliff": "threshold", "cliff_grid": "grid"}.get(
+        matrix.stored_kind, matrix.stored_kind
+    )
+
+
+def converted_start(line: dict[str, Any]) -> dict[str, Any]:
+    """Five flags said why a trial ran again."""
+    flags = {
+        "explains": Purpose.EXPLANATION,
+        "tool": Purpose.CRASH_STACK,
+        "elsewhere": Purpose.OTHER_HOSTS,
+        "recheck": Purpose.RECHECK,
+        "control": Purpose.CONTROL,
+    }
+    if purpose := next(
+        (purpose for flag, purpose in flags.items() if line.get(flag) not in (None, False)), None
+    ):
+        return line | {"probe": {"purpose": purpose, "tool": line.get("tool"), **line.get("elsewhere", {})}}
+    return line

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from enum import Enum, auto
 
-from breakline.model.records import Outdated, Ruling, Stamp, Start
+from breakline.model.records import Outdated, Purpose, Ruling, Stamp, Start
 
 
 class Standing(Enum):
@@ -42,10 +42,10 @@ class Stamps:
     def standing(self, start: Start) -> Standing:
         if start.id in self._outdated_trials:
             return Standing.SET_ASIDE
-        if start.elsewhere or start.tool:
+        if start.purpose not in (None, Purpose.CONTROL, Purpose.RECHECK):
             return Standing.SET_ASIDE if self._is_before_a_break(start) else Standing.RERUN
         # In a grid, a recheck that has replaced a trial need not run a second time.
-        if start.recheck and not (self._is_grid and start.stamp in self.disagreements):
+        if start.purpose is Purpose.RECHECK and not (self._is_grid and start.stamp in self.disagreements):
             return Standing.RECHECK
         if start.stamp == self.current:
             return Standing.COUNTS

@@ -12,7 +12,17 @@ from breakline.hostlists import expand_hosts
 from breakline.model.accusations import BadHost
 from breakline.model.boundaries import Row, Value
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
-from breakline.model.records import End, Fingerprint, Outdated, Record, Ruling, StackGroup, Stamp, Start
+from breakline.model.records import (
+    End,
+    Fingerprint,
+    Outdated,
+    Purpose,
+    Record,
+    Ruling,
+    StackGroup,
+    Stamp,
+    Start,
+)
 from breakline.model.tools import Tool
 from breakline.search.host_doubt import HostDoubt, Sighting
 from breakline.store.campaigns import thaw
@@ -92,9 +102,7 @@ class Store:
     def host_doubt(self, trial: Measured) -> HostDoubt:
         earlier = (*self.history(trial.values), *self.not_counting.get(Standing.IN_DOUBT, ()))
         own = [each for each in earlier if each.start.key == trial.start.key]
-        runs = (
-            each for each in (*own, *self.host_checks.get(trial.start.key, ())) if each.outcome.is_evidence
-        )
+        runs = (each for each in (*own, *self.on_other_hosts(trial.start.key)) if each.outcome.is_evidence)
         return HostDoubt(
             [
                 Sighting(frozenset(expand_hosts(each.start.on)), each.outcome.is_failure)
@@ -103,12 +111,15 @@ class Store:
             ]
         )
 
+    def on_other_hosts(self, key: str) -> list[Measured]:
+        return [each for each in self.reruns.get(key, ()) if each.start.purpose is Purpose.OTHER_HOSTS]
+
     def examined(self, trial: Measured, tool: Tool) -> list[Measured]:
-        return [each for each in self.examinations.get(trial.start.key, ()) if each.start.tool is tool]
+        return [each for each in self.reruns.get(trial.start.key, ()) if each.start.tool is tool]
 
     def stacks_of(self, trial: Measured) -> Sequence[StackGroup]:
         """Of a crash, those of a further run that crashed too; best of a build with line numbers."""
-        if trial.outcome is not Outcome.CRASH or trial.end.stacks or not self.examinations:
+        if trial.outcome is not Outcome.CRASH or trial.end.stacks or not self.reruns:
             return trial.end.stacks
         again = (each for tool in (Tool.DEBUG, Tool.PLAIN) for each in self.examined(trial, tool))
         return next(
@@ -116,7 +127,7 @@ class Store:
         )
 
     def _further_bad_host(self) -> BadHost | None:
-        for checks in self.host_checks.values():
+        for checks in map(self.on_other_hosts, self.reruns):
             failure = next((each for each in checks if each.outcome.is_failure), None)
             if failure and (host := (doubt := self.host_doubt(failure)).culprit):
                 counts = doubt.counts(host, with_it=True), doubt.counts(host, with_it=False)
@@ -129,8 +140,7 @@ class Store:
         return self.stamps.standing(start)
 
     def _sort_once(self) -> None:
-        self.host_checks: dict[str, list[Measured]] = {}  # by key, as is the next
-        self.examinations: dict[str, list[Measured]] = {}  # the runs under tools
+        self.reruns: dict[str, list[Measured]] = {}  # By key, these ran on other hosts or under tools.
         self._by_row: dict[tuple[Value, ...], list[Measured]] = {}
         self.timeline = Timeline(latest_first=True)
         self.outages: list[Outage] = []
@@ -242,8 +252,7 @@ class Store:
             return self._count(measured)
         if standing is Standing.RERUN:
             measured = self._judged(measured)
-            reruns = self.examinations if measured.start.tool else self.host_checks
-            reruns.setdefault(measured.start.key, []).append(measured)
+            self.reruns.setdefault(measured.start.key, []).append(measured)
         self.not_counting[standing].append(measured)
         return measured
 
@@ -266,7 +275,7 @@ class Store:
             timelines.append(self.timeline_of(trial.values))
         history = self._by_row.setdefault(self.row_key(trial.values), [])
         # A grid has the repeats that it asks for; a control that passes adds none.
-        if self.matrix.free_axes or not measured.start.control or not measured.ran_through:
+        if self.matrix.free_axes or not measured.start.is_control or not measured.ran_through:
             history.append(measured)
         for timeline in timelines if measured.outcome.is_evidence else ():
             if (lost := timeline.add(measured)) and timeline.outage:

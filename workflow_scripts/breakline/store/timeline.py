@@ -56,7 +56,7 @@ class Timeline:
         self.failures.append(trial)
         if self.outage:
             return [trial]
-        if not trial.start.control or not self._before or len(self._controls()) < self._controls_needed():
+        if not trial.start.is_control or not self._before or len(self._controls()) < self._controls_needed():
             return []
         # A crash that left a lock file behind is itself evidence.
         of_controls = [each.failure for each in self._controls()]
@@ -66,7 +66,7 @@ class Timeline:
         return self.failures[start:]
 
     def _controls(self) -> list[Measured]:
-        return [each for each in self.failures if each.start.control]
+        return [each for each in self.failures if each.start.is_control]
 
     def _controls_needed(self) -> int:
         chance = (self._relapses + 1) / (self._runs + 2)

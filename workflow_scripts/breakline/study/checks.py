@@ -22,7 +22,7 @@ from breakline.study.templates import false_placeholders, placeholders
 from breakline.study.trials import extreme_trials
 
 _CURLY_QUOTED = re.compile(r"(?<!\S)[\u2018\u201c][^\u2019\u201d]*[\u2019\u201d]")
-FORMULA = re.compile(r"\$[^$]+\$")
+FORMULA = re.compile(r"\$[^$\n]+\$")
 _MOST_SEARCHED, _MOST_SHRUNK = 3, 40
 Problems = Iterator[tuple[Location, str]]
 
@@ -191,10 +191,10 @@ def _judgements(matrix: Matrix) -> Problems:
         if matrix.free_axes
         else [axis for axis in matrix.row_axes if len(matrix.columns[axis]) > 3]
     )
-    if study.cliff and matrix.numeric.isdisjoint(along) and not study.suspects:
+    if study.cliff and matrix.numeric.isdisjoint(along) and not study.suspects and len(study.search) != 1:
         yield (
             ("cliff",),
-            "a cliff lies along one axis of numbers; search one, such as `search: {n: 1..10**6}`",
+            "a cliff lies along one axis of numbers or versions; search one, as in `search: {n: 1..10**6}`",
         )
     if study.figures.scaling in ("strong", "weak") and not {study.figures.x, *SHAPE_NAMES} & set(
         matrix.row_axes

@@ -64,8 +64,10 @@ def lists_versions(study: Study, axis: str) -> bool:
 
 
 def searched_versions(study: Study, histories: Collection[str]) -> list[str]:
-    """The searched axes that hold versions. A list alone is searched as any other."""
+    """Return the searched axes that hold versions. A list alone counts only for a cliff."""
     with_history = [axis for axis in study.search if axis in histories]
+    if len(study.search) == 1 and study.cliff:
+        return [axis for axis, each in study.search.items() if each.values and not is_numeric(each.values)]
     if with_history or len(study.search) != 2:
         return with_history
     return [axis for axis in study.search if lists_versions(study, axis)]
@@ -77,9 +79,7 @@ KINDS: dict[str, Callable[[Study, Collection[str]], object]] = {
     "shrink": lambda study, _: study.shrink,
     "versions": searched_versions,
     "frontier": lambda study, _: len(study.search) > 1,
-    "cliff": lambda study, _: study.search and study.cliff,
     "threshold": lambda study, _: study.search,
-    "cliff_grid": lambda study, _: study.cliff,
     "grid": lambda study, _: True,
 }
 

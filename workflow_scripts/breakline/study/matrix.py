@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from pydantic import BaseModel
 
@@ -21,13 +21,22 @@ from breakline.study.kinds import kind_of, looks_like_releases
 from breakline.study.schema import Settings, Study
 from breakline.study.searches import Search
 from breakline.study.shape import RANK_NAMES, SHAPE_NAMES, shape_of
-from breakline.study.suspects import HOSTS, NEED_NO_PLACEHOLDER, PLACES, Items, names_chosen, spelt_choice
+from breakline.study.suspects import HOSTS, Items, names_chosen
 from breakline.study.templates import placeholders
 from breakline.study.values import Spelled, is_numeric
 from breakline.study.versions import History
 from breakline.text import describe_row
 
 FOLDER_NAMES = ("scratch", "build", "repros")
+
+
+class FreeAxis(Protocol):
+    """An axis whose values Breakline chooses: a range, a list, a history or a set."""
+
+    def ends(self) -> list[Value]:
+        """Return values that between them need all the software and all the room that it can."""
+
+    def covers(self, value: Value) -> bool: ...
 
 
 @dataclass
@@ -112,18 +121,11 @@ class Matrix:
 
     @cached_property
     def fewest_places(self) -> int:
-        """The hosts or GPUs that a trial needs, if those are the suspects; else 0."""
-        return max((each.at_least for name, each in self.study.suspects.items() if name in PLACES), default=0)
+        """Return how many hosts or GPUs a trial needs, if those are the suspects, and otherwise 0."""
+        return max((each.fewest for each in self.suspects.values()), default=0)
 
-    def ends(self, row: Row) -> dict[str, list[Value]]:
-        """Of each free axis: values that between them need all the software and all the room that it can."""
-        return {axis: search.ends() for axis, search in self.ranges(row).items()} | self._ends_of_suspects()
-
-    def _ends_of_suspects(self) -> dict[str, list[Value]]:
-        return {
-            axis: [spelt_choice(items.names[: self.fewest_places]), spelt_choice(items.names)]
-            for axis, items in self.suspects.items()
-        }
+    def free(self, row: Row) -> dict[str, FreeAxis]:
+        return {**self.ranges(row), **self.suspects}
 
     @cached_property
     def words(self) -> tuple[str, ...]:
@@ -131,9 +133,7 @@ class Matrix:
         lists = (self.columns[axis] for axis in self.free_axes if axis not in self.numeric)
         words = {str(value) for values in lists for value in values}
         if self.suspects:
-            words = {
-                name for axis, each in self.suspects.items() if axis not in PLACES for name in each.names
-            }
+            words = {name for each in self.suspects.values() if not each.fewest for name in each.names}
         return tuple(sorted(words, key=lambda word: (-len(word), word)))
 
     @cached_property
@@ -152,8 +152,8 @@ class Matrix:
             for key, table in self.study.matrix.items()
             for index, name in enumerate(names_in(key))
         }
-        ranges = self.study.search | self.study.shrink
-        return columns | {name: search.ends() for name, search in ranges.items()} | self._ends_of_suspects()
+        free: dict[str, FreeAxis] = {**self.study.search, **self.study.shrink, **self.suspects}
+        return columns | {name: axis.ends() for name, axis in free.items()}
 
     @cached_property
     def numeric(self) -> set[str]:
@@ -265,12 +265,8 @@ class Matrix:
 
     def covers(self, values: Row) -> bool:
         """Whether each free axis has its value within its row's range."""
-        ranges = self.ranges({axis: values[axis] for axis in self.row_axes})
-        for axis, items in self.suspects.items():
-            chosen = names_chosen(values[axis])
-            if chosen != list(filter(set(chosen).__contains__, items.names)):
-                return False
-        return all(search.covers(values[axis]) for axis, search in ranges.items())
+        free = self.free({axis: values[axis] for axis in self.row_axes})
+        return all(axis.covers(values[name]) for name, axis in free.items())
 
     def search(self, row: Row) -> Search:
         return self.ranges(row)[self.searched or ""]
@@ -299,7 +295,7 @@ class Matrix:
     def unused_axes(self) -> list[str]:
         """Those that change nothing about a trial, alone or through an axis that varies with them."""
         names = {*SHAPE_NAMES, *(name for text in self.study.inputs for name in placeholders(text))}
-        names.update(self.suspects.keys() & set(NEED_NO_PLACEHOLDER))
+        names.update(axis for axis, items in self.suspects.items() if not items.needs_placeholder)
         names.update(*(expression(override.if_).names for override in self.study.when))
         names.update(*map(deck_placeholders, (*self.decks.values(), *self.job_scripts.values())))
         for each in (self.study, *self.study.when):

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, TypeAdapter, WithJsonSchema, model_serializer, model_validator
 
 from breakline.study.axes import Axis
+from breakline.study.expressions import expression
 from breakline.study.fields import (
     AxisValue,
     Bytes,
@@ -258,6 +259,15 @@ class Study(Settings):
     """Settings for some rows. Later entries win."""
     presets: dict[str, Annotated[dict[str, Any], WithJsonSchema({"type": "object"})]] = {}
     """Other scales of the study, chosen with `--config preset=NAME`."""
+
+    def is_rate(self, metric: str) -> bool:
+        return metric in self.metrics and self.metrics[metric].better == "higher"
+
+    @property
+    def deciding_metrics(self) -> set[str]:
+        """Return the names on which an outcome depends."""
+        names = (name for text in self.fail_if.values() for name in expression(text).names)
+        return {*names, *filter(None, [self.cliff])}
 
     @property
     def compared_metrics(self) -> list[str]:

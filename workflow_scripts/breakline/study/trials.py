@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from breakline.model.boundaries import Row
-from breakline.model.records import Elsewhere
+from breakline.model.records import Probe
 from breakline.model.tools import Tool
 from breakline.study.decks import deck_placeholders, filled
 from breakline.study.inputs import locate
@@ -19,9 +19,9 @@ from breakline.study.job_script import JobScript, shape_in, submission_in
 from breakline.study.matrix import Matrix
 from breakline.study.schema import Limits, Settings
 from breakline.study.shape import RANK_NAMES, SHAPE_NAMES, Shape, shape_of
-from breakline.study.software import Dumps, Software
-from breakline.study.suspects import ENV, GPUS, HOSTS, MODULES, PIP, PLACES, names_chosen
-from breakline.study.templates import WordList, placeholders, render
+from breakline.study.software import Software
+from breakline.study.suspects import HOSTS, names_chosen
+from breakline.study.templates import placeholders, render
 from breakline.text import describe_row, without_comments
 
 _CALLS_LAUNCHER = re.compile(
@@ -51,16 +51,15 @@ class Trial:
     settings: Settings
     shape: Shape
     uncomputable: str = ""  # why a quantity that the trial needs has no value here
-    is_control: bool = False  # see Start.control
-    is_recheck: bool = False  # likewise
+    probe: Probe | None = None
     serves: "Trial | None" = None  # the one that waits for this as its reference
     job: JobScript | None = None  # if its command is a call of sbatch
     patience: float | None = None  # without a stall limit: the idle seconds after which it may be a hang
     plain_variables: Mapping[str, str | None] | None = None  # for a report: culprits, where None is unset
-    tool: Tool | None = None  # see Start.tool, also for the next
-    explains: bool = False
-    plain_seconds: float = 0  # that it took without the tool
-    elsewhere: Elsewhere | None = None  # if it runs again only to show whether its failure follows a host
+
+    @property
+    def tool(self) -> Tool | None:
+        return self.probe.tool if self.probe else None
 
     @cached_property
     def chosen(self) -> dict[str, list[str]]:
@@ -70,8 +69,7 @@ class Trial:
     @cached_property
     def names(self) -> dict[str, Any]:
         given = self.values | self.quantities
-        for axis, items in self.chosen.items():
-            given[axis] = ",".join(items) if axis in PLACES else WordList(items)
+        given |= {axis: self.matrix.suspects[axis].text(items) for axis, items in self.chosen.items()}
         shape = shape_of(given) if self.job else self.shape
         return {name: getattr(shape, name) for name in RANK_NAMES if shape.has_ranks} | given
 
@@ -93,10 +91,10 @@ class Trial:
     def limits(self) -> Limits:
         """With room for what a tool itself takes."""
         limits = self.settings.limits
-        if not self.tool or self.tool.slowdown == 1:
+        if not (self.probe and self.tool) or self.tool.slowdown == 1:
             return limits
         # By its own time, since a tool may hide a hang.
-        seconds = _TO_START_A_TOOL + self.tool.slowdown * (2 * self.plain_seconds + 1)
+        seconds = _TO_START_A_TOOL + self.tool.slowdown * (2 * self.probe.plain_seconds + 1)
         more = {"time": math.ceil(seconds), "memory": limits.memory and 3 * limits.memory}
         return limits.model_copy(update=more)
 
@@ -106,22 +104,24 @@ class Trial:
     def env(self, folders: Mapping[str, object] | None = None) -> dict[str, str]:
         names = self.texts(folders)
         variables = {variable: render(text, names) for variable, text in self.settings.env.items()}
-        return variables | self.visible_gpus
+        return variables | self.variables_of_sets
 
     @property
-    def visible_gpus(self) -> dict[str, str]:
-        """HIP reads these too. In this order the indices are those that nvidia-smi shows."""
-        if GPUS not in self.matrix.suspects:
-            return {}
-        return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": self.names[GPUS]}
+    def variables_of_sets(self) -> dict[str, str]:
+        sets = self.matrix.suspects
+        return {
+            name: value
+            for axis, items in self.chosen.items()
+            for name, value in sets[axis].variables(items).items()
+        }
 
     @property
     def required_hosts(self) -> list[str]:
-        return list(self.elsewhere.required) if self.elsewhere else self.chosen.get(HOSTS, [])
+        return [*(self.probe.required if self.probe else ()), *self.chosen.get(HOSTS, ())]
 
     @property
     def avoided_hosts(self) -> list[str]:
-        return [*self.matrix.bad_hosts, *(self.elsewhere.avoided if self.elsewhere else ())]
+        return [*self.matrix.bad_hosts, *(self.probe.avoided if self.probe else ())]
 
     @cached_property
     def software(self) -> Software:
@@ -131,24 +131,13 @@ class Trial:
         )
         packages = tuple(render(text, self.names) for text in self.settings.pip)
         inherited = self.job.inherited if self.job else None
-        named = Software(conda, tuple(modules), container, self.settings.bundled_tools, packages, inherited)
-        return self._with_suspects(named) if self.matrix.suspects else named
-
-    def _with_suspects(self, software: Software) -> Software:
-        suspects, folder = self.matrix.suspects, self.matrix.folder
-        if ENV in suspects:
-            given = self.matrix.study.suspects[ENV]
-            good, bad = (str(locate(folder, file or "")) for file in (given.good, given.bad))
-            software = software._replace(
-                dumps=Dumps(good, bad, suspects[ENV].digest, tuple(self.chosen[ENV]))
-            )
-        if items := suspects.get(PIP):
-            unchanged = tuple(line for name, line in items.good.items() if name not in items.names)
-            software = software._replace(pip=tuple(items.mix(self.chosen[PIP])), unchanged_pip=unchanged)
-        if items := suspects.get(MODULES):
-            mix = items.mix(self.chosen[MODULES])
-            barred = tuple(sorted({*items.good.values(), *items.bad.values()} - set(mix)))
-            software = software._replace(modules=(*mix, *software.modules), barred_modules=barred)
+        software = Software(
+            conda, tuple(modules), container, self.settings.bundled_tools, packages, inherited
+        )
+        for axis, items in self.chosen.items():
+            given = self.matrix.study.suspects[axis]
+            files = [str(locate(self.matrix.folder, file)) for file in (given.good, given.bad) if file]
+            software = self.matrix.suspects[axis].software(software, items, files)
         return software
 
     @property
@@ -313,7 +302,7 @@ def extreme_trials(matrix: Matrix, row: Row) -> Iterator[Trial]:
     """The row's trial, or those at the ends of each free axis, with the others at either end."""
     points = [row]
     if matrix.free_axes:
-        ends = matrix.ends(row)
+        ends = {name: axis.ends() for name, axis in matrix.free(row).items()}
         corners = [row | {axis: values[side] for axis, values in ends.items()} for side in (0, -1)]
         points = [corner | {axis: value} for corner in corners for axis in ends for value in ends[axis]]
     points += [each | matrix.study.reference for each in points]

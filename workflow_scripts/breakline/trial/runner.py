@@ -244,8 +244,8 @@ class ProcessRunner:
         variables = launch_variables(self._allocation, trial, self._preparation.variables(trial, folders))
         ranks = trial.shape.ranks if trial.shape.has_ranks and not trial.own_launcher else 0
         if ranks:
-            if trial.visible_gpus:  # srun would set its own
-                argv = ["env", *map("=".join, trial.visible_gpus.items()), *argv]
+            if trial.variables_of_sets:  # srun would set its own
+                argv = ["env", *map("=".join, trial.variables_of_sets.items()), *argv]
             argv = [*launch_prefix(self._allocation, trial, variables), *reporting_exit(argv)]
         return replace(self._watched(trial, argv, variables, folders), ranks=ranks)
 

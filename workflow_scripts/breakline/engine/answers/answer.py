@@ -6,8 +6,9 @@ from functools import cached_property
 from breakline.analysis.stack_changes import differences, stack_of
 from breakline.engine.answers.baseline import baseline_store, verdicts
 from breakline.engine.answers.findings import findings
-from breakline.engine.examinations.origins import explanations
-from breakline.engine.rechecks.host_check import failures_to_check
+from breakline.engine.answers.scaling import Scaling, scaling_of
+from breakline.engine.probes.host_check import failures_to_check
+from breakline.engine.probes.origins import explanations
 from breakline.kinds.inquiry import inquiry_of
 from breakline.model.boundaries import Row, Threshold
 from breakline.model.findings import Findings, Provenance, RowSummary, StackChange
@@ -73,6 +74,10 @@ class Answer:
     @cached_property
     def findings(self) -> Findings:
         return findings(self.inquiry)
+
+    @cached_property
+    def scaling(self) -> Scaling | None:
+        return scaling_of(self.store, self.inquiry.evidence)
 
     @cached_property
     def rows(self) -> list[RowSummary]:

@@ -65,7 +65,7 @@ def expectations_from(baseline: Store | None, store: Store) -> dict[int, Expecta
         if evidence := before.evidence(row):
             outcomes = tuple({each.outcome for each in evidence})
             found[position] = Expectation(
-                outcomes, new.prior_from(old, row), points_of(store.matrix, evidence)
+                outcomes, new.row(row).prior_from(old.row(row)), points_of(store.matrix, evidence)
             )
     return found
 

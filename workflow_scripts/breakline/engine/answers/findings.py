@@ -54,7 +54,7 @@ def _gaps(inquiry: Inquiry) -> tuple[list[Gap], list[Gap]]:
             if shortfall.is_of_the_run or not (store.matrix.free_axes and store.evidence(row)):
                 unanswered["the budget ran out"] += 1
             continue
-        why = inquiry.why_stuck(row) or store.obstacle(row) or passing_fault("not run yet")
+        why = inquiry.row(row).why_stuck() or store.obstacle(row) or passing_fault("not run yet")
         is_owed = store.matrix.free_axes and store.evidence(row)  # a search that has begun is owed its answer
         if why.outcome is Outcome.SKIPPED and not is_owed:
             skipped[why.cause] += 1

@@ -1,13 +1,19 @@
 """A budget in node-hours. Each job gets a share of what is left, and meters it."""
 
+import json
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from breakline.engine.running.durations import expected_seconds
+from breakline.files import read_json, write_text
+from breakline.locks import locked
 from breakline.model.records import Overhead
+from breakline.paths import WORK
 from breakline.schedulers.protocol import Job
 from breakline.search.costs import QUICK
 from breakline.store.measured import Measured
@@ -109,3 +115,17 @@ class Meter:
 
 def _sum(one: Overhead, other: Overhead) -> Overhead:
     return Overhead(one.node_seconds + other.node_seconds, one.gpu_seconds + other.gpu_seconds)
+
+
+def open_ledger(campaign: Path, node_seconds: Mapping[str, float]) -> None:
+    write_text(campaign / WORK / "ledger.json", json.dumps(node_seconds))
+
+
+@contextmanager
+def ledger(campaign: Path) -> Iterator[dict[str, float]]:
+    """The node-seconds that each study has spent in this run, or may yet. Changes to it are kept."""
+    path = campaign / WORK / "ledger.json"
+    with locked(path.parent, "ledger"):
+        entries: dict[str, float] = read_json(path) if path.exists() else {}
+        yield entries
+        open_ledger(campaign, entries)

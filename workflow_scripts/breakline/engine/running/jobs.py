@@ -23,7 +23,7 @@ def _needs(pending: Pending, row: RowInquiry, trial: Trial) -> Needs:
     if trial.shape.impossible:
         return Needs()  # it will only be skipped
     now = Needs.with_reference(trial)
-    later = [] if pending.recheck else pending.inquiry.trials_to_make_room_for(row.row)
+    later = [] if pending.probing else row.trials_to_make_room_for()
     if not later:
         return now
     return Needs.covering([now, *map(Needs.of, later)])._replace(nodes=now.nodes, placement=now.placement)
@@ -31,9 +31,9 @@ def _needs(pending: Pending, row: RowInquiry, trial: Trial) -> Needs:
 
 def _lanes(pending: Pending, row: RowInquiry, upcoming: Sequence[Trial]) -> int:
     """A search's first trial runs alone, to show its cost, but its jobs are also those of the later ones."""
-    if pending.recheck:
+    if pending.probing:
         return 1
-    later = pending.inquiry.trials_to_make_room_for(row.row)
+    later = row.trials_to_make_room_for()
     if len({each.shape.nodes for each in later}) == 1 and not pending.store.evidence(row.row):
         return pending.store.matrix.study.parallel
     return len(upcoming)
@@ -48,7 +48,7 @@ def _groups(pending: Pending) -> tuple[dict[Needs, list[Work]], Counter[Needs]]:
             waiting[_needs(pending, row, trial)].append(trial)
         for number, (needs, own) in reversed(list(enumerate(waiting.items()))):
             work = work_of(pending, position, row, own)
-            if number and not pending.recheck:  # the row's total stands with its first trial
+            if number and not pending.probing:  # the row's total stands with its first trial
                 work = work._replace(cost=work.cost._replace(expected=0, worst=0))
             groups[needs].append(work)
             lanes[needs] = max(lanes[needs], _lanes(pending, row, own))

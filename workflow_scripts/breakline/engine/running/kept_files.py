@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from breakline.engine.examinations.sides import deciding_sides
+from breakline.engine.probes.sides import deciding_sides
 from breakline.kinds.inquiry import inquiry_of
 from breakline.store.store import Store
 from breakline.trial.files.originals import ELSEWHERE

@@ -62,10 +62,8 @@ class Loop:
     def _run_row(self, position: int) -> Iterator[Measured]:
         pending, row = self._pending, self._pending.row(position)
         yield from self._run_all(partial(pending.next_trials, position, row), row.row, row.prior)
-        if not pending.recheck:
-            if any(map(pending.stops_row, self._store.history(row.row)[-1:])):
-                self._stopped.add(position)
-            pending.inquiry.note_progress(row.row)
+        if not pending.probing and any(map(pending.stops_row, self._store.history(row.row)[-1:])):
+            self._stopped.add(position)
 
     def _run_all(
         self, ask: Callable[[], list[Trial]], row: Row | None = None, prior: Prior | None = None
@@ -96,14 +94,10 @@ class Loop:
             now,
             prior=prior,
             inputs={},
-            control=trial.is_control,
             stamp=self._store.stamps.current,
-            recheck=trial.is_recheck,
             nodes=trial.shape.nodes,
             gpus=trial.shape.gpus,
-            elsewhere=trial.elsewhere,
-            tool=trial.tool,
-            explains=trial.explains,
+            probe=trial.probe,
         )
         attempt = self._runner.prepare(trial, start)
         self._meter.note_preparation(time.time() - now)

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice, takewhile
-from typing import Protocol
 
+from breakline.engine.probes.probing import Probing
 from breakline.engine.running.settling import unsettled
 from breakline.errors import UserError
 from breakline.kinds.inquiry import Expectation, Inquiry, RowInquiry, inquiry_of
 from breakline.model.boundaries import Row
 from breakline.model.outcomes import Outcome
+from breakline.model.records import Probe, Purpose
 from breakline.search.policy import CARE
 from breakline.store.measured import Measured
 from breakline.store.store import Store
@@ -21,19 +22,13 @@ from breakline.text import describe_row
 _NOTHING_EXPECTED = Expectation()
 
 
-class Checks(Protocol):
-    """Trials that have run, and run again to show whether they count."""
-
-    def wanted(self, row: Row) -> list[Trial]: ...
-
-
 @dataclass(frozen=True)
 class Pending:
     store: Store
     run: str
     retries: int
     expected: Mapping[int, Expectation] = field(default_factory=dict)  # by position of the row
-    recheck: Checks | None = None  # while it lasts, nothing else runs
+    probing: Probing | None = None  # While it lasts, nothing else runs.
 
     @cached_property
     def inquiry(self) -> Inquiry:
@@ -41,13 +36,13 @@ class Pending:
 
     def row(self, position: int) -> RowInquiry:
         values = self.store.matrix.rows[position]
-        if self.recheck:
+        if self.probing:
             return self.inquiry.row(values)
-        return self.inquiry.planned_row(values, self.expected.get(position, _NOTHING_EXPECTED))
+        return self.inquiry.row(values, self.expected.get(position, _NOTHING_EXPECTED))
 
     def stops_row(self, trial: Measured) -> bool:
         """A search goes round a skip, and a trial runs also if its reference cannot."""
-        if trial.trial.serves or trial.start.recheck:
+        if trial.trial.serves or (trial.start.probe and not trial.start.is_control):
             return trial.diagnosis.retry
         is_gone_round = trial.outcome is Outcome.SKIPPED and self.store.matrix.free_axes
         return not (trial.outcome.is_evidence or is_gone_round)
@@ -60,8 +55,8 @@ class Pending:
 
     def next_trials(self, position: int, row: RowInquiry) -> list[Trial]:
         """Those that may start now, the most useful first."""
-        if self.recheck:
-            return self.recheck.wanted(row.row)
+        if self.probing:
+            return self.probing.wanted(row.row)
         trials = [] if self._is_given_up(row.row) else self._own_trials(position, row)
         return self._references_first(trials) if self.store.matrix.study.reference else trials
 
@@ -114,10 +109,10 @@ class Pending:
     def control(self, *, is_last: bool) -> Trial | None:
         """A trial that has passed, to run again: first, if the last run ended in an outage, or else last."""
         store, timeline = self.store, self.store.timeline
-        if self.recheck or store.running or not (control := self._control_from(timeline)):
+        if self.probing or store.running or not (control := self._control_from(timeline)):
             return None
         last = timeline.failures[-1]
-        if timeline.outage or last.start.control:
+        if timeline.outage or last.start.is_control:
             return control
         if not is_last or not self._makes_checks or last.start.is_format_1:
             return None
@@ -131,7 +126,9 @@ class Pending:
         if not (control := timeline.control(self.run)):
             return None
         controls = (
-            each for each in self.store.history(control.values) if each.start.control and each.run == self.run
+            each
+            for each in self.store.history(control.values)
+            if each.start.is_control and each.run == self.run
         )
         misses = sum(not (each.outcome.is_evidence or each.in_outage) for each in controls)
-        return None if misses > self.retries else replace(control.trial, is_control=True)
+        return None if misses > self.retries else replace(control.trial, probe=Probe(Purpose.CONTROL))

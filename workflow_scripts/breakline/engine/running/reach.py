@@ -9,7 +9,7 @@ from breakline.search.ranges import first_where
 from breakline.store.store import Store
 from breakline.study.matrix import Matrix
 from breakline.study.schema import Config
-from breakline.study.suspects import GPUS, HOSTS, require_enough
+from breakline.study.suspects import GPUS, HOSTS, Hosts
 from breakline.study.trials import extreme_trials, trial_at
 from breakline.trial.watch import gpu
 
@@ -28,12 +28,11 @@ def name_places(matrix: Matrix, config: Config, scheduler: Scheduler) -> None:
             raise UserError(
                 f"{matrix.name}: GPUs are those of one node; run there, as with `srun --pty bash`"
             )
-    if not matrix.suspects[axis].names:
+    if isinstance(places := matrix.suspects[axis], Hosts) and not places.names:
         try:
-            require_enough(axis, names, matrix.fewest_places)
+            places.name(names)
         except ValueError as error:
             raise UserError(f"{matrix.name}: {error}") from None
-        matrix.suspects[axis].names = names
         vars(matrix).pop("columns", None)
 
 

@@ -30,7 +30,7 @@ def _with_reference(trial: Trial) -> list[Trial]:
 
 def _likely(pending: Pending, row: RowInquiry, upcoming: Sequence[Trial]) -> list[tuple[Trial, float]]:
     """Each with its number of runs."""
-    if pending.recheck:
+    if pending.probing:
         return [(trial, 1) for trial in upcoming]
     first, likely = upcoming[0].serves or upcoming[0], list[tuple[Trial, float]]()
     for values, runs in row.likely_trials(first.values):
@@ -42,7 +42,7 @@ def _likely(pending: Pending, row: RowInquiry, upcoming: Sequence[Trial]) -> lis
 
 def _worst(pending: Pending, row: RowInquiry, upcoming: Sequence[Trial]) -> float:
     trial, matrix = upcoming[0], pending.store.matrix
-    if pending.recheck:
+    if pending.probing:
         return sum((each.time_limit + _TRIAL_OVERHEAD) * each.shape.nodes for each in upcoming)
     ends = list(extreme_trials(matrix, row.row)) if matrix.free_axes else _with_reference(trial)
     each = max(end.time_limit for end in ends) + _TRIAL_OVERHEAD
@@ -71,7 +71,7 @@ def work_of(pending: Pending, position: int, row: RowInquiry, upcoming: Sequence
         worst=_worst(pending, row, upcoming),
         is_known=own is not None,
     )
-    trials = len(upcoming) if pending.recheck else row.trials_left()[0]
+    trials = len(upcoming) if pending.probing else row.trials_left()[0]
     return Work(position, trials, seconds, longest + _TRIAL_OVERHEAD, cost, bool(first.own_launcher))
 
 

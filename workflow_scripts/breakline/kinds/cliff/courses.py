@@ -5,14 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from breakline.analysis.profile import CLOSE, Profile, Step
+from breakline.kinds.labels import as_slow
 from breakline.kinds.lines import TrialLine
 from breakline.kinds.profiles import profile_along
 from breakline.model.boundaries import Status, Threshold, Value
 from breakline.model.findings import Cliff, Growth
-from breakline.model.outcomes import Diagnosis, Outcome
+from breakline.model.outcomes import Outcome
 from breakline.store.measured import Measured
 from breakline.study.matrix import Matrix
 
+_FEWEST_IN_A_GRID = 4
 _LEVEL = 0.15  # an exponent below this is no trend
 _FLAT = 0.05  # and one below this is not worth naming
 
@@ -62,6 +64,12 @@ def course_of(
     return Course(line, cliffs, None if cliffs else _growth(matrix, line), is_finished, is_level)
 
 
+def course_of_grid(matrix: Matrix, line: TrialLine) -> Course:
+    profile, values = profile_along(matrix, matrix.study.cliff or "", line.evidence, line.axis)
+    is_finished = len(profile.positions) >= _FEWEST_IN_A_GRID
+    return course_of(matrix, line, profile, dict(enumerate(values)), profile.steps(), is_finished=is_finished)
+
+
 def _growth(matrix: Matrix, line: TrialLine) -> Growth | None:
     metric = matrix.study.cliff or ""
     profile, values = profile_along(matrix, metric, line.evidence, line.axis)
@@ -104,11 +112,6 @@ def growth_words(growth: Growth) -> str:
     else:
         course = f"goes as {growth.axis}^{growth.exponent:.2f}"
     return f"{growth.metric} {course} from {growth.axis}={low} to {high}"
-
-
-def as_slow(trial: Measured, metric: str, factor: float, cause: str) -> Measured:
-    diagnosis = Diagnosis(Outcome.SLOW, cause, line=(trial.metric_lines or {}).get(metric))
-    return replace(trial, diagnosis=diagnosis, by_metric=True, slowdown=factor)
 
 
 def _measures_well(course: Course, cliff: Cliff, trial: Measured) -> bool:

@@ -10,6 +10,7 @@ from breakline.analysis.changes import FEWEST_RUNS
 from breakline.analysis.comparisons import CONFIRMING_RUNS, Goal, RowRuns, compare_rows
 from breakline.kinds.along_axes import AlongAxes
 from breakline.kinds.choosing import list_space
+from breakline.kinds.cliff.courses import Course, course_of_grid, slow_trials, with_cliffs
 from breakline.kinds.grid.boundaries import grid_boundaries
 from breakline.kinds.grid.lines import RowLine, grid_lines
 from breakline.kinds.inquiry import Expectation, RowInquiry
@@ -74,11 +75,24 @@ def _runs(evidence: Sequence[Measured], metrics: Sequence[str]) -> RowRuns:
 
 
 class Grid(AlongAxes):
-    def row(self, row: Row) -> GridRow:
-        return GridRow(self.store, row)
+    def row(self, row: Row, expected: Expectation | None = None) -> GridRow:
+        return GridRow(self.store, row, expected.outcomes if expected else ())
 
-    def planned_row(self, row: Row, expected: Expectation) -> GridRow:
-        return GridRow(self.store, row, expected.outcomes)
+    @cached_property
+    def _courses(self) -> dict[tuple[str, str], Course]:
+        if not self.matrix.study.cliff:
+            return {}
+        lines = (trials_on(self.store, line) for line in self.row_lines if line.axis in self.matrix.numeric)
+        return {(str(line.row), line.axis): course_of_grid(self.matrix, line) for line in lines}
+
+    @property
+    def courses(self) -> list[Course]:
+        return list(self._courses.values())
+
+    @cached_property
+    def as_read(self) -> Store:
+        slow = [trial for course in self.courses for trial in slow_trials(course)]
+        return self.store.copy_with(slow) if slow else self.store
 
     @cached_property
     def row_lines(self) -> list[RowLine]:
@@ -102,7 +116,9 @@ class Grid(AlongAxes):
         boundaries = grid_boundaries(list_space(order, is_numeric=False), seen)
         if not line.axis:
             boundaries = [replace(each, passes_at=None, fails_at=None) for each in boundaries]
-        return thresholds_of(self.store, trials, line.rows, boundaries, order.__getitem__)
+        found = thresholds_of(self.store, trials, line.rows, boundaries, order.__getitem__)
+        course = self._courses.get((str(line.others), line.axis))
+        return with_cliffs(found, course) if course else found
 
     def compare(self, before: Self, rows: Sequence[Row]) -> list[RowVerdict]:
         goals = goals_of(self.matrix) | {"seconds": Goal(True, self.matrix.study.time_tolerance)}

@@ -7,14 +7,13 @@ from functools import cached_property
 from typing import Self
 
 from breakline.kinds.choosing import Choosing, ChoosingRow
+from breakline.kinds.labels import with_stragglers
 from breakline.kinds.lines import with_obstacle
 from breakline.kinds.suspects.comparison import compare_accusations
 from breakline.kinds.suspects.evidence import Choices, Group, SuspectEvidence, case_of, without
 from breakline.kinds.suspects.minimiser import Minimiser
-from breakline.kinds.suspects.peers import with_stragglers
 from breakline.model.accusations import Accusation, Culprit, TriedSet
 from breakline.model.boundaries import Row, Status, Threshold
-from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import Change
 from breakline.search.cases import Case, Run, next_cases
 from breakline.search.sameness import DistinctFailures
@@ -58,9 +57,8 @@ class SuspectsRow(ChoosingRow):
             self._cases[trial.id] = self.case(trial.values)
         return self._cases[trial.id]
 
-    def trials_as_read(self) -> list[Measured]:
-        """With those that are slow beside their peers."""
-        return with_stragglers(self.matrix, self.observed(), self.case_run_by)
+    def labelled(self, trials: list[Measured]) -> list[Measured]:
+        return with_stragglers(self.matrix, trials, self.case_run_by)
 
     def _lacking(self) -> dict[int, str]:
         """The hosts that could not be had, each with the reason."""
@@ -72,16 +70,15 @@ class SuspectsRow(ChoosingRow):
         }
 
     def evidence(self) -> SuspectEvidence:
-        state = len(self.store.history(self.row)), self.store.rereadings
-        if not self._evidence or self._evidence[0] != state:
+        if not self._evidence or self._evidence[0] != self.state:
             failures = DistinctFailures(across_versions=PIP in self.matrix.suspects)
             runs: dict[Case, list[Run]] = {}
-            for trial in self.trials_as_read():
+            for trial in self.observed():
                 failure = failures.first_like(trial.failure) if trial.outcome.is_failure else None
                 runs.setdefault(self.case_run_by(trial), []).append(Run(trial.outcome, failure))
             items = without(range(len(self._items)), self._lacking())
             choices = Choices(items, self.matrix.fewest_places, bool(self.matrix.study.compared_metrics))
-            self._evidence = state, SuspectEvidence(choices, runs, self.policy.care)
+            self._evidence = self.state, SuspectEvidence(choices, runs, self.policy.care)
         return self._evidence[1]
 
     def choose(self, count: int, running: list[Row]) -> list[Row]:
@@ -116,7 +113,7 @@ class SuspectsRow(ChoosingRow):
         return self.policy.most_trials(_MOST_TRIALS + 2 * len(self._items))
 
     def _tried(self, case: Case) -> TriedSet:
-        own = [each for each in self.trials_as_read() if self.case_run_by(each) == case]
+        own = [each for each in self.observed() if self.case_run_by(each) == case]
         failed = [each for each in own if each.outcome.is_failure]
         shown = next(iter(failed), own[0])
         runs = sum(each.outcome.is_evidence for each in own)
@@ -208,11 +205,6 @@ class SuspectsRow(ChoosingRow):
 class SuspectsInquiry(Choosing[SuspectsRow]):
     row_type = SuspectsRow
     varies_allocation = True
-
-    @cached_property
-    def as_read(self) -> Store:
-        slow = [each for row in self.rows for each in row.trials_as_read() if each.outcome is Outcome.SLOW]
-        return self.store.copy_with(slow) if slow else self.store
 
     @cached_property
     def accusations(self) -> list[Accusation]:

@@ -24,7 +24,7 @@ from breakline.search.space import Hints
 from breakline.search.strategy import MOST_TRIALS, next_values
 from breakline.store.store import Store
 from breakline.study.searches import Search
-from breakline.study.trials import trial_at
+from breakline.study.trials import Trial, extreme_trials, trial_at
 from breakline.text import describe_row
 from breakline.units import plural
 
@@ -172,6 +172,9 @@ class ThresholdRow(ChoosingRow):
         likely = [(self.values_at(number), near / _PLACES_GUESSED) for number in places]
         return likely if evidence.flips else [(upcoming, left - near), *likely]
 
+    def trials_to_make_room_for(self) -> list[Trial]:
+        return list(extreme_trials(self.matrix, self.row))
+
     def most_trials(self) -> int:
         return self.policy.most_trials(MOST_TRIALS)
 
@@ -189,7 +192,7 @@ class ThresholdRow(ChoosingRow):
     def outcome_at(self, value: Value) -> Outcome | None:
         return self.reading().outcome_at(self.number(value)) if self.search.covers(value) else None
 
-    def prior_from(self, before: "ThresholdRow") -> Prior:
+    def prior_from(self, before: Self) -> Prior:
         def renumbered(numbers: Iterable[int]) -> tuple[int, ...]:
             values = map(before.value, numbers)
             return tuple(self.number(value) for value in values if self.search.covers(value))

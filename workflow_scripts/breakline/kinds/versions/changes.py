@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
+from breakline.analysis.leak_words import leak_rate
 from breakline.kinds.versions.lineage import Lineage, Turn
 from breakline.model.boundaries import Row, Value
 from breakline.model.findings import VersionChange
@@ -37,7 +38,9 @@ def version_change(
         outcome=failure.outcome,
         cause=failure.diagnosis.cause,
         trial_id=failure.id,
-        message=own_message(failure.diagnosis),
+        message=leak_rate(failure.leaks[0])
+        if failure.outcome is Outcome.LEAK and failure.leaks
+        else own_message(failure.diagnosis),
         is_aside=turn.version in lineage_of(matrix, axis, names).aside(),
     )
 

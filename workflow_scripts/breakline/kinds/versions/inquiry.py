@@ -1,17 +1,21 @@
 """Joins a row's stored trials to the bisection of versions."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
 from breakline.kinds.case_rows import CaseRow
 from breakline.kinds.choosing import Choosing
+from breakline.kinds.cliff.courses import rounded
+from breakline.kinds.labels import profile_of_versions, with_slow_versions
 from breakline.kinds.versions.bisection import Bisection
 from breakline.kinds.versions.changes import lineage_of, version_change
 from breakline.kinds.versions.evidence import Bug, VersionEvidence
 from breakline.kinds.versions.lineage import Turn
 from breakline.model.boundaries import Row, Status, Threshold
-from breakline.model.findings import VersionChange
+from breakline.model.findings import Cliff, VersionChange
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import Change, Verdict
 from breakline.search.cases import Case, Request
@@ -42,6 +46,7 @@ class VersionsRow(CaseRow):
         self.size = next((axis for axis in self.ranges if axis != self.axis), None)
         self.axes = [self.axis, self.size] if self.size else [self.axis]
         self._names = self.ranges[self.axis].values or []
+        self._places = {name: place for place, name in enumerate(self._names)}
         self._lineage = lineage_of(store.matrix, self.axis, self._names)
         self._sizes = self.spaces[self.size] if self.size else Space(0, 0)
         self._evidence = VersionEvidence(self._lineage, {}, self.excludes)
@@ -54,7 +59,38 @@ class VersionsRow(CaseRow):
 
     def case(self, values: Row) -> Case:
         size = self._sizes.floor(self.ranges[self.size].number(values[self.size]) or 0) if self.size else 0
-        return self._names.index(values[self.axis]), size
+        return self._places[values[self.axis]], size
+
+    def _version_of(self, trial: Measured) -> int:
+        return self._places[trial.values[self.axis]]
+
+    def labelled(self, trials: list[Measured]) -> list[Measured]:
+        """A release that is too old to be imported here says nothing of the bug."""
+        clashes = {each.id for each in trials if each.failure.is_clash and not each.failure.is_named}
+        working = (each for each in trials if each.outcome.is_evidence and each.id not in clashes)
+        oldest = min(map(self._version_of, working), default=0)
+        trials = [
+            replace(each, diagnosis=replace(each.diagnosis, outcome=Outcome.SKIPPED))
+            if each.id in clashes and self._version_of(each) < oldest
+            else each
+            for each in trials
+        ]
+        return (
+            with_slow_versions(self.matrix, trials, self._version_of) if self.matrix.study.cliff else trials
+        )
+
+    def cliffs(self) -> Iterator[Cliff]:
+        """Yield the step in the metric at each turn to or from slow."""
+        bug, metric = self.evidence().bug, self.matrix.study.cliff
+        if not (bug and metric and bug.failure.outcome is Outcome.SLOW):
+            return
+        profile = profile_of_versions(self.matrix, self.observed(), self._version_of)
+        for turn in bug.comparison.turns:
+            good, bad = turn.good[-1], turn.bad
+            if good in profile.logs and bad in profile.logs:
+                factor = rounded(math.exp(abs(profile.level(bad) - profile.level(good))))
+                levels = rounded(profile.typical(good)), rounded(profile.typical(bad))
+                yield Cliff(self.row, self.axis, metric, self._names[good], self._names[bad], factor, levels)
 
     def evidence(self) -> VersionEvidence:
         if self._evidence.runs is not self.runs():
@@ -105,6 +141,8 @@ class VersionsRow(CaseRow):
         found = bug.comparison
         failure = self._failure_at(bug, (turn.bad, found.size))
         change = version_change(self.matrix, self.axis, self._names, turn, self.row, failure)
+        cliff = next((each for each in self.cliffs() if each.fails_at == self._names[turn.bad]), None)
+        change = replace(change, cliff=cliff)
         if self.size and (larger := self._larger_failures(bug, turn.good)):
             is_slight = self._sizes.value(larger[0][1]) <= 2 * self._sizes.value(found.size)
             change = replace(
@@ -192,6 +230,10 @@ class Versions(Choosing[VersionsRow]):
     @cached_property
     def version_changes(self) -> list[VersionChange]:
         return [change for row in self.rows for change in row.changes()]
+
+    @property
+    def cliffs(self) -> list[Cliff]:
+        return [change.cliff for change in self.version_changes if change.cliff]
 
 
 INQUIRY = Versions

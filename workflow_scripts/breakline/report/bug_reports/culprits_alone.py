@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from breakline.study.matrix import Matrix
-from breakline.study.suspects import ENV, MODULES, PIP
+from breakline.study.suspects import ENV, MODULES, PIP, Modules
 from breakline.study.trials import Trial
 
 
@@ -27,8 +27,8 @@ def with_culprits_alone(trial: Trial, culprits: Collection[str]) -> Trial:
     software = trial.software
     if PIP in matrix.suspects:
         software = software._replace(pip=packages)
-    if MODULES in matrix.suspects:
-        own = software.modules[len(matrix.suspects[MODULES].mix(trial.chosen[MODULES])) :]
+    if isinstance(listed := matrix.suspects.get(MODULES), Modules):
+        own = software.modules[len(listed.mix(trial.chosen[MODULES])) :]
         software = software._replace(modules=(*modules, *own))
     shown.software = software
     return shown

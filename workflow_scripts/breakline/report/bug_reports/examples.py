@@ -50,7 +50,10 @@ def _points(results: StudyResults) -> list[_Point]:
 
 def _cost(results: StudyResults, trial: Measured, share: float, at_edge: bool) -> tuple[float, ...]:
     """One that tools have looked at counts first; then the allocation, the surest failure and a boundary."""
-    shape, is_examined = trial.trial.shape, trial.start.key in results.answer.store.examinations
+    shape, is_examined = (
+        trial.trial.shape,
+        any(each.start.tool for each in results.answer.store.reruns.get(trial.start.key, ())),
+    )
     duration = math.floor(math.log2(max(trial.seconds, 8)))  # less than that is noise
     size = abs(as_float(str(trial.values.get(results.across))) or 0)
     allocation = shape.nodes, shape.gpus_per_node, shape.ranks * shape.threads

@@ -1,1 +1,1 @@
-"""The figures. Importing a module here loads matplotlib, which is slow."""
+"""What each figure shows. A module that a presenter names has `charts`, which yields its figures."""

@@ -1,23 +1,21 @@
 """What the presenters of grids and searches share."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
+from breakline.kinds.along_axes import AlongAxes
+from breakline.kinds.cliff.courses import growth_words
 from breakline.kinds.versions.changes import changes_by_row
 from breakline.model.boundaries import Status, Threshold
-from breakline.model.findings import Cliff
-from breakline.report.presenter import InquiryType, Presenter
+from breakline.model.findings import Growth
+from breakline.model.outcomes import Outcome
+from breakline.report.presenter import Presenter
 from breakline.report.words.along_axes import law_statements, named_laws, row_statements
 from breakline.report.words.laws import law_note
 from breakline.report.words.statements import Statement
 from breakline.report.words.versions import version_details, version_statements
 
-if TYPE_CHECKING:
-    from breakline.report.figures.chart import Chart
-    from breakline.report.study_results import StudyResults
 
-
-class AlongAxesPresenter(Presenter[InquiryType]):
+class AlongAxesPresenter(Presenter[AlongAxes]):
     has_lanes = True
 
     def statements(self) -> list[Statement]:
@@ -46,12 +44,25 @@ class AlongAxesPresenter(Presenter[InquiryType]):
         if has_rows_to_join or (result.law and result.law.hypothesis):
             yield law_note(result)
 
-    def cliffs(self) -> list[Cliff]:
-        return []
+    def caveats(self) -> Iterator[str]:
+        """A number that falls at a larger size may be a rate, and then the other side is the slow one."""
+        name = self.matrix.study.cliff or ""
+        metric = self.matrix.study.metrics.get(name)
+        slow = (each for each in self.answer.thresholds if each.outcome is Outcome.SLOW)
+        sides = [each.ends for each in slow if len(each.ends) == 2 and each.axis in self.matrix.numeric]
+        if metric and not metric.better and any(float(fails) < float(passes) for passes, fails in sides):
+            yield f"if a lower {name} is better; else say `better: higher`, or --better {name}=higher"
 
-    def charts_of_measurements(self, results: "StudyResults") -> Iterator["Chart"]:
-        from breakline.report.figures.law_plot import law_plots
-        from breakline.report.figures.metric_plot import metric_plots
+    def _growths(self) -> list[Growth]:
+        return [course.growth for course in self.inquiry.courses if course.growth]
 
-        yield from law_plots(results)
-        yield from metric_plots(results, self.cliffs())
+    def statements_without_failure(self, count: str) -> list[Statement]:
+        if self.answer.findings.beyond_limits or not self._growths():
+            return super().statements_without_failure(count)
+        return [
+            Statement(f"no cliff: {self.answer.prefix(each.row)}{growth_words(each)}")
+            for each in self._growths()
+        ]
+
+    def findings_fields(self) -> dict[str, object]:
+        return {"growth": self._growths()}

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from breakline.kinds.frontier.inquiry import FrontierRow, Frontiers
 from breakline.model.boundaries import Status
@@ -14,10 +13,6 @@ from breakline.report.words.rows import skips_gone_round
 from breakline.report.words.statements import Statement, scoped
 from breakline.report.words.wording import MOST_LINES, case_words, shown, verb_for
 from breakline.units import format_apart, plural
-
-if TYPE_CHECKING:
-    from breakline.report.figures.chart import Chart
-    from breakline.report.study_results import StudyResults
 
 
 def _cut_words(row: FrontierRow, cut: Cut) -> str:
@@ -35,7 +30,7 @@ def _cut_words(row: FrontierRow, cut: Cut) -> str:
     return f"{cut.quantity} is {fails} or {more} (it passes {onward} to {passes})"
 
 
-def _words(row: FrontierRow) -> str:
+def frontier_words(row: FrontierRow) -> str:
     frontier = row.frontier
     verb, axes = verb_for(Counter(frontier.outcomes)) or "fails", " and ".join(frontier.axes)
     crossed = plural(len(frontier.curve), "place")
@@ -81,11 +76,15 @@ def _details(row: FrontierRow) -> Iterator[str]:
 
 
 class FrontierPresenter(Presenter[Frontiers]):
+    figures = ("frontier", "over_time")
+
     def statements(self) -> list[Statement]:
         found = []
         for row in self.inquiry.measured_rows:
             if row.frontier.outcomes or row.frontier.strays:
-                statement = Statement(_words(row), says_incomplete=row.frontier.status is Status.INCOMPLETE)
+                statement = Statement(
+                    frontier_words(row), says_incomplete=row.frontier.status is Status.INCOMPLETE
+                )
                 found += scoped(self.answer, statement, [row.row])
         return found
 
@@ -105,13 +104,6 @@ class FrontierPresenter(Presenter[Frontiers]):
 
     def words_without_a_law(self) -> str:
         return ""  # its statement says so
-
-    def charts(self, results: "StudyResults") -> Iterator["Chart"]:
-        from breakline.report.figures.frontier_map import frontier_maps
-        from breakline.report.figures.resource_plot import resource_plots
-
-        yield from frontier_maps(results, [(row, _words(row)) for row in self.inquiry.measured_rows])
-        yield from resource_plots(results)
 
 
 PRESENTER = FrontierPresenter

@@ -1,23 +1,19 @@
 """A grid in words and figures."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 from breakline.analysis.leak_words import describe_leak
 from breakline.model.boundaries import Row, Threshold
 from breakline.model.outcomes import Outcome
-from breakline.report.presenter import InquiryType
 from breakline.report.presenters.along_axes import AlongAxesPresenter
 from breakline.report.words.rows import boundary_lines
 from breakline.report.words.statements import Statement, scoped
 from breakline.report.words.wording import VERBS, shown
 
-if TYPE_CHECKING:
-    from breakline.report.figures.chart import Chart
-    from breakline.report.study_results import StudyResults
 
+class GridPresenter(AlongAxesPresenter):
+    figures = ("grid_map", "law", "metrics", "scaling", "over_time", "rates", "before_after")
 
-class GridPresenter(AlongAxesPresenter[InquiryType]):
     def statements_beside_laws(self, failing: Sequence[Threshold]) -> list[Statement]:
         if self.inquiry.laws or not (leak := self._leak()):
             return super().statements_beside_laws(failing)
@@ -47,23 +43,6 @@ class GridPresenter(AlongAxesPresenter[InquiryType]):
 
     def row_lines(self) -> list[str]:
         return boundary_lines(self.answer, with_notes=False)
-
-    def charts(self, results: "StudyResults") -> Iterator["Chart"]:
-        from breakline.report.figures.comparison_plot import grid_comparisons
-        from breakline.report.figures.grid_map import grid_maps
-        from breakline.report.figures.rate_plot import grid_rate_plots
-        from breakline.report.figures.resource_plot import resource_plots
-        from breakline.report.figures.scaling_plot import scaling_plots
-
-        for charts in (
-            grid_maps,
-            self.charts_of_measurements,
-            scaling_plots,
-            resource_plots,
-            grid_rate_plots,
-            grid_comparisons,
-        ):
-            yield from charts(results)
 
 
 PRESENTER = GridPresenter

@@ -1,7 +1,6 @@
 """A smallest case in words and figures."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from breakline.kinds.shrink.inquiry import Shrinks
 from breakline.model.boundaries import Status
@@ -13,12 +12,8 @@ from breakline.report.words.statements import Statement, scoped
 from breakline.report.words.wording import MOST_LINES, VERBS, capped, case_words, shown
 from breakline.units import plural
 
-if TYPE_CHECKING:
-    from breakline.report.figures.chart import Chart
-    from breakline.report.study_results import StudyResults
 
-
-def _statement(case: Smallest) -> Statement:
+def smallest_words(case: Smallest) -> Statement:
     verb, values = VERBS[case.outcome], case_words(case.values)
     if case.broke_in_time:
         return Statement(
@@ -96,11 +91,13 @@ def _named_failure(case: Smallest) -> NamedFailure:
 
 
 class ShrinkPresenter(Presenter[Shrinks]):
+    figures = ("shrink", "over_time")
+
     def statements(self) -> list[Statement]:
         return [
             each
             for case in self.inquiry.smallest
-            for each in scoped(self.answer, _statement(case), [case.row])
+            for each in scoped(self.answer, smallest_words(case), [case.row])
         ]
 
     def statements_without_failure(self, count: str) -> list[Statement]:
@@ -130,13 +127,6 @@ class ShrinkPresenter(Presenter[Shrinks]):
         for case in self.inquiry.smallest:
             if len(self.matrix.rows) == 1 and not case.passes_restored:
                 yield from (f"{name}: it fails at the simplest value too." for name in case.irrelevant)
-
-    def charts(self, results: "StudyResults") -> Iterator["Chart"]:
-        from breakline.report.figures.resource_plot import resource_plots
-        from breakline.report.figures.shrink_plot import shrink_plots
-
-        yield from shrink_plots(results, [(case, str(_statement(case))) for case in self.inquiry.smallest])
-        yield from resource_plots(results)
 
 
 PRESENTER = ShrinkPresenter

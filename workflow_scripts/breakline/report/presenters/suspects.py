@@ -1,7 +1,6 @@
 """Culprits in words and figures."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from breakline.hostlists import fold_hosts
 from breakline.kinds.suspects.inquiry import SuspectsInquiry
@@ -9,17 +8,13 @@ from breakline.model.accusations import Accusation, Culprit, TriedSet
 from breakline.report.presenter import NamedFailure, Presenter
 from breakline.report.words.statements import Statement, scoped
 from breakline.report.words.wording import MOST_LINES, VERBS, capped
+from breakline.study.matrix import Matrix
 from breakline.study.suspects import ENV, GPUS, HOSTS, MODULES, PIP, release_in
 from breakline.text import clipped, first_few
 from breakline.units import plural
 
-if TYPE_CHECKING:
-    from breakline.report.figures.chart import Chart
-    from breakline.report.study_results import StudyResults
-
 _LONGEST_VALUE = 60
 _MOST_NAMED = 6
-_UNITS = {HOSTS: "host", GPUS: "GPU", ENV: "variable", PIP: "package", MODULES: "module"}
 
 
 def _listed(words: Sequence[str]) -> str:
@@ -52,11 +47,13 @@ def _passes_of(tried: TriedSet) -> str:
     return _runs((tried.runs - tried.failures, tried.runs))
 
 
+def unit_of(matrix: Matrix) -> str:
+    first, *others = matrix.suspects.values()
+    return "item" if others else first.unit
+
+
 class SuspectsPresenter(Presenter[SuspectsInquiry]):
-    @property
-    def _unit(self) -> str:
-        first, *others = self.matrix.suspects
-        return "item" if others else _UNITS.get(first, "item")
+    figures = ("sets",)
 
     def _item(self, axis: str, name: str) -> str:
         """With its two values."""
@@ -73,7 +70,7 @@ class SuspectsPresenter(Presenter[SuspectsInquiry]):
             return f"{bad or f'no {name}'} (good: {release_in(good) or 'not installed'})"
         if axis == MODULES:
             return f"{bad or f'no {name}'} (good: {good or 'not loaded'})"
-        return f"{_UNITS[axis]} {name}" if axis in _UNITS else name
+        return f"{items.unit} {name}" if items.fewest else name
 
     def _names(self, names: Sequence[str]) -> str:
         return fold_hosts(names) if HOSTS in self.matrix.suspects else _some(names)
@@ -93,7 +90,7 @@ class SuspectsPresenter(Presenter[SuspectsInquiry]):
         cause = clipped(first.cause, 2 * _LONGEST_VALUE)
         if not first.names:
             return Statement(f"the good side {verb} too, in {_runs((first.failures, first.runs))}", cause)
-        size = plural(len(first.names), self._unit)
+        size = plural(len(first.names), unit_of(self.matrix))
         if len(sets) == 1:
             words = (
                 f"{verb} only on all {size} together, so their number cannot be told apart from a bad link"
@@ -104,9 +101,7 @@ class SuspectsPresenter(Presenter[SuspectsInquiry]):
 
     def _statements_of(self, found: Accusation) -> Iterator[Statement]:
         if found.culprits:
-            yield Statement(
-                "; ".join(map(self._finding, found.culprits[:_MOST_NAMED])) + self._further(found)
-            )
+            yield Statement("; ".join(map(self._finding, found.culprits)))
         if found.failing_anyway:
             yield self._without_a_culprit(found.failing_anyway, is_rest=bool(found.culprits))
         for culprit in found.doubtful:
@@ -119,15 +114,11 @@ class SuspectsPresenter(Presenter[SuspectsInquiry]):
         if found.is_finished and not found.culprits and not found.failing_anyway:
             yield self._passes(found)
 
-    def _further(self, found: Accusation) -> str:
-        more = len(found.culprits) - _MOST_NAMED
-        return f"; and {plural(more, 'more culprit')}" if more > 0 else ""
-
     def _passes(self, found: Accusation) -> Statement:
         assert found.cleared
-        tested, passes = plural(len(found.cleared.names), self._unit), _passes_of(found.cleared)
+        tested, passes = plural(len(found.cleared.names), unit_of(self.matrix)), _passes_of(found.cleared)
         if self.matrix.fewest_places:
-            return Statement(f"no {self._unit} is singled out: it passes on {tested}, in {passes}")
+            return Statement(f"no {unit_of(self.matrix)} is singled out: it passes on {tested}, in {passes}")
         if found.untested:
             return Statement(f"the bad side cannot be tested; it passes with {tested} of it, in {passes}")
         return Statement(f"the bad side passes, in {passes}")
@@ -162,7 +153,11 @@ class SuspectsPresenter(Presenter[SuspectsInquiry]):
             yield from self._evidence(culprit)
         if found.culprits and found.cleared:
             rest = found.cleared
-            others = f"The other {plural(len(rest.names), self._unit)}" if rest.names else "The good side"
+            others = (
+                f"The other {plural(len(rest.names), unit_of(self.matrix))}"
+                if rest.names
+                else "The good side"
+            )
             verb = "pass" if len(rest.names) > 1 else "passes"
             yield f"{others} {verb}, in {_passes_of(rest)}"
         for reason in dict.fromkeys(found.untested.values()):
@@ -233,11 +228,6 @@ class SuspectsPresenter(Presenter[SuspectsInquiry]):
         for found in self.inquiry.accusations[:1] if len(self.matrix.rows) == 1 else ():
             if (rest := found.cleared) and rest.names:
                 yield f"It passes with {self._names(rest.names)}, in {_passes_of(rest)}."
-
-    def charts(self, results: "StudyResults") -> Iterator["Chart"]:
-        from breakline.report.figures.sets_plot import sets_plots
-
-        yield from sets_plots(results, self.inquiry.rows, self._unit)
 
 
 PRESENTER = SuspectsPresenter

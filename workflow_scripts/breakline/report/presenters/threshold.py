@@ -2,22 +2,18 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from breakline.model.boundaries import Status, Threshold
 from breakline.model.outcomes import Outcome
-from breakline.report.presenter import InquiryType
 from breakline.report.presenters.along_axes import AlongAxesPresenter
 from breakline.report.words.rows import boundary_lines, skips_gone_round
 from breakline.store.measured import Measured
 from breakline.text import describe_row
 
-if TYPE_CHECKING:
-    from breakline.report.figures.chart import Chart
-    from breakline.report.study_results import StudyResults
 
+class ThresholdPresenter(AlongAxesPresenter):
+    figures = ("search_map", "law", "metrics", "over_time", "rates", "before_after")
 
-class ThresholdPresenter(AlongAxesPresenter[InquiryType]):
     @cached_property
     def _first_outcomes(self) -> dict[str, Outcome]:
         """By row."""
@@ -59,21 +55,6 @@ class ThresholdPresenter(AlongAxesPresenter[InquiryType]):
 
     def main_axis(self) -> str:
         return self.matrix.free_axes[0]
-
-    def charts(self, results: "StudyResults") -> Iterator["Chart"]:
-        from breakline.report.figures.comparison_plot import search_comparisons
-        from breakline.report.figures.rate_plot import search_rate_plots
-        from breakline.report.figures.resource_plot import resource_plots
-        from breakline.report.figures.search_map import search_maps
-
-        for charts in (
-            search_maps,
-            self.charts_of_measurements,
-            resource_plots,
-            search_rate_plots,
-            search_comparisons,
-        ):
-            yield from charts(results)
 
 
 PRESENTER = ThresholdPresenter

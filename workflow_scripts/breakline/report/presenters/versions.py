@@ -2,22 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from breakline.kinds.versions.changes import changes_by_row, latest_stretch
-from breakline.kinds.versions.inquiry import Versions, version_axis
+from breakline.kinds.versions.inquiry import Versions
 from breakline.report.presenter import NamedFailure, Presenter
 from breakline.report.words.along_axes import statement_of
 from breakline.report.words.rows import boundary_lines
 from breakline.report.words.statements import Statement
 from breakline.report.words.versions import version_details, version_statements
 
-if TYPE_CHECKING:
-    from breakline.report.figures.chart import Chart
-    from breakline.report.study_results import StudyResults
-
 
 class VersionsPresenter(Presenter[Versions]):
+    figures = ("versions", "over_time")
+
     def statements(self) -> list[Statement]:
         found = list(version_statements(self.answer))
         for row in self.inquiry.rows:
@@ -46,13 +43,6 @@ class VersionsPresenter(Presenter[Versions]):
 
     def words_without_a_law(self) -> str:
         return ""  # none was sought
-
-    def charts(self, results: "StudyResults") -> Iterator["Chart"]:
-        from breakline.report.figures.resource_plot import resource_plots
-        from breakline.report.figures.version_map import version_maps
-
-        yield from version_maps(results, version_axis(self.matrix))
-        yield from resource_plots(results)
 
 
 PRESENTER = VersionsPresenter

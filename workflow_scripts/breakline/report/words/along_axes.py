@@ -11,7 +11,7 @@ from breakline.model.laws import Law
 from breakline.model.outcomes import Outcome
 from breakline.report.words.scopes import name_of
 from breakline.report.words.statements import Statement, scoped
-from breakline.report.words.wording import VERBS, row_words, shown, told_together, verb_for
+from breakline.report.words.wording import VERBS, failing_stretches, row_words, shown, told_together, verb_for
 from breakline.search.sameness import DistinctFailures
 from breakline.store.measured import Measured
 from breakline.study.expressions import expression
@@ -33,13 +33,6 @@ def _message(trials: Iterable[Measured]) -> str:
         return ""
     longest = _LONGEST_MESSAGE if len(messages) == 1 else _LONGEST_OF_TWO
     return " or ".join(sorted({f'"{clipped(each, longest)}"' for each in messages}))
-
-
-def _is_exact(threshold: Threshold) -> bool:
-    """A list, a step or a skip says nothing about the numbers between two values."""
-    ends = [end for end in threshold.ends if isinstance(end, int)]
-    is_adjacent = len(threshold.ends) < 2 or (len(ends) == 2 and abs(ends[0] - ends[1]) == 1)
-    return threshold.status != Status.INCOMPLETE and is_adjacent
 
 
 def _cut_statement(law: Law, verb: str, name: str, *, is_sharp: bool) -> Statement:
@@ -87,7 +80,9 @@ def _law_statement(answer: Answer, law: Law, rows: Sequence[Row]) -> Statement:
     )
     trials = [each for each in answer.inquiry.decisive_trials if law.covers(each.values)]
     verb = verb_for(Counter(each.outcome for each in trials))
-    is_sharp = matrix.searched in parts and all(map(_is_exact, lines))
+    is_sharp = matrix.searched in parts and all(
+        each.is_exact or (each.status is not Status.INCOMPLETE and len(each.ends) < 2) for each in lines
+    )
     statement = _cut_statement(law, verb, name_of(answer, quantity), is_sharp=is_sharp)
     indifferent = list(_indifferent_axes(answer, parts, lines))
     if indifferent and len(rows) == len(answer.measured_rows):
@@ -111,22 +106,6 @@ def law_statements(answer: Answer) -> Iterator[Statement]:
         yield from scoped(answer, statement, rows)
 
 
-def _failing_stretches(lines: Sequence[Threshold]) -> list[tuple[int | None, int | None]]:
-    """From exact boundaries. None stands for an end of the range."""
-    edges = sorted(
-        (int(each.fails_at or 0), int(each.fails_at or 0) < int(each.passes_at or 0)) for each in lines
-    )
-    stretches: list[tuple[int | None, int | None]] = []
-    for value, is_last in edges:
-        if not is_last:
-            stretches.append((value, None))
-        elif stretches:
-            stretches[-1] = stretches[-1][0], value
-        else:
-            stretches.append((None, value))
-    return stretches
-
-
 def _stretch_words(first: int | None, last: int | None) -> str:
     if first is None:
         return f"up to {shown(last)}"
@@ -137,10 +116,10 @@ def _stretch_words(first: int | None, last: int | None) -> str:
 
 def _as_stretches(lines: Sequence[Threshold]) -> Statement | None:
     """Several exact boundaries of one kind of failure."""
-    are_exact = all(each.status is Status.FOUND and len(each.ends) == 2 and _is_exact(each) for each in lines)
+    are_exact = all(each.is_exact for each in lines)
     if not are_exact or len({each.fails_at for each in lines}) < 2:
         return None
-    spans = " and ".join(_stretch_words(*each) for each in _failing_stretches(lines))
+    spans = " and ".join(_stretch_words(*each) for each in failing_stretches(lines))
     return Statement(f"{VERBS[lines[0].outcome or Outcome.ERROR]} when {lines[0].axis} is {spans}")
 
 

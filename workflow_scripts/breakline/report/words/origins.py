@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from breakline.engine.answers.answer import Answer
-from breakline.engine.examinations.origins import distinct_origins
+from breakline.engine.probes.origins import distinct_origins
 from breakline.model.outcomes import Outcome
 from breakline.model.records import StackGroup
 from breakline.model.tools import Explanation, Origin, Tool

@@ -23,7 +23,6 @@ from breakline.report.words.wording import (
     says_something,
     verdict_words,
 )
-from breakline.study.expressions import expression
 from breakline.text import describe_row, one_line
 from breakline.units import plural
 
@@ -76,7 +75,7 @@ def _comparison(answer: Answer, baseline: Baseline) -> Iterator[str]:
     yield f"Against {baseline.campaign}: {', '.join(f'{count} {name}' for name, count in counts.items())}"
     yield from (f"  {line}" for line in capped(notable_verdicts(answer), "verdicts.tsv"))
     study = answer.matrix.study
-    judged = {study.cliff}.union(*(expression(each).names for each in study.fail_if.values()))
+    judged = study.deciding_metrics
     if undirected := [name for name, each in study.metrics.items() if not each.better and name not in judged]:
         yield f"  Not compared, for want of `better`: {', '.join(undirected)}"
     changes = [f"{each.part}: {each.was} -> {each.now}" for each in answer.stack_changes]

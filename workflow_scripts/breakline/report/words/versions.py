@@ -6,6 +6,7 @@ from breakline.engine.answers.answer import Answer
 from breakline.kinds.versions.changes import changes_by_row, latest_stretch
 from breakline.model.boundaries import Row
 from breakline.model.findings import VersionChange
+from breakline.model.outcomes import Outcome
 from breakline.report.words.statements import Statement, scoped
 from breakline.report.words.wording import VERBS, capped, case_words, shown
 from breakline.text import clipped
@@ -51,7 +52,14 @@ def versions_words(changes: Sequence[VersionChange]) -> str:
     how = f"a bad one {VERBS[first.outcome]}"
     if first.at:
         how += f" at {case_words(first.at)}"
-    if first.message:
+    if cliff := first.cliff:
+        good, bad = (f"{level:g}" for level in cliff.levels)
+        worse = "slower" if not cliff.metric.endswith("memory") else "larger"
+        how = f"{shown(cliff.fails_at)} is {cliff.factor:g} times {worse} than {shown(cliff.passes_at)}: "
+        how += f"{cliff.metric} is {bad}, against {good}"
+    elif first.outcome is Outcome.LEAK and first.message:
+        how += f" {first.message}"
+    elif first.message:
         how += f': "{clipped(first.message, _LONGEST_MESSAGE)}"'
     if larger := next((each.good_fails_at for each in latest if each.good_fails_at), None):
         how += f"; a good one at {case_words(larger)}"

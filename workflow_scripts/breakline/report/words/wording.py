@@ -77,6 +77,22 @@ def threshold_words(line: Threshold) -> str:
     return "skipped" if line.outcome is Outcome.SKIPPED else "no answer"
 
 
+def failing_stretches(lines: Sequence[Threshold]) -> list[tuple[int | None, int | None]]:
+    """Return the ends of each stretch between exact boundaries. None stands for an end of the range."""
+    edges = sorted(
+        (int(each.fails_at or 0), int(each.fails_at or 0) < int(each.passes_at or 0)) for each in lines
+    )
+    stretches: list[tuple[int | None, int | None]] = []
+    for value, is_last in edges:
+        if not is_last:
+            stretches.append((value, None))
+        elif stretches:
+            stretches[-1] = stretches[-1][0], value
+        else:
+            stretches.append((None, value))
+    return stretches
+
+
 def told_together(thresholds: Sequence[Threshold]) -> list[list[Threshold]]:
     """The two boundaries of a single value, and each other one by itself."""
     groups = []

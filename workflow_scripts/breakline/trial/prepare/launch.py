@@ -37,5 +37,5 @@ def launch_variables(allocation: Allocation, trial: Trial, variables: Mapping[st
     added = allocation.variables(trial, Mpiexec.find(variables)) if allocation.job_id else {}
     if trial.is_launched and not os.geteuid():
         added |= dict.fromkeys(("OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM"), "1")
-    own = {*trial.settings.env, *trial.visible_gpus}
+    own = {*trial.settings.env, *trial.variables_of_sets}
     return {**variables, **{name: added[name] for name in added if name not in own}}

@@ -1,0 +1,1 @@
+"""Trials that run again: after a change, on other hosts, or under a tool; and what they show."""

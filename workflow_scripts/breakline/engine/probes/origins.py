@@ -1,0 +1,160 @@
+"""What tools saw on the failing side of a boundary, and not on the other."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from breakline.engine.probes.sides import Sides, deciding_sides
+from breakline.kinds.inquiry import Inquiry
+from breakline.model.boundaries import Row
+from breakline.model.outcomes import Outcome
+from breakline.model.records import Purpose
+from breakline.model.tools import FORTRAN_CHECKS, Explanation, Gravity, Origin, Tool, ToolReport
+from breakline.store.measured import Measured
+from breakline.store.store import Store
+from breakline.text import clipped
+
+_LONGEST_MESSAGE = 200
+_BEYOND_CHECKS = (Outcome.OOM, Outcome.SLOW, Outcome.TIMEOUT)  # a tool's own memory and time would decide
+
+
+def tools_for(store: Store, sides: Sides) -> Iterator[Tool]:
+    """Valgrind stands in where the sanitizers cannot be had."""
+    failing = sides.failing
+    trial, is_checked = failing.trial, failing.outcome not in _BEYOND_CHECKS
+    is_python = "python" in failing.end.loaded or "python" in (trial.settings.command or "")
+    if trial.settings.build and is_checked:
+        yield Tool.SANITIZERS
+        if _is_cut_short(_run_of(store, sides.passing, Tool.SANITIZERS)):
+            yield Tool.ADDRESSES
+    if is_checked and (trial.shape.gpus_per_node or failing.number("peak_gpu_memory")):
+        yield Tool.CUDA
+    if is_checked and not {"pocl", "OpenCL"}.isdisjoint(failing.end.loaded):
+        yield Tool.OPENCL
+    in_a_kernel = any(each.end.reports for each in store.examined(failing, Tool.OPENCL))
+    is_placed = in_a_kernel or (failing.outcome is Outcome.ERROR and failing.diagnosis.place)
+    needs_valgrind = is_checked and failing.outcome is not Outcome.HANG and not is_placed
+    needs_valgrind = needs_valgrind and not _run_of(store, failing, Tool.SANITIZERS)
+    if needs_valgrind and (failing.outcome is Outcome.CRASH or not is_python):
+        yield Tool.VALGRIND
+    if trial.settings.build:
+        yield Tool.DEBUG
+    if not _run_of(store, failing, Tool.DEBUG):
+        yield Tool.PLAIN
+    plain = _run_of(store, failing, Tool.DEBUG) or _run_of(store, failing, Tool.PLAIN)
+    if needs_valgrind and is_python and failing.leaks and plain and not plain.end.reports:
+        yield Tool.VALGRIND  # Python's own objects do not hold the memory.
+
+
+def _says_something(run: Measured, trial: Measured) -> bool:
+    """A run that only fails otherwise than the trial shows that the tool cannot run the program."""
+    assert run.start.tool
+    is_of_the_tool = run.start.tool.slowdown > 1 and trial.outcome.is_failure and not run.ran_through
+    is_alike = run.failure.is_same(trial.failure) or run.outcome is trial.outcome is Outcome.HANG
+    return run.outcome.is_evidence and bool(run.end.reports or is_alike or not is_of_the_tool)
+
+
+def _run_of(store: Store, trial: Measured | None, tool: Tool) -> Measured | None:
+    """Return the last run under this tool that says something. A failure by chance runs until it shows."""
+    ran = [each for each in store.examined(trial, tool) if _says_something(each, trial)] if trial else []
+    return ran[-1] if ran else None
+
+
+def _is_cut_short(run: Measured | None) -> bool:
+    """As by an old-style argument `a(1)`, which works but is out of bounds."""
+    return bool(run and any(each.tool == FORTRAN_CHECKS for each in run.end.reports))
+
+
+def _gist(report: ToolReport) -> tuple[str, int, str]:
+    return report.file, report.line, re.sub(r"\S*\d\S*", "", report.message)
+
+
+def _gists(run: Measured | None) -> set[tuple[str, int, str]]:
+    return set(map(_gist, run.end.reports)) if run else set()
+
+
+def bad_writes_on_both_sides(store: Store, sides: Sides, tool: Tool) -> list[ToolReport]:
+    """A buffer is mostly overrun some way before the run fails."""
+    failing, beside = _run_of(store, sides.failing, tool), _gists(_run_of(store, sides.passing, tool))
+    reports = failing.end.reports if failing else ()
+    return [each for each in reports if each.gravity is Gravity.BAD_WRITE and _gist(each) in beside]
+
+
+def _difference(trial: Measured | None, failing: Measured) -> Row | None:
+    if not trial:
+        return None
+    return {axis: value for axis, value in trial.values.items() if failing.values[axis] != value}
+
+
+def _origins_under(store: Store, sides: Sides, tool: Tool) -> Iterator[tuple[ToolReport, Origin]]:
+    failing, passing, far = (_run_of(store, each, tool) for each in sides)
+    # A run that the tool cut short shows nothing of what it would have reported later.
+    is_comparable = bool(passing and passing.ran_through and not passing.end.ended)
+    for report in failing.end.reports if failing else ():
+        not_seen_at = already_at = None
+        if _gist(report) in _gists(passing):
+            if report.gravity is not Gravity.BAD_WRITE or not far or _gist(report) in _gists(far):
+                continue
+            not_seen_at, already_at = _difference(far, sides.failing), _difference(passing, sides.failing)
+        elif is_comparable:
+            not_seen_at = _difference(passing, sides.failing)
+        elif report.gravity is Gravity.NOTICE:
+            continue
+        fields = report.file, report.line, report.tool, report.message, report.source
+        yield report, Origin(*fields, sides.failing.values, not_seen_at, already_at)
+
+
+def _named_by_its_message(failing: Measured, others: Iterable[tuple[str, int]]) -> Origin | None:
+    file, _, line = failing.diagnosis.place.rpartition(":")
+    if not file or any((Path(each).name, at) == (Path(file).name, int(line)) for each, at in others):
+        return None
+    message = clipped(failing.diagnosis.quoted, _LONGEST_MESSAGE)
+    return Origin(file, int(line), "its own message", message, "", failing.values, None, None)
+
+
+def _explanation(store: Store, sides: Sides) -> Explanation:
+    tools = [tool for tool in Tool if store.examined(sides.failing, tool)]
+    runs = {tool: run for tool in tools if (run := _run_of(store, sides.failing, tool))}
+    found = [each for tool in runs for each in _origins_under(store, sides, tool)]
+    origins: dict[tuple[str, int], Origin] = {}
+    for _, origin in sorted(found, key=lambda each: each[0].gravity is Gravity.END):
+        origins.setdefault((origin.file, origin.line), origin)
+    if named := _named_by_its_message(sides.failing, origins):
+        origins[named.file, named.line] = named
+    shared = [_gists(run) & _gists(_run_of(store, sides.passing, tool)) for tool, run in runs.items()]
+    writes = (each for tool in runs for each in bad_writes_on_both_sides(store, sides, tool))
+    return Explanation(
+        trial_id=sides.failing.id,
+        values=sides.failing.values,
+        origins=list(origins.values()),
+        ran=list(runs),
+        vanished=[
+            tool for tool, run in runs.items() if run.outcome is Outcome.PASS and not sides.failing.slowdown
+        ],
+        unusable={
+            tool: store.examined(sides.failing, tool)[-1].diagnosis.cause
+            for tool in tools
+            if tool not in runs
+        },
+        on_both_sides=len({gist[:2] for gists in shared for gist in gists} - origins.keys()),
+        bad_writes=[each for each in writes if (each.file, each.line) not in origins],
+    )
+
+
+def explanations(inquiry: Inquiry) -> list[Explanation]:
+    """Empty unless `explain` has run; a crash's stack alone is no explanation."""
+    store = inquiry.store
+    if not any(each.start.purpose is Purpose.EXPLANATION for runs in store.reruns.values() for each in runs):
+        return []
+    found = (_explanation(store, sides) for sides in deciding_sides(inquiry))
+    return [each for each in found if each.ran or each.unusable]
+
+
+def distinct_origins(found: Sequence[Explanation]) -> list[Origin]:
+    """The first of each explanation, then the second of each, and so on."""
+    ranked = sorted((rank, at) for at, each in enumerate(found) for rank in range(len(each.origins)))
+    origins: dict[tuple[str, int], Origin] = {}
+    for rank, at in ranked:
+        origin = found[at].origins[rank]
+        origins.setdefault((origin.file, origin.line), origin)
+    return list(origins.values())

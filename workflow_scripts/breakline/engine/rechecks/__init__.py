@@ -1,1 +1,0 @@
-"""Whether stored trials still count after a change."""

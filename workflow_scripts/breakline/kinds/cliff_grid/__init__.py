@@ -1,1 +1,0 @@
-"""Finds where a metric leaves its trend, among the rows of a grid."""

@@ -1,0 +1,119 @@
+"""Fonts, colours and marks. Every outcome has its own shape, so colour is never the only clue."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import matplotlib as mpl
+import matplotlib.style
+from matplotlib.colors import to_hex, to_rgb
+
+from breakline.model.outcomes import Outcome
+from breakline.report.drawing import lettering
+from breakline.study.checks import FORMULA
+from breakline.study.schema import Figures
+
+INK, FAINT, ACCENT = "#1a1a1a", "#8c8c8c", "#0b5394"
+NEVER_TRIED = "never tried"
+Look = dict[str, Any]  # These are keywords of matplotlib's.
+FITTED: Look = {"color": INK, "linewidth": 0.8}
+BOUNDARY: Look = {"color": INK, "linewidth": 0.9, "markeredgewidth": 1.1, "zorder": 4}
+FORECAST: Look = {"color": INK, "linewidth": 0.9, "linestyle": (0, (4, 2))}
+LIMIT: Look = {"color": INK, "linewidth": 0.9, "linestyle": (0, (1, 1.5))}
+GUIDE: Look = {"color": "#bbbbbb", "linewidth": 0.6, "zorder": 1}
+DOT: Look = {"color": INK, "marker": "o", "markersize": 3.4, "linestyle": "none", "clip_on": False}
+INTERVAL: Look = {"facecolor": "#dddddd", "linewidth": 0, "zorder": 0}
+CHANCE: Look = {"facecolor": "none", "edgecolor": FAINT, "hatch": "/////", "linewidth": 0}
+
+
+class Mark(NamedTuple):
+    words: str
+    marker: str
+    colour: str
+    fill: str  # A cell of the outcome map has this colour.
+
+
+# Passes are light and failures dark, in hues from Paul Tol's and Okabe and Ito's colour-blind schemes.
+MARKS: dict[Outcome | None, Mark] = {
+    Outcome.PASS: Mark("pass", "o", ACCENT, "#cfe5f5"),
+    Outcome.WRONG: Mark("wrong result", "D", "#882255", "#882255"),
+    Outcome.ERROR: Mark("error", "s", "#a8500a", "#a8500a"),
+    Outcome.CRASH: Mark("crash", "X", "#661100", "#661100"),
+    Outcome.OOM: Mark("out of memory", "^", "#d55e00", "#d55e00"),
+    Outcome.HANG: Mark("hang", "P", "#332288", "#332288"),
+    Outcome.TIMEOUT: Mark("timeout", "v", "#aa4499", "#aa4499"),
+    Outcome.LEAK: Mark("leak", "p", "#d1246b", "#d1246b"),
+    Outcome.SLOW: Mark("slow", ">", "#b8860b", "#b8860b"),
+    Outcome.INFRASTRUCTURE: Mark("no answer", "x", "#555555", "#b5b5b5"),
+    Outcome.SKIPPED: Mark("skipped", "_", "#555555", "#b5b5b5"),
+    None: Mark(NEVER_TRIED, "none", FAINT, "#ffffff"),
+}
+
+
+SERIES = (
+    ("#0072b2", "o"),
+    ("#d55e00", "s"),
+    ("#009e73", "^"),
+    ("#cc79a7", "D"),
+    ("#332288", "v"),
+    ("#b8860b", "P"),
+)
+
+
+def tone(colour: str, style: Figures) -> str:
+    if not style.greyscale:
+        return colour
+    red, green, blue = to_rgb(colour)
+    grey = 0.299 * red + 0.587 * green + 0.114 * blue
+    return to_hex((grey, grey, grey))
+
+
+def marker_of(outcome: Outcome | None, style: Figures, size: float = 1) -> Look:
+    """A pass is hollow, and a failure solid."""
+    mark = MARKS[outcome]
+    colour = tone(mark.colour, style)
+    return {
+        "linestyle": "none",
+        "marker": mark.marker,
+        "markersize": size
+        * style.font_size
+        * {"o": 0.5, "x": 0.5, "s": 0.6, "D": 0.58}.get(mark.marker, 0.78),
+        "markerfacecolor": "white" if outcome == Outcome.PASS else colour,
+        "markeredgecolor": colour if mark.marker in "ox_" else "white",
+        "markeredgewidth": size * (0.8 if mark.marker in "ox_" else 0.3),
+    }
+
+
+@contextmanager
+def theme(style: Figures) -> Iterator[None]:
+    """Start from matplotlib's defaults and its own fonts, so that no user's settings reach a figure."""
+    lettering.formulas[:] = FORMULA.findall("\n".join(style.labels.values())) if style.math else []
+    sized = ("font.size", "axes.labelsize", "axes.titlesize", "xtick.labelsize", "ytick.labelsize")
+    settings = {
+        **dict.fromkeys((*sized, "legend.fontsize", "figure.labelsize"), style.font_size),
+        **dict.fromkeys(
+            ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"), INK
+        ),
+        **dict.fromkeys(("axes.linewidth", "xtick.major.width", "ytick.major.width"), 0.6),
+        **dict.fromkeys(("xtick.major.size", "ytick.major.size", "xtick.major.pad", "ytick.major.pad"), 2.5),
+        "font.family": "DejaVu Serif" if style.font == "serif" else "DejaVu Sans",
+        "text.parse_math": bool(lettering.formulas),
+        "mathtext.fontset": "dejavuserif" if style.font == "serif" else "dejavusans",
+        "text.hinting": "no_hinting",  # so that text is as wide in a PNG as in a PDF
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "lines.solid_capstyle": "butt",
+        "hatch.linewidth": 0.5,
+        "legend.frameon": False,
+        "legend.borderpad": 0,
+        "legend.borderaxespad": 0.3,
+        "legend.columnspacing": 1.2,
+        "legend.labelspacing": 0.35,
+        "legend.handlelength": 1.8,
+        "legend.handleheight": 1.0,
+        "legend.handletextpad": 0.5,
+        "pdf.fonttype": 42,  # publishers refuse Type 3
+        "svg.hashsalt": "breakline",
+    }
+    with mpl.style.context(["default", settings]):
+        yield
