@@ -1,8 +1,11 @@
 import os
+import shutil
 import zipfile
 
 import pytest
 
+from breakline.trial.observer import library
+from breakline.trial.watch import waits
 from harness import BIN, Workflow
 
 os.environ["PATH"] = f"{BIN}{os.pathsep}{os.environ['PATH']}"  # as the README has it
@@ -23,8 +26,22 @@ def outside(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
-def workflow(tmp_path):
+def impatient(monkeypatch):
+    """Trials of `quick` are taken for hangs after a fifth of the usual time."""
+    monkeypatch.setattr(waits, "LEAST_IDLE", 2)
+    monkeypatch.setattr(waits, "DEADLOCK_SECONDS", 4)
+
+
+@pytest.fixture(scope="session")
+def observer(tmp_path_factory):
+    """The folder of the compiled library. Compiling it for each test would take longer than most tests."""
+    return library.compiled("observer", tmp_path_factory.mktemp("compiled")).parent
+
+
+@pytest.fixture
+def workflow(tmp_path, observer):
     """Runs a study through Snakemake."""
+    shutil.copytree(observer, tmp_path / "results" / observer.name)
     return Workflow(tmp_path)
 
 

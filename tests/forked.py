@@ -6,13 +6,15 @@ import sys
 
 from breakline.stages import trials
 from breakline.study.schema import Config, Study
+from breakline.trial.watch import waits
 
 Study.model_rebuild(), Config.model_rebuild()
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload([__name__])
 
 
-def _job(arguments, variables, errors):
+def _job(arguments, variables, errors, patience):
+    waits.LEAST_IDLE, waits.DEADLOCK_SECONDS = patience
     os.environ.clear()
     os.environ.update(variables)
     sys.stderr = errors.open("w", buffering=1)
@@ -21,7 +23,8 @@ def _job(arguments, variables, errors):
 
 def run_job(arguments, errors):
     """The exit status."""
-    job = CONTEXT.Process(target=_job, args=(list(map(str, arguments)), dict(os.environ), errors))
+    patience = waits.LEAST_IDLE, waits.DEADLOCK_SECONDS
+    job = CONTEXT.Process(target=_job, args=(list(map(str, arguments)), dict(os.environ), errors, patience))
     job.start()
     job.join(600)
     return job.exitcode

@@ -215,7 +215,11 @@ def test_thresholds_link_to_their_trials_and_the_address_keeps_the_state(tmp_pat
     assert found["linked"] == ["batch=2^17 + 1", "1 to 2 of 2", "ERROR: too many", "1 to 2 of 2", "pass"]
     assert found["counts"] == [True, True, True, True, False]
     assert found["sorted"] == ["#trials?study=my+study&outcome=failures&sort=batch", "32769"]
-    assert (found["everything"][:7], found["emptied"], found["cleared"]) == ("1 to 50", "", "#trials")
+    assert (found["everything"][:7], found["emptied"], found["cleared"]) == (
+        "1 to 50",
+        "",
+        "#trials?study=my+study",
+    )
     names = {"my study-outcomes.svg", "my study-outcomes.pdf", "my study-error.md", "my study-error.sh"}
     assert names <= {name for name, start in found["saved"] if start == "data:"}
     assert (found["study"], found["stack"]) == ("SECTION", ["cpu", "memory", "kernel", "mpi", "python"])
@@ -275,3 +279,41 @@ def test_links_focus_filters_and_stacks_in_both_browsers(tmp_path, browser):
     assert found["sides"][0].startswith("The two sides") and not found["sides"][1]
     assert (found["everything"], found["sorting"]) == ("1 to 4 of 4", "variant")
     assert found["counts"] == ["1 to 2 of 2"] * 4 + ["1 to 4 of 4"] and found["copy"] == ["Copied", "Copy"]
+
+
+def test_the_filter_matches_what_is_printed_or_says_what_it_did_not_understand(tmp_path):
+    study = "command: run {n}\nmatrix: {n: [1, 2, 3, 2**32]}\nlimits: {memory: 800MiB}"
+    ends = {
+        2: {"ended": "memory", "peak_memory": 827 * 2**20 + 12345},
+        3: {"ended": "stall", "limits": {"stall": 1}},
+        2**32: {"exit": 139},
+    }
+    typed = ["out of memory", "memory=827 MiB", "outcome=Hang", "cause=SIGSEGV", "n>2³¹", "size>4", "n>many"]
+    found = browse(
+        reported(simulate(tmp_path, study, lambda n: ends.get(n, False))),
+        f"""
+        await pause(50);
+        const counts = {json.dumps(typed)}.map((each) => type("filter", each));
+        const link = all(".thresholds tbody a")[0];
+        link.focus(); link.click(); await pause(100);
+        document.getElementById("back").click(); await pause(100);
+        return [...counts, document.activeElement === link];
+        """,
+    )
+    assert found[:5] == ["1 to 1 of 1"] * 5 and found[7] is True
+    assert "no column “size”" in found[5] and "needs a number" in found[6]
+
+
+def test_verdicts_show_with_the_regression_first(tmp_path):
+    shapes.grid(tmp_path, most=100, campaign="before")
+    body = 'return all("section table").map((each) => each.tBodies[0].rows[0].textContent)'
+    first_lines = browse(reported(shapes.grid(tmp_path, most=50, baseline="before")), body)
+    assert any("regressed" in line and "passed before" in line for line in first_lines)
+
+
+def test_a_page_of_over_20000_trials_says_so_and_has_the_one_failure(tmp_path):
+    folder = simulate(tmp_path, "{command: 'run {n}', matrix: {n: 1..20500}}", lambda n: n == 20333)
+    report.main(str(folder.parent))
+    body = 'return [text("#count"), type("outcome", "error"), text("#trials .cautions")]'
+    count, failing, caution = browse(folder.parent, body)
+    assert (count, failing) == ("1 to 50 of 20,000", "1 to 1 of 1") and "20,500" in caution

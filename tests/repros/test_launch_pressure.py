@@ -5,7 +5,7 @@ import pytest
 
 from repros.programs import REPROS, build, build_with_fake_cuda, build_with_nvcc, run
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.apps
 
 divides_with_a_trap = pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 traps on n / 0")
 

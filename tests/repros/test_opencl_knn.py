@@ -6,7 +6,7 @@ import pytest
 from harness import need
 from repros.programs import REPROS, run
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.apps
 
 PROGRAM = REPROS / "opencl_knn.py"
 GUARDED = "--device cpu --memory guarded --launch tail"

@@ -7,7 +7,7 @@ from breakline.trial.prepare.conda import provide
 from breakline.trial.prepare.software import Unavailable
 from repros.programs import REPROS, ROOT, run
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.apps
 
 PROGRAM = REPROS / "pallas_copy.py"
 OLD, NEW = "0.4.31", "0.12.1"

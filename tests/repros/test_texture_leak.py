@@ -5,7 +5,7 @@ import pytest
 
 from repros.programs import REPROS, build_with_fake_cuda, build_with_nvcc, run
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.apps
 
 ANALOGUE = sys.executable, REPROS / "mapping_leak.py"
 MAPPING_LIMIT = int(Path("/proc/sys/vm/max_map_count").read_text())

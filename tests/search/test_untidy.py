@@ -5,6 +5,7 @@ import math
 import random
 import re
 import threading
+import time
 from statistics import mean
 
 import pytest
@@ -207,14 +208,29 @@ def test_eight_at_a_time_take_a_third_of_the_rounds():
 
 
 def test_a_function_runs_side_by_side():
-    first_round, calls = threading.Barrier(8, timeout=30), itertools.count()
+    running, together = set(), []
 
     def program(n):
-        if next(calls) < 8:
-            first_round.wait()
+        running.add(threading.get_ident())
+        time.sleep(0.02)
+        together.append(len(running))
+        running.remove(threading.get_ident())
         return n < 777_777
 
     assert brackets(find(program, search=WIDE, parallel=8)) == [("found", 777_776, 777_777)]
+    assert 4 <= max(together) <= 8
+
+
+@pytest.mark.parametrize(
+    ("passes", "words"),
+    [
+        (lambda n: n & (n - 1) == 0, "passes only at n=1, 2, 4 and 8, and otherwise gives wrong results"),
+        (lambda n: n not in (3, 7, 8), "gives wrong results only at n=3, 7 and 8"),
+    ],
+)
+def test_a_short_range_is_tried_whole_and_its_values_are_listed(passes, words):
+    result = find(passes, search={"n": range(1, 13)})
+    assert (result.headline, set(result.trials.n)) == (words, set(range(1, 13)))
 
 
 def test_decimals_stay_exact():

@@ -121,7 +121,7 @@ def test_a_command_that_takes_its_own_count_is_started_once(quick, workflow):
 
 
 @pytest.mark.slow
-def test_ranks_that_all_wait_in_mpi_hang_though_no_pass_is_known(quick, workflow):
+def test_ranks_that_all_wait_in_mpi_hang_though_no_pass_is_known(quick, workflow, impatient):
     workflow.write(
         "a.c",
         "#include <mpi.h>\nint main() { MPI_Init(0, 0);\n"

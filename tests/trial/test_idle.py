@@ -49,21 +49,21 @@ def study(at_two, limit):
 
 
 @pytest.mark.slow
-def test_a_hang_is_called_early_and_confirmed_by_a_longer_wait(quick):
-    hangs = [each for each in quick(study("signal.pause()", 24)).table("trials") if each["n"] == "2"]
+def test_a_hang_is_called_early_and_confirmed_by_a_longer_wait(quick, impatient):
+    hangs = [each for each in quick(study("signal.pause()", 8)).table("trials") if each["n"] == "2"]
     assert {each["outcome"] for each in hangs} == {"hang"} and "no progress" in hangs[0]["cause"]
-    assert float(hangs[0]["seconds"]) < 20 and float(hangs[1]["seconds"]) >= 24
+    assert float(hangs[0]["seconds"]) < 7 and float(hangs[1]["seconds"]) >= 8
 
 
 @pytest.mark.slow
-def test_a_program_that_sleeps_is_no_hang(quick):
-    result = quick(study("time.sleep(15)", 600) + "\nbudget: {trials: 2}")
+def test_a_program_that_sleeps_is_no_hang(quick, impatient):
+    result = quick(study("time.sleep(5)", 600) + "\nbudget: {trials: 2}")
     assert result.column("outcome") == ["pass", "pass"]
 
 
 @pytest.mark.slow
-def test_a_hang_that_passes_after_a_longer_wait_was_none(quick):
-    waits = "signal.signal(14, print), signal.alarm(17), signal.pause()"
+def test_a_hang_that_passes_after_a_longer_wait_was_none(quick, impatient):
+    waits = "signal.signal(14, print), signal.alarm(7), signal.pause()"
     result = quick(study(waits, 600) + "\nbudget: {trials: 4}")
     at_two = [each["outcome"] for each in result.table("trials") if each["n"] == "2"]
     assert at_two[:2] == ["infrastructure", "pass"] and "hang" not in result.findings["headline"]

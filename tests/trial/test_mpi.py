@@ -64,6 +64,7 @@ def test_rows_that_need_more_nodes_are_skipped_on_one_machine(quick):
     assert result.column("status", "thresholds") == ["incomplete"]
 
 
+@pytest.mark.apps
 def test_the_empty_rank_study_finds_ranks_above_length(quick):
     need_parallel_h5py()
     result = quick(BUILT_IN_STUDIES / "hdf5-empty-rank.yaml", stacks=False)
@@ -96,6 +97,7 @@ def test_a_daemon_that_holds_the_launchers_pipes_is_no_timeout(quick):
     )
 
 
+@pytest.mark.apps
 def test_peak_memory_at_8_ranks_is_forecast_from_fewer_within_15_percent(quick):
     study = """
         command: python {repros}/hdf5_last_axis.py {scratch}/array --backend mpiio

@@ -339,3 +339,21 @@ def test_a_module_of_the_working_tree_that_hides_the_commits_gives_no_verdict(qu
     )
     assert set(result.column("outcome")) == {"infrastructure"}
     assert "lib.py, which hides the one in {checkout}" in result.output
+
+
+@pytest.mark.slow
+def test_a_leak_steers_a_search_of_releases(quick, workflow, index):
+    workflow.write(
+        "poll.py",
+        """
+        import os, time, tinypack
+        for step in range(40):
+            held = os.open("/dev/null", os.O_RDONLY)
+            tinypack.LIMIT == 512 or os.close(held)
+            print("visit", step, flush=True)
+            time.sleep(0.03)
+        """,
+    )
+    search = "search: {v: {pypi: tinypack, min: 1.5.0, max: 1.6.0}}\npip: 'tinypack=={v}'\neffort: quick"
+    result = quick(f"command: python poll.py\n{search}\nleaks: true\nprogress: 'visit (\\d+)'")
+    assert result.findings["fixed_in"] == "1.6.0" and "leaks descriptors: +1 per step" in result.output

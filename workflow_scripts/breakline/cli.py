@@ -2,8 +2,9 @@
 
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -34,18 +35,31 @@ Studies = Annotated[
     list[str] | None,
     typer.Argument(help="Study files or built-in names; if left out, the built-in ones that fill no GPU."),
 ]
-Campaign = Annotated[str | None, typer.Option(help="The name of this set of results.")]
-Results = Annotated[str | None, typer.Option(help="The folder of all campaigns.")]
-Baseline = Annotated[str | None, typer.Option(help="The campaign to compare with.")]
-Preset = Annotated[str | None, typer.Option(help="The scale of the studies, such as cluster.")]
-Profiles = Annotated[
-    list[str] | None, typer.Option("--profile", help="slurm, or a Snakemake profile of yours.")
-]
-Cores = Annotated[int | None, typer.Option(min=1, help="Cores for local trials; all if left out.")]
-RunBudget = Annotated[str | None, typer.Option(help="Node-hours for this run, as 2000nh: max_node_hours.")]
-Settings = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any other config key.")
-]
+One = str | None
+Many = list[str] | None
+
+
+def _group(title: str) -> Callable[..., Any]:
+    """Return a maker of the options that --help shows under this title."""
+    return lambda metavar, text, *names, **more: typer.Option(
+        *names, metavar=metavar, help=text, rich_help_panel=title, **more
+    )
+
+
+_search, _failure, _program = (
+    _group("What to search"),
+    _group("What counts as a failure"),
+    _group("The program"),
+)
+_cost, _where = _group("What it may cost"), _group("Where it runs, and where results go")
+Campaign = Annotated[One, _where("NAME", "The name of this set of results.")]
+Results = Annotated[One, _where("FOLDER", "The folder of all campaigns.")]
+Baseline = Annotated[One, _where("NAME", "The campaign to compare with.")]
+Preset = Annotated[One, _where("NAME", "The scale of the studies, such as cluster.")]
+Cores = Annotated[int | None, _where("N", "Cores for local trials; all if left out.", min=1)]
+RunBudget = Annotated[One, _cost("AMOUNT", "Node-hours for this run, as 2000nh.")]
+Profiles = Annotated[Many, _where("NAME", "slurm, or a Snakemake profile of yours.", "--profile")]
+Settings = Annotated[Many, _where("KEY=VALUE", "Any other config key.", "--set")]
 
 
 def _overrides(settings: list[str] | None = None, **named: object) -> dict[str, str]:
@@ -92,83 +106,37 @@ def study_of_command(
             help="n=1..2**32, dtype=f32,f64, commit=git:FOLDER:v1..main or msgpack=pypi:0.5.6..1.0.8.",
         ),
     ],
-    search: Annotated[
-        str,
-        typer.Option(
-            metavar="A,B",
-            help="For find: the axes to search, if not the first range. Two or three map a frontier.",
-        ),
-    ] = "",
-    budget: Annotated[
-        str | None, typer.Option(help="Node-hours in all, as 2000nh; or trials of each row, as 30.")
-    ] = None,
-    cost: Annotated[
-        str | None, typer.Option(metavar="SECONDS", help="Your estimate for a trial, such as '2 + n / 16'.")
-    ] = None,
+    search: Annotated[str, _search("A,B", "For find: the axes to search, if not the first range.")] = "",
+    exclude: Annotated[Many, _search("CONDITION", "Values to go round, such as 'n % 64 != 0'.")] = None,
+    quantity: Annotated[Many, _search("NAME=FORMULA", "A candidate for the law, such as bytes=8*n.")] = None,
+    precision: Annotated[One, _search("SHARE", "A bracket this narrow is enough, such as 1%.")] = None,
+    effort: Annotated[One, _search("WORD", "quick, normal or thorough.")] = None,
+    repeats: Annotated[One, _search("N", "Runs of each row of a grid.")] = None,
+    at_least: Annotated[One, _search("N", "For suspects: the fewest hosts or GPUs of a trial.")] = None,
+    scaling: Annotated[One, _search("WORD", "Draw strong or weak scaling.")] = None,
     time: Annotated[
-        str | None, typer.Option(help="A trial's time limit; 10min, or a job script's own, if left out.")
+        One, _failure("TIME", "A trial's limit; 10min, or a job script's own, if left out.")
     ] = None,
-    stall: Annotated[
-        str, typer.Option(help="No progress for this long is a hang; 'off' to judge by how long passes take.")
-    ] = "off",
-    memory: Annotated[str | None, typer.Option(help="A trial's memory limit, per node.")] = None,
-    pattern: Annotated[
-        list[str] | None, typer.Option(metavar="OUTCOME=REGEX", help="Such as wrong=^MISMATCH.")
-    ] = None,
-    quantity: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=FORMULA", help="Such as bytes=8*n.")
-    ] = None,
-    metric: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME[=REGEX]", help="A number that it prints; by default as NAME=1.5 or NAME: 1.5."
-        ),
-    ] = None,
-    better: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=SIDE", help="A metric's better side: lower or higher."),
-    ] = None,
-    fail_if: Annotated[
-        list[str] | None, typer.Option(metavar="OUTCOME=CONDITION", help="Such as 'slow=seconds > 30'.")
-    ] = None,
-    reference: Annotated[
-        list[str] | None, typer.Option(metavar="AXIS=VALUE", help="The run that gives reference.METRIC.")
-    ] = None,
-    cliff: Annotated[
-        str | None, typer.Option(metavar="METRIC", help="Find where it jumps off its trend.")
-    ] = None,
-    template: Annotated[
-        list[str] | None, typer.Option(metavar="FILE", help="A deck whose placeholders are filled in.")
-    ] = None,
-    workdir: Annotated[
-        str | None, typer.Option(help="'shared' runs trials in turn in this folder, and not in copies of it.")
-    ] = None,
-    runs: Annotated[
-        str | None,
-        typer.Option(metavar="N", help="Runs of the command in each trial's folder, as for a cache."),
-    ] = None,
-    pip: Annotated[
-        list[str] | None, typer.Option(metavar="PACKAGE", help="Such as 'msgpack=={msgpack}'.")
-    ] = None,
-    build: Annotated[
-        str | None,
-        typer.Option(metavar="LINE", help="Such as 'cc app.c -o {build}/app'."),
-    ] = None,
-    repeats: Annotated[str | None, typer.Option(metavar="N", help="Runs of each row of a grid.")] = None,
-    scaling: Annotated[str | None, typer.Option(help="Draw strong or weak scaling.")] = None,
-    exclude: Annotated[
-        list[str] | None, typer.Option(metavar="CONDITION", help="Values to go round, such as 'n % 64 != 0'.")
-    ] = None,
-    precision: Annotated[
-        str | None, typer.Option(help="A bracket this narrow is enough, such as 1%.")
-    ] = None,
-    effort: Annotated[str | None, typer.Option(help="quick, normal or thorough.")] = None,
-    parallel: Annotated[str | None, typer.Option(metavar="N", help="Trials to run at a time.")] = None,
-    at_least: Annotated[
-        str | None, typer.Option(metavar="N", help="For suspects: the fewest hosts or GPUs of a trial.")
-    ] = None,
+    stall: Annotated[str, _failure("TIME", "No progress for this long is a hang.")] = "off",
+    memory: Annotated[One, _failure("SIZE", "A trial's memory limit, per node.")] = None,
+    pattern: Annotated[Many, _failure("OUTCOME=REGEX", "Such as wrong=^MISMATCH.")] = None,
+    metric: Annotated[Many, _failure("NAME[=REGEX]", "A number that it prints, as in NAME=1.5.")] = None,
+    better: Annotated[Many, _failure("NAME=SIDE", "A metric's better side: lower or higher.")] = None,
+    fail_if: Annotated[Many, _failure("OUTCOME=CONDITION", "Such as 'slow=seconds > 30'.")] = None,
+    reference: Annotated[Many, _failure("AXIS=VALUE", "The run that gives reference.METRIC.")] = None,
+    cliff: Annotated[One, _failure("METRIC", "Find the size or version at which it jumps.")] = None,
+    leaks: Annotated[bool, _failure(None, "Look for resources that grow without end.")] = False,
+    progress: Annotated[One, _failure("REGEX", "A line that shows progress; its group is the step.")] = None,
+    template: Annotated[Many, _program("FILE", "A deck whose placeholders are filled in.")] = None,
+    build: Annotated[One, _program("LINE", "Such as 'cc app.c -o {build}/app'.")] = None,
+    pip: Annotated[Many, _program("PACKAGE", "Such as 'msgpack=={msgpack}'.")] = None,
+    workdir: Annotated[One, _program("WORD", "'shared' runs trials in this folder, not in copies.")] = None,
+    runs: Annotated[One, _program("N", "Runs of the command in each trial's folder.")] = None,
+    budget: Annotated[One, _cost("AMOUNT", "Node-hours in all, as 2000nh; or trials of each row.")] = None,
+    cost: Annotated[One, _cost("SECONDS", "Your estimate for a trial, such as '2 + n / 16'.")] = None,
+    parallel: Annotated[One, _cost("N", "Trials to run at a time.")] = None,
     save: Annotated[
-        Path | None, typer.Option(help="Where to save the study; named after the program if left out.")
+        Path | None, _where("FILE", "The study's file; named after the program if left out.")
     ] = None,
     campaign: Campaign = None,
     results: Results = None,
@@ -198,6 +166,8 @@ def study_of_command(
         "fail_if": dict(find.pairs(fail_if or [], "'slow=seconds > 30'")),
         "reference": dict(find.pairs(reference or [], "dtype=float64")),
         "cliff": cliff,
+        "leaks": leaks and "true",
+        "progress": progress,
         "templates": template,
         "workdir": workdir,
         "runs": runs,

@@ -14,7 +14,6 @@ from typing import Any
 from breakline.api.result import Result
 from breakline.api.spelling import spelt
 from breakline.commands.workflow import command_line, end_with_parent
-from breakline.driver.terminal import FAILED
 from breakline.engine.answers.answer import Answer
 from breakline.errors import UserError
 from breakline.files import write_text
@@ -22,6 +21,7 @@ from breakline.kinds.inquiry import inquiry_of
 from breakline.model.verdicts import Baseline
 from breakline.paths import WORK
 from breakline.results.findings_file import open_answer
+from breakline.stages.gate import has_current_tables
 from breakline.store.campaigns import STUDY_FILE, study_folders
 from breakline.store.store import Store
 from breakline.study.load import check_name, checked_study, load_config, study_paths
@@ -74,7 +74,7 @@ def run(
         result = Result(Answer(store := Store.open(folder), compared))
         inquiry = inquiry_of(store)
         ran = all(inquiry.row(row).is_over() or store.obstacle(row) for row in store.matrix.rows)
-        if status == 0 or (ran and not result.ok and any(line.startswith(FAILED) for line in last_lines)):
+        if status == 0 or (ran and not result.ok and has_current_tables(folder)):
             return result
     raise UserError("".join(last_lines).strip().removeprefix("breakline: "))
 

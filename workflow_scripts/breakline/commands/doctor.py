@@ -13,7 +13,6 @@ from typing import Any
 from breakline.commands.workflow import command_line, run_snakemake
 from breakline.model.outcomes import Outcome
 from breakline.schedulers.choice import for_profiles
-from breakline.schedulers.slurm_request import CURE
 from breakline.schedulers.slurm_site import mpi_flavours
 from breakline.store.campaigns import STUDY_FILE
 from breakline.store.measured import Measured
@@ -128,7 +127,7 @@ def examine(
         good, detail, advice = False, next(iter(told), "its job did not run"), _ADVICE["jobs"]
         if store and check in ran:
             good, detail = _judge(check, ran[check], store)
-            detail, _, cure = detail.partition(CURE)
+            cure = ran[check].diagnosis.cure
             was_refused = scheduler.is_remote and not ran[check].start.slurm_job
             advice = cure or _ADVICE["jobs" if was_refused and check != "gpu" else check]
             if check == "mpi" and not good and ran[check].start.slurm_job:

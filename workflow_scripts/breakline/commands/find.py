@@ -4,8 +4,10 @@ import io
 import itertools
 import re
 import shlex
+import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,9 @@ from breakline.study.shell import calls, program_name
 from breakline.study.suspects import PLACES, SET_TYPES
 
 _MANY_ROWS = 50
+_STARTS_ANOTHER = re.compile(
+    r"(mpirun|mpiexec|[asjl]*run|ibrun|sbatch|torchrun|python|(ba|da|z)?sh)([\d.]*|\.\w+mpi\w*|\.hydra)"
+)
 _BUDGET = re.compile(r"^budget:\n(?:  .*\n)+", re.MULTILINE)
 
 
@@ -197,10 +202,21 @@ def save_study(
     return path
 
 
+def _program(words: Sequence[str]) -> str:
+    """Return the first word of the main call that names a program, past launchers and interpreters."""
+    every = list(calls(_shell_line(words))) or [list(words)]
+    call = next((call for call in every if any("{" in word for word in call)), every[-1])
+    for before, word in pairwise(["", *call]):
+        is_program = (
+            before == "-m" or shutil.which(word) or re.fullmatch(r"[\w{}./-]*[./][A-Za-z][\w-]*", word)
+        )
+        if is_program and not _STARTS_ANOTHER.fullmatch(Path(word).name):
+            return word
+    return call[0]
+
+
 def _free_name(words: Sequence[str], axis: str, text: str) -> Path:
-    parts = " ".join(words).split()
-    program = next((word for word in parts if re.fullmatch(r"[\w./-]*[./][A-Za-z][\w-]*", word)), parts[0])
-    stem = f"{re.sub(r'[^A-Za-z0-9_]+', '-', Path(program).stem).strip('-') or 'find'}-{axis}"
+    stem = f"{re.sub(r'[^A-Za-z0-9_]+', '-', Path(_program(words)).stem).strip('-') or 'find'}-{axis}"
     paths = (Path(f"{stem}{f'-{number}' * (number > 1)}.yaml") for number in itertools.count(1))
     return next(path for path in paths if not path.exists() or _holds(path, text))
 

@@ -13,7 +13,7 @@ from breakline.schedulers.caller import keep_variables
 from breakline.schedulers.choice import enclosing_allocation
 from breakline.store.campaigns import study_folders
 from breakline.store.judging import judged
-from breakline.store.measured import Measured, read_trial
+from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.study.inputs import input_digest
 from breakline.study.sbatch_options import as_words
@@ -69,7 +69,7 @@ def replay(campaign: Path, trial_id: str, config: Config) -> int:
             end, log = attempt.run()
     remove_links(store.folder)
     record, fingerprint = Record("", attempt.start, end), next(iter(attempt.fingerprints), None)
-    now = read_trial(record, trial, log, fingerprint, matrix.study, store.contrast.usual)
+    now = store.reader.read(record, trial, fingerprint, log)
     now = judged(now, store.references.get(trial.reference.key) if trial.reference else now)
     for label, measured in (("Stored:", before), ("Now:   ", now)):
         print(one_line(f"{label} {measured.diagnosis}"), file=sys.stderr)

@@ -1,6 +1,6 @@
-"""Shows how far each study is, from the lines that its jobs write to their logs."""
+"""Shows how far each study is, from the events that its jobs write."""
 
-import re
+import json
 import threading
 import time
 from collections.abc import Mapping
@@ -13,10 +13,10 @@ from rich.live import Live
 from rich.text import Text
 
 from breakline.driver.terminal import say
+from breakline.stages.progress_log import EVENTS, Event
 from breakline.store.campaigns import BRIEF
 from breakline.units import plural
 
-_TRIAL = re.compile(r"\[.*? (?:(\d+)(?:/\d+)?|control)\] (.*?)(?:; ([\d.]+ node-hours))?")
 _PAUSE, _SECONDS_A_LINE = 0.5, 20
 
 
@@ -29,19 +29,19 @@ class _Study:
     spent: str = ""
     is_answered: bool = False
 
-    def read(self) -> list[str]:
-        lines = []
-        for path in sorted(self.work.glob("round*-job*.log")):
-            with suppress(OSError), path.open("rb") as log:
-                # A job that is tried again starts its log anew.
-                log.seek(at if (at := self.offsets.get(path, 0)) <= path.stat().st_size else 0)
-                text = log.read()
-                self.offsets[path] = log.tell()
-                lines += (own := text.decode(errors="replace").splitlines())
-                for found in filter(None, map(_TRIAL.fullmatch, own)):
-                    self.counts[path], self.latest = int(found[1] or self.counts.get(path, 0)), found[2]
-                    self.spent = found[3] or self.spent
-        return lines
+    def read(self) -> list[Event]:
+        events = []
+        for path in sorted(self.work.glob(f"round*-job*{EVENTS}")):
+            with suppress(OSError, ValueError), path.open("rb") as file:
+                file.seek(self.offsets.get(path, 0))
+                for line in file:
+                    events.append(
+                        event := Event(*json.loads(line))
+                    )  # A line that is being written ends this.
+                    self.offsets[path] = self.offsets.get(path, 0) + len(line)
+                    self.counts[path] = event.trials or self.counts.get(path, 0)
+                    self.latest, self.spent = event.state or self.latest, event.spent or self.spent
+        return events
 
     def fresh_answer(self) -> str:
         """Once, when this run has written it."""
@@ -56,10 +56,8 @@ class _Study:
         return ""
 
     def words(self) -> str:
-        return f"{self.so_far()}, the last: {self.latest}" if self.latest else "waiting"
-
-    def so_far(self) -> str:
-        return " in ".join(filter(None, (plural(sum(self.counts.values()), "trial"), self.spent)))
+        so_far = " in ".join(filter(None, (plural(sum(self.counts.values()), "trial"), self.spent)))
+        return f"{so_far}, {self.latest}" if self.latest else "waiting"
 
 
 class Progress:
@@ -86,9 +84,9 @@ class Progress:
 
     def _update(self) -> None:
         for study in self._studies.values():
-            for line in study.read():
-                if self._every_trial or not _TRIAL.fullmatch(line):
-                    say(line)
+            for event in study.read():
+                if event.line and (self._every_trial or not event.trials):
+                    say(event.line)
             if len(self._studies) > 1 and not self._stop.is_set() and (answer := study.fresh_answer()):
                 say(f"Done: {answer}")
         going = {name: each for name, each in self._studies.items() if not each.is_answered}
@@ -100,8 +98,8 @@ class Progress:
             self._live.update(Group(*lines), refresh=True)
         elif not self._every_trial and going and time.monotonic() > self._said_at + _SECONDS_A_LINE:
             self._said_at = time.monotonic()
-            begun = (f"{name} {each.so_far()}" for name, each in going.items() if each.latest)
-            say(f"So far: {', '.join(begun) or 'waiting'}")
+            begun = (f"{name} {each.words()}" for name, each in going.items() if each.latest)
+            say(f"So far: {'. '.join(begun) or 'waiting'}")
 
     def close(self) -> None:
         self._stop.set()

@@ -19,7 +19,6 @@ from breakline.study.schema import Config
 from breakline.units import plural
 
 BAD_INPUT = 2
-FAILED = "FAILED: "
 
 
 def say(text: str) -> None:
@@ -77,4 +76,4 @@ def conclude(campaign: Path, folders: Sequence[Path]) -> None:
     print("", *summaries, f"Report: {_relative(campaign / 'report.html')}", sep="\n")
     print(f"Tables and figures: {_relative(folders[0] if len(folders) == 1 else campaign / '*')}/")
     print("Each study's summary.txt has its rows, and what was left untested.\n" * is_brief, end="")
-    print("".join(f"{FAILED}{objection}\n" for objection in objections(folders)), end="", flush=True)
+    print("".join(f"FAILED: {objection}\n" for objection in objections(folders)), end="", flush=True)

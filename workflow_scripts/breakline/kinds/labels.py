@@ -20,7 +20,7 @@ _TIMER_NOISE = 0.1  # seconds
 
 def as_slow(trial: Measured, metric: str, factor: float, cause: str) -> Measured:
     diagnosis = Diagnosis(Outcome.SLOW, cause, line=(trial.metric_lines or {}).get(metric))
-    return replace(trial, diagnosis=diagnosis, by_metric=True, slowdown=factor)
+    return replace(trial, diagnosis=diagnosis, by_metric=True, slowdown=factor, slow_metric=metric)
 
 
 def _level_and_margin(costs: Mapping[Case, Sequence[float]], tolerance: float) -> tuple[float, float]:

@@ -64,6 +64,7 @@ def thresholds_of(
             ),
             zone=tuple(map(value, each.zone or ())),
             strays=tuple(map(value, each.strays)),
+            untested=tuple((fails, value(low), value(high)) for fails, low, high in each.untested),
             is_rejection=each.is_rejection and fails_otherwise,
         )
         if each.tried_span:
@@ -102,6 +103,7 @@ def _allowing_for_noise(line: TrialLine, found: list[Threshold]) -> list[Thresho
         note="between the two, the measurement wavers around its limit",
         fails_when="",
         rates=(),
+        untested=(),
         zone=ends,
         strays=tuple(values[each] for each in bracket.strays),
     )

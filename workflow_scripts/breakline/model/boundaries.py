@@ -79,6 +79,7 @@ class Boundary:
     zone: tuple[int, int] | None = None  # for `irregular` without a rule: where passes and failures alternate
     strays: tuple[int, ...] = ()  # values that failed by accident, and pass when they are run again
     is_rejection: bool = False
+    untested: tuple[tuple[bool, int, int], ...] = ()  # See Threshold.
     tried_span: tuple[int, int] | None = None  # where trials beyond it were too dear
 
     def noting(self, note: str) -> "Boundary":
@@ -103,6 +104,8 @@ class Threshold:
     zone: tuple[Value, ...] = ()
     strays: tuple[Value, ...] = ()
     is_rejection: bool = False  # it reads like a usage error, and the row fails in another way too
+    # The widest stretch between trials among the passes, and among the failures, has a verdict and two ends.
+    untested: tuple[tuple[bool, Value, Value], ...] = ()
     highest_tried: Value | None = None  # where larger values were too dear
     lowest_tried: Value | None = None  # likewise
 

@@ -54,6 +54,7 @@ class Diagnosis:
     quoted: str = ""  # the program's own words in the cause
     status: int = 0  # It is given as by a shell, where it is the program's own.
     place: str = ""  # The program's message names this file and line.
+    cure: str = ""  # Slurm would take the job with this setting.
     by_pattern: bool = False  # one of the study's patterns decided it
     lacking: tuple[
         tuple[str, str], ...

@@ -17,7 +17,7 @@ from breakline.model.findings import Gap
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import Baseline, Verdict
 from breakline.report.presenter import presenter_of
-from breakline.report.words.changes import describe_changes
+from breakline.report.words.changes import describe_changes, kept_words
 from breakline.report.words.headline import headline_of
 from breakline.report.words.laws import law_note
 from breakline.report.words.summary import notable_verdicts
@@ -153,7 +153,7 @@ def findings_json(answer: Answer) -> str:
         "hosts": provenance.hosts,
         "bad_hosts": answer.store.bad_hosts,
         "stack": provenance.stack,
-        "changes": list(describe_changes(answer.store)),
+        "changes": [*describe_changes(answer.store), *kept_words(answer.store)],
         "warnings": found.warnings,
         "headline": str(headline),
         "answers": headline.answers,

@@ -10,6 +10,7 @@ from breakline import columns
 from breakline.engine.answers.answer import Answer
 from breakline.files import write_json, write_table
 from breakline.model.findings import RowSummary
+from breakline.report.words.wording import full_note
 from breakline.search.rates import wilson
 from breakline.store.measured import Measured
 from breakline.store.standing import Standing
@@ -96,7 +97,9 @@ def trials_table(answer: Answer) -> Table:
 def thresholds_table(answer: Answer) -> Table:
     kept = {name for threshold in answer.thresholds for name in threshold.row}
     names = [*(axis for axis in answer.matrix.axes if axis in kept), *columns.THRESHOLD]
-    return names, (vars(threshold) | threshold.row for threshold in answer.thresholds)
+    return names, (
+        vars(threshold) | {"note": full_note(threshold)} | threshold.row for threshold in answer.thresholds
+    )
 
 
 def _row_line(store: Store, row: RowSummary, measures: Sequence[str]) -> dict[str, object]:

@@ -17,7 +17,6 @@ from breakline.study.sbatch_options import MEMORY_OPTIONS, megabytes_in, read_op
 from breakline.study.schema import Config
 from breakline.tools import NOT_FOUND, NoAnswer, ask
 
-CURE = "; Slurm would take it with "
 _JOB_OVERHEAD = 120
 _SUPERVISOR_MEMORY = 512 * 2**20  # Snakemake's two processes and ours
 # A node that is down or reserved comes back, and a full queue empties.
@@ -218,9 +217,11 @@ def refusal_of(job: Job, config: Config, *, with_cure: bool) -> Diagnosis | None
         return None
     with_cure = with_cure and not job.needs.hosts(AVOIDED)
     cure = _cure(options) if with_cure and not job.needs.script else ""  # no setting overrides a script
-    cure = cure and CURE + cure
+    advice = cure and f"; Slurm would take it with {cure}"
     words = " ".join(as_words({name: options[name] for name in options if name != "oom-kill-step"}))
     if job.needs.gpus_per_node and not _objection(options, *_GPU_OPTIONS):
         asked = " ".join(as_words({name: options[name] for name in _GPU_OPTIONS if name in options}))
-        return Diagnosis(Outcome.SKIPPED, f"needs GPUs that this partition does not grant ({asked}){cure}")
-    return Diagnosis(Outcome.INFRASTRUCTURE, f"Slurm cannot grant {words} ({objection}){cure}")
+        return Diagnosis(
+            Outcome.SKIPPED, f"needs GPUs that this partition does not grant ({asked}){advice}", cure=cure
+        )
+    return Diagnosis(Outcome.INFRASTRUCTURE, f"Slurm cannot grant {words} ({objection}){advice}", cure=cure)

@@ -46,7 +46,7 @@ class Reading:
             first, *others = hypothesis.boundaries() if hypothesis.is_established else _so_far(hypothesis)
             if first.status is not Status.INCOMPLETE:
                 first = first if isinstance(hypothesis, Chance) else with_strays(first, hypothesis.evidence)
-                first = first.noting(_untested_note(hypothesis))
+                first = _with_untested(first, hypothesis)
             found += [first, *others]
         found.sort(key=lambda boundary: boundary.fails_at or 0)
         found[0] = found[0].noting(skips_note(self.evidence))
@@ -137,28 +137,21 @@ def with_strays(boundary: Boundary, evidence: Evidence) -> Boundary:
     count = sum(evidence.failures[position] for position in evidence.mixed)
     named = [f"{evidence.space.words(at)} ({evidence.kind(at)})" for at in evidence.mixed[:_STRAYS_NAMED]]
     note = (
-        f"{plural(count, 'stray failure')} in {count + evidence.passes.total()} runs of values that "
+        f"{plural(count, 'one-off failure')} in {count + evidence.passes.total()} runs of values that "
         f"otherwise pass, at {', '.join(named)}{' and others' * (len(evidence.mixed) > _STRAYS_NAMED)}"
     )
     return replace(boundary, strays=tuple(map(evidence.space.value, evidence.mixed))).noting(note)
 
 
-def _untested_note(hypothesis: Hypothesis) -> str:
-    """The widest stretch of each verdict in which a window of the other could hide."""
+def _with_untested(boundary: Boundary, hypothesis: Hypothesis) -> Boundary:
+    """Add the widest stretch of each verdict in which a window of the other could hide."""
     evidence, space = hypothesis.evidence, hypothesis.evidence.space
     untried = evidence.last + 1 - len(evidence.tested) - len(evidence.skipped)
     if space.is_short:
-        return f"{untried} of the {evidence.last + 1} values not tried" if untried else ""
-    widest = []
-    for fails, side in ((False, "passes"), (True, "failures")):
-        gaps = (each for each in evidence.gaps() if evidence.fails(each[1][0]) == fails)
-        if gap := max(
-            (each for each in gaps if hypothesis.fails_at(sum(each[1]) // 2) is not None), default=None
-        ):
-            octaves, (low, high) = gap
-            width = f" ({octaves:.1f} octaves)" if space.is_whole else ""
-            widest.append(f"from {space.words(low)} to {space.words(high)} among the {side}{width}")
-    return f"widest untested stretch: {', '.join(widest)}" if widest else ""
+        return boundary.noting(f"{untried} of the {evidence.last + 1} values not tried" if untried else "")
+    gaps = sorted(each for each in evidence.gaps() if hypothesis.fails_at(sum(each[1]) // 2) is not None)
+    widest = {evidence.fails(low): (space.value(low), space.value(high)) for _, (low, high) in gaps}
+    return replace(boundary, untested=tuple((fails, *ends) for fails, ends in sorted(widest.items())))
 
 
 def _so_far(hypothesis: Hypothesis) -> list[Boundary]:

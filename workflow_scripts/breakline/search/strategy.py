@@ -27,6 +27,7 @@ from breakline.search.steps import FAILING_GAP, Steps
 from breakline.search.thrift import affordable, is_thrifty
 
 MOST_TRIALS = 600  # whatever the program does
+_SHORT = 16  # Among so few values a pattern is not guessed at; all are tried.
 _TINY = 8  # so few values are all tried, from the bottom up
 _TOP_RUNS = 6  # of a short range that passes
 _BURST = 2
@@ -207,7 +208,9 @@ def _pattern(pattern: Pattern) -> Iterator[WantedRuns]:
     repeats = [(at, evidence.runs(at) + 1) for at in sides if not evidence.is_untestable(at)]
     yield from repeats[: max(pattern.repeats_lacking - 1, 0)]
     yield from _strays(evidence)
-    yield from _once(evidence, range(evidence.last if evidence.last < _TINY else 0))
+    yield from _once(
+        evidence, range(evidence.last if evidence.space.is_short and evidence.last < _SHORT else 0)
+    )
     for each in pattern.candidates():
         if scoped and len(each.edges) > len(scoped.edges):
             break

@@ -10,6 +10,11 @@ from breakline.store.campaigns import STUDY_FILE
 from breakline.units import plural
 
 
+def has_current_tables(folder: Path) -> bool:
+    findings = folder / FINDINGS_FILE
+    return findings.exists() and findings.stat().st_mtime >= (folder / STUDY_FILE).stat().st_mtime
+
+
 def objections(folders: Sequence[Path]) -> list[str]:
     found = []
     verdicts: set[Verdict] = set()
@@ -17,7 +22,7 @@ def objections(folders: Sequence[Path]) -> list[str]:
         if not (judged := last_judged(folder)):
             found.append(f"{folder.name} did not run")
             continue
-        if (folder / FINDINGS_FILE).stat().st_mtime < (folder / STUDY_FILE).stat().st_mtime:
+        if not has_current_tables(folder):
             found.append(
                 f"the tables of {folder.name} are older than its last run; rebuild them with `replot`"
             )

@@ -15,6 +15,7 @@ from breakline.store.store import Store
 
 
 def tabulate(answer: Answer, folder: Path) -> None:
+    answer.store.reader.keep()
     own = OwnFiles(folder)
     own.release_tables()
     write_tables(answer, folder)

@@ -2,12 +2,10 @@
 
 import contextlib
 import os
-import sys
 import time
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TextIO
 
 from breakline.engine.running.budget import Hold, Meter
 from breakline.engine.running.durations import expected_seconds
@@ -22,13 +20,13 @@ from breakline.paths import stage_command
 from breakline.schedulers.local import stop_with_the_run
 from breakline.schedulers.protocol import ALLOCATION_MARGIN, Job
 from breakline.stages.plan import Plan
+from breakline.stages.progress_log import ProgressLog
 from breakline.store.journal import Journal, live_journals
 from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.store.used import UseLog
 from breakline.study.schema import Config
 from breakline.study.trials import Trial
-from breakline.text import one_line
 from breakline.trial.crowding import Turns
 from breakline.trial.files.originals import ORIGINALS, recover
 from breakline.trial.files.workplace import remove_abandoned_copies
@@ -37,18 +35,19 @@ from breakline.trial.prepare.preparation import scratch_of
 from breakline.trial.runner import Attempt, ProcessRunner
 from breakline.trial.watch.remote import NodeLost
 from breakline.trial.watch.supervisor import Supervisor
-from breakline.units import format_bytes, format_hours, format_seconds
 
 _MOST_IDLE = 60  # seconds of all its nodes that a job may leave unused, before a smaller one takes over
-_WORTH_SHOWING = 36  # node-seconds
 _TO_LAUNCH = 5  # seconds
-_EVERY_TRIAL_UP_TO = 200  # larger jobs show a line a second
 
 
 class _JobRunner:
     """Runs the trials that fit this job's nodes and time."""
 
-    def __init__(self, plan: Plan, job: Job, store: Store, folder: Path, supervisor: Supervisor) -> None:
+    def __init__(
+        self, plan: Plan, job: Job, store: Store, supervisor: Supervisor, progress: ProgressLog
+    ) -> None:
+        assert store.folder
+        folder, self._progress = store.folder, progress
         self._job, self._scheduler, self._allocation = job, plan.request.scheduler, supervisor.allocation
         self._environments, self._config = plan.environments, plan.request.config
         self._processes = ProcessRunner(
@@ -87,6 +86,7 @@ class _JobRunner:
         self._processes.close()
 
     def note(self, measured: Measured) -> None:
+        self._progress.finished(measured, self._store)
         self._kept.note(measured.id)
         share = self._idle_share(measured.trial)
         self._has_run, self._idle = True, self._idle + share * measured.seconds if share else 0
@@ -114,6 +114,7 @@ class _JobRunner:
     def prepare(self, trial: Trial, start: Start) -> Attempt:
         if trial.software.has_packages and not self._scheduler.is_remote:
             provide(trial, self._config, self._environments)
+        self._progress.starting(trial, self._store)
         trial.patience = patience_with(self._store, trial)
         attempt = self._processes.prepare(trial, start)
         self._supervisor.deadline = time.monotonic() + self.meter.seconds_left(trial)
@@ -126,29 +127,8 @@ class _JobRunner:
         return end, log
 
 
-def _progress_line(measured: Measured, count: str, node_seconds: float) -> str:
-    matrix = measured.trial.matrix
-    memory = measured.end.peak_memory or 0
-    detail = measured.diagnosis.cause[:120]
-    if measured.outcome.is_evidence:
-        detail = format_seconds(round(measured.seconds, 2)) + (
-            f", {format_bytes(memory)}" if memory > 2**22 else ""
-        )
-    if probe := measured.start.probe:
-        count = probe.tool or probe.purpose.replace("_", " ")
-    line = f"[{matrix.name} {count}] {matrix.prefix(measured.values)}{measured.outcome} ({detail})"
-    return (
-        f"{line}; {format_hours(node_seconds / 3600)} node-hours" if node_seconds >= _WORTH_SHOWING else line
-    )
-
-
-def _work(plan_file: Path, plan: Plan, job: Job, supervisor: Supervisor, progress: TextIO) -> None:
+def _work(plan_file: Path, plan: Plan, job: Job, supervisor: Supervisor, progress: ProgressLog) -> None:
     folder, run = plan_file.parents[2], plan_file.parent.name
-
-    def say(line: str) -> None:
-        # On this machine the run itself shows the log; Slurm keeps a job's stderr.
-        for stream in (progress, sys.stderr)[: 1 + plan.request.scheduler.is_remote]:
-            print(f"{one_line(line)}\n", end="", file=stream, flush=True)
 
     def may_go_on() -> bool:
         return not supervisor.stop_reason and plan_file.exists()
@@ -161,22 +141,19 @@ def _work(plan_file: Path, plan: Plan, job: Job, supervisor: Supervisor, progres
             return may_go_on() and any(not path.name.startswith(run) for path in live_journals(folder))
 
         if earlier_jobs_live():
-            say(f"[{folder.name}] waiting for a job of an earlier run to finish its trial")
+            progress.say(f"[{folder.name}] waiting for a job of an earlier run to finish its trial")
         while earlier_jobs_live():
             time.sleep(0.5)
-        store, shown_at = Store.open(folder, to_run=True), 0.0
-        runner = stack.enter_context(contextlib.closing(_JobRunner(plan, job, store, folder, supervisor)))
+        store = Store.open(folder, to_run=True)
+        runner = stack.enter_context(contextlib.closing(_JobRunner(plan, job, store, supervisor, progress)))
         pending = Planner(store, run, plan.request.config, plan.expected).pending(plan.purpose)
-        searched = store.matrix.free_axes
-        is_shared = searched and not plan.purpose and store.matrix.study.parallel > 1
+        is_shared = store.matrix.free_axes and not plan.purpose and store.matrix.study.parallel > 1
         shared = SharedSearch(store, journal, plan_file.parent, may_go_on) if is_shared else None
         loop = Loop(pending, runner, journal, shared, runner.meter)
-        for count, measured in enumerate(loop.run(job.rows) if may_go_on() else (), 1):
+        if not may_go_on():
+            return
+        for measured in loop.run(job.rows):
             runner.note(measured)
-            if job.trials <= _EVERY_TRIAL_UP_TO or searched or time.monotonic() > shown_at + 1:
-                number = str(count) if searched else f"{count}/{job.trials}"
-                say(_progress_line(measured, number, store.spending.node_seconds))
-                shown_at = time.monotonic()
             if not may_go_on():
                 break
         loop.record_overhead(is_last=True)
@@ -203,7 +180,8 @@ def main(plan_file: str, job_name: str, log_file: str, done_file: str) -> None:
             raise UserError(str(lost)) from None
         if not plan.request.scheduler.is_remote:
             stop_with_the_run()
-        with contextlib.closing(supervisor), Path(log_file).open("a", encoding="utf-8") as progress:
+        progress = ProgressLog(Path(log_file), job.trials, is_remote=plan.request.scheduler.is_remote)
+        with contextlib.closing(supervisor), contextlib.closing(progress):
             _work(Path(plan_file).resolve(), plan, job, supervisor, progress)
         if supervisor.signalled:
             raise UserError(f"{job_name}: {supervisor.stop_reason}; its finished trials are kept")

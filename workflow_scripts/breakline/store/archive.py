@@ -16,7 +16,7 @@ from breakline.store.artifact import PROGRAM, write_artifact
 from breakline.store.campaigns import freeze, study_folders, thaw
 from breakline.store.journal import Journal, Journals, journal_files
 from breakline.store.logs import LogLost
-from breakline.store.measured import read_trial
+from breakline.store.measured import read_trial, verdict_on
 from breakline.store.old_formats import with_current_keys
 from breakline.store.public import Public
 from breakline.store.store import Store
@@ -52,13 +52,22 @@ def _public_record(stored: Record, store: Store, public: Public) -> tuple[Record
     record = public.any_record(stored, trial)
     end = replace(record.end, secrets=(), patterns_watched=public.mask.within(record.end.patterns_watched))
     try:
-        raw = store.raw_log(stored.start.id, stored.end)
+        raw = store.reader.log(stored.start.id, stored.end)
     except LogLost as lost:
         return replace(record, end=replace(end, fault=passing_fault(str(lost)))), ""
     log = public.mask(raw)
     if trial and (log != raw or public.matrix is not store.matrix):
-        true = read_trial(stored, trial, raw, None, store.matrix.study, store.contrast.usual)
-        masked = read_trial(stored, trial, log, None, public.matrix.study, store.contrast.usual)
+        true, masked = (
+            read_trial(
+                stored,
+                trial,
+                text,
+                None,
+                study,
+                verdict_on(stored, trial, text, study, store.reader.contrast.usual),
+            )
+            for text, study in ((raw, store.matrix.study), (log, public.matrix.study))
+        )
         if (true.outcome, true.metrics) != (masked.outcome, masked.metrics):
             verdict = masked_diagnosis(true.diagnosis, public.mask)
             end = replace(end, returned=verdict, metrics=public.mask.within(dict(true.metrics)))

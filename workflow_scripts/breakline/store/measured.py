@@ -32,6 +32,7 @@ class Measured:
     in_outage: bool = False  # it failed while every run did, so its diagnosis is that of a fault
     by_metric: bool = False  # it ran to its end, and `fail_if` or `cliff` made a failure of it
     slowdown: float = 0  # the factor, if it is `slow` only by comparison with other trials
+    slow_metric: str = ""  # That comparison was of this one.
     metric_lines: Mapping[str, int] | None = None  # in its log, where metrics decide
     is_setup_fault: bool = False  # outside a study of suspects it would be `infrastructure`
 
@@ -104,25 +105,24 @@ def _may_be_sought(diagnosis: Diagnosis, trial: Trial, end: End) -> bool:
     return bool(trial.matrix.fewest_places) or not diagnosis.retry
 
 
+def verdict_on(record: Record, trial: Trial, log: str, study: Study, usual: Collection[int]) -> Diagnosis:
+    in_job = bool(record.start.slurm_job and not trial.job)
+    return diagnose(
+        record.end, log, study.patterns, in_job=in_job, expected=study.expected_failures, usual=usual
+    )
+
+
 def read_trial(
     record: Record,
     trial: Trial,
     log: str,
     fingerprint: Fingerprint | None,
     study: Study,
-    usual: Collection[int],
+    diagnosis: Diagnosis,
 ) -> Measured:
     end, text = record.end, plain(log)
     matches = {name: last_match(regex(metric.pattern), text) for name, metric in study.metrics.items()}
     metrics = end.metrics or {name: captured(match) for name, match in matches.items() if match}
-    diagnosis = diagnose(
-        end,
-        log,
-        study.patterns,
-        in_job=bool(record.start.slurm_job and not trial.job),
-        expected=study.expected_failures,
-        usual=usual,
-    )
     if is_setup_fault := _may_be_sought(diagnosis, trial, end):
         diagnosis = replace(diagnosis, outcome=Outcome.ERROR, retry=False)
     elif (

@@ -11,7 +11,7 @@ from breakline.analysis.stack_changes import as_used
 from breakline.hostlists import expand_hosts
 from breakline.model.accusations import BadHost
 from breakline.model.boundaries import Row, Value
-from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
+from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.model.records import (
     End,
     Fingerprint,
@@ -26,20 +26,19 @@ from breakline.model.records import (
 from breakline.model.tools import Tool
 from breakline.search.host_doubt import HostDoubt, Sighting
 from breakline.store.campaigns import thaw
-from breakline.store.contrast import Contrast
 from breakline.store.journal import Journals
 from breakline.store.judging import judged
-from breakline.store.logs import EditedLogs, LogLost, read_log
-from breakline.store.measured import Measured, read_trial
+from breakline.store.measured import Measured
 from breakline.store.old_formats import LAST_OLD_FORMAT, with_current_keys
 from breakline.store.public import Public
+from breakline.store.reading import Reader
 from breakline.store.spending import Spending
 from breakline.store.standing import Stamps, Standing
 from breakline.store.timeline import Outage, Timeline, describe_outage
 from breakline.study.matrix import Matrix
 from breakline.study.trials import Trial, trial_at
 from breakline.trial.judge.masked import masked_diagnosis, masked_fingerprint
-from breakline.trial.watch.waits import LEAST_IDLE
+from breakline.trial.watch import waits
 
 _LATEST = 48
 
@@ -69,11 +68,10 @@ class Store:
                 self._stored.append((record, trial))
         self.old_trials = {record.start.id for record, _ in self._stored if record.format <= LAST_OLD_FORMAT}
         self.mask: Callable[[str], str] = str
-        self._edited_logs = EditedLogs()
-        self.contrast, self._read = Contrast(), dict[str, Measured]()
-        self._failing_logs: dict[str, str] = {}  # A store without a folder keeps these.
+        self.reader, self._read = Reader(matrix, folder), dict[str, Measured]()
         self.rereadings = 0
         if folder and not to_run:
+            self.reader.recall([record for record, _ in self._stored])
             public = Public(matrix, journals.records, folder)
             self.matrix, self.mask = public.matrix, public.mask
             self._stored = [public.trial(record, trial) for record, trial in self._stored]
@@ -81,7 +79,9 @@ class Store:
                 name: masked_fingerprint(each, public.mask) for name, each in self.fingerprints.items()
             }
         self._sort()
-        self.damage += [f"{name} was edited; its trials are read as it is now" for name in self._edited_logs]
+        self.damage += [
+            f"{name} was edited; its trials are read as it is now" for name in self.reader.edited_logs
+        ]
 
     def starts(self) -> dict[str, Start]:
         """Return the start of each of the study's trials by its id, whether or not that counts."""
@@ -145,7 +145,7 @@ class Store:
         self.timeline = Timeline(latest_first=True)
         self.outages: list[Outage] = []
         self.rereadings += 1
-        self._has_stale_verdicts = False  # A later pass has shown that some lines mean nothing.
+        self.reader.has_stale_verdicts = False
         self.latest = deque[Measured](maxlen=_LATEST)  # of its evidence and its references
         self.out_of_time: dict[str, float] = {}  # by key: the seconds after which a job's end cut it short
         self._timelines: dict[tuple[Value, ...], Timeline] = {}
@@ -156,7 +156,7 @@ class Store:
         stored, self._stored = self._stored, []
         for record, trial in stored:
             self._add_stored(record, trial)
-        if self._has_stale_verdicts:
+        if self.reader.has_stale_verdicts:
             self._sort_once()
 
     def note(self, entry: Stamp | Ruling | Outdated) -> None:
@@ -185,7 +185,7 @@ class Store:
             self.spending.add_trial(record, None)
             if trial := self.current_trial(record):
                 self._add_stored(record, trial)
-        if self._has_stale_verdicts:
+        if self.reader.has_stale_verdicts:
             self._sort()
 
     def current_trial(self, record: Record) -> Trial | None:
@@ -203,47 +203,26 @@ class Store:
         unseen = watched is not None and set(matrix.study.patterns.every) - set(watched)
         return trial if trial.key == record.start.key and not unseen else None
 
-    def _add_stored(self, record: Record, trial: Trial) -> None:
+    def _add_stored(self, record: Record, trial: Trial, log: str | None = None) -> Measured:
         self._stored.append((record, trial))
-        self._place(self._read.get(record.start.id) or self._read_stored(record, trial))
-
-    def _read_stored(self, record: Record, trial: Trial) -> Measured:
-        try:
-            log = self._failing_logs.get(record.start.id) or self.raw_log(record.start.id, record.end)
-        except LogLost as lost:
-            record, log = replace(record, end=replace(record.end, fault=passing_fault(str(lost)))), ""
-        return self._read_trial(record, trial, log)
-
-    def raw_log(self, trial_id: str, end: End) -> str:
-        return read_log(self.folder, trial_id, end.log, self._edited_logs) if self.folder else ""
+        name = record.start.id
+        if log is not None or name not in self._read or not self.reader.is_judged(name):
+            measured = self.reader.read(record, trial, self.fingerprints.get(record.start.fingerprint), log)
+            if self.mask is not str and (measured.metrics or measured.diagnosis.cause):
+                metrics = {name: self.mask(text) for name, text in measured.metrics.items()}
+                measured = replace(
+                    measured, diagnosis=masked_diagnosis(measured.diagnosis, self.mask), metrics=metrics
+                )
+            self._read[name] = measured
+        return self._place(self._read[name])
 
     def log(self, trial_id: str, end: End) -> str:
-        return self.mask(self.raw_log(trial_id, end))
+        return self.mask(self.reader.log(trial_id, end))
 
     def add(self, record: Record, trial: Trial, log: str) -> Measured:
-        self._stored.append((record, trial))
-        measured = self._place(self._read_trial(record, trial, log))
-        if not self.folder and measured.outcome is not Outcome.PASS:
-            self._failing_logs[measured.id] = log
-        if self._has_stale_verdicts:
+        measured = self._add_stored(record, trial, log)
+        if self.reader.has_stale_verdicts:
             self._sort()
-        return measured
-
-    def _read_trial(self, record: Record, trial: Trial, log: str) -> Measured:
-        fingerprint, contrast = self.fingerprints.get(record.start.fingerprint), self.contrast
-        measured = read_trial(record, trial, log, fingerprint, self.unmasked_study, contrast.usual)
-        if measured.outcome is not Outcome.PASS:
-            contrast.add_failure(measured.id, record.end, log)
-        elif not record.start.tool:
-            for stale in contrast.add_pass(self.row_key(trial.values), record.end, log):
-                self._read.pop(stale, None)
-                self._has_stale_verdicts = True
-        if self.mask is not str and (measured.metrics or measured.diagnosis.cause):
-            metrics = {name: self.mask(text) for name, text in measured.metrics.items()}
-            measured = replace(
-                measured, diagnosis=masked_diagnosis(measured.diagnosis, self.mask), metrics=metrics
-            )
-        self._read[measured.id] = measured
         return measured
 
     def _place(self, measured: Measured) -> Measured:
@@ -268,7 +247,7 @@ class Store:
             if not self._is_planned(trial.values):
                 return measured
         measured = self._judged(measured)
-        if measured.ran_through and measured.seconds > LEAST_IDLE:
+        if measured.ran_through and measured.seconds > waits.LEAST_IDLE:
             self._withdraw_hangs(measured)
         timelines = [self.timeline]
         if self.matrix.free_axes:

@@ -23,7 +23,7 @@ class Outage:
 def describe_outage(outage: Outage) -> str:
     last = f"{describe_row(outage.after.values)}; id {outage.after.id}"
     return (
-        f"it broke in time, after trial {outage.number} ({last}): "
+        f"it stopped working after trial {outage.number} ({last}): "
         f"from then on every run failed, also at values that had passed ({outage.first.diagnosis})"
     )
 

@@ -72,7 +72,7 @@ def submission_in(line: str) -> Submission | None:
     """None unless the line is one call of sbatch. Raises ValueError for a call that cannot be a trial."""
     if "sbatch" not in line:
         return None
-    *before, words = list(commands(line)) or [[]]
+    *before, words = commands(line) or [[]]
     start = next((at for at, word in enumerate(words) if not re.match(r"[A-Za-z_]\w*=", word.text)), None)
     if start is None or words[start].text.rpartition("/")[2] != "sbatch":
         return None

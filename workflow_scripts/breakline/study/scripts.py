@@ -25,7 +25,6 @@ _SUBMITS_FROM_PYTHON = re.compile(
     re.MULTILINE,
 )
 _FIXED_COUNT = re.compile(r"(?:^| )(?:-np?|-N|--np|--ntasks|--nodes)[ =]?\d+(?: |$)")
-_FUNCTION_NAME = re.compile(r"\b\w+ *\(\)")
 
 
 class Script(NamedTuple):
@@ -68,9 +67,7 @@ def scripts_of(trial: Trial) -> list[Script]:
         shell = caller if caller in SHELLS else first_line[1] if first_line else ""
         is_python = name.endswith(".py") or shell.startswith("python")
         known = {"PWD": ".", "HOME": "~", "SLURM_SUBMIT_DIR": ".", **trial.env()}
-        found[name] = Script(
-            name, text, [] if is_python else list(calls(_FUNCTION_NAME.sub("", text), known)), is_run
-        )
+        found[name] = Script(name, text, [] if is_python else list(calls(text, known)), is_run)
         for call in found[name].calls:
             places.update(call[1:2] if call[0] == "cd" else ())
             for word, runs in _files_called(call):

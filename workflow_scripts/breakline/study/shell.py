@@ -1,27 +1,21 @@
 """Which programs a shell line or a script calls, as far as its text shows."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
 LAUNCHER = re.compile(r"(mpiexec|mpirun|srun)(\.\w+)?")
-_SUBSTITUTION = r"\$\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)|`[^`]*`"
-_WORD = rf"""(?:{_SUBSTITUTION}|'[^']*'|"(?:{_SUBSTITUTION}|\\.|[^"\\])*+"|\\.|[^\s;&|()<>'"\\`])++"""
-_TOKEN = re.compile(
-    r"(?P<skipped>\\\n|#[^\n]*|(?<==)\([^()]*\))"
-    rf"|(?P<redirection>\d*(?:&>>?|<<<|<<-?|[<>][>&|]?)[ \t]*(?:{_WORD})?)"
-    rf"|(?P<word>{_WORD})|(?P<end>[;&|()\n])",
-    re.DOTALL,
-)
-_HERE_DOCUMENT = re.compile(
-    r"""((?<!<)<<-?\s*['"\\]?([A-Za-z_]\w*)[^\n]*)\n.*?^\t*\2$""", re.DOTALL | re.MULTILINE
-)
-_CASE_LABEL = re.compile(r"(\bin\s|;;)\s*(?:#[^\n]*\s*)*[^\s()|;$=]+(?:\s*\|\s*[^\s()|;]+)*\)")
+_PARSER = Parser(Language(tree_sitter_bash.language()))
+# The parser would take a placeholder for a block, and it counts bytes where we count characters.
+_UNPARSED = re.compile(r"(?<!\$)\{\w+\}|[^\0-\x7f]")
+_QUOTING = {"raw_string": "'", "string": '"', "comment": "#", "command_substitution": "("}
 _QUOTED = re.compile(r"""'([^']*)'|"((?:\\.|[^"\\])*)"|\\(.)""", re.DOTALL)
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?-([^{}]*))?\})")
-_KEYWORDS = {"if", "then", "elif", "else", "do", "while", "until", "!", "{", "export", "local", "readonly"}
-_RUN_WHAT_FOLLOWS = {
+_RUN_WHAT_FOLLOWS = (
     "time",
     "exec",
     "env",
@@ -32,7 +26,7 @@ _RUN_WHAT_FOLLOWS = {
     "taskset",
     "numactl",
     "xargs",
-}
+)
 SHELLS = {"bash", "sh", "dash", "zsh", "ksh"}
 
 
@@ -49,47 +43,80 @@ def unquoted(typed: str) -> str:
     return _QUOTED.sub(content, typed)
 
 
-def commands(text: str) -> Iterator[list[Word]]:
-    """Each simple command as it is typed, without its redirections."""
-    words: list[Word] = []
-    for token in _TOKEN.finditer(f"{text}\n"):
-        if token["word"]:
-            words.append(Word(unquoted(token[0]), *token.span()))
-        elif token["end"] and words:
-            yield words
-            words = []
+def parsed(text: str) -> Node:
+    return _PARSER.parse(text.encode(errors="replace")).root_node
+
+
+def _outline(text: str) -> Node:
+    """Parse a template. The places of its nodes are those in the text."""
+    return parsed(_UNPARSED.sub(lambda match: "_" * len(match[0]), text))
+
+
+def nodes_in(node: Node, kinds: Collection[str], *, nested: bool = True) -> Iterator[Node]:
+    """Yield those of these kinds in the order of the text. Without `nested`, none lies within another."""
+    waiting = [node]
+    while waiting:
+        node = waiting.pop()
+        if node.type in kinds:
+            yield node
+        if nested or node.type not in kinds:
+            waiting += reversed(node.named_children)
+
+
+def _words(text: str, node: Node) -> list[Word]:
+    parts = [node] if node.type == "variable_assignment" else node.named_children
+    spans = (
+        (each.start_byte, each.end_byte) for each in parts if not each.type.endswith(("redirect", "comment"))
+    )
+    return [Word(unquoted(text[start:end].replace("\\\n", "")), start, end) for start, end in spans]
+
+
+def commands(text: str) -> list[list[Word]]:
+    """Return each simple command as it is typed, without its redirections."""
+    kinds = ("command", "declaration_command", "variable_assignment")
+    return [_words(text, node) for node in nodes_in(_outline(text), kinds, nested=False)]
+
+
+def quoting_at(line: str, position: int) -> str:
+    """Tell which kind of quoting is open there. A bracket stands for none."""
+    node = _outline(line).descendant_for_byte_range(position, position + 1)
+    while node and node.type not in _QUOTING:
+        if node.type == "heredoc_body" and node.parent:
+            marker = next(nodes_in(node.parent, ["heredoc_start"]))
+            return "raw heredoc" if re.search(rb"""['"\\]""", marker.text or b"") else "heredoc"
+        node = node.parent
+    return _QUOTING[node.type] if node else "("
 
 
 def _program_first(words: list[str]) -> list[str]:
-    """Less the keywords, assignments and wrappers before the program."""
+    """Drop the assignments and wrappers before the program."""
     is_wrapped = False
     for index, word in enumerate(words):
         if word.rpartition("/")[2] in _RUN_WHAT_FOLLOWS:
             is_wrapped = True
-        elif not (word in _KEYWORDS or _ASSIGNMENT.match(word) or (is_wrapped and re.match(r"[-\d]", word))):
+        elif not (_ASSIGNMENT.match(word) or (is_wrapped and re.match(r"[-\d]", word))):
             return words[index:]
     return []
 
 
 def calls(text: str, variables: dict[str, str] | None = None) -> Iterator[list[str]]:
-    """The words of each call, the program first. Variables that the text sets are filled in."""
+    """Yield the words of each call, the program first. Variables that the text sets are filled in."""
     known = dict(variables or {})
-    text = _CASE_LABEL.sub(r"\1;", _HERE_DOCUMENT.sub(r"\1", text))
 
     def filled(word: str) -> str:
         return _VARIABLE.sub(lambda match: known.get(match[1] or match[2], match[3] or match[0]), word)
 
-    for typed in commands(text):
-        for word in typed:
-            outside_single_quotes = _QUOTED.sub(lambda match: match[2] or "", text[word.start : word.end])
-            for inner in re.findall(_SUBSTITUTION, outside_single_quotes):
-                yield from calls(inner.removeprefix("$")[1:-1], known)
-        words = [filled(word.text) for word in typed]
-        if not (call := _program_first(words)):
-            known.update((match[1], match[2]) for match in map(_ASSIGNMENT.match, words) if match)
+    for node in nodes_in(_outline(text), ("command", "variable_assignment")):
+        if not (typed := _words(text, node)):
             continue
-        was_variable = typed[-len(call)].text.startswith("$")
-        call = _program_first([*call[0].split(), *call[1:]]) if was_variable else call
+        words = [filled(word.text) for word in typed]
+        if node.type == "variable_assignment":
+            if node.parent and node.parent.type != "command":
+                known.update([words[0].partition("=")[::2]])
+            continue
+        call = _program_first(words)
+        if call and typed[-len(call)].text.startswith("$"):
+            call = _program_first([*call[0].split(), *call[1:]])
         if not call:
             continue
         yield call

@@ -5,10 +5,11 @@ import shlex
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 
+from breakline.study.shell import quoting_at
+
 _PLACEHOLDER = re.compile(r"\{\{([A-Za-z_]\w*)\}\}|(?<!\$)\{([A-Za-z_]\w*)\}")
 _FORMULA = re.compile(r"(?<![${])\{([\w\s.+*/%^()-]*[\w)]) *(:[<>^+#\d.,_]*[a-z%]?)?\}")
 _AWK_ACTIONS = {"print", "next", "exit", "getline"}
-_SHELL_TOKEN = re.compile(r"""\\.|\$\(|<<<|<<-?\s*(['"\\]?)(\w+)['"]?|(?<!\S)#|['"()\n]""", re.DOTALL)
 _Quote = Callable[[str], str]
 
 
@@ -41,31 +42,6 @@ _QUOTES: dict[str, _Quote] = {
 }
 
 
-def _context_at(line: str, position: int) -> str:
-    """Which kind of shell quoting is open at this position."""
-    stack = ["("]
-    heredoc = None
-    start = 0
-    while token := _SHELL_TOKEN.search(line, start, position):
-        text, start, inside = token[0], token.end(), stack[-1]
-        if inside == "'" and text.startswith("\\"):
-            start -= 1  # a backslash escapes nothing here
-        elif (text == inside and inside in "'\"") or (text, inside) in (("\n", "#"), (")", "(")):
-            stack = stack[:-1] or ["("]
-        elif text == "$(" and inside in '("':
-            stack.append("(")
-        elif inside == "(" and text in ("'", '"', "(", "#"):
-            stack.append(text)
-        elif inside == "(" and token[2] and not token[2].isdecimal():
-            heredoc = token
-        if heredoc and text == "\n" and stack[-1] == "(":
-            end = re.compile(rf"^\t*{heredoc[2]}$", re.MULTILINE).search(line, start)
-            if not end or end.start() > position:
-                return "raw heredoc" if heredoc[1] else "heredoc"
-            start, heredoc = end.end(), None
-    return stack[-1]
-
-
 @cache
 def _pieces(template: str, shell: bool) -> list[tuple[str, str, _Quote]]:
     """(literal text, the placeholder that follows it, how to quote its value)."""
@@ -76,9 +52,7 @@ def _pieces(template: str, shell: bool) -> list[tuple[str, str, _Quote]]:
         if match[1]:
             pieces.append((f"{literal}{{{match[1]}}}", "", str))
         else:
-            pieces.append(
-                (literal, match[2], _QUOTES[_context_at(template, match.start())] if shell else str)
-            )
+            pieces.append((literal, match[2], _QUOTES[quoting_at(template, match.start())] if shell else str))
     return [*pieces, (template[start:], "", str)]
 
 

@@ -4,7 +4,7 @@ from breakline.engine.running.durations import seconds_of_a_pass
 from breakline.search.policy import CARE
 from breakline.store.store import Store
 from breakline.study.trials import Trial
-from breakline.trial.watch.waits import LEAST_IDLE
+from breakline.trial.watch import waits
 
 _TIMES_A_PASS = 10
 _LONGER = 6  # times, to confirm a hang
@@ -14,8 +14,8 @@ def patience_with(store: Store, trial: Trial) -> float | None:
     """A search repeats the failure at its boundary, and then waits longer. Others have only one run."""
     if trial.settings.limits.stall or (seconds := seconds_of_a_pass(store, trial)) is None:
         return None
-    short = max(_TIMES_A_PASS * seconds, LEAST_IDLE)
+    short = max(_TIMES_A_PASS * seconds, waits.LEAST_IDLE)
     if not store.matrix.free_axes or not CARE[store.matrix.study.effort].makes_checks:
         return _LONGER * short
-    waits = [each.end.idle_for for each in store.evidence(trial.values) if each.start.key == trial.key]
-    return _LONGER * short if len(list(filter(None, waits))) == 1 else short
+    earlier = [each.end.idle_for for each in store.evidence(trial.values) if each.start.key == trial.key]
+    return _LONGER * short if len(list(filter(None, earlier))) == 1 else short

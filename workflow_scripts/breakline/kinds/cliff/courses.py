@@ -138,7 +138,7 @@ def with_cliffs(found: Sequence[Threshold], course: Course) -> list[Threshold]:
     first = found[0]
     if not first.trials:
         return list(found)
-    blank = replace(first, fails_when="", rates=(), zone=(), strays=(), is_rejection=False)
+    blank = replace(first, fails_when="", rates=(), zone=(), strays=(), untested=(), is_rejection=False)
     status = Status.FOUND if course.is_finished else Status.INCOMPLETE
     lines = []
     for cliff in course.cliffs:

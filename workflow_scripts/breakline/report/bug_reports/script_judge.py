@@ -21,14 +21,10 @@ def metric(pattern):
 def judge_of(results: StudyResults, failing: Measured, passing: Measured | None) -> tuple[str, str] | None:
     """The code, and what it looks for. None if it needs what a script cannot measure."""
     study = results.matrix.study
-    text = (
-        next(
-            (name for name in study.compared_metrics if failing.diagnosis.cause.startswith(name)), study.cliff
-        )
-        if failing.slowdown
-        else next(text for kind, text in study.fail_if.items() if kind == failing.outcome)
+    text = failing.slow_metric or next(
+        text for kind, text in study.fail_if.items() if kind == failing.outcome
     )
-    formula = expression(text or "")
+    formula = expression(text)
     names = sorted(name for name in formula.names if not name.startswith(REFERENCE))
     if any(name.startswith("peak_") and name not in study.metrics for name in names) or (
         failing.slowdown and not passing

@@ -65,8 +65,8 @@ class Lines:
         if points := [point for path in self.paths for point in (*path, gap) if path]:
             xs, ys = zip(*points[:-1], strict=True)
             frame.axes.plot(xs, ys, rasterized=len(xs) > RASTER_FROM, **self.look)
-            size = min(self.look.get("markersize", 0), frame.style.font_size)
-            frame.keys.setdefault(self.words, Line2D([], [], **self.look | {"markersize": size}))
+            key = frame.keys.setdefault(self.words, Line2D([], [], **self.look))
+            key.set_markersize(min(key.get_markersize(), frame.style.font_size))
 
 
 @dataclass

@@ -17,13 +17,13 @@ from breakline.report.markup import render
 from breakline.report.stack_table import relevant_stack
 from breakline.report.study_results import StudyResults
 from breakline.report.threshold_tables import Table, failing_words
-from breakline.report.words.changes import describe_changes
+from breakline.report.words.changes import describe_changes, kept_words
 from breakline.report.words.hosts import bad_host_details
 from breakline.report.words.laws import law_note
 from breakline.report.words.origins import explanation_lines, place_lines
 from breakline.report.words.spending import shortfall_words, spent_words
-from breakline.report.words.summary import trends
-from breakline.report.words.wording import capped, case_words, measured_words, verdict_cells
+from breakline.report.words.summary import definitions, trends
+from breakline.report.words.wording import capped, case_words, full_note, measured_words, verdict_cells
 from breakline.text import as_text
 from breakline.units import plural
 
@@ -101,12 +101,14 @@ def _remarks(results: StudyResults) -> list[str]:
     ruled_out = ", ".join(ruled_out_quantities(results))
     return [
         *describe_changes(results.answer.store),
+        *kept_words(results.answer.store),
         *bad_host_details(results.answer),
         *place_lines(results.answer),
         *results.presenter.details(),
         *([law_note(laws)] if results.laws else []),
         *([f"Ruled out as the deciding quantity: {ruled_out}."] if results.laws and ruled_out else []),
         *trends(results.answer),
+        *definitions(results.answer, f"{results.headline} {law_note(laws)}"),
     ]
 
 
@@ -136,7 +138,10 @@ def _threshold_lines(results: StudyResults, thresholds: Sequence[Threshold]) -> 
             "outcome": line.outcome or "",
             "fidelity": "" if results.has_one_fidelity else line.fidelity.strip("/"),
             "note": "; ".join(
-                filter(None, (line.fails_when and f"fails when {line.axis} is {line.fails_when}", line.note))
+                filter(
+                    None,
+                    (line.fails_when and f"fails when {line.axis} is {line.fails_when}", full_note(line)),
+                )
             ),
         }
         for line, (passing, failing) in zip(lines, threshold_trials(results, lines), strict=True)

@@ -6,6 +6,7 @@ from breakline.model.boundaries import Threshold, Value
 from breakline.model.outcomes import Outcome
 from breakline.report import logs
 from breakline.report.study_results import StudyResults, values_of
+from breakline.report.words.wording import VERBS
 from breakline.store.measured import Measured
 from breakline.study.trials import Trial
 from breakline.text import as_text, one_line
@@ -108,6 +109,7 @@ def packed_trials(results: StudyResults, most: int, on_page: int) -> dict[str, o
         return {
             "id": each.id,
             "outcome": each.outcome,
+            "inWords": VERBS.get(each.outcome, "no answer" if each.outcome is Outcome.INFRASTRUCTURE else ""),
             "cause": one_line(each.diagnosis.cause),
             "time": "" if end.seconds is None else format_seconds(end.seconds),
             "memory": format_bytes(end.peak_memory) if end.peak_memory else "",

@@ -95,7 +95,7 @@ class FrontierPresenter(Presenter[Frontiers]):
     def remarks(self) -> Iterator[str]:
         result = self.inquiry.law_result
         if result.law and result.law.hypothesis:
-            yield law_note(result)
+            yield law_note(result, result.every)
         yield from skips_gone_round(self.answer)
 
     def findings_fields(self) -> dict[str, object]:

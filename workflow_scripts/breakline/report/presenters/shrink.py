@@ -17,8 +17,8 @@ def smallest_words(case: Smallest) -> Statement:
     verb, values = VERBS[case.outcome], case_words(case.values)
     if case.broke_in_time:
         return Statement(
-            f"broke in time: the reported case {verb} in its first run, and every later run fails in another "
-            "way, even at the simplest values; have the command clear up what a failed run leaves behind",
+            f"stopped working: the reported case {verb} in its first run, and every later run fails in "
+            "another way, even at the simplest values; have the command clear up after a failed run",
             says_incomplete=True,
         )
     if case.failures < case.runs:

@@ -7,7 +7,7 @@ from breakline.kinds.suspects.inquiry import SuspectsInquiry
 from breakline.model.accusations import Accusation, Culprit, TriedSet
 from breakline.report.presenter import NamedFailure, Presenter
 from breakline.report.words.statements import Statement, scoped
-from breakline.report.words.wording import MOST_LINES, VERBS, capped
+from breakline.report.words.wording import MOST_LINES, VERBS, capped, listed
 from breakline.study.matrix import Matrix
 from breakline.study.suspects import ENV, GPUS, HOSTS, MODULES, PIP, release_in
 from breakline.text import clipped, first_few
@@ -17,13 +17,8 @@ _LONGEST_VALUE = 60
 _MOST_NAMED = 6
 
 
-def _listed(words: Sequence[str]) -> str:
-    """Name them all, since they are the answer."""
-    return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
-
-
 def _some(words: Sequence[str]) -> str:
-    return first_few(words, _MOST_NAMED) if len(words) > _MOST_NAMED else _listed(words)
+    return first_few(words, _MOST_NAMED) if len(words) > _MOST_NAMED else listed(words)
 
 
 def _apart(good: str, bad: str) -> tuple[str, str]:
@@ -76,7 +71,7 @@ class SuspectsPresenter(Presenter[SuspectsInquiry]):
         return fold_hosts(names) if HOSTS in self.matrix.suspects else _some(names)
 
     def _where(self, culprit: Culprit) -> str:
-        items = _listed(list(map(self._item, culprit.axes, culprit.names)))
+        items = listed(list(map(self._item, culprit.axes, culprit.names)))
         together = " together" if len(culprit.names) > 1 else ""
         return f"{'on' if self.matrix.fewest_places else 'with'} {items}{together}"
 
@@ -143,9 +138,9 @@ class SuspectsPresenter(Presenter[SuspectsInquiry]):
         other = "without one of them" if len(culprit.names) > 1 else "without it"
         counts = f"{_runs(culprit.with_them)} fail with {it}, and {_runs(culprit.without_them)} {other}"
         cause = f" Cause: {culprit.failing.cause}" if culprit.failing.cause else ""
-        yield f"{_listed(culprit.names)}: {counts}; {100 * culprit.confidence:.4g}% confidence.{cause}"
+        yield f"{listed(culprit.names)}: {counts}; {100 * culprit.confidence:.4g}% confidence.{cause}"
         if culprit.inseparable:
-            bound = _listed(culprit.inseparable)
+            bound = listed(culprit.inseparable)
             yield f"No mix without {bound} could be tested, so not all of these need matter"
 
     def _details_of(self, found: Accusation) -> Iterator[str]:
@@ -167,7 +162,7 @@ class SuspectsPresenter(Presenter[SuspectsInquiry]):
             first = found.other_failures[0]
             example = f"{self._names(first.names) or 'the good side'}: {first.cause or first.outcome}"
             count = plural(len(found.other_failures), "set")
-            yield f"Not counted: stray or other failures in {count}, such as {example}"
+            yield f"Not counted: one-off or other failures in {count}, such as {example}"
         left_alone = self.matrix.suspects[ENV].left_alone if ENV in self.matrix.suspects else []
         if ENV in self.matrix.suspects and not found.culprits:
             yield "If a value has several lines, use `env -0`: plain `env` does not show where it ends"

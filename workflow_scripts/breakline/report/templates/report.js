@@ -14,6 +14,7 @@ const spacedValues = [...new Set(studies.flatMap((study) => {
   return study.trials.flatMap((cells) => axes.map((at) => study.texts[cells[at]])).filter((text) => /^[^"]+ [^"]+$/.test(text));
 }))].sort((one, other) => other.length - one.length);
 let matching = trials;
+let lastLink; // the one that led to the trials, to which Back returns the keyboard
 let state = {}; // study, outcome, filter, sort, start and trial; the address holds it
 
 function cell(trial, name) {
@@ -70,11 +71,14 @@ const COMPARISONS = { "=": [0], "<": [-1], ">": [1], "<=": [-1, 0], ">=": [0, 1]
 const TERM = /(\w+)\s*(<=|>=|[=<>])\s*("[^"]*"?|(?:\d+(?:\^|\*\*)\d+(?:\s*[+-]\s*\d+)?(?![^\s,])|\S+))|"[^"]*"?|\S+/g;
 
 const COLUMNS = new Map(Object.entries({ outcome: "outcome", time: "seconds", seconds: "seconds", memory: "bytes", trial: "id" }));
+const TEXTS = ["cause", "log", "command", "stacks"];
+const RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹";
 const UNITS = new Map(Object.entries({ ms: 0.001, s: 1, min: 60, h: 3600, b: 1, kib: 2 ** 10, mib: 2 ** 20, gib: 2 ** 30, tib: 2 ** 40 }));
 
 // The page prints `variant=last axis` and `3 s` without quotes, so they are typed so too.
 function withQuotes(filter) {
-  let text = filter.replace(/((?:time|memory)\s*[<>=]+\s*[\d.]+) (ms|s|min|h|[KMGT]?i?B)\b/gi, "$1$2");
+  let text = filter.replace(/[⁰¹²³⁴⁵⁶⁷⁸⁹]+/g, (digits) => `^${[...digits].map((each) => RAISED.indexOf(each)).join("")}`);
+  text = text.replaceAll("−", "-").replaceAll("\u00a0", " ").replace(/((?:time|memory)\s*[<>=]+\s*[\d.]+) (ms|s|min|h|[KMGT]?i?B)\b/gi, "$1$2");
   for (const value of spacedValues) text = text.replaceAll(`=${value}`, `="${value}"`);
   return text;
 }
@@ -92,13 +96,27 @@ function test([typed, name, comparison, value]) {
     const { study } = trial;
     const column = [`axis:${name}`, `detail:${name}`, COLUMNS.get(name?.toLowerCase())].find((each) => study.column.has(each));
     if (!column && name?.toLowerCase() === "study") return study.study === bare(value);
+    const part = TEXTS.find((each) => each === name?.toLowerCase());
+    if (!column && part) return cell(trial, part).toLowerCase().includes(bare(value).toLowerCase());
     if (!column) return study.study.toLowerCase().includes(lowered) || trial.cells.some((at) => study.lowered[at].includes(lowered));
     const [own, wanted] = [cell(trial, column), column.includes(":") ? bare(value) : inBaseUnits(bare(value))];
+    const printed = cell(trial, { bytes: "memory", seconds: "time", outcome: "outcome" }[column]);
+    if (comparison === "=" && printed?.replace(" ", "").toLowerCase() === bare(value).toLowerCase()) return true;
     if (comparison === "=" && (own === wanted || (/^[\da-f]{40,}$/.test(own) && own.startsWith(wanted)))) return true;
     // As versions, 1.1 and 1.10 differ.
     if (comparison === "=" && trial.study.worded.includes(name)) return false;
     return own !== "" && COMPARISONS[comparison].includes(Math.sign(order(own, wanted)));
   };
+}
+
+// Says why a comparison cannot be made. A `name=value` may be mere text in a log, so it counts only if nothing matches.
+function misread([typed, name, comparison, value]) {
+  if (!name || (comparison === "=" && matching.length)) return "";
+  const isOwn = studies.some((study) => study.column.has(`axis:${name}`) || study.column.has(`detail:${name}`));
+  if (!isOwn && ![...COLUMNS.keys(), ...TEXTS, "study"].includes(name.toLowerCase())) return `there is no column “${name}”`;
+  const isWorded = studies.some((study) => study.worded.includes(name));
+  const isNumber = number(inBaseUnits(value.replace(/[,:;]$/, ""))) !== undefined;
+  return comparison === "=" || isWorded || isNumber ? "" : `“${typed}” needs a number`;
 }
 
 // One study's axes get a column each.
@@ -156,7 +174,8 @@ function heading({ title, className }) {
 
 function show() {
   const shown = columns();
-  const tests = [...withQuotes(state.filter ?? "").matchAll(TERM)].map(test);
+  const terms = [...withQuotes(state.filter ?? "").matchAll(TERM)];
+  const tests = terms.map(test);
   const sides = state.trial?.split(",") ?? [];
   const wanted = (outcome) => (state.outcome === "failures" ? !NOT_FAILURES.includes(outcome) : outcome === state.outcome);
   matching = trials.filter(
@@ -167,6 +186,8 @@ function show() {
       tests.every((each) => each(trial)),
   );
   matching.sort((one, other) => sides.indexOf(cell(one, "id")) - sides.indexOf(cell(other, "id")));
+  const problem = terms.map(misread).find(Boolean);
+  if (problem) matching = [];
   const sorted = shown.find(({ title }) => [title, `-${title}`].includes(state.sort));
   if (sorted) {
     const [key, sign] = [sorted.key ?? sorted.text, state.sort === sorted.title ? 1 : -1];
@@ -180,7 +201,7 @@ function show() {
   byId("list").tBodies[0].replaceChildren(...page.map((trial) => line(trial, shown)));
   byId("count").textContent = page.length
     ? `${count(start + 1)} to ${count(start + page.length)} of ${count(matching.length)}`
-    : "No trial matches";
+    : `No trial matches${problem ? `: ${problem}` : ""}`;
   byId("previous").disabled = start === 0;
   byId("next").disabled = start + PAGE >= matching.length;
   for (const id of ["study", "outcome", "filter"]) byId(id).value = state[id] ?? "";
@@ -201,7 +222,11 @@ function readAddress() {
   const [place, query] = location.hash.split(/\?(.*)/);
   state = place === "#trials" ? Object.fromEntries(new URLSearchParams(query)) : {};
   show();
-  if (place !== "#trials") return;
+  if (place !== "#trials") {
+    lastLink?.focus({ preventScroll: true });
+    lastLink = undefined;
+    return;
+  }
   byId("trials").scrollIntoView();
   document.querySelector(".trial button")?.focus({ preventScroll: true });
 }
@@ -212,14 +237,17 @@ for (const id of ["study", "outcome", "filter"]) byId(id).addEventListener("inpu
 for (const [id, step] of [["previous", -PAGE], ["next", PAGE]]) {
   byId(id).addEventListener("click", () => change({ start: (Number(state.start) || 0) + step }));
 }
-byId("clear").addEventListener("click", () => change({}, {}));
+byId("clear").addEventListener("click", () => change({}, { study: state.study }));
 byId("all").addEventListener("click", () => {
   change({});
   byId("filter").focus();
 });
 addEventListener("hashchange", readAddress);
 for (const link of document.querySelectorAll('a[href^="#trials"]')) {
-  link.addEventListener("click", () => link.hash === location.hash && readAddress()); // no change would be seen
+  link.addEventListener("click", () => {
+    lastLink = link;
+    if (link.hash === location.hash) readAddress(); // no change would be seen
+  });
 }
 addEventListener("pageshow", readAddress); // after the browser has restored the controls its own way
 

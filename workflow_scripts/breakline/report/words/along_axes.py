@@ -11,7 +11,15 @@ from breakline.model.laws import Law
 from breakline.model.outcomes import Outcome
 from breakline.report.words.scopes import name_of
 from breakline.report.words.statements import Statement, scoped
-from breakline.report.words.wording import VERBS, failing_stretches, row_words, shown, told_together, verb_for
+from breakline.report.words.wording import (
+    VERBS,
+    failing_stretches,
+    listed,
+    row_words,
+    shown,
+    told_together,
+    verb_for,
+)
 from breakline.search.sameness import DistinctFailures
 from breakline.store.measured import Measured
 from breakline.study.expressions import expression
@@ -20,6 +28,7 @@ from breakline.trial.judge.failures import own_message
 from breakline.units import format_apart
 
 _LONGEST_MESSAGE, _LONGEST_OF_TWO = 60, 40
+_MOST_LISTED = 12
 _MERGED_FROM = 3  # rows whose thresholds differ
 _TIGHT = 1e-4  # a bracket so narrow, relative to its values, names the known limit at its end
 
@@ -132,8 +141,38 @@ def statement_of(lines: Sequence[Threshold]) -> Statement:
     )
 
 
-def _row_findings(lines: Sequence[Threshold]) -> Iterator[tuple[Statement, list[Threshold]]]:
-    """One for each way in which a row fails."""
+def _as_list(answer: Answer, lines: Sequence[Threshold]) -> Statement | None:
+    """Where a short range was tried whole and has no one boundary, name the values of the rarer verdict."""
+    axis, verbs = lines[0].axis, {each.outcome for each in lines}
+    is_mixed = len(lines) > 2 or lines[0].status is Status.IRREGULAR
+    if axis != answer.matrix.searched or not is_mixed or len(verbs) > 1:
+        return None
+    search, trials = answer.matrix.search(lines[0].row), answer.store.evidence(lines[0].row)
+    low, high, step = search.span
+    sides = [
+        {each.values[axis] for each in trials if each.outcome.is_failure == fails} for fails in (False, True)
+    ]
+    if (
+        sides[0] & sides[1]
+        or len(sides[0] | sides[1]) <= (high - low) // step
+        or min(map(len, sides)) > _MOST_LISTED
+    ):
+        return None
+    fails = len(sides[1]) < len(sides[0])
+    values = listed([shown(each) for each in sorted(sides[fails], key=lambda each: search.number(each) or 0)])
+    verb = VERBS[lines[0].outcome]
+    return Statement(
+        f"{verb} only at {axis}={values}"
+        if fails
+        else f"passes only at {axis}={values}, and otherwise {verb}"
+    )
+
+
+def _row_findings(answer: Answer, lines: Sequence[Threshold]) -> Iterator[tuple[Statement, list[Threshold]]]:
+    """Yield one for each way in which a row fails."""
+    if as_list := _as_list(answer, lines):
+        yield as_list, list(lines)
+        return
     if any(each.passes_at is None and each.status is Status.FOUND for each in lines):
         yield statement_of(lines), list(lines)  # one kind gives way to another
         return
@@ -193,7 +232,7 @@ def row_statements(answer: Answer, failing: Sequence[Threshold]) -> Iterator[Sta
         by_row.setdefault(str(line.row), []).append(line)
     groups: dict[object, dict[Statement, list[list[Threshold]]]] = {}
     ranks: dict[object, tuple[bool, int]] = {}
-    for statement, lines in (finding for own in by_row.values() for finding in _row_findings(own)):
+    for statement, lines in (finding for own in by_row.values() for finding in _row_findings(answer, own)):
         likeness = _likeness(answer, statement, lines)
         groups.setdefault(likeness, {}).setdefault(statement, []).append(lines)
         ranks.setdefault(likeness, (lines[0].is_rejection, lines[0].status.order))

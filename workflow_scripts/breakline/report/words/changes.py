@@ -64,6 +64,10 @@ def describe_changes(store: Store) -> Iterator[str]:
         last = stamps.every[-1]
         since = f"they {_side_by_side(last)}" if last.of_side_by_side else f"{last.changes} changed"
         yield f"Left out {plural(doubted, 'earlier trial')}, not rechecked since {since}"
+
+
+def kept_words(store: Store) -> Iterator[str]:
+    stamps = store.stamps
     kept = sum(each.start.stamp != stamps.current and each.outcome.is_evidence for each in store.trials())
     if kept:
         again = {

@@ -31,7 +31,9 @@ def _count_of_passes(answer: Answer, passes: int) -> str:
 
 def _count_of_failures(answer: Answer, failures: int, trials: int) -> Statement:
     if any(each.strays for each in answer.thresholds):
-        words = f"no failure that repeats in {plural(trials, 'trial')}, and {plural(failures, 'stray one')}"
+        words = (
+            f"no failure that repeats in {plural(trials, 'trial')}, and {plural(failures, 'one-off failure')}"
+        )
         return Statement(words, counts_strays=True)
     outcomes = answer.findings.outcomes
     causes = {each.diagnosis.cause for each in answer.trials if each.outcome.is_failure}
@@ -43,7 +45,7 @@ def _statements(answer: Answer) -> list[Statement]:
     """At least one."""
     if outage := answer.outage:
         words = (
-            f"broke in time, after trial {outage.number}: from then on every run failed, whatever its values"
+            f"stopped working after trial {outage.number}: from then on every run failed, whatever its values"
         )
         return [Statement(words, says_incomplete=True)]
     findings, presenter = answer.findings, presenter_of(answer)
@@ -109,7 +111,7 @@ def _caveats(answer: Answer, said: Sequence[Statement]) -> list[str]:
     matrix, found = answer.matrix, []
     strays = sum(len(each.strays) for each in answer.thresholds)
     if strays and not any(each.counts_strays for each in said):
-        found.append(f"apart from stray failures at {plural(strays, 'value')}")
+        found.append(f"apart from one-off failures at {plural(strays, 'value')}")
     for axis in matrix.free_axes:
         if lasts := [ceiling[0] for row in matrix.rows if (ceiling := matrix.ceiling(row, axis))]:
             found.append(f"searched only up to {axis}={min(lasts, key=float)}")

@@ -1,5 +1,7 @@
 """Laws, and the lack of one, in full sentences."""
 
+from collections.abc import Collection, Iterator
+
 from breakline.model.laws import Law, LawResult, NoLaw
 
 _WHY_NONE = {
@@ -30,19 +32,22 @@ def _describe(law: Law) -> str:
         note += f", then passes again from {number(cut.passes_again_from)}."
     if not cut.exact:
         note += " Between the two the points disagree, as a small overhead or chance would make them."
+    return " ".join([note, *_beyond_the_cut(law)])
+
+
+def _beyond_the_cut(law: Law) -> Iterator[str]:
     if guess := law.hypothesis:
         nearness = "at" if guess.within_bracket else "close to"
-        note += f" Hypothesis: {guess.meaning} ({guess.quantity} is {nearness} {guess.name})."
+        yield f"Hypothesis: {guess.meaning} ({guess.quantity} is {nearness} {guess.name})."
     if len(law.quantities) > 1:
-        note += f" The data fit {', '.join(law.quantities[1:])} just as well"
         trial = ", ".join(f"{name}={value}" for name, value in (law.separating_trial or {}).items())
-        note += f"; a trial at {trial} would narrow the choice." if trial else "."
-    return note
+        ending = f"; a trial at {trial} would narrow the choice." if trial else "."
+        yield f"The data fit {', '.join(law.quantities[1:])} just as well{ending}"
 
 
-def law_note(result: LawResult) -> str:
-    sentences = []
-    if result.why_none:
-        sentences.append(_WHY_NONE[result.why_none].format(", ".join(result.might_fit)))
-    sentences += map(_describe, result.every)
-    return " ".join(sentences)
+def law_note(result: LawResult, told: Collection[Law] = ()) -> str:
+    """Of a law that has been `told`, it gives only the hypothesis and the rivals."""
+    sentences = [_WHY_NONE[result.why_none].format(", ".join(result.might_fit))] if result.why_none else []
+    for law in result.every:
+        sentences += _beyond_the_cut(law) if law in told else [_describe(law)]
+    return " ".join(dict.fromkeys(sentences))

@@ -1,33 +1,51 @@
 """The lines of a summary that go through a study's rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from breakline.engine.answers.answer import Answer
-from breakline.model.boundaries import Row, Threshold
+from breakline.model.boundaries import Row, Status, Threshold
 from breakline.model.outcomes import Outcome
 from breakline.report.words.scopes import scope_of, scope_words
-from breakline.report.words.wording import MOST_LINES, case_words, threshold_words
+from breakline.report.words.wording import FEW_LINES, MOST_LINES, case_words, shown, threshold_words
 from breakline.units import plural
 
 _MOST_GROUPED = 200
 
 
-def _line_words(line: Threshold, *, with_note: bool) -> str:
+def _tried(answer: Answer, line: Threshold) -> str:
+    """A search that found nothing has this in its note."""
+    if (
+        line.axis != answer.matrix.searched
+        or not line.untested
+        or line.status in (Status.ALL_PASS, Status.ALL_FAIL)
+    ):
+        return ""
+    values = sorted({each.values[line.axis] for each in answer.store.evidence(line.row)}, key=float)
+    return f"{len(values)} values tried, from {shown(values[0])} to {shown(values[-1])}"
+
+
+def _line_words(answer: Answer, line: Threshold, *, with_note: bool) -> str:
     words = threshold_words(line)
     if line.fidelity:
         words += f" [{line.fidelity}]"
-    if line.note and (with_note or line.strays or line.outcome is Outcome.SLOW):
-        words += f" ({line.note})"
+    note = line.noting(_tried(answer, line)).note
+    if note and (with_note or line.strays or line.outcome is Outcome.SLOW):
+        words += f" ({note})"
     return words
 
 
 def boundary_lines(answer: Answer, *, with_notes: bool) -> list[str]:
     """Rows with the same answer share a line."""
     measured, alike = [each for each in answer.thresholds if each.trials], dict[str, list[Row]]()
-    if len(measured) > MOST_LINES:
+    if len(measured) > FEW_LINES:
         measured.sort(key=lambda each: each.status.order)
     for line in measured:
-        alike.setdefault(_line_words(line, with_note=with_notes), []).append(line.row)
+        alike.setdefault(_line_words(answer, line, with_note=with_notes), []).append(line.row)
+    return by_rows(answer, alike)
+
+
+def by_rows(answer: Answer, alike: Mapping[str, Sequence[Row]]) -> list[str]:
+    """Put before each text the rows for which it holds."""
     every_row = "every row" if len(answer.measured_rows) == len(answer.matrix.rows) else "every row that ran"
     lines: list[str] = []
     for words, rows in alike.items():

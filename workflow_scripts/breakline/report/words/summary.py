@@ -1,20 +1,28 @@
 """summary.txt: a study's answers, and what stands behind them."""
 
+import re
+import shlex
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
 
 from breakline.analysis.leak_words import describe_leak
 from breakline.engine.answers.answer import Answer
-from breakline.model.boundaries import Status
+from breakline.model.boundaries import Row, Status
 from breakline.model.findings import Findings
+from breakline.model.outcomes import failures_in
 from breakline.model.verdicts import Baseline, Verdict
+from breakline.paths import BUILT_IN_STUDIES
 from breakline.report.presenter import presenter_of
 from breakline.report.words.changes import describe_changes
-from breakline.report.words.headline import headline_of
+from breakline.report.words.headline import Headline, headline_of
 from breakline.report.words.hosts import bad_host_details
 from breakline.report.words.origins import explanation_lines, place_lines
+from breakline.report.words.rows import by_rows
 from breakline.report.words.spending import shortfall_words, spent_words
 from breakline.report.words.wording import (
+    FEW_LINES,
     capped,
     excess_words,
     forecast_words,
@@ -23,7 +31,7 @@ from breakline.report.words.wording import (
     says_something,
     verdict_words,
 )
-from breakline.text import describe_row, one_line
+from breakline.text import describe_row, first_few, one_line
 from breakline.units import plural
 
 _MOST_NOTABLE = 20
@@ -38,12 +46,13 @@ def trends(answer: Answer) -> Iterator[str]:
         for each in findings.forecasts
         if says_something(each) and (str(each.row), each.axis) in unreached
     )
-    yield from capped([prefix(each.row) + forecast_words(each) for each in forecasts])
+    alike: dict[str, list[Row]] = {}
+    for each in forecasts:
+        alike.setdefault(forecast_words(each), []).append(each.row)
+    yield from capped(by_rows(answer, alike))
     yield from capped([excess_words(answer, each) for each in findings.beyond_limits])
     latest = {(prefix(each.row), each.leak.resource): each.leak for each in findings.leaks}
     yield from capped([f"{row}leaks {describe_leak(leak)}" for (row, _), leak in latest.items()])
-    if len({leak.forecast for leak in latest.values() if leak.forecast}) > 1:
-        yield "Each forecast follows the line fitted to its own run, so those of one leak may differ a little"
     yield from capped([prefix(row) + hazard_words(hazard) for row, hazard in findings.hazards])
 
 
@@ -73,43 +82,92 @@ def notable_verdicts(answer: Answer) -> list[str]:
 def _comparison(answer: Answer, baseline: Baseline) -> Iterator[str]:
     counts = Counter(each.change.verdict for each in answer.verdicts)
     yield f"Against {baseline.campaign}: {', '.join(f'{count} {name}' for name, count in counts.items())}"
-    yield from (f"  {line}" for line in capped(notable_verdicts(answer), "verdicts.tsv"))
+    yield from (f"  {line}" for line in capped(notable_verdicts(answer), "verdicts.tsv", FEW_LINES))
     study = answer.matrix.study
     judged = study.deciding_metrics
     if undirected := [name for name, each in study.metrics.items() if not each.better and name not in judged]:
         yield f"  Not compared, for want of `better`: {', '.join(undirected)}"
     changes = [f"{each.part}: {each.was} -> {each.now}" for each in answer.stack_changes]
-    yield "Changed in the stack:" if changes else "No change was seen in the stack"
-    yield from (f"  {line}" for line in capped(changes))
+    more = "; findings.json has all" if len(changes) > 3 else ""
+    yield (
+        f"Changed in the stack: {first_few(changes)}{more}" if changes else "No change was seen in the stack"
+    )
 
 
-def _behind_the_answers(answer: Answer, first_line: str) -> Iterator[str]:
+def _scaling(answer: Answer) -> Iterator[str]:
+    if not (scaling := answer.scaling):
+        return
+    for series in scaling.series[:FEW_LINES]:
+        first, last = min(series.times), max(series.times)
+        speedup, efficiency = (
+            series.measure(what, last, median(series.times[last])) for what in ("speedup", "efficiency")
+        )
+        span = f"from {scaling.axis}={first:g} to {last:g}"
+        what = "scaled speed-up" if scaling.is_weak else "speed-up"
+        yield f"{answer.prefix(series.key)}{what} of {speedup:.3g} {span} ({efficiency:.0%} of the ideal)"
+    if scaling.crowding:
+        yield f"Warning: {scaling.crowding}, which limits the speed-up"
+
+
+def _evidence(answer: Answer, headline: Headline) -> Iterator[str]:
     presenter = presenter_of(answer)
     yield from bad_host_details(answer)
     yield from place_lines(answer)
     yield from presenter.details()
-    yield from capped([line for line in presenter.row_lines() if line != first_line], "thresholds.tsv")
+    rows = presenter.row_lines()
+    # A lone row's words may be those of the headline, and then only its note is new.
+    if len(rows) == 1 and (note := rows[0].removeprefix(f"{headline.first[0]} (")) != rows[0]:
+        rows = [note[:1].upper() + note[1:-1]]
+    yield from capped(rows, "thresholds.tsv", FEW_LINES)
     yield from presenter.remarks()
+    yield from _scaling(answer)
     yield from trends(answer)
     yield from _tabulation(answer.findings)
 
 
+def definitions(answer: Answer, text: str) -> Iterator[str]:
+    """Define the study's quantities that the text names."""
+    study = answer.matrix.study
+    for name, formula in study.quantities.items():
+        words = study.describe.get(name, name)
+        if any(re.search(rf"\b{re.escape(each)}\b", text) for each in (name, words)):
+            yield f"Here {name} = {formula}" + (f", {words}" if words != name else "")
+
+
+def _next_command(answer: Answer) -> str:
+    if not (folder := answer.store.folder):
+        return ""
+    where = shlex.quote(str(folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder))
+    study, campaign = shlex.quote(answer.matrix.file or f"{answer.matrix.name}.yaml"), folder.parent.name
+    if answer.matrix.study_file() == BUILT_IN_STUDIES / answer.matrix.file:
+        study = answer.matrix.name
+    if answer.findings.unanswered:
+        return f"Next, once that is mended: breakline run {study} --campaign {campaign}"
+    if not failures_in(answer.findings.outcomes):
+        return f"Next, after an upgrade: breakline run {study} --campaign {campaign}-2 --baseline {campaign}"
+    if answer.explanations or answer.matrix.fewest_places:
+        return f"Next, to send it on: cat {where}/bug-reports/*.md"
+    return f"Next, to find the line at fault: breakline explain {where}"
+
+
 def summary(answer: Answer, *, is_brief: bool = False) -> str:
-    """A brief one has the answers, and whatever is amiss."""
+    """It has the answer, its evidence, what limits it and the next command. A brief one has no evidence."""
     headline = headline_of(answer)
     first_line = f"{answer.matrix.name}: {headline}"
-    details = list(capped([f"Also: {each}" for each in headline.others]))
+    details = list(capped([f"Also: {each}" for each in headline.others], most=_MOST_NOTABLE))
     details += explanation_lines(answer, answer.explanations)
     if not is_brief:
-        details += _behind_the_answers(answer, str(headline))
+        details += _evidence(answer, headline)
+        details += definitions(answer, " ".join([str(headline), *details]))
     elif marks := sorted({each.fidelity for each in answer.trials if each.outcome.is_failure} - {""}):
         first_line += f" [{'/'.join(marks)}]"
     details += [*describe_changes(answer.store), *_gaps(answer.findings), shortfall_words(answer)]
     if answer.baseline:
         details += _comparison(answer, answer.baseline)
-    if not is_brief or answer.findings.spent.node_hours >= _NOTABLE_HOURS:
-        details.append(spent_words(answer.store))
     if not is_brief:
-        details.append(measured_words(answer.provenance))
-    lines = [first_line, *(f"  {line}" for line in details if line)]
-    return "".join(f"{one_line(line)}\n" for line in lines)
+        details += [". ".join(filter(None, (spent_words(answer.store), measured_words(answer.provenance))))]
+        details += [_next_command(answer)]
+    elif answer.findings.spent.node_hours >= _NOTABLE_HOURS:
+        details.append(spent_words(answer.store))
+    fresh = (line for line in dict.fromkeys(details) if line not in first_line)
+    return "".join(f"{one_line(line)}\n" for line in (first_line, *(f"  {line}" for line in fresh)))

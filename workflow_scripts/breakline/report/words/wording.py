@@ -23,6 +23,7 @@ VERBS: dict[Outcome | None, str] = {
     Outcome.SLOW: "is slow",
 }
 MOST_LINES = 10
+FEW_LINES = 6
 _WIDEST_FORECAST = 10  # the ratio of its ends
 _KEY_PACKAGES = ("python", "jax", "h5py", "mpi4py", "pocl")
 
@@ -75,6 +76,19 @@ def threshold_words(line: Threshold) -> str:
     if bracket:
         return f"incomplete: so far {bracket}"
     return "skipped" if line.outcome is Outcome.SKIPPED else "no answer"
+
+
+def full_note(line: Threshold) -> str:
+    """Return its note for a table, which has room for the stretches that were not tried."""
+    stretches = [
+        f"from {shown(low)} to {shown(high)} among the {'failures' if fails else 'passes'}"
+        for fails, low, high in line.untested
+    ]
+    return line.noting(f"widest untested stretch: {', '.join(stretches)}" if stretches else "").note
+
+
+def listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
 
 
 def failing_stretches(lines: Sequence[Threshold]) -> list[tuple[int | None, int | None]]:

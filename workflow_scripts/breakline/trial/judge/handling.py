@@ -1,14 +1,13 @@
 """Tells from a script's text whether it looks at the status of a command that failed."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
-import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
 
-from breakline.study.shell import SHELLS, unquoted
+from breakline.study.shell import SHELLS, nodes_in, parsed, unquoted
 from breakline.trial.observer.notes import Call
 
 _LARGEST_SCRIPT = 2**20
@@ -32,12 +31,6 @@ def _script_of(call: Call) -> str:
         if path.is_file() and path.stat().st_size < _LARGEST_SCRIPT:
             return path.read_text(errors="replace")
     return ""
-
-
-def _commands(node: Node) -> Iterator[Node]:
-    yield from [node] if node.type == "command" else []
-    for child in node.named_children:
-        yield from _commands(child)
 
 
 def _likeness(command: Node, words: Sequence[str]) -> int:
@@ -100,8 +93,7 @@ def is_handled(lineage: Sequence[Call], *, is_launcher: bool) -> bool:
         if interpreter.startswith("python") and _HANDLES_IN_PYTHON.search(script):
             return True
         if interpreter in SHELLS:
-            tree = Parser(Language(tree_sitter_bash.language())).parse(script.encode())
-            commands = list(_commands(tree.root_node))
+            commands = list(nodes_in(parsed(script), ["command"]))
             likeness = [_likeness(each, child.first_words) for each in commands]
             best = [
                 each for each, count in zip(commands, likeness, strict=True) if count == max(likeness) > 0

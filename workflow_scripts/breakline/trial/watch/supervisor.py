@@ -18,6 +18,7 @@ from breakline.schedulers.protocol import ALLOCATION_MARGIN, Allocation
 from breakline.study.schema import Limits
 from breakline.text import last_line
 from breakline.trial.observer.notes import Notes
+from breakline.trial.watch import waits
 from breakline.trial.watch.clock import Clock
 from breakline.trial.watch.disks import DiskWatch
 from breakline.trial.watch.gather import Reports, SampleSeries, across_nodes
@@ -26,7 +27,6 @@ from breakline.trial.watch.output import Output
 from breakline.trial.watch.processes import MARKER, TrialProcesses, end_trials_if_killed, has_children
 from breakline.trial.watch.remote import START_SECONDS, Agents, NodeLost
 from breakline.trial.watch.stack_gathering import gather_stacks
-from breakline.trial.watch.waits import DEADLOCK_SECONDS, LEAST_IDLE
 from breakline.units import format_seconds, plural
 
 _LAUNCHER_GRACE = 5
@@ -53,7 +53,7 @@ class Command:
     @property
     def idle_at_the_limit(self) -> float:
         """The seconds that make a hang of a timeout."""
-        return max(self.limits.time / 2, LEAST_IDLE)
+        return max(self.limits.time / 2, waits.LEAST_IDLE)
 
 
 class Supervisor:
@@ -122,10 +122,10 @@ class _Run:
             "dense": command.dense,
             "notes": command.notes,
         }
-        if not limits.stall and limits.time > LEAST_IDLE:
+        if not limits.stall and limits.time > waits.LEAST_IDLE:
             watch["patience"] = min(command.patience or math.inf, command.idle_at_the_limit)
             if command.launched and not command.patience:
-                watch["patience"] = min(watch["patience"], DEADLOCK_SECONDS)
+                watch["patience"] = min(watch["patience"], waits.DEADLOCK_SECONDS)
         self._monitor = Monitor(supervisor.processes, marker, **watch)
         if self._agents:
             self._agents.order(begin={"marker": marker, **watch})
@@ -293,7 +293,9 @@ class _Run:
         started_up = seconds >= (limits.startup or 0)
         quiet = min(quiet, now - output.progressed_at)
         is_deadlock = all(sample["all_in_mpi"] for sample in samples if sample["quiet"] is not None)
-        enough = limits.stall or self._command.patience or (DEADLOCK_SECONDS if is_deadlock else math.inf)
+        enough = (
+            limits.stall or self._command.patience or (waits.DEADLOCK_SECONDS if is_deadlock else math.inf)
+        )
         if seconds >= limits.time and not limits.stall:
             enough = self._command.idle_at_the_limit
         if started_up and quiet >= enough and (self_reported or not self._scratch_changed(enough)):
