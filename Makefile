@@ -38,16 +38,17 @@ test-quick: setup
 
 # Many tests wait for a limit to pass, so four workers fit on two cores.
 test: setup
-	$(BIN)/python -m pytest -n 4 --dist worksteal -m "not slurm and not install and not apps"
+	$(BIN)/python -m pytest -n 4 --dist worksteal --durations=10 -m "not slurm and not install and not apps"
 
 # Needs root, and the packages named in tests/slurm/cluster.sh. It fails without them; it never skips.
 # The tests mostly wait for Slurm, so four clusters fit on two cores.
 test-slurm: setup $(SLURM_TREE)
 	SLURM_TREE=$(abspath $(SLURM_TREE)) $(BIN)/python -m pytest -n 4 --dist worksteal -m slurm
 
-# LAMMPS, GROMACS and PyTorch, from conda-forge. It needs what test-slurm needs.
+# The built-in programs, the manual, sanitizers and long kills; and LAMMPS, GROMACS and PyTorch, from conda-forge.
+# It needs what test-slurm needs.
 test-apps: setup $(SLURM_TREE)
-	SLURM_TREE=$(abspath $(SLURM_TREE)) $(BIN)/python -m pytest -n 2 -m apps
+	SLURM_TREE=$(abspath $(SLURM_TREE)) $(BIN)/python -m pytest -n 4 --dist worksteal -m "apps and not install"
 
 .envs/slurm-%: tests/slurm/cluster.sh
 	mkdir -p .envs && rm -rf $@ $@.partial && tests/slurm/cluster.sh tree $* $@ && touch $@

@@ -211,6 +211,7 @@ class Workflow:
             output += path.with_suffix(".log").read_text()
         tabulate.main(str(folder), config.baseline or "", config.inconclusive)
         objections = gate.objections([folder])
+        output += "\n".join(read_json(folder / "findings.json")["changes"])
         return Result(
             int(bool(objections)),
             "\n".join([output, (folder / "summary.txt").read_text(), *objections]),

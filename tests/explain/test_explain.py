@@ -54,7 +54,7 @@ def faulty_line(name):
     )
 
 
-@pytest.mark.slow
+@pytest.mark.apps
 @pytest.mark.parametrize("name", STUDIES)
 def test_the_first_origin_is_the_faulty_line_and_none_is_harmless(quick, programs, name):
     result = quick(STUDIES[name] + COMMON, explain=True)
@@ -84,7 +84,7 @@ def test_explaining_changes_no_answer_no_file_of_the_users_and_runs_once(quick, 
     assert quick(STUDIES["division.c"] + COMMON, explain=True).findings["spent"]["trials"] == more
 
 
-@pytest.mark.slow
+@pytest.mark.apps
 def test_without_a_build_valgrind_names_the_line(quick, programs):
     subprocess.run(["cc", "-g", "short_size.c", "-o", "app"], cwd=programs, check=True)
     result = quick("command: ./app {n}\nmatrix: {n: [65535, 65536]}", explain=True)
@@ -161,7 +161,7 @@ def test_a_report_of_compute_sanitizer_is_read():
     assert (found.places, found.gravity) == ([("/work/scale.cu", 12)], Gravity.BAD_WRITE)
 
 
-@pytest.mark.slow
+@pytest.mark.apps
 def test_the_page_on_explaining_holds_and_its_reports_have_the_line(tmp_path):
     def shell(lines):
         run = subprocess.run(["bash", "-ec", lines], cwd=tmp_path, capture_output=True, text=True)
@@ -184,7 +184,7 @@ def test_a_warning_from_inside_numpy_names_its_caller_also_after_a_harmless_one(
     assert [(each["file"], each["line"]) for each in result.findings["origins"]] == [("sums.py", 3)]
 
 
-@pytest.mark.slow
+@pytest.mark.apps
 def test_an_old_style_argument_that_stops_fortrans_checks_hides_no_later_fault(quick, programs):
     source = (programs / "bounds.f90").read_text()
     source = source.replace("  allocate (table(100))\n", "  allocate (table(100)); call legacy(table, 2)\n")
@@ -250,7 +250,7 @@ def test_a_line_moves_with_an_added_comment(quick, programs):
         (programs / "shift.c").write_text("// A note.\n" + (programs / "shift.c").read_text())
 
 
-@pytest.mark.slow
+@pytest.mark.apps
 def test_a_leak_in_c_under_python_is_found(quick, programs):
     (programs / "keep.c").write_text(
         "#include <stdlib.h>\n#include <string.h>\nvoid keep() { memset(malloc(99999), 1, 99999); }"
@@ -263,7 +263,7 @@ def test_a_leak_in_c_under_python_is_found(quick, programs):
     assert [(each["file"], each["tool"]) for each in origins] == [("libkeep.so, in keep", "Valgrind")]
 
 
-@pytest.mark.slow
+@pytest.mark.apps
 def test_oclgrind_names_the_line_of_a_kernel_in_a_string(quick):
     need(shutil.which("oclgrind"), "oclgrind")
     study = """

@@ -201,7 +201,7 @@ def test_a_race_in_a_few_versions_with_repeats():
     assert result.findings["first_bad"] == "1.57.0"
 
 
-RELEASES = [f"0.4.{patch}" for patch in range(20, 40)]
+JAX = [f"0.4.{patch}" for patch in range(20, 40)]
 
 
 def test_a_cliff_along_versions_names_the_release_and_the_factor():
@@ -212,7 +212,7 @@ def test_a_cliff_along_versions_names_the_release_and_the_factor():
             raise ImportError("No module named 'jaxlib'")
         return {"ms": (12 if jax >= "0.4.33" else 1.2) * chance.uniform(0.95, 1.05)}
 
-    result = find(program, search={"jax": RELEASES}, cliff="ms")
+    result = find(program, search={"jax": JAX}, cliff="ms")
     (cliff,) = result.findings["cliffs"]
     assert (result.findings["first_bad"], result.findings["fixed_in"]) == ("0.4.33", None)
     assert (cliff["passes_at"], cliff["fails_at"]) == ("0.4.32", "0.4.33") and 9 < cliff["factor"] < 11
@@ -228,5 +228,5 @@ def test_noise_and_an_old_release_that_cannot_be_imported_are_no_bad_version(see
             raise ImportError("No module named 'jaxlib'")
         return {"ms": chance.uniform(1, 1.3) * (3 if chance.random() < 0.05 else 1)}
 
-    result = find(program, search={"jax": RELEASES}, cliff="ms")
+    result = find(program, search={"jax": JAX}, cliff="ms")
     assert result.findings["version_changes"] == [] and result.ok

@@ -187,6 +187,7 @@ def descendants(pid):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("whom", ["command", "command with -9", "job", "everything"])
+@pytest.mark.apps
 def test_a_kill_stops_the_search_and_loses_no_file(workflow, tmp_path, outside, whom):
     workflow.write(
         "app.sh",

@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from breakline.commands.starter import json_schema
 from breakline.paths import BUILT_IN_STUDIES, WORKFLOW
 from breakline.study.schema import Config, Study
-from harness import BIN, Result, follow_page, wait_for
+from harness import BIN, Result, wait_for
 from workflow.counting import ran
 
 pytestmark = pytest.mark.slow
@@ -30,18 +30,6 @@ def shell(tmp_path):
         return done.stdout + done.stderr
 
     return run
-
-
-@pytest.mark.parametrize(
-    "page",
-    [
-        *(f"docs/{name}.md" for name in ("tutorial", "shrink", "metrics", "regressions", "figures", "files")),
-        "README.md",
-        pytest.param("docs/versions.md", marks=pytest.mark.install),
-    ],
-)
-def test_the_manual_gives_what_it_says(shell, page):
-    follow_page(page, shell)
 
 
 def test_find_keeps_words_whole_and_overwrites_no_study(shell, tmp_path, outside):
@@ -140,6 +128,7 @@ def test_an_archive_writes_nothing_outside_its_campaign(shell, tmp_path):
     assert not list(tmp_path.rglob("stray"))
 
 
+@pytest.mark.apps
 def test_a_killed_run_leaves_no_lock(shell, tmp_path):
     (tmp_path / "s.yaml").write_text(
         "command: test -e $OUTSIDE/go || { echo x >> $RAN; until [ -e $OUTSIDE/go ]; do sleep 0.1; done; }"

@@ -103,6 +103,7 @@ def newest_change(folder):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(5))
+@pytest.mark.apps
 def test_the_same_command_goes_on_after_ten_kills(folder, seed):
     """Each comes after the run has changed its results a seeded number of times, so they fall in all its stages."""
     chance, stored = random.Random(seed), set()
