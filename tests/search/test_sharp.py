@@ -222,7 +222,7 @@ def test_a_boundary_says_when_little_else_was_tried():
     (listed,), seen = search(Space(0, 11, ordinal=True), above(5))
     assert listed.note == f"{12 - len({trial.value for trial in seen})} of the 12 values not tried"
     (predicted,), _ = search(WIDE, above(5000), expecting((5000, 5001), effort="quick"))
-    assert "widest untested stretch: from 1 to " in predicted.note
+    assert predicted.untested[0][:2] == (False, 1)
 
 
 @pytest.mark.parametrize("last_pass", [999, 2**63 - 1, 2**64 - 2**40])

@@ -158,7 +158,7 @@ def test_a_lock_that_the_first_run_leaves_is_not_taken_for_the_failure():
 
     result, case = smallest(program, {"k": "1..8", "n": "1..9999"})
     assert (case["outcome"], case["is_minimal"], case["irrelevant"]) == ("crash", False, [])
-    assert result.headline.startswith("broke in time: the reported case crashes in its first run")
+    assert result.headline.startswith("stopped working: the reported case crashes in its first run")
     assert len(result.trials) < 20
 
 

@@ -105,7 +105,7 @@ def test_strays_are_counted_and_named():
     strays = sorted(result.trials.n[[0, 5]])
     assert brackets(result) == [("found", 777_776, 777_777)]
     assert [each["values"] for each in result.findings["strays"]] == [strays]
-    assert "2 stray failures" in result.summary
+    assert "2 one-off failures" in result.summary
     assert result.predict(n=strays[0]) == "pass"
 
 
@@ -113,14 +113,14 @@ def test_one_accident_is_no_threshold():
     calls = itertools.count(1)
     result = find(lambda n: next(calls) != 2, search=WIDE)
     assert brackets(result) == [("all_pass", 2**32, None)]
-    assert "1 stray one" in result.headline
+    assert "1 one-off failure" in result.headline
 
 
 def test_a_stray_in_a_grid():
     calls = itertools.count(1)
     result = find(lambda n: next(calls) != 12 and n < 5, matrix={"n": range(1, 8)}, repeats=8)
     assert brackets(result) == [("found", 4, 5)]
-    assert "1 stray failure" in result.summary
+    assert "1 one-off failure" in result.summary
 
 
 @pytest.mark.parametrize(
@@ -130,7 +130,7 @@ def test_a_stray_in_a_grid():
 def test_a_program_that_breaks_in_time(study, good):
     calls = iter(range(good))
     result = find(lambda n: next(calls, None) is not None, **study)
-    assert result.headline.startswith(f"broke in time, after trial {good}:")
+    assert result.headline.startswith(f"stopped working after trial {good}:")
     assert (list(result.thresholds.status), result.ok) == (["incomplete"], False)
 
 

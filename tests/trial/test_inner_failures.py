@@ -171,8 +171,8 @@ def test_the_users_own_bash_env_is_read(quick, workflow, monkeypatch):
         ("A=1 time -p timeout 60 srun -n 2 ./app > log 2>&1 &", "srun"),
         ("echo 'use: srun app' # or sbatch\ncat <<EOF\nsbatch x\nEOF\nls", "echo cat ls"),
         ('id="$(sbatch --parsable "a b.sh")"; x=`date`', "sbatch date"),
-        ('RUN="mpiexec -n 2"\nif $RUN \\\n  ./app; then exec ${OTHER:-qsub} x; fi', "mpiexec qsub fi"),
-        ("case $1 in\n  srun|mpirun) a ;;\n  sbatch) b;;\nesac; list=(srun mpirun)", "case a b esac"),
+        ('RUN="mpiexec -n 2"\nif $RUN \\\n  ./app; then exec ${OTHER:-qsub} x; fi', "mpiexec qsub"),
+        ("case $1 in\n  srun|mpirun) a ;;\n  sbatch) b;;\nesac; list=(srun mpirun)", "a b"),
         ("bash -c 'cd x && srun y'; echo '$(sbatch)'", "bash cd srun echo"),
     ],
 )

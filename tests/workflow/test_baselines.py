@@ -39,7 +39,8 @@ def test_a_quick_recheck_runs_the_ends_and_the_boundary(upgrade):
     result = upgrade(SEARCH + "    effort: quick", {"LIMIT": 777}, {})
     assert sorted(map(int, result.column("n"))) == [1, 777, 778, 100000]
     assert (result.column("status", "thresholds"), result.returncode) == (["found"], 0)
-    assert "from 1 to 777 among the passes (9.6 octaves)" in result.output
+    assert "4 values tried, from 1 to 100,000" in result.output
+    assert "from 1 to 777 among the passes" in result.column("note", "thresholds")[0]
 
 
 @pytest.mark.parametrize("effort", ["quick", "normal"])

@@ -190,14 +190,14 @@ def test_trials_lost_to_a_lock_file_run_again_once_it_is_gone(quick, tmp_path, a
     for _ in range(2):
         broken = quick(study)
         assert (broken.column("status", "thresholds"), broken.returncode) == (["incomplete"], 1)
-        assert "broke in time" in broken.findings["headline"]
+        assert "stopped working" in broken.findings["headline"]
     (tmp_path / "lock").unlink()
     mended = quick(study)
     assert ([boundary(line) for line in mended.table("thresholds")], mended.returncode) == (
         [("found", "500", "501")],
         0,
     )
-    assert "broke in time" not in mended.findings["headline"]
+    assert "stopped working" not in mended.findings["headline"]
 
 
 def test_a_real_axis_reaches_the_command_as_short_decimals(quick):

@@ -28,6 +28,7 @@ _RISE_ODDS = math.log(4)
 _WINDOW_ODDS = math.log(200)
 _STRAY_RATES = (0.01, 0.04, 0.1)
 _LOG_OTHER_KIND = math.log(0.1)  # that chance fails in another way than the steady failures do
+_MOST_OF_OTHER_KINDS = 5  # More of them only show that the kind is a matter of chance too.
 _LOG_NO_BOUNDARY = math.log(0.2)  # a priori, that the value has no say
 
 
@@ -75,7 +76,7 @@ class Chance:
         ragged = (len(evidence.tested) + 4) * math.log(0.5)
         return (
             self.log_evidence
-            + unusual * _LOG_OTHER_KIND
+            + min(unusual, _MOST_OF_OTHER_KINDS) * _LOG_OTHER_KIND
             - (runs - math.log(len(_STRAY_RATES)) + max(steps, ragged))
         )
 
