@@ -136,7 +136,7 @@ def test_the_same_command_goes_on_after_ten_kills(folder, seed):
 @pytest.mark.parametrize("unwritable", [".", "results"])
 def test_a_folder_that_cannot_be_written_is_named(folder, unwritable):
     need(os.geteuid() == 0, "root, to mount a folder read-only")
-    (folder / "results").mkdir()
+    (folder / "results").mkdir(exist_ok=True)
     script = f'mount --bind -o ro {unwritable} {unwritable} && cd "$PWD" && exec "$@"'
     result = run(folder, "unshare", "--mount", "sh", "-c", script, "sh", *COMMAND)
     assert result.returncode == 2 and "Traceback" not in result.output and str(folder) in result.output

@@ -76,6 +76,7 @@ def test_a_study_outside_the_repository_from_file_to_threshold(workflow):
 
 
 def test_bad_input_stops_every_study_without_a_traceback(workflow):
+    shutil.rmtree(workflow.folder / "results")
     workflow.write("good.yaml", "command: echo x >> $RAN")
     result = workflow("command: 'true'\nlimts: {time: 1s}", studies="good.yaml,study.yaml")
     assert result.returncode == 2
