@@ -40,7 +40,7 @@ Regexes = Annotated[list[Regex], *OneOrMany]
 
 class Limits(Model):
     time: Seconds = 600
-    """A trial that is still running then is a `timeout`."""
+    """A trial that is still running then is a `timeout`. A job script's `--time` replaces the default."""
     stall: Seconds | None = None
     """A trial that makes no progress for this long is a `hang`."""
     startup: Seconds | None = None
@@ -74,12 +74,13 @@ class Metric(Model):
     pattern: Regex
     """The value is the first group of the last match."""
     unit: str = ""
+    """Figures print this unit."""
     better: Literal["lower", "higher"] | None = None
     """With a direction, the metric is compared with the baseline."""
     tolerance: Share = 0.1
     """The relative change that is still `unchanged`: 0.1 or 10%."""
     limit: Number | None = None
-    """Where forecasts expect the program to break."""
+    """Forecasts say where the metric reaches this value. It fails no trial."""
 
 
 def _long_metric(typed: Any) -> Any:
@@ -118,8 +119,11 @@ class Figures(Model):
     math: bool = False
     """Whether $...$ in `labels` is a formula, as in $n \\log_2 n$."""
     font: Literal["sans-serif", "serif"] = "sans-serif"
+    """The typeface."""
     font_size: Annotated[Number, Field(ge=5, le=16)] = 8
+    """In points."""
     greyscale: bool = False
+    """Draw without colour."""
     scaling: Literal["strong", "weak", "none"] | None = None
     """Whether the total work is fixed, or grows with the ranks, nodes or threads."""
     time: str | None = None
@@ -130,10 +134,15 @@ class Placement(Model):
     """What a row asks of Slurm, in place of the config's `slurm_*` keys. Text may hold placeholders."""
 
     account: Text = ""
+    """The account to charge."""
     partition: Text = ""
+    """As in `sbatch`."""
     qos: Text = ""
+    """As in `sbatch`."""
     constraint: Text = ""
+    """As in `sbatch`."""
     reservation: Text = ""
+    """As in `sbatch`."""
     exclusive: bool = False
     """Whole nodes."""
     mem: bool = True
@@ -167,18 +176,21 @@ class Settings(Model):
     conda: Text = ""
     """A conda environment: its file, folder or name."""
     modules: Words = []
+    """Environment modules to load."""
     pip: Words = []
-    """Packages for the row's `python`, such as msgpack=={msgpack}."""
+    """Packages for the row's `python`, such as `msgpack=={msgpack}`. Not with a container."""
     container: Text = ""
-    """An Apptainer or Singularity image."""
+    """An Apptainer or Singularity image that has bash."""
     bundled_tools: bool | None = None
     """Breakline's python and mpiexec come last on the PATH; true puts them first, false leaves them off."""
     build: Text = ""
-    """A bash line that writes to {build}; run once for each distinct line and software."""
+    """A bash line that may write to `{build}`. It runs once for each distinct line and software."""
     requires: dict[str, str] = {}
     """What a row needs, and a bash line that checks for it. Without it the row is `skipped`."""
     limits: Limits = Limits()
+    """When a trial is ended."""
     slurm: Placement = Placement()
+    """A row's own values for the config's `slurm_*` keys."""
     fidelity: Fidelity | None = None
     """How close a row is to the reported bug."""
     search: dict[str, Annotated[Search, BeforeValidator(long_search, json_schema_input_type=_Free)]] = {}
@@ -196,6 +208,7 @@ class Study(Settings):
     command: str = Field(pattern=r"\S")
     """A bash line, run in a copy of the study file's folder."""
     title: str = ""
+    """The report's heading."""
     source: str = ""
     """Where the bug was reported."""
     describe: dict[str, str] = {}
@@ -214,6 +227,7 @@ class Study(Settings):
     quantities: dict[str, ExpressionText] = {}
     """Numbers derived from the axes. They serve as placeholders, and as candidates for the law."""
     repeats: Count = 1
+    """Trials per row, or on each side of a boundary. A passing grid row with a `better` metric gets 3."""
     effort: Literal["quick", "normal", "thorough"] = "normal"
     """How hard a search looks beyond its boundary."""
     parallel: Annotated[Count, Field(le=MOST_PARALLEL)] = 1
@@ -227,6 +241,7 @@ class Study(Settings):
     inputs: Words = []
     """Files (globs allowed) that count as read by each trial, and that the bug report carries."""
     patterns: Patterns = Patterns()
+    """Regular expressions that decide the outcome, whatever the exit status. `pass` is a required line."""
     expected_failures: Annotated[
         list[Regex], BeforeValidator(_all_or_some, json_schema_input_type=list[str] | str | bool)
     ] = []
@@ -234,12 +249,13 @@ class Study(Settings):
     metrics: dict[
         str, Annotated[Metric, BeforeValidator(_long_metric, json_schema_input_type=Metric | str)]
     ] = {}
+    """Numbers that the program prints. A regular expression alone is short for `pattern`."""
     fail_if: dict[Failure, ExpressionText] = {}
     """Outcomes decided by metrics, axes, `seconds` and `peak_memory`: `slow: seconds > 30`."""
     reference: dict[str, AxisValue] = {}
     """The run with these values gives `reference.METRIC` to `fail_if`."""
     cliff: str | None = None
-    """A metric, `seconds` or `peak_memory`: find where it jumps off its own trend."""
+    """A metric, `seconds` or `peak_memory`: find the size or version at which it jumps."""
     templates: Words = []
     """Files whose placeholders are filled in for each trial, under their own names and in {scratch}."""
     workdir: Literal["private", "shared"] = "private"
@@ -255,10 +271,11 @@ class Study(Settings):
     tabulate: Words = []
     """Axes or metrics by which the summary counts outcomes."""
     figures: Figures = Figures()
+    """The style of the figures."""
     when: Annotated[list[Override], *OneOrMany] = []
-    """Settings for some rows. Later entries win."""
+    """Settings for the rows that meet the condition under `if`. Later entries win."""
     presets: dict[str, Annotated[dict[str, Any], WithJsonSchema({"type": "object"})]] = {}
-    """Other scales of the study, chosen with `--config preset=NAME`."""
+    """Other scales of the study, chosen with `--preset NAME`."""
 
     def is_rate(self, metric: str) -> bool:
         return metric in self.metrics and self.metrics[metric].better == "higher"
@@ -285,39 +302,73 @@ def _size_or_none(typed: Any) -> Any:
 
 class Config(Model):
     studies: Annotated[list[str], BeforeValidator(_comma_list)] = []
+    """Study files or built-in names, with commas; by default the built-in ones that fill no GPU."""
     campaign: str = "default"
+    """The name of this set of results."""
     results: str = "results"
+    """The folder of all campaigns."""
     baseline: str | None = None
+    """The campaign to compare with."""
     inconclusive: Literal["pass", "fail"] = "pass"
+    """What an `inconclusive` verdict does to the run."""
     preset: str | None = None
+    """The scale of the studies; by default `laptop`, or `slurm` on Slurm."""
     slurm_account: str | None = None
+    """As in `sbatch`."""
     slurm_partition: str | None = None
+    """As in `sbatch`."""
     slurm_gpu_partition: str | None = None
+    """The partition for rows with GPUs."""
     slurm_qos: str = ""
+    """As in `sbatch`."""
     slurm_constraint: str = ""
+    """As in `sbatch`."""
     slurm_reservation: str = ""
+    """As in `sbatch`."""
     slurm_exclusive: bool = False
+    """Ask for whole nodes."""
     slurm_mem: bool = True
+    """Set it to false where the site refuses `--mem`."""
     slurm_gpu_type: str = ""
+    """Such as `a100`."""
     slurm_gpu_request: GpuRequest = "gpus-per-node"
+    """The option that asks for GPUs."""
     slurm_gres: str = ""
+    """Further generic resources, such as `nvme:100`."""
     slurm_mpi: str = ""
+    """The flavour for `srun --mpi`; by default the site's, or `pmi2` for the bundled MPICH."""
     slurm_extra: Options = ""
+    """Further `sbatch` options."""
     slurm_srun_extra: Options = ""
+    """Further `srun` options."""
     slurm_gpu: Placement = Placement()
+    """The `slurm_*` settings for rows with GPUs."""
     launcher: Literal["srun", "mpiexec"] = "srun"
+    """Open MPI is started with `mpiexec` anyway, unless the flavour is `pmix`."""
     jobs_per_shape: Count | None = None
+    """How many jobs share the rows that need the same allocation."""
     max_job_time: Seconds = 3600
+    """Longer work continues in further jobs."""
     default_memory: Bytes = 2 * 2**30
+    """Asked for per node by rows without `limits.memory`."""
     max_node_hours: Annotated[Number, Field(gt=0)] | None = None
+    """The budget of one run, shared among its studies."""
     retries: Annotated[Whole, Field(ge=0)] = DEFAULT_RETRIES
+    """Further attempts after a temporary fault."""
     scratch: str | None = None
+    """Where trials' working copies are made; by default in the results."""
     keep_files: Annotated[int, BeforeValidator(_size_or_none)] = 2**30
+    """How much of what a study's trials wrote is kept."""
     study_folder: str | None = None
+    """The folder that trials start from; by default the study file's."""
     environments: str = ".envs"
+    """Where conda environments and packages are installed."""
     bundled_tools: bool | None = None
+    """As in a study, except that false overrides the study."""
     stacks: bool = True
+    """Take stacks of hangs and crashes, and load the hook into Python programs."""
     explain: bool = False
+    """Go on to do what `breakline explain` does."""
 
     @model_validator(mode="after")
     def _names_are_folders(self) -> "Config":
