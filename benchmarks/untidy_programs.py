@@ -286,7 +286,9 @@ def breaks_in_time(rng: random.Random) -> Program:
     first, calls = size(rng), iter(range(rng.randrange(1, 18)))
     return Program(
         lambda n: next(calls, None) is not None and n < first,
-        lambda lines: [each["status"] for each in lines] == ["incomplete"] and "stopped working" in lines[0]["note"],
+        lambda lines: (
+            [each["status"] for each in lines] == ["incomplete"] and "stopped working" in lines[0]["note"]
+        ),
     )
 
 

@@ -1,5 +1,5 @@
 # The defaults. A breakline.yaml in the working folder overrides them, and --config overrides both.
-# README.md in this folder describes every key.
+# docs/reference.md describes every key.
 
 studies: []            # files or built-in names; empty for the built-in studies that fill no GPU
 campaign: default

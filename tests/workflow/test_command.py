@@ -11,7 +11,6 @@ from ruamel.yaml import YAML
 
 from breakline.commands.starter import json_schema
 from breakline.paths import BUILT_IN_STUDIES, WORKFLOW
-from breakline.study.schema import Config, Study
 from harness import BIN, Result, wait_for
 from workflow.counting import ran
 
@@ -166,12 +165,6 @@ def test_the_schema_is_current_and_accepts_our_studies(shell, tmp_path):
         jsonschema.validate(YAML(typ="safe").load(path), schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"command": "x", "limts": {}}, schema)
-
-
-@pytest.mark.parametrize(("model", "page"), [(Config, "config/README.md"), (Study, "docs/study-files.md")])
-def test_every_key_is_documented(model, page):
-    text = (WORKFLOW / page).read_text()
-    assert [key for key in model.model_fields if not re.search(rf"`{key}[`.]|^{key}:", text, re.M)] == []
 
 
 def test_a_second_wide_range_is_pointed_to_a_frontier(shell):

@@ -157,7 +157,7 @@ def test_a_full_disk_is_not_the_bug_and_loses_nothing(workflow):
         matrix: {n: [1, 2, 3]}
     """,
     )
-    (workflow.folder / "results").mkdir()
+    (workflow.folder / "results").mkdir(exist_ok=True)
     run = subprocess.list2cmdline(workflow.command(studies="study.yaml", jobs_per_shape=1))
     script = f"mount -t tmpfs -o size=8M small results; {run} && exit 9; rm results/ballast; mkdir freed; {run} && cp -r results kept"
     both = subprocess.run(

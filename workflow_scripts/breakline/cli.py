@@ -52,6 +52,7 @@ _search, _failure, _program = (
     _group("The program"),
 )
 _cost, _where = _group("What it may cost"), _group("Where it runs, and where results go")
+_finished = _group("For why, with jobs that have ended")
 Campaign = Annotated[One, _where("NAME", "The name of this set of results.")]
 Results = Annotated[One, _where("FOLDER", "The folder of all campaigns.")]
 Baseline = Annotated[One, _where("NAME", "The campaign to compare with.")]
@@ -97,16 +98,23 @@ def _existing(campaign: str | None, results: str | None) -> Path:
     help="Name the culprit: breakline suspects env=good.txt,bad.txt -- ./app\n\n"
     "Likewise pip= and modules=; or hosts=n[1-64], gpus=all, or a list such as flags=-O3,-ffast-math.",
 )
+@app.command(
+    "why",
+    help="Say why a job failed, from its id or its log: breakline why 61907741\n\n"
+    "Or hunt its failure down to a small reproducer: breakline why -- sbatch job.sh",
+)
 def study_of_command(
     context: typer.Context,
     words: Annotated[
         list[str],
         typer.Argument(
             metavar="AXIS... -- COMMAND...",
-            help="n=1..2**32, dtype=f32,f64, commit=git:FOLDER:v1..main or msgpack=pypi:0.5.6..1.0.8.",
+            help="n=1..2**32, dtype=f32,f64, in.deck:R=4..12, "
+            "commit=git:FOLDER:v1..main or msgpack=pypi:0.5.6..1.0.8.",
         ),
     ],
     search: Annotated[str, _search("A,B", "For find: the axes to search, if not the first range.")] = "",
+    file: Annotated[Many, _search("FILE", "For shrink: a deck to cut down.")] = None,
     exclude: Annotated[Many, _search("CONDITION", "Values to go round, such as 'n % 64 != 0'.")] = None,
     quantity: Annotated[Many, _search("NAME=FORMULA", "A candidate for the law, such as bytes=8*n.")] = None,
     precision: Annotated[One, _search("SHARE", "A bracket this narrow is enough, such as 1%.")] = None,
@@ -135,6 +143,10 @@ def study_of_command(
     budget: Annotated[One, _cost("AMOUNT", "Node-hours in all, as 2000nh; or trials of each row.")] = None,
     cost: Annotated[One, _cost("SECONDS", "Your estimate for a trial, such as '2 + n / 16'.")] = None,
     parallel: Annotated[One, _cost("N", "Trials to run at a time.")] = None,
+    good: Annotated[
+        Many, _finished("JOB_OR_LOG", "A like job that passed; what it prints is left aside.")
+    ] = None,
+    as_json: Annotated[bool, _finished(None, "Print the answer as JSON.", "--json")] = False,
     save: Annotated[
         Path | None, _where("FILE", "The study's file; named after the program if left out.")
     ] = None,
@@ -145,19 +157,30 @@ def study_of_command(
     settings: Settings = None,
 ) -> None:
     name = context.info_name
+    if name == "why" and "--" not in sys.argv:
+        from breakline.commands.why.finished_jobs import say_why
+
+        return say_why(words, good or [], as_json=as_json)
+    if good or as_json:
+        raise UserError("--good and --json belong to `breakline why JOB_OR_LOG`")
     if "--" not in sys.argv:
         raise UserError(f"put -- between the axes and the command: breakline {name} n=1..1000 -- ./app {{n}}")
     if search and name != "find":
         raise UserError("--search belongs to `breakline find`")
+    if file and name != "shrink":
+        raise UserError("--file belongs to `breakline shrink`")
     if at_least and name != "suspects":
         raise UserError("--at-least belongs to `breakline suspects`")
     split = len(words) - len(sys.argv[sys.argv.index("--") + 1 :])
-    if name == "suspects":
+    if name == "why":
+        if split:
+            raise UserError("`breakline why -- COMMAND` finds its own axes; `breakline shrink` takes yours")
+        sections: dict[str, Any] = {"search": {}, "shrink": {}, "matrix": {}}
+    elif name == "suspects":
         sections = find.suspects_sections(words[:split], at_least)
     else:
-        sections = find.axis_sections(
-            words[:split], None if name == "shrink" else list(filter(None, search.split(",")))
-        )
+        searched = None if name == "shrink" else list(filter(None, search.split(",")))
+        sections = find.axis_sections(words[:split], searched, cuts_a_deck=bool(file))
     time = time or (None if find.submits(words[split:]) else "10min")
     limits = {"time": time, "stall": None if stall == "off" else stall, "memory": memory}
     keys = {
@@ -169,6 +192,7 @@ def study_of_command(
         "leaks": leaks and "true",
         "progress": progress,
         "templates": template,
+        "reduce": file,
         "workdir": workdir,
         "runs": runs,
         "pip": pip,
@@ -181,8 +205,13 @@ def study_of_command(
         "budget": budget and find.budget(budget),
         "cost": cost,
     }
-    path = find.save_study(sections, words[split:], keys, pattern or [], quantity or [], precision, save)
-    overrides = _overrides(settings, studies=str(path), campaign=campaign, results=results)
+    study = find.study_of(sections, words[split:], keys, pattern or [], quantity or [], precision)
+    overrides = _overrides(settings, campaign=campaign, results=results)
+    if name == "why":
+        from breakline.commands.why.hunt import Hunting
+
+        raise typer.Exit(Hunting(words, study, overrides, profiles or [], cores).run(save))
+    overrides["studies"] = str(find.save_study(study, words[split:], save, name or ""))
     raise typer.Exit(run_snakemake(command_line(overrides, profiles or [], cores)))
 
 

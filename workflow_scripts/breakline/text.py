@@ -9,6 +9,8 @@ _COMMENT_LINE = re.compile(
     r"^[ \t]*(?:(?:#(?![!\w]| *(?:define|undef|include|if|el|endif|pragma))|//).*)?\n", re.M
 )
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
+_VALUE_NAME = r":[A-Za-z_][\w.%/-]*(?:\(\d+\))?(?:@\d+)?(?:#\d+)?"
+FILE_VALUE = re.compile(rf"[^:=,`*<>(){{}}]+{_VALUE_NAME}")  # It is the name of an axis such as in.deck:R.
 
 
 def plain(text: str) -> str:
@@ -76,3 +78,8 @@ def describe_row(values: Mapping[str, object]) -> str:
 def first_few(names: Sequence[str], most: int = 3) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
+
+
+def in_formula(name: str) -> str:
+    """Return the name of an axis as it must be written beside an operator."""
+    return f"`{name}`" if ":" in name and "`" not in name and FILE_VALUE.fullmatch(name) else name

@@ -94,7 +94,7 @@ def _run(
     config = {**config, "studies": str(folder / f"{name}.yaml"), "campaign": "site", "retries": "0"}
     with (folder / "snakemake.log").open("a") as log:
         tables = str(folder / "site" / name / "trials.tsv")
-        run_snakemake(command_line(config, profiles, None, tables, verbose=True), log)
+        run_snakemake(command_line(config, profiles, None, tables, verbose=True), log, log)
     return Store.open(folder / "site" / name) if (folder / "site" / name / STUDY_FILE).exists() else None
 
 

@@ -18,6 +18,7 @@ from breakline.errors import UserError
 from breakline.study.axes import range_in
 from breakline.study.checks import unused_axis
 from breakline.study.load import load_study
+from breakline.study.matrix import Matrix
 from breakline.study.schema import MEASURES
 from breakline.study.shell import calls, program_name
 from breakline.study.suspects import PLACES, SET_TYPES
@@ -30,12 +31,12 @@ _BUDGET = re.compile(r"^budget:\n(?:  .*\n)+", re.MULTILINE)
 
 
 def pairs(entries: Sequence[str], example: str) -> list[tuple[str, str]]:
-    if wrong := next((entry for entry in entries if not re.match(r"\w+=.", entry)), None):
+    if wrong := next((entry for entry in entries if not re.match(r"(\w+|[^=]+:[^=]+)=.", entry)), None):
         raise UserError(f"cannot read '{wrong}'; write it like {example}")
     return [(name, text) for name, _, text in (entry.partition("=") for entry in entries)]
 
 
-def _shell_line(words: Sequence[str]) -> str:
+def shell_line(words: Sequence[str]) -> str:
     """One word is a whole shell line; several are a program and its arguments."""
     if len(words) == 1:
         return words[0]
@@ -45,7 +46,7 @@ def _shell_line(words: Sequence[str]) -> str:
 
 
 def submits(words: Sequence[str]) -> bool:
-    return any(program_name(call) == "sbatch" for call in calls(_shell_line(words)))
+    return any(program_name(call) == "sbatch" for call in calls(shell_line(words)))
 
 
 def metrics(entries: Sequence[str], better: Sequence[str]) -> dict[str, object]:
@@ -113,9 +114,11 @@ def suspects_sections(axes: Sequence[str], at_least: str | None) -> dict[str, An
     return study
 
 
-def axis_sections(axes: Sequence[str], searched: Sequence[str] | None) -> dict[str, Any]:
+def axis_sections(
+    axes: Sequence[str], searched: Sequence[str] | None, *, cuts_a_deck: bool = False
+) -> dict[str, Any]:
     """`searched` is None for a shrink; empty, the first range."""
-    if not axes:
+    if not axes and not cuts_a_deck:
         raise UserError("give an axis and a command: breakline find n=1..1000 -- ./app {n}")
     study: dict[str, Any] = {"search": {}, "shrink": {}, "matrix": {}}
     for name, text in pairs(axes, "n=1..2**32 or dtype=float32,float64"):
@@ -132,12 +135,12 @@ def axis_sections(axes: Sequence[str], searched: Sequence[str] | None) -> dict[s
         study[section][name] = values
     if missing := [name for name in searched or () if name not in study["search"]]:
         raise UserError(f"--search {missing[0]}: there is no such axis")
-    if searched is None and not study["shrink"]:
+    if searched is None and not study["shrink"] and not cuts_a_deck:
         raise UserError("give a setting to shrink, from its simplest value to the reported one: n=1..1000")
     return study
 
 
-def _as_yaml(study: Mapping[str, Any]) -> str:
+def as_yaml(study: Mapping[str, Any]) -> str:
     """Numbers are left unquoted, so that they are read as in a file typed by hand."""
     yaml, text = YAML(), io.StringIO()
     yaml.width = 2**20
@@ -146,19 +149,18 @@ def _as_yaml(study: Mapping[str, Any]) -> str:
     return text.getvalue()
 
 
-def save_study(
+def study_of(
     sections: Mapping[str, Any],
     words: Sequence[str],
     keys: Mapping[str, object],
     patterns: Sequence[str],
     quantities: Sequence[str],
     precision: str | None,
-    path: Path | None,
-) -> Path:
+) -> dict[str, Any]:
     """`sections` and `keys` go into the study as they are."""
     if not words:
         raise UserError("give an axis and a command: breakline find n=1..1000 -- ./app {n}")
-    study = {"command": _shell_line(words), **sections}
+    study = {"command": shell_line(words), **sections}
     study["quantities"] = dict(pairs(quantities, "bytes=8*n"))
     study |= keys
     for name, axis in (study["search"] | study["shrink"] | study["matrix"]).items():
@@ -172,9 +174,12 @@ def save_study(
         free[name] = ends | {"precision": precision}
     for outcome, regex in pairs(patterns, "wrong=^MISMATCH"):
         study.setdefault("patterns", {}).setdefault(outcome, []).append(regex)
-    text = _as_yaml(study)
+    return study
+
+
+def checked(study: Mapping[str, Any]) -> Matrix:
     with tempfile.NamedTemporaryFile("w", suffix=".yaml", encoding="utf-8") as draft:
-        draft.write(text)
+        draft.write(as_yaml(study))
         draft.flush()
         try:
             matrix = load_study(Path(draft.name), folder=str(Path.cwd()))
@@ -182,17 +187,28 @@ def save_study(
             raise UserError(re.sub(rf"{re.escape(draft.name)}[:\d]* ", "", str(error))) from None
     if matrix.unused_axes:
         raise UserError(unused_axis(matrix, matrix.unused_axes[0]))
-    if path and path.resolve().parent != Path.cwd():
+    return matrix
+
+
+def in_this_folder(path: Path) -> Path:
+    if path.resolve().parent != Path.cwd():
         raise UserError("--save takes a name in this folder, since the command runs in the study's folder")
-    if path and path.exists() and not _holds(path, text):
+    return path
+
+
+def save_study(study: Mapping[str, Any], words: Sequence[str], path: Path | None, command: str) -> Path:
+    """A study is named after its program, and after its axes or the `command` that made it."""
+    matrix, text = checked(study), as_yaml(study)
+    if path and in_this_folder(path).exists() and not _holds(path, text):
         raise UserError(f"{path} exists, and holds another study")
     path = path or _free_name(
-        words, "shrink" if study["shrink"] else "-".join(matrix.free_axes or matrix.axes[-1:]), text
+        stem_for(words, _short_names(matrix) if command in ("find", "suspects") else command), text
     )
     path.write_text(text, encoding="utf-8")
     print(f"Saved the study as {path}", flush=True)
+    ranges = [name for name, search in matrix.study.search.items() if not search.values]
     further = [name for name, axis in study["matrix"].items() if isinstance(axis, str)]
-    if ranges and further and study["search"] and len(matrix.rows) > _MANY_ROWS:
+    if ranges and further and len(matrix.rows) > _MANY_ROWS:
         axes = [*ranges, *further][:3]
         print(
             f"Each of its {len(matrix.rows):,} rows is searched on its own; "
@@ -202,9 +218,14 @@ def save_study(
     return path
 
 
+def _short_names(matrix: Matrix) -> str:
+    axes = matrix.free_axes or matrix.axes[-1:]
+    return "-".join(re.sub(r"\W+", "-", axis.rpartition(":")[2]).strip("-") for axis in axes)
+
+
 def _program(words: Sequence[str]) -> str:
     """Return the first word of the main call that names a program, past launchers and interpreters."""
-    every = list(calls(_shell_line(words))) or [list(words)]
+    every = list(calls(shell_line(words))) or [list(words)]
     call = next((call for call in every if any("{" in word for word in call)), every[-1])
     for before, word in pairwise(["", *call]):
         is_program = (
@@ -215,8 +236,11 @@ def _program(words: Sequence[str]) -> str:
     return call[0]
 
 
-def _free_name(words: Sequence[str], axis: str, text: str) -> Path:
-    stem = f"{re.sub(r'[^A-Za-z0-9_]+', '-', Path(_program(words)).stem).strip('-') or 'find'}-{axis}"
+def stem_for(words: Sequence[str], ending: str) -> str:
+    return f"{re.sub(r'[^A-Za-z0-9_]+', '-', Path(_program(words)).stem).strip('-') or 'find'}-{ending}"
+
+
+def _free_name(stem: str, text: str) -> Path:
     paths = (Path(f"{stem}{f'-{number}' * (number > 1)}.yaml") for number in itertools.count(1))
     return next(path for path in paths if not path.exists() or _holds(path, text))
 

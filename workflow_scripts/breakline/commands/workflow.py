@@ -45,8 +45,10 @@ def end_with_parent() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
 
 
-def run_snakemake(command: Sequence[str], output: IO[str] | None = None) -> int:
-    with subprocess.Popen(command, stdout=output, stderr=output, preexec_fn=end_with_parent) as snakemake:
+def run_snakemake(
+    command: Sequence[str], output: IO[str] | None = None, errors: IO[str] | None = None
+) -> int:
+    with subprocess.Popen(command, stdout=output, stderr=errors, preexec_fn=end_with_parent) as snakemake:
         # Ctrl-C reaches Snakemake too, which needs time to cancel its jobs.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, lambda *_: snakemake.terminate())

@@ -73,7 +73,10 @@ def conclude(campaign: Path, folders: Sequence[Path]) -> None:
     paths = (folder / (BRIEF if is_brief else "summary.txt") for folder in folders)
     summaries = [path.read_text(encoding="utf-8") for path in paths if path.exists()]
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    print("", *summaries, f"Report: {_relative(campaign / 'report.html')}", sep="\n")
-    print(f"Tables and figures: {_relative(folders[0] if len(folders) == 1 else campaign / '*')}/")
-    print("Each study's summary.txt has its rows, and what was left untested.\n" * is_brief, end="")
-    print("".join(f"FAILED: {objection}\n" for objection in objections(folders)), end="", flush=True)
+    lines = ["", *summaries, f"Report: {_relative(campaign / 'report.html')}"]
+    lines.append(f"Tables and figures: {_relative(folders[0] if len(folders) == 1 else campaign / '*')}/")
+    if is_brief:
+        lines.append("Each study's summary.txt has its rows and their evidence.")
+    lines += [f"FAILED: {objection}" for objection in objections(folders)]
+    with contextlib.suppress(BrokenPipeError):
+        print(*lines, sep="\n", flush=True)

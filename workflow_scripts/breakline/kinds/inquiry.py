@@ -71,6 +71,10 @@ class RowInquiry(ABC):
         """Return those besides its next one that its job must be able to run."""
         return []
 
+    def seconds_allowed(self, values: Row) -> float | None:
+        """Return the time after which this trial can no longer show what is sought, if there is one."""
+        return None
+
     def why_stuck(self) -> Diagnosis | None:
         """Say why it has no answer, though it met no fault."""
         return None

@@ -8,6 +8,7 @@ from itertools import combinations, product
 
 from breakline.laws.least_squares import fit
 from breakline.model.laws import Cut
+from breakline.text import in_formula
 
 Values = tuple[float, ...]
 Crossing = tuple[Values, Values]  # a pass and a failure close to it
@@ -165,7 +166,7 @@ class Fitter:
         offsets = offsets or [0] * len(exponents)
         factors = [
             (f"({name}{offset:+g})" if offset else name) + (f"**{abs(power):.7g}" if abs(power) != 1 else "")
-            for name, power, offset in zip(self._names, exponents, offsets, strict=True)
+            for name, power, offset in zip(map(in_formula, self._names), exponents, offsets, strict=True)
         ]
         above, below = (
             [each for each, power in zip(factors, exponents, strict=True) if power * sign > 0]
@@ -269,7 +270,9 @@ def _roundings(weights: Sequence[float]) -> Iterator[Sequence[float]]:
 
 def _sum(terms: Sequence[Quantity], weights: Sequence[float]) -> Quantity:
     words = "".join(
-        (" + " if weight > 0 else " - ") + (f"{abs(weight):.10g}*" if abs(weight) != 1 else "") + term.name
+        (" + " if weight > 0 else " - ")
+        + (f"{abs(weight):.10g}*" if abs(weight) != 1 else "")
+        + in_formula(term.name)
         for term, weight in zip(terms, weights, strict=True)
     )
     return Quantity(words.removeprefix(" + "), partial(_sum_of, terms, weights), len(terms) - 1)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 
 from breakline.model.laws import Cut, Hypothesis
 from breakline.model.outcomes import Outcome
+from breakline.text import in_formula
 
 OVERHEAD = 0.02  # headers and descriptors that count against a limit, relative to it
 MACHINE_OVERHEAD = 0.25  # the runtime's own share of memory
@@ -60,7 +61,7 @@ def hypothesis(
     ]
     found = _nearest(cut.quantity, low, high, named)
     if found is None and itemsize and "itemsize" not in cut.quantity:
-        found = _nearest(f"{cut.quantity}*itemsize", low * itemsize, high * itemsize, named)
+        found = _nearest(f"{in_formula(cut.quantity)}*itemsize", low * itemsize, high * itemsize, named)
     exponent = round(math.log2(high))
     if found is None and not is_typed and exponent >= 7 and high <= low * (1 + OVERHEAD):
         other = (2.0**exponent, f"2^{exponent}", _meaning(exponent, outcomes), OVERHEAD)

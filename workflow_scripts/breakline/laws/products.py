@@ -1,10 +1,13 @@
 """Simple products and ratios of axes: the laws that nobody declared."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
+
+from breakline.text import FILE_VALUE, in_formula
 
 ITEMSIZE = "itemsize"
 MOST_FACTORS = 3  # the item size aside
@@ -17,12 +20,17 @@ class Product:
 
     @classmethod
     def parse(cls, name: str) -> "Product":
-        above, *below = name.split("/")
-        return cls(tuple(above.split("*")), tuple(below))
+        if FILE_VALUE.fullmatch(name):
+            return cls((name,))
+        factors = [(sign, factor.strip("`")) for sign, factor in re.findall(r"(/?)(`[^`]*`|[^*/]+)", name)]
+        above, below = (tuple(factor for sign, factor in factors if sign == side) for side in ("", "/"))
+        return cls(above, below)
 
     @property
     def name(self) -> str:
-        return "/".join(("*".join(self.above), *self.below))
+        if len(self.above) == 1 and not self.below:
+            return self.above[0]
+        return "/".join(("*".join(map(in_formula, self.above)), *map(in_formula, self.below)))
 
     @property
     def axes(self) -> tuple[str, ...]:

@@ -144,6 +144,19 @@ class Smallest:
 
 
 @dataclass(frozen=True)
+class Reduction:
+    row: Row
+    values: Row  # The value of each file says which of its lines are kept.
+    lengths: dict[str, tuple[int, int]]  # Each file has its number of lines before and after.
+    outcome: Outcome
+    cause: str
+    trial_id: str
+    failures: int
+    runs: int
+    is_minimal: bool
+
+
+@dataclass(frozen=True)
 class Frontier:
     row: Row
     axes: list[str]

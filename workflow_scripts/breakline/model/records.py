@@ -209,6 +209,19 @@ class World:
     broken: str = ""
 
 
+@dataclass(frozen=True)
+class Restart:
+    """A second run in the folder of one that failed."""
+
+    file: str  # It read this file of the first run. Without one it has started anew.
+    seconds: float
+    passed: bool
+    fails_alike: bool
+    first_step: int | None  # The first run printed this step last, and the second the next.
+    last_step: int | None
+    has_skipped_steps: bool
+
+
 @dataclass(frozen=True, slots=True)
 class LogPlace:
     file: str
@@ -266,6 +279,7 @@ class End:
     written: tuple[tuple[str, str], ...] = ()  # Each is a file's name, and its end if that sounds alarming.
     ended_own_step: bool = False  # The trial itself signalled an srun, or called scancel.
     run_number: int = 1  # This run of the command decided, where a study asks for several.
+    restart: Restart | None = None
     secrets: tuple[
         tuple[str, int, int, int], ...
     ] = ()  # Each has a name, a start and end in the log, and a CRC.

@@ -62,6 +62,10 @@ class Presenter(ABC, Generic[InquiryType]):
         """Its own in findings.json."""
         return {}
 
+    def files(self) -> dict[str, str]:
+        """Return the text of further files for the study's results, by their names."""
+        return {}
+
     def main_axis(self) -> str | None:
         """The one that figures run along. None leaves it to the study's style and its rows."""
         style, free = self.matrix.study.figures, self.matrix.free_axes

@@ -32,6 +32,7 @@ _FORMAT = 1
 _OF_EACH_KIND: dict[str, object] = {
     "smallest": None,
     "smallest_by_row": [],
+    "reduced": [],
     "frontier": None,
     "frontier_by_row": [],
     "culprits": [],

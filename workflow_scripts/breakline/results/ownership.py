@@ -11,7 +11,13 @@ from pathlib import Path
 from breakline.files import read_json, write_bytes, write_json
 from breakline.paths import WORK
 
-_DRAFTS = ("figures/", "bug-reports/", "thresholds.md", "thresholds.tex")  # which people go on to edit
+_DRAFTS = (
+    "figures/",
+    "bug-reports/",
+    "reduced/",
+    "thresholds.md",
+    "thresholds.tex",
+)  # which people go on to edit
 
 
 def _digest(path: Path) -> str:

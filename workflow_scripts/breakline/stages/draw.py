@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from breakline.engine.answers.answer import Answer
+from breakline.files import write_bytes
 from breakline.paths import DRAWN
 from breakline.report.bug_reports.bug_report import write_bug_reports
 from breakline.report.study_results import StudyResults
@@ -16,6 +17,8 @@ def draw(answer: Answer, folder: Path) -> None:
     drawn = fresh_folder(folder / DRAWN, "figures", "bug-reports")
     write_threshold_tables(results, drawn)
     write_bug_reports(results, drawn)
+    for name, text in results.presenter.files().items():
+        write_bytes(drawn / name, text.encode(errors="surrogateescape"))
     if results.trials:
         from breakline.report.figures.chart import study_charts  # slow to import
 

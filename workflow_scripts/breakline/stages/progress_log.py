@@ -12,10 +12,11 @@ from breakline.report.words.wording import shown
 from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.study.trials import Trial
-from breakline.text import one_line
+from breakline.text import clipped, one_line
 from breakline.units import format_bytes, format_hours, format_seconds
 
 EVENTS = ".events"
+_LONGEST = 120
 _WORTH_SHOWING = 36  # These are node-seconds.
 _EVERY_TRIAL_UP_TO = 200  # A larger grid shows a trial a second.
 
@@ -67,7 +68,11 @@ class ProgressLog:
         if self._is_shown:
             self._shown_at, values = time.monotonic(), store.matrix.prefix(trial.values).removesuffix(": ")
             self._write(
-                Event(state=one_line(f"running {values or 'the command'}{_bracket(store, trial.values)}"))
+                Event(
+                    state=one_line(
+                        f"running {clipped(values, _LONGEST) or 'the command'}{_bracket(store, trial.values)}"
+                    )
+                )
             )
 
     def finished(self, measured: Measured, store: Store) -> None:

@@ -51,6 +51,7 @@ def frozen(matrix: Matrix) -> dict[str, object]:
         "histories": {axis: vars(each) for axis, each in matrix.histories.items()},
         "suspects": {axis: vars(each) for axis, each in matrix.suspects.items()},
         "decks": matrix.decks,
+        "reduced": matrix.reduced,
         "job_scripts": matrix.job_scripts,
         "launchers": matrix.launchers,
         "spellings": matrix.spellings,
@@ -89,7 +90,7 @@ def matrix_from(stored: Mapping[str, Any], name: str) -> Matrix:
     matrix = Matrix(name, Path(stored["folder"]), Study.model_validate(stored["study"]), stored["files"])
     matrix.histories = {axis: History(**each) for axis, each in stored.get("histories", {}).items()}
     matrix.suspects = {axis: set_type(axis)(**each) for axis, each in stored.get("suspects", {}).items()}
-    matrix.decks = stored.get("decks", {})
+    matrix.decks, matrix.reduced = stored.get("decks", {}), stored.get("reduced", [])
     matrix.job_scripts, matrix.launchers = stored.get("job_scripts", {}), stored.get("launchers", {})
     for key in ("ceilings", "spellings", "sbatch_variables", "program", "old_inputs"):
         setattr(matrix, key, stored.get(key, {}))

@@ -23,6 +23,8 @@ class Spending:
             (trial.shape.nodes, trial.shape.gpus) if trial else (record.start.nodes, record.start.gpus)
         )
         self._trials += 1
+        if record.end.restart and not record.start.slurm_job:  # A job's own meter has counted it.
+            seconds += record.end.restart.seconds
         self.add_overhead(record.run, Overhead(seconds * nodes, seconds * gpus))
 
     def add_overhead(self, run: str, overhead: Overhead) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from breakline.columns import NOT_FOR_AXES, NOT_FOR_METRICS, NOT_FOR_QUANTITIES
 from breakline.errors import suggestion
 from breakline.study.axes import MAX_TRIALS, names_in
+from breakline.study.deck_values import file_of, value_at
 from breakline.study.decks import deck_placeholders
 from breakline.study.expressions import REFERENCE, expression
 from breakline.study.matrix import FOLDER_NAMES, Matrix
@@ -23,7 +24,7 @@ from breakline.study.trials import extreme_trials
 
 _CURLY_QUOTED = re.compile(r"(?<!\S)[\u2018\u201c][^\u2019\u201d]*[\u2019\u201d]")
 FORMULA = re.compile(r"\$[^$\n]+\$")
-_MOST_SEARCHED, _MOST_SHRUNK = 3, 40
+_MOST_SEARCHED, MOST_SHRUNK = 3, 40
 Problems = Iterator[tuple[Location, str]]
 
 
@@ -57,7 +58,8 @@ def _names(matrix: Matrix) -> Problems:
     ]
     seen: dict[str, str] = {}
     for location, name, reserved in declared:
-        if not re.fullmatch(r"[A-Za-z_]\w*", name) or keyword.iskeyword(name):
+        is_in_a_file = file_of(name) and location[0] in ("matrix", "search", "shrink")
+        if not is_in_a_file and (not re.fullmatch(r"[A-Za-z_]\w*", name) or keyword.iskeyword(name)):
             yield location, f"'{name}' cannot be a name; use letters, digits and _, and no Python keyword"
         elif name in reserved or name in FOLDER_NAMES:
             yield location, f"Breakline uses the name '{name}' itself; choose another, such as 'my_{name}'"
@@ -77,11 +79,26 @@ def _names(matrix: Matrix) -> Problems:
         yield ("search",), "a study searches up to three axes; list the others under matrix, or use `shrink`"
     if study.search and study.shrink:
         yield ("shrink",), "a study either searches or shrinks; keep one, and list other axes under matrix"
-    if len(study.shrink) > _MOST_SHRUNK:
-        yield ("shrink",), f"a study shrinks up to {_MOST_SHRUNK} settings"
+    if study.reduce and (study.search or study.suspects):
+        yield ("reduce",), "a deck is cut alone or beside `shrink`; list other axes under matrix"
+    if len(study.shrink) > MOST_SHRUNK:
+        yield ("shrink",), f"a study shrinks up to {MOST_SHRUNK} settings"
+    places = Counter(
+        (file, value_at(matrix.decks[file], axis)) for axis in matrix.axes if (file := file_of(axis))
+    )
+    for file, value in (place for place, count in places.items() if count > 1):
+        yield ("matrix",), f"two axes stand for {value.name} on line {value.line} of {file}; keep one"
     if (trials := matrix.size * study.repeats) > MAX_TRIALS:
         advice = f"the limit is {MAX_TRIALS:,}. Use fewer values, or `search` in place of a long axis"
         yield ("matrix",), f"the matrix has {trials:,} trials before exclusions; {advice}"
+
+
+def is_free_name(name: str) -> bool:
+    return (
+        name.isidentifier()
+        and not keyword.iskeyword(name)
+        and name not in (*NOT_FOR_AXES, *FOLDER_NAMES, *SHAPE_NAMES)
+    )
 
 
 def _unknown(location: Location, names: Iterable[str], known: Iterable[str], what: str = "name") -> Problems:
@@ -213,8 +230,12 @@ def _software(matrix: Matrix) -> Problems:
         yield ("pip",), "packages cannot be installed into a container; install them in its image"
     for text in (text for each in (study, *study.when) for text in each.pip if text.startswith("-")):
         yield ("pip",), f"'{text}' is an option; pip takes those from its own settings, such as PIP_INDEX_URL"
-    if len({Path(name).name for name in study.templates}) < len(study.templates):
-        yield ("templates",), "two of these have the same name, and both would be written to {scratch}"
+    for name, count in Counter(Path(name).name for name in matrix.decks).items():
+        if count > 1:
+            yield (
+                ("templates",),
+                f"two decks have the same name, {name}, and both would be written to {{scratch}}",
+            )
 
 
 def _suspects(matrix: Matrix) -> Problems:
@@ -278,7 +299,7 @@ def likely_typos(matrix: Matrix) -> Iterator[str]:
         )
     for quoted in dict.fromkeys(found for text in texts for found in _CURLY_QUOTED.findall(text or "")):
         yield f"the curly quotes of {quoted} reach the program as typed; the shell knows only straight ones"
-    for name, text in (matrix.decks | matrix.job_scripts).items():
+    for name, text in matrix.templates.items():
         for typed in (
             typed
             for typed in sorted(deck_placeholders(text) - known)

@@ -1,9 +1,12 @@
-"""Input decks: files that are filled in for each trial."""
+"""Input decks: files that are filled in, changed or cut for each trial."""
 
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from breakline.model.boundaries import Row
+from breakline.study.deck_parts import WHOLE, Cut
+from breakline.study.deck_values import DeckValue, file_of, value_at, values_in, with_values
 from breakline.study.inputs import locate
 
 _MOST_BYTES = 4 * 2**20
@@ -11,12 +14,16 @@ _MOST_BYTES = 4 * 2**20
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(\{)?([A-Za-z_]\w*)(?(1)\})\}")
 
 
-def read_deck(folder: Path, name: str) -> str:
+def read_deck(folder: Path, name: str, *, as_it_is: bool = False) -> str:
+    """With `as_it_is`, the text keeps its line endings and any byte order mark."""
     if not (path := locate(folder, name)).is_file():
         raise ValueError(f"there is no file '{name}'")
     if path.stat().st_size > _MOST_BYTES:
         raise ValueError(f"{name} is larger than {_MOST_BYTES >> 20} MiB; list bulk data under inputs")
-    if "\0" in (text := path.read_text(encoding="utf-8-sig", errors="surrogateescape")):
+    encoding, newline = ("utf-8", "") if as_it_is else ("utf-8-sig", None)
+    with path.open(encoding=encoding, newline=newline, errors="surrogateescape") as file:
+        text = file.read()
+    if "\0" in text:
         raise ValueError(f"{name} is binary or UTF-16; save it as UTF-8 text")
     return text
 
@@ -33,3 +40,22 @@ def filled(text: str, values: Mapping[str, object]) -> str:
         return match[0] if name not in values else f"{{{name}}}" if match[1] else str(values[name])
 
     return _PLACEHOLDER.sub(fill, text)
+
+
+def numbered_values(text: str, file: str) -> dict[tuple[int, int], DeckValue]:
+    """Return the file's numbers, each by its line and its place among the numbers there."""
+    found, place, line = {}, 0, 0
+    for value in (each for each in values_in(text, file) if each.number is not None):
+        place, line = place + 1 if value.line == line else 1, value.line
+        found[line, place] = value
+    return found
+
+
+def edited(text: str, file: str, values: Row, *, is_cut: bool) -> str:
+    """Return the file with the values of its axes, and with only the lines that the trial keeps."""
+    changes = [(value_at(text, axis), value) for axis, value in values.items() if file_of(axis) == file]
+    if not is_cut or values[file] == WHOLE:
+        return with_values(text, changes)
+    cut, numbers = Cut.read(values[file]), numbered_values(text, file)
+    changes += [(numbers[place], new) for place, new in cut.numbers.items() if place in numbers]
+    return cut.keep(with_values(text, changes), file)

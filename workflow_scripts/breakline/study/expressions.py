@@ -13,13 +13,17 @@ from simpleeval import DEFAULT_OPERATORS, EvalWithCompoundTypes, InvalidExpressi
 
 from breakline.errors import suggestion
 from breakline.study.values import Spelled, version_order
+from breakline.text import FILE_VALUE
 from breakline.units import UNIT_LITERAL, exact, read_unit_literal
 
 MAX_BITS = 256
 REFERENCE = "reference."
 _NAMED_SIZES = {"bool": 1, "char": 1, "byte": 1, "half": 2, "short": 2, "single": 4, "double": 8, "long": 8}
 _SIZED_TYPE = re.compile(r"(?:u?int|b?float|complex|real|fp|bf|[fiuc])(8|16|32|64|128)(?:_\w+)?")
-_SPELLINGS = re.compile(rf"""("[^"]*"|'[^']*')|(\^)|(?<![\w.])({UNIT_LITERAL})""")
+# Beside operators, such a name stands in backquotes if it holds a slash, a hyphen or a space.
+_SPELLINGS = re.compile(
+    rf"""("[^"]*"|'[^']*')|`([^`]+)`|([\w.]*[A-Za-z][\w.]*:[A-Za-z_][\w.@#]*)|(\^)|(?<![\w.])({UNIT_LITERAL})"""
+)
 
 
 class NotANumber(ArithmeticError):
@@ -129,9 +133,16 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 class Expression:
     def __init__(self, text: str) -> None:
         self.text = text
-        source = _SPELLINGS.sub(
-            lambda match: match[1] or ("**" if match[2] else str(read_unit_literal(match[3]))), text.strip()
-        )
+        in_files: dict[str, str] = {}
+
+        def for_python(match: re.Match[str]) -> str:
+            if name := match[2] or match[3]:
+                in_files[stand_in := f"_in_a_file{len(in_files)}"] = name
+                return stand_in
+            return match[1] or ("**" if match[4] else str(read_unit_literal(match[5])))
+
+        is_one_name = FILE_VALUE.fullmatch(text) and " " not in text
+        source = _SPELLINGS.sub(for_python, f"`{text}`" if is_one_name else text.strip())
         try:
             self._tree = _DottedNames().visit(ast.parse(source, mode="eval").body)
         except (SyntaxError, RecursionError, MemoryError) as error:
@@ -145,6 +156,7 @@ class Expression:
                 if (name := ast.unparse(node.func)) not in FUNCTIONS:
                     raise ValueError(f"unknown function '{name}'; {suggestion(name, FUNCTIONS)}")
             elif isinstance(node, ast.Name) and node not in called:
+                node.id = in_files.get(node.id, node.id)
                 self.names.add(node.id)
             elif isinstance(node, ast.Constant) and isinstance(node.value, float):
                 spelling = ast.get_source_segment(source, node) or ""

@@ -76,6 +76,7 @@ def searched_versions(study: Study, histories: Collection[str]) -> list[str]:
 # The first that applies. Each is given the study, and its axes of commits or releases.
 KINDS: dict[str, Callable[[Study, Collection[str]], object]] = {
     "suspects": lambda study, _: study.suspects,
+    "reduce": lambda study, _: study.reduce,
     "shrink": lambda study, _: study.shrink,
     "versions": searched_versions,
     "frontier": lambda study, _: len(study.search) > 1,

@@ -1,5 +1,6 @@
 """Reads study files and the config, and words whatever is wrong with them."""
 
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -11,6 +12,8 @@ from breakline.errors import UserError, suggestion
 from breakline.paths import BUILT_IN_STUDIES, WORKFLOW
 from breakline.study.axes import names_in
 from breakline.study.checks import problems
+from breakline.study.deck_parts import included_files
+from breakline.study.deck_values import file_of, value_at
 from breakline.study.decks import read_deck
 from breakline.study.fields import as_list, read_value
 from breakline.study.inputs import input_digest
@@ -25,6 +28,7 @@ from breakline.study.versions import Commits, History, Releases, commits, releas
 _HARM_OTHERS = ("cuda-launch-pressure",)  # It fills a GPU, so it runs only when named.
 SITE_CONFIG = Path("breakline.yaml")
 BASE_PRESET = "laptop"
+_MOST_LINES_CUT = 20_000
 # OpenMP takes a bare number for KiB, and sbatch for MiB or minutes.
 _READ_IN_TWO_WAYS = re.compile(r"[\d.]+ ?[kKMGT]|(\d+-)?\d+:\d\d:\d\d")
 _PLAIN_WORDS = {
@@ -122,6 +126,24 @@ def _spellings(data: Mapping[str, Any]) -> dict[str, dict[str, str]]:
     return found
 
 
+def _read_reduced(matrix: Matrix) -> None:
+    waiting = [os.path.normpath(name) for name in matrix.study.reduce]
+    for name in (name for name in waiting if name not in matrix.reduced):
+        if name.startswith(("/", "..", "~")):
+            raise ValueError(f"{name} lies outside the study's folder; run from a folder above it")
+        text = matrix.decks.setdefault(name, read_deck(matrix.folder, name, as_it_is=True))
+        if text.count("\n") > _MOST_LINES_CUT:
+            raise ValueError(f"{name} has more than {_MOST_LINES_CUT:,} lines, which is too many to cut")
+        matrix.reduced.append(name)
+        waiting += included_files(matrix.folder, name, text)
+
+
+def _axes_in_files(study: Study) -> Iterator[tuple[str, str]]:
+    for section in ("matrix", "search", "shrink"):
+        names = (name for key in getattr(study, section) for name in names_in(key))
+        yield from ((section, name) for name in names if file_of(name))
+
+
 def checked_study(
     data: Mapping[str, Any],
     name: str,
@@ -148,6 +170,13 @@ def checked_study(
         for index, deck in enumerate(matrix.study.templates):
             where = ("templates", index)
             matrix.decks[deck] = read_deck(folder, deck)
+        where = ("reduce",)
+        _read_reduced(matrix)
+        for section, axis in _axes_in_files(matrix.study):
+            where = (section, axis)
+            if (file := file_of(axis)) not in matrix.decks:
+                matrix.decks[file] = read_deck(folder, file, as_it_is=True)
+            value_at(matrix.decks[file], axis)
         for axis, given in matrix.study.suspects.items():
             where = ("suspects", axis)
             matrix.suspects[axis] = items_of(axis, given, folder)

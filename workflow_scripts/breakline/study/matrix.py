@@ -15,6 +15,8 @@ from pydantic import BaseModel
 from breakline.model.boundaries import Row, Value
 from breakline.paths import BUILT_IN_STUDIES
 from breakline.study.axes import names_in
+from breakline.study.deck_parts import CutAxis
+from breakline.study.deck_values import file_of
 from breakline.study.decks import deck_placeholders
 from breakline.study.expressions import expression
 from breakline.study.kinds import kind_of, looks_like_releases
@@ -56,7 +58,12 @@ class Matrix:
     histories: dict[str, History] = field(default_factory=dict)  # of the axes of commits or releases
     suspects: dict[str, Items] = field(default_factory=dict)
     bad_hosts: tuple[str, ...] = ()  # that its trials keep off, since a failure followed them
-    decks: dict[str, str] = field(default_factory=dict)  # the text of each of `templates`
+    decks: dict[str, str] = field(
+        default_factory=dict
+    )  # Each file that trials fill in, change or cut has its text.
+    reduced: list[str] = field(
+        default_factory=list
+    )  # These are the files of `reduce`, and those they include.
     job_scripts: dict[str, str] = field(default_factory=dict)  # the text of each that the command submits
     launchers: dict[str, str] = field(default_factory=dict)  # called in scripts; by Trial.wording
     file: str = ""  # the study file: its name in `folder`, or in the built-in ones, or else its path
@@ -117,7 +124,7 @@ class Matrix:
     @cached_property
     def free_axes(self) -> list[str]:
         """Those whose values Breakline chooses. A grid has none."""
-        return [*self.study.search, *self.study.shrink, *self.study.suspects]
+        return [*self.study.search, *self.study.shrink, *self.study.suspects, *self.reduced]
 
     @cached_property
     def fewest_places(self) -> int:
@@ -125,12 +132,23 @@ class Matrix:
         return max((each.fewest for each in self.suspects.values()), default=0)
 
     def free(self, row: Row) -> dict[str, FreeAxis]:
-        return {**self.ranges(row), **self.suspects}
+        return {**self.ranges(row), **self._other_free_axes}
+
+    @property
+    def _other_free_axes(self) -> dict[str, FreeAxis]:
+        return {**self.suspects, **dict.fromkeys(self.reduced, CutAxis())}
+
+    @property
+    def templates(self) -> dict[str, str]:
+        """Return the text of each file whose placeholders are filled in."""
+        return {
+            name: self.decks[name] for name in self.study.templates if name in self.decks
+        } | self.job_scripts
 
     @cached_property
     def words(self) -> tuple[str, ...]:
         """The values of the free axes that are no numbers, the longest first."""
-        lists = (self.columns[axis] for axis in self.free_axes if axis not in self.numeric)
+        lists = (self.columns[axis] for axis in self.free_axes if axis not in (*self.numeric, *self.reduced))
         words = {str(value) for values in lists for value in values}
         if self.suspects:
             words = {name for each in self.suspects.values() if not each.fewest for name in each.names}
@@ -152,7 +170,7 @@ class Matrix:
             for key, table in self.study.matrix.items()
             for index, name in enumerate(names_in(key))
         }
-        free: dict[str, FreeAxis] = {**self.study.search, **self.study.shrink, **self.suspects}
+        free: dict[str, FreeAxis] = {**self.study.search, **self.study.shrink, **self._other_free_axes}
         return columns | {name: axis.ends() for name, axis in free.items()}
 
     @cached_property
@@ -297,7 +315,9 @@ class Matrix:
         names = {*SHAPE_NAMES, *(name for text in self.study.inputs for name in placeholders(text))}
         names.update(axis for axis, items in self.suspects.items() if not items.needs_placeholder)
         names.update(*(expression(override.if_).names for override in self.study.when))
-        names.update(*map(deck_placeholders, (*self.decks.values(), *self.job_scripts.values())))
+        names.update(
+            self.reduced, filter(file_of, self.axes), *map(deck_placeholders, self.templates.values())
+        )
         for each in (self.study, *self.study.when):
             texts = [each.command or "", each.build, each.conda, each.container, *each.modules, *each.pip]
             texts += [text for _, text in each.slurm if isinstance(text, str)]

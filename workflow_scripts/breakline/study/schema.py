@@ -222,6 +222,8 @@ class Study(Settings):
         ],
     ] = {}
     """Among these, find the culprits: `env`, `pip`, `modules`, `hosts`, `gpus`, or a list of your own."""
+    reduce: Words = []
+    """Decks to cut down to what the failure needs. The files that they include are cut too."""
     exclude: Annotated[list[ExpressionText], *OneOrMany] = []
     """Conditions under which a row, or a value of the searched axis, is left out."""
     quantities: dict[str, ExpressionText] = {}
@@ -262,6 +264,8 @@ class Study(Settings):
     """With `shared`, trials run in turn in the study's folder itself, and their writes are not undone."""
     runs: Annotated[Count, Field(le=1000)] = 1
     """How often a trial runs the command in one folder, for a bug that needs what an earlier run left."""
+    restart: bool = False
+    """After a failure, run again from the restart files, to tell whether it follows the step."""
     progress: Regex | None = None
     """A line that shows progress. Its first group, if any, is the step."""
     leaks: Annotated[Leaks | None, BeforeValidator(_switch, json_schema_input_type=Leaks | bool)] = None

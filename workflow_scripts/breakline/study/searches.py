@@ -50,6 +50,7 @@ class Search(Model):
     min: Bound | None = None
     """With a decimal point, as in 0.0..1.0, the axis holds real numbers."""
     max: Bound | None = None
+    """Both ends are tried."""
     step: Annotated[Bound, Field(gt=0)] | None = None
     """Try only min, min + step, and so on."""
     precision: Annotated[Share, Field(lt=1)] = 0
@@ -61,6 +62,7 @@ class Search(Model):
     versions: bool | None = None
     """Whether `values`, searched beside a size, are versions. If left out, their look and their use tell."""
     budget: Budget = Budget()
+    """What the search along this axis may spend."""
     simplest: Literal["min", "max"] = "min"
     """In `shrink`, the simple end. With `max`, as for free memory, `min` is the reported value."""
 

@@ -13,7 +13,7 @@ from typing import Any
 from breakline.model.boundaries import Row
 from breakline.model.records import Probe
 from breakline.model.tools import Tool
-from breakline.study.decks import deck_placeholders, filled
+from breakline.study.decks import deck_placeholders, edited, filled
 from breakline.study.inputs import locate
 from breakline.study.job_script import JobScript, shape_in, submission_in
 from breakline.study.matrix import Matrix
@@ -55,6 +55,7 @@ class Trial:
     serves: "Trial | None" = None  # the one that waits for this as its reference
     job: JobScript | None = None  # if its command is a call of sbatch
     patience: float | None = None  # without a stall limit: the idle seconds after which it may be a hang
+    seconds_allowed: float | None = None  # It takes the place of a longer time limit.
     plain_variables: Mapping[str, str | None] | None = None  # for a report: culprits, where None is unset
 
     @property
@@ -91,6 +92,8 @@ class Trial:
     def limits(self) -> Limits:
         """With room for what a tool itself takes."""
         limits = self.settings.limits
+        if self.seconds_allowed and self.seconds_allowed < limits.time:
+            return limits.model_copy(update={"time": math.ceil(self.seconds_allowed)})
         if not (self.probe and self.tool) or self.tool.slowdown == 1:
             return limits
         # By its own time, since a tool may hide a hang.
@@ -157,7 +160,11 @@ class Trial:
             raise ValueError(f"the job script {name} was not read; its name cannot hold a searched range")
         names = self.texts(folders)
         return JobScript.of(
-            submission, scripts[name], names, self.values | self.quantities, self.matrix.sbatch_variables
+            submission,
+            self._edited(name, scripts[name]),
+            names,
+            self.values | self.quantities,
+            self.matrix.sbatch_variables,
         )
 
     @property
@@ -165,7 +172,7 @@ class Trial:
         """The names that reach the program, and the axes behind those."""
         names = set().union(
             *map(placeholders, (self.settings.command or "", *self.settings.env.values())),
-            *map(deck_placeholders, (*self.matrix.decks.values(), *self.matrix.job_scripts.values())),
+            *map(deck_placeholders, self.matrix.templates.values()),
         )
         return names.union(*map(self.matrix.axes_behind, names & self.quantities.keys()))
 
@@ -179,8 +186,14 @@ class Trial:
 
     def decks(self, folders: Mapping[str, object] | None = None) -> dict[str, str]:
         """The text of each, by its name in {scratch}."""
-        names = self.texts(folders)
-        return {Path(name).name: filled(text, names) for name, text in self.matrix.decks.items()}
+        return {Path(name).name: self.deck(name, folders) for name in self.matrix.decks}
+
+    def _edited(self, name: str, text: str) -> str:
+        return edited(text, name, self.values, is_cut=name in self.matrix.reduced)
+
+    def deck(self, name: str, folders: Mapping[str, object] | None = None) -> str:
+        text = self._edited(name, self.matrix.decks[name])
+        return filled(text, self.texts(folders)) if name in self.matrix.templates else text
 
     @cached_property
     def reference(self) -> "Trial | None":
@@ -277,6 +290,7 @@ class Trial:
                 *self._of_listings,
                 *(["in the study's own folder"] if study.workdir == "shared" else []),
                 *([["runs", study.runs]] if study.runs > 1 else []),
+                *(["restart"] if study.restart else []),
                 *filter(None, [self.job and self.matrix.sbatch_variables]),
             ]
         )

@@ -37,7 +37,9 @@ class Releases(Model):
     pypi: str
     """The package, in the index that pip is set to use."""
     min: str | None = None
+    """The oldest release to try."""
     max: str | None = None
+    """The newest release to try."""
 
 
 @dataclass(frozen=True)

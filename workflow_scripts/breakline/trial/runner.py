@@ -40,6 +40,7 @@ from breakline.trial.prepare.own_count import is_given_its_count, needs_a_launch
 from breakline.trial.prepare.preparation import WORKING, Preparation, scratch_of
 from breakline.trial.prepare.releases import imported_modules, other_release, other_tree
 from breakline.trial.prepare.software import Unavailable
+from breakline.trial.restarts import restarted
 from breakline.trial.watch.output import Output
 from breakline.trial.watch.supervisor import Command, Supervisor
 from breakline.units import format_bytes
@@ -189,15 +190,20 @@ class ProcessRunner:
     ) -> tuple[tuple[End, str], Notes]:
         """The first run that fails decides, or else the last."""
         command, every, study = command or self._command(trial, folders), Notes(), trial.matrix.study
-        for number in range(1, study.runs + 1):
-            end, log, notes = self._supervise(trial, command, folders, watch)
+        run = partial(self._supervise, trial, command, folders, watch)
+        judge = partial(diagnose, patterns=study.patterns, expected=study.expected_failures)
+
+        def run_and_note() -> tuple[End, str, Notes]:
+            end, log, notes = run()
             every.add(notes)
-            if (
-                number < study.runs
-                and diagnose(end, log, study.patterns, expected=study.expected_failures).outcome
-                is not Outcome.PASS
-            ):
+            return end, log, notes
+
+        for number in range(1, study.runs + 1):
+            end, log, notes = run_and_note()
+            if number < study.runs and judge(end, log).outcome is not Outcome.PASS:
                 break
+        if study.restart and not trial.probe:
+            end = replace(end, restart=restarted((end, log, notes), run_and_note, judge))
         return (replace(end, run_number=number), log), every
 
     def _examine(

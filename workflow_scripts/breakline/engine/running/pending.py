@@ -85,7 +85,9 @@ class Pending:
         before = self.expected.get(position, _NOTHING_EXPECTED).points
         if not wanted and before and not (row.is_waiting() or row.is_out_of_budget()):
             wanted = list(islice(unsettled(self.store.matrix, before, self.store.evidence(row.row)), 1))
-        return list(map(self._trial, wanted))
+        return [
+            replace(self._trial(values), seconds_allowed=row.seconds_allowed(values)) for values in wanted
+        ]
 
     def _trial(self, values: Row) -> Trial:
         try:

@@ -45,7 +45,9 @@ class Planner:
                 note(ruling)
         purposes = [None, Purpose.OTHER_HOSTS]
         purposes += [Purpose.EXPLANATION] if self.config.explain else []
-        purposes += [Purpose.CRASH_STACK] if self.config.stacks else []
+        purposes += (
+            [Purpose.CRASH_STACK] if self.config.stacks and not self.store.matrix.study.restart else []
+        )
         for pending in map(self.pending, purposes):
             if jobs := jobs_for(pending):
                 break

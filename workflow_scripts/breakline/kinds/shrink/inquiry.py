@@ -1,5 +1,6 @@
 """Joins a row's stored trials to the shrinker."""
 
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Self
@@ -16,6 +17,7 @@ from breakline.search.policy import CARE
 from breakline.search.sameness import Failure
 from breakline.store.measured import Measured
 from breakline.store.store import Store
+from breakline.study.deck_parts import WHOLE
 
 _ALLOCATION = ("nodes", "gpus_per_node", "ranks", "ranks_per_node", "threads")  # the dearest first
 _MOST_TRIALS = 1000
@@ -33,6 +35,10 @@ class ShrinkRow(CaseRow):
             for name in self.axes
         ]
         self._evidence = ShrinkEvidence(self._settings, {}, self.excludes)
+        self._whole_decks: Row = dict.fromkeys(self.matrix.reduced, WHOLE)
+
+    def observed(self) -> list[Measured]:
+        return [each for each in super().observed() if self._whole_decks.items() <= each.values.items()]
 
     def _rank(self, name: str) -> int:
         """The place in `_ALLOCATION` of what this setting decides; beyond it for any other setting."""
@@ -47,7 +53,8 @@ class ShrinkRow(CaseRow):
         numbers = {
             name: each.number(at) for name, each, at in zip(self.axes, self._settings, case, strict=True)
         }
-        return self.row | {name: search.value(numbers[name]) for name, search in self.ranges.items()}
+        settings = {name: search.value(numbers[name]) for name, search in self.ranges.items()}
+        return self.row | settings | self._whole_decks
 
     def _settings_at(self, case: Case) -> Row:
         return {name: value for name, value in self.values(case).items() if name in self.ranges}
@@ -187,6 +194,12 @@ class ShrinkRow(CaseRow):
         return bool(was and now and self.is_established() and self.case(now.values) < self.case(was.values))
 
 
+def of_reported_failure(evidence: Sequence[Measured], named: Collection[str]) -> list[Measured]:
+    """Return the passes, and the trials that failed like those named. Other failures were met on the way."""
+    reported = [each.failure for each in evidence if each.id in named]
+    return [each for each in evidence if not each.outcome.is_failure or each.failure.is_among(reported)]
+
+
 class Shrinks(Choosing[ShrinkRow]):
     row_type = ShrinkRow
     varies_allocation = True
@@ -194,6 +207,10 @@ class Shrinks(Choosing[ShrinkRow]):
     @cached_property
     def smallest(self) -> list[Smallest]:
         return list(filter(None, (row.smallest() for row in self.rows)))
+
+    @cached_property
+    def decisive_trials(self) -> list[Measured]:
+        return of_reported_failure(self.evidence, [each.trial_id for each in self.smallest])
 
 
 INQUIRY = Shrinks

@@ -20,6 +20,7 @@ _MOST_RUNS = 100  # of one case, should it be skipped or fail in other ways as w
 _SUSPICIOUS_STREAK = 6  # of passes, after which the current case may have been a stray
 _SHORT = 64  # positions, among which every skipped one is stepped over
 _MOST_PERIODS = 12
+_WORTH_A_SECOND_RUN = 60  # A reported case of more node-seconds runs only once at first.
 _NEAREST_GAP = 0.25  # octaves left untried just below the smallest case; it doubles with each further down
 
 
@@ -64,6 +65,8 @@ class Shrinker:
             return False
         # A race that shows now saves a wrong start.
         wanted = RUNS_FOR_A_RATE if evidence.is_chancy else care.confirmations // 2
+        if not evidence.is_chancy and first_cost(evidence.runs, case) > _WORTH_A_SECOND_RUN:
+            wanted = 1
         if (lacking := wanted - self._runs_of(case)) > 0:
             self._request(case, lacking, likely=True)
         return True

@@ -4,12 +4,12 @@ It only ever moves on to a set that has failed. So a pass by luck, or a set that
 innocent item in for a while, and never loses the culprit.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, combinations, islice
 
 from breakline.kinds.suspects.evidence import MOST_RISK, SETS_FOR_ANY, SuspectEvidence, case_of, without
 from breakline.search.cases import Case, Request
-from breakline.search.ranges import first_where
+from breakline.search.minimising import needed_items, shortest_start
 from breakline.search.tallies import BESIDE_AN_ANSWER, ON_THE_WAY, RUNS_FOR_A_RATE, Tallies, Tally
 
 LARGEST_GROUP = 12
@@ -18,30 +18,6 @@ _STAND_INS = 4  # for a set that cannot be
 _FAILURES_BEYOND_DOUBT = 4
 _MOST_PAIRS = 15
 _MOST_RUNS = 60  # of one set
-Fails = Callable[[Sequence[int]], bool | None]  # None if the set cannot be tested
-
-
-def _shortest_start(kept: Sequence[int], others: Sequence[int], fails: Fails) -> int:
-    """How many of the others it takes to fail. All of them do."""
-    return first_where(
-        lambda count: count == len(others) or bool(fails([*kept, *others[:count]])), 1, len(others)
-    )
-
-
-def _needed(
-    failing: Sequence[int], fails: Fails, confirm: Callable[[Sequence[int]], None]
-) -> list[int] | None:
-    """A bisection for each item. None if there are too many."""
-    kept, others = list[int](), list(failing)
-    while others and not (kept and fails(kept)):
-        if len(kept) == LARGEST_GROUP:
-            return None
-        count = _shortest_start(kept, others, fails)
-        if kept and count == len(others):  # so it goes after a stray failure, and seldom otherwise
-            confirm([*kept, *others])
-        *others, last = others[:count]
-        kept.append(last)
-    return kept
 
 
 class _Hunt:
@@ -105,7 +81,7 @@ class _Hunt:
         if self._fails([]):
             self._show_again(())
             return None
-        group = _needed(self._pool, self._fails, self._confirm)
+        group = needed_items(self._pool, self._fails, self._confirm, LARGEST_GROUP)
         while group:
             group = self._minimal(group)
             bound = [item for item in group if self._surely_fails(without(group, [item])) is None]
@@ -166,10 +142,10 @@ class _Hunt:
         if not self._find_good_set(least, avoiding=()):
             return None
         failing = self._halved()
-        failing = failing[: _shortest_start([], failing, self._fails)]
+        failing = failing[: shortest_start([], failing, self._fails)]
         if len(failing) > least and self._is_their_number(failing):
             return None
-        if not (group := _needed(failing, self._fails, self._confirm)):
+        if not (group := needed_items(failing, self._fails, self._confirm, LARGEST_GROUP)):
             return None
         group = self._minimal(group)
         first = self._filled(group)
@@ -242,7 +218,7 @@ class Minimiser:
                 return pool
             if self._is_blocked([]) or not pool:
                 return None
-            pool = without(pool, [pool[_shortest_start([], pool, self._is_blocked) - 1]])
+            pool = without(pool, [pool[shortest_start([], pool, self._is_blocked) - 1]])
         return None
 
     def _fails(self, pool: Case, passes: int) -> bool:

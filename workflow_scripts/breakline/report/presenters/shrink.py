@@ -12,9 +12,15 @@ from breakline.report.words.statements import Statement, scoped
 from breakline.report.words.wording import MOST_LINES, VERBS, capped, case_words, shown
 from breakline.units import plural
 
+_MOST_SHOWN = 6
+
 
 def smallest_words(case: Smallest) -> Statement:
     verb, values = VERBS[case.outcome], case_words(case.values)
+    if len(case.values) > _MOST_SHOWN and case.irrelevant:
+        others = {name: value for name, value in case.values.items() if name not in case.irrelevant}
+        simplest = f"{plural(len(case.irrelevant), 'setting')} at the simplest value"
+        values = f"{case_words(others)}, and {simplest}" if others else f"all {simplest}"
     if case.broke_in_time:
         return Statement(
             f"stopped working: the reported case {verb} in its first run, and every later run fails in "
@@ -66,8 +72,11 @@ def _settings_details(case: Smallest) -> Iterator[str]:
         yield f"A smaller case may lie among the values not tried, most widely at {', '.join(stretches)}"
     if case.strays:
         yield f"Not counted: {plural(case.strays, 'like failure')} at cases that mostly pass"
-    for other in case.others:
-        where = f"{other.outcome} at {case_words(other.values)}"
+    for other in case.others[:_MOST_SHOWN]:
+        differing = {name: value for name, value in other.values.items() if value != case.values[name]}
+        where = (
+            f"{other.outcome} at {case_words(differing if len(case.values) > _MOST_SHOWN else other.values)}"
+        )
         cause = f" ({other.cause})" if other.cause else ""
         yield f"Another failure, in {plural(other.count, 'trial')}: {where}{cause}"
 

@@ -19,6 +19,7 @@ from breakline.report.words.changes import describe_changes
 from breakline.report.words.headline import Headline, headline_of
 from breakline.report.words.hosts import bad_host_details
 from breakline.report.words.origins import explanation_lines, place_lines
+from breakline.report.words.restarts import restart_words
 from breakline.report.words.rows import by_rows
 from breakline.report.words.spending import shortfall_words, spent_words
 from breakline.report.words.wording import (
@@ -120,6 +121,9 @@ def _evidence(answer: Answer, headline: Headline) -> Iterator[str]:
         rows = [note[:1].upper() + note[1:-1]]
     yield from capped(rows, "thresholds.tsv", FEW_LINES)
     yield from presenter.remarks()
+    yield from capped(
+        [answer.prefix(each.values) + words for each in answer.trials if (words := restart_words(each))]
+    )
     yield from _scaling(answer)
     yield from trends(answer)
     yield from _tabulation(answer.findings)

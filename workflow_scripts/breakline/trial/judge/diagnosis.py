@@ -63,7 +63,10 @@ def _ended_by_supervisor(end: End, printed: Printed) -> Diagnosis:
 def _with_rank(failure: Diagnosis, end: End, log: str) -> Diagnosis:
     first = end.first_failure
     matches = (regex(pattern).search(log) for pattern in known_patterns().ranks)
-    named = next((int(match[1]) for match in matches if match), failure.rank)
+    # The rank before the program's own complaint tells more than the order in which a launcher saw ranks end.
+    named = (
+        next((int(match[1]) for match in matches if match), None) if failure.rank is None else failure.rank
+    )
     # SIGTERM and SIGKILL are how a launcher ends the ranks that did not fail.
     was_ended = first and signal_in(first.status) in ENDED_BY_OTHERS
     if first and (not was_ended or (named is None and failure.outcome is not Outcome.ERROR)):
@@ -98,6 +101,8 @@ def _inside(failure: InnerFailure, end: End, printed: Printed) -> Diagnosis:
     )
     if found.outcome is Outcome.SKIPPED:
         return found
+    if failure.of == "launcher" and found.outcome.is_failure:
+        found = _with_rank(found, end, printed.text)
     went_on = "hung" if end.ended else f"went on, and exited with {end.exit or 0}"
     return replace(found, cause=f"{found.cause} [in `{clipped(failure.text, 80)}`; the rest {went_on}]")
 

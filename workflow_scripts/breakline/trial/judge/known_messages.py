@@ -31,6 +31,8 @@ class _Message(NamedTuple):
 class _Known(NamedTuple):
     harmless: str
     ranks: list[str]
+    hosts: list[str]
+    killed_for_memory: str
     cancelled: str
     task_failed: str
     launch_failed: str

@@ -10,7 +10,7 @@ from breakline.trial.judge.known_messages import always_counts, known_messages
 
 # PyTorch, torchrun, srun, Open MPI and Hydra can each put the rank before a line.
 _LABEL = re.compile(
-    r"(?:\[default(\d+)\]:)?\[rank(\d+)\]: ?|\[default(\d+)\]:| {0,4}(\d+): "
+    r"(?: {0,4}\d+: )?(?:\[default(\d+)\]:)?\[rank(\d+)\]: ?|\[default(\d+)\]:| {0,4}(\d+): "
     r"|\[\S+,(\d+)\]<std(?:out|err)>: ?|\[(\d+)\] "
 )
 _NUMBER = re.compile(
@@ -36,9 +36,13 @@ def _shape(text: str) -> int:
     return hash(tuple(_NUMBER.sub("#", text[:300]).split()))
 
 
+def shape_of_line(text: str) -> int:
+    """Return a mark that is the same for lines which differ only in their numbers."""
+    return _shape(_line(0, text).text)
+
+
 def shapes_in(log: str) -> set[int]:
-    """Return a mark for each line. Lines that differ only in their numbers have the same."""
-    return {_shape(_line(0, text).text) for text in set(plain(log).split("\n"))}
+    return set(map(shape_of_line, set(plain(log).split("\n"))))
 
 
 def _end_of_routine(lines: list[Line]) -> int:

@@ -1,0 +1,163 @@
+"""`breakline why -- COMMAND`: runs the job once, and then the study that its numbers and decks make."""
+
+import itertools
+import os
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from breakline.commands import find
+from breakline.commands.why.candidates import Hunt, hunt_for
+from breakline.commands.workflow import command_line, run_snakemake
+from breakline.errors import UserError
+from breakline.files import write_text
+from breakline.kinds.inquiry import inquiry_of
+from breakline.model.findings import Smallest
+from breakline.model.outcomes import Outcome
+from breakline.paths import WORK
+from breakline.report.words.restarts import restart_words
+from breakline.report.words.wording import VERBS, listed
+from breakline.store.measured import Measured
+from breakline.store.store import Store
+from breakline.store.used import read_uses
+from breakline.study.load import load_config
+from breakline.study.trials import digest, trial_at
+from breakline.text import one_line
+from breakline.trial.files.uses import INSTALLED, READ
+from breakline.units import format_hours, format_seconds, plural
+
+_DEFAULT_NODE_HOURS = 10
+_LARGEST_SHARE = 1 / 5  # One run may take so much of the default budget.
+_RUNS_AT_FULL_SIZE = 12  # The other trials are smaller, and add up to about so many.
+_SEAL = re.compile(r"# Written by `breakline why` \((\w+)\).*\n")
+
+
+def _is_untouched(path: Path, command: str) -> bool:
+    """Tell whether an earlier hunt of this command wrote it, and nobody has edited it since."""
+    text = path.read_text(encoding="utf-8", errors="replace")
+    seal = _SEAL.match(text)
+    return bool(seal and seal[1] == digest([command, text[seal.end() :]]))
+
+
+def _file_for(words: Sequence[str], wanted: Path | None) -> Path:
+    stem = find.stem_for(words, "why")
+    numbered = (Path(f"{stem}-{number}.yaml") for number in itertools.count(2))
+    paths = [wanted] if wanted else itertools.chain([Path(f"{stem}.yaml")], numbered)
+    for path in paths:
+        if not path.exists() or _is_untouched(path, find.shell_line(words)):
+            return find.in_this_folder(path)
+    raise UserError(f"{wanted} exists, and holds another study")
+
+
+def _say(line: str) -> None:
+    print(one_line(line), flush=True)
+
+
+def _no_thresholds(case: Smallest, hunt: Hunt) -> dict[str, str]:
+    """Return the settings to hold fixed, so that the thresholds of the others are those of the job itself.
+
+    Lowering some has moved the failure, and others only reach a value that the program refuses.
+    """
+    passing = {each.axis for each in case.neighbours if each.outcome is Outcome.PASS}
+    fixed = {axis: case.values[axis] for axis in case.matters if axis not in passing}
+    fixed |= {axis: case.reported[axis] for axis in case.must_be_small}
+    return {axis: str(value) for axis, value in fixed.items() if axis not in hunt.shape}
+
+
+@dataclass
+class Hunting:
+    words: Sequence[str]
+    study: dict[str, Any]  # It has the command, and what the options say.
+    overrides: Mapping[str, str]
+    profiles: Sequence[str]
+    cores: int | None
+
+    def _settle_budget(self) -> None:
+        matrix = find.checked(self.study)
+        trial = trial_at(matrix, matrix.rows[0])
+        if trial.job and not trial.job.seconds and "time" not in self.study.get("limits", {}):
+            _say(f"The job names no time limit, so a run gets {format_seconds(trial.time_limit)}; see --time")
+        one_run = trial.time_limit * trial.shape.nodes / 3600
+        budget = self.study["budget"] = dict(self.study.get("budget") or {})
+        if "node_hours" not in budget and one_run >= _LARGEST_SHARE * _DEFAULT_NODE_HOURS:
+            need = format_hours(_RUNS_AT_FULL_SIZE * one_run)
+            raise UserError(
+                f"nothing was started: one run may take {format_hours(one_run)} node-hours, and the hunt "
+                f"about {need}. Allow that with --budget {need}nh, or give --time if the job fails sooner"
+            )
+        budget.setdefault("node_hours", str(_DEFAULT_NODE_HOURS))
+        _say(f"This spends at most {budget['node_hours']} node-hours. First the job runs once, as it is.")
+
+    def _run_quietly(self, study_file: Path) -> Store:
+        """Run a study as far as its tables. Each step has the same name, so all share one budget."""
+        config = load_config(self.overrides)
+        folder = Path(config.results, config.campaign, study_file.stem)
+        overrides = {**self.overrides, "studies": str(study_file), "study_folder": str(Path.cwd())}
+        with Path(os.devnull).open("w") as no_summary:
+            command = command_line(overrides, self.profiles, self.cores, str(folder / "trials.tsv"))
+            status = run_snakemake(command, no_summary)
+        if status:
+            raise SystemExit(status)
+        return Store.open(folder)
+
+    def _first_run(self, name: str) -> tuple[Measured, list[str]]:
+        """Return the trial, and the files of the user's that it read."""
+        config = load_config(self.overrides)
+        study_file = Path(config.results, config.campaign, WORK, "first-runs", f"{name}.yaml")
+        write_text(study_file, find.as_yaml(self.study | {"restart": "true", "effort": "quick"}))
+        store = self._run_quietly(study_file)
+        if not (trials := list(store.trials())) or not store.folder:
+            raise UserError("the budget does not cover one run of the job; raise it with --budget")
+        trial = next((each for each in trials if each.outcome.is_failure), trials[-1])
+        uses = (use for ids, own in read_uses(store.folder) if trial.id in ids for use in own)
+        return trial, [
+            use.name for use in uses if use.how == READ and use.state and not INSTALLED.search(use.name)
+        ]
+
+    def _save(self, path: Path, study: Mapping[str, Any], notes: Sequence[str]) -> None:
+        find.checked(study)
+        text = "".join(f"# {one_line(note)}\n" for note in notes) + find.as_yaml(study)
+        seal = digest([find.shell_line(self.words), text])
+        write_text(path, f"# Written by `breakline why` ({seal}). To repeat it: breakline run {path}\n{text}")
+
+    def _hunt(self, path: Path, hunt: Hunt, notes: Sequence[str]) -> int:
+        own = {"command": hunt.command, "shrink": hunt.shrink, "reduce": hunt.decks}
+        study = self.study | own | {"quantities": self.study["quantities"] | hunt.quantities}
+        self._save(path, study, notes)
+        _say(f"Saved the study as {path}")
+        if hunt.settings:
+            found = getattr(inquiry_of(self._run_quietly(path)), "smallest", [])
+            if found and found[0].is_minimal and (fixed := _no_thresholds(found[0], hunt)):
+                shrink = {axis: span for axis, span in hunt.shrink.items() if axis not in fixed}
+                self._save(path, study | {"shrink": shrink, "matrix": fixed}, notes)
+        overrides = {**self.overrides, "studies": str(path), "explain": "true"}
+        return run_snakemake(command_line(overrides, self.profiles, self.cores))
+
+    def run(self, save: Path | None) -> int:
+        path = _file_for(self.words, save)
+        self._settle_budget()
+        first, files_read = self._first_run(path.stem)
+        if first.outcome is Outcome.PASS:
+            _say(
+                f"The job passes, in {format_seconds(round(first.seconds, 1))}, so there is nothing to hunt."
+            )
+            _say("If it fails only at times, add --repeats 20; if it gives wrong results, add --pattern")
+            return 0
+        if not first.outcome.is_failure:
+            _say(f"The job could not run, which says nothing of the program: {first.diagnosis.cause}")
+            return 1
+        after = format_seconds(round(first.seconds, 1))
+        notes = [f"The job {VERBS[first.outcome]} after {after}: {first.diagnosis.cause}"]
+        notes += filter(None, [restart_words(first)])
+        for note in notes:
+            _say(note)
+        hunt = hunt_for(self.study["command"], first.trial, files_read)
+        steps = [f"shrinking {plural(len(hunt.shrink), 'setting')}"] if hunt.shrink else []
+        steps += [f"cutting {listed(hunt.decks)}"] if hunt.decks else []
+        _say(f"Next: {listed([*steps, 'looking for the line at fault'])}")
+        if hunt.left_out:
+            print(f"{plural(hunt.left_out, 'smaller number')} of the decks stay as they are", file=sys.stderr)
+        return self._hunt(path, hunt, notes)

@@ -1,0 +1,1 @@
+"""Cuts a deck down to the lines that its failure needs."""
