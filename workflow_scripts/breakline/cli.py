@@ -103,6 +103,11 @@ def _existing(campaign: str | None, results: str | None) -> Path:
     help="Say why a job failed, from its id or its log: breakline why 61907741\n\n"
     "Or hunt its failure down to a small reproducer: breakline why -- sbatch job.sh",
 )
+@app.command(
+    "workaround",
+    help="Find settings that cure a failure: breakline workaround -- sbatch job.sh\n\n"
+    "With an axis, as for find, it also says whether a cure only moves the threshold, and what it costs.",
+)
 def study_of_command(
     context: typer.Context,
     words: Annotated[
@@ -115,6 +120,7 @@ def study_of_command(
     ],
     search: Annotated[str, _search("A,B", "For find: the axes to search, if not the first range.")] = "",
     file: Annotated[Many, _search("FILE", "For shrink: a deck to cut down.")] = None,
+    setting: Annotated[Many, _search("NAME=VALUE", "For workaround: a further setting to try.")] = None,
     exclude: Annotated[Many, _search("CONDITION", "Values to go round, such as 'n % 64 != 0'.")] = None,
     quantity: Annotated[Many, _search("NAME=FORMULA", "A candidate for the law, such as bytes=8*n.")] = None,
     precision: Annotated[One, _search("SHARE", "A bracket this narrow is enough, such as 1%.")] = None,
@@ -165,12 +171,15 @@ def study_of_command(
         raise UserError("--good and --json belong to `breakline why JOB_OR_LOG`")
     if "--" not in sys.argv:
         raise UserError(f"put -- between the axes and the command: breakline {name} n=1..1000 -- ./app {{n}}")
-    if search and name != "find":
+    if search and name not in ("find", "workaround"):
         raise UserError("--search belongs to `breakline find`")
-    if file and name != "shrink":
-        raise UserError("--file belongs to `breakline shrink`")
-    if at_least and name != "suspects":
-        raise UserError("--at-least belongs to `breakline suspects`")
+    for option, value, owner in (
+        ("file", file, "shrink"),
+        ("at-least", at_least, "suspects"),
+        ("setting", setting, "workaround"),
+    ):
+        if value and name != owner:
+            raise UserError(f"--{option} belongs to `breakline {owner}`")
     split = len(words) - len(sys.argv[sys.argv.index("--") + 1 :])
     if name == "why":
         if split:
@@ -180,7 +189,9 @@ def study_of_command(
         sections = find.suspects_sections(words[:split], at_least)
     else:
         searched = None if name == "shrink" else list(filter(None, search.split(",")))
-        sections = find.axis_sections(words[:split], searched, cuts_a_deck=bool(file))
+        sections = find.axis_sections(
+            words[:split], searched, may_have_none=bool(file) or name == "workaround"
+        )
     time = time or (None if find.submits(words[split:]) else "10min")
     limits = {"time": time, "stall": None if stall == "off" else stall, "memory": memory}
     keys = {
@@ -197,7 +208,8 @@ def study_of_command(
         "runs": runs,
         "pip": pip,
         "build": build,
-        "repeats": repeats,
+        "workarounds": name == "workaround" and (setting or "true"),
+        "repeats": repeats or (name == "workaround" and not sections["search"] and "3"),
         "figures": scaling and {"scaling": scaling},
         "exclude": exclude,
         "effort": effort,

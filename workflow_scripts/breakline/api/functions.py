@@ -52,6 +52,9 @@ _NEED_A_PROCESS = {
     "leaks",
     "presets",
     "templates",
+    "reduce",
+    "restart",
+    "workarounds",
 } - {
     "search",
     "shrink",

@@ -115,10 +115,10 @@ def suspects_sections(axes: Sequence[str], at_least: str | None) -> dict[str, An
 
 
 def axis_sections(
-    axes: Sequence[str], searched: Sequence[str] | None, *, cuts_a_deck: bool = False
+    axes: Sequence[str], searched: Sequence[str] | None, *, may_have_none: bool = False
 ) -> dict[str, Any]:
     """`searched` is None for a shrink; empty, the first range."""
-    if not axes and not cuts_a_deck:
+    if not axes and not may_have_none:
         raise UserError("give an axis and a command: breakline find n=1..1000 -- ./app {n}")
     study: dict[str, Any] = {"search": {}, "shrink": {}, "matrix": {}}
     for name, text in pairs(axes, "n=1..2**32 or dtype=float32,float64"):
@@ -135,7 +135,7 @@ def axis_sections(
         study[section][name] = values
     if missing := [name for name in searched or () if name not in study["search"]]:
         raise UserError(f"--search {missing[0]}: there is no such axis")
-    if searched is None and not study["shrink"] and not cuts_a_deck:
+    if searched is None and not study["shrink"] and not may_have_none:
         raise UserError("give a setting to shrink, from its simplest value to the reported one: n=1..1000")
     return study
 

@@ -157,6 +157,42 @@ class Reduction:
 
 
 @dataclass(frozen=True)
+class Workaround:
+    settings: dict[str, str]
+    slowdown: float | None  # This and the next are factors, at a case that passes both ways.
+    memory_factor: float | None
+    priced_at: Row | None
+    breaks_passing_case: bool
+    values: Row  # It was shown to be a cure here.
+    passes: int
+    seconds: float
+    largest_tried: Row | None
+    only_moves_it: bool | None  # It is None where the study has no larger case.
+    cautions: list[str]
+
+
+@dataclass(frozen=True)
+class SmallerCase:
+    shape: dict[str, str]
+    settings: dict[str, str]
+    runs: int
+
+
+@dataclass(frozen=True)
+class Cures:
+    """What other settings do to one failure."""
+
+    values: Row
+    outcome: Outcome
+    cause: str
+    workarounds: list[Workaround]  # The best comes first.
+    rate: tuple[int, int]  # So many runs failed without any setting, of so many.
+    unhelpful: list[str]
+    is_open: bool  # Some settings have passed, but in too few runs.
+    smaller_case: SmallerCase | None
+
+
+@dataclass(frozen=True)
 class Frontier:
     row: Row
     axes: list[str]

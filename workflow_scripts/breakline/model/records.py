@@ -69,6 +69,7 @@ class Purpose(StrEnum):
     OTHER_HOSTS = auto()  # It is to show whether its failure follows a host.
     CRASH_STACK = auto()
     EXPLANATION = auto()
+    WORKAROUND = auto()
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,9 @@ class Probe:
     required: tuple[str, ...] = ()
     tool: Tool | None = None
     plain_seconds: float = 0  # It took so long without the tool.
+    varies: str = ""  # This is the key of the trial that runs with the next.
+    settings: tuple[str, ...] = ()  # Each is such as NAME=value, `ulimit -s unlimited` or ranks=2.
+    cautions: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

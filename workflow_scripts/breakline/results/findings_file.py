@@ -110,6 +110,8 @@ def findings_json(answer: Answer) -> str:
         "cliffs": answer.inquiry.cliffs,
         "origins": distinct_origins(answer.explanations),
         "explanations": answer.explanations,
+        "workarounds": [cure for each in answer.cures for cure in each.workarounds],
+        "workarounds_by_failure": answer.cures,
         "first_bad": _first_version(answer, is_fix=False),
         "fixed_in": _first_version(answer, is_fix=True),
         "version_changes": answer.inquiry.version_changes,

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, TypeAdapter, WithJsonSchema, model_serializer, model_validator
 
 from breakline.study.axes import Axis
+from breakline.study.catalogue import Entry, long_entries
 from breakline.study.expressions import expression
 from breakline.study.fields import (
     AxisValue,
@@ -35,6 +36,10 @@ Fidelity = Literal["original", "mechanism", "analogue", "control"]
 Failure = Literal["wrong", "slow", "error", "crash", "oom", "hang", "timeout", "leak"]
 GpuRequest = Literal["gpus-per-node", "gres", "none"]
 _Free = Search | Commits | Releases | list[Any] | str
+Entries = Annotated[
+    list[Entry] | None,
+    BeforeValidator(long_entries, json_schema_input_type=list[Entry | str] | dict[str, Any] | bool),
+]
 Regexes = Annotated[list[Regex], *OneOrMany]
 
 
@@ -264,6 +269,8 @@ class Study(Settings):
     """With `shared`, trials run in turn in the study's folder itself, and their writes are not undone."""
     runs: Annotated[Count, Field(le=1000)] = 1
     """How often a trial runs the command in one folder, for a bug that needs what an earlier run left."""
+    workarounds: Entries = None
+    """Look for settings that cure the failure: `true`, or further ones such as `MY_BUFFER=0`."""
     restart: bool = False
     """After a failure, run again from the restart files, to tell whether it follows the step."""
     progress: Regex | None = None
@@ -371,6 +378,8 @@ class Config(Model):
     """As in a study, except that false overrides the study."""
     stacks: bool = True
     """Take stacks of hangs and crashes, and load the hook into Python programs."""
+    workarounds: Entries = None
+    """The site's own settings, for studies that look for workarounds."""
     explain: bool = False
     """Go on to do what `breakline explain` does."""
 

@@ -5,7 +5,7 @@ import json
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,9 +13,11 @@ from typing import Any
 from breakline.model.boundaries import Row
 from breakline.model.records import Probe
 from breakline.model.tools import Tool
+from breakline.study.catalogue import name_and_value, shell_lines
+from breakline.study.deck_values import values_in, with_values
 from breakline.study.decks import deck_placeholders, edited, filled
 from breakline.study.inputs import locate
-from breakline.study.job_script import JobScript, shape_in, submission_in
+from breakline.study.job_script import AXIS_OPTIONS, JobScript, shape_in, submission_in
 from breakline.study.matrix import Matrix
 from breakline.study.schema import Limits, Settings
 from breakline.study.shape import RANK_NAMES, SHAPE_NAMES, Shape, shape_of
@@ -104,6 +106,11 @@ class Trial:
     def shell(self, template: str | None, folders: Mapping[str, object] | None = None) -> str:
         return render(template or "", self.texts(folders), shell=True)
 
+    @property
+    def preamble(self) -> str:
+        """Return the shell lines that put a probe's settings into effect."""
+        return "".join(f"{line}; " for line in shell_lines(self.probe.settings if self.probe else ()))
+
     def env(self, folders: Mapping[str, object] | None = None) -> dict[str, str]:
         names = self.texts(folders)
         variables = {variable: render(text, names) for variable, text in self.settings.env.items()}
@@ -158,10 +165,24 @@ class Trial:
         name = submission.script.replace(str((folders or {}).get("scratch", "{scratch}")), "{scratch}")
         if name not in scripts:
             raise ValueError(f"the job script {name} was not read; its name cannot hold a searched range")
-        names = self.texts(folders)
+        names, settings = (
+            self.texts(folders),
+            dict(map(name_and_value, self.probe.settings if self.probe else ())),
+        )
+        shape = {AXIS_OPTIONS[axis]: settings[axis] for axis in AXIS_OPTIONS.keys() & settings.keys()}
+        if "ntasks-per-node" in shape:
+            shape.setdefault("ntasks", str(self.shape.nodes * int(shape["ntasks-per-node"])))
+        submission, script = (
+            replace(submission, options=submission.options | shape),
+            self._edited(name, scripts[name]),
+        )
+        own = [each for each in values_in(script, name) if each.is_assigned and each.name in settings]
+        script = with_values(
+            script, [(each, settings[each.name]) for each in own if settings[each.name][:2] != "--"]
+        )
         return JobScript.of(
             submission,
-            self._edited(name, scripts[name]),
+            script,
             names,
             self.values | self.quantities,
             self.matrix.sbatch_variables,
@@ -269,6 +290,8 @@ class Trial:
     @cached_property
     def key(self) -> str:
         """Covers all that decides the run. Stored results are found by it, so it must never change."""
+        if self.probe and self.probe.settings:
+            return trial_at(self.matrix, self.values).key
         return self.key_with(self.input_digests())
 
     def key_with(self, digests: Sequence[str]) -> str:
@@ -310,6 +333,16 @@ def trial_at(matrix: Matrix, values: Row) -> Trial:
             limits = settings.limits.model_copy(update={"time": job.seconds})
             trial.settings = settings.model_copy(update={"limits": limits})
     return trial
+
+
+def varied(trial: Trial, probe: Probe) -> Trial:
+    """Return the trial as this probe runs it. A setting of the shape changes an axis, or sbatch's option."""
+    settings = map(name_and_value, probe.settings)
+    axes = {name: int(value) for name, value in settings if name in SHAPE_NAMES and name in trial.values}
+    found = replace(trial_at(trial.matrix, trial.values | axes), probe=probe)
+    if found.job and (job := found.job_script()):
+        found.job, found.shape = job, shape_in(job.request)._replace(gpus_per_node=found.shape.gpus_per_node)
+    return found
 
 
 def extreme_trials(matrix: Matrix, row: Row) -> Iterator[Trial]:

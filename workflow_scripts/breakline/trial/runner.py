@@ -242,7 +242,7 @@ class ProcessRunner:
         if trial.job:
             command = self._job_command(trial, folders)
             return replace(command, argv=[*tool, *command.argv])
-        line = trial.shell(trial.settings.command, folders)
+        line = trial.preamble + trial.shell(trial.settings.command, folders)
         argv = [*tool, *self._preparation.bash(trial, line, folders)]
         if self._starts_once(trial):
             once = self._watched(trial, argv, self._preparation.variables(trial, folders), folders)
@@ -263,7 +263,7 @@ class ProcessRunner:
             job, allocation.job_variables, folders.get(WORKING, trial.matrix.folder), flavour
         )
         variables = of_job | self._preparation.variables(trial, folders)
-        argv = [BASH, "-c", job.line(write_copy(job, folders["scratch"]), allocation.job_id)]
+        argv = [BASH, "-c", trial.preamble + job.line(write_copy(job, folders["scratch"]), allocation.job_id)]
         # Where the site grants no more than the script's own time, the first trial gets all that is left.
         left = int(allocation.seconds_left() - ALLOCATION_MARGIN - 5)
         if self._is_first and max(limits.time - 60, 0.8 * limits.time) < left < limits.time:

@@ -7,11 +7,12 @@ from breakline.analysis.stack_changes import differences, stack_of
 from breakline.engine.answers.baseline import baseline_store, verdicts
 from breakline.engine.answers.findings import findings
 from breakline.engine.answers.scaling import Scaling, scaling_of
+from breakline.engine.probes.cure_evidence import CureEvidence, failures_to_cure
 from breakline.engine.probes.host_check import failures_to_check
 from breakline.engine.probes.origins import explanations
 from breakline.kinds.inquiry import inquiry_of
 from breakline.model.boundaries import Row, Threshold
-from breakline.model.findings import Findings, Provenance, RowSummary, StackChange
+from breakline.model.findings import Cures, Findings, Provenance, RowSummary, StackChange
 from breakline.model.outcomes import Outcome, commonest_failure, failures_in
 from breakline.model.tools import Explanation
 from breakline.model.verdicts import Baseline, RowVerdict, Verdict
@@ -70,6 +71,12 @@ class Answer:
     @cached_property
     def explanations(self) -> list[Explanation]:
         return explanations(self.inquiry)
+
+    @cached_property
+    def cures(self) -> list[Cures]:
+        return [
+            CureEvidence(self.inquiry.store, sides).findings() for sides in failures_to_cure(self.inquiry)
+        ]
 
     @cached_property
     def findings(self) -> Findings:

@@ -84,7 +84,8 @@ def _warnings(store: Store, evidence: Sequence[Measured]) -> Iterator[str]:
         yield from suspect_hosts((each.hosts, each.outcome.is_failure) for each in evidence)
     yield from likely_typos(store.matrix)
     # A program that leaks has at least run to its end.
-    if evidence and not any(each.outcome in (Outcome.PASS, Outcome.LEAK) for each in evidence):
+    has_passed = any(each.outcome in (Outcome.PASS, Outcome.LEAK) for each in evidence)
+    if evidence and not has_passed and store.matrix.study.workarounds is None:
         yield f"no trial passed. The first ended with: {evidence[0].diagnosis.cause}"
         if hidden_failure(evidence[0].end, store.matrix.study.expected_failures):
             yield "if that failure inside the command is no fault, name it under `expected_failures`"

@@ -1,9 +1,9 @@
 """Whether the runs of a trial after a change show what its runs before that did."""
 
-import math
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 
+from breakline.search.cures import Rate
 from breakline.store.measured import Measured
 from breakline.text import as_float
 
@@ -18,12 +18,6 @@ class Open(Enum):
 
 
 Agreement = str | Open  # how they differ; empty if they do not
-
-
-def _chance_of_only_passes(runs: int, failures: int, earlier_runs: int) -> float:
-    """By Laplace's rule of succession, since a few earlier runs leave the rate of failure much in doubt."""
-    passes = earlier_runs - failures
-    return math.prod((passes + more + 1) / (earlier_runs + more + 2) for more in range(runs))
 
 
 def _outcomes(old: Sequence[Measured], new: Sequence[Measured], *, by_chance: bool) -> Agreement:
@@ -41,7 +35,7 @@ def _outcomes(old: Sequence[Measured], new: Sequence[Measured], *, by_chance: bo
     failures = sum(not each.ran_through for each in old)
     if not failures or not all(each.ran_through for each in new):
         return ""
-    if len(new) < _MOST_RUNS and _chance_of_only_passes(len(new), failures, len(old)) > _MISSED:
+    if len(new) < _MOST_RUNS and Rate(failures, len(old)).chance_of_passes(len(new)) > _MISSED:
         return Open.RUN_AGAIN
     return f"no longer fails, in {len(new)} runs"
 

@@ -9,6 +9,7 @@ from breakline.model.boundaries import Row, Status, Value
 from breakline.model.records import Purpose
 from breakline.store.measured import Measured
 from breakline.store.store import Store
+from breakline.study.schema import Config
 from breakline.study.trials import Trial
 
 _MOST_BOUNDARIES = 3  # of one row; a frontier may have hundreds
@@ -40,8 +41,8 @@ def failures_to_check(inquiry: Inquiry) -> Iterator[Measured]:
 class HostCheck(Probing):
     purpose = Purpose.OTHER_HOSTS
 
-    def __init__(self, store: Store, run: str, retries: int) -> None:
-        super().__init__(store, run, retries)
+    def __init__(self, store: Store, run: str, config: Config) -> None:
+        super().__init__(store, run, config)
         self._failures: dict[tuple[Value, ...], list[Measured]] = {}
         for failure in failures_to_check(inquiry_of(store, run)):
             self._failures.setdefault(store.row_key(failure.values), []).append(failure)

@@ -7,14 +7,15 @@ from breakline.model.boundaries import Row
 from breakline.model.records import Purpose
 from breakline.store.measured import Measured
 from breakline.store.store import Store
+from breakline.study.schema import Config
 from breakline.study.trials import Trial
 
 
 class Probing(ABC):
     purpose: Purpose
 
-    def __init__(self, store: Store, run: str, retries: int) -> None:
-        self._store, self._run, self._retries = store, run, retries
+    def __init__(self, store: Store, run: str, config: Config) -> None:
+        self._store, self._run, self._retries = store, run, config.retries
 
     @abstractmethod
     def wanted(self, row: Row) -> list[Trial]:

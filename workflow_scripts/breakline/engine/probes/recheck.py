@@ -14,6 +14,7 @@ from breakline.store.judging import judged
 from breakline.store.measured import Measured
 from breakline.store.standing import Standing
 from breakline.store.store import Store
+from breakline.study.schema import Config
 from breakline.study.trials import Trial
 from breakline.text import describe_row
 
@@ -41,8 +42,8 @@ def _setup(trial: Trial) -> tuple[object, ...]:
 class Recheck(Probing):
     purpose = Purpose.RECHECK
 
-    def __init__(self, store: Store, run: str, retries: int) -> None:
-        super().__init__(store, run, retries)
+    def __init__(self, store: Store, run: str, config: Config) -> None:
+        super().__init__(store, run, config)
         self._matrix = store.matrix
         self._earlier = store.of_trials_in_doubt()
         self._old = defaultdict[str, list[Measured]](list)  # the evidence, by key

@@ -13,6 +13,7 @@ from breakline.model.records import Probe, Purpose
 from breakline.model.tools import Tool
 from breakline.store.measured import Measured
 from breakline.store.store import Store
+from breakline.study.schema import Config
 from breakline.study.trials import Trial
 
 _RUNS_OF_A_RACE = 8
@@ -24,8 +25,8 @@ class CrashStacks(Probing):
     purpose = Purpose.CRASH_STACK
     outcome: Outcome | None = Outcome.CRASH
 
-    def __init__(self, store: Store, run: str, retries: int) -> None:
-        super().__init__(store, run, retries)
+    def __init__(self, store: Store, run: str, config: Config) -> None:
+        super().__init__(store, run, config)
         self._sides: dict[tuple[Value, ...], list[Sides]] = {}
         has_any = any(self.outcome in (None, each.outcome) for each in store.trials())
         for sides in deciding_sides(inquiry_of(store, run), self.outcome) if has_any else ():

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import cast
 
+from breakline.engine.probes.curing import Curing
 from breakline.engine.probes.host_check import HostCheck
 from breakline.engine.probes.probing import Probing
 from breakline.engine.probes.recheck import Recheck
@@ -17,7 +18,7 @@ from breakline.store.store import Store
 from breakline.study.schema import Config
 
 PROBINGS: dict[Purpose, type[Probing]] = {
-    each.purpose: each for each in (Recheck, HostCheck, Explaining, CrashStacks)
+    each.purpose: each for each in (Recheck, HostCheck, Explaining, CrashStacks, Curing)
 }
 
 
@@ -29,7 +30,7 @@ class Planner:
     expected: Mapping[int, Expectation]
 
     def pending(self, purpose: Purpose | None) -> Pending:
-        probing = PROBINGS[purpose](self.store, self.run, self.config.retries) if purpose else None
+        probing = PROBINGS[purpose](self.store, self.run, self.config) if purpose else None
         return Pending(self.store, self.run, self.config.retries, self.expected, probing)
 
     def next_jobs(
@@ -48,6 +49,7 @@ class Planner:
         purposes += (
             [Purpose.CRASH_STACK] if self.config.stacks and not self.store.matrix.study.restart else []
         )
+        purposes.append(Purpose.WORKAROUND)
         for pending in map(self.pending, purposes):
             if jobs := jobs_for(pending):
                 break

@@ -27,6 +27,7 @@ from breakline.report.threshold_tables import Table, as_markdown, threshold_tabl
 from breakline.report.words.laws import law_note
 from breakline.report.words.origins import explanation_lines
 from breakline.report.words.wording import VERBS, case_words
+from breakline.report.words.workarounds import workaround_lines
 from breakline.store.measured import Measured
 from breakline.study.trials import Trial
 from breakline.text import describe_row, one_line, short_hash
@@ -120,6 +121,7 @@ def _write(results: StudyResults, example: Example, title: str, path: Path) -> N
     store = results.answer.store
     log, stacks = logs.log_of(store, failing), logs.stacks_text(store.stacks_of(failing))
     explained = [each for each in results.answer.explanations if each.values == failing.values]
+    cures = [each for each in results.answer.cures if each.outcome is failing.outcome]
     variables = [
         value for part, values in results.stack.items() if part.startswith("variable") for value in values
     ]
@@ -140,6 +142,7 @@ def _write(results: StudyResults, example: Example, title: str, path: Path) -> N
         "bug_report.md",
         name=f"{results.name}-{path.stem}",
         origins=scrub("\n".join(explanation_lines(results.answer, explained))),
+        workarounds=scrub("\n".join(workaround_lines(results.answer, cures))),
         findings={"title": scrub(results.matrix.title), "source": scrub(results.matrix.study.source)},
         example=example,
         verb=VERBS[failing.outcome],

@@ -24,6 +24,7 @@ from breakline.report.words.origins import explanation_lines, place_lines
 from breakline.report.words.spending import shortfall_words, spent_words
 from breakline.report.words.summary import definitions, trends
 from breakline.report.words.wording import capped, case_words, full_note, measured_words, verdict_cells
+from breakline.report.words.workarounds import workaround_lines
 from breakline.text import as_text
 from breakline.units import plural
 
@@ -190,7 +191,7 @@ def _section(results: StudyResults, folder: Path, shown_trials: int) -> dict[str
         "measured": ". ".join(filter(None, (measured_words(answer.provenance), spent_words(answer.store)))),
         "stack": relevant_stack(results, results.stack),
         "listed": list(_capped(results.conclusion.others)),
-        "origins": list(explanation_lines(answer, answer.explanations)),
+        "origins": [*explanation_lines(answer, answer.explanations), *workaround_lines(answer, answer.cures)],
         "remarks": _remarks(results),
         "cautions": [*filter(None, [shortfall_words(answer)]), *_cautions(findings)],
         "figures": _figures([*(folder / DRAWN / "figures").glob("*.svg"), history]),

@@ -11,6 +11,7 @@ from breakline.report.presenter import presenter_of
 from breakline.report.words.hosts import bad_host_words, host_caveats
 from breakline.report.words.statements import Statement
 from breakline.report.words.wording import shown, verb_for
+from breakline.report.words.workarounds import workaround_caveats
 from breakline.text import clipped
 from breakline.units import format_bytes, plural
 
@@ -122,6 +123,7 @@ def _caveats(answer: Answer, said: Sequence[Statement]) -> list[str]:
         *_how_far(answer),
         *host_caveats(answer),
         *presenter_of(answer).caveats(),
+        *workaround_caveats(answer),
     ]
     is_unfinished = any(each.status is Status.INCOMPLETE and each.trials for each in answer.thresholds)
     if (is_unfinished or answer.findings.unanswered) and not any(each.says_incomplete for each in said):

@@ -32,6 +32,7 @@ from breakline.report.words.wording import (
     says_something,
     verdict_words,
 )
+from breakline.report.words.workarounds import workaround_lines
 from breakline.text import describe_row, first_few, one_line
 from breakline.units import plural
 
@@ -149,7 +150,7 @@ def _next_command(answer: Answer) -> str:
         return f"Next, once that is mended: breakline run {study} --campaign {campaign}"
     if not failures_in(answer.findings.outcomes):
         return f"Next, after an upgrade: breakline run {study} --campaign {campaign}-2 --baseline {campaign}"
-    if answer.explanations or answer.matrix.fewest_places:
+    if answer.explanations or answer.cures or answer.matrix.fewest_places:
         return f"Next, to send it on: cat {where}/bug-reports/*.md"
     return f"Next, to find the line at fault: breakline explain {where}"
 
@@ -173,5 +174,7 @@ def summary(answer: Answer, *, is_brief: bool = False) -> str:
         details += [_next_command(answer)]
     elif answer.findings.spent.node_hours >= _NOTABLE_HOURS:
         details.append(spent_words(answer.store))
-    fresh = (line for line in dict.fromkeys(details) if line not in first_line)
+    fresh = [line for line in dict.fromkeys(details) if line not in first_line]
+    if not is_brief:
+        fresh += workaround_lines(answer, answer.cures)
     return "".join(f"{one_line(line)}\n" for line in (first_line, *(f"  {line}" for line in fresh)))
