@@ -14,20 +14,24 @@ from breakline.study.expressions import read_number
 from breakline.text import FILE_VALUE, as_float, clipped
 
 _NUMBER = r"[+-]?(?:\d[\d_]*\.?\d*|\.\d+)(?:[eEdD][+-]?\d+)?"
+_QUOTED = r""""(?:[^"\\]|\\.)*"|(?<!\w)'[^']*'"""
+_BRACKETS = r"\((?:[^()=]|\((?:[^()=]|\([^()=]*\))*\))*\)"
 _TOKEN = re.compile(
-    r"""\$\(\(.*?\)\)|\$\([^)]*\)|\$\{[^}]*\}|"(?:[^"\\]|\\.)*"|'[^']*'|:?=|:(?!/)|(?:[^\s=:,;"'()\[\]{}]|:/)+(?:\(\d+\))?"""
+    rf"""(?x)
+    {_QUOTED} | :?= | : | (?:^|(?<=^\ ))[\w.-]+(?=:)  # a string, a sign of assignment, or an unindented key
+    | (?: \$\{{(?!\w+:=)[^}}]*\}}  # or a word, made of: a variable,
+        | (?<=[\w$*/^+-]){_BRACKETS} | (?![(\s\d.,]*\)){_BRACKETS}(?=\ ?[-+*/^])  # the brackets of a formula,
+        | :(?=[\w/]) | [^\s=:,;"'()\[\]{{}}] )+  # the colon of a time or an address, and plain characters
+    """
 )
-_NAME = re.compile(r"[-&]{0,2}([A-Za-z_][\w.%/-]*(?:\(\d+\))?)")
+_NAME = re.compile(r"[-&]{0,2}([A-Za-z_][\w.%/-]*(?:\(\d+\))?)")  # as in --nx, &grid, cfg%nx and levels(2)
 _OPERATOR = re.compile(r"[-+*/^%]|\*\*|//|<<")
-_WITH_A_UNIT = re.compile(rf"({_NUMBER})(_?[A-Za-z]\w*|/|&)?")
-_DEFAULT = re.compile(r"\$\{\w+:?[-=](.*)\}|\$\(\((.*)\)\)")
-_ASSIGNING = ("=", ":", ":=", "equal", "index", "string", "internal")
+_WITH_A_UNIT = re.compile(rf"({_NUMBER})(_\w+|[A-Za-z]+|/|&)?")  # as in 4GB, 1.0_dp and a namelist's last
+_DEFAULT = re.compile(r"\$\{\w+:?-(.*)\}|\$\(\((.*)\)\)")  # as in ${N:-40} and $((2**10))
+_PRODUCT = re.compile(r"[\d_ ]+((\*\*?|\^|<<)[\d_ ]+)+")
+_SIGNS = ("=", ":", ":=")
+_ASSIGNING = (*_SIGNS, "equal", "index", "string", "internal")
 _SEMICOLON_COMMENTS = (".mdp", ".top", ".itp", ".ini", ".cfg")
-_NO_SIZE = re.compile(
-    r"(?i)seed|rand|rng|(?<![a-z])(port|u?id|gid|pid|version|year|date|device|unit|exit|umask|chmod|sleep)(?![a-z])"
-)
-# LAMMPS takes a seed as the last whole number after these words.
-_BEFORE_A_SEED = ("create", "langevin", "type/fraction", "gaussian", "dpd", "brownian", "temp/csvr")
 
 
 class DeckValue(NamedTuple):
@@ -47,16 +51,13 @@ class DeckValue(NamedTuple):
         if plain := _WITH_A_UNIT.fullmatch(text):
             return _plain_number(plain[1])
         with suppress(ValueError):
-            return read_number(text) if re.fullmatch(r"[\d_ ]+((\*\*?|\^|<<)[\d_ ]+)+", text) else None
+            return read_number(text) if _PRODUCT.fullmatch(text) else None
         return None
 
     @property
-    def may_be_a_size(self) -> bool:
-        """Tell whether it is a number above 0, and no seed, port or id."""
-        is_a_seed = self.name in _BEFORE_A_SEED and isinstance(self.number, int) and not self.is_first
-        return (self.number or 0) > 0 and not (
-            is_a_seed or _NO_SIZE.search(self.name) or self.text[:2] == "00"
-        )
+    def unit(self) -> str:
+        """Return what follows its number, as in 4GB."""
+        return (found[2] or "") if (found := _WITH_A_UNIT.fullmatch(self.text)) else ""
 
     def spelt(self, value: Value) -> str:
         """Return a new value as the file would have it: with its unit, and a real number with a point."""
@@ -67,7 +68,7 @@ class DeckValue(NamedTuple):
             return self.text
         if "." not in new and ((old and "." in old[1]) or "e" in new):
             new = re.sub(r"(?=e)|$", ".0", new, count=1)
-        return new + (old[2] or "" if old else "")
+        return new + self.unit
 
 
 def _plain_number(text: str) -> int | float:
@@ -79,11 +80,10 @@ def _plain_number(text: str) -> int | float:
 
 
 def without_comment(line: str, file: str) -> str:
+    """Return the line up to its comment, whose mark follows a space or a number, and is not in a string."""
     marks = "#;" if PurePath(file).suffix in _SEMICOLON_COMMENTS else "#"
-    comment = (
-        rf"""("(?:[^"\\]|\\.)*"|'[^']*')|(?:(?<![^\s\ufeff])(?:[{marks}]|^\s*//)|(?<![^\s\d,])!(?![=\[])).*"""
-    )
-    return re.sub(comment, lambda found: found[1] or "", line)
+    comment = rf"(?:(?<![^\s\d\ufeff])[{marks}]|^\s*//|(?<![^\s\d,])!(?![=\[!])).*"
+    return re.sub(rf"({_QUOTED})|{comment}", lambda found: found[1] or "", line)
 
 
 def _values_on(line: str) -> Iterator[tuple[str, int, str, bool, bool]]:
@@ -93,10 +93,12 @@ def _values_on(line: str) -> Iterator[tuple[str, int, str, bool, bool]]:
     while tokens:
         token = tokens.pop(0)
         start, end = token.span()
-        if token[0] in _ASSIGNING:
+        if token[0] in _ASSIGNING or (
+            is_assigned and is_first and token[0][0] in "&!"
+        ):  # YAML's anchors and tags
             is_assigned = True
             continue
-        is_a_name = bool(tokens) and tokens[0][0] in _ASSIGNING[:3]
+        is_a_name = bool(tokens) and tokens[0][0] in _SIGNS
         # An assigned formula, as in `n = 2 * m`, is one value.
         while is_assigned and len(tokens) > 1 and _OPERATOR.fullmatch(tokens[0][0]):
             end, tokens = tokens[1].end(), tokens[2:]
@@ -105,20 +107,20 @@ def _values_on(line: str) -> Iterator[tuple[str, int, str, bool, bool]]:
         word = _NAME.fullmatch(text := line[start:end])
         if name and not is_a_name and (is_first or not word):
             yield name, start, text, is_first, is_assigned
-        if word:
-            name, is_first, is_assigned = word[1], True, False
+        if word or is_a_name:
+            name, is_first, is_assigned = word[1] if word else "", True, False
         else:
             is_first = False
 
 
 @lru_cache(maxsize=64)
 def values_in(text: str, file: str) -> list[DeckValue]:
+    """Return every value that follows a name, in the order of the text."""
     found, offset = [], 0
     for number, line in enumerate(text.split("\n"), 1):
         ordinals = Counter[str]()
-        for name, start, own, is_first, is_assigned in _values_on(
-            without_comment(line, file).replace("\ufeff", " ")
-        ):
+        code = without_comment(line, file).replace("\ufeff", " ")
+        for name, start, own, is_first, is_assigned in _values_on(code):
             ordinals[name] += 1
             found.append(DeckValue(name, number, ordinals[name], offset + start, own, is_first, is_assigned))
         offset += len(line) + 1
@@ -174,6 +176,7 @@ def value_at(text: str, axis: str) -> DeckValue:
 
 
 def with_values(text: str, changes: Iterable[tuple[DeckValue, Value]]) -> str:
+    """Return the text with these values changed, and every other character as it was."""
     for old, new in sorted(changes, key=lambda change: -change[0].start):
         text = text[: old.start] + old.spelt(new) + text[old.start + len(old.text) :]
     return text

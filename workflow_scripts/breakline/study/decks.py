@@ -13,6 +13,19 @@ _MOST_BYTES = 4 * 2**20
 # ${x} is the deck's own, as in LAMMPS and the shell.
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(\{)?([A-Za-z_]\w*)(?(1)\})\}")
 
+_BETWEEN_WORDS = re.compile(r"[\W_\d]|(?<=[a-z])(?=[A-Z])")  # as in master_port and masterPort
+_SEED_OR_ID = re.compile(  # It is sought in a name whose words are set apart by spaces.
+    r"seed|\b(i?rand(om)?|rng|port|[ugp]?ids?|index|version|year|date|devices?|unit|debug|verbos\w+)\b"
+)
+# LAMMPS has an id or a type after the first of these words, and a seed somewhere after the second.
+_BEFORE_AN_ID = re.compile(
+    r"(un)?(fix|compute|dump)(_modify)?|region|mass|type|\w+_coeff|create_atoms|dimension"
+)
+_BEFORE_A_SEED = re.compile(
+    r"\b(create|random|langevin|type/\w+|gaussian|dpd|brownian|temp/cs\w+|deposit|pour|gcmc|evaporate|\w+/swap"
+    r"|prob|gld|gle|qtb|ttm|widom|temper|prd)(/\w+)*\s+\S+"
+)
+
 
 def read_deck(folder: Path, name: str, *, as_it_is: bool = False) -> str:
     """With `as_it_is`, the text keeps its line endings and any byte order mark."""
@@ -40,6 +53,39 @@ def filled(text: str, values: Mapping[str, object]) -> str:
         return match[0] if name not in values else f"{{{name}}}" if match[1] else str(values[name])
 
     return _PLACEHOLDER.sub(fill, text)
+
+
+def _is_a_seed_or_id(value: DeckValue, text: str) -> bool:
+    before = text[text.rfind("\n", 0, value.start) + 1 : value.start]
+    if not value.is_first and f"-{value.name}" in before:  # It only follows an option's value.
+        return False
+    if _SEED_OR_ID.search(_BETWEEN_WORDS.sub(" ", value.name).lower()):
+        return True
+    return not value.is_assigned and bool(
+        _BEFORE_AN_ID.fullmatch(value.name) or _BEFORE_A_SEED.search(before)
+    )
+
+
+def _only_names_things(variable: str, text: str) -> bool:
+    """Tell whether a variable is used, and only as a part of paths or other words, as in `run_$N`."""
+    mentions = re.findall(rf"\S*\b{re.escape(variable)}\b\S*", text)[1:]
+    in_a_word = re.compile(
+        rf"""[\w/.]\$\{{?{re.escape(variable)}\b|\$\{{?{re.escape(variable)}\}}?[._/][A-Za-z]"""
+    )
+    return bool(mentions) and all(map(in_a_word.search, mentions))
+
+
+def sizes_in(text: str, file: str) -> list[DeckValue]:
+    """Return the numbers above 0, less seeds, ports and ids, and the variables that stand for those."""
+    values = values_in(text, file)
+    fixed = {each for each in values if _is_a_seed_or_id(each, text)}
+    variables = {name for each in fixed for name in re.findall(r"\$[{(]*(\w+)", each.text)}
+    return [
+        each
+        for each in values
+        if (each.number or 0) > 0 and not re.match(r"0\d", each.text) and each not in fixed
+        if not (each.is_assigned and (each.name in variables or _only_names_things(each.name, text)))
+    ]
 
 
 def numbered_values(text: str, file: str) -> dict[tuple[int, int], DeckValue]:

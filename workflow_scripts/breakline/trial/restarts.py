@@ -30,6 +30,17 @@ def steps_in(log: str) -> dict[tuple[str, int], list[int]]:
     return {key: own for key, own in whole.items() if all(one <= other for one, other in pairwise(own))}
 
 
+def _steps_of_both(one_log: str, other_log: str) -> tuple[list[int], list[int]]:
+    """Return the column that most likely counts the steps, as each log has it."""
+    one, other = steps_in(one_log), steps_in(other_log)
+    shared = [(one[key], other[key]) for key in one if key in other and len(set(one[key])) >= _FEWEST_STEPS]
+    return max(shared, key=lambda both: (len(both[0]), both[0][-1]), default=([], []))
+
+
+def _is_named_so(path: str) -> bool:
+    return bool(_NAMED_SO.search(Path(path).name))
+
+
 def _written(notes: Notes) -> set[str]:
     paths = (os.path.normpath(path) for kind in (Note.REPLACED, Note.WRITTEN) for path in notes.of(kind))
     return {
@@ -53,21 +64,20 @@ def restarted(
     """Return None if it passed, or left no file that it had looked for or that is named as a restart file."""
     failure, left = judge(*first[:2]), _written(first[2])
     sought = _used_before_written(first[2], Note.READ + Note.LOOKED_AT)
-    if not failure.outcome.is_failure or not any(
-        path in sought or _NAMED_SO.search(Path(path).name) for path in left
-    ):
+    if not failure.outcome.is_failure or not (left & sought or any(map(_is_named_so, left))):
         return None
     end, log, notes = run_again()
-    read, now = sorted(left & _used_before_written(notes, Note.READ)), judge(end, log)
-    before, after = steps_in(first[1]), steps_in(log)
-    shared = [key for key in before if key in after and len(set(before[key])) >= _FEWEST_STEPS]
-    key = max(shared, key=lambda key: (len(before[key]), before[key][-1]), default=None)
+    now, (before, after) = judge(end, log), _steps_of_both(first[1], log)
+    has_skipped_steps = bool(before and after[0] > before[0])
+    read = sorted(left & _used_before_written(notes, Note.READ), key=lambda path: (_is_named_so(path), path))
+    # A program also opens its old output and its caches, without resuming from them.
+    has_resumed = bool(read) and (has_skipped_steps or _is_named_so(read[-1]))
     return Restart(
-        file=Path(read[-1]).name if read else "",
+        file=Path(read[-1]).name if has_resumed else "",
         seconds=end.seconds or 0,
         passed=now.outcome is Outcome.PASS,
         fails_alike=failure_of(now, frozenset(), ()).is_same(failure_of(failure, frozenset(), ())),
-        first_step=before[key][-1] if key else None,
-        last_step=after[key][-1] if key else None,
-        has_skipped_steps=bool(key and after[key][0] > before[key][0]),
+        first_step=before[-1] if before else None,
+        last_step=after[-1] if after else None,
+        has_skipped_steps=has_skipped_steps,
     )

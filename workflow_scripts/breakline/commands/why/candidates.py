@@ -1,27 +1,32 @@
 """Turns the numbers of a job into settings to shrink, each from its simplest value up to the job's own."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
 from breakline.study.checks import MOST_SHRUNK, is_free_name
-from breakline.study.deck_values import DeckValue, shortest_name, values_in
-from breakline.study.decks import read_deck
+from breakline.study.deck_values import DeckValue, shortest_name
+from breakline.study.decks import read_deck, sizes_in
 from breakline.study.inputs import is_source
 from breakline.study.job_script import submission_in
 from breakline.study.publishing import is_a_table
-from breakline.study.shell import commands, starts_ranks
+from breakline.study.shell import commands, nodes_in, parsed, starts_ranks
 from breakline.study.trials import Trial
 
 _LONGEST_DECK = 2000  # A file of more lines holds data.
 _FIXED_OPTIONS = ("ntasks-per-core", "ntasks-per-socket", "ntasks-per-gpu", "gpus", "nodelist")
 _SCRIPTS = (".sh", ".bash", ".sbatch", ".slurm", ".job")
+# The numbers of these commands belong to the script's own workings.
 _OF_THE_SHELL = re.compile(
-    r"set|trap|seq|head|tail|cut|kill|nice|timeout|ulimit|prlimit|module|echo|printf|return"
+    r"set|trap|seq|head|tail|cut|kill|ulimit|umask|module|echo|printf|return|exit|shift|sleep|wait"
+    r"|test|cd|mkdir|chmod|cp|mv|ln|rm|date|grep|sed|awk|sort|tar|gzip|ssh|scontrol|scancel"
 )
+_OF_A_WRAPPER = re.compile(r"timeout|nice|as|stack|nofile|cpu-list|physcpubind|membind|cpunodebind")
+_CONSTANT = re.compile(r"\w+ *= *[^=(\[,]+")  # It is a whole line of source, without indentation.
+_NOT_IN_AN_AXIS = re.compile(r"[:=,`*<>(){} ]")
 
 
 class Candidate(NamedTuple):
@@ -51,58 +56,77 @@ class Hunt:
         return self.shape | {each.axis: each.span for each in self.settings}
 
 
-def _is_worth_trying(value: DeckValue) -> bool:
-    return value.may_be_a_size and (value.number != 1 or isinstance(value.number, float))
+def _sizes(text: str, file: str) -> list[DeckValue]:
+    """Return the numbers that can be lowered."""
+    return [each for each in sizes_in(text, file) if each.number != 1 or isinstance(each.number, float)]
+
+
+def _sizes_of_script(text: str, file: str) -> list[DeckValue]:
+    """Return those of its variables, its programs' arguments and its here-documents."""
+    kinds = ("command", "variable_assignment", "heredoc_body")
+    outline = parsed(text.encode("ascii", "replace").decode())  # The parser counts bytes.
+    spans = [
+        range(node.start_byte, node.end_byte)
+        for node in nodes_in(outline, kinds, nested=False)
+        if not _OF_THE_SHELL.fullmatch(text[node.start_byte : node.end_byte].split(" ")[0])
+    ]
+    sizes = (each for each in _sizes(text, file) if not _OF_A_WRAPPER.fullmatch(each.name))
+    return [each for each in sizes if any(each.start in span for span in spans)]
+
+
+def _rank_options(hunt: Hunt, trial: Trial, request: Collection[str]) -> list[str]:
+    """Add the axes that decide the ranks, and return their options. No node gets more ranks than it had."""
+    shape = trial.shape
+    if shape.nodes == 1 and "ntasks-per-node" not in request:
+        hunt.shape["ranks"] = f"1..{shape.ranks}"
+        return ["--ntasks={ranks}"]
+    counts = {"nodes": shape.nodes, "ranks_per_node": shape.ranks_per_node}
+    hunt.shape = {name: f"1..{count}" for name, count in counts.items() if count > 1}
+    options = [f"--{name.replace('ranks_per_', 'ntasks-per-')}={{{name}}}" for name in hunt.shape]
+    if "ntasks" not in request:
+        return options
+    hunt.quantities["ranks"] = f"min({' * '.join(hunt.shape)}, {shape.ranks})"
+    return [*options, "--ntasks={ranks}"]
 
 
 def _with_shape(hunt: Hunt, trial: Trial) -> None:
-    """Options before the script override its #SBATCH lines. No node gets more ranks than it had."""
+    """Put the allocation into options before the script, which override its #SBATCH lines."""
     call, shape = submission_in(hunt.command), trial.shape
     if not (call and trial.job) or not trial.job.request.keys().isdisjoint(_FIXED_OPTIONS):
         return
-    options = []
-    if shape.ranks > 1:
-        hunt.shape["ranks"] = f"1..{shape.ranks}"
-        options.append("--ntasks={ranks}")
-        if shape.nodes > 1 or "ntasks-per-node" in trial.job.request:
-            hunt.shape = {"nodes": f"1..{shape.nodes}"} if shape.nodes > 1 else {}
-            hunt.shape |= {"ranks_per_node": f"1..{shape.ranks_per_node}"} if shape.ranks_per_node > 1 else {}
-            options = [f"--{name.replace('ranks_per_', 'ntasks-per-')}={{{name}}}" for name in hunt.shape]
-            if "ntasks" in trial.job.request:
-                product = " * ".join(hunt.shape)
-                hunt.quantities["ranks"] = f"min({product}, {shape.ranks})"
-                options.append("--ntasks={ranks}")
+    options = _rank_options(hunt, trial, trial.job.request) if shape.ranks > 1 else []
     if shape.threads > 1:
         hunt.shape["threads"] = f"1..{shape.threads}"
         options.append("--cpus-per-task={threads}")
     words = commands(hunt.command)[-1]
     wraps = (word for word in words if word.text.startswith("--wrap"))
-    script = next(wraps, None) or words[-1 - len(commands(f"x {call.arguments}")[0][1:])]
+    script = next(wraps, None) or words[-len(commands(f"script {call.arguments}")[0])]
     hunt.command = " ".join([hunt.command[: script.start].rstrip(), *options, hunt.command[script.start :]])
 
 
+def _placeholder_for(value: DeckValue, taken: Collection[str]) -> str:
+    is_an_option = value.is_first and "." not in value.name and "/" not in value.name
+    name = re.sub(r"\W", "_", value.name) if is_an_option else f"argument{value.ordinal}"
+    while name in taken or not is_free_name(name):
+        name += "_"
+    return name
+
+
 def _with_arguments(hunt: Hunt) -> None:
-    """Each number on the command line becomes a placeholder, named after its option."""
-    call, found = submission_in(hunt.command), list[tuple[DeckValue, str]]()
-    first = len(hunt.command) - len(call.arguments) if call else 0
-    launches = [each for each in commands(hunt.command) if starts_ranks([word.text for word in each])]
-    for value in values_in(hunt.command, "command.sh"):
-        if value.start < first or not _is_worth_trying(value) or _OF_THE_SHELL.fullmatch(value.name):
-            continue
+    """Make a placeholder of each number on the command line, named after its option."""
+    command, found = hunt.command, dict[str, DeckValue]()
+    first = len(command) - len(call.arguments) if (call := submission_in(command)) else 0
+    launches = any(starts_ranks([word.text for word in each]) for each in commands(command))
+    for value in (each for each in _sizes_of_script(command, "command.sh") if each.start >= first):
         if launches and value.name in ("n", "np", "ntasks") and "ranks" not in hunt.shape:
             hunt.shape[name := "ranks"] = f"1..{value.number}"
         else:
-            is_an_option = value.is_first and "." not in value.name and "/" not in value.name
-            name = re.sub(r"\W", "_", value.name) if is_an_option else f"argument{value.ordinal}"
-            while name in (each for _, each in found) or not is_free_name(name):
-                name += "_"
+            name = _placeholder_for(value, found)
             hunt.settings.append(Candidate(name, value.number or 0, is_named=True))
-        found.append((value, name))
-    for value, name in reversed(found):
-        unit = re.sub(r"^[\d._]+(?=[A-Za-z]+$)|.*", "", value.text, count=1)
-        hunt.command = (
-            f"{hunt.command[: value.start]}{{{name}}}{unit}{hunt.command[value.start + len(value.text) :]}"
-        )
+        found[name] = value
+    for name, value in reversed(found.items()):
+        command = f"{command[: value.start]}{{{name}}}{value.unit}{command[value.start + len(value.text) :]}"
+    hunt.command = command
 
 
 def _deck_text(folder: Path, name: str) -> str:
@@ -117,42 +141,44 @@ def _deck_text(folder: Path, name: str) -> str:
     return "" if is_data else text
 
 
-def _values_of(name: str, text: str, *, has_arguments: bool) -> Iterator[Candidate]:
+def _is_script(name: str, text: str) -> bool:
+    return name.endswith(_SCRIPTS) or bool(re.match(r"#!.*sh\b", text))
+
+
+def candidates_in(name: str, text: str, *, has_arguments: bool = False) -> list[Candidate]:
     """Of a program's source only the constants at its top level count, and of a deck all whole numbers."""
-    is_script = name.endswith(_SCRIPTS) or bool(re.match(r"#!.*sh\b", text))
-    lines = text.split("\n")
-    for value in filter(_is_worth_trying, values_in(text, name)):
-        line = lines[value.line - 1]
-        if is_script:
-            is_redirection = text[value.start + len(value.text) :][:1] in "<>" and value.start + len(
-                value.text
-            ) < len(text)
-            is_overridden = has_arguments and re.match(r"\$\{\d", value.text)
-            counts = not (is_redirection or is_overridden or _OF_THE_SHELL.fullmatch(line.split()[0]))
-        elif is_source(name):
-            counts = (
-                bool(re.fullmatch(r"\w+ *= *[^=(\[,]+", line.partition("#")[0].strip("\r")))
-                and value.is_first
-            )
-        else:
-            counts = value.is_assigned or isinstance(value.number, int)
-        if counts and value.number:
-            yield Candidate(shortest_name(text, name, value), value.number, value.is_assigned or is_script)
+    if is_script := _is_script(name, text):
+        # An argument overrides the default in ${1:-40}.
+        values = [
+            each
+            for each in _sizes_of_script(text, name)
+            if not (has_arguments and re.match(r"\$\{\d", each.text))
+        ]
+    elif is_source(name):
+        lines = [line.partition("#")[0] for line in text.split("\n")]
+        values = [
+            each for each in _sizes(text, name) if each.is_first and _CONSTANT.fullmatch(lines[each.line - 1])
+        ]
+    else:
+        values = [each for each in _sizes(text, name) if each.is_assigned or isinstance(each.number, int)]
+    return [
+        Candidate(shortest_name(text, name, each), each.number or 0, each.is_assigned or is_script)
+        for each in values
+    ]
 
 
 def hunt_for(command: str, trial: Trial, files_read: list[str]) -> Hunt:
+    """Return what can be shrunk and cut in a job, given its first run and the files that this read."""
     hunt, folder = Hunt(command), trial.matrix.folder
     _with_arguments(hunt)
     _with_shape(hunt, trial)
     script = trial.job.submission.script if trial.job else ""
     has_arguments = bool(trial.job.submission.arguments) if trial.job else len(command.split()) > 2
-    names = [
-        name for name in dict.fromkeys([script, *files_read]) if name and not name.startswith(("/", ".", "{"))
-    ]
+    names = [name for name in (script, *files_read) if name and not name.startswith(("/", ".", "{"))]
     # Trials find their decks by their names alone, so two of one name cannot both change.
     for name in {Path(name).name: name for name in reversed(names)}.values():
-        if not re.search(r"[:=,`*<>(){} ]", name) and (text := _deck_text(folder, name)):
-            hunt.settings += _values_of(name, text, has_arguments=has_arguments)
+        if not _NOT_IN_AN_AXIS.search(name) and (text := _deck_text(folder, name)):
+            hunt.settings += candidates_in(name, text, has_arguments=has_arguments)
             is_code = is_source(name) or name == script or name.endswith(_SCRIPTS) or text.startswith("#!")
             hunt.decks += [] if is_code else [name]
     # The largest go first, since they mostly decide what a run costs.

@@ -4,7 +4,7 @@ import itertools
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from breakline.commands.workflow import command_line, run_snakemake
 from breakline.errors import UserError
 from breakline.files import write_text
 from breakline.kinds.inquiry import inquiry_of
+from breakline.model.boundaries import Row
 from breakline.model.findings import Smallest
 from breakline.model.outcomes import Outcome
 from breakline.paths import WORK
@@ -23,6 +24,7 @@ from breakline.report.words.wording import VERBS, listed
 from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.store.used import read_uses
+from breakline.study.deck_parts import WHOLE
 from breakline.study.load import load_config
 from breakline.study.trials import digest, trial_at
 from breakline.text import one_line
@@ -32,6 +34,7 @@ from breakline.units import format_hours, format_seconds, plural
 _DEFAULT_NODE_HOURS = 10
 _LARGEST_SHARE = 1 / 5  # One run may take so much of the default budget.
 _RUNS_AT_FULL_SIZE = 12  # The other trials are smaller, and add up to about so many.
+_TRIALS_PER_SETTING = 20  # So many lower each setting once.
 _SEAL = re.compile(r"# Written by `breakline why` \((\w+)\).*\n")
 
 
@@ -56,15 +59,43 @@ def _say(line: str) -> None:
     print(one_line(line), flush=True)
 
 
-def _no_thresholds(case: Smallest, hunt: Hunt) -> dict[str, str]:
+def _has_slid(case: Smallest, trials: Iterable[Measured]) -> bool:
+    """Tell whether some trial has passed although none of its settings was below the smallest case."""
+    passes = (each.values for each in trials if each.outcome is Outcome.PASS)
+    smallest = {axis: float(value) for axis, value in case.values.items()}
+    return any(
+        all(float(values[axis]) >= least for axis, least in smallest.items())
+        and any(float(values[axis]) > least for axis, least in smallest.items())
+        for values in passes
+    )
+
+
+def _to_hold(case: Smallest, trials: Iterable[Measured], hunt: Hunt) -> Row:
     """Return the settings to hold fixed, so that the thresholds of the others are those of the job itself.
 
-    Lowering some has moved the failure, and others only reach a value that the program refuses.
+    Lowering some has moved the failure. Others have only reached a value that the program refuses.
     """
+    own = [each.axis for each in hunt.settings if each.axis in case.values]
+    lowered = [axis for axis in own if case.values[axis] != case.reported[axis]]
+    moved = case.must_be_small
+    if not moved and case.passes_restored:
+        moved = [axis for axis in own if case.values[axis] != case.restored[axis]]
+    if not moved and case.failures == case.runs and _has_slid(case, trials):
+        moved = [axis for axis in lowered if axis not in case.irrelevant][1:]
+    if moved:
+        return {axis: case.reported[axis] for axis in moved}
     passing = {each.axis for each in case.neighbours if each.outcome is Outcome.PASS}
-    fixed = {axis: case.values[axis] for axis in case.matters if axis not in passing}
-    fixed |= {axis: case.reported[axis] for axis in case.must_be_small}
-    return {axis: str(value) for axis, value in fixed.items() if axis not in hunt.shape}
+    return {axis: case.values[axis] for axis in own if axis in case.matters and axis not in passing}
+
+
+def _without_a_failure(first: Measured) -> int:
+    """Say why there is nothing to hunt, and return the exit status."""
+    if first.outcome is not Outcome.PASS:
+        _say(f"The job could not run, which says nothing of the program: {first.diagnosis.cause}")
+        return 1
+    _say(f"The job passes, in {format_seconds(round(first.seconds, 1))}, so there is nothing to hunt.")
+    _say("If it fails only at times, add --repeats 20; if it gives wrong results, add --pattern")
+    return 0
 
 
 @dataclass
@@ -91,31 +122,38 @@ class Hunting:
         budget.setdefault("node_hours", str(_DEFAULT_NODE_HOURS))
         _say(f"This spends at most {budget['node_hours']} node-hours. First the job runs once, as it is.")
 
-    def _run_quietly(self, study_file: Path) -> Store:
-        """Run a study as far as its tables. Each step has the same name, so all share one budget."""
+    def _run_step(self, name: str, study: Mapping[str, Any]) -> Store:
+        """Run a study as far as its tables. Each step has the same name, so all share trials and budget."""
         config = load_config(self.overrides)
-        folder = Path(config.results, config.campaign, study_file.stem)
+        campaign = Path(config.results, config.campaign)
+        write_text(study_file := campaign / WORK / "hunts" / f"{name}.yaml", find.as_yaml(study))
+        (table := campaign / name / "trials.tsv").unlink(missing_ok=True)  # Snakemake would take it as done.
         overrides = {**self.overrides, "studies": str(study_file), "study_folder": str(Path.cwd())}
         with Path(os.devnull).open("w") as no_summary:
-            command = command_line(overrides, self.profiles, self.cores, str(folder / "trials.tsv"))
-            status = run_snakemake(command, no_summary)
+            status = run_snakemake(command_line(overrides, self.profiles, self.cores, str(table)), no_summary)
         if status:
             raise SystemExit(status)
-        return Store.open(folder)
+        return Store.open(table.parent)
 
     def _first_run(self, name: str) -> tuple[Measured, list[str]]:
         """Return the trial, and the files of the user's that it read."""
-        config = load_config(self.overrides)
-        study_file = Path(config.results, config.campaign, WORK, "first-runs", f"{name}.yaml")
-        write_text(study_file, find.as_yaml(self.study | {"restart": "true", "effort": "quick"}))
-        store = self._run_quietly(study_file)
+        store = self._run_step(name, self.study | {"restart": "true", "effort": "quick"})
         if not (trials := list(store.trials())) or not store.folder:
             raise UserError("the budget does not cover one run of the job; raise it with --budget")
         trial = next((each for each in trials if each.outcome.is_failure), trials[-1])
         uses = (use for ids, own in read_uses(store.folder) if trial.id in ids for use in own)
-        return trial, [
-            use.name for use in uses if use.how == READ and use.state and not INSTALLED.search(use.name)
-        ]
+        read = [use.name for use in uses if use.how == READ and use.state]
+        return trial, [name for name in read if not INSTALLED.search(name)]
+
+    def _settings_to_hold(self, name: str, study: dict[str, Any], hunt: Hunt) -> Row:
+        """Shrink for a while only, since two settings that move each other's threshold go on for long."""
+        if not any(each.axis in study["shrink"] for each in hunt.settings):
+            return {}
+        trials = _TRIALS_PER_SETTING * (len(study["shrink"]) + 2)
+        store = self._run_step(name, study | {"budget": {"trials": str(trials)} | study["budget"]})
+        found = getattr(inquiry_of(store), "smallest", [])
+        whole = (each for each in store.trials() if all(each.values[deck] == WHOLE for deck in hunt.decks))
+        return _to_hold(found[0], whole, hunt) if found else {}
 
     def _save(self, path: Path, study: Mapping[str, Any], notes: Sequence[str]) -> None:
         find.checked(study)
@@ -128,27 +166,20 @@ class Hunting:
         study = self.study | own | {"quantities": self.study["quantities"] | hunt.quantities}
         self._save(path, study, notes)
         _say(f"Saved the study as {path}")
-        if hunt.settings:
-            found = getattr(inquiry_of(self._run_quietly(path)), "smallest", [])
-            if found and found[0].is_minimal and (fixed := _no_thresholds(found[0], hunt)):
-                shrink = {axis: span for axis, span in hunt.shrink.items() if axis not in fixed}
-                self._save(path, study | {"shrink": shrink, "matrix": fixed}, notes)
+        while held := self._settings_to_hold(path.stem, study, hunt):
+            study["shrink"] = {axis: span for axis, span in study["shrink"].items() if axis not in held}
+            study["matrix"] = study.get("matrix", {}) | {axis: str(value) for axis, value in held.items()}
+            self._save(path, study, notes)
         overrides = {**self.overrides, "studies": str(path), "explain": "true"}
         return run_snakemake(command_line(overrides, self.profiles, self.cores))
 
     def run(self, save: Path | None) -> int:
+        """Do the whole hunt, and return the exit status."""
         path = _file_for(self.words, save)
         self._settle_budget()
         first, files_read = self._first_run(path.stem)
-        if first.outcome is Outcome.PASS:
-            _say(
-                f"The job passes, in {format_seconds(round(first.seconds, 1))}, so there is nothing to hunt."
-            )
-            _say("If it fails only at times, add --repeats 20; if it gives wrong results, add --pattern")
-            return 0
         if not first.outcome.is_failure:
-            _say(f"The job could not run, which says nothing of the program: {first.diagnosis.cause}")
-            return 1
+            return _without_a_failure(first)
         after = format_seconds(round(first.seconds, 1))
         notes = [f"The job {VERBS[first.outcome]} after {after}: {first.diagnosis.cause}"]
         notes += filter(None, [restart_words(first)])

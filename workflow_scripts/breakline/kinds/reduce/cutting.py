@@ -8,7 +8,7 @@ from breakline.model.boundaries import Row
 from breakline.search.minimising import needed_in_order
 from breakline.search.ranges import first_where
 from breakline.study.deck_parts import WHOLE, Cut, fixed_lines, lines_of, parts_of
-from breakline.study.decks import numbered_values
+from breakline.study.decks import numbered_values, sizes_in
 
 Place = tuple[int, int]  # It has a number's line, and its place there.
 _MOST_LOWERED_FIRST, _LARGE = 6, 100
@@ -23,11 +23,11 @@ class Deck:
         self.file, self.text, self.parts = file, text, parts_of(text, file)
         self._fixed, self._length = fixed_lines(text), len(lines_of(text))
         self._blocks = {part.parent for part in self.parts}
+        sizes = {each.start for each in sizes_in(text, file)} - set(of_axes)
         self.sizes = {
             place: value.number
             for place, value in numbered_values(text, file).items()
-            if isinstance(value.number, int) and value.number > 1
-            if value.may_be_a_size and value.start not in of_axes
+            if isinstance(value.number, int) and value.number > 1 and value.start in sizes
         }
         self.kept, self.numbers = set(range(len(self.parts))), dict[Place, int]()
 

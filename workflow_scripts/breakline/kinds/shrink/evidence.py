@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
+from breakline.model.outcomes import Outcome
 from breakline.search.cases import Case, RunsByCase, moved
 from breakline.search.sameness import Failure
 from breakline.search.space import Space
@@ -59,9 +61,14 @@ def _broke_with_first_run(runs: RunsByCase, reported: Case) -> bool:
     return bool(first.failure) and len(failures) == 1 and failures.isdisjoint({None, first.failure})
 
 
-def _reported_failures(seen: Sequence[Failure | None]) -> set[Failure]:
+def counted_failures(seen: Sequence[Failure | None], runs: RunsByCase) -> set[Failure]:
+    """Return the usual ones of those seen. A hang is often known as one only once some case has passed."""
     counts = Counter(filter(None, seen))
-    return {each for each, count in counts.items() if count > 1 or max(counts.values()) < _USUAL}
+    usual = {each for each, count in counts.items() if count > 1 or max(counts.values()) < _USUAL}
+    if any(each.outcome is Outcome.TIMEOUT for each in usual):
+        hangs = (run.failure for own in runs.values() for run in own if run.outcome is Outcome.HANG)
+        usual.update(filter(None, islice(hangs, 1)))
+    return usual
 
 
 class ShrinkEvidence(Tallies):
@@ -74,7 +81,7 @@ class ShrinkEvidence(Tallies):
         self.is_broken = _broke_with_first_run(runs, self.reported)
         seen = [run.failure for run in runs.get(self.reported, ())]
         super().__init__(
-            runs, excludes, self.reported, _reported_failures(seen[:1] if self.is_broken else seen)
+            runs, excludes, self.reported, counted_failures(seen[:1] if self.is_broken else seen, runs)
         )
 
     @cached_property
@@ -98,10 +105,13 @@ class ShrinkEvidence(Tallies):
 
     @cached_property
     def restorable(self) -> list[int]:
-        """The settings that are at their simplest in the smallest case, bar the allocation."""
+        """Return the settings that were lowered without meeting a pass, bar the allocation."""
         smallest = self.smallest or self.reported
         return [
-            axis for axis, each in enumerate(self.settings) if not smallest[axis] and not each.is_allocation
+            axis
+            for axis, each in enumerate(self.settings)
+            if not each.is_allocation and smallest[axis] < max(self.reported[axis], 1)
+            if not any(map(self.is_clear, self.simpler(axis)))
         ]
 
     def restored(self, axes: Sequence[int]) -> Case:

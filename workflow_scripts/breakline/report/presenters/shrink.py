@@ -55,7 +55,8 @@ def _at_their_simplest(case: Smallest) -> Iterator[str]:
     for name in case.must_be_small:
         yield f"{name} must be small: this case passes with {name}={shown(case.reported[name])}, as reported"
     if case.passes_restored and not case.must_be_small:
-        yield f"Some of {', '.join(case.irrelevant)} must be small: it passes at {case_words(case.restored)}"
+        lowered = [name for name, value in case.values.items() if value != case.restored[name]]
+        yield f"Some of {', '.join(lowered)} must be small: it passes at {case_words(case.restored)}"
     elif others := [name for name in case.irrelevant if name not in case.must_be_small]:
         yield f"Does not matter, since it fails at the simplest value too: {', '.join(others)}"
 
