@@ -108,6 +108,11 @@ def _existing(campaign: str | None, results: str | None) -> Path:
     help="Find settings that cure a failure: breakline workaround -- sbatch job.sh\n\n"
     "With an axis, as for find, it also says whether a cure only moves the threshold, and what it costs.",
 )
+@app.command(
+    "compare",
+    help="Find where two runs first differ: breakline compare ranks=1,4 -- sbatch -n {ranks} job.sh\n\n"
+    "The first value of each axis is the reference.",
+)
 def study_of_command(
     context: typer.Context,
     words: Annotated[
@@ -138,6 +143,8 @@ def study_of_command(
     better: Annotated[Many, _failure("NAME=SIDE", "A metric's better side: lower or higher.")] = None,
     fail_if: Annotated[Many, _failure("OUTCOME=CONDITION", "Such as 'slow=seconds > 30'.")] = None,
     reference: Annotated[Many, _failure("AXIS=VALUE", "The run that gives reference.METRIC.")] = None,
+    compare: Annotated[bool, _failure(None, "Compare what it writes with the reference's output.")] = False,
+    tolerance: Annotated[One, _failure("SHARE", "The difference in output allowed; 0 for none.")] = None,
     cliff: Annotated[One, _failure("METRIC", "Find the size or version at which it jumps.")] = None,
     leaks: Annotated[bool, _failure(None, "Look for resources that grow without end.")] = False,
     progress: Annotated[One, _failure("REGEX", "A line that shows progress; its group is the step.")] = None,
@@ -185,6 +192,8 @@ def study_of_command(
         if split:
             raise UserError("`breakline why -- COMMAND` finds its own axes; `breakline shrink` takes yours")
         sections: dict[str, Any] = {"search": {}, "shrink": {}, "matrix": {}}
+    elif name == "compare":
+        sections = find.compare_sections(words[:split])
     elif name == "suspects":
         sections = find.suspects_sections(words[:split], at_least)
     else:
@@ -192,13 +201,17 @@ def study_of_command(
         sections = find.axis_sections(
             words[:split], searched, may_have_none=bool(file) or name == "workaround"
         )
+    if compare and not reference and name != "compare":
+        raise UserError("--compare needs a run to compare with, such as --reference ranks=1")
     time = time or (None if find.submits(words[split:]) else "10min")
     limits = {"time": time, "stall": None if stall == "off" else stall, "memory": memory}
     keys = {
         "limits": {name: value for name, value in limits.items() if value},
         "metrics": find.metrics([*(metric or []), *filter(None, [cliff])], better or []),
         "fail_if": dict(find.pairs(fail_if or [], "'slow=seconds > 30'")),
-        "reference": dict(find.pairs(reference or [], "dtype=float64")),
+        "reference": dict(find.pairs(reference or [], "dtype=float64")) or sections.pop("reference", None),
+        "compare": (compare or name == "compare") and "true",
+        "tolerances": tolerance,
         "cliff": cliff,
         "leaks": leaks and "true",
         "progress": progress,

@@ -52,6 +52,7 @@ _NEED_A_PROCESS = {
     "leaks",
     "presets",
     "templates",
+    "compare",
     "reduce",
     "restart",
     "workarounds",

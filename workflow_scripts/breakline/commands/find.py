@@ -140,6 +140,13 @@ def axis_sections(
     return study
 
 
+def compare_sections(axes: Sequence[str]) -> dict[str, Any]:
+    matrix = {name: _in_one_line(text.split(",")) for name, text in pairs(axes, "ranks=1,4")}
+    if not (reference := {name: values[0] for name, values in matrix.items() if len(values) > 1}):
+        raise UserError("give two sides, the reference first: breakline compare ranks=1,4 -- ./app")
+    return {"search": {}, "shrink": {}, "matrix": matrix, "reference": reference}
+
+
 def as_yaml(study: Mapping[str, Any]) -> str:
     """Numbers are left unquoted, so that they are read as in a file typed by hand."""
     yaml, text = YAML(), io.StringIO()

@@ -284,6 +284,7 @@ class End:
     ended_own_step: bool = False  # The trial itself signalled an srun, or called scancel.
     run_number: int = 1  # This run of the command decided, where a study asks for several.
     restart: Restart | None = None
+    left_files: bool = False  # They were put into files/TRIAL_ID.
     secrets: tuple[
         tuple[str, int, int, int], ...
     ] = ()  # Each has a name, a start and end in the log, and a CRC.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from breakline.model.boundaries import Row, Threshold
+from breakline.model.divergence import Divergence
 from breakline.model.outcomes import Outcome
 
 
@@ -38,6 +39,7 @@ class RowVerdict:
     now: Sequence[Threshold] | Counter[Outcome] = ()
     lost: bool = False  # it had evidence in the baseline, and has none now
     reworded: bool = False  # unchanged, but it fails with another message
+    divergence: Divergence | None = None  # This is between the outputs of the two campaigns.
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,10 @@ from breakline.engine.answers.answer import Answer
 from breakline.engine.probes.origins import distinct_origins
 from breakline.files import read_json
 from breakline.kinds.versions.changes import changes_by_row, latest_stretch
+from breakline.model.divergence import Divergence
 from breakline.model.findings import Gap
 from breakline.model.outcomes import Outcome
-from breakline.model.verdicts import Baseline, Verdict
+from breakline.model.verdicts import Baseline, RowVerdict, Verdict
 from breakline.report.presenter import presenter_of
 from breakline.report.words.changes import describe_changes, kept_words
 from breakline.report.words.headline import headline_of
@@ -88,6 +89,11 @@ def _first_version(answer: Answer, *, is_fix: bool) -> str | None:
     return versions.pop() if len(versions) == 1 else None
 
 
+def against_baseline(verdicts: list[RowVerdict]) -> Divergence | None:
+    found = (each.divergence for each in verdicts if each.divergence)
+    return max(found, key=lambda each: each.verdict.gravity, default=None)
+
+
 def findings_json(answer: Answer) -> str:
     matrix, found, laws, provenance = (
         answer.matrix,
@@ -112,6 +118,7 @@ def findings_json(answer: Answer) -> str:
         "explanations": answer.explanations,
         "workarounds": [cure for each in answer.cures for cure in each.workarounds],
         "workarounds_by_failure": answer.cures,
+        "divergence": answer.compared[0].divergence if answer.compared else against_baseline(answer.verdicts),
         "first_bad": _first_version(answer, is_fix=False),
         "fixed_in": _first_version(answer, is_fix=True),
         "version_changes": answer.inquiry.version_changes,

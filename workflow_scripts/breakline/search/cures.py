@@ -116,11 +116,6 @@ class SettingSearch:
         if len(self._endings(settings := tuple(sorted(chosen)))) <= self.runs_to_believe() + 1:
             raise Lacking(settings)
 
-    def _doubt(self, chosen: Sequence[str]) -> None:
-        """No part of this set works, so it may itself have worked by luck."""
-        if len(self._endings(settings := tuple(sorted(chosen)))) <= self.runs_to_believe() + 1:
-            raise Lacking(settings)
-
     def _fewest(self, working: Sequence[str]) -> Settings | None:
         needed = needed_items(working, self._works, self._doubt, _MOST_IN_A_CURE)
         return tuple(sorted(needed)) if needed and self._works(needed) else None

@@ -14,6 +14,7 @@ from breakline.model.outcomes import passing_fault
 from breakline.model.records import Outdated, Record, Ruling
 from breakline.store.artifact import PROGRAM, write_artifact
 from breakline.store.campaigns import freeze, study_folders, thaw
+from breakline.store.comparisons import COMPARISONS
 from breakline.store.journal import Journal, Journals, journal_files
 from breakline.store.logs import LogLost
 from breakline.store.measured import read_trial, verdict_on
@@ -84,6 +85,8 @@ def _copy_without_secrets(source: Path, target: Path) -> None:
     freeze(public.matrix, target)
     with suppress(FileNotFoundError, ValueError):  # it tells with which baseline the study was last compared
         write_json(target / _FINDINGS, public.mask.within(read_json(source / _FINDINGS)))
+    for path in (source / COMPARISONS).glob("*.json"):
+        write_json(target / COMPARISONS / path.name, public.mask.within(read_json(path)))
     for path in journal_files(source):
         old = Journals(source, only=path)
         run = old.records[0].run if old.records else ""

@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.store.measured import Measured
 from breakline.study.expressions import REFERENCE, Expression, NotANumber, expression
+from breakline.study.schema import Study
 from breakline.text import as_float, as_number, describe_row
 
 
@@ -41,17 +42,19 @@ class _Names(dict[str, Any]):
         return value
 
     def _usable_reference(self) -> Measured:
-        if not (reference := self._reference):
-            raise _Unjudged(passing_fault("its reference has not run"))
-        if reference.outcome is not Outcome.PASS:
-            where = describe_row(self._trial.trial.matrix.study.reference)
-            outcome = (
-                Outcome.INFRASTRUCTURE if reference.outcome is Outcome.INFRASTRUCTURE else Outcome.SKIPPED
-            )
-            raise _Unjudged(
-                Diagnosis(outcome, f"no verdict: its reference ({where}) gave {reference.diagnosis}")
-            )
-        return reference
+        if lacking := unusable_reference(self._trial.trial.matrix.study, self._reference):
+            raise _Unjudged(lacking)
+        return cast(Measured, self._reference)
+
+
+def unusable_reference(study: Study, reference: Measured | None) -> Diagnosis | None:
+    if not reference:
+        return passing_fault("its reference has not run")
+    if reference.outcome is Outcome.PASS:
+        return None
+    outcome = Outcome.INFRASTRUCTURE if reference.outcome is Outcome.INFRASTRUCTURE else Outcome.SKIPPED
+    where = describe_row(study.reference)
+    return Diagnosis(outcome, f"no verdict: its reference ({where}) gave {reference.diagnosis}")
 
 
 def judged(trial: Measured, reference: Measured | None) -> Measured:

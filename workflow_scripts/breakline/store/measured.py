@@ -7,6 +7,7 @@ from statistics import fmean
 
 from breakline.analysis.leak_words import describe_leak
 from breakline.model.boundaries import Row
+from breakline.model.divergence import Divergence
 from breakline.model.findings import Leak
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.model.records import End, Fingerprint, Node, Record, Start
@@ -34,6 +35,7 @@ class Measured:
     slowdown: float = 0  # the factor, if it is `slow` only by comparison with other trials
     slow_metric: str = ""  # That comparison was of this one.
     metric_lines: Mapping[str, int] | None = None  # in its log, where metrics decide
+    divergence: Divergence | None = None  # This is from its reference's output.
     is_setup_fault: bool = False  # outside a study of suspects it would be `infrastructure`
 
     @property

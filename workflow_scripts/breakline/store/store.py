@@ -11,6 +11,7 @@ from breakline.analysis.stack_changes import as_used
 from breakline.hostlists import expand_hosts
 from breakline.model.accusations import BadHost
 from breakline.model.boundaries import Row, Value
+from breakline.model.divergence import Divergence
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.model.records import (
     End,
@@ -26,8 +27,9 @@ from breakline.model.records import (
 from breakline.model.tools import Tool
 from breakline.search.host_doubt import HostDoubt, Sighting
 from breakline.store.campaigns import thaw
+from breakline.store.comparisons import Side, divergence_of, with_divergence
 from breakline.store.journal import Journals
-from breakline.store.judging import judged
+from breakline.store.judging import judged, unusable_reference
 from breakline.store.measured import Measured
 from breakline.store.old_formats import LAST_OLD_FORMAT, with_current_keys
 from breakline.store.public import Public
@@ -150,7 +152,10 @@ class Store:
         self.out_of_time: dict[str, float] = {}  # by key: the seconds after which a job's end cut it short
         self._timelines: dict[tuple[Value, ...], Timeline] = {}
         self.references: dict[str, Measured] = {}  # by key; not judged by `fail_if`
+        self.twins: tuple[Measured, Measured] | None = None  # These are the first two passes of one trial.
+        self._first_passes: dict[str, Measured] = {}
         self.reference_misses = Counter[tuple[str, str]]()  # by key and run
+        self.reference_runs = Counter[str]()
         self._awaiting: dict[str, list[Measured]] = {}  # the trials that a reference has yet to judge
         self.not_counting: dict[Standing, list[Measured]] = defaultdict(list)  # nor are these judged
         stored, self._stored = self._stored, []
@@ -242,6 +247,10 @@ class Store:
             self.out_of_time.pop(measured.start.key, None)
         elif measured.end.ran_out_of_time:
             self.out_of_time[measured.start.key] = measured.seconds
+        if self.matrix.study.compare is not None and not self.twins and measured.outcome is Outcome.PASS:
+            first = self._first_passes.setdefault(measured.start.key, measured)
+            is_of_a_reference = self._is_reference(trial.values) or not self.matrix.study.reference
+            self.twins = (first, measured) if first is not measured and is_of_a_reference else None
         if self._is_reference(trial.values):
             self._add_reference(measured)
             if not self._is_planned(trial.values):
@@ -286,6 +295,7 @@ class Store:
     def _add_reference(self, reference: Measured) -> None:
         """The first that is evidence stays."""
         key = reference.start.key
+        self.reference_runs[key] += 1
         self.reference_misses[key, reference.run] += not reference.outcome.is_evidence
         if key not in self.references or not self.references[key].outcome.is_evidence:
             self.references[key] = reference
@@ -293,14 +303,28 @@ class Store:
                 self._reread([self._judged(waiting)])
 
     def _judged(self, measured: Measured) -> Measured:
-        if not self.matrix.study.fail_if and not self.matrix.study.cliff:
+        study = self.matrix.study
+        if not study.fail_if and not study.cliff and study.compare is None:
             return measured
         if not (wanted := measured.trial.reference):
             return judged(measured, measured)
         reference = self.references.get(wanted.key)
         if not reference or not reference.outcome.is_evidence:
             self._awaiting.setdefault(wanted.key, []).append(measured)
-        return judged(measured, reference)
+        measured = judged(measured, reference)
+        if study.compare is None or measured.outcome is not Outcome.PASS or not self.folder:
+            return measured
+        if lacking := unusable_reference(study, reference):
+            return replace(measured, diagnosis=lacking)
+        return with_divergence(measured, self.divergence(self.side(reference or measured), measured))
+
+    def side(self, trial: Measured) -> Side:
+        assert self.folder
+        return Side(trial, self.folder, self.reader.log)
+
+    def divergence(self, reference: Side, trial: Measured) -> Divergence:
+        twins = self.twins and (self.side(self.twins[0]), self.side(self.twins[1]))
+        return divergence_of(self.unmasked_study, reference, self.side(trial), twins)
 
     def copy_with(self, trials: Sequence[Measured]) -> "Store":
         """For reading, with these in the place of the trials that have their ids."""

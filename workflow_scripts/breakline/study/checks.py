@@ -199,8 +199,10 @@ def _judgements(matrix: Matrix) -> Problems:
                 f"'{formula}' is no condition; compare it with a limit, as in 'drift > 1e-4'",
             )
     yield from _unknown(("reference",), study.reference, matrix.axes, "axis")
-    if study.reference and not any(name.startswith(REFERENCE) for name in used):
-        yield ("reference",), "nothing uses it; compare with reference.METRIC under fail_if"
+    if study.reference and study.compare is None and not any(name.startswith(REFERENCE) for name in used):
+        yield ("reference",), "nothing uses it; add `compare: true`, or use reference.METRIC under fail_if"
+    if study.compare is not None and study.workdir == "shared":
+        yield ("compare",), "it needs the files of each trial apart, so not `workdir: shared`"
     yield from _unknown(("cliff",), filter(None, [study.cliff]), measures, "metric")
     yield from _unknown(("figures", "time"), filter(None, [study.figures.time]), measures, "metric")
     along = (

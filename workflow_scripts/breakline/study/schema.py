@@ -110,6 +110,15 @@ def _all_or_some(typed: Any) -> Any:
     return [switched] if isinstance(switched, str) else switched or []
 
 
+def _all_files_or_some(typed: Any) -> Any:
+    switched = _switch(typed)
+    return [] if switched == {} else [switched] if isinstance(switched, str) else switched
+
+
+def _by_field(typed: Any) -> Any:
+    return typed if isinstance(typed, dict) else {"*": typed}
+
+
 class Figures(Model):
     x: str | None = None
     """The axis that runs across."""
@@ -260,7 +269,15 @@ class Study(Settings):
     fail_if: dict[Failure, ExpressionText] = {}
     """Outcomes decided by metrics, axes, `seconds` and `peak_memory`: `slow: seconds > 30`."""
     reference: dict[str, AxisValue] = {}
-    """The run with these values gives `reference.METRIC` to `fail_if`."""
+    """The run with these values gives `reference.METRIC` to `fail_if`, and its output to `compare`."""
+    compare: Annotated[
+        list[str] | None, BeforeValidator(_all_files_or_some, json_schema_input_type=list[str] | str | bool)
+    ] = None
+    """Compare what trials write and print with their `reference`, or with the baseline: true, or globs."""
+    tolerances: Annotated[
+        dict[str, Share], BeforeValidator(_by_field, json_schema_input_type=dict[str, Share] | Share)
+    ] = {}
+    """For `compare`: the relative difference allowed, for all or by field. 0 asks for identical bits."""
     cliff: str | None = None
     """A metric, `seconds` or `peak_memory`: find the size or version at which it jumps."""
     templates: Words = []

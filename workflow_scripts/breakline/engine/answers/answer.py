@@ -10,6 +10,7 @@ from breakline.engine.answers.scaling import Scaling, scaling_of
 from breakline.engine.probes.cure_evidence import CureEvidence, failures_to_cure
 from breakline.engine.probes.host_check import failures_to_check
 from breakline.engine.probes.origins import explanations
+from breakline.engine.probes.sides import deciding_sides
 from breakline.kinds.inquiry import inquiry_of
 from breakline.model.boundaries import Row, Threshold
 from breakline.model.findings import Cures, Findings, Provenance, RowSummary, StackChange
@@ -71,6 +72,17 @@ class Answer:
     @cached_property
     def explanations(self) -> list[Explanation]:
         return explanations(self.inquiry)
+
+    @cached_property
+    def compared(self) -> list[Measured]:
+        """Return the trials whose outputs were compared, the gravest first, and of those the boundary's."""
+        if self.matrix.study.compare is None:
+            return []
+        deciding = {sides.failing.id for sides in deciding_sides(self.inquiry)}
+        own = {each.id: (each, each.divergence.verdict.gravity) for each in self.trials if each.divergence}
+        return [
+            each for each, _ in sorted(own.values(), key=lambda pair: (-pair[1], pair[0].id not in deciding))
+        ]
 
     @cached_property
     def cures(self) -> list[Cures]:

@@ -5,10 +5,12 @@ from dataclasses import replace
 from breakline.kinds.inquiry import Expectation, inquiry_of
 from breakline.kinds.metrics import points_of
 from breakline.model.boundaries import Row
+from breakline.model.divergence import Likeness
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import Change, RowVerdict, Verdict
 from breakline.search.sameness import Failure
 from breakline.store.campaigns import STUDY_FILE, thaw
+from breakline.store.difference_words import difference_words
 from breakline.store.store import Store
 from breakline.study.matrix import Matrix
 
@@ -105,7 +107,7 @@ def verdicts(before: Store | None, after: Store) -> list[RowVerdict]:
     for verdict in inquiry_of(after).compare(inquiry_of(before), shared):
         is_unchanged = verdict.change.verdict is Verdict.UNCHANGED
         remark_on = _noting_messages if is_unchanged else _noting_limits
-        by_row[after.row_key(verdict.row)] = remark_on(verdict, before, after)
+        by_row[after.row_key(verdict.row)] = _with_outputs(remark_on(verdict, before, after), before, after)
     current = set(map(after.row_key, rows))
     dropped = [
         row for row in before.matrix.rows if after.row_key(row) not in current and before.evidence(row)
@@ -113,6 +115,29 @@ def verdicts(before: Store | None, after: Store) -> list[RowVerdict]:
     return [
         by_row.get(after.row_key(row)) or _without_evidence(before, after, row) for row in (*rows, *dropped)
     ]
+
+
+def _with_outputs(verdict: RowVerdict, before: Store, after: Store) -> RowVerdict:
+    """Compare the outputs of the first trial that has passed in both campaigns."""
+    if after.matrix.study.compare is None:
+        return verdict
+    old = {
+        str(each.values): each
+        for each in reversed(before.evidence(verdict.row))
+        if each.outcome is Outcome.PASS
+    }
+    passes = (each for each in after.evidence(verdict.row) if each.outcome is Outcome.PASS)
+    if not (new := next((each for each in passes if str(each.values) in old), None)):
+        return verdict
+    found = after.divergence(before.side(old[str(new.values)]), new)
+    verdict, words = replace(verdict, divergence=found), difference_words(found)
+    if found.verdict is Likeness.DIFFERS:
+        return replace(verdict, change=Change(Verdict.REGRESSED, words))
+    if found.verdict is Likeness.CANNOT_TELL and verdict.change.verdict is not Verdict.REGRESSED:
+        return replace(verdict, change=Change(Verdict.NOT_COMPARABLE, words), lost=True)
+    return replace(
+        _with_remark(verdict, f"; {words}"), reworded=verdict.reworded or found.verdict is Likeness.ROUND_OFF
+    )
 
 
 def _with_remark(verdict: RowVerdict, remark: str) -> RowVerdict:

@@ -12,6 +12,7 @@ from breakline.trial.files.workplace import FILES
 
 _LEAST_SIZE = 64 * 1024  # Each file counts for so much, since many small ones burden a file system too.
 _TRIMMED_TO = 0.8
+_LATEST_REFERENCES = 8
 
 
 def _own_entries(folder: Path) -> list[Path]:
@@ -42,9 +43,20 @@ class KeptFiles:
             self._sizes[trial_id] = _size(self._folder / trial_id)
             self._total += self._sizes[trial_id]
         if self._total > self._most_bytes:
-            self.trim()
+            self.trim(is_last=False)
 
-    def trim(self) -> None:
+    def _to_compare_with(self, *, is_last: bool) -> set[str]:
+        """Later trials need the latest references, and later campaigns the first pass of each row."""
+        store = self._store
+        if store.matrix.study.compare is None:
+            return set()
+        references = [each.id for each in store.references.values()]
+        if references and not is_last:
+            twins = [each.id for each in store.twins or ()] if len(references) == 1 else []
+            return {*twins, *(references[-_LATEST_REFERENCES:] if store.matrix.free_axes else references)}
+        return {*references, *(each.id for row in store.matrix.rows for each in store.evidence(row)[:1])}
+
+    def trim(self, *, is_last: bool = True) -> None:
         """Count the files of all jobs, and remove the oldest until they fit."""
         self._sizes = {
             path.name: self._sizes.get(path.name) or _size(path) for path in self._folder.glob("*")
@@ -55,10 +67,13 @@ class KeptFiles:
         deciding = {
             each.id for sides in deciding_sides(inquiry_of(self._store)) for each in sides[:2] if each
         }
-        starts = self._store.starts()
+        needed, starts = self._to_compare_with(is_last=is_last), self._store.starts()
+        deciding |= needed
         for name in sorted(
             self._sizes, key=lambda name: (name in deciding, starts[name].started if name in starts else 0)
         ):
+            if name in needed and not is_last:
+                continue
             if self._total > self._most_bytes * (1 if name in deciding else _TRIMMED_TO):
                 for path in _own_entries(self._folder / name):
                     remove(path)

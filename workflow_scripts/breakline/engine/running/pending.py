@@ -20,6 +20,7 @@ from breakline.study.trials import Trial, trial_at
 from breakline.text import describe_row
 
 _NOTHING_EXPECTED = Expectation()
+_MOST_RUNS_FOR_A_TWIN = 4  # A second pass of a reference shows what varies by itself.
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,12 @@ class Pending:
         if not (last := self.store.references.get(reference.key)):
             return True
         misses = self.store.reference_misses[reference.key, self.run]
+        if (
+            self.store.matrix.study.compare is not None
+            and last.outcome is Outcome.PASS
+            and not self.store.twins
+        ):
+            return self.store.reference_runs[reference.key] < _MOST_RUNS_FOR_A_TWIN
         is_given_up = last.run == self.run and (not last.diagnosis.retry or misses > self.retries)
         return not last.outcome.is_evidence and not is_given_up
 

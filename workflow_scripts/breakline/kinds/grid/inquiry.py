@@ -29,7 +29,8 @@ class GridRow(RowInquiry):
 
     def _runs_lacking(self) -> int:
         study, evidence = self._store.matrix.study, self._store.evidence(self.row)
-        runs = study.repeats
+        # A second run shows what varies by itself, for a comparison with a later campaign.
+        runs = max(study.repeats, 2 if study.compare is not None and not study.reference else 1)
         # A few more runs show whether a difference from the baseline was chance.
         if self._expected and any(each.outcome not in self._expected for each in evidence):
             runs = max(runs, CONFIRMING_RUNS)

@@ -122,6 +122,7 @@ def _write(results: StudyResults, example: Example, title: str, path: Path) -> N
     log, stacks = logs.log_of(store, failing), logs.stacks_text(store.stacks_of(failing))
     explained = [each for each in results.answer.explanations if each.values == failing.values]
     cures = [each for each in results.answer.cures if each.outcome is failing.outcome]
+    reference = failing.trial.reference if failing.divergence else None
     variables = [
         value for part, values in results.stack.items() if part.startswith("variable") for value in values
     ]
@@ -153,6 +154,7 @@ def _write(results: StudyResults, example: Example, title: str, path: Path) -> N
         all_values=scrub(", ".join(f"{axis}={failing.values[axis]}" for axis in results.matrix.axes)),
         failing_command=commands["failing"],
         passing_command=commands.get("passing"),
+        reference_command=reference and _command(reference, scrub, started_once=failing.end.started_once),
         difference=passing and scrub(describe_row({axis: passing.values[axis] for axis in changed})),
         limits=_limits(trials["failing"]),
         log=logs.excerpt(scrub(log), failing),

@@ -93,6 +93,11 @@ def _of_its_end(results: StudyResults, failing: Measured, log: str, scrub: Scrub
 def symptom_of(results: StudyResults, example: Example, trial: Trial, log: str, scrub: Scrub) -> Symptom:
     failing, outcome = example.failing, example.failing.outcome
     patterns, limit = results.matrix.study.patterns, trial.settings.limits.memory
+    if failing.divergence:
+        return {
+            "kind": "unseen",
+            "words": "writes other results than its reference, which this script does not compare",
+        }
     if failing.by_metric:
         if judge := judge_of(results, failing, example.passing):
             return {"kind": "metric", "code": judge[0], "words": judge[1]}

@@ -56,7 +56,7 @@ class Chart:
 def study_charts(results: StudyResults) -> Generator[Chart, None, None]:
     """Save each before asking for the next, since the study's theme holds only while this runs."""
     with theme(results.style):
-        for name in results.presenter.figures:
+        for name in ("divergence", *results.presenter.figures):
             yield from import_module(f"breakline.report.figures.{name}").charts(results)
 
 

@@ -18,6 +18,7 @@ from breakline.report.stack_table import relevant_stack
 from breakline.report.study_results import StudyResults
 from breakline.report.threshold_tables import Table, failing_words
 from breakline.report.words.changes import describe_changes, kept_words
+from breakline.report.words.divergences import divergence_details
 from breakline.report.words.hosts import bad_host_details
 from breakline.report.words.laws import law_note
 from breakline.report.words.origins import explanation_lines, place_lines
@@ -106,6 +107,7 @@ def _remarks(results: StudyResults) -> list[str]:
         *bad_host_details(results.answer),
         *place_lines(results.answer),
         *results.presenter.details(),
+        *divergence_details(results.answer),
         *([law_note(laws)] if results.laws else []),
         *([f"Ruled out as the deciding quantity: {ruled_out}."] if results.laws and ruled_out else []),
         *trends(results.answer),

@@ -8,6 +8,7 @@ from breakline.engine.answers.answer import Answer
 from breakline.model.boundaries import Status
 from breakline.model.outcomes import Outcome, failures_in
 from breakline.report.presenter import presenter_of
+from breakline.report.words.divergences import divergence_statements
 from breakline.report.words.hosts import bad_host_words, host_caveats
 from breakline.report.words.statements import Statement
 from breakline.report.words.wording import shown, verb_for
@@ -50,6 +51,9 @@ def _statements(answer: Answer) -> list[Statement]:
         )
         return [Statement(words, says_incomplete=True)]
     findings, presenter = answer.findings, presenter_of(answer)
+    has_only_outputs_to_tell = all(each.ran_through or each.divergence for each in answer.trials)
+    if answer.compared and not answer.matrix.free_axes and has_only_outputs_to_tell:
+        return divergence_statements(answer)
     failures, passes = failures_in(findings.outcomes), findings.outcomes[Outcome.PASS]
     if failures:
         return presenter.statements() or [_count_of_failures(answer, failures, failures + passes)]

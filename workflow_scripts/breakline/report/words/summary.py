@@ -16,6 +16,7 @@ from breakline.model.verdicts import Baseline, Verdict
 from breakline.paths import BUILT_IN_STUDIES
 from breakline.report.presenter import presenter_of
 from breakline.report.words.changes import describe_changes
+from breakline.report.words.divergences import divergence_details
 from breakline.report.words.headline import Headline, headline_of
 from breakline.report.words.hosts import bad_host_details
 from breakline.report.words.origins import explanation_lines, place_lines
@@ -116,6 +117,7 @@ def _evidence(answer: Answer, headline: Headline) -> Iterator[str]:
     yield from bad_host_details(answer)
     yield from place_lines(answer)
     yield from presenter.details()
+    yield from divergence_details(answer)
     rows = presenter.row_lines()
     # A lone row's words may be those of the headline, and then only its note is new.
     if len(rows) == 1 and (note := rows[0].removeprefix(f"{headline.first[0]} (")) != rows[0]:

@@ -1,6 +1,7 @@
 """Where the trials of one job run: a copy of the study's folder that is reset after each."""
 
 import os
+import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -115,6 +116,8 @@ class Workplace:
                 blind_to = unobserved(notes) if notes.calls else "its command"
                 uses = self._finder.find(notes, copy, mirrors, began, is_whole=bool(blind_to))
             finally:
+                if trial.matrix.study.compare is not None and scratch:
+                    _keep_scratch(trial, scratch["scratch"], keep_in)
                 if copy:
                     copy.unlink_vanished(notes.of(Note.CHANGED_OUTSIDE))
                     touched = (path for kind in (Note.REPLACED, Note.WRITTEN) for path in notes.of(kind))
@@ -136,8 +139,17 @@ class Workplace:
             _require_a_deck_read(trial, notes)
             if not built.is_the_only_one:
                 _require_the_build_used(trial, built, folders, notes)
-        end = replace(end, unobserved=blind_to, read_back=_read_back(notes))
+        end = replace(end, unobserved=blind_to, read_back=_read_back(notes), left_files=keep_in.exists())
         return end, log, notes, [*built.uses, *uses]
+
+
+def _keep_scratch(trial: Trial, scratch: Path, keep_in: Path) -> None:
+    """A comparison needs what the trial wrote there too."""
+    decks = {Path(name).name for name in (*trial.matrix.decks, *trial.matrix.job_scripts)}
+    for path in (each for each in scratch.glob("[!.]*") if each.name not in decks and _names_scratch(trial)):
+        (keep_in / "scratch").mkdir(parents=True, exist_ok=True)
+        remove(keep_in / "scratch" / path.name)
+        shutil.move(path, keep_in / "scratch")
 
 
 def _names_scratch(trial: Trial) -> bool:

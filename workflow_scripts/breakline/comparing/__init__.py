@@ -1,0 +1,1 @@
+"""Compares what two runs wrote and printed."""

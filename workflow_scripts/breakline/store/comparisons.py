@@ -1,0 +1,76 @@
+"""Compares trials' outputs once, and keeps the result, since the files themselves may not stay."""
+
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import TypeAdapter
+
+from breakline.files import write_bytes
+from breakline.model.divergence import Divergence, Likeness, Reason
+from breakline.model.outcomes import Diagnosis, Outcome
+from breakline.model.records import End
+from breakline.store.difference_words import difference_words
+from breakline.store.measured import Measured
+from breakline.study.schema import Study
+from breakline.study.trials import digest
+from breakline.trial.files.workplace import FILES
+
+COMPARISONS = "comparisons"
+_Stored = TypeAdapter(Divergence)
+_MOST_FIELDS = 40
+
+
+class Side(NamedTuple):
+    """A trial, with the folder of its study's results and the reader of its log."""
+
+    trial: Measured
+    folder: Path
+    log: Callable[[str, End], str]
+
+    @property
+    def files(self) -> Path:
+        return self.folder / FILES / self.trial.id
+
+    @property
+    def is_gone(self) -> bool:
+        return self.trial.end.left_files and not self.files.exists()
+
+
+def _compared(study: Study, reference: Side, other: Side, noisy: Collection[tuple[str, str]]) -> Divergence:
+    from breakline.comparing.runs import Comparison, Output  # NumPy is slow to import.
+
+    outputs = (
+        Output(each.files, each.log(each.trial.id, each.trial.end), each.trial.trial.shape.ranks)
+        for each in (reference, other)
+    )
+    return Comparison(next(outputs), next(outputs), study.compare or (), study.tolerances, noisy).divergence()
+
+
+def divergence_of(study: Study, reference: Side, other: Side, twins: tuple[Side, Side] | None) -> Divergence:
+    """What differs between the `twins`, which are two runs of one trial, is left aside."""
+    noise = divergence_of(study, *twins, None).fields if twins else ()
+    noisy = sorted({(each.file, each.field) for each in noise if each.verdict is not Likeness.ROUND_OFF})
+    key = digest([reference.trial.id, study.compare, study.tolerances, noisy])
+    path = other.folder / COMPARISONS / f"{other.trial.id}-{key[:8]}.json"
+    with suppress(OSError, ValueError):
+        return _Stored.validate_json(path.read_bytes())
+    if reference.is_gone or other.is_gone:
+        return Divergence(Likeness.CANNOT_TELL, reason=Reason.GONE)
+    found = _compared(study, reference, other, noisy)
+    found = replace(found, fields=found.fields[:_MOST_FIELDS]) if twins else found
+    with suppress(OSError):
+        write_bytes(path, _Stored.dump_json(found))
+    return found
+
+
+def with_divergence(trial: Measured, found: Divergence) -> Measured:
+    """A comparison that cannot tell is no pass."""
+    trial = replace(trial, divergence=found)
+    if found.verdict is Likeness.DIFFERS:
+        return replace(trial, diagnosis=Diagnosis(Outcome.WRONG, difference_words(found)), by_metric=True)
+    if found.verdict is Likeness.CANNOT_TELL:
+        return replace(trial, diagnosis=Diagnosis(Outcome.SKIPPED, f"no verdict: {difference_words(found)}"))
+    return trial
