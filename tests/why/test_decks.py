@@ -40,7 +40,7 @@ def left_of(result, file):
 
 def cut(file, text, fails):
     cutter = Cutter([Deck(file, text, [])], lambda values: fails(edited(text, file, values, is_cut=True)))
-    cutter.run(is_slow=False)
+    cutter.run()
     return edited(text, file, cutter.values, is_cut=True)
 
 

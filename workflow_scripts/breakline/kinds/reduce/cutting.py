@@ -1,5 +1,6 @@
 """Cuts decks by blocks, lines and numbers. It only moves on to a deck that has failed in the same way."""
 
+import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import pairwise
 from pathlib import PurePath
@@ -11,7 +12,7 @@ from breakline.study.deck_parts import WHOLE, Cut, fixed_lines, lines_of, parts_
 from breakline.study.decks import numbered_values, sizes_in
 
 Place = tuple[int, int]  # It has a number's line, and its place there.
-_MOST_LOWERED_FIRST, _LARGE = 6, 100
+_MOST_LOWERED_FIRST, _LARGE = 4, 1000
 _MOST_IN_A_GROUP = 4  # So many lines may share a name and go only together.
 
 
@@ -76,21 +77,25 @@ class Cutter:
             deck.kept, deck.numbers = kept, dict(numbers)
         return fails
 
-    def run(self, *, is_slow: bool) -> None:
-        """With `is_slow`, large counts are lowered first, since the other trials may then be quick."""
-        for deck in self._decks if is_slow else ():
-            large = [place for place, size in deck.sizes.items() if size >= _LARGE]
-            for place in sorted(large, key=lambda place: -deck.sizes[place])[:_MOST_LOWERED_FIRST]:
-                self._try(deck, deck.kept, deck.numbers | {place: 1})
+    def run(self) -> None:
+        """Cut until no single statement can go."""
+        for deck in self._decks:
+            self._lower_large_counts(deck)
         for deck in self._decks:
             self._cut_lines(deck)
-        while True:
-            before = self.values
+        for deck in self._decks:
+            self._lower_numbers(deck)
+            self._drop_groups(deck, self._drop_each_part(deck))
+        before = None
+        while before != (before := self.values):
             for deck in self._decks:
-                self._lower_numbers(deck)
-                self._drop_groups(deck, self._drop_each_part(deck))
-            if self.values == before:
-                return
+                self._drop_each_part(deck)
+
+    def _lower_large_counts(self, deck: Deck) -> None:
+        """Try their square roots, since the other trials may then be quick, even those that pass."""
+        large = [place for place, size in deck.sizes.items() if size >= _LARGE]
+        for place in sorted(large, key=lambda place: -deck.sizes[place])[:_MOST_LOWERED_FIRST]:
+            self._try(deck, deck.kept, deck.numbers | {place: math.isqrt(deck.sizes[place])})
 
     def _cut_lines(self, deck: Deck) -> None:
         was_included = any(PurePath(deck.file).name in each.text for each in self._decks if each is not deck)

@@ -8,6 +8,7 @@ from typing import Self
 from breakline.kinds.choosing import Choosing, ChoosingRow
 from breakline.kinds.lines import with_obstacle
 from breakline.kinds.reduce.cutting import Cutter, Deck
+from breakline.kinds.shrink.evidence import counted_failures
 from breakline.kinds.shrink.inquiry import ShrinkRow, of_reported_failure
 from breakline.model.boundaries import Row, Status, Threshold
 from breakline.model.findings import Reduction, Smallest
@@ -22,7 +23,6 @@ from breakline.study.deck_parts import WHOLE, lines_of
 from breakline.study.deck_values import file_of, value_at
 
 _MOST_TRIALS, _USUAL_TRIALS = 3000, 60
-_SLOW = 2  # A run of more seconds does more than start the program.
 _TIMES_AS_LONG, _TO_START = 5, 20  # A cut deck may loop for ever, so it gets only so long.
 
 
@@ -55,9 +55,10 @@ class ReduceRow(ChoosingRow):
         failures, runs = DistinctFailures(), dict[Case, list[Run]]()
         for trial in self._trials_at(start):
             failure = failures.first_like(trial.failure) if trial.outcome.is_failure else None
-            runs.setdefault(self._case(trial.values), []).append(Run(trial.outcome, failure, trial.seconds))
+            runs.setdefault(self._case(trial.values), []).append(Run(trial.outcome, failure))
         reported = [run.failure for run in runs.get((0,), ()) if run.failure]
-        return Tallies(runs, lambda _: False, (0,), sorted(reported, key=reported.count, reverse=True)[:1])
+        usual = sorted(reported, key=reported.count, reverse=True)[:1]
+        return Tallies(runs, lambda _: False, (0,), counted_failures(usual, runs))
 
     def _deck(self, file: str) -> Deck:
         text = self.matrix.decks[file]
@@ -80,7 +81,7 @@ class ReduceRow(ChoosingRow):
                 return
             if tallies.is_chancy and runs < RUNS_FOR_A_RATE:
                 request((0,), RUNS_FOR_A_RATE - runs, likely=True)
-            cutter.run(is_slow=tallies.runs[0,][0].node_seconds > _SLOW)
+            cutter.run()
             wanted = max(self.policy.care.confirmations, self.policy.repeats)
             tallies.ask(self._case(cutter.values), request, likely=True, runs=wanted)
 
