@@ -1,26 +1,25 @@
-"""What `sacct` and `scontrol` still know of a job."""
+"""Asks `sacct` and `scontrol` what they still know of a job."""
 
 import glob
 import re
 import shutil
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from breakline.hostlists import expand_hosts
 from breakline.schedulers.slurm_commands import AT_START_SECONDS, ask_slurm
-from breakline.study.sbatch_options import megabytes_in, seconds_in
+from breakline.study.sbatch_options import seconds_in
 from breakline.tools import NoAnswer
 
-_FIELDS = (
-    "JobID,JobIDRaw,JobName,User,State,ExitCode,ElapsedRaw,Timelimit,NodeList,AllocTRES,MaxRSS,MaxRSSNode"
-)
+_FIELDS = "JobID JobIDRaw JobName State ExitCode Elapsed Timelimit NodeList AllocTRES MaxRSS WorkDir"
 _NEWER_FIELDS = ("SubmitLine", "FailedNode", "StdOut", "StdErr")
-_SEPARATOR = "\x1f"
+_RENAMED = {"JobIDRaw": "JobId", "State": "JobState", "Timelimit": "TimeLimit", "Elapsed": "RunTime"}
+_SEPARATOR = "\x01"  # No name holds it, and it is no white space that could be stripped.
 Fields = dict[str, str]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Job:
     id: str
     state: str
@@ -33,22 +32,21 @@ class Job:
     logs: list[Path]
     memory_asked: int = 0  # This is for each node.
     peak_memory: int = 0  # This is of the largest task.
-    peak_host: str = ""
     lost_host: str = ""
-    states_of_steps: list[str] = field(default_factory=list)
+    ran_out_of_memory: bool = False
 
 
 def _ask(*command: str) -> str:
-    """A site may keep no accounts, and a laptop has no Slurm."""
+    """Return the answer, or nothing where there is no Slurm or it keeps no accounts."""
     with suppress(NoAnswer):
         return ask_slurm(*command, patience=AT_START_SECONDS) if shutil.which(command[0]) else ""
     return ""
 
 
-def _accounts(*selection: str) -> list[Fields]:
+def _accounts(job_id: str) -> list[Fields]:
     known = _ask("sacct", "--helpformat").split()
-    names = [*_FIELDS.split(","), "WorkDir", *(name for name in _NEWER_FIELDS if name in known)]
-    text = _ask("sacct", *selection, "-nP", f"--delimiter={_SEPARATOR}", "-o", ",".join(names))
+    names = [*_FIELDS.split(), *(name for name in _NEWER_FIELDS if name in known)]
+    text = _ask("sacct", "-j", job_id, "-nP", f"--delimiter={_SEPARATOR}", "-o", ",".join(names))
     lines = (line.split(_SEPARATOR) for line in text.split("\n"))
     return [dict(zip(names, line, strict=True)) for line in lines if len(line) == len(names)]
 
@@ -60,33 +58,24 @@ def _controller(job_id: str) -> Fields:
     shown = dict(re.findall(r"(\w+)=(\S*)", text)[::-1]) | whole_lines
     if "JobState" not in shown:
         return {}
-    renamed = {"JobIDRaw": "JobId", "State": "JobState", "Timelimit": "TimeLimit"}
-    found = shown | {ours: shown.get(theirs, "") for ours, theirs in renamed.items()}
-    script = f"sbatch {shown['Command']}" if shown.get("Command", "").startswith("/") else ""
-    seconds = seconds_in(shown["RunTime"]) if shown.get("RunTime", "").partition(":")[2] else 0
-    return {"SubmitLine": script, "ElapsedRaw": str(seconds or 0)} | found
+    if shown.get("Command", "").startswith("/"):
+        shown.setdefault("SubmitLine", f"sbatch {shown['Command']}")
+    return shown | {ours: shown.get(theirs, "") for ours, theirs in _RENAMED.items()}
 
 
 def _logs(fields: Fields) -> list[Path]:
     array, _, task = fields.get("JobID", "").partition("_")
-    symbols = {
-        "j": fields["JobIDRaw"],
-        "A": array,
-        "a": task,
-        "x": fields["JobName"],
-        "u": fields.get("User"),
-    }
-    names = filter(
-        None, (fields.get("StdOut") or ("slurm-%A_%a.out" if task else "slurm-%j.out"), fields.get("StdErr"))
-    )
+    symbols = {"j": fields["JobIDRaw"], "A": array, "a": task, "x": fields["JobName"]}
+
+    def filled(symbol: re.Match[str]) -> str:
+        value = symbols.get(symbol[2])
+        return glob.escape(value.zfill(int(symbol[1] or 0))) if value else "*"
+
+    default = "slurm-%A_%a.out" if task else "slurm-%j.out"
     found = []
-    for name in names:
-        pattern = re.sub(
-            r"%(\d*)([A-Za-z])",
-            lambda each: glob.escape((symbols.get(each[2]) or "").zfill(int(each[1] or 0))) or "*",
-            glob.escape(str(Path(fields["WorkDir"], name)).lstrip("/")),
-        )
-        found += [each for each in sorted(Path("/").glob(pattern)) if each.is_file()]
+    for name in filter(None, (fields.get("StdOut") or default, fields.get("StdErr"))):
+        pattern = re.sub(r"%(\d*)([A-Za-z])", filled, glob.escape(str(Path(fields["WorkDir"], name))))
+        found += [each for each in sorted(Path("/").glob(pattern.lstrip("/"))) if each.is_file()]
     return list(dict.fromkeys(found))
 
 
@@ -95,48 +84,46 @@ def _bytes(text: str) -> int:
     return int(float(size[1]) * 1024 ** " KMGT".index(size[2] or " ")) if size else 0
 
 
-def _hosts(fields: Fields) -> list[str]:
-    names = fields.get("NodeList", "")
-    return [] if names in ("", "None assigned", "(null)") else expand_hosts(names)
+def _seconds(text: str) -> int | None:
+    return seconds_in(text) if text[:1].isdigit() else None
+
+
+def _job(job_id: str, fields: Fields, steps: list[Fields]) -> Job:
+    code, signal = map(int, fields["ExitCode"].split(":"))
+    nodes, memory = fields.get("NodeList", ""), re.search(r"mem=([\w.]+)", fields.get("AllocTRES", ""))
+    hosts = [] if nodes in ("", "None assigned", "(null)") else expand_hosts(nodes)
+    return Job(
+        id=fields.get("JobID", job_id),
+        state=fields["State"].split()[0],
+        status=128 + signal if not code and 0 < signal < 64 else code,
+        seconds=_seconds(fields["Elapsed"]) or 0,
+        time_limit=_seconds(fields["Timelimit"]),
+        hosts=hosts,
+        folder=fields["WorkDir"],
+        submitted_as=fields.get("SubmitLine", ""),
+        logs=_logs(fields),
+        memory_asked=_bytes(memory[1]) // max(len(hosts), 1) if memory else 0,
+        peak_memory=max((_bytes(each["MaxRSS"]) for each in steps), default=0),
+        lost_host=fields.get("FailedNode", ""),
+        ran_out_of_memory=any(each["State"] == "OUT_OF_MEMORY" for each in (fields, *steps)),
+    )
 
 
 def job_of(job_id: str) -> Job | None:
-    """Return None if Slurm has forgotten it. Of an array this is the first task that did not complete."""
-    every = _accounts("-j", job_id)
-    jobs = sorted(
-        (each for each in every if "." not in each["JobID"]), key=lambda each: each["State"] == "COMPLETED"
-    )
-    accounted = jobs[0] if jobs else {}
+    """Return the job if Slurm still knows it. Of an array it is the first task that did not complete."""
+    every = _accounts(job_id)
+    jobs = [each for each in every if "." not in each["JobID"]]
+    accounted = min(jobs, key=lambda each: each["State"] == "COMPLETED", default=Fields())
     steps = [each for each in every if each["JobID"].startswith(f"{accounted.get('JobID')}.")]
     shown = _controller(accounted.get("JobIDRaw", job_id))
     # The controller knows a log's real name, and the accounts know the rest better.
     fields = shown | {name: text for name, text in accounted.items() if text or name not in shown}
     fields |= {name: shown[name] for name in ("StdOut", "StdErr") if name in shown}
-    if not fields:
-        return None
-    code, _, signal = fields["ExitCode"].partition(":")
-    hosts, memory = _hosts(fields), re.search(r"mem=(\w+)", fields.get("AllocTRES", ""))
-    largest = max(steps, key=lambda each: _bytes(each["MaxRSS"]), default={})
-    return Job(
-        id=fields.get("JobID", job_id),
-        state=fields["State"].split()[0],
-        status=int(code) or (128 + int(signal) if 0 < int(signal) < 64 else 0),
-        seconds=int(fields["ElapsedRaw"]),
-        time_limit=seconds_in(fields["Timelimit"]) if fields["Timelimit"][:1].isdigit() else None,
-        hosts=hosts,
-        folder=fields["WorkDir"],
-        submitted_as=fields.get("SubmitLine", ""),
-        logs=_logs(fields),
-        memory_asked=megabytes_in(memory[1]) * 2**20 // max(len(hosts), 1) if memory else 0,
-        peak_memory=_bytes(largest.get("MaxRSS", "")),
-        peak_host=largest.get("MaxRSSNode", ""),
-        lost_host=fields.get("FailedNode", ""),
-        states_of_steps=[each["State"].split()[0] for each in steps],
-    )
+    return _job(job_id, fields, steps) if fields else None
 
 
 def job_that_wrote(log: Path) -> Job | None:
-    """A number in the name counts only if that job wrote this very file, since it may be another site's."""
+    """Return a job whose number is in the name, but only if it wrote this very file."""
     for number in re.findall(r"\d+(?:_\d+)?", log.name)[::-1][:3]:
         if (job := job_of(number)) and any(map(log.samefile, job.logs)):
             return job

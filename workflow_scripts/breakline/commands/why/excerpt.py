@@ -1,59 +1,66 @@
 """Reads a log of any size in bounded memory, and keeps the parts that may tell of a failure."""
 
-import os
-from collections import Counter
+import gzip
+import re
+import zlib
+from collections import deque
 from collections.abc import Iterator
+from io import BufferedIOBase
 from pathlib import Path
 
-from breakline.trial.judge.complaints import is_routine
-from breakline.trial.judge.printed import shape_of_line, without_labels
+from breakline.errors import UserError
+from breakline.text import plain
 
-_READ_WHOLE, _PIECE = 2**17, 2**22
-# Before its last piece, only the surroundings of these are read.
-_SIGNS = (b"rror", b"ERROR", b"FATAL", b"Traceback (", b"MPI_Abort", b"fault", b"ssertion", b"forrtl:")
-_BEFORE, _AFTER, _MOST_PLACES = 1024, 8192, 200
-_MOST_ALIKE, _MOST_ROUTINE, _LONGEST_LINE = 8, 60, 2000
-
-
-def _text(content: bytes) -> str:
-    return content.decode(errors="replace")
+_PIECE, _LONGEST_LINE = 2**20, 2000
+_LAST_LINES, _LINES_AROUND, _MOST_PLACES, _MOST_SHAPES = 500, 30, 100, 50_000
+_OF_NUMBERS = b"0123456789+-. "
+_ALARM = re.compile(
+    rb"error|exception|fatal|fail|abort|assert|fault|signal|kill|memory|traceback|cancel|forrtl|panic|cannot"
+)
+_NO_TEXT = re.compile(rb"[\x01-\x06\x0e-\x1a]")
 
 
-def _telling_parts(path: Path) -> Iterator[str]:
-    with path.open("rb") as file:
-        last_piece, seen = max(path.stat().st_size - _PIECE, 0), set[int]()
-        while (offset := file.tell()) < last_piece and len(seen) < _MOST_PLACES:
-            piece, read_to = file.read(min(_PIECE, last_piece - offset)), 0
-            for at in sorted(at for sign in _SIGNS if (at := piece.find(sign)) >= 0):
-                line = piece[piece.rfind(b"\n", 0, at) + 1 : at + 200].partition(b"\n")[0]
-                if at >= read_to and (shape := shape_of_line(_text(line))) not in seen:
-                    seen.add(shape)
-                    read_to = at + _AFTER
-                    part = _text(os.pread(file.fileno(), _BEFORE + _AFTER, max(offset + at - _BEFORE, 0)))
-                    yield part.partition("\n")[2].rpartition("\n")[0]
-        file.seek(last_piece)
-        end = _text(file.read(_PIECE))
-        yield end.partition("\n")[2] if last_piece else end
+def _pieces(path: Path) -> Iterator[bytes]:
+    """Yield the file in pieces of whole lines. A node that dies may leave zeros in it."""
+    with path.open("rb") as raw:
+        file: BufferedIOBase = gzip.GzipFile(fileobj=raw) if raw.peek().startswith(b"\x1f\x8b") else raw
+        piece = file.read(_PIECE)
+        if len(_NO_TEXT.findall(piece[:4096])) > 40:
+            raise UserError(f"{path} is not text, so it is no job's log")
+        while piece:
+            yield (piece + file.readline(_PIECE)).replace(b"\0", b"").removesuffix(b"\n")
+            piece = file.read(_PIECE)
 
 
-def _thinned(lines: Iterator[str]) -> Iterator[str]:
-    """Thousands of ranks say the same, and a long stretch of routine lines only shows that it went on."""
-    counts, routine, stretch = Counter[int](), dict[int, bool](), list[str]()
-    for line in lines:
-        if (shape := shape_of_line(line)) not in routine:
-            routine[shape] = is_routine(without_labels(line))
-        counts[shape] += 1
-        if routine[shape]:
-            stretch.append(line)
-            del stretch[_MOST_ROUTINE // 2 : -_MOST_ROUTINE // 2]
-        elif counts[shape] <= _MOST_ALIKE:
-            yield from (*stretch, line)
-            stretch = []
-    yield from stretch
+def _news(shapes: list[bytes], seen: set[bytes]) -> list[int]:
+    """Return where each alarming shape first stands that is not yet `seen`, and add it to those."""
+    new = {each for each in set(shapes) - seen if _ALARM.search(each.lower())}
+    if len(seen) < _MOST_SHAPES:
+        seen.update(each for each in new if len(each) < _LONGEST_LINE)
+    first = {shape: at for at, shape in reversed(list(enumerate(shapes)))} if new else {}
+    return sorted(first[each] for each in new)[:_MOST_PLACES]
+
+
+def _telling_lines(path: Path) -> list[bytes]:
+    """Return the end, and what surrounds the first of all alarming lines that differ only in numbers."""
+    places, end = deque[dict[int, bytes]](maxlen=_MOST_PLACES), deque[tuple[int, bytes]](maxlen=_LAST_LINES)
+    seen, before = set[bytes](), 0
+    for piece in _pieces(path):
+        shapes = piece.translate(None, _OF_NUMBERS).split(b"\n")
+        if news := _news(shapes, seen):
+            lines = piece.split(b"\n")
+            for at in news:
+                around = range(max(at - _LINES_AROUND, 0), min(at + _LINES_AROUND, len(lines)))
+                places.append({before + each: lines[each][-_LONGEST_LINE:] for each in around})
+        before += len(shapes)
+        last = [line[-_LONGEST_LINE:] for line in piece.rsplit(b"\n", _LAST_LINES)[-_LAST_LINES:]]
+        end.extend(enumerate(last, before - len(last)))
+    kept = {number: line for place in places for number, line in place.items()} | dict(end)
+    return [kept[number] for number in sorted(kept)]
 
 
 def excerpt_of(path: Path) -> str:
-    if path.stat().st_size <= _READ_WHOLE:
-        return _text(path.read_bytes())
-    lines = (line[:_LONGEST_LINE] for part in _telling_parts(path) for line in part.split("\n"))
-    return "\n".join(_thinned(lines))
+    try:
+        return plain(b"\n".join(_telling_lines(path)).decode(errors="replace") + "\n")
+    except (OSError, EOFError, zlib.error) as error:
+        raise UserError(f"cannot read {path}: {error}") from error

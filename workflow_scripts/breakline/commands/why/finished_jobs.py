@@ -1,4 +1,4 @@
-"""`breakline why JOB_OR_LOG...`: says how jobs have failed, and runs nothing."""
+"""`breakline why JOB_OR_LOG...` says how jobs have failed, and runs nothing."""
 
 import json
 import os
@@ -6,17 +6,16 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from breakline.analysis.changes import fisher_greater
-from breakline.commands.why.accounting import job_of, job_that_wrote
+from breakline.commands.why.accounting import Job, job_of, job_that_wrote
 from breakline.commands.why.excerpt import excerpt_of
-from breakline.commands.why.reading import Reading, judge, last_words
+from breakline.commands.why.reading import Reading, judged, last_words
 from breakline.errors import UserError
-from breakline.hostlists import fold_hosts
 from breakline.masking import Mask
-from breakline.model.outcomes import Diagnosis, Outcome
-from breakline.report.words.wording import VERBS
+from breakline.model.outcomes import Outcome
 from breakline.schedulers.caller import caller_variables
 from breakline.search.sameness import DistinctFailures
 from breakline.text import clipped, first_few, one_line
@@ -26,187 +25,177 @@ from breakline.units import format_bytes, format_seconds, plural
 
 _UNFINISHED = ("PENDING", "RUNNING", "SUSPENDED", "CONFIGURING", "REQUEUED")
 _BEYOND_CHANCE = 0.05
+_NOT_REPEATED = re.compile(r" (?:--parsable|--wait|-W|(?:--array[= ]|-a ?)\d[\d,:%-]*)(?= |$)")
+_NODE_LIST = re.compile(r"(?<!\S)(?:-w ?|--nodelist[= ])[\w,.-]+")
+_HELP = "breakline why --help"
+_FAULTS = {
+    "program": "The program failed; nothing points to the site",
+    "site": "This is the site's fault; it says nothing of the program",
+    "set-up": "The job's set-up is at fault; mend that, and submit it again",
+    None: "Nothing shows whether the program or the site is at fault",
+}
+
+
+def _both_streams(log: Path) -> list[Path]:
+    streams = [log.with_suffix(".out"), log.with_suffix(".err")]
+    return list(filter(Path.is_file, streams)) if log in streams else [log]
 
 
 def _open(name: str) -> Reading:
     if Path(name).is_file():
-        job, logs = job_that_wrote(Path(name)), [Path(name)]
-    elif not re.fullmatch(r"\d+([_+]\d+)?", name):
-        raise UserError(
-            f"'{name}' is neither a log nor a job id; to run a job, write `breakline why -- COMMAND`"
-        )
+        job, logs = job_that_wrote(Path(name)), _both_streams(Path(name))
+    elif re.fullmatch(r"\d+([_+]\d+)?", name):
+        named = (path for path in Path().glob(f"*[-_.]{name}.*") if path.suffix in (".out", ".err", ".log"))
+        job, logs = job_of(name), sorted(named, reverse=True)
+    elif Path(name).is_dir():
+        raise UserError(f"{name} is a folder; name the logs in it: breakline why {Path(name, '*.out')}")
     else:
-        job, logs = job_of(name), sorted(path for path in Path().glob(f"*[!0-9]{name}.*") if path.is_file())
+        raise UserError(f"'{name}' is no log and no job id; to run a job, write `breakline why -- COMMAND`")
     if not job and not logs:
         raise UserError(f"Slurm does not know the job {name}, or no longer; give its log: breakline why LOG")
     if job and job.state in _UNFINISHED:
         raise UserError(f"the job {job.id} is {job.state.lower()}; ask again once it has ended")
-    logs = job.logs if job else logs
-    return Reading(f"Job {job.id}" if job else name, job, logs, "\n".join(map(excerpt_of, logs)))
+    title, logs = (f"Job {job.id}", job.logs) if job else (str(logs[0]), logs)
+    return judged(Reading(title, job, logs, "".join(map(excerpt_of, logs))))
 
 
-def _fault(found: Diagnosis) -> str | None:
-    if found.outcome is Outcome.INFRASTRUCTURE:
-        return "site" if found.retry else "set-up"
-    return "program" if found.outcome.is_failure else None
+def _as_submitted(job: Job) -> list[str]:
+    """Return the words that submit it again. Slurm keeps them without their quotes."""
+    before, _, wrapped = job.submitted_as.partition(" --wrap")
+    program, *words = _NOT_REPEATED.sub("", before).split() or [""]
+    if wrapped:
+        words += ["--wrap", wrapped[1:]]
+    has_script = wrapped or any(os.access(Path(job.folder, word), os.R_OK) for word in words)
+    return ["sbatch", *words] if program.endswith("sbatch") and has_script else []
 
 
-def _submission(reading: Reading) -> tuple[str, str]:
-    """Return the `cd` that the job needs, and the line that submits it."""
-    if reading.job and reading.job.submitted_as.partition(" ")[0].endswith("sbatch"):
-        folder, line = reading.job.folder, reading.job.submitted_as
-        before, wraps, wrapped = re.sub(r" --(parsable|wait)\b(?!-)", "", line).partition(" --wrap")
-        line = f"{before} --wrap {shlex.quote(wrapped[1:])}" if wraps else before
-    else:
-        folder = reading.job.folder if reading.job else str(reading.logs[0].absolute().parent)
-        small = (path for path in Path(folder).glob("*") if path.is_file() and path.stat().st_size < 2**16)
-        scripts = [
-            path.name for path in small if os.access(path, os.R_OK) and b"\n#SBATCH" in path.read_bytes()
-        ]
-        line = f"sbatch {shlex.quote(scripts[0]) if len(scripts) == 1 else 'JOB_SCRIPT'}"
-    return "" if folder == str(Path.cwd()) else f"cd {shlex.quote(folder)} && ", line
+def _only_script_in(folder: Path) -> list[str]:
+    small = (path for path in folder.glob("*") if path.is_file() and path.stat().st_size < 2**16)
+    scripts = [path for path in small if os.access(path, os.R_OK) and b"\n#SBATCH" in path.read_bytes()]
+    return ["sbatch", scripts[0].name] if len(scripts) == 1 else []
 
 
 def _next(reading: Reading, bad_host: str | None) -> str:
-    entering, line = _submission(reading)
-    fault = reading.diagnosis and _fault(reading.diagnosis)
-    if host := bad_host or (reading.host if fault == "site" else None):
-        return entering + line.replace("sbatch", f"sbatch --exclude={host}", 1)
-    return entering + (line if fault in ("site", "set-up") else f"breakline why -- {line}")
+    """Return the line to type next, which is only a call for help if the job's script is not known."""
+    job = reading.job
+    folder = Path(job.folder) if job else reading.logs[0].absolute().parent
+    words = _as_submitted(job) if job else _only_script_in(folder)
+    if not words or not reading.failure:
+        return _HELP
+    if host := bad_host or reading.lost_host:
+        words = ["sbatch", f"--exclude={host}", *shlex.split(_NODE_LIST.sub("", shlex.join(words[1:])))]
+    if job and "_" in job.id:  # A hunt takes no array, so the one task is only run again.
+        words.insert(1, f"--array={job.id.partition('_')[2]}")
+    elif reading.failure.outcome.is_failure and not host:
+        words = ["breakline", "why", "--", *words]
+    return (
+        shlex.join(words) if folder == Path.cwd() else f"cd {shlex.quote(str(folder))} && {shlex.join(words)}"
+    )
 
 
-def _used(reading: Reading) -> Iterator[str]:
-    if job := reading.job:
-        limit = f" of {format_seconds(job.time_limit)}" if job.time_limit else ""
-        words = f"It ran for {format_seconds(job.seconds)}{limit} on {fold_hosts(job.hosts) or 'no node'}"
-        if job.peak_memory:
-            words += f"; its largest task took {format_bytes(job.peak_memory)}, on {job.peak_host}"
-        yield words + (f"; it had {format_bytes(job.memory_asked)} on each node" if job.memory_asked else "")
-    if job and not reading.logs:
-        yield f"Its log is not in {job.folder}, so only Slurm's accounts were read"
-
-
-def _where(reading: Reading) -> str:
-    rank, host = reading.rank, reading.host
-    if rank is not None:
-        return f"First to fail: rank {rank}" + (f" on {host}" if host else "; nothing names its host")
-    return "Nothing shows which rank failed first" + (f"; the host is {host}" if host else "")
+def _used(job: Job) -> Iterator[str]:
+    limit = f" of {format_seconds(job.time_limit)}" if job.time_limit else ""
+    words = f"It ran for {format_seconds(job.seconds)}{limit} on {plural(len(job.hosts), 'node')}"
+    if job.memory_asked:
+        words += f", with {format_bytes(job.memory_asked)} on each"
+    yield f"{words}; its largest task took {format_bytes(job.peak_memory)}" if job.peak_memory else words
+    if not job.logs:
+        yield "Its log was not found, so only Slurm's accounts were read"
 
 
 def _lines(reading: Reading) -> Iterator[str]:
-    found = reading.diagnosis
-    if not found or found.outcome is Outcome.PASS:
-        yield (
-            f"{reading.name} completed, and its log shows no failure"
-            if found
-            else (f"{reading.name} shows no failure, and Slurm does not say how it ended")
-        )
+    failure, job = reading.failure, reading.job
+    if failure:
+        yield f"{reading.name} failed ({failure.outcome}): {failure.cause}"
+        place = f"; the host is {reading.host}" if reading.host else ""
+        first = "Nothing shows which rank" if failure.rank is None else f"Rank {failure.rank}"
+        yield f"{first} failed first{place}"
     else:
-        verb = (
-            VERBS.get(found.outcome, "did not run to its end")
-            if found.outcome.is_failure
-            else "could not run"
-        )
-        yield f"{reading.name} {verb} ({found.outcome}): {found.cause}"
-        yield _where(reading)
-    if reading.waited and found and found.outcome is not Outcome.TIMEOUT:
-        yield "After that the job stood until its time limit"
-    elif not found or found.outcome is Outcome.TIMEOUT:
-        yield f"Its last line: {clipped(last_words(reading), 200) or 'none; the log is empty'}"
-    yield from _used(reading)
-    if found and found.outcome is Outcome.TIMEOUT:
+        ending = "Slurm counts it as completed" if job else "nothing says how it ended"
+        yield f"{reading.name} shows no failure, and {ending}"
+    if reading.waited:
+        yield "After that the job stood until Slurm ended it"
+    if not reading.fault and (words := last_words(reading)):
+        yield f"Its last line: {clipped(words, 200)}"
+    yield from _used(job) if job else ()
+    if failure and job and job.state == "COMPLETED":
+        yield "Slurm counts it as completed, so this rests on its log"
+    if failure and failure.outcome is Outcome.TIMEOUT:
         yield "It was too slow or it hung: a log cannot tell which, and a supervised run can"
-    elif found and (fault := _fault(found)):
-        yield {
-            "program": "The program failed; nothing points to the site",
-            "site": "This is the site's fault, or someone ended the job; it says nothing of the program",
-            "set-up": "The job's set-up is at fault; mend that, and submit it again",
-        }[fault]
+    elif failure:
+        yield _FAULTS[reading.fault]
 
 
 def _shared_host(failed: Sequence[Reading], good: Sequence[Reading]) -> tuple[str | None, str]:
-    """Slurm fills its nodes in order, so a host is accused only by good jobs that ran elsewhere."""
-    bad, others = ([each.job.hosts for each in side if each.job] for side in (failed, good))
-    counts = Counter(host for hosts in bad for host in hosts)
-    if len(bad) < 2 or not counts:
+    """Accuse a host only if good jobs of the same sizes ran elsewhere, since Slurm fills nodes in order."""
+    bad = [each.job.hosts for each in failed if each.job and each.job.hosts]
+    if len(bad) < 2:
         return None, ""
-    every = {host for hosts in (*bad, *others) for host in hosts}
-    chances = {
-        host: fisher_greater(count, len(bad), sum(host in hosts for hosts in others), len(others))
-        if others
-        else 1
-        for host, count in counts.items()
-    }
-    # A fault of the program would strike the same rank, or any host of its job.
-    for host, count in Counter(each.host for each in failed if each.host and each.job).items():
-        own = [each for each in failed if each.job and each.host == host]
-        if host and len({each.rank for each in own}) > 1 and count == len(bad):
-            chance = 1.0
-            for each in own:
-                chance /= len(each.job.hosts) if each.job else 1
-            chances[host] = min(chances.get(host, 1), chance)
-    host = min(chances, key=chances.__getitem__)
-    if chances[host] * len(every) < _BEYOND_CHANCE and list(chances.values()).count(chances[host]) == 1:
-        there = f"{sum(host in hosts for hosts in others)} of {plural(len(others), 'good job')}"
-        return (
-            host,
-            f"The host {host} ran {counts[host]} of the {len(bad)} failed jobs and {there}: beyond chance",
-        )
-    common = [host for host, count in counts.items() if count == len(bad)]
-    doubt = f"All failed jobs ran on {fold_hosts(common)}, which may be chance; more good jobs would tell"
-    return None, doubt if common else "No host is common to all failed jobs"
+    others = [each.job.hosts for each in good if each.job and len(each.job.hosts) >= min(map(len, bad))]
+    in_bad, in_good = (Counter(host for hosts in side for host in hosts) for side in (bad, others))
+    chances = {host: fisher_greater(in_bad[host], len(bad), in_good[host], len(others)) for host in in_bad}
+    host, *tied = [each for each in chances if chances[each] == min(chances.values())]
+    if tied or chances[host] * len(chances) >= _BEYOND_CHANCE:
+        return None, "No host stands out beyond chance; good jobs of this size, given too, make that surer"
+    counts = f"{in_bad[host]} of {len(bad)} failed jobs and {in_good[host]} of {len(others)} good ones"
+    return host, f"The host {host} ran {counts}, which is beyond chance"
 
 
-def _fields(reading: Reading, bad_host: str | None) -> dict[str, object]:
-    found, job = reading.diagnosis, reading.job
+def _fields(group: Sequence[Reading], bad_host: str | None) -> dict[str, object]:
+    first, found, job = group[0], group[0].diagnosis, group[0].job
     used = ("seconds", "time_limit", "peak_memory", "memory_asked")
     return {
-        "outcome": found and found.outcome,
-        "cause": found and found.cause,
-        "rank": reading.rank,
-        "host": reading.host,
-        "fault": found and _fault(found),
+        **{name: found and getattr(found, name) for name in ("outcome", "cause", "rank")},
+        "host": first.host,
+        "fault": first.fault,
         "job": job and job.id,
-        "logs": list(map(str, reading.logs)),
-        **{name: job and (getattr(job, name) or None) for name in used},
-        "next": _next(reading, bad_host),
+        "jobs": [each.name for each in group],
+        "logs": list(map(str, first.logs)),
+        **{name: job and getattr(job, name) for name in used},
+        "next": _next(first, bad_host),
     }
 
 
-def _groups(failed: Sequence[Reading]) -> list[list[Reading]]:
+def _groups(readings: Sequence[Reading]) -> list[list[Reading]]:
     """Return those that failed alike, the largest group first."""
     failures, groups = DistinctFailures(), dict[object, list[Reading]]()
-    for each in failed:
-        assert each.diagnosis
-        groups.setdefault(failures.first_like(failure_of(each.diagnosis, frozenset(), ())), []).append(each)
-    return sorted(groups.values(), key=len, reverse=True)
+    for each in readings:
+        if each.failure:
+            groups.setdefault(failures.first_like(failure_of(each.failure, frozenset(), ())), []).append(each)
+    return sorted(groups.values(), key=len, reverse=True) or [[each] for each in readings]
+
+
+def _summary(groups: list[list[Reading]], good: Sequence[Reading]) -> Iterator[str]:
+    for first, *alike in groups:
+        heading, *rest = _lines(first)
+        yield from (heading, *(f"  {line}" for line in rest))
+        if alike:
+            yield f"  In the same way: {first_few([each.name for each in alike], 20)}"
+    if good:
+        yield f"Lines that {first_few([each.name for each in good])} printed too were left aside"
 
 
 def say_why(names: Sequence[str], good_names: Sequence[str], *, as_json: bool) -> None:
-    readings, good = list(map(_open, dict.fromkeys(names))), list(map(_open, good_names))
-    # The same job may be named by both its logs.
-    readings = list({each.name: each for each in readings}.values())
-    for each in readings:
-        judge(each, ())
-    failed = [each for each in readings if each.has_failed]
-    good += [each for each in readings if failed and not each.has_failed]
+    readings = list({each.name: each for each in map(_open, names)}.values())  # A job may have two logs.
+    good = list(map(_open, good_names))
+    if failed := [each for each in readings if each.failure]:
+        good += [each for each in readings if not each.failure]
     if usual := set[int]().union(*(shapes_in(each.text) for each in good)):
-        for each in failed:
-            judge(each, usual)
-    groups = _groups([each for each in failed if each.has_failed]) or [[each] for each in readings]
-    bad_host, host_words = _shared_host([each for each in failed if each.has_failed], good)
-    mask = Mask()
+        failed = [judged(each, usual) for each in failed]
+    bad_host, host_words = _shared_host([each for each in failed if each.failure], good)
+    for at, each in enumerate(failed):
+        if each.job and bad_host in each.job.hosts:
+            failed[at] = replace(each, fault="site")
+    groups, mask = _groups(failed or readings), Mask()
     mask.learn_variables(caller_variables())
     if as_json:
-        grouped = [{**_fields(own[0], bad_host), "jobs": [each.name for each in own]} for own in groups]
+        grouped = [_fields(group, bad_host) for group in groups]
         print(json.dumps(mask.within({**grouped[0], "groups": grouped, "shared_host": bad_host}), indent=1))
         return
-    lines = []
-    for first, *alike in groups:
-        lines += [f"{'  ' if number else ''}{line}" for number, line in enumerate(_lines(first))]
-        if alike:
-            lines.append(f"  In the same way: {first_few([each.name for each in alike], 20)}")
-    if good:
-        lines.append(f"Lines that {first_few([each.name for each in good])} printed too were left aside")
-    lines += filter(None, [host_words, f"Next: {_next(groups[0][0], bad_host)}"])
-    print("\n".join(map(one_line, map(mask, lines))))
+    following = _next(groups[0][0], bad_host)
+    lines = [*_summary(groups, good), host_words]
+    if failed and following == _HELP:
+        lines.append(
+            "Its script was not found. To hunt the failure, put its sbatch line after `breakline why --`"
+        )
+    print("\n".join(one_line(mask(line)) for line in (*lines, f"Next: {following}") if line))

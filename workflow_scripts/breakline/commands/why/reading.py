@@ -7,20 +7,21 @@ from itertools import islice
 from pathlib import Path
 
 from breakline.commands.why.accounting import Job
-from breakline.hostlists import expand_hosts
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.records import End
 from breakline.study.schema import Patterns
-from breakline.text import plain
 from breakline.trial.judge.complaints import is_routine
-from breakline.trial.judge.diagnosis import diagnose
+from breakline.trial.judge.diagnosis import diagnose, hidden_failure
+from breakline.trial.judge.first_rank import host_in
 from breakline.trial.judge.inner_failures import KILLED, MOST, announced
 from breakline.trial.judge.known_messages import known_messages, known_patterns, regex
-from breakline.trial.judge.printed import Printed
+from breakline.trial.judge.printed import Printed, without_labels
+from breakline.trial.judge.statuses import ENDED_BY_OTHERS, signal_in
 
-_MOST_LINES_AFTER = 12  # Without an exit status, a complaint counts only so near the end.
-_AT_THE_TIME_LIMIT = re.compile(r"^.*\*\*\* (?:JOB|STEP) .* DUE TO TIME LIMIT", re.MULTILINE)
-_OF_SLURM = re.compile(r"^(?:srun: |slurmstepd\S*: |\[[\d-]+T[\d:.]+\] error: ).*\n?", re.MULTILINE)
+_MOST_LINES_AFTER = 3  # Without an exit status, a complaint counts only so near the end.
+_AT_THE_LIMIT = re.compile(r"(?m)^.*\*\*\* (?:JOB|STEP) .* DUE TO TIME LIMIT")
+_CANCELLED = re.compile(r"(?m)^.*\*\*\* JOB .* CANCELLED AT \S+ (?:DUE to SIGNAL \w+ )?\*\*\*")
+_OF_ENDING = re.compile(r"(?m)^(?:srun: Job step aborted|.*\*\*\* STEP .* CANCELLED AT).*\n")
 _TAKEN_AWAY = {
     "NODE_FAIL": "Slurm lost a node of the job",
     "BOOT_FAIL": "a node of the job did not boot",
@@ -28,98 +29,123 @@ _TAKEN_AWAY = {
 }
 
 
-@dataclass
+@dataclass(frozen=True)
 class Reading:
     name: str
     job: Job | None
     logs: list[Path]
     text: str
     diagnosis: Diagnosis | None = None  # There is none if nothing shows how the job ended.
-    rank: int | None = None
     host: str | None = None
-    waited: bool = False  # After its failure the job stood until its time limit.
+    lost_host: str | None = None
+    fault: str | None = None  # It is the "program", the "site" or the "set-up", if anything shows which.
+    waited: bool = False  # After its failure the job stood until Slurm ended it.
 
     @property
-    def has_failed(self) -> bool:
-        return bool(self.diagnosis and self.diagnosis.outcome is not Outcome.PASS)
+    def failure(self) -> Diagnosis | None:
+        return self.diagnosis if self.diagnosis and self.diagnosis.outcome is not Outcome.PASS else None
 
 
 def _ends_in_trouble(text: str, usual: Collection[int]) -> bool:
     printed = Printed(text, usual)
-    lines = [match.string.count("\n", 0, match.start()) + 1 for _, match in known_messages(printed.text)]
-    lines += [printed.complaint.line] if printed.complaint and printed.complaint.is_marked else []
-    after = printed.text.split("\n")[max(lines, default=0) :]
-    own = (line for line in after if re.search("[a-z0-9]", line) and line[0] != " " and is_routine(line))
-    return bool(lines) and sum(1 for _ in own) <= _MOST_LINES_AFTER
+    known = list(known_messages(printed.text))
+    if any(message.fatal for message, _ in known):
+        return True
+    lines = [match.string.count("\n", 0, match.start()) + 1 for _, match in known]
+    if printed.complaint and printed.complaint.is_marked:
+        lines.append(printed.complaint.line)
+    if not lines:
+        return False
+    later = printed.own_lines_after(max(lines))
+    return sum(is_routine(line) and not line.startswith(" ") for line in later) <= _MOST_LINES_AFTER
 
 
-def _judged(end: End, text: str, usual: Collection[int]) -> Diagnosis:
-    inner = tuple(islice(announced(text), MOST))
-    return diagnose(
-        replace(end, inner_failures=inner, ranks_seen=2 * bool(inner)), text, Patterns(), usual=usual
-    )
+def _judged(status: int, text: str, usual: Collection[int], *, kernel_oom: bool = False) -> Diagnosis:
+    end = End(exit=status, kernel_oom=kernel_oom, ranks_seen=2 * any(announced(text)))
+    return diagnose(end, text, Patterns(), usual=usual)
+
+
+def _by_the_log(text: str, usual: Collection[int]) -> Diagnosis | None:
+    """Return the failure that the log shows without any exit status, if there is one."""
+    told = tuple(islice(announced(without_labels(text)), MOST))
+    if hidden := hidden_failure(End(exit=0, inner_failures=told), ()):
+        return _judged(hidden.status, text, usual)
+    if _ends_in_trouble(text, usual):
+        found = _judged(1, text, usual)
+        return replace(found, cause=found.quoted) if found.status == 1 else found  # That status was made up.
+    last = next(announced(text.rstrip().rpartition("\n")[2]), None)
+    return _judged(last.status, text, usual) if last else None
+
+
+def _stopped_by_slurm(job: Job | None, text: str) -> tuple[Diagnosis, str] | None:
+    """Return why Slurm stopped the job from outside, and what it had printed until then."""
+    state = job.state if job else ""
+    if any(each.by_the_job for each, _ in known_messages(text)):
+        return None
+    for name, notice, found in (
+        ("TIMEOUT", _AT_THE_LIMIT, Diagnosis(Outcome.TIMEOUT, "it was still running at its time limit")),
+        ("CANCELLED", _CANCELLED, passing_fault("someone cancelled the job")),
+    ):
+        if state == name or notice.search(text):
+            return found, _OF_ENDING.sub("", notice.split(text, maxsplit=1)[0])
+    return None
 
 
 def _diagnosis(job: Job | None, text: str, usual: Collection[int]) -> Diagnosis | None:
-    if job and job.state in _TAKEN_AWAY:
+    if not job:
+        return _by_the_log(text, usual)
+    if job.state in _TAKEN_AWAY:
         return passing_fault(_TAKEN_AWAY[job.state])
-    if job and "OUT_OF_MEMORY" in (job.state, *job.states_of_steps):
-        return _judged(End(exit=KILLED, kernel_oom=True), text, usual)
-    if job and job.status:
-        found = _judged(End(exit=job.status), text, usual)
-        if job.state != "CANCELLED" or found.quoted:
-            return found
-    if job and job.state == "CANCELLED":
-        return passing_fault("the job was cancelled")
-    if (found := _judged(End(exit=0), text, usual)).outcome is not Outcome.PASS:
-        return found
-    if _ends_in_trouble(text, usual):
-        found = _judged(End(exit=1), text, usual)
-        return replace(found, cause=found.cause.replace("exit status 1: ", "", 1))
-    return found if job and job.state == "COMPLETED" else None
+    if job.ran_out_of_memory:
+        return _judged(KILLED, text, usual, kernel_oom=True)
+    if job.status:
+        return _judged(job.status, text, usual)
+    if job.state == "COMPLETED":
+        return _by_the_log(text, usual) or Diagnosis(Outcome.PASS)
+    return _by_the_log(text, usual) or passing_fault(f"Slurm gives its state as {job.state}, and no reason")
 
 
-def _first_rank(found: Diagnosis, text: str) -> int | None:
-    """Slurm ends every rank at a limit, so only the launcher's word for one of them counts then."""
-    if found.outcome is Outcome.OOM:
-        killed = regex(known_patterns().killed_for_memory).findall(text)
-        if killed or not found.quoted or any(each.by_the_job for each, _ in known_messages(text)):
-            return int(killed[0]) if len(killed) == 1 and killed[0].isdigit() else None
-    return found.rank if found.outcome.is_failure and found.outcome is not Outcome.TIMEOUT else None
+def _fault(found: Diagnosis, job: Job | None, text: str) -> str | None:
+    """Return who is at fault, or None if the job was ended from outside or left no word of its own."""
+    if found.outcome is Outcome.INFRASTRUCTURE:
+        if not found.retry:
+            return "set-up"
+        is_shown = (job and job.state in _TAKEN_AWAY) or any(each.retry for each, _ in known_messages(text))
+        return "site" if is_shown else None
+    if found.outcome in (Outcome.TIMEOUT, Outcome.HANG) or signal_in(found.status) in ENDED_BY_OTHERS:
+        return None
+    if found.outcome is Outcome.ERROR and not _is_own_complaint(found.quoted):
+        return None
+    return "program" if found.outcome.is_failure else None
 
 
-def _host_of(rank: int | None, reading: Reading) -> str | None:
-    job, known = reading.job, known_patterns()
-    if job and job.lost_host:
-        return job.lost_host
-    for pattern in known.hosts:
-        for match in regex(pattern).finditer(reading.text):
-            ranks = match.groupdict().get("ranks")
-            if ranks is None or str(rank) in expand_hosts(f"[{ranks}]"):
-                return match["host"]
-        if "exitcode" in pattern and regex(pattern).search(reading.text):
-            break  # Under torchrun, a task of srun is no rank.
-    return job.hosts[0] if job and len(job.hosts) == 1 else None
+def _is_own_complaint(words: str) -> bool:
+    known = known_patterns()
+    return bool(regex(known.trouble).search(words)) and not regex(known.echo).search(words)
 
 
-def judge(reading: Reading, usual: Collection[int]) -> None:
-    """`usual` has the shapes of the lines that good jobs print."""
-    text, job = plain(reading.text), reading.job
-    at_limit = _AT_THE_TIME_LIMIT.search(text)
-    if at_limit or (job and job.state == "TIMEOUT"):
-        before = text[: at_limit.start()] if at_limit else text
-        text = before = re.sub(r"(?m)^srun: Job step aborted.*\n", "", before)
-        reading.waited = _ends_in_trouble(before, usual) or any(announced(before))
-        timeout = Diagnosis(Outcome.TIMEOUT, "it was still running at its time limit")
-        found = (_diagnosis(None, before, usual) if reading.waited else None) or timeout
-    elif not (found := _diagnosis(job, text, usual)):  # type: ignore[assignment]
-        reading.diagnosis = None
-        return
-    reading.rank = _first_rank(found, text)
-    reading.host = _host_of(reading.rank, reading) if found.outcome is not Outcome.PASS else None
-    reading.diagnosis = replace(found, cause=found.cause.removeprefix(f"rank {found.rank}: "))
+def judged(reading: Reading, usual: Collection[int] = ()) -> Reading:
+    """Return the reading with its verdict. `usual` has the shapes of the lines that good jobs print."""
+    job, text, waited = reading.job, reading.text, False
+    if stopped := _stopped_by_slurm(job, text):
+        found: Diagnosis | None = _by_the_log(text := stopped[1], usual)
+        found, waited = found or stopped[0], bool(found)
+    else:
+        found = _diagnosis(job, text, usual)
+    if not found or found.outcome is Outcome.PASS:
+        return Reading(reading.name, job, reading.logs, reading.text, found)
+    fault, lost = _fault(found, job, text), None
+    if fault == "site":
+        named = regex(known_patterns().lost_host).search(text)
+        lost = (job and job.lost_host) or (named and named[1]) or None
+    host = lost or (host_in(without_labels(text), found.rank) if found.outcome.is_failure else None)
+    if not host and job and len(job.hosts) == 1:
+        host = job.hosts[0]
+    return replace(reading, diagnosis=found, host=host, lost_host=lost, fault=fault, waited=waited)
 
 
 def last_words(reading: Reading) -> str:
-    lines = _OF_SLURM.sub("", plain(reading.text)).strip().split("\n")
-    return lines[-1].strip()
+    """Return the last line that is the program's own, and no launcher's."""
+    stopped = _stopped_by_slurm(reading.job, reading.text)
+    lines = Printed(stopped[1] if stopped else reading.text, ()).own_lines_after(0)
+    return lines[-1].strip() if lines else ""

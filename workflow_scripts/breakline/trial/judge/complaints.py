@@ -52,7 +52,7 @@ def is_routine(text: str) -> bool:
     return not (_FRAME.match(text) or is_alarming or any(known_messages(text)))
 
 
-def _own_lines(lines: Sequence[Line]) -> tuple[list[Line], dict[int, str]]:
+def own_lines(lines: Sequence[Line]) -> tuple[list[Line], dict[int, str]]:
     """Return the lines that are no frame and no launcher's, and where each exception was raised."""
     text = _BANNER.sub(lambda found: "\n" * found[0].count("\n"), "\n".join(each.text for each in lines))
     own, raised_at, frames = [], dict[int, str](), dict[int | None, str]()
@@ -116,7 +116,7 @@ def complaint_in(lines: Sequence[Line], *, is_alone: bool = False) -> Complaint 
     if not said:
         return None
     lines = [each._replace(text=each.text[:2000]) for each in lines[said[0] : said[-1] + 1]]
-    own, raised_at = _own_lines(lines)
+    own, raised_at = own_lines(lines)
     echoes = [each for each in own if _is("echo", each.text)]
     own = sorted(set(own) - set(echoes), key=lambda each: each.number)
     alarming = [each for each in own if not _is("harmless", each.text)]
@@ -139,6 +139,5 @@ def complaint_in(lines: Sequence[Line], *, is_alone: bool = False) -> Complaint 
         between = (each for each in lines if marked[-1].number < each.number < last_words[-1].number)
         if any(each.is_usual for each in between):  # It may have survived its complaint.
             words += f"{THEN}{' '.join(last_words[-1].text.split())[:LONGEST_QUOTE]}"
-    return Complaint(
-        line.number, words, line.rank, place, bool(marked), bool(marked or troubled), is_exception
-    )
+    rank = line.rank if marked else None  # Any rank may have had the last word.
+    return Complaint(line.number, words, rank, place, bool(marked), bool(marked or troubled), is_exception)

@@ -9,6 +9,7 @@ from breakline.model.records import End, InnerFailure
 from breakline.schedulers.launchers import CANCELLED
 from breakline.study.schema import Patterns
 from breakline.text import clipped, plain
+from breakline.trial.judge.first_rank import first_rank
 from breakline.trial.judge.inner_failures import KILLED, is_fault
 from breakline.trial.judge.known_messages import citing, first_of, known_messages, known_patterns, regex
 from breakline.trial.judge.printed import Printed
@@ -60,19 +61,16 @@ def _ended_by_supervisor(end: End, printed: Printed) -> Diagnosis:
     return Diagnosis(outcome, cause)
 
 
-def _with_rank(failure: Diagnosis, end: End, log: str) -> Diagnosis:
-    first = end.first_failure
-    matches = (regex(pattern).search(log) for pattern in known_patterns().ranks)
-    # The rank before the program's own complaint tells more than the order in which a launcher saw ranks end.
-    named = (
-        next((int(match[1]) for match in matches if match), None) if failure.rank is None else failure.rank
-    )
+def _with_rank(failure: Diagnosis, end: End, printed: Printed) -> Diagnosis:
+    first, named = end.first_failure, first_rank(failure, printed)
     # SIGTERM and SIGKILL are how a launcher ends the ranks that did not fail.
     was_ended = first and signal_in(first.status) in ENDED_BY_OTHERS
     if first and (not was_ended or (named is None and failure.outcome is not Outcome.ERROR)):
         return replace(failure, rank=first.rank, cause=f"rank {first.rank} on {first.host}: {failure.cause}")
-    if named is None or failure.cause.startswith(f"rank {named} "):
+    if end.left_early and named in (None, failure.rank):
         return failure
+    if named is None:
+        return replace(failure, rank=None)
     return replace(failure, rank=named, cause=f"rank {named}: {failure.cause}")
 
 
@@ -102,7 +100,7 @@ def _inside(failure: InnerFailure, end: End, printed: Printed) -> Diagnosis:
     if found.outcome is Outcome.SKIPPED:
         return found
     if failure.of == "launcher" and found.outcome.is_failure:
-        found = _with_rank(found, end, printed.text)
+        found = _with_rank(found, end, printed)
     went_on = "hung" if end.ended else f"went on, and exited with {end.exit or 0}"
     return replace(found, cause=f"{found.cause} [in `{clipped(failure.text, 80)}`; the rest {went_on}]")
 
@@ -131,7 +129,7 @@ def _by_status(end: End, printed: Printed, expected: Sequence[str]) -> Diagnosis
             return passing_fault(end.world.broken)
         if end.suspended and (failure.outcome in (Outcome.HANG, Outcome.TIMEOUT) or status in _OUT_OF_TIME):
             return passing_fault("its own time limit ran out while it was suspended")
-        return _with_rank(failure, end, log)
+        return _with_rank(failure, end, printed)
     return _PASSED
 
 
@@ -188,8 +186,10 @@ def _cancelled_step(end: End, log: str) -> Diagnosis | None:
     before = log[: cancelled.start()]
     failed_first = (end.first_failure and not end.cancelled_first) or end.kernel_oom
     failed_first = failed_first or any(
-        regex(each).search(before) for each in (known.task_ended, *known.ranks)
+        regex(each).search(before)
+        for each in (known.task_ended, *known.ranks, *known.crashed_ranks, *known.exited_ranks)
     )
+    failed_first = failed_first or any(each.outcome is Outcome.CRASH for each, _ in known_messages(before))
     if failed_first or any(message.ends_step for message, _ in known_messages(log)):
         return None
     # Open MPI's abort cancels the step, with no word but the program's own.

@@ -30,9 +30,14 @@ class _Message(NamedTuple):
 
 class _Known(NamedTuple):
     harmless: str
+    own_rank: list[str]
     ranks: list[str]
-    hosts: list[str]
-    killed_for_memory: str
+    crashed_ranks: list[str]
+    killed_for_memory: list[str]
+    exited_ranks: list[str]
+    hosts_of_ranks: list[str]
+    failed_hosts: list[str]
+    lost_host: str
     cancelled: str
     task_failed: str
     launch_failed: str

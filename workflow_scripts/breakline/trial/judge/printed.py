@@ -5,7 +5,7 @@ from collections.abc import Collection
 from functools import cached_property
 
 from breakline.text import plain
-from breakline.trial.judge.complaints import Complaint, Line, complaint_in, is_routine
+from breakline.trial.judge.complaints import Complaint, Line, complaint_in, is_routine, own_lines
 from breakline.trial.judge.known_messages import always_counts, known_messages
 
 # PyTorch, torchrun, srun, Open MPI and Hydra can each put the rank before a line.
@@ -26,6 +26,10 @@ def _line(number: int, text: str) -> Line:
         if label
         else Line(number, None, text)
     )
+
+
+def _without_task(line: Line, text: str) -> Line:
+    return line if "[" in text.removesuffix(line.text) else line._replace(rank=None)
 
 
 def without_labels(log: str) -> str:
@@ -72,6 +76,8 @@ class Printed:
         """
         self._is_alone = is_alone
         lines = [_line(number, text) for number, text in enumerate(plain(log).split("\n"), 1)]
+        if "ChildFailedError" in log:  # Before torchrun's output, srun's label is that of a node.
+            lines = [_without_task(*each) for each in zip(lines, plain(log).split("\n"), strict=True)]
         went_on_to = _end_of_routine(lines)
         if usual:
             lines = [
@@ -95,6 +101,14 @@ class Printed:
     @cached_property
     def complaint(self) -> Complaint | None:
         return complaint_in(self._lines, is_alone=self._is_alone)
+
+    def own_lines_after(self, line: int) -> list[str]:
+        """Return what the program printed after the line with this number, less frames and banners."""
+        return [each.text for each in own_lines(self._lines)[0] if each.number > line]
+
+    def rank_before(self, line: int | None) -> int | None:
+        """Return the rank that labels the line with this number."""
+        return self._lines[line - 1].rank if line and line <= len(self._lines) else None
 
     def append(self, file: "Printed") -> None:
         """Add the end of a file that the trial wrote, and take its complaint."""

@@ -17,6 +17,8 @@ from breakline.trial.watch.output import line_around
 # Other statuses above 128 are some program's own: Intel Fortran exits with 151 and 153.
 _FATAL_SIGNALS = {*range(1, 10), 11, 13, 14, 15, 24, 31}
 _EXCEPTION = re.compile(r"^[\w.]*(?:Error|Exception|Interrupt)\b", re.MULTILINE)
+# A program that ends while a thread of C++ still runs aborts, whatever made it end.
+_LEFT_A_THREAD = "terminate called without an active exception"
 ENDED_BY_OTHERS = (signal.SIGKILL, signal.SIGTERM)
 
 
@@ -98,6 +100,8 @@ def failure_with(status: int, printed: Printed, end: End) -> Diagnosis:
         known = _in_own_words(known, printed)
     if known and known.outcome not in (Outcome.ERROR, Outcome.CRASH):
         return known
+    if complaint and complaint.is_exception and _LEFT_A_THREAD in log.split("\n")[complaint.line :][:2]:
+        return quoting(Outcome.ERROR, "it raised an exception", complaint)
     if killer == signal.SIGKILL and end.kernel_oom and not (known and known.outcome is Outcome.CRASH):
         return Diagnosis(Outcome.OOM, "the kernel's out-of-memory killer ended it")
     if exited := regex(known_patterns().task_failed).search(log):
