@@ -17,10 +17,9 @@ _BETWEEN_WORDS = re.compile(r"[\W_\d]|(?<=[a-z])(?=[A-Z])")  # as in master_port
 _SEED_OR_ID = re.compile(  # It is sought in a name whose words are set apart by spaces.
     r"seed|\b(i?rand(om)?|rng|port|[ugp]?ids?|index|version|year|date|devices?|unit|debug|verbos\w+)\b"
 )
+_VARIABLE_IN_A_WORD = re.compile(r"[\w/.]\$|\$\{?\w+\}?[._/][A-Za-z]")
 # LAMMPS has an id or a type after the first of these words, and a seed somewhere after the second.
-_BEFORE_AN_ID = re.compile(
-    r"(un)?(fix|compute|dump)(_modify)?|region|mass|type|\w+_coeff|create_atoms|dimension"
-)
+_BEFORE_AN_ID = re.compile(r"(un)?(fix|compute|dump)(_modify)?|region|mass|type|.+_coeff|create_atoms")
 _BEFORE_A_SEED = re.compile(
     r"\b(create|random|langevin|type/\w+|gaussian|dpd|brownian|temp/cs\w+|deposit|pour|gcmc|evaporate|\w+/swap"
     r"|prob|gld|gle|qtb|ttm|widom|temper|prd)(/\w+)*\s+\S+"
@@ -69,21 +68,19 @@ def _is_a_seed_or_id(value: DeckValue, text: str) -> bool:
 def _only_names_things(variable: str, text: str) -> bool:
     """Tell whether a variable is used, and only as a part of paths or other words, as in `run_$N`."""
     mentions = re.findall(rf"\S*\b{re.escape(variable)}\b\S*", text)[1:]
-    in_a_word = re.compile(
-        rf"""[\w/.]\$\{{?{re.escape(variable)}\b|\$\{{?{re.escape(variable)}\}}?[._/][A-Za-z]"""
-    )
-    return bool(mentions) and all(map(in_a_word.search, mentions))
+    return bool(mentions) and all(map(_VARIABLE_IN_A_WORD.search, mentions))
 
 
 def sizes_in(text: str, file: str) -> list[DeckValue]:
-    """Return the numbers above 0, less seeds, ports and ids, and the variables that stand for those."""
+    """Return the numbers that can be lowered, less seeds, ports, ids and the variables that hold those."""
     values = values_in(text, file)
     fixed = {each for each in values if _is_a_seed_or_id(each, text)}
     variables = {name for each in fixed for name in re.findall(r"\$[{(]*(\w+)", each.text)}
     return [
         each
         for each in values
-        if (each.number or 0) > 0 and not re.match(r"0\d", each.text) and each not in fixed
+        if each not in fixed and not re.match(r"0\d", each.text)
+        if (each.number or 0) > (1 if isinstance(each.number, int) else 0)
         if not (each.is_assigned and (each.name in variables or _only_names_things(each.name, text)))
     ]
 

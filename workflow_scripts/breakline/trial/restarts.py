@@ -13,7 +13,7 @@ from breakline.trial.judge.failures import failure_of
 from breakline.trial.judge.printed import without_labels
 from breakline.trial.observer.notes import Note, Notes
 
-_NAMED_SO = re.compile(r"(?i)restart|checkpoint|ckpt|\.(cpt|rst|chk)\b")
+_NAMED_SO = re.compile(r"(?i)(restart|checkpoint|ckpt|\.(cpt|rst|chk)\b)[^/]*$")
 _NUMBER = re.compile(r"(?<![\w.])[-+]?\d[\d.]*(?:[eE][-+]?\d+)?")
 _FEWEST_STEPS = 3
 Run = tuple[End, str, Notes]
@@ -35,10 +35,6 @@ def _steps_of_both(one_log: str, other_log: str) -> tuple[list[int], list[int]]:
     one, other = steps_in(one_log), steps_in(other_log)
     shared = [(one[key], other[key]) for key in one if key in other and len(set(one[key])) >= _FEWEST_STEPS]
     return max(shared, key=lambda both: (len(both[0]), both[0][-1]), default=([], []))
-
-
-def _is_named_so(path: str) -> bool:
-    return bool(_NAMED_SO.search(Path(path).name))
 
 
 def _written(notes: Notes) -> set[str]:
@@ -64,16 +60,16 @@ def restarted(
     """Return None if it passed, or left no file that it had looked for or that is named as a restart file."""
     failure, left = judge(*first[:2]), _written(first[2])
     sought = _used_before_written(first[2], Note.READ + Note.LOOKED_AT)
-    if not failure.outcome.is_failure or not (left & sought or any(map(_is_named_so, left))):
+    if not failure.outcome.is_failure or not (left & sought or any(map(_NAMED_SO.search, left))):
         return None
     end, log, notes = run_again()
     now, (before, after) = judge(end, log), _steps_of_both(first[1], log)
     has_skipped_steps = bool(before and after[0] > before[0])
-    read = sorted(left & _used_before_written(notes, Note.READ), key=lambda path: (_is_named_so(path), path))
     # A program also opens its old output and its caches, without resuming from them.
-    has_resumed = bool(read) and (has_skipped_steps or _is_named_so(read[-1]))
+    read = sorted(left & _used_before_written(notes, Note.READ))
+    sources = list(filter(_NAMED_SO.search, read)) or (read if has_skipped_steps else [])
     return Restart(
-        file=Path(read[-1]).name if has_resumed else "",
+        file=Path(sources[-1]).name if sources else "",
         seconds=end.seconds or 0,
         passed=now.outcome is Outcome.PASS,
         fails_alike=failure_of(now, frozenset(), ()).is_same(failure_of(failure, frozenset(), ())),

@@ -26,6 +26,7 @@ _OF_THE_SHELL = re.compile(
 )
 _OF_A_WRAPPER = re.compile(r"timeout|nice|as|stack|nofile|cpu-list|physcpubind|membind|cpunodebind")
 _CONSTANT = re.compile(r"\w+ *= *[^=(\[,]+")  # It is a whole line of source, without indentation.
+_OF_AN_ARGUMENT = re.compile(r"\$\{\d")  # An argument overrides the default in ${1:-40}.
 _NOT_IN_AN_AXIS = re.compile(r"[:=,`*<>(){} ]")
 
 
@@ -56,21 +57,15 @@ class Hunt:
         return self.shape | {each.axis: each.span for each in self.settings}
 
 
-def _sizes(text: str, file: str) -> list[DeckValue]:
-    """Return the numbers that can be lowered."""
-    return [each for each in sizes_in(text, file) if each.number != 1 or isinstance(each.number, float)]
-
-
 def _sizes_of_script(text: str, file: str) -> list[DeckValue]:
     """Return those of its variables, its programs' arguments and its here-documents."""
-    kinds = ("command", "variable_assignment", "heredoc_body")
     outline = parsed(text.encode("ascii", "replace").decode())  # The parser counts bytes.
     spans = [
         range(node.start_byte, node.end_byte)
-        for node in nodes_in(outline, kinds, nested=False)
+        for node in nodes_in(outline, ("command", "variable_assignment", "heredoc_body"), nested=False)
         if not _OF_THE_SHELL.fullmatch(text[node.start_byte : node.end_byte].split(" ")[0])
     ]
-    sizes = (each for each in _sizes(text, file) if not _OF_A_WRAPPER.fullmatch(each.name))
+    sizes = (each for each in sizes_in(text, file) if not _OF_A_WRAPPER.fullmatch(each.name))
     return [each for each in sizes if any(each.start in span for span in spans)]
 
 
@@ -141,26 +136,17 @@ def _deck_text(folder: Path, name: str) -> str:
     return "" if is_data else text
 
 
-def _is_script(name: str, text: str) -> bool:
-    return name.endswith(_SCRIPTS) or bool(re.match(r"#!.*sh\b", text))
-
-
 def candidates_in(name: str, text: str, *, has_arguments: bool = False) -> list[Candidate]:
     """Of a program's source only the constants at its top level count, and of a deck all whole numbers."""
-    if is_script := _is_script(name, text):
-        # An argument overrides the default in ${1:-40}.
-        values = [
-            each
-            for each in _sizes_of_script(text, name)
-            if not (has_arguments and re.match(r"\$\{\d", each.text))
-        ]
+    values = sizes_in(text, name)
+    if is_script := name.endswith(_SCRIPTS) or bool(re.match(r"#!.*sh\b", text)):
+        values = _sizes_of_script(text, name)
+        values = [each for each in values if not (has_arguments and _OF_AN_ARGUMENT.match(each.text))]
     elif is_source(name):
         lines = [line.partition("#")[0] for line in text.split("\n")]
-        values = [
-            each for each in _sizes(text, name) if each.is_first and _CONSTANT.fullmatch(lines[each.line - 1])
-        ]
+        values = [each for each in values if each.is_first and _CONSTANT.fullmatch(lines[each.line - 1])]
     else:
-        values = [each for each in _sizes(text, name) if each.is_assigned or isinstance(each.number, int)]
+        values = [each for each in values if each.is_assigned or isinstance(each.number, int)]
     return [
         Candidate(shortest_name(text, name, each), each.number or 0, each.is_assigned or is_script)
         for each in values

@@ -62,12 +62,7 @@ def _say(line: str) -> None:
 def _has_slid(case: Smallest, trials: Iterable[Measured]) -> bool:
     """Tell whether some trial has passed although none of its settings was below the smallest case."""
     passes = (each.values for each in trials if each.outcome is Outcome.PASS)
-    smallest = {axis: float(value) for axis, value in case.values.items()}
-    return any(
-        all(float(values[axis]) >= least for axis, least in smallest.items())
-        and any(float(values[axis]) > least for axis, least in smallest.items())
-        for values in passes
-    )
+    return any(all(float(at[axis]) >= float(least) for axis, least in case.values.items()) for at in passes)
 
 
 def _to_hold(case: Smallest, trials: Iterable[Measured], hunt: Hunt) -> Row:
@@ -86,16 +81,6 @@ def _to_hold(case: Smallest, trials: Iterable[Measured], hunt: Hunt) -> Row:
         return {axis: case.reported[axis] for axis in moved}
     passing = {each.axis for each in case.neighbours if each.outcome is Outcome.PASS}
     return {axis: case.values[axis] for axis in own if axis in case.matters and axis not in passing}
-
-
-def _without_a_failure(first: Measured) -> int:
-    """Say why there is nothing to hunt, and return the exit status."""
-    if first.outcome is not Outcome.PASS:
-        _say(f"The job could not run, which says nothing of the program: {first.diagnosis.cause}")
-        return 1
-    _say(f"The job passes, in {format_seconds(round(first.seconds, 1))}, so there is nothing to hunt.")
-    _say("If it fails only at times, add --repeats 20; if it gives wrong results, add --pattern")
-    return 0
 
 
 @dataclass
@@ -178,9 +163,14 @@ class Hunting:
         path = _file_for(self.words, save)
         self._settle_budget()
         first, files_read = self._first_run(path.stem)
-        if not first.outcome.is_failure:
-            return _without_a_failure(first)
         after = format_seconds(round(first.seconds, 1))
+        if first.outcome is Outcome.PASS:
+            _say(f"The job passes, in {after}, so there is nothing to hunt.")
+            _say("If it fails only at times, add --repeats 20; if it gives wrong results, add --pattern")
+            return 0
+        if not first.outcome.is_failure:
+            _say(f"The job could not run, which says nothing of the program: {first.diagnosis.cause}")
+            return 1
         notes = [f"The job {VERBS[first.outcome]} after {after}: {first.diagnosis.cause}"]
         notes += filter(None, [restart_words(first)])
         for note in notes:

@@ -28,7 +28,7 @@ class Deck:
         self.sizes = {
             place: value.number
             for place, value in numbered_values(text, file).items()
-            if isinstance(value.number, int) and value.number > 1 and value.start in sizes
+            if isinstance(value.number, int) and value.start in sizes
         }
         self.kept, self.numbers = set(range(len(self.parts))), dict[Place, int]()
 
@@ -81,7 +81,6 @@ class Cutter:
         """Cut until no single statement can go."""
         for deck in self._decks:
             self._lower_large_counts(deck)
-        for deck in self._decks:
             self._cut_lines(deck)
         for deck in self._decks:
             self._lower_numbers(deck)

@@ -107,12 +107,9 @@ class ShrinkEvidence(Tallies):
     def restorable(self) -> list[int]:
         """Return the settings that were lowered without meeting a pass, bar the allocation."""
         smallest = self.smallest or self.reported
-        return [
-            axis
-            for axis, each in enumerate(self.settings)
-            if not each.is_allocation and smallest[axis] < max(self.reported[axis], 1)
-            if not any(map(self.is_clear, self.simpler(axis)))
-        ]
+        axes = (axis for axis, each in enumerate(self.settings) if not each.is_allocation)
+        lowered = (axis for axis in axes if smallest[axis] < max(self.reported[axis], 1))
+        return [axis for axis in lowered if not any(map(self.is_clear, self.simpler(axis)))]
 
     def restored(self, axes: Sequence[int]) -> Case:
         """The smallest case, with these settings as reported."""

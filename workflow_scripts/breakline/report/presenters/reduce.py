@@ -10,6 +10,7 @@ from breakline.report.presenter import NamedFailure
 from breakline.report.presenters.shrink import ShrinkPresenter, smallest_words
 from breakline.report.words.statements import Statement, scoped
 from breakline.report.words.wording import MOST_LINES, VERBS, listed
+from breakline.study.deck_parts import WHOLE
 from breakline.units import plural
 
 
@@ -77,17 +78,18 @@ class ReducePresenter(ShrinkPresenter):
         return super().findings_fields() | {"reduced": self._reductions}
 
     def named_failures(self) -> list[NamedFailure] | None:
-        """The settings were shrunk with the whole deck, so no passing case stands beside the cut one."""
+        """The settings were shrunk with the whole deck, so the passing case beside the cut one has it too."""
         shrunk = zip(self.inquiry.smallest, super().named_failures() or (), strict=False)
         of_settings = {str(case.row): named for case, named in shrunk}
         found = []
         for each in self._reductions:
             words = [f"Only {_lengths(each)} are left; {_how_far(each)}."]
+            beside, where = None, f"with {_lengths(each)}"
             if named := of_settings.get(str(each.row)):
                 words += ["With the whole deck:", *named.explanation]
-            found.append(
-                NamedFailure(each.trial_id, None, words, (named and named.where) or f"with {_lengths(each)}")
-            )
+                beside = named.passing and named.passing | dict.fromkeys(each.lengths, WHOLE)
+                where = named.where or where
+            found.append(NamedFailure(each.trial_id, beside, words, where))
         return found or super().named_failures()
 
 
