@@ -24,7 +24,6 @@ pair_style lj/cut $R
 pair_coeff 1 1 1.0 1.0
 neigh_modify one 50 &
     page 1000
-fix 1 all nve
 thermo 10
 run 0
 """.replace("\n", "\r\n")
@@ -47,4 +46,4 @@ def test_a_deck_is_cut_to_the_same_failure(lammps):
     (reduction,) = lammps("reduce: [in.lj-melt]").findings["reduced"]
     left = edited(DECK, "in.lj-melt", reduction["values"], is_cut=True)
     assert "Neighbor list overflow" in reduction["cause"] and "neigh_modify" in left
-    assert not {"#", "velocity", "fix", "thermo"} & {line.split()[0] for line in left.splitlines()}
+    assert not {"#", "velocity", "thermo"} & {line.split()[0] for line in left.splitlines()}

@@ -91,9 +91,8 @@ def included_files(folder: Path, file: str, text: str) -> list[str]:
     found = []
     for name in _INCLUDES.findall(text):
         paths = (os.path.normpath(each) for each in (name, PurePath(file).parent / name))
-        found += [each for each in paths if not each.startswith(("/", "..")) and (folder / each).is_file()][
-            :1
-        ]
+        below = [each for each in paths if not each.startswith(("/", "..")) and (folder / each).is_file()]
+        found += below[:1]
     return found
 
 

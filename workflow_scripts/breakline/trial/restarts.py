@@ -39,9 +39,7 @@ def _steps_of_both(one_log: str, other_log: str) -> tuple[list[int], list[int]]:
 
 def _written(notes: Notes) -> set[str]:
     paths = (os.path.normpath(path) for kind in (Note.REPLACED, Note.WRITTEN) for path in notes.of(kind))
-    return {
-        path for path in paths if Path(path).is_file() and not path.startswith("/dev/") and ".pyc" not in path
-    }
+    return {path for path in paths if Path(path).is_file() and not re.search(r"^/dev/|\.pyc", path)}
 
 
 def _used_before_written(notes: Notes, kinds: str) -> set[str]:

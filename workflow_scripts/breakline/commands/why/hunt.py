@@ -3,7 +3,6 @@
 import itertools
 import os
 import re
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -176,9 +175,13 @@ class Hunting:
         for note in notes:
             _say(note)
         hunt = hunt_for(self.study["command"], first.trial, files_read)
+        ranks = " * ".join(axis for axis in hunt.shape if axis != "threads")
+        if ranks and first.outcome is Outcome.HANG and "MPI_" in first.diagnosis.cause:
+            # A lone rank may wait for itself at any size, which is another bug.
+            self.study["exclude"] = [*(self.study.get("exclude") or ()), f"{ranks} == 1"]
         steps = [f"shrinking {plural(len(hunt.shrink), 'setting')}"] if hunt.shrink else []
         steps += [f"cutting {listed(hunt.decks)}"] if hunt.decks else []
         _say(f"Next: {listed([*steps, 'looking for the line at fault'])}")
         if hunt.left_out:
-            print(f"{plural(hunt.left_out, 'smaller number')} of the decks stay as they are", file=sys.stderr)
+            _say(f"{plural(hunt.left_out, 'smaller number')} of the decks stay as they are")
         return self._hunt(path, hunt, notes)
