@@ -147,7 +147,7 @@ class Hunting:
 
     def _hunt(self, path: Path, hunt: Hunt, notes: Sequence[str]) -> int:
         own = {"command": hunt.command, "shrink": hunt.shrink, "reduce": hunt.decks}
-        study = self.study | own | {"quantities": self.study["quantities"] | hunt.quantities}
+        study: dict[str, Any] = self.study | own | {"quantities": self.study["quantities"] | hunt.quantities}
         self._save(path, study, notes)
         _say(f"Saved the study as {path}")
         while held := self._settings_to_hold(path.stem, study, hunt):
