@@ -26,8 +26,23 @@ def test_what_was_spent_agrees_with_sacct_and_jobs_ask_for_little(slurm, cluster
     wait_for(lambda: accounted()[0] == "COMPLETED")
     seconds, minutes = map(int, accounted()[1:])
     spent = result.findings["spent"]
-    assert spent["node_hours"] == spent["gpu_hours"] == pytest.approx(2 * seconds / 3600, rel=0.1)
+    # It holds one of the two GPUs of each node.
+    assert spent["gpu_hours"] == pytest.approx(2 * seconds / 3600, rel=0.1)
+    assert (spent["node_hours"], spent["jobs"]) == (pytest.approx(seconds / 3600, rel=0.1), 1)
     assert minutes <= 4 and "node-hours" in result.output
+
+
+def test_a_job_that_names_only_its_tasks_is_metered_by_the_nodes_that_it_gets(slurm):
+    slurm.write("job.sh", "#!/bin/sh\n#SBATCH -n 24 -t 2 --mem=200M\nsleep 6\n")
+    assert slurm("command: sbatch job.sh").findings["spent"]["node_hours"] * 3600 > 3 * 6
+
+
+def test_a_workaround_overrides_the_job_scripts_own_value(slurm):
+    slurm.write(
+        "job.sh", "#!/bin/sh\n#SBATCH -N 2 -t 2 --mem=200M\nexport POOL=on\nsrun sh -c 'test $POOL = off'\n"
+    )
+    result = slurm("command: sbatch job.sh\nworkarounds: [POOL=off]")
+    assert [each["settings"] for each in result.findings["workarounds"]] == [{"POOL": "off"}], result.output
 
 
 def test_an_allocation_runs_small_trials_side_by_side_on_nodes_of_their_own(slurm, cluster):

@@ -75,6 +75,10 @@ class RowInquiry(ABC):
         """Return the time after which this trial can no longer show what is sought, if there is one."""
         return None
 
+    def early_end(self, values: Row) -> float | None:
+        """Return the time after which this trial has shown enough to steer by, if there is one."""
+        return None
+
     def why_stuck(self) -> Diagnosis | None:
         """Say why it has no answer, though it met no fault."""
         return None

@@ -1,5 +1,6 @@
 """Trials along one axis, and their boundaries as lines of thresholds.tsv."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -20,8 +21,15 @@ class TrialLine:
     evidence: list[Measured]
 
 
+_WHOLE_NUMBER = re.compile(r"(?<![\w.-])(?<!\w:)(?:\d{1,3}(?:,\d{3})+|\d{1,30})(?!\w|\.\d)")
+
+
 def observation(number: int, trial: Measured) -> Observation:
-    return Observation(number, trial.outcome, trial.is_rejection, trial.seconds)
+    if trial.end.ended_early and trial.outcome is Outcome.SKIPPED:
+        return Observation(number, Outcome.PASS, seconds=trial.seconds, ended_early=True)
+    memory = int(trial.end.peak_memory or 0), int(trial.number("peak_gpu_memory") or 0)
+    numbers = tuple(int(each.replace(",", "")) for each in _WHOLE_NUMBER.findall(trial.diagnosis.quoted))
+    return Observation(number, trial.outcome, trial.is_rejection, trial.seconds, memory, numbers)
 
 
 def with_obstacle(store: Store, rows: Iterable[Row], threshold: Threshold) -> Threshold:

@@ -48,6 +48,10 @@ class Observation:
     outcome: Outcome
     is_rejection: bool = False
     seconds: float = 0
+    memory: tuple[int, int] = (0, 0)  # These are the peaks on the host and on the GPU.
+    numbers: tuple[int, ...] = ()  # Its failure's message has these.
+    ended_early: bool = False  # It passed only as far as it ran.
+    forbids_early_ends: bool = False
 
     @property
     def kind(self) -> FailureKind:

@@ -268,6 +268,7 @@ class Spent:
     trials: int
     node_hours: float
     gpu_hours: float
+    jobs: int = 0  # These are Slurm's.
 
 
 @dataclass(frozen=True)

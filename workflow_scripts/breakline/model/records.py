@@ -100,6 +100,7 @@ class Start:
     stamp: str = ""  # the id of the study's latest Stamp when it began
     nodes: int = 1
     gpus: int = 0  # on all of them
+    held: float | None = None  # Where Slurm tells, it held so many nodes, or this share of one.
     on: str = ""  # their names, as a host list of Slurm's; empty outside a job
     probe: Probe | None = None
 
@@ -284,6 +285,7 @@ class End:
     ended_own_step: bool = False  # The trial itself signalled an srun, or called scancel.
     run_number: int = 1  # This run of the command decided, where a study asks for several.
     restart: Restart | None = None
+    ended_early: bool = False  # It had run well beyond the time by which failures strike.
     left_files: bool = False  # They were put into files/TRIAL_ID.
     secrets: tuple[
         tuple[str, int, int, int], ...

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from breakline.search.chance import Chance
 from breakline.search.conclusion import Reading
 from breakline.search.evidence import Evidence
+from breakline.search.guesses import guesses
 from breakline.search.landmarks import plain_near, powers, round_near
 from breakline.search.pattern import STEADY, Pattern
 from breakline.search.ranges import first_where
@@ -49,7 +50,7 @@ class Climb:
         if self._reading.is_cut_short and not self._is_next_rung_cheap():
             room = self._room_wanted()
             return [] if room is None else self._testable(room)
-        return self._expected() or [*self._other_values(), *self._further_rungs()]
+        return self._expected() or self._guessed() or [*self._other_values(), *self._further_rungs()]
 
     def _scouts(self) -> list[int]:
         evidence, space = self._evidence, self._space
@@ -119,6 +120,14 @@ class Climb:
         return [self._turn(at) for at in ends if at > self._reached and self._turn(at) not in evidence.skips][
             :1
         ]
+
+    def _guessed(self) -> list[int]:
+        """Go straight to where memory will run out, if that is no further than a long stride."""
+        furthest = self._beyond(self._reached, _LONGEST_AMONG_PASSES)
+        ahead = (each.first_failing + each.doubt for each in guesses(self._evidence))
+        return [
+            at for at in ahead if self._reached < at <= furthest and not self._evidence.is_untestable(at)
+        ][:1]
 
     def _room_wanted(self) -> int | None:
         """A boundary is checked on both sides, and a rule or a rate needs values to show in."""

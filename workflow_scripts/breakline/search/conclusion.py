@@ -12,6 +12,7 @@ from functools import cached_property
 from breakline.model.boundaries import Boundary, FailureKind, Observation, Status
 from breakline.model.outcomes import Outcome
 from breakline.search.chance import Chance, rates_between
+from breakline.search.early_ends import seconds_for_a_look, steering
 from breakline.search.evidence import Evidence
 from breakline.search.pattern import Pattern
 from breakline.search.skips import is_closed, is_likely_skipped, skips_note
@@ -27,6 +28,8 @@ _STRAYS_NAMED = 5
 class Reading:
     def __init__(self, space: Space, seen: Sequence[Observation], hints: Hints) -> None:
         """Where the rest of the range was too dear to try, it speaks of the part that was tried."""
+        self.look = seconds_for_a_look(seen) if hints.may_end_early and not hints.prior.expected else None
+        seen = steering(seen)
         self.whole = self.evidence = Evidence(space, seen, hints)
         if part := _part_tried(self.whole):
             self.evidence = Evidence(part, seen, hints)
@@ -62,6 +65,14 @@ class Reading:
     @property
     def is_established(self) -> bool:
         return all(hypothesis.is_established for hypothesis in self.hypotheses)
+
+    def early_end(self, value: int) -> float | None:
+        """Return the seconds after which a trial may be ended. The pass that an answer names runs whole."""
+        whole, position = self.whole, self.whole.space.floor(value)
+        if self.look and position == whole.last:
+            return self.look
+        is_named = any(position in flip and is_closed(whole, flip) for flip in whole.flips)
+        return None if is_named and position not in whole.whole_passes else whole.costs.early_end(position)
 
     @property
     def is_chancy(self) -> bool:

@@ -7,11 +7,13 @@ from statistics import median
 from typing import NamedTuple
 
 from breakline.model.boundaries import Observation
+from breakline.search.early_ends import seconds_by_which_it_fails
 from breakline.search.space import Hints, Space
 
 QUICK = 1.0  # seconds; shorter trials count as equal, so that their jitter steers no search
 NEGLIGIBLE = 10.0  # node-seconds, on which nothing is worth saving
 _APART = 0.9  # octaves between two samples, from which their growth is more than noise
+_WORTH_AN_EARLY_END = 2  # A whole pass must take so many times as long.
 _STEEPEST = 4  # power of the size
 _FURTHEST = 200  # doublings; a float holds no more than about a thousand
 
@@ -67,7 +69,8 @@ class Costs:
 
     def __init__(self, space: Space, seen: Sequence[Observation], hints: Hints) -> None:
         self._space, self._hints = space, hints
-        self._seen = [each for each in seen if each.outcome.is_evidence]
+        self._every = [each for each in seen if each.outcome.is_evidence]
+        self._seen = [each for each in self._every if not each.ended_early]
 
     @cached_property
     def _estimates_at_the_ends(self) -> list[float]:
@@ -129,8 +132,25 @@ class Costs:
             )
         return estimate * extrapolate(own, place, growth)
 
+    @cached_property
+    def _enough(self) -> float | None:
+        return seconds_by_which_it_fails(self._every) if self._hints.may_end_early and self.matter else None
+
+    def early_end(self, position: int) -> float | None:
+        """Return the seconds after which a trial here may be ended, if that saves most of a pass."""
+        is_worth_it = self._enough and self._seconds(position, False) > _WORTH_AN_EARLY_END * self._enough
+        return (
+            self._enough
+            if is_worth_it
+            and not any(
+                each.value <= self._space.value(position) for each in self._every if each.outcome.is_failure
+            )
+            else None
+        )
+
     def of(self, position: int, *, fails: bool) -> float:
-        return self.nodes(position) * max(min(self._seconds(position, fails), self._hints.time_limit), QUICK)
+        seconds = (not fails and self.early_end(position)) or self._seconds(position, fails)
+        return self.nodes(position) * max(min(seconds, self._hints.time_limit), QUICK)
 
     @cached_property
     def negligible(self) -> float:

@@ -32,11 +32,13 @@ class Evidence:
         self.kinds: dict[int, list[FailureKind]] = {}
         self.latest: dict[int, int] = {}  # the number of each position's last trial
         self.trials = 0
+        self.whole_passes = set[int]()
         for trial in seen:
             if (position := space.position(trial.value)) is None:
                 continue
             if trial.outcome is Outcome.PASS:
                 self.passes[position] += 1
+                self.whole_passes.update([] if trial.ended_early else [position])
             elif trial.outcome is Outcome.SKIPPED or (kinds and trial.kind not in kinds):
                 self.skips[position] += 1
                 continue

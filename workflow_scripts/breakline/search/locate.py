@@ -7,6 +7,7 @@ from fractions import Fraction
 
 from breakline.search.costs import share_to_cut
 from breakline.search.evidence import Bracket, Evidence
+from breakline.search.guesses import guessed_in, overflows
 from breakline.search.landmarks import landmarks
 from breakline.search.ranges import first_where
 from breakline.search.skips import testable_in
@@ -34,6 +35,8 @@ def split(evidence: Evidence, bracket: Bracket) -> int:
     space, (low, high) = evidence.space, bracket
     if (predicted := _split_guesses(evidence, bracket)) is not None:
         return predicted
+    if (guessed := guessed_in(evidence, bracket)) is not None:
+        return guessed
     if any(evidence.costs.is_dear(at, fails=evidence.fails(at)) for at in bracket):
         return _split_by_cost(evidence, bracket)
     if space.is_short:
@@ -68,7 +71,17 @@ def _split_by_cost(evidence: Evidence, bracket: Bracket) -> int:
     inside = sorted(at for at in beside_marks if low < at < high)
     if inside and space.octaves(low, high) < _POINTED_TO and high - low > _WORTH_A_GUESS:
         return inside[(len(inside) - 1) // 2]
-    return position_at_share(space, low, high, share)
+    position = position_at_share(space, low, high, share)
+    # Where an overflow lies near that place, trying it there costs nothing.
+    if near := [at for at in overflows(space) if low < at < high and 3 * abs(at - position) < high - low]:
+        return min(near, key=lambda at: abs(at - position))
+    beside = [
+        at + side
+        for at in overflows(space)
+        for side in (-1, 0)
+        if low <= at <= high and low < at + side < high
+    ]
+    return beside[0] if beside and space.octaves(low, high) < _POINTED_TO else position
 
 
 def position_at_share(space: Space, low: int, high: int, share: float) -> int:

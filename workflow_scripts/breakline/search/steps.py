@@ -68,7 +68,8 @@ class Steps:
         needed = Counter({at: 2 for change in evidence.kind_changes or () for at in change})
         for passing, failing in map(evidence.sides, evidence.flips):
             is_scarce = evidence.space.is_short and len(evidence.flips) == 1 and not evidence.is_as_expected
-            needed |= Counter({failing: runs, passing: max(runs, 3 * is_scarce)})
+            with_a_whole_run = 0 if passing in evidence.whole_passes else evidence.runs(passing) + 1
+            needed |= Counter({failing: runs, passing: max(runs, 3 * is_scarce, with_a_whole_run)})
         return list(needed.items())
 
     @property

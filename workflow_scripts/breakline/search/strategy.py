@@ -70,6 +70,9 @@ def _plan(reading: Reading) -> Iterator[tuple[Evidence, WantedRuns]]:
     if not whole.seen and not whole.is_untestable(climb.first()):  # nothing is known of the cost yet
         yield whole, (climb.first(), 1)
         return
+    if reading.look and not whole.is_untestable(whole.last):
+        yield whole, (whole.last, 1)
+        return
     if rungs := climb.rungs():
         yield from ((whole, (position, 1)) for position in rungs)
         if whole.costs.matter:

@@ -19,6 +19,7 @@ from breakline.model.records import End, Start
 from breakline.paths import stage_command
 from breakline.schedulers.local import stop_with_the_run
 from breakline.schedulers.protocol import ALLOCATION_MARGIN, Job
+from breakline.schedulers.slurm_holdings import held_by
 from breakline.stages.plan import Plan
 from breakline.stages.progress_log import ProgressLog
 from breakline.store.journal import Journal, live_journals
@@ -63,9 +64,13 @@ class _JobRunner:
         self._turns = Turns(cores, is_shared=self._scheduler.kind == "local")
         self._store, self._supervisor = store, supervisor
         self._uses, self._kept = UseLog(folder), KeptFiles(store, folder, self._config.keep_files)
-        needs = job.needs
-        hold = Hold(needs.nodes, needs.nodes * needs.gpus_per_node, self._allocation.began)
-        self.meter = Meter(store, job.share, hold if self._scheduler.is_remote else None)
+        self._hold = None
+        if self._scheduler.is_remote:
+            nodes, gpus = held_by(self._allocation.job_id, self._allocation.nodes)
+            self._hold = Hold(
+                nodes, gpus or job.needs.nodes * job.needs.gpus_per_node, self._allocation.began
+            )
+        self.meter = Meter(store, job.share, self._hold)
         self._has_run = False
         self._idle = 0.0  # seconds of all its nodes, since the last trial that used them all
 
@@ -116,6 +121,8 @@ class _JobRunner:
             provide(trial, self._config, self._environments)
         self._progress.starting(trial, self._store)
         trial.patience = patience_with(self._store, trial)
+        if self._hold:
+            start = replace(start, held=self._hold.nodes * min(trial.shape.nodes / self._job.needs.nodes, 1))
         attempt = self._processes.prepare(trial, start)
         self._supervisor.deadline = time.monotonic() + self.meter.seconds_left(trial)
         return replace(attempt, run=partial(self._run_in_turn, attempt))

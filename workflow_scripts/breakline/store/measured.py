@@ -108,6 +108,10 @@ def _may_be_sought(diagnosis: Diagnosis, trial: Trial, end: End) -> bool:
 
 
 def verdict_on(record: Record, trial: Trial, log: str, study: Study, usual: Collection[int]) -> Diagnosis:
+    if record.end.ended_early and not record.end.fault:
+        return Diagnosis(
+            Outcome.SKIPPED, "ended early, well after failures strike; it only steers the search"
+        )
     in_job = bool(record.start.slurm_job and not trial.job)
     return diagnose(
         record.end, log, study.patterns, in_job=in_job, expected=study.expected_failures, usual=usual

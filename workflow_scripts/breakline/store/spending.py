@@ -11,7 +11,7 @@ class Spending:
     def __init__(self) -> None:
         self.shortfall: Shortfall | None = None  # if no trial has run since
         self.node_seconds_by_run: defaultdict[str, float] = defaultdict(float)
-        self._trials, self._gpu_seconds = 0, 0.0
+        self._trials, self._gpu_seconds, self._jobs = 0, 0.0, set[str]()
 
     def add_trial(self, record: Record, trial: Trial | None) -> None:
         """Earlier formats did not store a trial's nodes and GPUs, so `trial` tells them."""
@@ -23,9 +23,10 @@ class Spending:
             (trial.shape.nodes, trial.shape.gpus) if trial else (record.start.nodes, record.start.gpus)
         )
         self._trials += 1
+        self._jobs.update(filter(None, [record.start.slurm_job]))
         if record.end.restart and not record.start.slurm_job:  # A job's own meter has counted it.
             seconds += record.end.restart.seconds
-        self.add_overhead(record.run, Overhead(seconds * nodes, seconds * gpus))
+        self.add_overhead(record.run, Overhead(seconds * (record.start.held or nodes), seconds * gpus))
 
     def add_overhead(self, run: str, overhead: Overhead) -> None:
         self.node_seconds_by_run[run] += overhead.node_seconds
@@ -37,4 +38,9 @@ class Spending:
 
     @property
     def spent(self) -> Spent:
-        return Spent(self._trials, round(self.node_seconds / 3600, 9), round(self._gpu_seconds / 3600, 9))
+        return Spent(
+            self._trials,
+            round(self.node_seconds / 3600, 9),
+            round(self._gpu_seconds / 3600, 9),
+            len(self._jobs),
+        )

@@ -265,6 +265,8 @@ class Store:
         # A grid has the repeats that it asks for; a control that passes adds none.
         if self.matrix.free_axes or not measured.start.is_control or not measured.ran_through:
             history.append(measured)
+        for timeline in timelines if measured.end.ended_early else ():
+            timeline.failures = timeline.failures if timeline.outage else []  # The program still starts.
         for timeline in timelines if measured.outcome.is_evidence else ():
             if (lost := timeline.add(measured)) and timeline.outage:
                 self._discount(lost, timeline.outage)
@@ -389,6 +391,8 @@ class Store:
         last_evidence = {each.run: index for index, each in enumerate(history) if each.outcome.is_evidence}
 
         def stands(index: int, skip: Measured) -> bool:
+            if skip.end.ended_early:
+                return True
             return skip.run == current or (index < last_evidence.get(skip.run, 0) and not skip.end.fault)
 
         return [

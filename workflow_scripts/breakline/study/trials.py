@@ -58,6 +58,7 @@ class Trial:
     job: JobScript | None = None  # if its command is a call of sbatch
     patience: float | None = None  # without a stall limit: the idle seconds after which it may be a hang
     seconds_allowed: float | None = None  # It takes the place of a longer time limit.
+    early_end: float | None = None  # After so many seconds it has shown enough.
     plain_variables: Mapping[str, str | None] | None = None  # for a report: culprits, where None is unset
 
     @property

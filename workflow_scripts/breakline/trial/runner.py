@@ -1,5 +1,6 @@
 """Takes a trial from its settings to its evidence."""
 
+import math
 import re
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -284,6 +285,7 @@ class ProcessRunner:
             stacks=self._config.stacks,
             scratch=folders.get("scratch"),
             patience=trial.patience,
+            early_end=trial.early_end or math.inf,
         )
 
     def _supervise(

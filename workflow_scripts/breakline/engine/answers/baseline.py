@@ -1,18 +1,24 @@
 """Sets a study against the same study in another campaign."""
 
+import glob
+from contextlib import suppress
 from dataclasses import replace
 
+from breakline.errors import UserError
 from breakline.kinds.inquiry import Expectation, inquiry_of
 from breakline.kinds.metrics import points_of
 from breakline.model.boundaries import Row
 from breakline.model.divergence import Likeness
 from breakline.model.outcomes import Outcome
+from breakline.model.records import Prior
 from breakline.model.verdicts import Change, RowVerdict, Verdict
 from breakline.search.sameness import Failure
 from breakline.store.campaigns import STUDY_FILE, thaw
 from breakline.store.difference_words import difference_words
 from breakline.store.store import Store
 from breakline.study.matrix import Matrix
+
+_WORTH_SAVING = 2  # A trial took so many node-seconds on average.
 
 
 def _has_same_axes(one: Matrix, other: Matrix) -> bool:
@@ -55,7 +61,23 @@ def if_same_axes(before: Store | None, after: Store) -> Store | None:
 
 
 def expectations(store: Store, baseline: str | None) -> dict[int, Expectation]:
-    return expectations_from(baseline_store(store, baseline) if baseline else None, store)
+    if baseline:
+        return expectations_from(baseline_store(store, baseline), store)
+    found = expectations_from(_earlier_search(store), store).items()
+    return {at: Expectation(prior=Prior(each.prior.expected)) for at, each in found if each.prior}
+
+
+def _earlier_search(store: Store) -> Store | None:
+    """Return the same search in the latest other campaign, if its trials were worth saving."""
+    if not store.folder or not store.matrix.searched:
+        return None
+    others = set(store.folder.parents[1].glob(f"*/{glob.escape(store.folder.name)}/{STUDY_FILE}"))
+    latest = max(others - {store.folder / STUDY_FILE}, key=lambda path: path.stat().st_mtime, default=None)
+    with suppress(UserError):
+        earlier = baseline_store(store, latest.parents[1].name) if latest else None
+        if earlier and earlier.spending.node_seconds > _WORTH_SAVING * earlier.spending.spent.trials:
+            return earlier
+    return None
 
 
 def expectations_from(baseline: Store | None, store: Store) -> dict[int, Expectation]:

@@ -56,7 +56,7 @@ def with_shares(jobs: Sequence[Job], node_seconds: float) -> list[Job]:
 class Hold(NamedTuple):
     """Nodes that are paid for, whether or not a trial uses them."""
 
-    nodes: int
+    nodes: float
     gpus: int
     since: float
 
@@ -93,10 +93,8 @@ class Meter:
         return found
 
     def note_trial(self, trial: Measured) -> None:
-        shape = trial.trial.shape
-        self._recorded = _sum(
-            self._recorded, Overhead(trial.seconds * shape.nodes, trial.seconds * shape.gpus)
-        )
+        nodes, gpus = trial.start.held or trial.trial.shape.nodes, trial.trial.shape.gpus
+        self._recorded = _sum(self._recorded, Overhead(trial.seconds * nodes, trial.seconds * gpus))
 
     def note_preparation(self, seconds: float) -> None:
         if seconds > QUICK:

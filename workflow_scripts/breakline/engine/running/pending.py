@@ -92,15 +92,14 @@ class Pending:
         before = self.expected.get(position, _NOTHING_EXPECTED).points
         if not wanted and before and not (row.is_waiting() or row.is_out_of_budget()):
             wanted = list(islice(unsettled(self.store.matrix, before, self.store.evidence(row.row)), 1))
-        return [
-            replace(self._trial(values), seconds_allowed=row.seconds_allowed(values)) for values in wanted
-        ]
+        return [self._trial(row, values) for values in wanted]
 
-    def _trial(self, values: Row) -> Trial:
+    def _trial(self, row: RowInquiry, values: Row) -> Trial:
         try:
-            return trial_at(self.store.matrix, values)
+            trial = trial_at(self.store.matrix, values)
         except ValueError as error:  # at load time only the ends of the range are checked
             raise UserError(f"{self.store.matrix.name}: {error} (at {describe_row(values)})") from None
+        return replace(trial, seconds_allowed=row.seconds_allowed(values), early_end=row.early_end(values))
 
     @property
     def _makes_checks(self) -> bool:

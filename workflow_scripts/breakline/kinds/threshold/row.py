@@ -96,7 +96,7 @@ class ThresholdRow(ChoosingRow):
         def seconds(number: int) -> float:
             return matrix.estimated_seconds(self.values_at(number)) or 0
 
-        fixed_nodes = self._nodes_at(self.space.low)
+        fixed_nodes, top = self._nodes_at(self.space.low), trial_at(matrix, self.values_at(self.space.high))
         moving = [
             name for name, text in matrix.study.quantities.items() if self.axis in matrix.axes_behind(text)
         ]
@@ -109,8 +109,25 @@ class ThresholdRow(ChoosingRow):
             excludes=excludes if matrix.value_exclusions else None,
             seconds=seconds if matrix.study.cost else None,
             nodes=cache(self._nodes_at) if self._varies_nodes else lambda _: fixed_nodes,
-            time_limit=trial_at(matrix, self.values_at(self.space.high)).time_limit,
+            time_limit=top.time_limit,
+            memory_limits=(top.limits.memory or self._machine("memory"), self._machine("gpu_memory")),
+            may_end_early=self._may_end_early,
         )
+
+    def _machine(self, part: str) -> int:
+        nodes = (node for each in self.store.fingerprints.values() for node in each.nodes)
+        return min(filter(None, (getattr(node, part) for node in nodes)), default=0)
+
+    @property
+    def _may_end_early(self) -> bool:
+        """Metrics, comparisons and leaks need whole runs."""
+        study = self.matrix.study
+        needs_whole_runs = study.metrics or study.fail_if or study.cliff or study.leaks or study.reference
+        is_plain = study.compare is None and study.runs == 1 and study.effort != "thorough"
+        return is_plain and not needs_whole_runs and self.space.has_sizes and not self._varies_nodes
+
+    def early_end(self, values: Row) -> float | None:
+        return self.reading().early_end(self.number(values[self.axis])) if self.hints.may_end_early else None
 
     def learn(self, others: Sequence[SolvedRow], baseline: Prior | None) -> None:
         """Laws are consulted before the first trial, and rules at any time."""

@@ -24,7 +24,7 @@ def _count_of_passes(answer: Answer, passes: int) -> str:
     words = f"no failure in {plural(passes, 'trial')}"
     rows = answer.matrix.rows if answer.matrix.study.reference else answer.measured_rows
     skips = (each for row in rows for each in answer.store.observed(row) if each.outcome is Outcome.SKIPPED)
-    if count := sum(each.end.seconds is not None for each in skips):
+    if count := sum(each.end.seconds is not None and not each.end.ended_early for each in skips):
         return f"{words}, and no verdict in {count:,} more"
     if count := sum(gap.rows for gap in answer.findings.skipped):
         return f"{words}, and {plural(count, 'row')} skipped"

@@ -59,7 +59,9 @@ def by_rows(answer: Answer, alike: Mapping[str, Sequence[Row]]) -> list[str]:
 
 def skips_gone_round(answer: Answer) -> Iterator[str]:
     """In rows that do have an answer."""
-    observed = (each for row in answer.measured_rows for each in answer.store.observed(row))
-    if skips := [each for each in observed if each.outcome is Outcome.SKIPPED]:
+    observed = [each for row in answer.measured_rows for each in answer.store.observed(row)]
+    if count := sum(each.end.ended_early for each in observed):
+        yield f"Ended {plural(count, 'trial')} early; a late failure at only their values would be missed"
+    if skips := [each for each in observed if each.outcome is Outcome.SKIPPED and not each.end.ended_early]:
         example = f"{case_words(skips[-1].values)}: {skips[-1].diagnosis.cause}"
         yield f"Went round {plural(len(skips), 'skipped trial')}, such as {example}"

@@ -17,7 +17,8 @@ def spent_words(store: Store) -> str:
     words = f"Spent {hours} node-hours"
     if spent.gpu_hours:
         words += f" and {format_hours(spent.gpu_hours)} GPU-hours"
-    return f"{words} on {plural(spent.trials, 'trial')}"
+    words += f" on {plural(spent.trials, 'trial')}"
+    return f"{words} in {plural(spent.jobs, 'Slurm job')}" if spent.jobs else words
 
 
 def shortfall_words(answer: Answer) -> str:

@@ -48,6 +48,7 @@ class Command:
     stacks: bool = True
     scratch: Path | None = None
     patience: float | None = None  # see Trial.patience
+    early_end: float = math.inf
     notes: str = ""  # The observer writes to this file on each node.
 
     @property
@@ -303,6 +304,11 @@ class _Run:
             return "stall"
         if seconds >= limits.time:
             return "time"
+        # A trial that stands still, or is already failing, has not got beyond the point of failure.
+        is_going_well = quiet < self._command.early_end / 2 and not (output.first_failure or output.raised_on)
+        if seconds >= self._command.early_end and is_going_well:
+            self._end = replace(self._end, ended_early=True)
+            return "over"
         allocation = self._supervisor.allocation
         # The scheduler may be slow to answer, so it is asked only when the trial would be lost anyway.
         if (
