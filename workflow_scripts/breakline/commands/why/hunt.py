@@ -19,7 +19,7 @@ from breakline.model.findings import Smallest
 from breakline.model.outcomes import Outcome
 from breakline.paths import WORK
 from breakline.report.words.restarts import restart_words
-from breakline.report.words.wording import VERBS, listed
+from breakline.report.words.wording import VERBS, case_words, listed
 from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.store.used import read_uses
@@ -125,9 +125,8 @@ class Hunting:
         if not (trials := list(store.trials())) or not store.folder:
             raise UserError("the budget does not cover one run of the job; raise it with --budget")
         trial = next((each for each in trials if each.outcome.is_failure), trials[-1])
-        uses = (use for ids, own in read_uses(store.folder) if trial.id in ids for use in own)
-        read = [use.name for use in uses if use.how == READ and use.state]
-        return trial, [name for name in read if not INSTALLED.search(name)]
+        uses = (use for ids, own in read_uses(store.folder) if trial.id in ids for use in own if use.state)
+        return trial, [use.name for use in uses if use.how == READ and not INSTALLED.search(use.name)]
 
     def _settings_to_hold(self, name: str, study: dict[str, Any], hunt: Hunt) -> Row:
         """Shrink for a while only, since two settings that move each other's threshold go on for long."""
@@ -154,6 +153,7 @@ class Hunting:
             study["shrink"] = {axis: span for axis, span in study["shrink"].items() if axis not in held}
             study["matrix"] = study.get("matrix", {}) | {axis: str(value) for axis, value in held.items()}
             self._save(path, study, notes)
+            _say(f"From here on, it holds {case_words(held)}")
         overrides = {**self.overrides, "studies": str(path), "explain": "true"}
         return run_snakemake(command_line(overrides, self.profiles, self.cores))
 
