@@ -3,15 +3,16 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 from unittest import mock
 
 import numpy as np
 
-from breakline.comparing.fields import NAMES_A_STEP, NAMES_AN_ID, Field
+from breakline.comparing.fields import COUNTS_STEPS, NAMES_A_STEP, NAMES_AN_ID, Field, as_steps
 
-_SAMPLE = 2**16
+_MOST_STEPS = 2**20
 
 
 class _Mapped:
@@ -25,49 +26,47 @@ class _Mapped:
         return np.array(self._open()[index])
 
 
-def _sibling(arrays: Mapping[str, Any], name: str, fits: Callable[[str], object]) -> Any:
-    """Return the array beside or above this one that has an entry for each of its rows."""
-    rows, parents = arrays[name].shape[:1], PurePosixPath(name).parents
-    paths = (PurePosixPath(other) for other, data in arrays.items() if rows and data.shape == rows)
-    found = [str(path) for path in paths if path.parent in parents and fits(path.name)]
-    return arrays[min(found, key=lambda other: arrays[other].dtype.kind not in "iu")] if found else None
+def _labels(arrays: Mapping[str, Any], name: str, others: list[str]) -> Iterator[str]:
+    """Yield those of the others that lie beside or above an array, and fit its leading axes."""
+    for other in others:
+        shape, parent = arrays[other].shape, PurePosixPath(other).parent
+        if shape and arrays[name].shape[: len(shape)] == shape and parent in PurePosixPath(name).parents:
+            yield other
 
 
-def _fields(arrays: Mapping[str, Any], steps: Mapping[str, float], growing: set[str]) -> Iterator[Field]:
-    """`steps` has those that attributes give. The first axis of a `growing` array is that of its steps."""
+def _fields(arrays: Mapping[str, Any], steps: Mapping[str, int], growing: set[str]) -> Iterator[Field]:
+    """Attributes give the `steps` of groups. The first axis of a `growing` array is that of its steps."""
+    ids, clocks = [name for name in arrays if NAMES_AN_ID.fullmatch(Path(name).name)], {}
+    for name, data in sorted(arrays.items(), key=lambda each: not COUNTS_STEPS.search(Path(each[0]).name)):
+        is_named = NAMES_A_STEP.fullmatch(Path(name).name) and data.dtype.kind in "iuf"
+        if is_named and len(data.shape) == 1 and len(data[:_MOST_STEPS]) == data.shape[0]:
+            clocks[name] = as_steps(Path(name).name, data[...])
+    rising = [name for name, labels in clocks.items() if np.all(np.diff(labels) > 0)]
     for name, data in arrays.items():
-        labels = _sibling(arrays, name, NAMES_A_STEP.fullmatch)
-        along = np.arange(data.shape[0]) if name in growing else None
-        along = along if labels is None else np.asarray(labels[...])
-        ids = None if along is not None else _sibling(arrays, name, NAMES_AN_ID.fullmatch)
         if data.dtype.names:
             whole = data[...]
             yield from _fields({f"{name}/{part}": whole[part] for part in data.dtype.names}, steps, set())
         elif data.dtype.kind in "biufc":
-            own = (steps[str(at)] for at in (name, *PurePosixPath(name).parents) if str(at) in steps)
-            yield Field(name, data, along, next(own, None) if along is None else None, ids=ids)
+            field = Field(name, data, next(map(clocks.get, _labels(arrays, name, rising)), None))
+            field.ids = next(map(arrays.get, _labels(arrays, name, ids)), None)
+            if field.steps is None and field.ids is None and name in growing and data.shape[0] <= _MOST_STEPS:
+                field.steps = np.arange(float(data.shape[0]))
+            places = map(str, (name, *PurePosixPath(name).parents))
+            field.step = next((steps[each] for each in places if each in steps), None)
+            yield field
 
 
 def _of_hdf5(path: Path, stack: ExitStack) -> Iterator[Field]:
-    # A parallel h5py would start MPI.
-    with mock.patch.dict(os.environ, MPI4PY_RC_INITIALIZE="0"):
+    with mock.patch.dict(os.environ, MPI4PY_RC_INITIALIZE="0"):  # A parallel h5py would start MPI.
         import h5py
     file = stack.enter_context(h5py.File(path, locking=False))
     every = {".": file}
     file.visititems(every.__setitem__)
-    arrays = {
-        name: each
-        for name, each in every.items()
-        if isinstance(each, h5py.Dataset) and each.shape is not None
-    }
+    arrays = {name: each for name, each in every.items() if getattr(each, "shape", None) is not None}
     steps = {
-        name: float(np.ravel(each.attrs[key])[0])
+        name: int(np.ravel(each.attrs[key])[0])
         for name, each in every.items()
-        for key in sorted(each.attrs, reverse=True)
-        if NAMES_A_STEP.fullmatch(key)
-        and np.ndim(each.attrs[key]) < 2
-        and np.asarray(each.attrs[key]).dtype.kind in "iu"
-        if not key.lower().endswith("s")
+        for key in filter(COUNTS_STEPS.fullmatch, each.attrs)
     }
     return _fields(arrays, steps, {name for name, each in arrays.items() if each.maxshape[:1] == (None,)})
 
@@ -75,38 +74,33 @@ def _of_hdf5(path: Path, stack: ExitStack) -> Iterator[Field]:
 def _of_classic_netcdf(path: Path) -> Iterator[Field]:
     from scipy.io import netcdf_file
 
-    def variable(name: str) -> _Mapped:
-        return _Mapped(lambda: netcdf_file(path, mmap=True).variables[name].data)
+    def data_of(name: str) -> np.ndarray:
+        return netcdf_file(path, mmap=True).variables[name].data
 
     variables = netcdf_file(path, mmap=True).variables
-    return _fields(
-        {name: variable(name) for name in variables},
-        {},
-        {name for name, each in variables.items() if each.isrec},
-    )
+    growing = {name for name, each in variables.items() if each.isrec}
+    return _fields({name: _Mapped(partial(data_of, name)) for name in variables}, {}, growing)
 
 
-def _of_bare_floats(path: Path) -> Iterator[Field] | None:
+def _of_bare_floats(path: Path) -> Iterator[Field]:
     """Any other content would hold absurd numbers, if it were read as floats."""
-    for dtype, most_decades in ((np.float64, 100), (np.float32, 20)):
-        if path.stat().st_size % np.dtype(dtype).itemsize == 0:
-            sample = np.abs(np.fromfile(path, dtype, _SAMPLE))
-            decades = np.log10(sample[np.isfinite(sample) & (sample > 0)])
-            if decades.size > 8 and decades.max() < most_decades and np.median(decades) > -most_decades:
-                return iter([Field("", _Mapped(lambda dtype=dtype: np.memmap(path, dtype, "r")))])  # type: ignore[misc]
-    return None
+    for dtype, most_decades in (("f8", 100), ("f4", 20)):
+        sample = np.abs(np.fromfile(path, dtype, 2**16))
+        decades = np.log10(sample[np.isfinite(sample) & (sample > 0)])
+        fits = decades.size > 8 and path.stat().st_size % sample.itemsize == 0
+        if fits and decades.max() < most_decades and np.median(decades) > -most_decades:
+            return iter([Field("", _Mapped(partial(np.memmap, path, dtype, "r")))])  # type: ignore[arg-type]
+    return iter([])
 
 
-def fields_of_binary(path: Path, stack: ExitStack) -> Iterator[Field] | None:
-    """Return None for an unknown format. Files stay open as long as the stack."""
-    with path.open("rb") as file:
-        start = file.read(8)
-    if start == b"\x89HDF\r\n\x1a\n":
+def fields_of_binary(path: Path, start: bytes, stack: ExitStack) -> Iterator[Field]:
+    """An unknown format has no fields. Files stay open as long as the stack."""
+    if start.startswith(b"\x89HDF"):
         return _of_hdf5(path, stack)
-    if start[:4] in (b"CDF\x01", b"CDF\x02"):
+    if start.startswith((b"CDF\x01", b"CDF\x02")):
         return _of_classic_netcdf(path)
     if start.startswith(b"\x93NUMPY"):
-        return _fields({"": _Mapped(lambda: np.load(path, mmap_mode="r"))}, {}, set())
+        return _fields({"": _Mapped(partial(np.load, path, mmap_mode="r"))}, {}, set())
     if path.suffix == ".npz":
         return _fields(dict(stack.enter_context(np.load(path))), {}, set())
     return _of_bare_floats(path)

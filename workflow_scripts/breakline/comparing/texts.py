@@ -3,18 +3,27 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, islice, pairwise
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from breakline.comparing.fields import NAMES_A_STEP, NAMES_AN_ID, Field
+from breakline.comparing.fields import NAMES_A_STEP, NAMES_AN_ID, Field, Step, as_steps
 
 _NUMBER = re.compile(r"(?i)[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[ed][-+]?\d+)?|nan|inf(?:inity)?)")
-_SEPARATORS = re.compile(r"""[\s,;=:|()\[\]{}"]+""")
-_DATE = re.compile(r"\d{4}-\d\d-\d\d[T ]?|\d\d?:\d\d:\d\d(\.\d+)?")
-_A_STEP = re.compile(r"(?i)\b(?:time)?(?:step|iteration|cycle)\W+(\d+)")
-_MOSTLY = 0.6  # A text with this share of lines in tables holds data. Any other is a log.
+_WHOLE = re.compile(r"[-+]?\d{1,18}")
+_SEPARATORS = re.compile(r"""[\s,;=:|()\[\]{}"#]+""")
+_BETWEEN_NAMES = re.compile(r"\s*[,;|\t]\s*|\s\s+")  # A column's name may hold single spaces.
+_BRACKETED_UNIT = re.compile(r"\[.*?\]|\(.*?\)")
+_EMPTY_CELL = re.compile(r"(?<=,)(?=,|$)")  # Pandas writes a NaN so.
+_DATE = re.compile(  # These are the forms of ctime and date, of ISO, with slashes, and of a time of day.
+    r"[A-Z][a-z]{2},? +(\d+ )?[A-Z][a-z]{2} [\d :]{8,}([A-Z]+ )*\d*|\d{4}[-/]\d\d[-/]\d\d[T ]?"
+    r"|\d\d?/\d\d?/\d{4}|\d\d?:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:?\d\d)?"
+)
+_A_STEP = re.compile(r"(?i)\b(?:time)?(?:step|iteration|cycle)\W+(\d+)")  # This heads a snapshot.
+_UNIT_OF_COST = re.compile(r"(?i)[mu]?s|sec(ond)?s?|[kmg]i?b|\S*[^m]/s")  # It follows a timing or a size.
+_MOST_HEADINGS = 12  # A text with more kinds of line beside its tables is a log, whatever its name.
 _CANCELLED = 1e-6  # A column that stays below this share of its neighbours is a sum that cancels.
 
 
@@ -24,8 +33,15 @@ class Line(NamedTuple):
     text: str
 
 
+class Text(NamedTuple):
+    fields: list[Field]
+    results: list[Field]  # These are numbers in sentences, which belong to no step.
+    lines: list[Line]
+
+
 def _line(text: str) -> Line:
-    tokens = [each for each in _SEPARATORS.split(_DATE.sub("", text).replace("#", " ")) if each]
+    filled = _EMPTY_CELL.sub("nan", text) if _NUMBER.match(text) else text
+    tokens = [each for each in _SEPARATORS.split(_DATE.sub("", filled)) if each]
     are_numbers = list(map(_NUMBER.fullmatch, tokens))
     words = tuple("#" if is_number else each for each, is_number in zip(tokens, are_numbers, strict=True))
     return Line(words, [each[0] for each in are_numbers if each], text)
@@ -34,26 +50,23 @@ def _line(text: str) -> Line:
 def _is_a_row(line: Line) -> bool:
     """A row may have a label, such as an element's symbol."""
     others = [word for word in line.words if word != "#"]
-    return (
-        len(line.numbers) > len(others) and len(others) <= 2 and not any(map(NAMES_A_STEP.fullmatch, others))
-    )
+    return len(others) < min(len(line.numbers), 3) and not any(map(NAMES_A_STEP.fullmatch, others))
 
 
 def _last_digit(text: str) -> float:
-    mantissa, _, exponent = re.sub("[EDd]", "e", text).partition("e")
+    mantissa, _, exponent = text.lower().replace("d", "e").partition("e")
     return 10.0 ** (int(exponent or 0) - len(mantissa.partition(".")[2]))
 
 
 def _column(name: str, texts: Sequence[str]) -> Field:
-    if all(re.fullmatch(r"[-+]?\d{1,18}", text) for text in texts):
-        return Field(name, np.array(list(map(int, texts))))
+    if all(map(_WHOLE.fullmatch, texts)):
+        return Field(name, np.array(list(map(int, texts))), is_column=True)
     data = np.array([float(text.lower().replace("d", "e")) for text in texts])
     # A format such as %g drops zeros at the end, so the longest of the large numbers shows the digits.
-    sizes = np.nan_to_num(np.abs(data), posinf=0)
-    large = np.flatnonzero(
-        np.isfinite(data) & (sizes >= 10 ** np.floor(np.log10(sizes.max() or 1)) * bool(sizes.max()))
-    )
-    return Field(name, data, last_digit=min((_last_digit(texts[at]) for at in large[:200]), default=0))
+    decades = np.floor(np.log10(np.nan_to_num(np.abs(data), posinf=0)))
+    large = [texts[at] for at in np.flatnonzero(np.isfinite(data) & (decades == decades.max()))[:200]]
+    digits = [_last_digit(text) for text in large if not text.endswith(".0") and float(text)]
+    return Field(name, data, last_digit=min(digits, default=0), is_column=True)
 
 
 def _columns(names: Sequence[str], rows: Sequence[Line]) -> list[Field]:
@@ -61,56 +74,65 @@ def _columns(names: Sequence[str], rows: Sequence[Line]) -> list[Field]:
     for name, texts in zip(names, zip(*(row.numbers for row in rows), strict=True), strict=True):
         counts[name] += 1
         fields.append(_column(name if counts[name] == 1 else f"{name} {counts[name]}", texts))
-    sizes = [float(np.nan_to_num(np.abs(each.data), posinf=0).max()) for each in fields]
-    usual = [size for size, each in zip(sizes, fields, strict=True) if each.data.dtype.kind == "f"]
-    for size, each in zip(sizes, fields, strict=True):
-        if size < _CANCELLED * max(usual, default=0) and (size < 1e-9 or len(set(np.sign(each.data))) > 1):
-            each.least_scale = max(usual)
+    reals = [each for each in fields if each.data.dtype.kind == "f"]
+    sizes = [float(np.nan_to_num(np.abs(each.data), posinf=0).max()) for each in reals]
+    for size, each in zip(sizes, reals, strict=True):
+        if size < _CANCELLED * max(sizes) and len(set(np.sign(each.data))) > 1:
+            each.least_scale = max(sizes)
     return fields
 
 
 def _heading(above: Sequence[Line], row: Line) -> list[str]:
-    words = list(above[-1].words) if above else []
-    if len(words) < len(row.words) or "#" in words[-len(row.words) :]:
-        return [f"column {number}" for number in range(1, len(row.numbers) + 1)]
-    return [name for name, word in zip(words[-len(row.words) :], row.words, strict=True) if word == "#"]
+    """Return the names of a row's numbers, if the line above has them."""
+    text = above[-1].text.strip("# \t") if above else ""
+    names = [each.strip('"') or "index" for each in _BETWEEN_NAMES.split(text)]
+    if len(names) != len(row.words):
+        names = list(_line(_BRACKETED_UNIT.sub("", text)).words[-len(row.words) :])
+    if not text or len(names) != len(row.words) or any(map(_NUMBER.fullmatch, names)) or "#" in names:
+        return []
+    return [name for name, word in zip(names, row.words, strict=True) if word == "#"]
+
+
+def _numbered(row: Line) -> list[str]:
+    return [f"column {number + 1}" for number in range(len(row.numbers))]
 
 
 def _labels(line: Line) -> list[str]:
-    """Name each number after the words before it."""
-    between = " ".join(line.words).split("#")[:-1]
-    return [" ".join(words.split()[-3:]) or "value" for words in between]
+    """Name each number after the words before it, and its unit of cost."""
+    parts, names = [each.split() for each in " ".join(line.words).split("#")], list[str]()
+    for before, after in pairwise(parts):
+        has_unit = len(after) > (after is not parts[-1]) and _UNIT_OF_COST.fullmatch(after[0])
+        unit = f" (in {after.pop(0)})" if has_unit else ""
+        names.append((" ".join(before[-3:]) or "value") + unit)
+    return names
 
 
-def _against_steps(fields: list[Field], *, needs_a_name: bool) -> list[Field] | None:
+def _against_steps(fields: list[Field], *, needs_a_name: bool = True) -> list[Field]:
     """Return the other columns if one counts the steps. Several rows of one step form a snapshot."""
-    named = [each for each in fields if NAMES_A_STEP.fullmatch(each.name.rpartition(" ")[2])]
-    rising = [
-        each for each in named or ([] if needs_a_name else fields[:1]) if np.all(np.diff(each.data) >= 0)
-    ]
-    if not rising or (not named and len(np.unique(rising[0].data)) < 2):
-        return None
+    words = {each.name: _BRACKETED_UNIT.sub("", each.name).strip().rpartition(" ")[2] for each in fields}
+    named = [each for each in fields if NAMES_A_STEP.fullmatch(words[each.name])]
+    unnamed = [] if needs_a_name or len(set(fields[0].data)) < 2 else fields[:1]
+    # Steps may begin again, as after an equilibration.
+    rising = [each for each in named or unnamed if np.sum(np.diff(each.data) < 0) <= len(each.data) // 10]
+    if not rising:
+        return []
     counter = min(rising, key=lambda each: each.data.dtype.kind != "i")
-    steps, counts = np.unique(counter.data, return_counts=True)
+    labels = as_steps(words[counter.name], counter.data)
     others = [each for each in fields if each is not counter]
-    is_even = counts.min() == counts.max() > 1
-    ids = next((each.data for each in others if NAMES_AN_ID.fullmatch(each.name)), None)
-    order = np.lexsort((ids, counter.data)) if is_even and ids is not None else slice(None)
-    has_converged = any(abs(each.data[-1]) < 1e-4 * abs(each.data[0]) for each in others)
+    steps, counts = np.unique(labels, return_counts=True)
+    is_even = counts.min() == counts.max() > 1 and np.all(np.diff(labels) >= 0)
     for each in others:
-        each.data = each.data[order].reshape(len(steps), -1) if is_even else each.data
-        each.steps, each.may_end_sooner = steps if is_even else counter.data, has_converged
-    return others
+        each.steps = steps if is_even else labels
+        each.data = each.data.reshape(len(steps), -1) if is_even else each.data
+    return _snapshot(others, None) if is_even else others
 
 
-def _snapshot(fields: list[Field], step: float | None) -> list[Field]:
-    first = fields[0].data
-    is_numbered = first.dtype.kind == "i" and len(np.unique(first)) == len(first) > 1 and len(fields) > 1
-    ids = next(
-        (each.data for each in fields if NAMES_AN_ID.fullmatch(each.name)), first if is_numbered else None
-    )
+def _snapshot(fields: list[Field], step: Step) -> list[Field]:
+    numbered = [each for each in fields[:1] if each.data.dtype.kind == "i" and len(fields) > 1]
+    numbered = [each for each in numbered if len(np.unique(each.data)) == each.data.shape[-1] > 1]
+    ids = [each for each in fields if NAMES_AN_ID.fullmatch(each.name)] or numbered
     for each in fields:
-        each.step, each.ids = step, ids
+        each.step, each.ids = step, ids[0].data if ids else None
     return fields
 
 
@@ -129,64 +151,66 @@ def _blocks(lines: Sequence[Line]) -> Iterator[tuple[list[Line], list[Line]]]:
 def _of_tables(lines: Sequence[Line], *, is_data: bool) -> Iterator[Field]:
     """In a log only tables against the step count, since the others mostly hold timings."""
     step, headings, histories = None, dict[int, list[str]](), defaultdict[tuple[str, ...], list[Line]](list)
-    for number, (above, rows) in enumerate(_blocks(lines)):
-        if steps := _A_STEP.findall(" ".join(each.text for each in above)):
-            step = float(steps[-1])
-        names = _heading(above, rows[0])
+    counts = Counter[Step]()
+    for above, rows in _blocks(lines):
+        first, heading = rows[0], _heading(above, rows[0])
+        if stated := _A_STEP.findall(" ".join(each.text for each in above)):
+            step = int(stated[-1])
         # A warning may interrupt a table.
-        names = headings[len(names)] = headings.get(len(names), names) if names[0] == "column 1" else names
-        if (
-            any(map(NAMES_A_STEP.fullmatch, names))
-            and _against_steps(_columns(names, rows), needs_a_name=True) is not None
-        ):
+        names = headings[len(first.numbers)] = heading or headings.get(len(first.numbers), _numbered(first))
+        if _against_steps(fields := _columns(names, rows)):
             histories[tuple(names)] += rows
+            step = int(first.numbers[0]) if len(rows) == 1 and first.numbers[0].isdigit() else None
         elif is_data:
-            fields = _snapshot(_columns(names, rows), step)
-            for each in fields if step is None and number else ():
-                each.name = f"{each.name} of table {number + 1}"
-            yield from fields
-        elif len(rows) > 2 and rows[0].words[0] == "#" and rows[0].numbers[0].isdigit():
-            yield from _against_steps(_columns(names, rows), needs_a_name=False) or ()
-    for heading, rows in histories.items():
-        fields = _columns(heading, rows)
-        yield from _against_steps(fields, needs_a_name=True) or _in_order(fields)
-
-
-def _in_order(fields: list[Field]) -> list[Field]:
-    """Where the steps begin again, the rows are counted in their place."""
-    for each in fields:
-        each.steps = np.arange(len(each.data)).astype(float)
-    return fields
+            counts[step] += 1
+            for each in fields if step is None and counts[step] > 1 else ():
+                each.name += f" of table {counts[step]}"
+            yield from _snapshot(fields, step)
+        elif heading and len(rows) == 1 and step is not None:  # GROMACS prints its energies below the step.
+            history = histories["step", *names]
+            if not history or history[-1].numbers[0] != str(step):
+                history.append(first._replace(numbers=[str(step), *first.numbers]))
+        elif len(rows) > 2 and first.words[0] == "#" and first.numbers[0].isdigit():
+            yield from _against_steps(fields, needs_a_name=False)
+    for own, rows in histories.items():
+        yield from _against_steps(_columns(own, rows)) or _columns(own, rows)
 
 
 def _of_sentences(lines: Sequence[Line]) -> tuple[list[Field], list[Field]]:
-    """Return those of lines such as `step 10 energy=1.5`, and the real numbers of the other lines."""
+    """Return the fields of lines such as `step 10 energy=1.5`, and the numbers of the other lines."""
     by_words = defaultdict[tuple[str, ...], list[Line]](list)
     for line in (each for each in lines if each.numbers and not _is_a_row(each)):
         by_words[line.words].append(line)
     histories, results = list[Field](), list[Field]()
-    for words, rows in by_words.items():
+    for rows in by_words.values():
         fields = _columns(_labels(rows[0]), rows)
-        if len(rows) > 1 and (found := _against_steps(fields, needs_a_name=len(rows) < 3)):
-            histories += found
-            continue
-        for each in fields:
-            each.name = (
-                " ".join(words).replace(" #", "")
-                if len(fields) == 1
-                else f"{each.name} in `{' '.join(words)}`"
-            )
-        results += fields
+        found = _against_steps(fields, needs_a_name=len(rows) < 3) if len(rows) > 1 else []
+        histories += found
+        results += [] if found else fields
     return histories, results
 
 
-def fields_of_text(text: str, *, is_log: bool) -> tuple[list[Field], list[Field]]:
-    """Return the fields, and the single results, which count only if a run has nothing else."""
+def read_text(text: str, *, is_log: bool) -> Text:
     lines = [_line(each) for each in text.splitlines() if each.strip()]
-    in_tables = sum(map(_is_a_row, lines))
-    is_data = not is_log and in_tables >= _MOSTLY * len(lines)
-    histories, results = _of_sentences(lines)
-    if is_data:
-        return list(_of_tables(lines, is_data=True)), results
-    fields = [*_of_tables(lines, is_data=False), *histories]
-    return fields, results + ([] if fields else list(_of_tables(lines, is_data=True)))
+    bare = [each for each in lines if not each.text.startswith(("#", "@"))]  # These are no comments.
+    prose = [each.words for each in bare if not _is_a_row(each)]
+    is_data = not is_log and len(prose) <= len(bare) / 2 and len(set(prose)) <= _MOST_HEADINGS
+    histories, results = _of_sentences(bare)
+    fields = [*_of_tables(lines, is_data=is_data), *([] if is_data else histories)]
+    return Text(fields, results if fields else [*results, *_of_tables(lines, is_data=True)], bare)
+
+
+def read_large_table(path: Path) -> list[Field]:
+    """The first lines give the names and the digits, and pandas reads the numbers."""
+    import pandas as pd
+
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        above, rows = next(_blocks([_line(each.strip()) for each in islice(file, 1000)]), ([], []))
+    if len(above) + len(rows) < 1000:
+        raise ValueError("so large a text is read only if it is one table")
+    fields = _columns(_heading(above, rows[0]) or _numbered(rows[0]), rows)
+    separator = next((each for each in ",;" if each in rows[0].text), r"\s+")
+    table = pd.read_csv(path, sep=separator, header=None, skiprows=len(above), comment="#")
+    for each, (_, column) in zip(fields, table.select_dtypes("number").items(), strict=True):
+        each.data = column.to_numpy()
+    return _against_steps(fields) or _snapshot(fields, None)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
+Key = tuple[str, str]  # It has a file and a field, with a star in place of any step.
+
 
 class Likeness(StrEnum):
     """The gravest comes last."""
@@ -19,10 +21,12 @@ class Likeness(StrEnum):
 
 class Reason(StrEnum):
     NUMBERS = auto()
+    TOLERATED = auto()
     NOT_A_NUMBER = auto()
     MISSING = auto()  # The reference has it, and the other run lacks it.
     EXTRA = auto()
     SHAPE = auto()
+    LENGTH = auto()
     BYTES = auto()
     UNREADABLE = auto()
     ONE_FOR_EACH_RANK = auto()
@@ -54,3 +58,10 @@ class Divergence(Difference):
     fields: tuple[Difference, ...] = ()
     identical_fields: int = 0
     left_aside: tuple[str, ...] = ()
+
+    @property
+    def noisy(self) -> list[Key]:
+        """Return what varies by itself, if both runs were of one trial."""
+        return sorted(
+            {(each.file, each.field) for each in self.fields if each.verdict is not Likeness.ROUND_OFF}
+        )

@@ -40,7 +40,8 @@ class Side(NamedTuple):
 
 
 def _compared(study: Study, reference: Side, other: Side, noisy: Collection[tuple[str, str]]) -> Divergence:
-    from breakline.comparing.runs import Comparison, Output  # NumPy is slow to import.
+    from breakline.comparing.pairing import Output  # NumPy is slow to import.
+    from breakline.comparing.runs import Comparison
 
     outputs = (
         Output(each.files, each.log(each.trial.id, each.trial.end), each.trial.trial.shape.ranks)
@@ -51,13 +52,17 @@ def _compared(study: Study, reference: Side, other: Side, noisy: Collection[tupl
 
 def divergence_of(study: Study, reference: Side, other: Side, twins: tuple[Side, Side] | None) -> Divergence:
     """What differs between the `twins`, which are two runs of one trial, is left aside."""
-    noise = divergence_of(study, *twins, None).fields if twins else ()
-    noisy = sorted({(each.file, each.field) for each in noise if each.verdict is not Likeness.ROUND_OFF})
-    key = digest([reference.trial.id, study.compare, study.tolerances, noisy])
-    path = other.folder / COMPARISONS / f"{other.trial.id}-{key[:8]}.json"
-    with suppress(OSError, ValueError):
-        return _Stored.validate_json(path.read_bytes())
-    if reference.is_gone or other.is_gone:
+    noisy = divergence_of(study, *twins, None).noisy if twins else []
+    is_within = reference.folder == other.folder
+    question = digest([reference.trial.start.key, is_within, study.compare, study.tolerances])[:8]
+    folder, stem = other.folder / COMPARISONS, f"{other.trial.id}-{question}"
+    path = folder / f"{stem}-{digest([reference.trial.id, noisy])[:8]}.json"
+    is_gone = reference.is_gone or other.is_gone
+    # The trial's own job may have compared it with another run of the same reference.
+    for stored in [path, *sorted(folder.glob(f"{stem}-*.json"))] if is_gone and is_within else [path]:
+        with suppress(OSError, ValueError):
+            return _Stored.validate_json(stored.read_bytes())
+    if is_gone:
         return Divergence(Likeness.CANNOT_TELL, reason=Reason.GONE)
     found = _compared(study, reference, other, noisy)
     found = replace(found, fields=found.fields[:_MOST_FIELDS]) if twins else found

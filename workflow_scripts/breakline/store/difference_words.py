@@ -2,17 +2,20 @@
 
 from breakline.model.divergence import Difference, Likeness, Reason
 
+_GROWN = 1e-4
 _OF_REASONS = {
     Reason.NOT_A_NUMBER: "{what} is nan or infinite in only one run{when}{where}",
     Reason.MISSING: "{what} is missing{when}, though the reference has it",
     Reason.EXTRA: "{what} is there{when}, though the reference lacks it",
     Reason.SHAPE: "{what} has another shape{when}: {detail}",
-    Reason.BYTES: "{what} differs in its bytes{when}, and its format is unknown",
+    Reason.LENGTH: "{what} goes on in only one run{when}: the shapes are {detail}",
+    Reason.BYTES: "{what} differs{when} in bytes that cannot be read as numbers",
+    Reason.TOLERATED: "the outputs differ within the tolerance, by up to {size:.1g} in {what}",
     Reason.UNREADABLE: "{what} cannot be read: {detail}",
     Reason.ONE_FOR_EACH_RANK: "{what} has a file for each rank, and those cannot be paired",
     Reason.VARIES_BY_ITSELF: "{what} differs between two runs of the reference too; fix its seed",
     Reason.NOTHING: "there is nothing to compare: no file was written, and no numbers were printed",
-    Reason.GONE: "the files of one run are no longer kept; raise keep_files, and measure again",
+    Reason.GONE: "the files of one run are no longer kept: they exceed keep_files, or were not exported",
 }
 
 
@@ -23,16 +26,20 @@ def name_of(found: Difference) -> str:
 
 
 def difference_words(found: Difference) -> str:
-    what, step = name_of(found), found.step
-    when, where = "" if step is None else f" from step {step}", found.place and f", first at {found.place}"
+    what, where = name_of(found), found.place and f", first at {found.place}"
+    step = "" if found.step is None else f"step {found.step:.12g}"
+    when = step and f" from {step}"
     if found.reason in _OF_REASONS:
-        return _OF_REASONS[found.reason].format(what=what, when=when, where=where, detail=found.detail)
+        return _OF_REASONS[found.reason].format(
+            what=what, when=when, where=where, detail=found.detail, size=found.size
+        )
     if found.verdict is Likeness.IDENTICAL:
         return "the outputs are identical"
     if found.verdict is Likeness.ROUND_OFF:
-        return f"{what} differs only by round-off, of up to {found.size:.1g}"
+        grown = "which has grown to" if found.size > _GROWN else "of up to"
+        return f"the outputs differ only by round-off, {grown} {found.size:.1g} in {what}"
     if found.verdict is Likeness.CANNOT_TELL:
-        at = "" if step is None else f" at step {step}"
+        at = step and f" at {step}"
         return (
             f"{what} differs by {found.size:.1g}{at}, and no earlier output shows whether that grew from "
             "round-off; more frequent output would tell"

@@ -47,14 +47,17 @@ class KeptFiles:
 
     def _to_compare_with(self, *, is_last: bool) -> set[str]:
         """Later trials need the latest references, and later campaigns the first pass of each row."""
-        store = self._store
+        store, starts = self._store, self._store.starts()
         if store.matrix.study.compare is None:
             return set()
-        references = [each.id for each in store.references.values()]
-        if references and not is_last:
-            twins = [each.id for each in store.twins or ()] if len(references) == 1 else []
-            return {*twins, *(references[-_LATEST_REFERENCES:] if store.matrix.free_axes else references)}
-        return {*references, *(each.id for row in store.matrix.rows for each in store.evidence(row)[:1])}
+        needed = {each.id for row in store.matrix.rows for each in store.evidence(row)[:1]}
+        if is_last:
+            return needed | {each.id for each in store.references.values()}
+        keys = list(store.references)[-_LATEST_REFERENCES if store.matrix.free_axes else 0 :]
+        # Another job has yet to compare the trials that this one has not seen end.
+        ended = starts.keys() - {start.id for start in store.running}
+        in_use = {name for name in self._sizes if name not in ended or starts[name].key in keys}
+        return in_use if keys else in_use | needed
 
     def trim(self, *, is_last: bool = True) -> None:
         """Count the files of all jobs, and remove the oldest until they fit."""

@@ -9,7 +9,7 @@ from breakline.report.drawing.style import LIMIT, SERIES, tone
 from breakline.report.drawing.xy import Drawing, Panel
 from breakline.report.figures.chart import Chart, chart, shown_of
 from breakline.report.study_results import StudyResults
-from breakline.store.difference_words import difference_words
+from breakline.store.difference_words import difference_words, name_of
 from breakline.text import clipped
 
 
@@ -17,9 +17,10 @@ def charts(results: StudyResults) -> Iterator[Chart]:
     trial = next(iter(results.answer.compared), None)
     if not trial or not (found := trial.divergence):
         return
-    # A program may print its table to a file too.
-    curves = {each.field or each.file: each.curve for each in reversed(found.fields) if each.curve}
-    shown = dict(list(reversed(curves.items()))[: len(SERIES)])
+    drawn = [each for each in found.fields if each.curve]
+    is_clear = len({each.field or each.file for each in drawn}) == len(drawn)
+    curves = {each.field if is_clear and each.field else name_of(each): each.curve for each in drawn}
+    shown = dict(list(curves.items())[: len(SERIES)])
     if not shown:
         return
     layers: list[Layer] = []

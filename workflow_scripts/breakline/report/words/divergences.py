@@ -3,26 +3,26 @@
 from collections.abc import Iterator
 
 from breakline.engine.answers.answer import Answer
-from breakline.model.divergence import Divergence, Likeness
+from breakline.model.divergence import Divergence, Likeness, Reason
 from breakline.report.words.statements import Statement
 from breakline.report.words.wording import FEW_LINES, capped, case_words, listed
-from breakline.store.difference_words import difference_words, name_of
+from breakline.store.difference_words import difference_words
 from breakline.text import first_few
 from breakline.units import plural
 
 
 def _round_off(found: Divergence) -> str:
-    own = [each for each in found.fields if each.verdict is Likeness.ROUND_OFF]
+    own = [
+        each for each in found.fields if each.verdict is Likeness.ROUND_OFF and each.reason is Reason.NUMBERS
+    ]
     if not own:
         return ""
     names = list(dict.fromkeys(each.field or each.file for each in own))
     what = listed(names) if len(names) <= 3 else first_few(names)
-    return f"{what} differ{'s' if len(names) == 1 else ''} only by round-off"
+    return f"{what} {'differs' if len(names) == 1 else 'differ'} only by round-off"
 
 
 def _opening(found: Divergence) -> str:
-    if found.verdict is Likeness.ROUND_OFF:
-        return f"the outputs differ only by round-off, of up to {found.size:.1g}"
     words = difference_words(found)
     return f"cannot tell: {words}" if found.verdict is Likeness.CANNOT_TELL else words
 
@@ -48,11 +48,11 @@ def divergence_details(answer: Answer) -> Iterator[str]:
     prefix = answer.prefix(answer.compared[0].values) if answer.matrix.free_axes else ""
     later = [each for each in found.fields[not prefix :] if each.verdict is not Likeness.ROUND_OFF]
     yield from capped([prefix + difference_words(each) for each in later], most=FEW_LINES)
-    if found.verdict is Likeness.ROUND_OFF:
-        yield f"{prefix}It is largest in {name_of(found)}; it begins in the last digits, and nowhere jumps"
+    if found.verdict is Likeness.ROUND_OFF and found.reason is Reason.NUMBERS:
+        yield f"{prefix}It begins in the last digits, and nowhere jumps"
     if found.size:
         yield "A difference is given relative to the field's largest value"
     if found.identical_fields:
         yield f"Identical: {plural(found.identical_fields, 'field')}"
     if found.left_aside:
-        yield f"Left aside, as varying by itself or of an unknown format: {first_few(found.left_aside, 6)}"
+        yield f"Left aside, such as timings and unknown formats: {first_few(found.left_aside, 6)}"
