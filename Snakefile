@@ -22,9 +22,9 @@ include: "rules/results.smk"
 
 
 rule all:
-    default_target: True
+    default_target: campaign.is_main
     input:
-        campaign.gate_marker,
+        campaign.once_ready(checkpoints.ready, campaign.gate_marker),
     localrule: True
 
 

@@ -1,3 +1,12 @@
+# As a module, it reads its studies only once the host's rules have made their files.
+checkpoint ready:
+    input:
+        campaign.awaited,
+    output:
+        touch(campaign.path(".work", "ready")),
+    localrule: True
+
+
 # A run goes in rounds: plan what the journals lack, run it, and plan again until nothing is left.
 checkpoint plan:
     input:
@@ -44,7 +53,8 @@ rule trials:
     params:
         stage=campaign.stage,
         plan=campaign.plan_of_job,
+        command=campaign.command_of,
     message:
-        "{wildcards.study}: running {wildcards.job}"
+        "{wildcards.study}: running {wildcards.job} of `{params.command}`"
     shell:
         "exec {params.stage} trials {params.plan:q} {wildcards.job} {log:q} {output:q}"

@@ -55,7 +55,7 @@ _cost, _where = _group("What it may cost"), _group("Where it runs, and where res
 _finished = _group("For why, with jobs that have ended")
 Campaign = Annotated[One, _where("NAME", "The name of this set of results.")]
 Results = Annotated[One, _where("FOLDER", "The folder of all campaigns.")]
-Baseline = Annotated[One, _where("NAME", "The campaign to compare with.")]
+Baseline = Annotated[One, _where("NAME", "The campaign to compare with, or history.")]
 Preset = Annotated[One, _where("NAME", "The scale of the studies, such as cluster.")]
 Cores = Annotated[int | None, _where("N", "Cores for local trials; all if left out.", min=1)]
 RunBudget = Annotated[One, _cost("AMOUNT", "Node-hours for this run, as 2000nh.")]
@@ -376,6 +376,22 @@ def report(
     overrides = _overrides(settings, campaign=campaign, results=results, baseline=baseline)
     status = run_snakemake(command_line(overrides, [], 1, "replot"))
     raise typer.Exit(status or int(bool(objections(study_folders(_existing(campaign, results))))))
+
+
+@app.command()
+def history(
+    results: Results = None,
+    accept: Annotated[
+        One, typer.Option(metavar="CAMPAIGN[/STUDY]", help="Make this the new normal for --baseline history.")
+    ] = None,
+) -> None:
+    """Make one table and one page of all campaigns: studies against nights or machines."""
+    from breakline.commands import history
+
+    folder = Path(_config(results=results).results)
+    if accept:
+        history.accept(folder, accept)
+    history.show_history(folder)
 
 
 @app.command("export")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import Change, Verdict
 
-FALSE_ALARMS = 0.05  # for a whole study; each test gets an equal share
+FALSE_ALARMS = 0.05  # This is for a whole campaign. Its studies share it, and so do their tests.
 # Where a trial meets a memory or time limit differs by this share from run to run.
 JITTER: dict[Outcome | None, float] = {Outcome.OOM: 0.05, Outcome.TIMEOUT: 0.2, Outcome.SLOW: 0.2}
 NOTABLE_RATE_CHANGE = 0.2

@@ -40,11 +40,13 @@ class Goal:
     tolerance: float
 
 
-def compare_rows(pairs: Sequence[tuple[RowRuns, RowRuns]], goals: Mapping[str, Goal]) -> list[Change]:
+def compare_rows(
+    pairs: Sequence[tuple[RowRuns, RowRuns]], goals: Mapping[str, Goal], studies: int = 1
+) -> list[Change]:
     """All rows at once: they share the false alarms allowed, and any sign that outcomes are chancy."""
     chancy = any(len(set(runs.outcomes)) > 1 for pair in pairs for runs in pair)
     tests = sum(chancy + len(_comparable(before, after, goals)) for before, after in pairs)
-    level = FALSE_ALARMS / max(tests, 1)
+    level = FALSE_ALARMS / studies / max(tests, 1)
     outright = _too_many_for_chance(pairs)
     return [
         gravest(

@@ -18,6 +18,7 @@ def _software_parts(software: Versions) -> dict[str, str]:
         **{part: version for part in _SOFTWARE_PARTS if (version := getattr(software, part))},
         **({"modules": " ".join(software.modules)} if software.modules else {}),
         **{f"package {name}": version for name, version in software.packages.items()},
+        **{f"limit {name}": value for name, value in software.limits.items()},
         **{f"variable {name}": value for name, value in software.environment.items()},
     }
 
@@ -50,6 +51,19 @@ def stack_of(fingerprints: Iterable[Fingerprint]) -> Stack:
     return {part: sorted(found) for part, found in values.items()}
 
 
+def is_loaded(part: str, loaded: Collection[str]) -> bool:
+    """A package such as scikit-learn or nvidia-cudnn-cu12 is imported under another name."""
+    name = part.removeprefix("package ").lower()
+    words = {
+        name,
+        name.replace("-", "_"),
+        name.removeprefix("py"),
+        name.replace("scikit-", "sk"),
+        name.partition("-")[0],
+    }
+    return not words.isdisjoint(loaded)
+
+
 def differences(before: Stack, after: Stack) -> list[StackChange]:
     """Threads first, then drivers and libraries, and packages that merely came or went last."""
     changed = [
@@ -57,7 +71,7 @@ def differences(before: Stack, after: Stack) -> list[StackChange]:
         for part in {**before, **after}
         if before.get(part) != after.get(part)
         and part not in ("loaded", "variable CUDA_VISIBLE_DEVICES")
-        and (part != "compiler" or part in before)  # earlier formats did not store it
+        and (part in before or not part.startswith(("compiler", "limit")))  # Earlier formats lack these.
         and (part not in ("mpi", "hdf5") or part in after)  # They stored these even if they were not loaded.
     ]
     return sorted(changed, key=_rank)
@@ -86,7 +100,7 @@ def mixtures(fingerprints: Sequence[Fingerprint]) -> list[str]:
         found += [
             f"{part}: {' and '.join(values)}"
             for part, values in stack.items()
-            if len(values) > 1 and not part.startswith(("variable", "loaded", "compiler"))
+            if len(values) > 1 and not part.startswith(("variable", "limit", "loaded", "compiler"))
         ]
     return found
 

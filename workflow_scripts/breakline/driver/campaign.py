@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import shlex
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -12,11 +13,15 @@ from breakline.driver import terminal
 from breakline.driver.engine_errors import show_errors
 from breakline.driver.invocation import (
     go_on_whatever_failed,
+    is_forced,
+    is_module,
+    other_executor,
     read_config,
     read_scheduler,
     runs_jobs,
     start_again_on_slurm,
     stop_on_signals,
+    take_relative_targets,
     uses_conda,
 )
 from breakline.driver.progress import Progress
@@ -34,9 +39,13 @@ from breakline.schedulers.slurm import IN_JOB_RESOURCES
 from breakline.schedulers.slurm_site import keep_job_variables, require_slurm
 from breakline.stages.plan import plan_path
 from breakline.store.campaigns import lock_campaign, require_campaign
+from breakline.store.nights import HISTORY
+from breakline.study.fields import as_list
 from breakline.study.load import load_studies
 from breakline.study.schema import Config
+from breakline.study.source import Source
 from breakline.study.trials import digest
+from breakline.text import one_line
 
 
 def needs_slurm(runs: Mapping[str, StudyRun], scheduler: AnyScheduler) -> bool:
@@ -51,7 +60,7 @@ def needs_slurm(runs: Mapping[str, StudyRun], scheduler: AnyScheduler) -> bool:
 
 def study_runs(config: Config, scheduler: AnyScheduler) -> dict[str, StudyRun]:
     studies = load_studies(config, scheduler.preset)
-    if config.baseline:
+    if config.baseline and config.baseline != HISTORY:
         require_campaign(Path(config.results), config.baseline)
     runs = {matrix.name: StudyRun(path, matrix, config, scheduler) for path, matrix in studies.items()}
     if config.max_node_hours:
@@ -61,23 +70,41 @@ def study_runs(config: Config, scheduler: AnyScheduler) -> dict[str, StudyRun]:
     return runs
 
 
+def _require_plain_rows(runs: Mapping[str, StudyRun], executor: str) -> None:
+    for name, run in runs.items():
+        for needs in (job.needs for job in run.wanted_jobs):
+            if (
+                needs.nodes > 1
+                or needs.ranks_per_node > 1
+                or needs.gpus_per_node
+                or needs.memory
+                or needs.script
+            ):
+                raise UserError(
+                    f"{name} needs nodes, ranks, GPUs or memory, which {executor} is not asked for; "
+                    "use --profile slurm, or run inside an allocation"
+                )
+
+
 class Campaign:
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
         self._workflow = workflow
         self._progress: Progress | None = None
+        self.is_main = not is_module(workflow)
         gc.freeze()  # Snakemake would scan all that it has imported, again and again
-        with terminal.refusing():
+        with terminal.refusing(is_module=not self.is_main):
             self.config = read_config(workflow, config)
         self.folder = Path(self.config.results) / self.config.campaign
         self.stage = shlex.join(stage_command("")[:-1])
         self.comparison = shlex.join([self.config.baseline or "", self.config.inconclusive])
         # A job on a compute node reads the Snakefile again, and needs no more than its plan.
-        with terminal.refusing():
+        with terminal.refusing(is_module=not self.is_main):
             self.scheduler = read_scheduler(workflow) if workflow.is_main_process else None
         self.retries = self.config.retries if self.scheduler else 0  # each in a new job
         if self.scheduler:
             keep_variables(path=not uses_conda(workflow))
             show_errors(workflow)
+            take_relative_targets(workflow, self.config.results)
             for name, amount in self.scheduler.take_over(terminal.say).items():
                 workflow.register_resource(name, amount)
                 if name == "_cores":  # the executor makes as many threads
@@ -90,9 +117,15 @@ class Campaign:
     def runs(self) -> dict[str, StudyRun]:
         if not self.scheduler:
             return {}
-        with terminal.refusing():
+        with terminal.refusing(is_module=not self.is_main):
             runs = study_runs(self.config, self.scheduler)
+            if executor := other_executor():
+                _require_plain_rows(runs, executor)
             if needs_slurm(runs, self.scheduler):
+                if not self.is_main:
+                    raise UserError(
+                        "a study with a job script needs the Slurm executor; add --executor slurm"
+                    )
                 start_again_on_slurm(self._workflow.workdir_init)
             if runs_jobs(self._workflow):
                 if any(run.matrix.job_scripts and run.first_jobs for run in runs.values()):
@@ -105,8 +138,39 @@ class Campaign:
                 if changing := [run.folder for run in runs.values() if not run.settled_run]:
                     for folder in (*changing, self.folder):
                         OwnFiles(folder).release_tables()
+        if is_forced() and any(run.store.record_count for run in runs.values()):
+            terminal.say(
+                "--forceall measures nothing again, since trials cost node-hours; name a new campaign"
+            )
         terminal.announce(self.folder, runs)
         return runs
+
+    @cached_property
+    def awaited(self) -> list[str]:
+        """Return the files that a host's rules may have to make first: studies, their inputs and `after`."""
+        if self.is_main or not self.scheduler:
+            return []
+        files = [each for each in self.config.studies if Path(each).suffix in (".yaml", ".yml", ".json")]
+        named = (
+            os.path.normpath(Path(file).parent / name)
+            for file in filter(os.path.isfile, files)
+            for name in as_list(Source(Path(file)).data.get("inputs") or [])
+        )
+        return [*files, *(name for name in named if not re.search(r"[*?{\[]", name)), *self.config.after]
+
+    def once_ready(self, checkpoint: Any, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """Keep Snakemake from asking about the studies before their files are made."""
+
+        def when_ready(wildcards: Any) -> Any:
+            if self.awaited:
+                checkpoint.get()
+            return function(wildcards)
+
+        return when_ready
+
+    def command_of(self, wildcards: Any) -> str:
+        run = self.runs.get(wildcards.study)
+        return one_line(run.matrix.study.command) if run else ""
 
     def path(self, *parts: str) -> str:
         """A pattern for a rule, below the campaign's folder."""

@@ -17,9 +17,17 @@ class _Errors(logging.Handler):
             say(text)
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """The gate has said why it fails, so its command line and its stack add nothing."""
+    return getattr(record, "rule_name", "") != "gate" and not re.search(
+        r"stages'? gate ", record.getMessage()
+    )
+
+
 def show_errors(workflow: Any) -> None:
     from snakemake.logging import DefaultFormatter, logger
 
+    logger.addFilter(_is_news)
     if any(level.name == "ALL" for level in workflow.output_settings.quiet or ()):
         handler = _Errors(logging.ERROR)
         handler.setFormatter(DefaultFormatter())

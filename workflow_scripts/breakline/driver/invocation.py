@@ -59,7 +59,7 @@ def start_again_on_slurm(workdir: str) -> None:
         os.execv(sys.executable, [sys.executable, "-m", "snakemake", *words])
 
 
-def _is_module(workflow: Any) -> bool:
+def is_module(workflow: Any) -> bool:
     return Path(workflow.main_snakefile).resolve() != (WORKFLOW / "Snakefile").resolve()
 
 
@@ -74,17 +74,42 @@ def stop_on_signals(workflow: Any, stop_local_jobs: Callable[[], None]) -> None:
             stop_local_jobs()
             raise KeyboardInterrupt
 
-    if not _is_module(workflow) and threading.current_thread() is threading.main_thread():
+    if not is_module(workflow) and threading.current_thread() is threading.main_thread():
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, stop)
 
 
 def go_on_whatever_failed(workflow: Any) -> None:
     """Call it under the campaign's lock. Snakemake's own, and its marks on files, outlive a killed run."""
-    if not _is_module(workflow):
+    if not is_module(workflow):
         workflow.persistence.lock = nullcontext
         workflow.dag_settings.force_incomplete = True
         workflow.execution_settings.keep_going = True  # one study's failure must not stop the others
+
+
+def other_executor() -> str:
+    """Name the executor, if it is neither this machine nor Slurm."""
+    executor = getattr(_arguments(), "executor", None)
+    return "" if executor in (None, "local", "dryrun", "touch", "slurm") else str(executor)
+
+
+def is_forced() -> bool:
+    return bool(getattr(_arguments(), "forceall", False))
+
+
+def take_relative_targets(workflow: Any, results: str) -> None:
+    """The rules name results by their whole paths, and Snakemake learns its targets after it reads them."""
+    prepare_dag = workflow._prepare_dag
+
+    def with_whole_paths(*arguments: Any, **options: Any) -> None:
+        paths = {each: Path(each).resolve() for each in workflow.dag_settings.targets}
+        workflow.dag_settings.targets = {
+            str(path) if path.is_relative_to(results) and not workflow.is_rule(each) else each
+            for each, path in paths.items()
+        }
+        prepare_dag(*arguments, **options)
+
+    workflow._prepare_dag = with_whole_paths
 
 
 def read_scheduler(workflow: Any) -> AnyScheduler:

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from snakemake_interface_common.exceptions import WorkflowError
+
 from breakline.driver.study_run import StudyRun
 from breakline.engine.answers.answer import Answer
 from breakline.errors import UserError
@@ -28,11 +30,13 @@ def say(text: str) -> None:
 
 
 @contextlib.contextmanager
-def refusing() -> Iterator[None]:
-    """Ends Snakemake with the message alone; any exception that reached it would get a traceback."""
+def refusing(*, is_module: bool = False) -> Iterator[None]:
+    """End Snakemake with the message alone, since an exception would get a traceback. A host gets that."""
     try:
         yield
     except (UserError, OSError) as error:
+        if is_module:
+            raise WorkflowError(f"breakline: {error}") from None
         say(f"breakline: {error}")
         sys.stdout.flush()
         os._exit(BAD_INPUT)

@@ -167,7 +167,7 @@ class Choosing(Inquiry, Generic[RowType]):
         return self.store.copy_with(relabelled) if relabelled else self.store
 
     def compare(self, before: Self, rows: Sequence[Row]) -> list[RowVerdict]:
-        tests = len(rows) * (1 + len(goals_of(self.matrix)))
+        tests = self.matrix.studies_compared * len(rows) * (1 + len(goals_of(self.matrix)))
         return [self._verdict(before.row(row), self.row(row), FALSE_ALARMS / tests) for row in rows]
 
     def _verdict(self, old: RowType, new: RowType, level: float) -> RowVerdict:

@@ -28,6 +28,7 @@ class Expectation:
     outcomes: tuple[Outcome, ...] = ()
     prior: Prior | None = None
     points: dict[str, MeasuredPoint] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
 
 
 class RowInquiry(ABC):

@@ -10,6 +10,7 @@ from breakline.model.boundaries import Row
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import Change, Verdict
 from breakline.store.measured import Measured
+from breakline.store.metric_text import unit_of
 from breakline.study.matrix import Matrix
 from breakline.study.searches import Search
 from breakline.text import describe_row
@@ -24,18 +25,21 @@ class MeasuredPoint:
 
 
 def goals_of(matrix: Matrix) -> dict[str, Goal]:
-    metrics = matrix.study.metrics.items()
-    return {name: Goal(each.better == "lower", each.tolerance) for name, each in metrics if each.better}
+    """A metric's declared unit may tell its better side."""
+    goals = {}
+    for name, each in matrix.study.metrics.items():
+        unit = unit_of(each.unit) if name not in matrix.study.deciding_metrics else None
+        if better := each.better or (unit and unit.better):
+            goals[name] = Goal(better == "lower", each.tolerance)
+    return goals
 
 
 def points_of(matrix: Matrix, evidence: Iterable[Measured]) -> dict[str, MeasuredPoint]:
-    """By their values, in the order of the axes of `matrix`. Only a grid's wall times are compared."""
-    names = list(goals_of(matrix))
-    if not matrix.free_axes:
-        names.append("seconds")
+    """Return them by their values, in the order of the axes of `matrix`."""
+    names = [*matrix.study.metrics, "seconds", "peak_memory"]
     points: dict[str, MeasuredPoint] = {}
     for trial in evidence:
-        if not names or trial.outcome is not Outcome.PASS:
+        if trial.outcome is not Outcome.PASS:
             continue
         values = {axis: trial.values[axis] for axis in matrix.axes}
         point = points.setdefault(str(values), MeasuredPoint(values, {name: [] for name in names}))
@@ -47,7 +51,11 @@ def points_of(matrix: Matrix, evidence: Iterable[Measured]) -> dict[str, Measure
 
 def level_of_a_point(matrix: Matrix, points: int) -> float:
     """Its share of the false alarms, where its row has so many points. No verdict is stricter than this."""
-    return FALSE_ALARMS / (len(matrix.rows) * (len(goals_of(matrix)) + 2) * max(points, 1))
+    return (
+        FALSE_ALARMS
+        / matrix.studies_compared
+        / (len(matrix.rows) * (len(goals_of(matrix)) + 2) * max(points, 1))
+    )
 
 
 def metric_changes(

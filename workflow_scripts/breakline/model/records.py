@@ -39,6 +39,7 @@ class Versions:
     modules: list[str]
     environment: dict[str, str]
     compiler: str = ""  # of a row with a build
+    limits: dict[str, str] = field(default_factory=dict)  # These are such as `ulimit -s`.
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from breakline.report.words.headline import headline_of
 from breakline.report.words.laws import law_note
 from breakline.report.words.summary import notable_verdicts
 from breakline.store.campaigns import study_folders
+from breakline.store.nights import HISTORY
 from breakline.store.store import Store
 from breakline.store.timeline import describe_outage
 from breakline.units import timestamp
@@ -66,7 +67,11 @@ def last_judged(folder: Path) -> Judged | None:
 def open_answer(folder: Path, baseline: Baseline | None = None) -> Answer:
     """Without a baseline, the study is compared as it last was, if that campaign is here."""
     last = judged.comparison if (judged := last_judged(folder)) else None
-    if not baseline and last and study_folders(folder.parents[1] / last.baseline):
+    if (
+        not baseline
+        and last
+        and (last.baseline == HISTORY or study_folders(folder.parents[1] / last.baseline))
+    ):
         baseline = Baseline(last.baseline, last.inconclusive)
     return Answer(Store.open(folder), baseline)
 
@@ -74,10 +79,13 @@ def open_answer(folder: Path, baseline: Baseline | None = None) -> Answer:
 def _comparison(answer: Answer, baseline: Baseline) -> dict[str, object]:
     counts = dict(Counter(each.change.verdict for each in answer.verdicts))
     failing = sum(map(answer.fails_gate, answer.verdicts))
+    regressed = [each.change for each in answer.verdicts if each.change.verdict is Verdict.REGRESSED]
     return {
         **vars(Comparison(baseline.campaign, baseline.inconclusive, counts, failing)),
         "notable": notable_verdicts(answer),
+        "regressed_metrics": sorted({name for each in regressed for name in each.metrics}),
         "stack_changes": list(map(asdict, answer.stack_changes)),
+        "unused_changes": list(map(asdict, answer.unused_changes)),
     }
 
 

@@ -7,6 +7,7 @@ from breakline.errors import UserError
 from breakline.model.verdicts import Verdict
 from breakline.results.findings_file import FINDINGS_FILE, last_judged
 from breakline.store.campaigns import STUDY_FILE
+from breakline.store.nights import HISTORY
 from breakline.units import plural
 
 
@@ -31,7 +32,8 @@ def objections(folders: Sequence[Path]) -> list[str]:
             several = f", for {len(unanswered)} reasons, such as" if len(unanswered) > 1 else ""
             found.append(f"{folder.name} has no answer for {rows}{several}: {unanswered[0].cause}")
         if comparison := judged.comparison:
-            verdicts |= set(comparison.verdicts)
+            # The first night has no history yet.
+            verdicts |= set(comparison.verdicts) if comparison.baseline != HISTORY else set()
             if failing := comparison.failing_gate:
                 found.append(f"{folder.name}: {plural(failing, 'row')} failed against {comparison.baseline}")
     if verdicts == {Verdict.NOT_COMPARABLE} and not found:

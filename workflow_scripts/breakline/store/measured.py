@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from breakline.analysis.leak_words import describe_leak
@@ -12,13 +12,13 @@ from breakline.model.findings import Leak
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.model.records import End, Fingerprint, Node, Record, Start
 from breakline.search.sameness import Failure
+from breakline.store.metric_text import last_reading
 from breakline.study.schema import Study
 from breakline.study.trials import Trial
 from breakline.text import as_float, as_number, plain
 from breakline.trial.judge.diagnosis import diagnose
 from breakline.trial.judge.failures import failure_of, reads_like_rejection
 from breakline.trial.judge.known_messages import regex
-from breakline.trial.watch.output import captured, last_match
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +35,7 @@ class Measured:
     slowdown: float = 0  # the factor, if it is `slow` only by comparison with other trials
     slow_metric: str = ""  # That comparison was of this one.
     metric_lines: Mapping[str, int] | None = None  # in its log, where metrics decide
+    units: Mapping[str, str] = field(default_factory=dict)  # It printed these after its metrics.
     divergence: Divergence | None = None  # This is from its reference's output.
     is_setup_fault: bool = False  # outside a study of suspects it would be `infrastructure`
 
@@ -127,8 +128,10 @@ def read_trial(
     diagnosis: Diagnosis,
 ) -> Measured:
     end, text = record.end, plain(log)
-    matches = {name: last_match(regex(metric.pattern), text) for name, metric in study.metrics.items()}
-    metrics = end.metrics or {name: captured(match) for name, match in matches.items() if match}
+    found = ((name, last_reading(regex(metric.pattern), text)) for name, metric in study.metrics.items())
+    readings = {name: each for name, each in found if each}
+    metrics = end.metrics or {name: each.text for name, each in readings.items()}
+    units = {name: each.unit for name, each in readings.items() if each.unit}
     if is_setup_fault := _may_be_sought(diagnosis, trial, end):
         diagnosis = replace(diagnosis, outcome=Outcome.ERROR, retry=False)
     elif (
@@ -142,9 +145,11 @@ def read_trial(
             diagnosis, cause=f"{diagnosis.cause} [on run {end.run_number} in the same folder]"
         )
     start = replace(record.start, fingerprint=end.fingerprint) if end.fingerprint else record.start
-    measured = Measured(record.run, start, end, trial, diagnosis, metrics, is_setup_fault=is_setup_fault)
+    measured = Measured(
+        record.run, start, end, trial, diagnosis, metrics, units=units, is_setup_fault=is_setup_fault
+    )
     if study.fail_if or study.cliff or study.suspects:
-        lines = {name: text.count("\n", 0, match.start()) + 1 for name, match in matches.items() if match}
+        lines = {name: text.count("\n", 0, each.offset) + 1 for name, each in readings.items()}
         measured = replace(measured, metric_lines=lines)
     if study.leaks is None or not measured.outcome.is_evidence:
         return measured

@@ -241,7 +241,9 @@ def check_name(name: str, place: str) -> None:
 def study_paths(config: Config) -> list[Path]:
     built_in = {path.stem: path for path in sorted(BUILT_IN_STUDIES.glob("*.yaml"))}
     paths: dict[str, Path] = {}
-    for entry in config.studies or (name for name in built_in if name not in _HARM_OTHERS):
+    suite = [name for name in built_in if name.startswith("site-")]
+    named = config.studies or [name for name in built_in if name not in (*_HARM_OTHERS, *suite)]
+    for entry in (each for name in named for each in (suite if name == "suite" else [name])):
         path = Path(entry).expanduser()
         if not path.is_file():
             nearby = map(str, path.parent.glob("*.y*ml"))

@@ -69,6 +69,7 @@ class Matrix:
     file: str = ""  # the study file: its name in `folder`, or in the built-in ones, or else its path
     preset: str = ""  # that it was loaded with, if it has one of that name
     stored_kind: str = ""  # so that stored trials are read as what they were run for
+    studies_compared: int = 1  # So many studies of its baseline share the false alarms allowed.
     calls_a_function: bool = False  # in place of a command, so no limit holds
     _settings: dict[tuple[int, ...], Settings] = field(default_factory=dict, repr=False)
 

@@ -81,7 +81,7 @@ class Metric(Model):
     unit: str = ""
     """Figures print this unit."""
     better: Literal["lower", "higher"] | None = None
-    """With a direction, the metric is compared with the baseline."""
+    """The better side, for the comparison with a baseline. A `unit` such as GB/s tells it too."""
     tolerance: Share = 0.1
     """The relative change that is still `unchanged`: 0.1 or 10%."""
     limit: Number | None = None
@@ -336,7 +336,7 @@ class Config(Model):
     results: str = "results"
     """The folder of all campaigns."""
     baseline: str | None = None
-    """The campaign to compare with."""
+    """The campaign to compare with, or `history` for the earlier good ones."""
     inconclusive: Literal["pass", "fail"] = "pass"
     """What an `inconclusive` verdict does to the run."""
     preset: str | None = None
@@ -397,6 +397,8 @@ class Config(Model):
     """Take stacks of hangs and crashes, and load the hook into Python programs."""
     workarounds: Entries = None
     """The site's own settings, for studies that look for workarounds."""
+    after: Words = []
+    """In a module: files that other rules must make before the studies run."""
     explain: bool = False
     """Go on to do what `breakline explain` does."""
 

@@ -3,8 +3,8 @@
 from collections import Counter
 from functools import cached_property
 
-from breakline.analysis.stack_changes import differences, stack_of
-from breakline.engine.answers.baseline import baseline_store, verdicts
+from breakline.analysis.stack_changes import differences, is_loaded, stack_of
+from breakline.engine.answers.baseline import baseline_store, nights_before, replaced_files, verdicts
 from breakline.engine.answers.findings import findings
 from breakline.engine.answers.scaling import Scaling, scaling_of
 from breakline.engine.probes.cure_evidence import CureEvidence, failures_to_cure
@@ -126,7 +126,9 @@ class Answer:
 
     @cached_property
     def verdicts(self) -> list[RowVerdict]:
-        return verdicts(self.before, self.inquiry.store) if self.baseline else []
+        if not self.baseline:
+            return []
+        return verdicts(self.before, self.inquiry.store, nights_before(self.store, self.baseline.campaign))
 
     def fails_gate(self, row: RowVerdict) -> bool:
         lenient = not self.baseline or self.baseline.inconclusive == "pass"
@@ -134,7 +136,22 @@ class Answer:
         return row.lost or verdict is Verdict.REGRESSED or (verdict is Verdict.INCONCLUSIVE and not lenient)
 
     @cached_property
-    def stack_changes(self) -> list[StackChange]:
-        if not self.before or not self.provenance.stack:  # it is empty if nothing has run
+    def _stack_changes(self) -> list[StackChange]:
+        if not self.before or not self.provenance.stack:  # It is empty if nothing has run.
             return []
         return differences(stack_of(self.before.used_fingerprints()), self.provenance.stack)
+
+    @cached_property
+    def stack_changes(self) -> list[StackChange]:
+        """Return the changes among what the study's trials used."""
+        used = [each for each in self._stack_changes if each not in self.unused_changes]
+        return [*used, *(replaced_files(self.before, self.store) if self.before else ())]
+
+    @cached_property
+    def unused_changes(self) -> list[StackChange]:
+        """Return those of packages that no trial of either campaign loaded."""
+        stacks = (stack_of(self.before.used_fingerprints()) if self.before else {}, self.provenance.stack)
+        loaded = {name.lower() for each in stacks for name in each.get("loaded", ())}
+        was_observed = any(each.end.versions is not None for each in self.trials)
+        packages = (each for each in self._stack_changes if each.part.startswith("package "))
+        return [each for each in packages if was_observed and not is_loaded(each.part, loaded)]

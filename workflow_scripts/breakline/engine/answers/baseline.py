@@ -1,22 +1,35 @@
 """Sets a study against the same study in another campaign."""
 
 import glob
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
+from statistics import median
 
+from breakline.analysis.changes import FALSE_ALARMS, gravest
+from breakline.analysis.drift import FEWEST_NIGHTS, change_over_nights
+from breakline.engine.answers.gross_changes import gross_changes, store_in_units, units_of
 from breakline.errors import UserError
 from breakline.kinds.inquiry import Expectation, inquiry_of
-from breakline.kinds.metrics import points_of
-from breakline.model.boundaries import Row
+from breakline.kinds.metrics import goals_of, points_of
+from breakline.model.boundaries import Row, Value
 from breakline.model.divergence import Likeness
+from breakline.model.findings import StackChange
 from breakline.model.outcomes import Outcome
 from breakline.model.records import Prior
 from breakline.model.verdicts import Change, RowVerdict, Verdict
 from breakline.search.sameness import Failure
-from breakline.store.campaigns import STUDY_FILE, thaw
+from breakline.store.campaigns import STUDY_FILE, study_folders, thaw
 from breakline.store.difference_words import difference_words
+from breakline.store.nights import Night, good_nights, means_history
 from breakline.store.store import Store
+from breakline.store.used import read_uses
 from breakline.study.matrix import Matrix
+from breakline.text import describe_row
+from breakline.trial.files.uses import READ, UNKNOWN
+from breakline.units import timestamp
 
 _WORTH_SAVING = 2  # A trial took so many node-seconds on average.
 
@@ -33,11 +46,22 @@ def _has_same_axes(one: Matrix, other: Matrix) -> bool:
     return axes(one) == axes(other)
 
 
+def nights_before(store: Store, baseline: str) -> list[Night]:
+    """Return the good nights, if the baseline is the history."""
+    if not store.folder or not means_history(store.folder.parents[1], baseline):
+        return []
+    first = min((each.started for each in store.starts().values()), default=time.time())
+    return good_nights(store.folder, timestamp(first))
+
+
 def baseline_store(store: Store, baseline: str) -> Store | None:
     """The baseline's logs are read as the current study reads its own, so that only the program differs."""
+    if nights := nights_before(store, baseline):
+        baseline = nights[-1].campaign
     theirs = store.folder and store.folder.parents[1] / baseline / store.folder.name
     if not theirs or not (theirs / STUDY_FILE).exists():
         return None
+    store.matrix.studies_compared = len(study_folders(theirs.parent))
     matrix, current = thaw(theirs), store.matrix
     old, new = matrix.study, store.unmasked_study
     are_same_files = all(
@@ -88,9 +112,8 @@ def expectations_from(baseline: Store | None, store: Store) -> dict[int, Expecta
     for position, row in enumerate(store.matrix.rows):
         if evidence := before.evidence(row):
             outcomes = tuple({each.outcome for each in evidence})
-            found[position] = Expectation(
-                outcomes, new.row(row).prior_from(old.row(row)), points_of(store.matrix, evidence)
-            )
+            prior, units = new.row(row).prior_from(old.row(row)), units_of(before.matrix, evidence)
+            found[position] = Expectation(outcomes, prior, points_of(store.matrix, evidence), units)
     return found
 
 
@@ -113,7 +136,7 @@ def _with_timeouts_as_hangs(before: Store, after: Store) -> Store:
     return before.copy_with(hangs) if hangs else before
 
 
-def verdicts(before: Store | None, after: Store) -> list[RowVerdict]:
+def verdicts(before: Store | None, after: Store, nights: Sequence[Night] = ()) -> list[RowVerdict]:
     rows = after.matrix.rows
     if not before:
         return [_without_evidence(None, after, row) for row in rows]
@@ -123,10 +146,22 @@ def verdicts(before: Store | None, after: Store) -> list[RowVerdict]:
         )
         had_evidence = any(each.outcome.is_evidence for each in before.trials())
         return [RowVerdict(row, change, lost=had_evidence) for row in rows]
-    before = _with_timeouts_as_hangs(before, after)
+    units = units_of(before.matrix, list(before.trials()))
+    before, after = (
+        store_in_units(_with_timeouts_as_hangs(before, after), units),
+        store_in_units(after, units),
+    )
+    over_nights = {after.row_key(row): list(_over_nights(nights, after, row)) for row in rows}
+    before = _without_metrics(
+        before, {key: [each.metrics[0] for each in own] for key, own in over_nights.items()}
+    )
     shared = [row for row in rows if before.evidence(row) and after.evidence(row)]
     by_row = {}
     for verdict in inquiry_of(after).compare(inquiry_of(before), shared):
+        further = [*gross_changes(before, after, verdict.row), *over_nights[after.row_key(verdict.row)]]
+        if further := [each for each in further if each.verdict is not Verdict.UNCHANGED]:
+            change = gravest([verdict.change, *further])
+            verdict = replace(verdict, change=change, lost=verdict.lost or change.is_loss)
         is_unchanged = verdict.change.verdict is Verdict.UNCHANGED
         remark_on = _noting_messages if is_unchanged else _noting_limits
         by_row[after.row_key(verdict.row)] = _with_outputs(remark_on(verdict, before, after), before, after)
@@ -137,6 +172,28 @@ def verdicts(before: Store | None, after: Store) -> list[RowVerdict]:
     return [
         by_row.get(after.row_key(row)) or _without_evidence(before, after, row) for row in (*rows, *dropped)
     ]
+
+
+def _over_nights(nights: Sequence[Night], after: Store, row: Row) -> Iterator[Change]:
+    """Judge each metric of a grid's row that enough good nights have measured."""
+    matrix, goals = after.matrix, goals_of(after.matrix)
+    passes = [each for each in after.evidence(row) if each.outcome is Outcome.PASS] if nights else []
+    for name, goal in goals.items() if passes and not matrix.free_axes else ():
+        earlier = [number for each in nights if (number := each.number(describe_row(row), name)) is not None]
+        now = [number for each in passes if (number := each.number(name)) is not None]
+        if len(earlier) >= FEWEST_NIGHTS and now and min(*earlier, *now) > 0:
+            level = FALSE_ALARMS / matrix.studies_compared / len(matrix.rows) / len(goals)
+            yield replace(change_over_nights(name, earlier, median(now), goal, level), metrics=(name,))
+
+
+def _without_metrics(before: Store, by_row: Mapping[tuple[Value, ...], list[str]]) -> Store:
+    """One night's runs do not show how nights differ, so they must not judge these a second time."""
+    trials = [
+        replace(each, metrics={name: text for name, text in each.metrics.items() if name not in names})
+        for each in before.trials()
+        if (names := by_row.get(before.row_key(each.values)))
+    ]
+    return before.copy_with(trials) if trials else before
 
 
 def _with_outputs(verdict: RowVerdict, before: Store, after: Store) -> RowVerdict:
@@ -185,3 +242,35 @@ def _noting_messages(verdict: RowVerdict, before: Store, after: Store) -> RowVer
         return verdict
     remark = f", but with another message: '{min(old.values())}' before, '{min(new.values())}' now"
     return replace(_with_remark(verdict, remark), reworded=True)
+
+
+def _files_used(store: Store) -> dict[str, tuple[str, str]]:
+    """Return the path and state of each library and each file of the user's that trials read, by its name."""
+    counted = {each.id for each in store.trials()}
+    uses = (
+        use
+        for ids, own in (read_uses(store.folder) if store.folder else ())
+        if counted & set(ids)
+        for use in own
+    )
+    read = (use for use in uses if use.how == READ and use.state not in ("", "there", UNKNOWN))
+    own = (
+        use
+        for use in read
+        if not use.name.startswith("/") or (".so" in use.name and "-packages/" not in use.name)
+    )
+    return {Path(use.name).name: (use.name, use.state.partition(" ")[0]) for use in own}
+
+
+def replaced_files(before: Store, after: Store) -> list[StackChange]:
+    """A library may be replaced in place, with no version that tells of it."""
+    old, new = _files_used(before), _files_used(after)
+    changed = (name for name in sorted(old.keys() & new.keys()) if old[name][1] != new[name][1])
+    return [
+        StackChange(
+            f"file {name}",
+            "the baseline's",
+            "replaced" if old[name][0] == new[name][0] else "one from another folder",
+        )
+        for name in changed
+    ]

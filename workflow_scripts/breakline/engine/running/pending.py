@@ -89,8 +89,8 @@ class Pending:
         wanted = row.wanted()
         if control := self._control_amid(row, is_done=not wanted):
             return [control]
-        before = self.expected.get(position, _NOTHING_EXPECTED).points
-        if not wanted and before and not (row.is_waiting() or row.is_out_of_budget()):
+        before = self.expected.get(position, _NOTHING_EXPECTED)
+        if not wanted and before.points and not (row.is_waiting() or row.is_out_of_budget()):
             wanted = list(islice(unsettled(self.store.matrix, before, self.store.evidence(row.row)), 1))
         return [self._trial(row, values) for values in wanted]
 

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 
 from breakline.analysis.changes import wants_a_run
 from breakline.analysis.comparisons import CONFIRMING_RUNS, Goal, is_far_slower
-from breakline.kinds.metrics import MeasuredPoint, goals_of, level_of_a_point, points_of
+from breakline.engine.answers.gross_changes import bounds_of, in_units, moved_points
+from breakline.kinds.inquiry import Expectation
+from breakline.kinds.metrics import goals_of, level_of_a_point, points_of
 from breakline.model.boundaries import Row
 from breakline.store.measured import Measured
 from breakline.study.matrix import Matrix
@@ -20,9 +22,10 @@ def _worsening(goal: Goal, was: list[float], now: list[float]) -> float:
     return rise if goal.lower_is_better else -rise
 
 
-def unsettled(matrix: Matrix, before: dict[str, MeasuredPoint], evidence: list[Measured]) -> Iterator[Row]:
+def unsettled(matrix: Matrix, expected: Expectation, evidence: list[Measured]) -> Iterator[Row]:
     """The values of one row that need a further run."""
-    after = points_of(matrix, evidence)
+    before = expected.points
+    after = points_of(matrix, (in_units(each, matrix, expected.units) for each in evidence))
     shared = [key for key in after if key in before]
     level = level_of_a_point(matrix, len(shared))
     tries = Counter(str({axis: each.values[axis] for axis in matrix.axes}) for each in evidence)
@@ -34,7 +37,11 @@ def unsettled(matrix: Matrix, before: dict[str, MeasuredPoint], evidence: list[M
                 *pairs[key], goal.lower_is_better, goal.tolerance, level
             ):
                 yield after[key].values
-    for key in shared:
+    for name, bound in bounds_of(matrix, evidence).items():
+        moved = moved_points(bound, name, before, after)
+        if 0 < sum(tries[key] for key in moved) < CONFIRMING_RUNS:
+            yield after[moved[0]].values
+    for key in () if matrix.free_axes else shared:
         was, now = before[key].numbers.get("seconds", []), after[key].numbers.get("seconds", [])
         if tries[key] < CONFIRMING_RUNS and is_far_slower(was, now, matrix.study.time_tolerance):
             yield after[key].values

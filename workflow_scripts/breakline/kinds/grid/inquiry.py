@@ -40,7 +40,7 @@ class GridRow(RowInquiry):
         return runs - len(evidence)
 
     def _measures_goals(self, evidence: Sequence[Measured]) -> bool:
-        goals = goals_of(self._store.matrix)
+        goals = [name for name, each in self._store.matrix.study.metrics.items() if each.better]
 
         def has_a_number(trial: Measured) -> bool:
             return trial.ran_through and any(trial.number(name) is not None for name in goals)
@@ -128,7 +128,9 @@ class Grid(AlongAxes):
             (_runs(before.store.evidence(row), names), _runs(self.store.evidence(row), names)) for row in rows
         ]
         verdicts = []
-        for row, change, (was, now) in zip(rows, compare_rows(pairs, goals), pairs, strict=True):
+        for row, change, (was, now) in zip(
+            rows, compare_rows(pairs, goals, self.matrix.studies_compared), pairs, strict=True
+        ):
             is_lost = change.verdict is Verdict.NOT_COMPARABLE
             verdicts.append(RowVerdict(row, change, Counter(was.outcomes), Counter(now.outcomes), is_lost))
         return verdicts

@@ -86,15 +86,13 @@ def _comparison(answer: Answer, baseline: Baseline) -> Iterator[str]:
     counts = Counter(each.change.verdict for each in answer.verdicts)
     yield f"Against {baseline.campaign}: {', '.join(f'{count} {name}' for name, count in counts.items())}"
     yield from (f"  {line}" for line in capped(notable_verdicts(answer), "verdicts.tsv", FEW_LINES))
-    study = answer.matrix.study
-    judged = study.deciding_metrics
-    if undirected := [name for name, each in study.metrics.items() if not each.better and name not in judged]:
-        yield f"  Not compared, for want of `better`: {', '.join(undirected)}"
     changes = [f"{each.part}: {each.was} -> {each.now}" for each in answer.stack_changes]
     more = "; findings.json has all" if len(changes) > 3 else ""
     yield (
         f"Changed in the stack: {first_few(changes)}{more}" if changes else "No change was seen in the stack"
     )
+    if unused := [each.part.removeprefix("package ") for each in answer.unused_changes]:
+        yield f"Changed too, but never loaded: {first_few(unused)}"
 
 
 def _scaling(answer: Answer) -> Iterator[str]:

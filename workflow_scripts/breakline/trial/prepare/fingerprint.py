@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import resource
 import socket
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,6 +23,12 @@ _COMPILER = re.compile(
     r"(?<![\w./-])(g?cc|[cg]\+\+|clang(\+\+)?|gfortran|nvcc|hipcc|ftn|mpi(cc|cxx|f90|fort))(?= )"
 )
 _ASK_PYTHON = "import sys; print(sys.version.split()[0]); print('\\n'.join(sys.path))"
+_LIMITS = {
+    "ulimit -s": resource.RLIMIT_STACK,
+    "ulimit -n": resource.RLIMIT_NOFILE,
+    "ulimit -l": resource.RLIMIT_MEMLOCK,
+    "ulimit -v": resource.RLIMIT_AS,
+}
 
 
 def node() -> Node:
@@ -70,6 +77,11 @@ def _compiler(variables: Mapping[str, str], build: str) -> str:
     return next((line for line in lines if re.search(r"\d\.\d", line)), "")
 
 
+def _soft_limit(kind: int) -> str:
+    limit = resource.getrlimit(kind)[0]
+    return "unlimited" if limit < 0 else str(limit if kind == resource.RLIMIT_NOFILE else limit // 1024)
+
+
 def software(variables: Mapping[str, str], named: Software, python: str | None, build: str = "") -> Versions:
     """What is inside a container is known by the image alone."""
     container, python = named.container, python or "python"
@@ -82,6 +94,7 @@ def software(variables: Mapping[str, str], named: Software, python: str | None, 
         container=container,
         packages=packages,
         modules=[name for name in variables.get("LOADEDMODULES", "").split(":") if name],
+        limits={name: _soft_limit(kind) for name, kind in _LIMITS.items()},
         compiler=_compiler(variables, build) if build and not container else "",
         environment={
             name: value

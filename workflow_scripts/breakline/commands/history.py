@@ -1,0 +1,100 @@
+"""`breakline history`: one table and one page over all campaigns of a results folder."""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from breakline.errors import UserError
+from breakline.files import read_json, write_table, write_text
+from breakline.paths import WORK
+from breakline.report.history import first_bad_words, history_page, link_to, machine_words
+from breakline.results.findings_file import open_answer
+from breakline.stages.tabulate import tabulate
+from breakline.store.campaigns import require_campaign, study_folders
+from breakline.store.nights import ACCEPTED, Night, read_night
+from breakline.text import one_line
+from breakline.units import plural
+
+COLUMNS = (
+    "campaign",
+    "study",
+    "measured",
+    "hosts",
+    "row",
+    "outcome",
+    "verdict",
+    "quantity",
+    "value",
+    "evidence",
+)
+_CACHE_FORMAT = 1
+
+
+def _read(folder: Path) -> Night | None:
+    """An imported campaign has only its journals, until its tables are made."""
+    try:
+        if not (folder / "rows.tsv").exists() and (folder.parent / "README.md").exists():
+            tabulate(open_answer(folder), folder)
+        return read_night(folder)
+    except (UserError, OSError, ValueError, KeyError):
+        print(f"Left out {folder.parent.name}/{folder.name}; `breakline report` would make its tables")
+        return None
+
+
+def _nights(results: Path) -> Iterator[Night]:
+    """Each study's tables are read once, and again only when they change."""
+    path, cached, fresh = results / WORK / f"history{_CACHE_FORMAT}.json", {}, {}
+    with suppress(OSError, ValueError):
+        cached = read_json(path)
+    for campaign in (each for each in os.scandir(results) if each.is_dir() and each.name[0] != "."):
+        for study in (each for each in os.scandir(campaign) if os.access(f"{each.path}/study.json", os.F_OK)):
+            key, stamp = f"{campaign.name}/{study.name}", 0
+            with suppress(OSError):
+                stamp = os.stat(f"{study.path}/findings.json").st_mtime_ns  # noqa: PTH116
+            if key in cached and cached[key][0] == stamp:
+                fresh[key] = cached[key]
+            elif night := _read(Path(study)):
+                fresh[key] = stamp, [getattr(night, name) for name in Night.__slots__]
+    write_text(path, json.dumps(fresh))
+    return (Night(*fields) for _, fields in fresh.values())
+
+
+def _lines(nights: list[Night]) -> Iterator[dict[str, str]]:
+    for night in nights:
+        own, link = (night.campaign, night.study, night.measured, ",".join(night.hosts)), link_to(night)
+        yield from (dict(zip(COLUMNS, (*own, *line, link), strict=True)) for line in night.lines)
+
+
+def accept(results: Path, name: str) -> None:
+    """`name` is that of a campaign, or CAMPAIGN/STUDY."""
+    campaign, _, study = name.strip("/").partition("/")
+    require_campaign(results, campaign)
+    if not (folders := [each for each in study_folders(results / campaign) if study in ("", each.name)]):
+        raise UserError(f"the campaign {campaign} has no study '{study}'")
+    for folder in folders:
+        (folder / ACCEPTED).touch()
+    print(f"From now on, `--baseline history` starts from {name}")
+
+
+def show_history(results: Path) -> None:
+    nights = (
+        sorted(_nights(results), key=lambda each: (each.measured, each.campaign)) if results.is_dir() else []
+    )
+    if not nights:
+        raise UserError(f"{results} holds no campaign")
+    by_study = defaultdict[str, list[Night]](list)
+    for night in nights:
+        by_study[night.study].append(night)
+    campaigns = list(dict.fromkeys(each.campaign for each in nights if each.measured))
+    write_table(results / "history.tsv", list(COLUMNS), _lines(nights))
+    write_text(results / "history.html", history_page(dict(sorted(by_study.items())), campaigns))
+    for name, own in sorted(by_study.items()):
+        findings = list(filter(None, (first_bad_words(own), machine_words(own))))
+        for words in findings or [f"{own[-1].campaign}: {own[-1].headline}"]:
+            print(one_line(f"{name}: {words}"))
+    print(
+        f"{plural(len(campaigns), 'campaign')}: {os.path.relpath(results / 'history.html')}, and history.tsv"
+    )

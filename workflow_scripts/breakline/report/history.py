@@ -1,0 +1,158 @@
+"""The page and the words of `breakline history`: studies against nights, and against machines."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+from urllib.parse import quote
+
+from breakline.analysis.machines import Parting, partings
+from breakline.report.markup import render
+from breakline.store.nights import Night
+from breakline.text import as_float, first_few
+
+_MOST_COLUMNS, _MOST_CURVES = 31, 12
+_WIDTH, _HEIGHT = 360, 44
+_OF_A_MACHINE = ("cpu", "memory", "gpu", "gpu_memory", "driver", "cuda", "mpi", "hdf5", "kernel", "libc")
+_OF_EVERY_TRIAL = ("seconds", "peak_memory")
+
+
+class Curve(NamedTuple):
+    title: str
+    points: str  # These are those of an SVG polyline.
+    bad: list[tuple[float, float]]
+    low: float
+    high: float
+    last: float
+
+
+def link_to(night: Night) -> str:
+    return quote(f"{night.campaign}/{night.study}/summary.txt")
+
+
+def _is_bad(night: Night) -> bool:
+    return bool(night.verdict) and not night.is_good
+
+
+def _changes(before: Night, after: Night) -> list[str]:
+    parts = (part for part in before.stack | after.stack if before.stack.get(part) != after.stack.get(part))
+    return [f"{part}: {before.stack.get(part, 'none')} -> {after.stack.get(part, 'none')}" for part in parts]
+
+
+def first_bad_words(nights: Sequence[Night]) -> str:
+    """Speak of the latest stretch of bad nights, or else of where the study began to fail."""
+    turns = [pair for pair in pairwise(nights) if _is_bad(pair[1]) and not _is_bad(pair[0])]
+    turns = turns or [
+        pair
+        for pair in pairwise(nights)
+        if pair[1].fails and pair[0].fails is False and pair[0].hosts == pair[1].hosts
+    ]
+    if not turns:
+        return ""
+    before, first = turns[-1]
+    changed = first.changed or _changes(before, first)
+    state = "still is" if _is_bad(nights[-1]) or (not first.verdict and nights[-1].fails) else "no longer is"
+    then = f"Changed then: {first_few(changed, 6)}" if changed else "No change was seen in what it used"
+    return f"first bad in {first.campaign}, and {state}. {then}"
+
+
+def _machine(night: Night) -> dict[str, str]:
+    return {part: night.stack[part] for part in _OF_A_MACHINE if part in night.stack}
+
+
+def latest_by_machine(nights: Sequence[Night]) -> list[Night]:
+    ran = (each for each in nights if each.fails is not None)
+    return list({tuple(_machine(each).items()): each for each in ran}.values())
+
+
+def _parting_words(found: Parting) -> str:
+    if found.side:
+        bad, good = (
+            (found.failing[0], found.passing[-1])
+            if found.side == "above"
+            else (found.failing[-1], found.passing[0])
+        )
+        return f"{found.attribute} (fails at {bad} and {found.side}, passes at {good})"
+    return (
+        f"{found.attribute} (fails with {first_few(found.failing)}; passes with {first_few(found.passing)})"
+    )
+
+
+def machine_words(nights: Sequence[Night]) -> str:
+    machines = latest_by_machine(nights)
+    failing, passing = ([each for each in machines if each.fails is side] for side in (True, False))
+    if not failing or not passing:
+        return ""
+    names = [first_few([each.campaign for each in side], 8) for side in (failing, passing)]
+    opening = f"fails in {names[0]}; passes in {names[1]}"
+    found = list(map(_parting_words, partings(list(map(_machine, failing)), list(map(_machine, passing)))))
+    if len(found) > 1:
+        return f"{opening}. Several attributes fit, so further machines must decide: {'; '.join(found)}"
+    return f"{opening}. " + (f"What parts them is {found[0]}" if found else "No one attribute parts them")
+
+
+def _curves(nights: Sequence[Night]) -> Iterator[Curve]:
+    series = defaultdict[tuple[str, str], list[tuple[int, float, bool]]](list)
+    for at, night in enumerate(nights):
+        for row, _, verdict, quantity, text in night.lines:
+            if (number := as_float(text)) is not None and abs(number) < 1e300:
+                is_bad = verdict == "regressed" and quantity in (night.regressed_metrics or [quantity])
+                series[quantity, row].append((at, number, is_bad))
+    order = sorted(
+        series, key=lambda key: (not any(bad for *_, bad in series[key]), key[0] in _OF_EVERY_TRIAL)
+    )
+    for key in [each for each in order if len(series[each]) > 1][:_MOST_CURVES]:
+        numbers = [number for _, number, _ in series[key]]
+        low, high = min(numbers), max(numbers)
+        # A span of at least a fifth keeps noise from looking like a change.
+        span = max(high - low, abs(high) / 5) or 1
+        places = [
+            (
+                round(4 + (_WIDTH - 8) * at / (len(nights) - 1), 1),
+                round(_HEIGHT / 2 - (_HEIGHT - 8) * (number - (low + high) / 2) / span, 1),
+            )
+            for at, number, _ in series[key]
+        ]
+        bad = [place for place, (*_, is_bad) in zip(places, series[key], strict=True) if is_bad]
+        title = key[0] if key[1] == "the command" else f"{key[0]} at {key[1]}"
+        yield Curve(title, " ".join(f"{x},{y}" for x, y in places), bad, low, high, numbers[-1])
+
+
+def _cell(night: Night) -> dict[str, str]:
+    """Show a threshold if there is one, and else the first metric."""
+    numbers = [line for line in night.lines if line[3] and line[3] not in _OF_EVERY_TRIAL]
+    *_, quantity, text = min(numbers, key=lambda line: not line[3].startswith("fails at"), default=("", ""))
+    number = as_float(text)
+    shown = f"{number:.4g}" if number is not None and not text.isdigit() else text
+    state = {True: "fails", False: "passes", None: "skipped"}[night.fails]
+    return {
+        "state": night.verdict.replace("_", " ") or state,
+        "kind": "bad" if _is_bad(night) else state,
+        "value": quantity and f"{quantity}={shown}",
+        "link": link_to(night),
+        "headline": night.headline,
+    }
+
+
+def history_page(by_study: Mapping[str, Sequence[Night]], campaigns: Sequence[str]) -> str:
+    shown, studies = campaigns[-_MOST_COLUMNS:], []
+    for name, nights in by_study.items():
+        machines = latest_by_machine(nights)
+        studies.append(
+            {
+                "name": name,
+                "cells": {each.campaign: _cell(each) for each in nights[-_MOST_COLUMNS:]},
+                "findings": list(filter(None, (first_bad_words(nights), machine_words(nights)))),
+                "curves": list(_curves(nights)),
+                "span": f"{nights[0].campaign} to {nights[-1].campaign}",
+                "attributes": [
+                    part for part in _OF_A_MACHINE if len({each.stack.get(part) for each in machines}) > 1
+                ],
+                "machines": [(each, _cell(each)) for each in machines[-_MOST_COLUMNS:]]
+                if len(machines) > 1
+                else [],
+            }
+        )
+    return render(
+        "history.html", studies=studies, campaigns=shown[::-1], total=len(campaigns), size=(_WIDTH, _HEIGHT)
+    )

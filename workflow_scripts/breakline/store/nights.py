@@ -1,0 +1,126 @@
+"""What one study gave in each campaign of a results folder, read from its tables alone."""
+
+import csv
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from breakline import columns
+from breakline.analysis.stack_changes import is_loaded
+from breakline.files import read_json
+from breakline.store.campaigns import study_folders
+from breakline.text import as_float, describe_row
+
+HISTORY = "history"  # As a baseline it stands for the earlier good campaigns.
+ACCEPTED = "accepted"  # This file in a study's results makes them the new normal.
+_MEASURES_LEFT_OUT = ("gpu_utilisation",)
+_OF_A_NODE = ("memory", "gpu_memory")
+_GRAVITY = ("regressed", "not_comparable", "inconclusive", "fixed", "improved", "unchanged")
+
+
+@dataclass(slots=True)
+class Night:
+    campaign: str
+    study: str
+    measured: str  # This is the time of its first trial.
+    headline: str
+    verdict: str  # This is the gravest against its baseline, if it had one.
+    is_good: bool
+    fails: bool | None  # It is None if nothing ran.
+    hosts: list[str]
+    stack: dict[str, str]
+    changed: list[str]  # These things that it used differed from its baseline's.
+    regressed_metrics: list[str]
+    # Each has a row, its outcome and verdict, a quantity and its value.
+    lines: list[tuple[str, str, str, str, str]]
+
+    def number(self, row: str, quantity: str) -> float | None:
+        found = (as_float(line[4]) for line in self.lines if (line[0], line[3]) == (row, quantity))
+        return next((each for each in found if each is not None and math.isfinite(each)), None)
+
+
+def _table(path: Path) -> list[dict[str, str]]:
+    with suppress(FileNotFoundError), path.open(encoding="utf-8", newline="") as file:
+        return [
+            {name: cell.removeprefix("'") for name, cell in line.items()}
+            for line in csv.DictReader(file, delimiter="\t")
+        ]
+    return []
+
+
+def _row_of(line: dict[str, str], first_result: str) -> str:
+    axes = list(line)[: list(line).index(first_result)]
+    return describe_row({axis: line[axis] for axis in axes if line[axis]})
+
+
+def _lines(folder: Path) -> list[tuple[str, str, str, str, str]]:
+    verdicts = {
+        _row_of(each, columns.VERDICT[0]): each["verdict"] for each in _table(folder / "verdicts.tsv")
+    }
+    lines = []
+    for each in _table(folder / "rows.tsv"):
+        row, names = _row_of(each, columns.ROW[0]), list(each)[list(each).index("seconds") :]
+        numbers = [(name, each[name]) for name in names if each[name] and name not in _MEASURES_LEFT_OUT]
+        lines += [(row, each["outcome"], verdicts.get(row, ""), *number) for number in numbers or [("", "")]]
+    for each in (each for each in _table(folder / "thresholds.tsv") if each["axis"] and each["fails_at"]):
+        row = _row_of(each, columns.THRESHOLD[0])
+        lines.append(
+            (row, each["outcome"], verdicts.get(row, ""), f"fails at {each['axis']}", each["fails_at"])
+        )
+    return lines
+
+
+def read_night(folder: Path) -> Night:
+    found, lines = read_json(folder / "findings.json"), _lines(folder)
+    comparison, outcomes = (
+        found.get("comparison") or {},
+        found["outcomes"].keys() - {"skipped", "infrastructure"},
+    )
+    loaded = {name.lower() for name in found["stack"].get("loaded", ())}
+    stack = {
+        part: ", ".join(values)
+        for part, values in found["stack"].items()
+        if part != "loaded" and (not part.startswith("package ") or is_loaded(part, loaded))
+    }
+    with suppress(FileNotFoundError):
+        nodes = [node for each in read_json(folder / "fingerprints.json").values() for node in each["nodes"]]
+        stack |= {
+            part: f"{round(nodes[0][part] / 2**30)} GiB" for part in _OF_A_NODE if nodes and part in nodes[0]
+        }
+    return Night(
+        folder.parent.name,
+        folder.name,
+        (found["measured"] or [""])[0],
+        found["headline"],
+        next((each for each in _GRAVITY if each in comparison.get("verdicts", ())), ""),
+        bool(outcomes) and not found["unanswered"] and not comparison.get("failing_gate"),
+        bool(outcomes - {"pass"}) if outcomes else None,
+        found["hosts"],
+        stack,
+        ["{part}: {was} -> {now}".format(**each) for each in comparison.get("stack_changes", ())],
+        comparison.get("regressed_metrics", []),
+        lines,
+    )
+
+
+def means_history(results: Path, baseline: str | None) -> bool:
+    """A campaign that has this very name goes first."""
+    return baseline == HISTORY and not study_folders(results / HISTORY)
+
+
+def good_nights(folder: Path, before: str) -> list[Night]:
+    """Return this study's good campaigns since the last one accepted, oldest first, but no imported one."""
+    siblings = (
+        campaign / folder.name
+        for campaign in folder.parents[1].iterdir()
+        if not (campaign / "README.md").exists()
+    )
+    nights = []
+    for sibling in (each for each in siblings if each != folder and (each / "rows.tsv").exists()):
+        with suppress(OSError, ValueError, KeyError):
+            night = read_night(sibling)
+            nights += [(night, (sibling / ACCEPTED).exists())] if "" < night.measured <= before else []
+    nights.sort(key=lambda each: (each[0].measured, each[0].campaign))
+    start = max((at for at, (_, is_accepted) in enumerate(nights) if is_accepted), default=0)
+    return [night for night, is_accepted in nights[start:] if night.is_good or is_accepted]
