@@ -105,6 +105,22 @@ CASES = {
         {"a.csv": "step,e\n1,2.5\n2,"},
         "differs not_a_number e 2",
     ),
+    "a cell marked n/a": (
+        {"a.csv": "step,e,t\n1,2.5,3.5\n2,2.6,3.5\n3,2.7,3.5"},
+        {"a.csv": "step,e,t\n1,2.5,3.5\n2,n/a,3.5\n3,2.7,3.5"},
+        "differs not_a_number e 2",
+    ),
+    "a line of units": (
+        *({"a.csv": table("step,e\n-,eV", STEPS, e)} for e in (WAVE[:20], changed(WAVE[:20], 7, 1))),
+        "differs numbers e 7",
+    ),
+    "decimal commas": (
+        *(
+            {"a.csv": table("step;e", STEPS, e, separator=";").replace(".", ",")}
+            for e in (WAVE[:20] * (1 + 2e-16), changed(WAVE[:20], 7, 1))
+        ),
+        "differs numbers e 7",
+    ),
     "a broken file": ({"a.h5": {"u": WAVE}}, {"a.h5": b"\x89HDF\r\n\x1a\n\0"}, "cannot_tell unreadable"),
     "unknown bytes": ({"a.bin": b"\0abc"}, {"a.bin": b"\0abd"}, "differs bytes"),
     "other words": ({"a.txt": "PASSED"}, {"a.txt": "FAILED"}, "differs bytes"),

@@ -14,7 +14,7 @@ from harness import BIN, follow_page
 MANUAL = [WORKFLOW / "README.md", WORKFLOW / "config/README.md", *sorted(WORKFLOW.glob("docs/*.md"))]
 PAGES = [*MANUAL, *(WORKFLOW / name for name in ("CHANGELOG.md", "CONTRIBUTING.md", "benchmarks/README.md"))]
 # The tests of explain, suspects and Slurm follow their own pages.
-FOLLOWED = ("tutorial", "why", "decks", "shrink", "metrics", "regressions", "figures", "files")
+FOLLOWED = ("tutorial", "why", "decks", "shrink", "metrics", "regressions", "history", "figures", "files")
 
 
 @pytest.fixture

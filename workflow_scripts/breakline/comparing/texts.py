@@ -16,7 +16,8 @@ _WHOLE = re.compile(r"[-+]?\d{1,18}")
 _SEPARATORS = re.compile(r"""[\s,;=:|()\[\]{}"#]+""")
 _BETWEEN_NAMES = re.compile(r"\s*[,;|\t]\s*|\s\s+")  # A column's name may hold single spaces.
 _BRACKETED_UNIT = re.compile(r"\[.*?\]|\(.*?\)")
-_EMPTY_CELL = re.compile(r"(?<=,)(?=,|$)")  # Pandas writes a NaN so.
+_EMPTY_CELL = re.compile(r"(?i)(?<=[,;\t]) *(?:n/?a|null|none) *(?=[,;\t]|$)|(?<=[,;])(?=[,;])|(?<=,)$")
+_COMMA_CELL = re.compile(r"(?i) *(?:[-+]?\d+(?:,\d+)?(?:e[-+]?\d+)?|[a-z/]*) *")
 _DATE = re.compile(  # These are the forms of ctime and date, of ISO, with slashes, and of a time of day.
     r"[A-Z][a-z]{2},? +(\d+ )?[A-Z][a-z]{2} [\d :]{8,}([A-Z]+ )*\d*|\d{4}[-/]\d\d[-/]\d\d[T ]?"
     r"|\d\d?/\d\d?/\d{4}|\d\d?:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:?\d\d)?"
@@ -40,7 +41,11 @@ class Text(NamedTuple):
 
 
 def _line(text: str) -> Line:
-    filled = _EMPTY_CELL.sub("nan", text) if _NUMBER.match(text) else text
+    filled = text
+    if _NUMBER.match(text):
+        cells = re.split("[;\t]", text)
+        has_decimal_commas = len(cells) > 1 and all(map(_COMMA_CELL.fullmatch, cells))
+        filled = _EMPTY_CELL.sub("nan", text.replace(",", ".") if has_decimal_commas else text)
     tokens = [each for each in _SEPARATORS.split(_DATE.sub("", filled)) if each]
     are_numbers = list(map(_NUMBER.fullmatch, tokens))
     words = tuple("#" if is_number else each for each, is_number in zip(tokens, are_numbers, strict=True))
@@ -84,7 +89,11 @@ def _columns(names: Sequence[str], rows: Sequence[Line]) -> list[Field]:
 
 def _heading(above: Sequence[Line], row: Line) -> list[str]:
     """Return the names of a row's numbers, if the line above has them."""
-    text = above[-1].text.strip("# \t") if above else ""
+    # A second line with as many cells as the first holds the units.
+    has_units = len(above) > 1 and any(
+        above[-2].text.count(mark) == above[-1].text.count(mark) == row.text.count(mark) > 0 for mark in ",;"
+    )
+    text = above[-1 - has_units].text.strip("# \t") if above else ""
     names = [each.strip('"') or "index" for each in _BETWEEN_NAMES.split(text)]
     if len(names) != len(row.words):
         names = list(_line(_BRACKETED_UNIT.sub("", text)).words[-len(row.words) :])
@@ -209,8 +218,9 @@ def read_large_table(path: Path) -> list[Field]:
     if len(above) + len(rows) < 1000:
         raise ValueError("so large a text is read only if it is one table")
     fields = _columns(_heading(above, rows[0]) or _numbered(rows[0]), rows)
-    separator = next((each for each in ",;" if each in rows[0].text), r"\s+")
-    table = pd.read_csv(path, sep=separator, header=None, skiprows=len(above), comment="#")
+    separator = next((each for each in ";," if each in rows[0].text), r"\s+")
+    decimal = "," if separator == ";" and any("," in each.text for each in rows) else "."
+    table = pd.read_csv(path, sep=separator, decimal=decimal, header=None, skiprows=len(above), comment="#")
     for each, (_, column) in zip(fields, table.select_dtypes("number").items(), strict=True):
         each.data = column.to_numpy()
     return _against_steps(fields) or _snapshot(fields, None)

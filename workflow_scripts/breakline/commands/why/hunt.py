@@ -139,7 +139,7 @@ class Hunting:
         return _to_hold(found[0], whole, hunt) if found else {}
 
     def _save(self, path: Path, study: Mapping[str, Any], notes: Sequence[str]) -> None:
-        find.checked(study)
+        find.checked(study := {**study, "workarounds": "true"})
         text = "".join(f"# {one_line(note)}\n" for note in notes) + find.as_yaml(study)
         seal = digest([find.shell_line(self.words), text])
         write_text(path, f"# Written by `breakline why` ({seal}). To repeat it: breakline run {path}\n{text}")
