@@ -1,4 +1,5 @@
 title: Allreduce, Bcast, Allgather and Alltoall give the right values
+fidelity: control
 command: python {repros}/site_mpi.py collectives {doubles}
 matrix: {doubles: [1, 1000, 300000], ranks: 3}
 limits: {time: 2min, stall: 30s}

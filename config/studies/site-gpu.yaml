@@ -1,4 +1,5 @@
 title: A matrix product, copies and indexing beyond 2^31 on a GPU
+fidelity: control
 command: python {repros}/site_gpu.py {test} {size}
 matrix:
   test, size: [[matmul, 4096], [copy, 2**31 + 4096], [index, 2**31 + 4096]]

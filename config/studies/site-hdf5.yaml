@@ -1,4 +1,5 @@
 title: Collective and independent writes of parallel HDF5
+fidelity: control
 command: python {repros}/site_mpi.py hdf5-{mode} 1000000 {scratch}/data.h5
 matrix: {mode: [collective, independent], ranks: 2}
 limits: {time: 3min, stall: 60s}

@@ -1,4 +1,5 @@
 title: A message and a file beyond 2^31 bytes
+fidelity: control
 command: python {repros}/site_mpi.py {test} {size} {scratch}/large
 matrix:
   test, size: [[count, 2**31 + 4096], [offset, 2**31 + 4096], [offset, 2**32 + 4096]]

@@ -1,4 +1,5 @@
 title: Latency and bandwidth, on both sides of the eager limit
+fidelity: control
 command: python {repros}/site_mpi.py pingpong {size}
 matrix:
   size: [8, 4096, 65536, 4194304]

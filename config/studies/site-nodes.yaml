@@ -1,4 +1,5 @@
 title: Each node against each test, in one job
+fidelity: control
 command: python {repros}/site_nodes.py
 matrix: {nodes: 1, ranks_per_node: 1}
 limits: {time: 2min, stall: 60s}

@@ -1,12 +1,13 @@
 """What all kinds share: the interface, narrowing, and the sameness of failures."""
 
 import copy
+import json
 import random
 from itertools import pairwise
 
 import pytest
 
-from breakline import find
+from breakline import find, load
 from breakline.engine.answers.answer import Answer
 from breakline.kinds.inquiry import Inquiry, inquiry_of
 from breakline.model.outcomes import Outcome
@@ -37,9 +38,17 @@ def program(kind):
     return run
 
 
+def result_of(kind, workflow, **more):
+    if kind != "reduce":
+        return find(program(kind), **STUDIES[kind], **more)
+    workflow.write("in.deck", "".join(f"{word} = 1\n" for word in "abcdefghijklmnopqrstuvwxyz"))
+    study = {"command": "! { grep -q ^f in.deck && grep -q ^t in.deck; }", "reduce": ["in.deck"], **more}
+    return load(workflow.quick(json.dumps(study)).folder)
+
+
 @pytest.mark.parametrize("kind", KINDS)
-def test_an_answer_changes_no_store_and_needs_no_procedure(kind, monkeypatch):
-    result = find(program(kind), **STUDIES[kind])
+def test_an_answer_changes_no_store_and_needs_no_procedure(kind, workflow, monkeypatch):
+    result = result_of(kind, workflow)
     store = result._answer.inquiry.store
     before = copy.copy(list(store.trials()))
     assert store.matrix.kind == kind and isinstance(inquiry_of(store), Inquiry)
@@ -54,8 +63,8 @@ def test_an_answer_changes_no_store_and_needs_no_procedure(kind, monkeypatch):
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if "grid" not in kind])
 @pytest.mark.parametrize("trials", [3, 8, 14])
-def test_a_budget_that_ends_early_claims_nothing_false(kind, trials):
-    result = find(program(kind), **STUDIES[kind], budget={"trials": trials})
+def test_a_budget_that_ends_early_claims_nothing_false(kind, workflow, trials):
+    result = result_of(kind, workflow, budget={"trials": trials})
     assert len(result.trials) == trials and "incomplete" in result.headline
 
 

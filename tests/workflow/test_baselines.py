@@ -230,12 +230,14 @@ def test_a_cliff_against_its_baseline(workflow, step, verdict):
     assert workflow.quick(study, campaign="new", baseline="old").column("verdict", "verdicts") == [verdict]
 
 
-def test_a_metric_that_nothing_compares_is_named_though_a_condition_holds_its_letters(quick):
+def test_a_metric_is_compared_though_a_condition_holds_its_letters(quick, monkeypatch):
     study = """
-        command: echo t=1 total=2
+        command: echo t=$T total=2
         metrics: {t: 't=(\\d)', total: 'total=(\\d)'}
         fail_if: {wrong: total > 5}
     """
+    monkeypatch.setenv("T", "1")
     quick(study, campaign="before")
-    summary = (quick(study, campaign="after", baseline="before").folder / "summary.txt").read_text()
-    assert "Not compared, for want of `better`: t\n" in summary
+    monkeypatch.setenv("T", "9")
+    (reason,) = quick(study, campaign="after", baseline="before").column("reason", "verdicts")
+    assert reason == "t went from 1 to 9"

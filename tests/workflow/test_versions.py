@@ -197,9 +197,10 @@ def test_a_deck_is_filled_counts_as_an_input_and_goes_with_the_report(workflow):
     ],
 )
 def test_the_cause_is_the_telling_line(quick, output, cause):
+    rank = "rank 0: " if "on proc 0" in output else ""
     assert (
         quick(f"command: |\n  echo '{output}' | tr '|' '\\n'; false").trial["cause"]
-        == f"exit status 1: {cause}"
+        == f"{rank}exit status 1: {cause}"
     )
 
 
