@@ -34,6 +34,7 @@ CASES = {
     "1 host of 512, two or more to a trial": Case("hosts", 512, (1,), at_least=2),
     "3 separate hosts of 512": Case("hosts", 512, (1, 1, 1), at_least=2),
     "1 host of 64, failing one run in two": Case("hosts", 64, (1,), rate=0.5),
+    "The same, two or more to a trial": Case("hosts", 64, (1,), at_least=2, rate=0.5),
     "1 link among 64 hosts": Case("hosts", 64, (2,), at_least=2),
     "1 host of 64, failing one run in five": Case("hosts", 64, (1,), rate=0.2),
     "2 together, of 50, failing one run in two": Case("flags", 50, (2,), rate=0.5),

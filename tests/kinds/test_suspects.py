@@ -4,6 +4,7 @@ import math
 import random
 
 import pytest
+from culprit_trials import CASES, by_breakline
 
 from breakline import UserError, find
 from breakline.hostlists import expand_hosts, fold_hosts
@@ -215,3 +216,12 @@ def test_every_item_of_a_large_culprit_is_named():
     needed = [f"n{number}" for number in range(10, 19)]
     headline = among_flags(lambda flags: not set(needed) <= set(flags)).headline
     assert all(name in headline for name in needed)
+
+
+def test_a_flaky_host_is_not_paired_with_a_partner_that_was_lucky():
+    counts = []
+    for seed in range(8):
+        is_right, accuses_an_innocent, trials = by_breakline(CASES["The same, two or more to a trial"], seed)
+        assert is_right and not accuses_an_innocent
+        counts.append(trials)
+    assert max(counts) < 150

@@ -206,3 +206,10 @@ def test_one_wrong_result_is_not_another(quick):
         ["n", "dtype"],
         1,
     )
+
+
+def test_two_sizes_that_must_fall_together_do_so_in_few_trials():
+    result, case = smallest(
+        lambda n, nb: not (nb >= 8 and 0 < n - nb < nb - 6), {"n": "2..128", "nb": "1..70"}
+    )
+    assert case["values"] == {"n": 9, "nb": 8} and len(result.trials) < 60

@@ -6,6 +6,7 @@ settings trade off it ends with the smallest allocation.
 
 import math
 from functools import partial
+from itertools import combinations, islice
 
 from breakline.kinds.shrink.evidence import ShrinkEvidence
 from breakline.search.cases import Case, Request, first_cost, moved
@@ -20,6 +21,7 @@ _MOST_RUNS = 100  # of one case, should it be skipped or fail in other ways as w
 _SUSPICIOUS_STREAK = 6  # of passes, after which the current case may have been a stray
 _SHORT = 64  # positions, among which every skipped one is stepped over
 _MOST_PERIODS = 12
+_MOST_PAIRS = 6  # So many pairs of settings are lowered together.
 _WORTH_A_SECOND_RUN = 60  # A reported case of more node-seconds runs only once at first.
 _NEAREST_GAP = 0.25  # octaves left untried just below the smallest case; it doubles with each further down
 
@@ -43,6 +45,8 @@ class Shrinker:
             for axis in axes:
                 self._step_down(axis)
             self._trade_allocation()
+            if self._case == before:
+                self._lower_together()
             if self._case == before:
                 for axis in axes:
                     self._follow_remainder(axis)
@@ -166,11 +170,30 @@ class Shrinker:
             if fails:
                 self._repeat()
                 self._minimise(axis, width=1 + passes * 2)
+                self._lower_together()
                 return
             if fails is False:
                 passes += 1
             elif distance >= 4 and self._evidence.fails_otherwise(moved(self._case, axis, position)):
                 return
+
+    def _lower_together(self) -> None:
+        """A failure that depends on the difference of two sizes stays only if both fall at once."""
+        sizes = [
+            axis for axis, each in enumerate(self._settings) if each.space.is_whole and self._case[axis] > 1
+        ]
+        for pair in islice(combinations(sizes, 2), _MOST_PAIRS):
+            steps = min(self._case[axis] for axis in pair)
+            lowest = tuple(at - steps * (axis in pair) for axis, at in enumerate(self._case))
+            line = Line(Testable(Space(0, steps)), partial(self._try_above, lowest, pair))
+            if steps and line.at(steps - 1) and not line.at(0):
+                line.narrow(0, steps - 1)
+
+    def _try_above(self, lowest: Case, pair: tuple[int, int], steps: int) -> bool | None:
+        case = tuple(at + steps * (axis in pair) for axis, at in enumerate(lowest))
+        if fails := self._fails(case, likely=False):
+            self._case = case
+        return fails
 
     def _trade_allocation(self) -> None:
         """An uneven split may need fewer ranks once a size is one larger, or one smaller."""

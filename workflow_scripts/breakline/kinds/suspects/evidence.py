@@ -16,6 +16,7 @@ from breakline.search.tallies import Tally, tallies_of
 MOST_RISK = 0.01  # of accusing an item whose runs failed by chance
 SETS_FOR_ANY = 6  # of one size that must all fail, before no host is said to matter
 _PASSES_PER_STRAY = 2
+_MOST_LUCK = 0.02
 _RUNS_OF_A_SOLE_STRAY = 24
 _MOST_OVERLAPS = 8  # sets that are tried for further groups that share an item with a known one
 _BLOCKS_RUN_TWICE = 4  # which tells the noise
@@ -27,6 +28,15 @@ def case_of(items: Iterable[int]) -> Case:
 
 def without(case: Iterable[int], items: Collection[int]) -> Case:
     return case_of(set(case) - set(items))
+
+
+def _may_be_luck(tally: Tally, rate: float) -> bool:
+    """Tell whether a set that fails at this rate would often pass as much."""
+    chances = (
+        math.comb(tally.runs, count) * Tally(count, tally.runs - count).likelihood(rate)
+        for count in range(tally.failures + 1)
+    )
+    return sum(chances) > _MOST_LUCK
 
 
 @dataclass(frozen=True)
@@ -133,8 +143,10 @@ class SuspectEvidence:
     def _contrasts(self, witness: Case, untestable: Collection[int]) -> dict[int, Case]:
         """The items without which it passes. A host must give way to another, or fewer hosts might pass."""
         contrasts: dict[int, Case] = {}
+        with_all = [tally for case, tally in self._tallies.items() if set(witness) <= set(case)]
+        rate = sum(each.failures for each in with_all) / sum(each.runs for each in with_all)
         for case in self._clear:
-            if len(missing := without(witness, case)) != 1:
+            if len(missing := without(witness, case)) != 1 or _may_be_luck(self.of(case), rate):
                 continue
             if self.choices.compares_peers and self.choices.are_places:
                 is_like = len(case) == len(witness)
