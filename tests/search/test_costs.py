@@ -24,7 +24,10 @@ def hours(result):
     return result.findings["spent"]["node_hours"]
 
 
-@pytest.mark.parametrize(("title", "most"), list(zip(PROGRAMS, (1.5, 2, 0.8, 1, 1.5, 2.5), strict=True)))
+WITHOUT_HINTS = [*list(PROGRAMS)[:4], *list(PROGRAMS)[-2:]]
+
+
+@pytest.mark.parametrize(("title", "most"), list(zip(WITHOUT_HINTS, (1.5, 2, 0.8, 1, 1.5, 2.5), strict=True)))
 def test_a_search_costs_about_what_a_careful_person_spends(title, most):
     ratios, exact, _ = zip(*(attempt(title, seed) for seed in range(21)), strict=True)
     assert all(exact) and median(ratios) <= most
@@ -106,7 +109,7 @@ def test_what_was_spent_counts_nodes_gpus_and_references():
         reference={"d": "b"},
         fail_if={"wrong": "t != reference.t"},
     )
-    assert result.findings["spent"] == {"trials": 4, "node_hours": 6, "gpu_hours": 48}
+    assert result.findings["spent"] == {"trials": 4, "node_hours": 6, "gpu_hours": 48, "jobs": 0}
     assert "Spent 6 node-hours and 48 GPU-hours on 4 trials" in result.summary
 
 

@@ -73,7 +73,8 @@ def _split_by_cost(evidence: Evidence, bracket: Bracket) -> int:
         return inside[(len(inside) - 1) // 2]
     position = position_at_share(space, low, high, share)
     # Where an overflow lies near that place, trying it there costs nothing.
-    if near := [at for at in overflows(space) if low < at < high and 3 * abs(at - position) < high - low]:
+    room = min(position - low, high - position)
+    if near := [at for at in overflows(space) if 3 * abs(at - position) < 2 * room]:
         return min(near, key=lambda at: abs(at - position))
     beside = [
         at + side
