@@ -1,9 +1,13 @@
 """What trials tell beyond their verdict saves time, and never changes the answer."""
 
+from itertools import pairwise
 from statistics import median
 
 import node_hours
 import pytest
+
+import breakline
+from breakline.api import functions
 
 
 @pytest.mark.parametrize(
@@ -48,3 +52,32 @@ def test_a_search_starts_from_the_boundary_of_an_earlier_campaign(quick, monkeyp
     assert len(again.table("trials")) < 0.7 * len(first.table("trials"))
     monkeypatch.setenv("LIMIT", "777")
     assert quick(study, campaign="moved").column("fails_at", "thresholds") == ["778"]
+
+
+def simulated(monkeypatch, program, **study):
+    monkeypatch.setattr(functions._FunctionRunner, "_call", program.run)
+    return breakline.find(lambda n: None, search={"n": "1..10000"}, **study)
+
+
+def test_no_trial_is_ended_early_in_the_users_own_folder(monkeypatch):
+    program = node_hours.Program(614, lambda _: 3600, fails_after=0.02)
+    assert "skipped" in set(simulated(monkeypatch, program).trials["outcome"])
+    assert "skipped" not in set(simulated(monkeypatch, program, workdir="shared").trials["outcome"])
+
+
+def test_the_untested_stretch_lies_between_whole_runs(monkeypatch):
+    result = simulated(monkeypatch, node_hours.Program(614, lambda _: 3600, fails_after=0.02))
+    whole = sorted(set(result.trials.query("outcome == 'pass'")["n"]))
+    low, high = max(pairwise(whole), key=lambda pair: (pair[1] + 1) / (pair[0] + 1))
+    assert f"from {low} to {high} among the passes" in result.thresholds["note"][0]
+
+
+@pytest.mark.slow
+def test_a_search_with_a_baseline_runs_whole_and_finds_late_failures(quick, monkeypatch):
+    study = "command: test {n} -le 21 || exit 3; sleep $NAP; test -z $LATE || test {n} = 21 -o {n} = 16\nsearch: {n: 16..27}\neffort: quick"
+    monkeypatch.setenv("NAP", "0")
+    quick(study, campaign="a")
+    monkeypatch.setenv("NAP", "4.5")
+    monkeypatch.setenv("LATE", "1")
+    result = quick(study + "\nbudget: {trials: 7}", campaign="b", baseline="a")
+    assert "skipped" not in result.column("outcome") and result.column("verdict", "verdicts") == ["regressed"]

@@ -226,7 +226,7 @@ def test_the_readme_goes_from_a_job_script_to_the_line(slurm, cluster):
     slurm.write("app.c", source[1])
     slurm.write("job.sh", "#!/bin/bash\n#SBATCH --nodes=1 --time=2\nsrun ./app $1\n")
     lines, answer = re.search(
-        r"```sh\n(.*?)```\n\n(.*?)\n\n", (WORKFLOW / "README.md").read_text(), re.DOTALL
+        r"```sh\n(breakline find .*?)```\n\n(.*?)\n\n", (WORKFLOW / "README.md").read_text(), re.DOTALL
     ).groups()
     output = cluster.run("bash", "-ec", f"cd {slurm.folder}\n{lines}")
     assert all(line.strip() in output for line in answer.splitlines()), output

@@ -101,3 +101,19 @@ def test_a_flag_joins_the_others_of_its_variable():
 def test_a_setting_that_is_none_is_refused(quick):
     with pytest.raises(UserError, match="NAME=value"):
         quick("command: 'false'\nworkarounds: ['rm -rf x']")
+
+
+def test_a_roomier_heap_is_no_cure_for_an_overrun(quick, workflow):
+    workflow.write(
+        "a.c",
+        "#include <stdlib.h>\nint main(void) { volatile double *a = malloc(12000000); for (int i = 0; i < 3000000; i++) a[i] = 1; }",
+    )
+    study = "build: gcc a.c -o {build}/app\ncommand: env $PAD {build}/app\nworkarounds: true"
+    assert (
+        quick(study + "\nenv: {PAD: MALLOC_MMAP_MAX_=0 MALLOC_TOP_PAD_=268435456}", campaign="p").column(
+            "outcome"
+        )[0]
+        == "pass"
+    )
+    result = quick(study.replace("$PAD ", ""))
+    assert result.column("outcome")[0] == "crash" and cures(result) == []

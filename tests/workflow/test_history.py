@@ -139,3 +139,44 @@ def test_three_exports_give_the_attribute_that_parts_the_machines(
     assert "fails in bo, cy; passes in ann. Several attributes fit" in said
     assert "decide: gpu_memory (fails at 12 GiB and above, passes at 8 GiB)" in said
     assert all(card in (tmp_path / "pooled/history.html").read_text() for card, *_ in cards.values())
+
+
+def test_nights_are_compared_in_one_unit(nights, workflow):
+    study = "command: echo t=$T\nmetrics: {t: {pattern: 't=([0-9.]+)', better: lower}}"
+    values = ("950 ms", "980 ms", "1.01 s", "0.99 s", "3 s")
+    assert [nights(value, study).returncode for value in values] == [0, 0, 0, 0, 1]
+    show_history(workflow.folder / "results")
+    assert "From 0.95 s in n00 to 3 s in n04" in (workflow.folder / "results/history.html").read_text()
+
+
+def test_doubtful_nights_add_up_and_are_no_noise(nights, workflow, capsys):
+    assert [nights(value).returncode for value in (10, 10.8, 10, 14, 14, 14)] == [0, 0, 0, 0, 1, 1]
+    show_history(workflow.folder / "results")
+    assert "first bad in n03" in capsys.readouterr().out
+
+
+def test_one_lucky_night_makes_no_usual_one_a_regression(nights):
+    assert [nights(value).returncode for value in (10, 8.8, 10, 10)] == [0, 0, 0, 0]
+
+
+def test_a_renamed_study_that_fails_is_no_first_night(quick, workflow, capsys):
+    assert quick("command: 'false'", name="known", campaign="a", baseline="history").returncode == 0
+    for campaign in "bc":
+        assert (
+            quick("command: 'false'", name="renamed", campaign=campaign, baseline="history").returncode == 1
+        )
+    accept(workflow.folder / "results", "c")
+    time.sleep(1)
+    assert quick("command: 'false'", name="renamed", campaign="d", baseline="history").returncode == 0
+    show_history(workflow.folder / "results")
+    assert "fails, not comparable, accepted" in (workflow.folder / "results/history.html").read_text()
+
+
+def test_imported_nights_keep_their_verdicts(nights, tmp_path, capsys):
+    for value in (10, 20):
+        folder = nights(value).folder.parent
+        export_campaign(folder, tmp_path / f"{value}.tar.xz")
+        import_campaign(tmp_path / f"{value}.tar.xz", tmp_path / "pooled", f"z{99 - value}")
+        time.sleep(1)
+    show_history(tmp_path / "pooled")
+    assert "first bad in z79, and still is" in capsys.readouterr().out

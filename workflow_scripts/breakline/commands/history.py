@@ -14,7 +14,7 @@ from breakline.report.history import first_bad_words, history_page, link_to, mac
 from breakline.results.findings_file import open_answer
 from breakline.stages.tabulate import tabulate
 from breakline.store.campaigns import require_campaign, study_folders
-from breakline.store.nights import ACCEPTED, Night, read_night
+from breakline.store.nights import ACCEPTED, Night, is_imported, read_night
 from breakline.text import one_line
 from breakline.units import plural
 
@@ -28,6 +28,7 @@ COLUMNS = (
     "verdict",
     "quantity",
     "value",
+    "unit",
     "evidence",
 )
 _CACHE_FORMAT = 1
@@ -36,7 +37,7 @@ _CACHE_FORMAT = 1
 def _read(folder: Path) -> Night | None:
     """An imported campaign has only its journals, until its tables are made."""
     try:
-        if not (folder / "rows.tsv").exists() and (folder.parent / "README.md").exists():
+        if not (folder / "rows.tsv").exists() and is_imported(folder.parent):
             tabulate(open_answer(folder), folder)
         return read_night(folder)
     except (UserError, OSError, ValueError, KeyError):
@@ -44,20 +45,32 @@ def _read(folder: Path) -> Night | None:
         return None
 
 
+def _measured(folder: Path) -> str:
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return str(read_json(folder / "findings.json")["measured"][0])
+    return ""
+
+
 def _nights(results: Path) -> Iterator[Night]:
     """Each study's tables are read once, and again only when they change."""
     path, cached, fresh = results / WORK / f"history{_CACHE_FORMAT}.json", {}, {}
     with suppress(OSError, ValueError):
         cached = read_json(path)
-    for campaign in (each for each in os.scandir(results) if each.is_dir() and each.name[0] != "."):
-        for study in (each for each in os.scandir(campaign) if os.access(f"{each.path}/study.json", os.F_OK)):
-            key, stamp = f"{campaign.name}/{study.name}", 0
-            with suppress(OSError):
-                stamp = os.stat(f"{study.path}/findings.json").st_mtime_ns  # noqa: PTH116
-            if key in cached and cached[key][0] == stamp:
-                fresh[key] = cached[key]
-            elif night := _read(Path(study)):
-                fresh[key] = stamp, [getattr(night, name) for name in Night.__slots__]
+    campaigns = (each for each in os.scandir(results) if each.is_dir() and each.name[0] != ".")
+    folders = (each.path for campaign in campaigns for each in os.scandir(campaign) if each.is_dir())
+    unread = {}
+    for folder in folders:
+        files = {each.name: each for each in os.scandir(folder)}
+        key = "/".join(folder.split("/")[-2:])
+        stamp = [files[name].stat().st_mtime_ns for name in ("findings.json", ACCEPTED) if name in files]
+        if key in cached and cached[key][0] == stamp:
+            fresh[key] = cached[key]
+        elif "study.json" in files:
+            unread[key] = stamp, "rows.tsv" in files
+    # A night without tables is judged against those before it, so these go in the order of their trials.
+    for key in sorted(unread, key=lambda key: "" if unread[key][1] else _measured(results / key)):
+        if night := _read(results / key):
+            fresh[key] = unread[key][0], [getattr(night, name) for name in Night.__slots__]
     write_text(path, json.dumps(fresh))
     return (Night(*fields) for _, fields in fresh.values())
 
@@ -65,7 +78,8 @@ def _nights(results: Path) -> Iterator[Night]:
 def _lines(nights: list[Night]) -> Iterator[dict[str, str]]:
     for night in nights:
         own, link = (night.campaign, night.study, night.measured, ",".join(night.hosts)), link_to(night)
-        yield from (dict(zip(COLUMNS, (*own, *line, link), strict=True)) for line in night.lines)
+        for line in night.lines:
+            yield dict(zip(COLUMNS, (*own, *line, night.units.get(line[3], ""), link), strict=True))
 
 
 def accept(results: Path, name: str) -> None:
@@ -80,9 +94,7 @@ def accept(results: Path, name: str) -> None:
 
 
 def show_history(results: Path) -> None:
-    nights = (
-        sorted(_nights(results), key=lambda each: (each.measured, each.campaign)) if results.is_dir() else []
-    )
+    nights = sorted(_nights(results), key=Night.order) if results.is_dir() else []
     if not nights:
         raise UserError(f"{results} holds no campaign")
     by_study = defaultdict[str, list[Night]](list)

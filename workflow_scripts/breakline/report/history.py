@@ -10,6 +10,7 @@ from breakline.analysis.machines import Parting, partings
 from breakline.report.markup import render
 from breakline.store.nights import Night
 from breakline.text import as_float, first_few
+from breakline.units import format_bytes
 
 _MOST_COLUMNS, _MOST_CURVES = 31, 12
 _WIDTH, _HEIGHT = 360, 44
@@ -21,9 +22,7 @@ class Curve(NamedTuple):
     title: str
     points: str  # These are those of an SVG polyline.
     bad: list[tuple[float, float]]
-    low: float
-    high: float
-    last: float
+    course: str
 
 
 def link_to(night: Night) -> str:
@@ -50,8 +49,15 @@ def first_bad_words(nights: Sequence[Night]) -> str:
     if not turns:
         return ""
     before, first = turns[-1]
+    at = nights.index(first)
+    while at > 1 and nights[at - 1].verdict == "inconclusive":  # These were the first signs of it.
+        at -= 1
+        before, first = nights[at - 1], nights[at]
     changed = first.changed or _changes(before, first)
     state = "still is" if _is_bad(nights[-1]) or (not first.verdict and nights[-1].fails) else "no longer is"
+    if accepted := next((each for each in reversed(nights[at:]) if each.is_accepted), None):
+        is_bad_again = any(map(_is_bad, nights[nights.index(accepted) + 1 :]))
+        state = state if is_bad_again else f"was accepted as normal in {accepted.campaign}"
     then = f"Changed then: {first_few(changed, 6)}" if changed else "No change was seen in what it used"
     return f"first bad in {first.campaign}, and {state}. {then}"
 
@@ -93,9 +99,13 @@ def machine_words(nights: Sequence[Night]) -> str:
 
 def _curves(nights: Sequence[Night]) -> Iterator[Curve]:
     series = defaultdict[tuple[str, str], list[tuple[int, float, bool]]](list)
+    units = {name: unit for night in nights for name, unit in night.units.items()}
     for at, night in enumerate(nights):
-        for row, _, verdict, quantity, text in night.lines:
-            if (number := as_float(text)) is not None and abs(number) < 1e300:
+        for row, outcome, verdict, quantity, text in night.lines:
+            # A run that failed has used less time and memory than the job needs.
+            if quantity in _OF_EVERY_TRIAL and outcome != "pass":
+                continue
+            if (number := night.in_units(quantity, text, units)) is not None and abs(number) < 1e300:
                 is_bad = verdict == "regressed" and quantity in (night.regressed_metrics or [quantity])
                 series[quantity, row].append((at, number, is_bad))
     order = sorted(
@@ -115,7 +125,18 @@ def _curves(nights: Sequence[Night]) -> Iterator[Curve]:
         ]
         bad = [place for place, (*_, is_bad) in zip(places, series[key], strict=True) if is_bad]
         title = key[0] if key[1] == "the command" else f"{key[0]} at {key[1]}"
-        yield Curve(title, " ".join(f"{x},{y}" for x, y in places), bad, low, high, numbers[-1])
+        ends = [series[key][0], series[key][-1]]
+        course = " to ".join(
+            f"{_amount(key[0], number, units)} in {nights[at].campaign}" for at, number, _ in ends
+        )
+        yield Curve(title, " ".join(f"{x},{y}" for x, y in places), bad, course)
+
+
+def _amount(quantity: str, number: float, units: Mapping[str, str]) -> str:
+    if quantity.endswith("_memory"):
+        return format_bytes(number)
+    digits = f"{number:.0f}" if number == round(number) and abs(number) < 1e18 else f"{number:.4g}"
+    return f"{digits} {'s' if quantity == 'seconds' else units.get(quantity, '')}".strip()
 
 
 def _cell(night: Night) -> dict[str, str]:
@@ -123,14 +144,20 @@ def _cell(night: Night) -> dict[str, str]:
     numbers = [line for line in night.lines if line[3] and line[3] not in _OF_EVERY_TRIAL]
     *_, quantity, text = min(numbers, key=lambda line: not line[3].startswith("fails at"), default=("", ""))
     number = as_float(text)
-    shown = f"{number:.4g}" if number is not None and not text.isdigit() else text
+    shown = (
+        text
+        if number is None or (text.isdigit() and quantity not in night.units)
+        else _amount(quantity, number, night.units)
+    )
     state = {True: "fails", False: "passes", None: "skipped"}[night.fails]
+    words = [state] if night.fails or not night.verdict else []
+    words += [night.verdict.replace("_", " "), "accepted" * night.is_accepted]
     return {
-        "state": night.verdict.replace("_", " ") or state,
+        "state": ", ".join(filter(None, words)),
         "kind": "bad" if _is_bad(night) else state,
         "value": quantity and f"{quantity}={shown}",
         "link": link_to(night),
-        "headline": night.headline,
+        "headline": "\n".join([f"{night.measured}: {night.headline}", *night.reasons]),
     }
 
 
@@ -144,7 +171,6 @@ def history_page(by_study: Mapping[str, Sequence[Night]], campaigns: Sequence[st
                 "cells": {each.campaign: _cell(each) for each in nights[-_MOST_COLUMNS:]},
                 "findings": list(filter(None, (first_bad_words(nights), machine_words(nights)))),
                 "curves": list(_curves(nights)),
-                "span": f"{nights[0].campaign} to {nights[-1].campaign}",
                 "attributes": [
                     part for part in _OF_A_MACHINE if len({each.stack.get(part) for each in machines}) > 1
                 ],

@@ -160,6 +160,7 @@ def findings_json(answer: Answer) -> str:
         "unanswered": found.unanswered,
         "fidelity": found.fidelity,
         "limits": found.limits,
+        "units": answer.units,
         "spent": found.spent,
         "node_hours_to_finish": found.shortfall and found.shortfall.to_finish,
         "not_tried": [

@@ -8,6 +8,7 @@ from statistics import median
 
 from breakline import columns
 from breakline.engine.answers.answer import Answer
+from breakline.engine.answers.gross_changes import in_units
 from breakline.files import write_json, write_table
 from breakline.model.findings import RowSummary
 from breakline.report.words.wording import full_note
@@ -102,7 +103,9 @@ def thresholds_table(answer: Answer) -> Table:
     )
 
 
-def _row_line(store: Store, row: RowSummary, measures: Sequence[str]) -> dict[str, object]:
+def _row_line(
+    store: Store, row: RowSummary, measures: Sequence[str], units: Mapping[str, str]
+) -> dict[str, object]:
     line: dict[str, object] = {"outcome": row.outcome, "trials": row.trials, "fidelity": row.fidelity}
     if row.trials:
         line["failed_trials"] = row.failures
@@ -110,7 +113,7 @@ def _row_line(store: Store, row: RowSummary, measures: Sequence[str]) -> dict[st
     if row.trials and not store.matrix.free_axes:
         line["failure_rate"] = row.failures / row.trials
         line["failure_rate_low"], line["failure_rate_high"] = wilson(row.failures, row.trials)
-        evidence = store.evidence(row.values)
+        evidence = [in_units(each, store.matrix, units) for each in store.evidence(row.values)]
         for name in measures:
             numbers = [number for each in evidence if (number := each.exact_number(name)) is not None]
             # The mean of two equal whole numbers would be a float.
@@ -145,7 +148,7 @@ def write_tables(answer: Answer, folder: Path) -> None:
             write_table(folder / name, trials_table(answer)[0], _trial_lines(answer, trials))
     write_table(folder / "thresholds.tsv", *thresholds_table(answer))
     measures = ["seconds", "peak_memory", "gpu_utilisation", *study.metrics]
-    rows = (_row_line(answer.store, row, measures) for row in answer.rows)
+    rows = (_row_line(answer.store, row, measures, answer.units) for row in answer.rows)
     write_table(folder / "rows.tsv", [*matrix.row_axes, *columns.ROW, *measures], rows)
     gauges = [f"metric:{name}" for name in study.leaks.metrics] if study.leaks else []
     write_table(folder / "samples.tsv", ["trial_id", *_SAMPLED, *gauges], _sample_lines(answer))

@@ -160,7 +160,10 @@ def _with_untested(boundary: Boundary, hypothesis: Hypothesis) -> Boundary:
     untried = evidence.last + 1 - len(evidence.tested) - len(evidence.skipped)
     if space.is_short:
         return boundary.noting(f"{untried} of the {evidence.last + 1} values not tried" if untried else "")
-    gaps = sorted(each for each in evidence.gaps() if hypothesis.fails_at(sum(each[1]) // 2) is not None)
+    whole_runs = [at for at in evidence.tested if at in evidence.whole_passes or evidence.fails(at)]
+    gaps = sorted(
+        each for each in evidence.gaps(whole_runs) if hypothesis.fails_at(sum(each[1]) // 2) is not None
+    )
     widest = {evidence.fails(low): (space.value(low), space.value(high)) for _, (low, high) in gaps}
     return replace(boundary, untested=tuple((fails, *ends) for fails, ends in sorted(widest.items())))
 

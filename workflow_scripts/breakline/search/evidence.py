@@ -117,8 +117,8 @@ class Evidence:
             any(start <= low and high <= end for start, end in self.expected) for low, high in self.flips
         )
 
-    def gaps(self) -> Iterator[tuple[float, Bracket]]:
+    def gaps(self, tested: Sequence[int] = ()) -> Iterator[tuple[float, Bracket]]:
         """The untested stretches between positions that agree, each with its octaves."""
-        for low, high in pairwise(self.tested):
+        for low, high in pairwise(tested or self.tested):
             if high - low > 1 and self.fails(low) == self.fails(high):
                 yield self.space.octaves(low, high), (low, high)

@@ -44,6 +44,14 @@ def unit_of(text: str) -> Unit | None:
     )
 
 
+def converted(number: float, unit: str, wanted: str) -> float | None:
+    """The answer is None for a unit of another dimension. Without both units the number stays."""
+    own, other = unit_of(unit), unit_of(wanted)
+    if not own or not other or own == other:
+        return number
+    return number * own.factor / other.factor if own.dimension == other.dimension else None
+
+
 def last_reading(pattern: re.Pattern[str], log: str) -> Reading | None:
     """A pattern for digits passes over a final nan, so it is tried again with a number in that place."""
     match = last_match(pattern, log)

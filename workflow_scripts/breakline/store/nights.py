@@ -2,6 +2,7 @@
 
 import csv
 import math
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from breakline import columns
 from breakline.analysis.stack_changes import is_loaded
 from breakline.files import read_json
 from breakline.store.campaigns import study_folders
+from breakline.store.metric_text import converted
 from breakline.text import as_float, describe_row
 
 HISTORY = "history"  # As a baseline it stands for the earlier good campaigns.
@@ -32,12 +34,23 @@ class Night:
     stack: dict[str, str]
     changed: list[str]  # These things that it used differed from its baseline's.
     regressed_metrics: list[str]
+    reasons: list[str]  # These are of its notable verdicts.
+    units: dict[str, str]
     # Each has a row, its outcome and verdict, a quantity and its value.
     lines: list[tuple[str, str, str, str, str]]
+    is_accepted: bool = False
 
-    def number(self, row: str, quantity: str) -> float | None:
-        found = (as_float(line[4]) for line in self.lines if (line[0], line[3]) == (row, quantity))
-        return next((each for each in found if each is not None and math.isfinite(each)), None)
+    def order(self) -> tuple[str, str]:
+        return self.measured, self.campaign
+
+    def number(self, row: str, quantity: str, units: Mapping[str, str]) -> float | None:
+        texts = (line[4] for line in self.lines if (line[0], line[3]) == (row, quantity))
+        return self.in_units(quantity, next(texts, ""), units)
+
+    def in_units(self, quantity: str, text: str, units: Mapping[str, str]) -> float | None:
+        if (number := as_float(text)) is None or not math.isfinite(number):
+            return None
+        return converted(number, self.units.get(quantity, ""), units.get(quantity, ""))
 
 
 def _table(path: Path) -> list[dict[str, str]]:
@@ -100,7 +113,10 @@ def read_night(folder: Path) -> Night:
         stack,
         ["{part}: {was} -> {now}".format(**each) for each in comparison.get("stack_changes", ())],
         comparison.get("regressed_metrics", []),
+        comparison.get("notable", []),
+        found.get("units", {}),
         lines,
+        (folder / ACCEPTED).exists(),
     )
 
 
@@ -109,18 +125,22 @@ def means_history(results: Path, baseline: str | None) -> bool:
     return baseline == HISTORY and not study_folders(results / HISTORY)
 
 
-def good_nights(folder: Path, before: str) -> list[Night]:
-    """Return this study's good campaigns since the last one accepted, oldest first, but no imported one."""
-    siblings = (
-        campaign / folder.name
-        for campaign in folder.parents[1].iterdir()
-        if not (campaign / "README.md").exists()
-    )
+def is_imported(campaign: Path) -> bool:
+    return (campaign / "README.md").exists()
+
+
+def good_nights(folder: Path, before: str, hosts: Collection[str]) -> list[Night]:
+    """Return this study's good campaigns since the last one accepted, oldest first.
+
+    Imported campaigns count only for each other, and only if they ran on the same hosts.
+    """
+    is_foreign = is_imported(folder.parent)
+    siblings = (each / folder.name for each in folder.parents[1].iterdir() if is_imported(each) == is_foreign)
     nights = []
     for sibling in (each for each in siblings if each != folder and (each / "rows.tsv").exists()):
         with suppress(OSError, ValueError, KeyError):
-            night = read_night(sibling)
-            nights += [(night, (sibling / ACCEPTED).exists())] if "" < night.measured <= before else []
-    nights.sort(key=lambda each: (each[0].measured, each[0].campaign))
-    start = max((at for at, (_, is_accepted) in enumerate(nights) if is_accepted), default=0)
-    return [night for night, is_accepted in nights[start:] if night.is_good or is_accepted]
+            nights.append(read_night(sibling))
+    nights = [each for each in nights if not is_foreign or set(each.hosts) & set(hosts)]
+    nights = sorted((each for each in nights if "" < each.measured <= before), key=Night.order)
+    start = max((at for at, each in enumerate(nights) if each.is_accepted), default=0)
+    return [each for each in nights[start:] if each.is_good or each.is_accepted]

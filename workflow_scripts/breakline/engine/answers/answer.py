@@ -4,8 +4,15 @@ from collections import Counter
 from functools import cached_property
 
 from breakline.analysis.stack_changes import differences, is_loaded, stack_of
-from breakline.engine.answers.baseline import baseline_store, nights_before, replaced_files, verdicts
+from breakline.engine.answers.baseline import (
+    baseline_store,
+    failing_from_the_start,
+    nights_before,
+    replaced_files,
+    verdicts,
+)
 from breakline.engine.answers.findings import findings
+from breakline.engine.answers.gross_changes import units_of
 from breakline.engine.answers.scaling import Scaling, scaling_of
 from breakline.engine.probes.cure_evidence import CureEvidence, failures_to_cure
 from breakline.engine.probes.host_check import failures_to_check
@@ -128,7 +135,13 @@ class Answer:
     def verdicts(self) -> list[RowVerdict]:
         if not self.baseline:
             return []
-        return verdicts(self.before, self.inquiry.store, nights_before(self.store, self.baseline.campaign))
+        found = verdicts(self.before, self.inquiry.store, nights_before(self.store, self.baseline.campaign))
+        return found if self.before else failing_from_the_start(self.store, self.baseline.campaign, found)
+
+    @cached_property
+    def units(self) -> dict[str, str]:
+        """Return the unit in which each metric was first printed, or else declared."""
+        return units_of(self.matrix, self.trials)
 
     def fails_gate(self, row: RowVerdict) -> bool:
         lenient = not self.baseline or self.baseline.inconclusive == "pass"

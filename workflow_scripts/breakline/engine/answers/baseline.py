@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 
 from breakline.analysis.changes import FALSE_ALARMS, gravest
-from breakline.analysis.drift import FEWEST_NIGHTS, change_over_nights
+from breakline.analysis.drift import change_over_nights
 from breakline.engine.answers.gross_changes import gross_changes, store_in_units, units_of
 from breakline.errors import UserError
 from breakline.kinds.inquiry import Expectation, inquiry_of
@@ -23,7 +23,7 @@ from breakline.model.verdicts import Change, RowVerdict, Verdict
 from breakline.search.sameness import Failure
 from breakline.store.campaigns import STUDY_FILE, study_folders, thaw
 from breakline.store.difference_words import difference_words
-from breakline.store.nights import Night, good_nights, means_history
+from breakline.store.nights import Night, good_nights, is_imported, means_history
 from breakline.store.store import Store
 from breakline.store.used import read_uses
 from breakline.study.matrix import Matrix
@@ -46,12 +46,32 @@ def _has_same_axes(one: Matrix, other: Matrix) -> bool:
     return axes(one) == axes(other)
 
 
+def _began(store: Store) -> float:
+    return min((each.started for each in store.starts().values()), default=time.time())
+
+
 def nights_before(store: Store, baseline: str) -> list[Night]:
     """Return the good nights, if the baseline is the history."""
     if not store.folder or not means_history(store.folder.parents[1], baseline):
         return []
-    first = min((each.started for each in store.starts().values()), default=time.time())
-    return good_nights(store.folder, timestamp(first))
+    hosts = {node.host for each in store.fingerprints.values() for node in each.nodes}
+    return good_nights(store.folder, timestamp(_began(store)), hosts)
+
+
+def failing_from_the_start(store: Store, baseline: str, found: list[RowVerdict]) -> list[RowVerdict]:
+    """Only a folder's very first night may fail and pass the gate, or a renamed study would too."""
+    if not store.folder or not means_history(results := store.folder.parents[1], baseline):
+        return found
+    others = (each for each in results.glob(f"*/*/{STUDY_FILE}") if each.parents[1] != store.folder.parent)
+    if not any(each.stat().st_mtime < _began(store) and not is_imported(each.parents[1]) for each in others):
+        return found
+    change = Change(Verdict.NOT_COMPARABLE, "fails, and has no good night; see `breakline history --accept`")
+    return [
+        replace(each, change=change, lost=True)
+        if any(trial.outcome.is_failure for trial in store.evidence(each.row))
+        else each
+        for each in found
+    ]
 
 
 def baseline_store(store: Store, baseline: str) -> Store | None:
@@ -151,7 +171,7 @@ def verdicts(before: Store | None, after: Store, nights: Sequence[Night] = ()) -
         store_in_units(_with_timeouts_as_hangs(before, after), units),
         store_in_units(after, units),
     )
-    over_nights = {after.row_key(row): list(_over_nights(nights, after, row)) for row in rows}
+    over_nights = {after.row_key(row): list(_over_nights(nights, after, row, units)) for row in rows}
     before = _without_metrics(
         before, {key: [each.metrics[0] for each in own] for key, own in over_nights.items()}
     )
@@ -174,16 +194,21 @@ def verdicts(before: Store | None, after: Store, nights: Sequence[Night] = ()) -
     ]
 
 
-def _over_nights(nights: Sequence[Night], after: Store, row: Row) -> Iterator[Change]:
+def _over_nights(
+    nights: Sequence[Night], after: Store, row: Row, units: Mapping[str, str]
+) -> Iterator[Change]:
     """Judge each metric of a grid's row that enough good nights have measured."""
     matrix, goals = after.matrix, goals_of(after.matrix)
     passes = [each for each in after.evidence(row) if each.outcome is Outcome.PASS] if nights else []
     for name, goal in goals.items() if passes and not matrix.free_axes else ():
-        earlier = [number for each in nights if (number := each.number(describe_row(row), name)) is not None]
+        earlier = [
+            number for each in nights if (number := each.number(describe_row(row), name, units)) is not None
+        ]
         now = [number for each in passes if (number := each.number(name)) is not None]
-        if len(earlier) >= FEWEST_NIGHTS and now and min(*earlier, *now) > 0:
+        if len(earlier) > 1 and now and min(*earlier, *now) > 0:
             level = FALSE_ALARMS / matrix.studies_compared / len(matrix.rows) / len(goals)
-            yield replace(change_over_nights(name, earlier, median(now), goal, level), metrics=(name,))
+            if change := change_over_nights(name, earlier, median(now), goal, level):
+                yield replace(change, metrics=(name,))
 
 
 def _without_metrics(before: Store, by_row: Mapping[tuple[Value, ...], list[str]]) -> Store:

@@ -10,7 +10,7 @@ from breakline.kinds.metrics import MeasuredPoint, goals_of, points_of
 from breakline.model.boundaries import Row
 from breakline.model.verdicts import Change, Verdict
 from breakline.store.measured import Measured
-from breakline.store.metric_text import unit_of
+from breakline.store.metric_text import converted, unit_of
 from breakline.store.store import Store
 from breakline.study.matrix import Matrix
 from breakline.units import format_bytes
@@ -54,17 +54,16 @@ def in_units(trial: Measured, matrix: Matrix, units: Mapping[str, str]) -> Measu
     """Return the trial with its metrics in these units. One of another dimension is no longer a number."""
     metrics = dict(trial.metrics)
     for name, text in units_of(matrix, [trial]).items():
-        own, wanted, number = unit_of(text), unit_of(units.get(name, "")), trial.number(name)
-        if own and wanted and own != wanted and number is not None:
-            is_alike = own.dimension == wanted.dimension
-            metrics[name] = repr(number * own.factor / wanted.factor) if is_alike else text
+        number = trial.number(name)
+        if number is not None and (new := converted(number, text, units.get(name, ""))) != number:
+            metrics[name] = text if new is None else repr(new)
     return replace(trial, metrics=metrics) if metrics != trial.metrics else trial
 
 
 def store_in_units(store: Store, units: Mapping[str, str]) -> Store:
     pairs = ((each, in_units(each, store.matrix, units)) for each in (store.trials() if units else ()))
-    converted = [new for old, new in pairs if new is not old]
-    return store.copy_with(converted) if converted else store
+    changed = [new for old, new in pairs if new is not old]
+    return store.copy_with(changed) if changed else store
 
 
 def moved_points(

@@ -12,6 +12,7 @@ from breakline.engine.probes.sides import Sides
 from breakline.hostlists import expand_hosts
 from breakline.kinds.inquiry import inquiry_of
 from breakline.model.boundaries import Row
+from breakline.model.outcomes import Outcome
 from breakline.model.records import Probe, Purpose
 from breakline.search.cures import CureSearch, Ending, GivenUp, Lacking, Settings, SettingSearch, groups_of
 from breakline.store.measured import Measured
@@ -31,6 +32,11 @@ _ONLY_POSTPONES = "It only raises a limit, so the failure returns at some larger
 class _Wanted(Exception):
     def __init__(self, trial: Measured, settings: Settings, hosts: str = "") -> None:
         self.trial, self.settings, self.hosts = trial, settings, hosts
+
+
+def _would_hide(entry: Entry, failing: Measured) -> bool:
+    """Another layout of the heap stops a crash or wrong results only by hiding corrupted memory."""
+    return entry.library == "glibc" and failing.outcome in (Outcome.CRASH, Outcome.WRONG)
 
 
 def entries_for(store: Store, failing: Measured, own: list[Entry]) -> dict[str, Entry]:
@@ -60,7 +66,9 @@ def entries_for(store: Store, failing: Measured, own: list[Entry]) -> dict[str, 
     usable = (
         each
         for each in (*own, *catalogue())
-        if applies(each, libraries, versions) and name_of(each.set) not in overridden
+        if applies(each, libraries, versions)
+        and name_of(each.set) not in overridden
+        and not _would_hide(each, failing)
     )
     return {each.set: each for each in sorted(usable, key=likelihood, reverse=True)}
 

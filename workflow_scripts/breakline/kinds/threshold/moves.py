@@ -19,7 +19,8 @@ class Searched:
         self.outcome_at = reading.outcome_at
         self.statuses = {boundary.status for boundary in self.boundaries}
         strays = {value for boundary in self.boundaries for value in boundary.strays}
-        runs = (trial for trial in evidence.seen if trial.outcome.is_evidence)
+        runs = (trial for trial in evidence.seen if trial.outcome.is_evidence and not trial.ended_early)
+        self.has_early_ends = any(trial.ended_early for trial in evidence.seen)
         self.seen = [trial for trial in runs if not (trial.outcome.is_failure and trial.value in strays)]
         self.failures = [trial for trial in self.seen if trial.outcome.is_failure]
 
@@ -30,6 +31,8 @@ def compare_searches(before: Searched, after: Searched, level: float) -> Change:
     if before.is_chancy or after.is_chancy:
         return unfinished if incomplete else _with_chance(before, after, level)
     change = _without_chance(before, after)
+    if after.has_early_ends and change.verdict is Verdict.UNCHANGED:
+        return Change(Verdict.INCONCLUSIVE, "trials were ended early; measure a new campaign with --baseline")
     # A value that passed and now fails is proof, however early the search stopped.
     return unfinished if incomplete and change.verdict != Verdict.REGRESSED else change
 

@@ -120,14 +120,17 @@ class ThresholdRow(ChoosingRow):
 
     @property
     def _may_end_early(self) -> bool:
-        """Metrics, comparisons and leaks need whole runs."""
-        study = self.matrix.study
+        """Metrics, comparisons and leaks need whole runs, and what an ended trial wrote must be undone."""
+        study, prior = self.matrix.study, self.prior or Prior()
         needs_whole_runs = study.metrics or study.fail_if or study.cliff or study.leaks or study.reference
-        is_plain = study.compare is None and study.runs == 1 and study.effort != "thorough"
-        return is_plain and not needs_whole_runs and self.space.has_sizes and not self._varies_nodes
+        if needs_whole_runs or study.compare is not None or prior.from_baseline or prior.passed:
+            return False
+        is_undone = study.workdir == "private" and not any(each.end.unobserved for each in self.observed())
+        is_plain = study.runs == 1 and study.effort != "thorough" and not self._varies_nodes
+        return is_undone and is_plain and self.space.has_sizes
 
     def early_end(self, values: Row) -> float | None:
-        return self.reading().early_end(self.number(values[self.axis])) if self.hints.may_end_early else None
+        return self.reading().early_end(self.number(values[self.axis])) if self._may_end_early else None
 
     def learn(self, others: Sequence[SolvedRow], baseline: Prior | None) -> None:
         """Laws are consulted before the first trial, and rules at any time."""

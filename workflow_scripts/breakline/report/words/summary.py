@@ -34,6 +34,7 @@ from breakline.report.words.wording import (
     verdict_words,
 )
 from breakline.report.words.workarounds import workaround_lines
+from breakline.store.nights import HISTORY
 from breakline.text import describe_row, first_few, one_line
 from breakline.units import plural
 
@@ -88,9 +89,10 @@ def _comparison(answer: Answer, baseline: Baseline) -> Iterator[str]:
     yield from (f"  {line}" for line in capped(notable_verdicts(answer), "verdicts.tsv", FEW_LINES))
     changes = [f"{each.part}: {each.was} -> {each.now}" for each in answer.stack_changes]
     more = "; findings.json has all" if len(changes) > 3 else ""
-    yield (
-        f"Changed in the stack: {first_few(changes)}{more}" if changes else "No change was seen in the stack"
-    )
+    if changes:
+        yield f"Changed in the stack: {first_few(changes)}{more}"
+    elif answer.before:
+        yield "No change was seen in the stack"
     if unused := [each.part.removeprefix("package ") for each in answer.unused_changes]:
         yield f"Changed too, but never loaded: {first_few(unused)}"
 
@@ -148,6 +150,10 @@ def _next_command(answer: Answer) -> str:
         study = answer.matrix.name
     if answer.findings.unanswered:
         return f"Next, once that is mended: breakline run {study} --campaign {campaign}"
+    if answer.baseline and answer.baseline.campaign == HISTORY:
+        return "Next, to see all nights: breakline history"
+    if not failures_in(answer.findings.outcomes) and answer.matrix.study.workarounds is not None:
+        return "Next, since no failure showed that could be cured: run it again with --repeats 20"
     if not failures_in(answer.findings.outcomes):
         return f"Next, after an upgrade: breakline run {study} --campaign {campaign}-2 --baseline {campaign}"
     if answer.explanations or answer.cures or answer.matrix.fewest_places:
