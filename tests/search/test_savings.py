@@ -81,3 +81,12 @@ def test_a_search_with_a_baseline_runs_whole_and_finds_late_failures(quick, monk
     monkeypatch.setenv("LATE", "1")
     result = quick(study + "\nbudget: {trials: 7}", campaign="b", baseline="a")
     assert "skipped" not in result.column("outcome") and result.column("verdict", "verdicts") == ["regressed"]
+
+
+@pytest.mark.parametrize("cost", [{}, {"cost": "2 + n / 16"}])
+def test_the_headline_quotes_the_message_at_the_boundary(cost):
+    def program(n):
+        if n > 4100:
+            raise ValueError(f"needs {24 * n} of 100000 bytes")
+
+    assert f"needs {24 * 4101} of" in breakline.find(program, search={"n": "1..10000"}, **cost).headline

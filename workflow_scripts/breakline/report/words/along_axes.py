@@ -35,8 +35,11 @@ _TIGHT = 1e-4  # a bracket so narrow, relative to its values, names the known li
 
 def _message(trials: Iterable[Measured]) -> str:
     """The program's own, if all these failures have one, and there are no more than two."""
-    distinct = DistinctFailures()
-    latest = {distinct.first_like(each.failure): each for each in trials if each.outcome.is_failure}
+    distinct, failures = DistinctFailures(), [each for each in trials if each.outcome.is_failure]
+    # The value at a boundary runs most often, so its numbers are the ones quoted.
+    runs = Counter(each.diagnosis.cause for each in failures)
+    failures.sort(key=lambda each: runs[each.diagnosis.cause])
+    latest = {distinct.first_like(each.failure): each for each in failures}
     messages = [own_message(each.diagnosis) for each in latest.values()]
     if not 0 < len(messages) <= 2 or not all(messages):
         return ""
