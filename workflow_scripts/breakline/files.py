@@ -6,6 +6,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -40,9 +41,14 @@ def _needs_guard(text: str) -> bool:
     )
 
 
-def _cell(value: object) -> str:
+@lru_cache(maxsize=4096)  # Most texts of a long table repeat.
+def _guarded(value: str) -> str:
     text = as_text(value)
-    return f"'{text}" if isinstance(value, str) and _needs_guard(text) else text
+    return f"'{text}" if _needs_guard(text) else text
+
+
+def _cell(value: object) -> str:
+    return _guarded(value) if isinstance(value, str) else as_text(value)
 
 
 def write_table(path: Path, columns: Sequence[str], lines: Iterable[Mapping[str, object]]) -> None:
