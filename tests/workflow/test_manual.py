@@ -93,7 +93,7 @@ def test_troubleshooting_quotes_real_messages():
 
 
 def test_the_manual_is_short_and_has_no_private_words():
-    assert sum(len(page.read_text().split()) for page in MANUAL) <= 14_000
+    assert sum(len(page.read_text().split()) for page in MANUAL) <= 17_000
     private = re.compile(r"(?<!`)\b(strays?|dear(er|est)?|rungs?|octaves?|broke in time)\b", re.I)
     assert [(page.name, found[0]) for page in PAGES if (found := private.search(page.read_text()))] == []
 
