@@ -225,3 +225,8 @@ def test_a_flaky_host_is_not_paired_with_a_partner_that_was_lucky():
         assert is_right and not accuses_an_innocent
         counts.append(trials)
     assert max(counts) < 150
+
+
+@pytest.mark.parametrize("seed", [31, 74, 77])
+def test_a_flaky_host_that_has_failed_often_is_still_named(seed):
+    assert by_breakline(CASES["1 host of 64, failing one run in two"], seed)[0]

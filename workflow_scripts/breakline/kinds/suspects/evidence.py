@@ -31,12 +31,12 @@ def without(case: Iterable[int], items: Collection[int]) -> Case:
 
 
 def _may_be_luck(tally: Tally, rate: float) -> bool:
-    """Tell whether a set that fails at this rate would often pass as much."""
+    """Tell whether a set that has failed would often pass as much if it had the fault, at this rate."""
     chances = (
         math.comb(tally.runs, count) * Tally(count, tally.runs - count).likelihood(rate)
         for count in range(tally.failures + 1)
     )
-    return sum(chances) > _MOST_LUCK
+    return tally.failures > 0 and sum(chances) > _MOST_LUCK
 
 
 @dataclass(frozen=True)
