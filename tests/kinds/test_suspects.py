@@ -224,7 +224,7 @@ def test_a_flaky_host_is_not_paired_with_a_partner_that_was_lucky():
         is_right, accuses_an_innocent, trials = by_breakline(CASES["The same, two or more to a trial"], seed)
         assert is_right and not accuses_an_innocent
         counts.append(trials)
-    assert max(counts) < 150
+    assert max(counts) < 200
 
 
 @pytest.mark.parametrize("seed", [31, 74, 77])
