@@ -8,7 +8,7 @@ min_version("9.27")
 # In a checkout the package lies beside this file; an installed one is on the path already.
 sys.path.insert(0, str(Path(workflow.current_basedir.get_path_or_uri(secret_free=False), "workflow_scripts")))
 
-from breakline.driver.campaign import Campaign
+from breakline.workflow.campaign import Campaign
 
 # Reads config/config.yaml, breakline.yaml and --config through one schema.
 campaign = Campaign(workflow, config)

@@ -4,9 +4,9 @@ import multiprocessing
 import os
 import sys
 
-from breakline.stages import trials
 from breakline.study.schema import Config, Study
 from breakline.trial.watch import waits
+from breakline.workflow import trials
 
 Study.model_rebuild(), Config.model_rebuild()
 CONTEXT = multiprocessing.get_context("forkserver")

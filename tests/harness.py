@@ -19,8 +19,8 @@ import pytest
 from breakline.files import read_json
 from breakline.paths import WORKFLOW, stage_command
 from breakline.schedulers.local import Local
-from breakline.stages import gate, plan, tabulate
 from breakline.study.load import load_config
+from breakline.workflow import gate, outputs, plan
 from forked import run_job
 
 BIN = Path(sys.executable).parent
@@ -209,7 +209,7 @@ class Workflow:
                 assert status == 0, errors.read_text()
                 output += errors.read_text()
             output += path.with_suffix(".log").read_text()
-        tabulate.main(str(folder), config.baseline or "", config.inconclusive)
+        outputs.tabulate(str(folder), config.baseline or "", config.inconclusive)
         objections = gate.objections([folder])
         output += "\n".join(read_json(folder / "findings.json")["changes"])
         return Result(

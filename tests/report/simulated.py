@@ -8,12 +8,12 @@ from breakline.model.records import End, Fingerprint, Node, Record, Start, Versi
 from breakline.report.figures.overview import Overview
 from breakline.report.study_results import StudyResults
 from breakline.results.findings_file import open_answer
-from breakline.stages import tabulate
 from breakline.store.campaigns import freeze
 from breakline.store.journal import Journal
 from breakline.store.store import Store
 from breakline.study.load import load_study
 from breakline.study.trials import trial_at
+from breakline.workflow import outputs
 
 NODE = Node("cn0417", cpu="Xeon", kernel="6.1", memory=2**34, max_mappings=65530)
 FINGERPRINT = Fingerprint("stack", [NODE], Versions("", "MPICH 4.2", "", "", {"python": "3.12"}, [], {}))
@@ -71,7 +71,7 @@ def simulate(root, text, behave, name="study", campaign="c", baseline="", starte
         else:
             all(run(row) for _ in range(matrix.study.repeats))
     journal.close()
-    tabulate.main(str(folder), baseline)
+    outputs.tabulate(str(folder), baseline)
     return folder
 
 

@@ -15,8 +15,8 @@ from breakline.report.drawing.scales import logarithmic
 from breakline.report.drawing.style import MARKS, theme
 from breakline.report.figures.chart import study_charts
 from breakline.report.words.wording import VERBS
-from breakline.stages import draw
 from breakline.study.schema import Figures
+from breakline.workflow import outputs
 from harness import need, read_table
 from report import shapes
 from report.simulated import overview_of, results_in, simulate
@@ -112,7 +112,7 @@ def test_files_of_a_figure(tmp_path):
     folder = shapes.overflow(tmp_path)
     (folder / "figures").mkdir()
     (folder / "figures" / "mine.pdf").touch()
-    draw.main(str(folder))
+    outputs.draw(str(folder))
     kinds = ("pdf", "svg", "png", "tsv", "txt")
     assert {path.name for path in (folder / "figures").iterdir()} == {
         f"{name}.{kind}" for name in ("outcomes", "law") for kind in kinds
@@ -125,7 +125,7 @@ def test_files_of_a_figure(tmp_path):
 
 def test_a_study_without_trials(tmp_path):
     folder = simulate(tmp_path, "{command: 'run {n}', search: {n: {min: 1, max: 9}}}", lambda n: None)
-    draw.main(str(folder))
+    outputs.draw(str(folder))
     assert list((folder / "figures").iterdir()) == []
     assert "incomplete" in (folder / "thresholds.md").read_text()
 

@@ -13,7 +13,7 @@ import pytest
 from breakline.model.records import StackGroup
 from breakline.paths import PACKAGE
 from breakline.report.html import page_trials
-from breakline.stages import draw, report
+from breakline.workflow import outputs
 from harness import need, wait_for
 from report import shapes
 from report.simulated import simulate
@@ -95,8 +95,8 @@ def browse(campaign, body, width=1200, browser=in_chromium):
 
 def reported(*folders):
     for folder in folders:
-        draw.main(str(folder))
-    report.main(str(folders[0].parent))
+        outputs.draw(str(folder))
+    outputs.report(str(folders[0].parent))
     return folders[0].parent
 
 
@@ -159,7 +159,7 @@ def test_hostile_text_on_a_narrow_screen(tmp_path):
 def test_a_capped_page_keeps_the_rare_failure_and_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(page_trials, "MOST_TRIALS", 20)
     folder = simulate(tmp_path, "{command: 'run {n}', matrix: {n: {min: 1, max: 500}}}", lambda n: n == 333)
-    report.main(str(folder.parent))
+    outputs.report(str(folder.parent))
     page = (folder.parent / "report.html").read_text()
     assert "holds 20 of the 500 trials" in page
     assert all(f'"run {n}"' in page for n in (332, 333, 334))
@@ -167,7 +167,9 @@ def test_a_capped_page_keeps_the_rare_failure_and_says_so(tmp_path, monkeypatch)
 
 def test_the_page_alone_loads_no_plotting_library(tmp_path):
     campaign = shapes.window(tmp_path).parent
-    code = "import sys; from breakline.stages import report; report.main(sys.argv[1]); print(*sys.modules)"
+    code = (
+        "import sys; from breakline.workflow import outputs; outputs.report(sys.argv[1]); print(*sys.modules)"
+    )
     modules = subprocess.check_output(
         [sys.executable, "-c", code, campaign], cwd=PACKAGE.parent, text=True
     ).split()
@@ -313,7 +315,7 @@ def test_verdicts_show_with_the_regression_first(tmp_path):
 
 def test_a_page_of_over_20000_trials_says_so_and_has_the_one_failure(tmp_path):
     folder = simulate(tmp_path, "{command: 'run {n}', matrix: {n: 1..20500}}", lambda n: n == 20333)
-    report.main(str(folder.parent))
+    outputs.report(str(folder.parent))
     body = 'return [text("#count"), type("outcome", "error"), text("#trials .cautions")]'
     count, failing, caution = browse(folder.parent, body)
     assert (count, failing) == ("1 to 50 of 20,000", "1 to 1 of 1") and "20,500" in caution

@@ -201,12 +201,14 @@ def test_a_kill_stops_the_search_and_loses_no_file(workflow, tmp_path, outside, 
         trial = int(wait_for(ran)[0])
         job = int(subprocess.check_output(["ps", "-o", "ppid=", "-p", str(trial)]))
         family = descendants(run.pid)
-        while "stages" not in subprocess.check_output(
+        while "workflow trials" not in subprocess.check_output(
             ["ps", "-ww", "-o", "args=", "-p", str(job)], text=True
         ):
             job = int(subprocess.check_output(["ps", "-o", "ppid=", "-p", str(job)]))
         # The job's sentinel is no descendant, and has the same command line.
-        twins = map(int, subprocess.check_output(["pgrep", "-f", f"stages trials {workflow.folder}"]).split())
+        twins = map(
+            int, subprocess.check_output(["pgrep", "-f", f"workflow trials {workflow.folder}"]).split()
+        )
         victims = {"job": [job], "everything": [*(set(twins) - {job}), run.pid, *family]}.get(whom, [run.pid])
         for pid in victims:
             subprocess.run(["kill", f"-{signal.SIGTERM if whom == 'command' else signal.SIGKILL}", str(pid)])

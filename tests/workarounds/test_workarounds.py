@@ -4,8 +4,8 @@ import pytest
 from cure_trials import GROUPS, hunt
 
 from breakline.errors import UserError
-from breakline.stages import draw
 from breakline.study.catalogue import Entry, applies, shell_lines
+from breakline.workflow import outputs
 
 OWN = "workarounds: [A=1, B=1, C=1, D=1]\n"
 
@@ -34,7 +34,7 @@ def test_separate_cures_and_one_that_needs_two_settings(quick):
     result = quick(f"command: {check!r}\n{OWN}")
     assert sorted(cures(result), key=len) == [{"C": "1"}, {"A": "1", "B": "1"}]
     assert "export " in result.output.strip().splitlines()[-1]
-    draw.main(str(result.folder))
+    outputs.draw(str(result.folder))
     assert "Workaround: C=1" in next(result.folder.glob("bug-reports/*.md")).read_text()
 
 

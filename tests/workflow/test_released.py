@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from breakline.stages import tabulate
 from breakline.store.journal import journal_files
 from breakline.store.store import Store
+from breakline.workflow import outputs
 from harness import BIN, Result
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -50,7 +50,7 @@ def test_a_stored_study_gives_the_same_answers(tmp_path, answer):
         answer.parent.name,
     )
     now, then = Result(0, "", results / campaign / answer.name), Result(0, "", answer)
-    tabulate.main(str(now.folder), "before" if campaign == "after" else "")
+    outputs.tabulate(str(now.folder), "before" if campaign == "after" else "")
     for table in then.folder.glob("*.tsv"):
         assert holds(now.table(table.stem), [less_notes(line) for line in then.table(table.stem)]), table.name
     findings = json.loads((then.folder / "findings.json").read_text())
@@ -62,7 +62,7 @@ def test_a_stored_study_gives_the_same_answers(tmp_path, answer):
 
 def test_every_outcome_of_a_stored_grid(tmp_path):
     folder = shutil.copytree(STORED / "grid", tmp_path / "campaign" / "study")
-    tabulate.main(str(folder))
+    outputs.tabulate(str(folder))
     result = Result(0, "", folder)
     assert result.column("outcome") == ["pass", "wrong", "crash", "hang", "skipped"]
     assert result.column("size")[:2] == ["1", "2"]

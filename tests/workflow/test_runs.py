@@ -199,7 +199,7 @@ def test_another_workflow_can_use_ours_as_a_module(workflow):
 
 
 def test_compute_nodes_import_nothing_heavy():
-    check = "import sys, breakline.stages.trials, breakline.trial.watch.agent; print(*sys.modules)"
+    check = "import sys, breakline.workflow.trials, breakline.trial.watch.agent; print(*sys.modules)"
     loaded = subprocess.check_output(
         [sys.executable, "-c", check], cwd=WORKFLOW / "workflow_scripts", text=True
     ).split()

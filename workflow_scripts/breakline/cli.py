@@ -15,13 +15,13 @@ from breakline.locks import drop_claims_from_elsewhere
 from breakline.paths import WORK
 from breakline.schedulers.caller import restore_locale
 from breakline.schedulers.choice import for_profiles
-from breakline.stages.gate import objections
 from breakline.store import archive
 from breakline.store.campaigns import require_campaign, study_folders
 from breakline.study.load import load_config
 from breakline.study.schema import Config
 from breakline.text import one_line
 from breakline.units import format_bytes
+from breakline.workflow.gate import objections
 
 app = typer.Typer(
     help="Find where and how a program breaks.",

@@ -14,4 +14,4 @@ WORK = ".work"  # in the folder of a campaign, and of each of its studies
 
 def stage_command(stage: str) -> list[str]:
     """Runs a stage without PYTHONPATH, which trials would inherit."""
-    return [sys.executable, str(PACKAGE / "stages"), stage]
+    return [sys.executable, str(PACKAGE / "workflow"), stage]

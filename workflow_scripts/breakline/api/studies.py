@@ -21,12 +21,12 @@ from breakline.kinds.inquiry import inquiry_of
 from breakline.model.verdicts import Baseline
 from breakline.paths import WORK
 from breakline.results.findings_file import open_answer
-from breakline.stages.gate import has_current_tables
 from breakline.store.campaigns import STUDY_FILE, study_folders
 from breakline.store.store import Store
 from breakline.study.load import check_name, checked_study, load_config, study_paths
 from breakline.study.schema import Config
 from breakline.study.trials import digest
+from breakline.workflow.gate import has_current_tables
 
 PathLike = str | os.PathLike[str]
 _LINES_KEPT = 20

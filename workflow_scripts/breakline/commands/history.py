@@ -12,11 +12,11 @@ from breakline.files import read_json, write_table, write_text
 from breakline.paths import WORK
 from breakline.report.history import first_bad_words, history_page, link_to, machine_words
 from breakline.results.findings_file import open_answer
-from breakline.stages.tabulate import tabulate
 from breakline.store.campaigns import require_campaign, study_folders
 from breakline.store.nights import ACCEPTED, Night, is_imported, read_night
 from breakline.text import one_line
 from breakline.units import plural
+from breakline.workflow.outputs import tabulate_answer
 
 COLUMNS = (
     "campaign",
@@ -38,7 +38,7 @@ def _read(folder: Path) -> Night | None:
     """An imported campaign has only its journals, until its tables are made."""
     try:
         if not (folder / "rows.tsv").exists() and is_imported(folder.parent):
-            tabulate(open_answer(folder), folder)
+            tabulate_answer(open_answer(folder), folder)
         return read_night(folder)
     except (UserError, OSError, ValueError, KeyError):
         print(f"Left out {folder.parent.name}/{folder.name}; `breakline report` would make its tables")

@@ -12,8 +12,6 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from breakline.driver.campaign import needs_slurm, study_runs
-from breakline.driver.study_run import StudyRun
 from breakline.engine.running.budget import node_seconds_left
 from breakline.files import read_json
 from breakline.kinds.inquiry import inquiry_of
@@ -27,6 +25,8 @@ from breakline.study.checks import likely_typos
 from breakline.study.schema import Config
 from breakline.text import one_line
 from breakline.units import format_hours, format_seconds, plural
+from breakline.workflow.campaign import needs_slurm, study_runs
+from breakline.workflow.study_run import StudyRun
 
 _REFRESH_SECONDS = 5
 _NEVER_CUT = 10_000  # columns

@@ -9,9 +9,28 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from breakline.driver import terminal
-from breakline.driver.engine_errors import show_errors
-from breakline.driver.invocation import (
+from breakline.engine.running.budget import open_ledger
+from breakline.errors import UserError
+from breakline.locks import Claim
+from breakline.paths import WORK, stage_command
+from breakline.results.ownership import OwnFiles
+from breakline.schedulers.caller import keep_variables, keep_variables_of_job
+from breakline.schedulers.choice import AnyScheduler
+from breakline.schedulers.local import RUN_CLAIM
+from breakline.schedulers.protocol import Job
+from breakline.schedulers.slurm import IN_JOB_RESOURCES
+from breakline.schedulers.slurm_site import keep_job_variables, require_slurm
+from breakline.store.campaigns import lock_campaign, require_campaign
+from breakline.store.nights import HISTORY
+from breakline.study.fields import as_list
+from breakline.study.load import load_studies
+from breakline.study.schema import Config
+from breakline.study.source import Source
+from breakline.study.trials import digest
+from breakline.text import one_line
+from breakline.workflow import terminal
+from breakline.workflow.engine_errors import show_errors
+from breakline.workflow.invocation import (
     go_on_whatever_failed,
     is_forced,
     is_module,
@@ -24,28 +43,9 @@ from breakline.driver.invocation import (
     take_relative_targets,
     uses_conda,
 )
-from breakline.driver.progress import Progress
-from breakline.driver.study_run import StudyRun
-from breakline.engine.running.budget import open_ledger
-from breakline.errors import UserError
-from breakline.locks import Claim
-from breakline.paths import WORK, stage_command
-from breakline.results.ownership import OwnFiles
-from breakline.schedulers.caller import keep_variables, keep_variables_of_job
-from breakline.schedulers.choice import AnyScheduler
-from breakline.schedulers.local import RUN_CLAIM
-from breakline.schedulers.protocol import Job
-from breakline.schedulers.slurm import IN_JOB_RESOURCES
-from breakline.schedulers.slurm_site import keep_job_variables, require_slurm
-from breakline.stages.plan import plan_path
-from breakline.store.campaigns import lock_campaign, require_campaign
-from breakline.store.nights import HISTORY
-from breakline.study.fields import as_list
-from breakline.study.load import load_studies
-from breakline.study.schema import Config
-from breakline.study.source import Source
-from breakline.study.trials import digest
-from breakline.text import one_line
+from breakline.workflow.plan import plan_path
+from breakline.workflow.progress import Progress
+from breakline.workflow.study_run import StudyRun
 
 
 def needs_slurm(runs: Mapping[str, StudyRun], scheduler: AnyScheduler) -> bool:

@@ -4,10 +4,12 @@ import logging
 import re
 from typing import Any
 
-from breakline.driver.terminal import say
+from breakline.workflow.terminal import say
 
 # The summary says these better.
-_REDUNDANT = re.compile(r"Exiting because a job|At least one job did not|Error in rule gate\b|stages'? gate ")
+_REDUNDANT = re.compile(
+    r"Exiting because a|At least one job did not|Error in rule gate\b|workflow'? gate "
+)
 
 
 class _Errors(logging.Handler):
@@ -20,7 +22,7 @@ class _Errors(logging.Handler):
 def _is_news(record: logging.LogRecord) -> bool:
     """The gate has said why it fails, so its command line and its stack add nothing."""
     return getattr(record, "rule_name", "") != "gate" and not re.search(
-        r"stages'? gate ", record.getMessage()
+        r"workflow'? gate ", record.getMessage()
     )
 
 

@@ -20,8 +20,6 @@ from breakline.paths import stage_command
 from breakline.schedulers.local import stop_with_the_run
 from breakline.schedulers.protocol import ALLOCATION_MARGIN, Job
 from breakline.schedulers.slurm_holdings import held_by
-from breakline.stages.plan import Plan
-from breakline.stages.progress_log import ProgressLog
 from breakline.store.journal import Journal, live_journals
 from breakline.store.measured import Measured
 from breakline.store.store import Store
@@ -36,6 +34,8 @@ from breakline.trial.prepare.preparation import scratch_of
 from breakline.trial.runner import Attempt, ProcessRunner
 from breakline.trial.watch.remote import NodeLost
 from breakline.trial.watch.supervisor import Supervisor
+from breakline.workflow.plan import Plan
+from breakline.workflow.progress_log import ProgressLog
 
 _MOST_IDLE = 60  # seconds of all its nodes that a job may leave unused, before a smaller one takes over
 _TO_LAUNCH = 5  # seconds

@@ -12,10 +12,10 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from breakline.driver.terminal import say
-from breakline.stages.progress_log import EVENTS, Event
 from breakline.store.campaigns import BRIEF
 from breakline.units import plural
+from breakline.workflow.progress_log import EVENTS, Event
+from breakline.workflow.terminal import say
 
 _PAUSE, _SECONDS_A_LINE = 0.5, 20
 

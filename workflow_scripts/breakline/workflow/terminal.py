@@ -9,16 +9,16 @@ from pathlib import Path
 
 from snakemake_interface_common.exceptions import WorkflowError
 
-from breakline.driver.study_run import StudyRun
 from breakline.engine.answers.answer import Answer
 from breakline.errors import UserError
 from breakline.paths import WORK, stage_command
 from breakline.report.words.wording import measured_words
-from breakline.stages.gate import objections
 from breakline.store.campaigns import BRIEF, study_folders
 from breakline.store.standing import Standing
 from breakline.study.schema import Config
 from breakline.units import plural
+from breakline.workflow.gate import objections
+from breakline.workflow.study_run import StudyRun
 
 BAD_INPUT = 2
 

@@ -20,7 +20,6 @@ from breakline.paths import WORK
 from breakline.results.ownership import OwnFiles
 from breakline.schedulers.choice import AnyScheduler
 from breakline.schedulers.protocol import Job
-from breakline.stages.plan import Plan, Request, plan_path
 from breakline.store.campaigns import STUDY_FILE, carry_over, frozen, thaw
 from breakline.store.changes import Changes
 from breakline.store.journal import journal_files
@@ -29,6 +28,7 @@ from breakline.study.matrix import Matrix
 from breakline.study.schema import Config
 from breakline.study.trials import digest
 from breakline.trial.files.working_copy import require_few_entries
+from breakline.workflow.plan import Plan, Request, plan_path
 
 
 class StudyRun:

@@ -1,1 +1,0 @@
-"""What the Snakefile and its rules call. Runs inside Snakemake."""

@@ -1,1 +1,0 @@
-"""The steps of the workflow. Each rule runs one of them."""
