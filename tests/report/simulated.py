@@ -5,7 +5,7 @@ import textwrap
 from breakline.kinds.inquiry import inquiry_of
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.model.records import End, Fingerprint, Node, Record, Start, Versions
-from breakline.report.figures.overview import Overview
+from breakline.report.figures.overview import findings_of, overview_chart
 from breakline.report.study_results import StudyResults
 from breakline.results.findings_file import open_answer
 from breakline.store.campaigns import freeze
@@ -80,7 +80,6 @@ def results_in(folder):
 
 
 def overview_of(folders, width="double"):
-    overview = Overview()
-    for folder in folders:
-        overview.add(results_in(folder))
-    return overview.chart(width)
+    every = list(map(results_in, folders))
+    findings = [finding for results in every for finding in findings_of(results)]
+    return overview_chart(findings, {results.name: results.stack for results in every}, width)

@@ -9,8 +9,8 @@ from breakline.paths import BUILT_IN_STUDIES
 from breakline.report.bug_reports.bug_report import write_bug_reports
 from breakline.report.bug_reports.examples import failing_examples
 from breakline.report.bug_reports.ruled_out import ruled_out_quantities
-from breakline.report.figures.chart import study_charts
-from breakline.report.figures.maps import note_on
+from breakline.report.figures.lanes import note_on
+from breakline.report.figures.studies import study_charts
 from breakline.report.words.headline import headline_of
 from breakline.report.words.wording import VERBS
 from breakline.study.expressions import expression, read_number

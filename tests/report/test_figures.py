@@ -11,9 +11,9 @@ from matplotlib.image import imread
 from matplotlib.text import Text
 
 from breakline.report.campaigns import history_of
-from breakline.report.drawing.scales import logarithmic
+from breakline.report.drawing.scales import numbers
 from breakline.report.drawing.style import MARKS, theme
-from breakline.report.figures.chart import study_charts
+from breakline.report.figures.studies import study_charts
 from breakline.report.words.wording import VERBS
 from breakline.study.schema import Figures
 from breakline.workflow import outputs
@@ -152,5 +152,5 @@ def test_history_is_in_order_of_measurement_and_ignores_the_future(tmp_path):
 
 
 def test_a_short_logarithmic_axis_has_several_ticks():
-    ticks = logarithmic("Time", [0.14, 0.97], "s").ticks(120, level=False)
-    assert [text for _, text in ticks] == ["0.2", "0.5", "1"]
+    ticks = numbers("Time", [0.14, 0.97], "s", is_logarithmic=True).ticks
+    assert list(ticks.values()) == ["0.2", "0.5", "1"]

@@ -8,15 +8,14 @@ from matplotlib.text import Text
 
 from breakline.model.outcomes import Outcome
 from breakline.report.campaigns import history_of
-from breakline.report.drawing.layers import Trials
-from breakline.report.drawing.scales import Scale
+from breakline.report.drawing.chart import Chart
+from breakline.report.drawing.scales import numbers
 from breakline.report.drawing.style import theme
-from breakline.report.drawing.xy import Drawing, Panel, render
-from breakline.report.figures.chart import study_charts
 from breakline.report.figures.history import history_chart
+from breakline.report.figures.studies import study_charts
 from breakline.study.schema import Figures
 from report import shapes
-from report.simulated import overview_of, results_in
+from report.simulated import overview_of, results_in, simulate
 
 # A glyph that the font lacks is a warning.
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::UserWarning")]
@@ -74,11 +73,22 @@ def test_study_figures(tmp_path, shape):
 
 def test_a_low_figure_holds_a_long_label_and_spells_small_ticks_alike():
     style = Figures(width="single", height=1.6)
-    y = Scale("relative error of the solution, in the Euclidean norm", 1e-9, 1e-3, "log")
+    y = numbers("relative error of the solution, in the Euclidean norm", [1e-9, 1e-3])
     with theme(style):
-        panel = Panel(Scale("n", 0, 9), [Trials([(1, 1e-5, Outcome.PASS)])])
-        assert list(faults(render(Drawing([panel], y), style))) == []
-    assert {text[:3] for _, text in y.ticks(200, level=False)} == {"1e-"}
+        chart = Chart("low", style, numbers("n", [0, 9]), y)
+        chart.mark(chart.panels[0], [(1, 1e-5, Outcome.PASS)])
+        assert list(faults(chart.finish([], []).figure)) == []
+    assert {text[:3] for text in y.ticks.values()} == {"1e-"}
+
+
+def test_a_very_long_name_loses_its_middle_in_the_figure_and_not_in_its_caption(tmp_path):
+    first, second = (f"the_{word}_" + "of_a_very_long_name_" * 9 + word for word in ("width", "length"))
+    study = f"command: run {{{first}}} {{{second}}}\nmatrix: {{{first}: [1, 2, 4]}}\nsearch: {{{second}: 1..9999}}"
+    folder = simulate(tmp_path, study, lambda **at: at[first] * at[second] > 3000)
+    for chart in study_charts(results_in(folder)):
+        texts = [text.get_text() for text in chart.figure.findobj(Text)]
+        assert list(faults(chart.figure)) == [] and max(map(len, texts)) < 100
+        assert "the_width_of…_long_name_width=4" in texts and second in chart.caption
 
 
 def test_figures_of_several_campaigns(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 from matplotlib.text import Text
 
 from breakline.report.bug_reports.bug_report import write_bug_reports
-from breakline.report.figures.chart import study_charts
+from breakline.report.figures.studies import study_charts
 from harness import need
 from report.simulated import results_in, simulate
 

@@ -162,7 +162,7 @@ class Result:
         return f"<breakline.Result {self._matrix.name}: {self.headline}>"
 
     def _repr_html_(self) -> str:
-        from breakline.report.figures.chart import study_charts  # slow to import
+        from breakline.report.figures.studies import study_charts  # slow to import
 
         parts = [f"<p><b>{html.escape(f'{self._matrix.name}: {self.headline}')}</b></p>"]
         with closing(study_charts(StudyResults(self._answer))) as charts:

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 from breakline.engine.answers.answer import Answer
 from breakline.errors import UserError
-from breakline.model.findings import Past
+from breakline.model.findings import Past, Stack
 from breakline.report.study_results import StudyResults
 from breakline.store.campaigns import thaw
 from breakline.store.store import Store
 from breakline.study.schema import Figures
 
 if TYPE_CHECKING:
-    from breakline.report.figures.overview import Overview
+    from breakline.report.figures.overview import Finding
 
 _MOST_CAMPAIGNS = 20
 
@@ -47,16 +47,16 @@ def history_of(results: StudyResults, folder: Path) -> list[Past]:
 
 class CampaignFigures:
     def __init__(self, folder: Path, *, with_overview: bool) -> None:
-        self._folder = folder
-        self._overview: Overview | None = None
-        if with_overview:
-            from breakline.report.figures import overview
-
-            self._overview = overview.Overview()
+        self._folder, self._with_overview = folder, with_overview
+        self._findings: list[Finding] = []
+        self._stacks: dict[str, Stack] = {}
 
     def add(self, results: StudyResults, study: Path) -> None:
-        if self._overview:
-            self._overview.add(results)
+        if self._with_overview:
+            from breakline.report.figures.overview import findings_of
+
+            self._findings += findings_of(results)
+            self._stacks[results.name] = results.stack
         if history := history_of(results, study):
             from breakline.report.drawing.style import theme
             from breakline.report.figures.history import history_chart
@@ -65,9 +65,10 @@ class CampaignFigures:
                 history_chart(results, history).save(self._folder)
 
     def finish(self) -> None:
-        if self._overview:
+        if self._findings:
             from breakline.report.drawing.style import theme
+            from breakline.report.figures.overview import overview_chart
 
             with theme(Figures()):
-                for chart in filter(None, (self._overview.chart(), self._overview.chart("single"))):
-                    chart.save(self._folder)
+                for width in ("double", "single"):
+                    overview_chart(self._findings, self._stacks, width).save(self._folder)

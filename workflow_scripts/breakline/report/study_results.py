@@ -124,15 +124,18 @@ class StudyResults:
     def describe(self, key: Mapping[str, Value], fidelity: str = "") -> str:
         """A word such as `float32` stands alone; a number needs the name of its axis."""
         parts = (
-            f"{self.title(name)}=" * (name in self._need_their_name) + value_words(value)
+            f"{self.title(name)}={value_words(value)}"
+            if name in self._need_their_name
+            else value_words(value)
             for name, value in key.items()
             if self.answer.shared.get(name) != value
         )
         mark = f" [{fidelity}]" if fidelity and not self.has_one_fidelity else ""
         return (", ".join(parts) + mark).strip()
 
-    def label(self, group: Group) -> str:
-        return self.describe(group.key, fidelity_of([row for row in group.rows if row.trials] or group.rows))
+    def labels(self, groups: Iterable[Group]) -> list[str]:
+        marked = ((group.key, [row for row in group.rows if row.trials] or group.rows) for group in groups)
+        return [self.describe(key, fidelity_of(rows)) for key, rows in marked]
 
 
 def failing_first(groups: Sequence[Group], most: int) -> list[Group]:

@@ -7,9 +7,7 @@ from typing import Any
 from breakline.workflow.terminal import say
 
 # The summary says these better.
-_REDUNDANT = re.compile(
-    r"Exiting because a|At least one job did not|Error in rule gate\b|workflow'? gate "
-)
+_REDUNDANT = re.compile(r"Exiting because a|At least one job did not|Error in rule gate\b|workflow'? gate ")
 
 
 class _Errors(logging.Handler):

@@ -48,7 +48,7 @@ def _draw_answer(answer: Answer, folder: Path) -> None:
     for name, text in results.presenter.files().items():
         write_bytes(drawn / name, text.encode(errors="surrogateescape"))
     if results.trials:
-        from breakline.report.figures.chart import study_charts  # slow to import
+        from breakline.report.figures.studies import study_charts  # slow to import
 
         for chart in study_charts(results):
             chart.save(drawn / "figures")

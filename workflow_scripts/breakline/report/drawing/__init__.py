@@ -1,1 +1,1 @@
-"""The three renderers: x against y, lanes and cells. They take plain data, and know no study."""
+"""The sheet, scales, lettering and style of all figures. Nothing here knows a study."""

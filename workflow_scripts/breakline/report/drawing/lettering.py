@@ -13,6 +13,7 @@ from breakline.text import one_line
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _POWER = re.compile(r"(?<![\w.^])2\^(\d+)\b(?: ([+-]) 1\b)?")
 _SIGNS = {None: "", "+": "\xa0+\xa01", "-": "\xa0\N{MINUS SIGN}\xa01"}
+_LONG_WORD = re.compile(r"(?<!\S)(\S{12})\S{8,}(\S{18})")
 _CHARACTER_EMS = 0.58  # This is a little above DejaVu's average.
 
 formulas: list[str] = []  # The theme lists those of the study's labels here.
@@ -27,17 +28,20 @@ def width(text: str) -> float:
 
 
 def printable(text: str) -> str:
-    """Raise the powers of two, and give the code of any character that the font lacks."""
+    """Raise powers of two, cut the middle of long names, and give the code of what the font lacks."""
     if formula := next((each for each in formulas if each in text), None):
         return formula.join(map(printable, text.split(formula)))
     font = get_font(findfont(FontProperties()))
     text = _POWER.sub(lambda power: f"2{power[1].translate(_RAISED)}{_SIGNS[power[2]]}", one_line(text))
+    text = _LONG_WORD.sub(r"\1…\2", text)
     text = "".join(each if font.get_char_index(ord(each)) else ascii(each)[1:-1] for each in text)
     return text.replace("$", r"\$") if formulas else text
 
 
 def wrap(text: str, room: float, most_lines: int = 3) -> str:
-    """Text that is too long loses its middle, since labels tend to differ at their ends."""
+    """Wrap each line. One that is too long loses its middle, since labels tend to differ at their ends."""
+    if "\n" in text:
+        return "\n".join(wrap(line, room, most_lines) for line in text.split("\n") if line)
     if any(each in text for each in formulas):
         return printable(text)
     text, columns = printable(text).strip(), max(int(room / width("n")), 4)

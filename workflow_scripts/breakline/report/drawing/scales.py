@@ -1,17 +1,13 @@
-"""The range of an axis, and the ticks along it: 2^31, 4 GiB or a row's name."""
+"""The range of an axis, and the ticks that it may get: 2^31, 4 GiB or a row's name."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 from matplotlib.ticker import LogLocator, MaxNLocator, MultipleLocator
 
-from breakline.report.drawing import lettering
+from breakline.model.boundaries import Value
 from breakline.units import format_bytes, format_count
-
-Ticks = Sequence[tuple[float, str]]
-_LOGARITHMIC_FROM = 16
 
 
 @dataclass
@@ -19,114 +15,77 @@ class Scale:
     label: str
     low: float
     high: float
+    ticks: dict[float, str]  # A chart leaves some out where it has no room for all.
     kind: str = "linear"  # It is "symlog" where a wide range includes 0, or else "log".
-    unit: str = ""
-    tested: Sequence[float] = ()  # These get the ticks, if they leave room.
-    anchor: float = 1  # This power of two gets a tick.
-    names: Sequence[str] = ()  # These stand for the positions 0, 1, and so on.
-    may_thin: bool = True  # Some names may be left out.
+    anchor: int = 0  # The tick with this index is never left out.
+    has_names: bool = False
+    place: Callable[[Value], float] = float
 
-    def spell(self, value: float) -> str:
-        if self.unit == "B":
-            return format_bytes(value)
-        if self.unit == "%":
-            return f"{100 * value:g}"
-        text = format_count(float(f"{value:.12g}"))
-        return text if len(text) < 10 or "^" in text else _short_exponent(f"{value:.6g}")
 
-    def ticks(self, length: float, *, level: bool) -> Ticks:
-        """Return the most that leave room between their labels, which lie along the axis if `level`."""
-        for ticks in (self._at_tested(), *map(self._at_most, range(20 if self.names else 9, 0, -1))):
-            ticks = [(at, lettering.printable(text)) for at, text in ticks if 0 <= self._share(at) <= 1]
-            size = max((lettering.width(text) for _, text in ticks if level), default=0)
-            room = max(size + 0.7 * lettering.line_height(), 1.3 * lettering.line_height())
-            places = sorted(length * self._share(at) for at, _ in ticks)
-            if ticks and all(high - low >= room for low, high in pairwise(places)):
-                return ticks
-        return []
-
-    def _share(self, value: float) -> float:
-        """Return how far along the axis a value lies."""
-
-        def stretched(at: float) -> float:
-            if self.kind == "log":
-                return math.log2(at) if at > 0 else -math.inf
-            return 1 + math.log2(at) if self.kind == "symlog" and at > 1 else at
-
-        return (stretched(value) - stretched(self.low)) / (stretched(self.high) - stretched(self.low))
-
-    def _at_tested(self) -> Ticks:
-        spans_the_axis = self.tested and self._share(self.tested[-1]) - self._share(self.tested[0]) > 0.75
-        return [(at, self.spell(at)) for at in self.tested if spans_the_axis]
-
-    def _at_most(self, count: int) -> Ticks:
-        if self.names:
-            # Counted from 1, an axis has its round values at the ends of round stretches.
-            ends = MaxNLocator(count, steps=[1, 2, 5, 10], integer=True).tick_values(0, len(self.names))
-            return [(end - 1, self.names[int(end) - 1]) for end in ends if 0 < end <= len(self.names)]
-        if self.kind != "linear" and not 0 < self.high < 8 * self.low:
-            return self._at_powers(count)
-        if self.unit == "B" or self.anchor >= 2**16:
-            step = 2 ** max(math.ceil(math.log2((self.high - self.low) / min(count, 7))), 0)
-            places = MultipleLocator(step).tick_values(self.low, self.high)
-        else:
-            is_whole = bool(self.tested) and all(at == int(at) for at in self.tested)
-            locator = MaxNLocator(min(count, 6), steps=[1, 2, 5, 10], integer=is_whole, min_n_ticks=1)
-            places = locator.tick_values(self.low, self.high)
-        return [(float(at), self.spell(float(at))) for at in places]
-
-    def _at_powers(self, count: int) -> Ticks:
-        least = self.low if self.kind == "log" else 1
-        if least < 0.2 or (self.unit not in ("", "B") and self.high > 100 * least):
-            steps = (1, 2, 5) if self.high < 100 * least and count > 3 else (1,)
-            places = LogLocator(subs=steps, numticks=count + 1).tick_values(least, self.high)
-            is_tiny = least < 1e-4 and not self.unit
-            return [
-                (at, _short_exponent(f"{at:.0e}") if is_tiny and at < 1 else self.spell(at)) for at in places
-            ]
-        powers = range(
-            max(math.ceil(math.log2(least)), 0 if self.unit else -2), int(math.log2(self.high)) + 1
-        )
-        stride, is_raised = math.ceil(len(powers) / count) or 1, self.high >= 2**16 and not self.unit
-        ticks = [
-            (2.0**power, f"2^{power}" if is_raised and power > 0 else self.spell(2.0**power))
-            for power in powers
-            if (power - round(math.log2(self.anchor))) % stride == 0
-            and (self.kind == "log" or power >= stride - 1)
-        ]
-        return ticks if self.kind == "log" else [(0, "0"), *ticks]
+def spell(value: float, unit: str = "") -> str:
+    if unit == "B":
+        return format_bytes(value)
+    if unit == "%":
+        return f"{100 * value:g}"
+    text = format_count(float(f"{value:.12g}"))
+    return text if len(text) < 10 or "^" in text else _short_exponent(f"{value:.6g}")
 
 
 def _short_exponent(text: str) -> str:
     return text.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
 
 
-def numbers(label: str, values: Iterable[float], unit: str = "", *, from_zero: bool = False) -> Scale:
-    """The scale is logarithmic where the values span a wide range."""
+def _ticks(low: float, high: float, unit: str, kind: str, *, is_whole: bool) -> dict[float, str]:
+    if kind == "linear" or 0 < high < 8 * low:
+        locator = MaxNLocator(6, steps=[1, 2, 5, 10], integer=is_whole, min_n_ticks=1)
+        step = 2 ** max(math.ceil(math.log2((high - low) / 7)), 0)
+        places = (MultipleLocator(step) if unit == "B" else locator).tick_values(low, high)
+    elif kind == "log" and (low < 0.2 or unit not in ("", "B")):
+        places = LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,), numticks=99).tick_values(low, high)
+        if low < 1e-4 and not unit:
+            return {at: _short_exponent(f"{at:.0e}") if at < 1 else spell(at) for at in places}
+    else:
+        powers = range(1 if kind == "symlog" else 0 if is_whole else -2, int(math.log2(high)) + 1)
+        is_raised = high >= 2**16 and not unit
+        ticks = {2.0**at: f"2^{at}" if is_raised and at > 0 else spell(2.0**at, unit) for at in powers}
+        return {0: "0", **ticks}
+    return {float(at): spell(at, unit) for at in places}
+
+
+def numbers(
+    label: str,
+    values: Iterable[float],
+    unit: str = "",
+    *,
+    from_zero: bool = False,
+    is_logarithmic: bool = False,
+    anchor: float = 0,
+) -> Scale:
+    """Return a scale that holds the values. It is logarithmic anyway where they span a wide range."""
     distinct = sorted(set(map(float, values))) or [0.0, 1.0]
     low, high = distinct[0], distinct[-1]
-    tested = distinct if len(distinct) <= 10 and not from_zero else ()
-    if low > 0 and high / low >= _LOGARITHMIC_FROM * (4 if from_zero else 1):
-        margin = (high / low) ** 0.05
-        return Scale(label, low / margin, high * margin, "log", unit, tested)
-    if low == 0 and high > 1 and distinct[1] >= 1 and high / distinct[1] > 256 and not from_zero:
-        return Scale(label, -0.5, high**1.05, "symlog", unit, tested)
-    low = min(low, 0) if from_zero else low
-    margin = 0.07 * (high - low) or 0.5 * abs(high) or 1
-    return Scale(label, 0 if from_zero and low == 0 else low - margin, high + margin, "linear", unit, tested)
+    if low > 0 and (is_logarithmic or high / low >= (64 if from_zero else 16)):
+        margin = max((high / low) ** 0.06, math.sqrt(2.2 * low / high))
+        kind, low, high = "log", low / margin, high * margin
+    elif low == 0 and high > 1 and distinct[1] >= 1 and high / distinct[1] > 256 and not from_zero:
+        kind, low, high = "symlog", -0.5, high**1.05
+    else:
+        low = min(low, 0) if from_zero else low
+        margin = 0.07 * (high - low) or 0.5 * abs(high) or 1
+        kind, low, high = "linear", 0 if from_zero and low == 0 else low - margin, high + margin
+    is_whole = unit != "%" and all(value.is_integer() for value in distinct)
+    every = _ticks(low, high, unit, kind, is_whole=is_whole)
+    ticks = {at: text for at, text in every.items() if low <= at <= high}
+    distances = [abs(at - anchor) for at in ticks] or [0]
+    return Scale(label, low, high, ticks, kind, distances.index(min(distances)))
 
 
-def logarithmic(label: str, values: Sequence[float], unit: str = "") -> Scale:
-    """The scale spans a factor of at least two."""
-    low, high = min(values), max(values)
-    margin = max((high / low) ** 0.06, math.sqrt(2.2 * low / high))
-    return Scale(label, low / margin, high * margin, "log", unit)
-
-
-def categories(label: str, names: Sequence[str], *, may_thin: bool = False, downward: bool = False) -> Scale:
-    ends = (len(names) - 0.5, -0.5) if downward else (-0.5, len(names) - 0.5)
-    return Scale(label, *ends, names=names, may_thin=may_thin)
+def names(label: str, texts: Sequence[str], *, downward: bool = False) -> Scale:
+    """Return a scale with these at 0, 1 and so on. Running downward, it is a list and shows them all."""
+    low, high = (len(texts) - 0.5, -0.5) if downward else (-0.5, len(texts) - 0.5)
+    # Counted from 1, an axis has its round values at the ends of round stretches.
+    return Scale(label, low, high, dict(enumerate(texts)), anchor=-1, has_names=True)
 
 
 def failure_rates() -> Scale:
-    return Scale("Trials that fail (%)", -0.06, 1.06, unit="%", tested=(0, 0.25, 0.5, 0.75, 1))
+    return numbers("Trials that fail (%)", [0, 1], "%")

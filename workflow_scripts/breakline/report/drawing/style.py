@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import matplotlib as mpl
 import matplotlib.style
 from matplotlib.colors import to_hex, to_rgb
+from matplotlib.patheffects import withStroke
 
 from breakline.model.outcomes import Outcome
 from breakline.report.drawing import lettering
@@ -18,8 +19,9 @@ NEVER_TRIED = "never tried"
 Look = dict[str, Any]  # These are keywords of matplotlib's.
 FITTED: Look = {"color": INK, "linewidth": 0.8}
 BOUNDARY: Look = {"color": INK, "linewidth": 0.9, "markeredgewidth": 1.1, "zorder": 4}
+EDGE: Look = BOUNDARY | {"linewidth": 1.4, "path_effects": [withStroke(linewidth=2.6, foreground="white")]}
 FORECAST: Look = {"color": INK, "linewidth": 0.9, "linestyle": (0, (4, 2))}
-LIMIT: Look = {"color": INK, "linewidth": 0.9, "linestyle": (0, (1, 1.5))}
+LIMIT: Look = {"color": INK, "linewidth": 0.9, "linestyle": (0, (1, 1.5)), "zorder": 2.5}
 GUIDE: Look = {"color": "#bbbbbb", "linewidth": 0.6, "zorder": 1}
 DOT: Look = {"color": INK, "marker": "o", "markersize": 3.4, "linestyle": "none", "clip_on": False}
 INTERVAL: Look = {"facecolor": "#dddddd", "linewidth": 0, "zorder": 0}
@@ -50,14 +52,7 @@ MARKS: dict[Outcome | None, Mark] = {
 }
 
 
-SERIES = (
-    ("#0072b2", "o"),
-    ("#d55e00", "s"),
-    ("#009e73", "^"),
-    ("#cc79a7", "D"),
-    ("#332288", "v"),
-    ("#b8860b", "P"),
-)
+_SERIES = {"#0072b2": "o", "#d55e00": "s", "#009e73": "^", "#cc79a7": "D", "#332288": "v", "#b8860b": "P"}
 
 
 def tone(colour: str, style: Figures) -> str:
@@ -68,16 +63,21 @@ def tone(colour: str, style: Figures) -> str:
     return to_hex((grey, grey, grey))
 
 
+def series_looks(style: Figures) -> list[Look]:
+    return [
+        {"color": tone(colour, style), "marker": marker, "ms": 3.5, "mew": 0}
+        for colour, marker in _SERIES.items()
+    ]
+
+
 def marker_of(outcome: Outcome | None, style: Figures, size: float = 1) -> Look:
-    """A pass is hollow, and a failure solid."""
+    """Return the look of a trial. A pass is hollow, and a failure solid."""
     mark = MARKS[outcome]
-    colour = tone(mark.colour, style)
+    colour, ems = tone(mark.colour, style), {"o": 0.5, "x": 0.5, "s": 0.6, "D": 0.58}.get(mark.marker, 0.78)
     return {
         "linestyle": "none",
         "marker": mark.marker,
-        "markersize": size
-        * style.font_size
-        * {"o": 0.5, "x": 0.5, "s": 0.6, "D": 0.58}.get(mark.marker, 0.78),
+        "markersize": size * ems * style.font_size,
         "markerfacecolor": "white" if outcome == Outcome.PASS else colour,
         "markeredgecolor": colour if mark.marker in "ox_" else "white",
         "markeredgewidth": size * (0.8 if mark.marker in "ox_" else 0.3),
@@ -88,12 +88,8 @@ def marker_of(outcome: Outcome | None, style: Figures, size: float = 1) -> Look:
 def theme(style: Figures) -> Iterator[None]:
     """Start from matplotlib's defaults and its own fonts, so that no user's settings reach a figure."""
     lettering.formulas[:] = FORMULA.findall("\n".join(style.labels.values())) if style.math else []
-    sized = ("font.size", "axes.labelsize", "axes.titlesize", "xtick.labelsize", "ytick.labelsize")
     settings = {
-        **dict.fromkeys((*sized, "legend.fontsize", "figure.labelsize"), style.font_size),
-        **dict.fromkeys(
-            ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"), INK
-        ),
+        **dict.fromkeys(("font.size", "axes.titlesize", "figure.labelsize"), style.font_size),
         **dict.fromkeys(("axes.linewidth", "xtick.major.width", "ytick.major.width"), 0.6),
         **dict.fromkeys(("xtick.major.size", "ytick.major.size", "xtick.major.pad", "ytick.major.pad"), 2.5),
         "font.family": "DejaVu Serif" if style.font == "serif" else "DejaVu Sans",
@@ -102,6 +98,7 @@ def theme(style: Figures) -> Iterator[None]:
         "text.hinting": "no_hinting",  # so that text is as wide in a PNG as in a PDF
         "axes.spines.top": False,
         "axes.spines.right": False,
+        "lines.linewidth": 0.9,
         "lines.solid_capstyle": "butt",
         "hatch.linewidth": 0.5,
         "legend.frameon": False,
@@ -110,7 +107,6 @@ def theme(style: Figures) -> Iterator[None]:
         "legend.columnspacing": 1.2,
         "legend.labelspacing": 0.35,
         "legend.handlelength": 1.8,
-        "legend.handleheight": 1.0,
         "legend.handletextpad": 0.5,
         "pdf.fonttype": 42,  # publishers refuse Type 3
         "svg.hashsalt": "breakline",

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 from breakline.kinds.frontier.inquiry import FrontierRow
 from breakline.model.boundaries import Row
-from breakline.report.drawing.layers import Lines, Trials
+from breakline.report.drawing.chart import Chart, trace
 from breakline.report.drawing.style import FITTED, FORECAST
-from breakline.report.drawing.xy import Drawing, Panel
-from breakline.report.figures.chart import MOST_CHARTS, Chart, axis_scale, chart, page_name, spelt, trial_data
+from breakline.report.figures.studies import MOST_CHARTS, StudyChart, axis_scale, spelt, trial_data
 from breakline.report.presenters.frontier import frontier_words
 from breakline.report.study_results import StudyResults
 from breakline.report.words.wording import value_words
@@ -70,48 +69,36 @@ def _slices(survey: FrontierRow, axis: str | None) -> Iterator[tuple[Case, str, 
         groups[min(groups, key=lambda middle: abs(space.octaves(0, middle) - octave))].append(trial)
     for at, own in groups.items():
         case = moved(origin, index, at)
-        yield (
-            case,
-            f"{axis} {'=' if space.last < _SLICES else 'near'} {value_words(survey.values(case)[axis])}",
-            own,
-        )
+        sign = "=" if space.last < _SLICES else "near"
+        yield case, f"{axis} {sign} {value_words(survey.values(case)[axis])}", own
 
 
-def _chart(results: StudyResults, survey: FrontierRow, name: str) -> Chart:
+def _chart(results: StudyResults, survey: FrontierRow, page: int) -> Chart:
     frontier, style, spaces = survey.frontier, results.style, survey.spaces
     longest = sorted(
         survey.axes, key=lambda axis: (axis not in (style.x, style.y), -min(spaces[axis].last, _STEPS))
     )
     third = next(iter(longest[2:]), None)
-    x, y = sorted(
-        (axis for axis in survey.axes if axis != third), key=lambda axis: (axis != style.x, axis == style.y)
-    )
-    (across, place_x), (up, place_y) = (
-        axis_scale(results, axis, survey.ranges[axis].ends()) for axis in (x, y)
-    )
-    for scale, space in ((across, spaces[x]), (up, spaces[y])):
-        scale.tested = (
-            list(map(space.value, _spread(space, 10))) if space.is_whole and space.last < 10 else ()
-        )
+    x, y = sorted(longest[:2], key=lambda axis: (axis != style.x, axis == style.y, survey.axes.index(axis)))
+    across, up = (axis_scale(results, axis, survey.ranges[axis].ends()) for axis in (x, y))
     key, look = "interpolated frontier", FORECAST
     if laws := [spelt(results, cut.quantity) for cut in frontier.cuts]:
         key, look = f"law in {(' and ' if frontier.needs_all else ' or ').join(laws)}", FITTED
-    panels = []
-    for through, title, own in _slices(survey, third):
+    middles, titles, trials = zip(*_slices(survey, third), strict=True)
+    chart = StudyChart(results, "frontier", across, up, titles, page=page, height=0 if third else 22)
+    for panel, through, own in zip(chart.panels, middles, trials, strict=True):
         outline = _outline(survey, through, x, y) if survey.has_a_curve else []
-        line = Lines([[(place_x(each[x]), place_y(each[y])) for each in outline]], key, look)
-        points = [(place_x(each.values[x]), place_y(each.values[y]), each.outcome) for each in own]
-        panels.append(Panel(across, [line, Trials(points, 0.8)], title))
+        trace(panel, [[(across.place(each[x]), up.place(each[y])) for each in outline]], label=key, **look)
+        chart.mark_trials(panel, own, (x, across), (y, up), 0.8)
     sentences = [f"Outcome of each trial: {results.answer.prefix(frontier.row)}{frontier_words(survey)}."]
     if third and spaces[third].last >= _SLICES:
         sentences.append(
             "Each trial is in the panel nearest to it, and each line is drawn for the value in its "
             "panel's title, so a mark may lie on its other side."
         )
-    drawing = Drawing(panels, up, height=0 if third else 22)
-    return chart(results, name, drawing, sentences, list(map(trial_data, survey.observed())))
+    return chart.finish(sentences, list(map(trial_data, survey.observed())))
 
 
 def charts(results: StudyResults) -> Iterator[Chart]:
-    for index, row in enumerate(results.presenter.inquiry.measured_rows[:MOST_CHARTS]):
-        yield _chart(results, row, page_name("frontier", index))
+    rows = results.presenter.inquiry.measured_rows[:MOST_CHARTS]
+    return (_chart(results, row, page) for page, row in enumerate(rows))

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from breakline.model.findings import Trend
 from breakline.model.outcomes import Outcome
-from breakline.report.drawing.layers import Band, Layer, Lines, Measurements, Point, Rule, Trials
+from breakline.report.drawing.chart import Chart, Point, most_panels, trace
+from breakline.report.drawing.scales import spell
 from breakline.report.drawing.style import FITTED, FORECAST, GUIDE, INTERVAL, LIMIT
-from breakline.report.drawing.xy import Drawing, Panel, most_panels
-from breakline.report.figures.chart import MOST_CHARTS, Chart, chart, label_and_unit, scale_of, shown_of
+from breakline.report.figures.studies import MOST_CHARTS, StudyChart, label_and_unit, scale_of, shown_of
 from breakline.report.study_results import Group, StudyResults, failing_first, fidelity_of
 
 NOTABLE_MEMORY = 32 * 2**20
@@ -75,81 +76,76 @@ def _follows(forecast: Trend, points: Sequence[Point]) -> bool:
     return all(y / 2 <= np.interp(x, xs, values) <= 2 * y for x, y in medians.items() if x > 0 and y > 0)
 
 
-def _forecast_layers(forecast: Trend) -> list[Layer]:
-    curve, end = [(x, y) for x, y, *_ in forecast.curve], forecast.measured[1]
-    joint = end, float(np.interp(end, [x for x, _ in curve], [y for _, y in curve]))
-    return [
-        Lines([[*(point for point in curve if point[0] < end), joint]], "fit", FITTED),
-        Lines([[joint, *(point for point in curve if point[0] > end)]], "forecast", FORECAST),
-        Band([(x, low, high) for x, _, low, high in forecast.curve], "95% prediction interval", INTERVAL),
-    ]
+def _draw_forecast(panel: Axes, forecast: Trend) -> None:
+    xs, values, lows, highs = np.array(forecast.curve, float).T
+    end = forecast.measured[1]
+    for own, label, look in (
+        (np.minimum(xs, end), "fit", FITTED),
+        (np.maximum(xs, end), "forecast", FORECAST),
+    ):
+        panel.plot(own, np.interp(own, xs, values), label=label, **look)
+    panel.fill_between(xs, lows, highs, label="95% prediction interval", **INTERVAL)
 
 
 def _chart(results: StudyResults, axis: str, metric: str, every: Sequence[Group]) -> Chart:
-    groups = failing_first(every, most_panels(results.style))
+    groups, (label, unit) = failing_first(every, most_panels(results.style)), label_and_unit(results, metric)
     series = [_points(group, axis, metric) for group in groups]
     xs, ys, outcomes = map(list, zip(*(point for points in series for point in points), strict=True))
-    tested, farthest = sorted(set(xs)), (4 if metric == "seconds" else _FARTHEST_LIMIT) * max(ys)
     limits = [_limit(results, group, metric) or 0 for group in groups]
-    drawn = {limit for limit in limits if 0 < limit <= farthest}
-    spell = scale_of(results, metric, ys).spell
+    drawn = {
+        limit for limit in limits if 0 < limit <= (4 if metric == "seconds" else _FARTHEST_LIMIT) * max(ys)
+    }
     fits = [each for each in results.findings.forecasts if (each.axis, each.metric) == (axis, metric)]
-    cliffs = [each for each in results.answer.inquiry.cliffs if each.metric == metric]
-    contents, data, models = list[list[Layer]](), list[dict[str, object]](), set[str]()
+    forecasts = []
     for group, points, limit in zip(groups, series, limits, strict=True):
-        layers: list[Layer] = [Trials(points, 1 if len(points) < 200 else 0.5)]
-        layers += [
-            Rule("cliff", GUIDE | {"linewidth": 2}, x=float(each.fails_at))
-            for each in cliffs
-            if group.holds(each.row)
+        forecast = next((each for each in fits if group.holds(each.row) and _follows(each, points)), None)
+        forecasts.append(forecast)
+        within = [
+            at for at in (forecast.curve if forecast else []) if limit not in drawn or at[1] <= 1.1 * limit
         ]
+        if within:
+            xs, ys = [*xs, within[-1][0]], [*ys, within[-1][1]]
+    name = f"metric_{metric}" if metric in results.matrix.study.metrics else metric
+    y = scale_of(results, metric, [*ys, *drawn], from_zero=True)
+    chart, data = StudyChart(results, name, scale_of(results, axis, xs), y, results.labels(groups)), []
+    for panel, group, points, limit, forecast in zip(
+        chart.panels, groups, series, limits, forecasts, strict=True
+    ):
+        chart.mark(panel, points, 1 if len(points) < 200 else 0.5)
+        for cliff in results.answer.inquiry.cliffs:
+            if cliff.metric == metric and group.holds(cliff.row):
+                panel.axvline(float(cliff.fails_at), label="cliff", **GUIDE | {"linewidth": 2})
         if limit in drawn:
-            layers.append(Rule(f"limit, {spell(limit)}" if len(drawn) == 1 else "limit", LIMIT, y=limit))
-        key = {**group.key, "fidelity": fidelity_of(group.rows)}
-        data += [
-            {**key, axis: f"{x:.17g}", metric: f"{y:.15g}", "outcome": outcome} for x, y, outcome in points
-        ]
-        if forecast := next(
-            (each for each in fits if group.holds(each.row) and _follows(each, points)), None
-        ):
-            within = [point for point in forecast.curve if limit not in drawn or point[1] <= 1.1 * limit]
-            xs, ys = [*xs, *(point[0] for point in within[-1:])], [*ys, *(point[1] for point in within[-1:])]
-            layers += _forecast_layers(forecast)
-            names = (axis, f"{metric}_fitted", f"{metric}_low", f"{metric}_high")
-            data += [key | dict(zip(names, point, strict=True)) for point in forecast.curve]
-            models.add(forecast.model)
+            panel.axhline(
+                limit, label=f"limit, {spell(limit, unit)}" if len(drawn) == 1 else "limit", **LIMIT
+            )
+        key: dict[str, object] = {**group.key, "fidelity": fidelity_of(group.rows)}
+        data += [key | {axis: f"{x:.17g}", metric: f"{y:.15g}", "outcome": end} for x, y, end in points]
+        if forecast:
+            _draw_forecast(panel, forecast)
+            columns = (axis, f"{metric}_fitted", f"{metric}_low", f"{metric}_high")
+            data += [key | dict(zip(columns, point, strict=True)) for point in forecast.curve]
         else:
-            layers.append(Measurements([(x, y) for x, y, each in points if each == Outcome.PASS], "", GUIDE))
-        contents.append(layers)
-    x = scale_of(results, axis, xs)
-    x.tested = tested if len(set(xs)) <= 10 else ()
-    y = scale_of(results, metric, [*ys, *(1.05 * limit for limit in drawn)], from_zero=True)
-    sentences = [f"{label_and_unit(results, metric)[0]} against {results.title(axis)}; each mark is a trial."]
-    if models:
-        sentences.append(
-            f"Fits ({', '.join(sorted(models))}) use complete runs beyond any step; dashes are forecasts."
-        )
+            trace(
+                panel, [list(_medians([each for each in points if each[2] == Outcome.PASS]).items())], **GUIDE
+            )
+    sentences = [f"{label} against {results.title(axis)}; each mark is a trial."]
+    if models := ", ".join(sorted({each.model for each in forecasts if each})):
+        sentences.append(f"Fits ({models}) use complete runs beyond any step; dashes are forecasts.")
     if _CUT_SHORT_BY.get(metric) in outcomes:
         sentences.append("A trial that was cut short shows what it had reached, not what it needed.")
-    if hidden := sorted(set(limits) - drawn - {0}):
-        sentences.append(f"The limit ({', '.join(map(spell, hidden))}) is off the scale.")
-    sentences.append(shown_of(len(groups), len(every), "rows", "trials.tsv"))
-    panels = [Panel(x, layers, results.label(group)) for group, layers in zip(groups, contents, strict=True)]
-    name = f"metric_{metric}" if metric in results.matrix.study.metrics else metric
-    return chart(results, name, Drawing(panels, y), sentences, data)
+    if hidden := [spell(limit, unit) for limit in sorted(set(limits) - drawn - {0})]:
+        sentences.append(f"The limit ({', '.join(hidden)}) is off the scale.")
+    return chart.finish([*sentences, shown_of(groups, every, "rows", "trials.tsv")], data)
 
 
 def charts(results: StudyResults) -> Iterator[Chart]:
-    axis = results.across
-    if axis not in results.matrix.numeric:
+    if (axis := results.across) not in results.matrix.numeric:
         return
-    groups, metrics = (
-        results.groups(axis),
-        ("peak_memory", "peak_gpu_memory", *results.matrix.study.metrics, "seconds"),
-    )
+    groups = results.groups(axis)
     telling = [
         name
-        for name in metrics
+        for name in ("peak_memory", "peak_gpu_memory", *results.matrix.study.metrics, "seconds")
         if _says_something(results, name, [_points(each, axis, name) for each in groups])
     ]
     for metric in telling[:MOST_CHARTS]:

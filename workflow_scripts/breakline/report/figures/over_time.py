@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
+from matplotlib.axes import Axes
+
 from breakline.model.findings import Leak
 from breakline.model.outcomes import Outcome
 from breakline.report.bug_reports.examples import failing_examples
-from breakline.report.drawing.layers import Band, Layer, Lines, Measurements, Rule, Trials
-from breakline.report.drawing.scales import Scale
+from breakline.report.drawing.chart import Chart, most_panels, trace
+from breakline.report.drawing.scales import numbers, spell
 from breakline.report.drawing.style import ACCENT, FITTED, FORECAST, INTERVAL, LIMIT, tone
-from breakline.report.drawing.xy import Drawing, Panel, most_panels
-from breakline.report.figures.chart import Chart, chart, label_and_unit, shown_of, trial_data
 from breakline.report.figures.metrics import NOTABLE_MEMORY
+from breakline.report.figures.studies import StudyChart, label_and_unit, shown_of, trial_data
 from breakline.report.study_results import StudyResults
 from breakline.store.measured import Measured
 from breakline.units import format_bytes, format_count
@@ -27,9 +28,9 @@ def _leak_of(trial: Measured, resource: str) -> Leak | None:
 class _Course:
     """One trial's samples of a resource."""
 
-    def __init__(self, trial: Measured, resource: str, *, by_step: bool) -> None:
+    def __init__(self, trial: Measured, resource: str) -> None:
         self.trial, self.leak, series = trial, _leak_of(trial, resource), trial.end.series
-        has_steps = self.leak.per == "step" if self.leak else by_step and trial.end.steps is not None
+        has_steps = self.leak.per == "step" if self.leak else trial.end.steps is not None
         self.clock, is_metric = "step" if has_steps else "seconds", f"metric:{resource}" in series
         seen: dict[float, float] = {}
         samples = series.get(f"metric:{resource}" if is_metric else resource, ())
@@ -39,110 +40,91 @@ class _Course:
         self.points = sorted(seen.items())
         if len(self.points) > 1 and self.points[-1][1] < 0.9 * self.points[-2][1]:
             self.points.pop()  # It was taken during the shutdown.
-        self.end, self.top = max(seen, default=0), max(seen.values(), default=0)
-        self.reach, self.limit = self.end, 0.0
+        self.reach, self.limit = max(seen, default=0), 0.0
         memory = trial.trial.settings.limits.memory or 0
-        if self.leak and 0 < (self.leak.forecast or 0) <= _FARTHEST_FORECAST * self.end:
-            self.reach, self.limit = max(self.leak.forecast or 0, self.end), self.leak.limit or 0
+        if self.leak and 0 < (self.leak.forecast or 0) <= _FARTHEST_FORECAST * self.reach:
+            self.reach, self.limit = max(self.leak.forecast or 0, self.reach), self.leak.limit or 0
         elif self.leak:
-            self.reach = 2 * self.end
-        elif resource == "memory" and memory < 4 * self.top:
+            self.reach *= 2
+        elif resource == "memory" and memory < 4 * max(seen.values(), default=0):
             self.limit = memory
 
-    def fitted(self, at: float) -> float:
-        return self.leak.intercept + self.leak.rate * at if self.leak else 0
+    def fitted(self, at: float) -> float | None:
+        return self.leak.intercept + self.leak.rate * at if self.leak else None
 
-    def leak_layers(self) -> list[Layer]:
-        if not self.leak:
-            return []
-        start, end, reach = (
-            (at, self.fitted(at)) for at in (self.leak.measured_from, self.leak.measured_to, self.reach)
+    def title(self, results: StudyResults, unit: str) -> str:
+        values, leak = self.trial.values, self.leak
+        words = results.describe(
+            {name: values[name] for name in results.matrix.naming_axes}, self.trial.fidelity
         )
-        ends = (end[1] + rate * (self.reach - end[0]) for rate in self.leak.rate_interval)
-        return [
-            Lines([[start, end]], "fitted slope", FITTED),
-            Lines([[end, reach]], "forecast", FORECAST),
-            Band([(*end, end[1]), (self.reach, *ends)], "range of the slope", INTERVAL),
-        ]
-
-
-def _title(results: StudyResults, course: _Course, unit: str) -> str:
-    trial, leak = course.trial, course.leak
-    row = results.describe({name: trial.values[name] for name in results.matrix.naming_axes}, trial.fidelity)
-    if not leak:
-        return row
-    words = f"{row}\n+{format_bytes(leak.rate) if unit == 'B' else f'{leak.rate:.3g}'} per {leak.per}"
-    if not leak.forecast or leak.forecast < 0:
+        if leak:
+            words += f"\n+{format_bytes(leak.rate) if unit == 'B' else f'{leak.rate:.3g}'} per {leak.per}"
+        if leak and leak.forecast and leak.forecast > 0:
+            moment = f"{leak.per}\xa0{format_count(float(f'{leak.forecast:.3g}'))}"
+            words += f", limit {'before' if leak.speeding_up else 'near'} {moment}"
         return words
-    moment = f"{leak.per}\xa0{format_count(float(f'{leak.forecast:.3g}'))}"
-    return f"{words}, limit {'before' if leak.speeding_up else 'near'} {moment}"
+
+    def draw(self, chart: Chart, panel: Axes, unit: str) -> None:
+        trace(
+            panel, [self.points], label="measured", color=tone(ACCENT, chart.style), linewidth=2.2, alpha=0.45
+        )
+        chart.mark(panel, [(*self.points[-1], self.trial.outcome)])
+        if leak := self.leak:
+            xs = [leak.measured_from, leak.measured_to, self.reach]
+            ys = [leak.intercept + leak.rate * at for at in xs]
+            panel.plot(xs[:2], ys[:2], label="fitted slope", **FITTED)
+            panel.plot(xs[1:], ys[1:], label="forecast", **FORECAST)
+            low, high = ([ys[1], ys[1] + rate * (xs[2] - xs[1])] for rate in leak.rate_interval)
+            panel.fill_between(xs[1:], low, high, label="range of the slope", **INTERVAL)
+        if self.limit:
+            panel.axhline(self.limit, label=f"limit, {spell(self.limit, unit)}", **LIMIT)
 
 
-def _chart(results: StudyResults, resource: str, courses: Sequence[_Course], total: int) -> Chart:
+def _chart(results: StudyResults, resource: str, courses: Sequence[_Course], omissions: str) -> Chart:
     label, unit = label_and_unit(results, resource)
-    top = max(max(each.top, each.fitted(each.reach), each.limit, 1e-9) for each in courses)
-    y = Scale(label, min(0, *(y for each in courses for _, y in each.points)), 1.1 * top, unit=unit)
-    look = {"color": tone(ACCENT, results.style), "linewidth": 2.2, "alpha": 0.45}
-    limits, panels = {each.limit for each in courses} - {0}, []
+    ends = [end for each in courses for end in (each.limit, each.fitted(each.reach) or 0)]
+    y = numbers(label, [0, *ends, *(y for each in courses for _, y in each.points)], unit, from_zero=True)
+    xs = []
     for course in courses:
         # Panels share their range, so that slopes compare, unless that would shrink a run to a dot.
         shared = max(each.reach for each in courses if each.clock == course.clock)
-        reach = shared if shared <= _FARTHEST_FORECAST * course.end else course.reach
-        last = Trials([(*course.points[-1], course.trial.outcome)])
-        layers: list[Layer] = [Measurements(course.points, "measured", look), last, *course.leak_layers()]
-        if course.limit:
-            layers.append(
-                Rule(
-                    f"limit, {y.spell(course.limit)}" if len(limits) == 1 else "limit", LIMIT, y=course.limit
-                )
-            )
-        x = Scale("Step" if course.clock == "step" else "Time (s)", 0, 1.06 * reach)
-        panels.append(Panel(x, layers, _title(results, course, unit)))
+        reach = shared if shared <= _FARTHEST_FORECAST * course.points[-1][0] else course.reach
+        xs.append(numbers("Step" if course.clock == "step" else "Time (s)", [0, reach], from_zero=True))
+    chart = StudyChart(
+        results, f"over_time_{resource}", xs, y, [each.title(results, unit) for each in courses]
+    )
+    for panel, course in zip(chart.panels, courses, strict=True):
+        course.draw(chart, panel, unit)
     sentences = [f"{label} over the course of one trial in each panel; the mark at the end is its outcome."]
     if any(each.leak for each in courses):
         sentences.append("Slopes are fitted after the warm-up; dashed lines are forecasts.")
-    sentences.append(shown_of(len(courses), total, "rows", "samples.tsv"))
     data = [
         trial_data(each.trial)
-        | {
-            f"sample_{each.clock}": x,
-            f"sample_{resource}": y,
-            "fitted": each.fitted(x) if each.leak else None,
-        }
+        | {f"sample_{each.clock}": x, f"sample_{resource}": y, "fitted": each.fitted(x)}
         for each in courses
         for x, y in each.points
     ]
-    return chart(results, f"over_time_{resource}", Drawing(panels, y), sentences, data)
+    return chart.finish([*sentences, omissions], data)
 
 
-def _watched(results: StudyResults) -> dict[str, list[Measured]]:
-    """Return for each resource a trial of each row in a hunt for leaks, or else an `oom` beside a pass."""
+def _watched(results: StudyResults) -> Iterator[tuple[str, list[Measured]]]:
+    """Yield for each resource a trial of each row in a hunt for leaks, or else an `oom` beside a pass."""
     if results.matrix.study.leaks is None:
         examples = (each for each in failing_examples(results) if each.failing.outcome == Outcome.OOM)
         large = (each for each in examples if (each.failing.end.peak_memory or 0) >= NOTABLE_MEMORY)
-        return {"memory": [trial for each in large for trial in (each.passing, each.failing) if trial]}
+        yield "memory", [trial for each in large for trial in (each.passing, each.failing) if trial]
+        return
     resources = list(dict.fromkeys(each.leak.resource for each in results.findings.leaks))[:_MOST_RESOURCES]
-    by_values: dict[str, list[Measured]] = {}
-    for trial in results.answer.inquiry.evidence:
-        values = {axis: value for axis, value in trial.values.items() if axis != results.matrix.searched}
-        by_values.setdefault(str(values), []).append(trial)
-
-    def leakiest(resource: str) -> list[Measured]:
-        def is_tight(trial: Measured) -> bool:
-            return not _leak_of(trial, resource)
-
-        return sorted((min(trials, key=is_tight) for trials in by_values.values()), key=is_tight)
-
-    return {resource: leakiest(resource) for resource in resources or ["memory"]}
+    for resource in resources or ["memory"]:
+        by_row: dict[str, Measured] = {}
+        for trial in sorted(results.answer.inquiry.evidence, key=lambda each: not _leak_of(each, resource)):
+            row = {axis: value for axis, value in trial.values.items() if axis != results.matrix.searched}
+            by_row.setdefault(str(row), trial)
+        yield resource, list(by_row.values())
 
 
 def charts(results: StudyResults) -> Iterator[Chart]:
-    for resource, trials in _watched(results).items():
-        by_step = any(
-            (each.leak.resource, each.leak.per) == (resource, "step") for each in results.findings.leaks
-        )
-        courses = (
-            _Course(trial, resource, by_step=by_step) for trial in trials[: most_panels(results.style)]
-        )
-        if long_enough := [course for course in courses if len(course.points) >= _FEWEST_SAMPLES]:
-            yield _chart(results, resource, long_enough, len(trials))
+    for resource, trials in _watched(results):
+        every = (_Course(trial, resource) for trial in trials[: most_panels(results.style)])
+        if courses := [course for course in every if len(course.points) >= _FEWEST_SAMPLES]:
+            yield _chart(results, resource, courses, shown_of(courses, trials, "rows", "samples.tsv"))

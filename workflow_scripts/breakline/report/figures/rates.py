@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 
 from breakline.model.boundaries import Rate
-from breakline.report.drawing.layers import Boxes, Layer, Lines
+from breakline.report.drawing.chart import Chart, most_panels
 from breakline.report.drawing.scales import failure_rates
-from breakline.report.drawing.style import DOT, FITTED, INTERVAL
-from breakline.report.drawing.xy import Drawing, Panel, most_panels
-from breakline.report.figures.chart import Chart, Place, axis_scale, chart, shown_of
+from breakline.report.drawing.style import DOT, FITTED, INK, INTERVAL
+from breakline.report.figures.studies import StudyChart, axis_scale, shown_of
 from breakline.report.study_results import Group, StudyResults, failing_first, fidelity_of
 from breakline.search.rates import wilson
 
@@ -21,60 +20,35 @@ def _rates(results: StudyResults, group: Group) -> list[Rate]:
     return [Rate(at, at, row.failures, row.trials, wilson(row.failures, row.trials)) for at, row in measured]
 
 
-def _layers(rates: list[Rate], place: Place) -> list[Layer]:
-    placed = [(place(each.low), place(each.high), each.failures / each.runs, each.interval) for each in rates]
-    single, pooled = (
-        [each for each in placed if each[0] == each[1]],
-        [each for each in placed if each[0] != each[1]],
-    )
-    return [
-        Lines([[(x, rate)] for x, _, rate, _ in single], "measured", DOT),
-        Lines([[(x, end) for end in ends] for x, _, _, ends in single], "95% interval", FITTED),
-        Lines(
-            [[(low, rate), (high, rate)] for low, high, rate, _ in pooled],
-            "pooled over a range",
-            FITTED | {"linewidth": 1.4},
-        ),
-        Boxes([(low, high, *ends) for low, high, _, ends in pooled], "95% interval of a pool", INTERVAL),
-    ]
-
-
 def charts(results: StudyResults) -> Iterator[Chart]:
     failing = (row for row in results.rows if row.failures)
     if not any(row.failures < row.trials or row.trials >= _CONVINCING_REPEATS for row in failing):
         return
     if not (every := [group for group in results.groups(results.across) if _rates(results, group)]):
         return
-    shown = [(group, _rates(results, group)) for group in failing_first(every, most_panels(results.style))]
-    ends = [end for _, rates in shown for rate in rates for end in (rate.low, rate.high)]
-    x, place = axis_scale(results, results.across, ends)
-    panels = [Panel(x, _layers(rates, place), results.label(group)) for group, rates in shown]
-    counts = sorted({rate.runs for _, rates in shown for rate in rates})
+    groups, data = failing_first(every, most_panels(results.style)), []
+    rates = [rate for group in groups for rate in _rates(results, group)]
+    x = axis_scale(results, results.across, [end for rate in rates for end in (rate.low, rate.high)])
+    chart = StudyChart(results, "failure_rate", x, failure_rates(), results.labels(groups))
+    for panel, group in zip(chart.panels, groups, strict=True):
+        for rate in _rates(results, group):
+            span, share = [x.place(rate.low), x.place(rate.high)], rate.failures / rate.runs
+            low, high = rate.interval
+            if rate.low == rate.high:
+                panel.plot(span[0], share, label="measured", **DOT)
+                panel.plot(span, [low, high], label="95% interval", **FITTED)
+            else:
+                panel.plot(span, [share, share], label="pooled over a range", color=INK, linewidth=1.4)
+                panel.fill_between(span, low, high, label="95% interval of a pool", **INTERVAL)
+            data.append(
+                {**group.key, "axis": results.across, "from_value": rate.low, "to_value": rate.high}
+                | {"failed_trials": rate.failures, "trials": rate.runs}
+                | {"failure_rate_low": low, "failure_rate_high": high, "fidelity": fidelity_of(group.rows)}
+            )
+    counts = sorted({rate.runs for rate in rates})
     sentences = [
         "Share of trials that fail, with Wilson's 95% intervals.",
         f"Each rate rests on {counts[0]}{f' to {counts[-1]}' if len(counts) > 1 else ''} trials.",
-        shown_of(len(shown), len(every), "rows", "findings.json" if results.matrix.free_axes else "rows.tsv"),
+        shown_of(groups, every, "rows", "findings.json" if results.matrix.free_axes else "rows.tsv"),
     ]
-    names = (
-        "axis",
-        "from_value",
-        "to_value",
-        "failed_trials",
-        "trials",
-        "failure_rate_low",
-        "failure_rate_high",
-    )
-    data = [
-        group.key
-        | dict(
-            zip(
-                names,
-                (results.across, each.low, each.high, each.failures, each.runs, *each.interval),
-                strict=True,
-            )
-        )
-        | {"fidelity": fidelity_of(group.rows)}
-        for group, rates in shown
-        for each in rates
-    ]
-    yield chart(results, "failure_rate", Drawing(panels, failure_rates()), sentences, data)
+    yield chart.finish(sentences, data)

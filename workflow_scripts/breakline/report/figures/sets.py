@@ -6,29 +6,26 @@ from itertools import groupby
 
 from breakline.kinds.suspects.inquiry import SuspectsRow
 from breakline.model.outcomes import Outcome, commonest_failure, failures_in
-from breakline.report.drawing.layers import Box, Boxes, Layer, Rule
-from breakline.report.drawing.scales import categories
+from breakline.report.drawing.chart import Chart
+from breakline.report.drawing.scales import names
 from breakline.report.drawing.style import LIMIT, MARKS, tone
-from breakline.report.drawing.xy import Drawing, Panel
-from breakline.report.figures.chart import MOST_CHARTS, Chart, chart, page_name, shown_of, trial_data
+from breakline.report.figures.studies import MOST_CHARTS, StudyChart, shown_of, trial_data
 from breakline.report.presenters.suspects import unit_of
 from breakline.report.study_results import StudyResults
 from breakline.search.cases import Case
-from breakline.text import clipped
 from breakline.units import plural
 
 _MOST_SETS = 32
-_LONGEST_NAME = 28
 
 
-def _bars(case: Case, line: int) -> Iterator[Box]:
-    """Yield one for each run of neighbours."""
-    for _, stretch in groupby(enumerate(case), lambda each: each[1] - each[0]):
-        items = [item for _, item in stretch]
-        yield items[0] - 0.5, items[-1] + 0.5, line - 0.35, line + 0.35
+def _outcome(counts: Counter[Outcome]) -> tuple[Outcome, str]:
+    """Return how a set's runs ended, and a note that counts them."""
+    failures, passes = failures_in(counts), counts[Outcome.PASS]
+    outcome = commonest_failure(counts) or (Outcome.PASS if passes else Outcome.SKIPPED)
+    return outcome, f"{outcome} {failures or passes}/{failures + passes}" if failures or passes else outcome
 
 
-def _chart(results: StudyResults, row: SuspectsRow, name: str) -> Chart:
+def _chart(results: StudyResults, row: SuspectsRow, page: int) -> Chart:
     trials, sets, unit = row.observed(), dict[Case, Counter[Outcome]](), unit_of(results.matrix)
     for trial in trials:
         sets.setdefault(row.case_run_by(trial), Counter())[trial.outcome] += 1
@@ -36,31 +33,26 @@ def _chart(results: StudyResults, row: SuspectsRow, name: str) -> Chart:
     decisive = {case for each in culprits for case in (each.witness, *each.contrasts.values())}
     kept = sorted(sets, key=lambda case: (case not in decisive, not failures_in(sets[case])))[:_MOST_SETS]
     shown = {str(number): case for number, case in enumerate(sets, start=1) if case in kept}
-    layers, notes = list[Layer](), []
+    items = [name for each in results.matrix.suspects.values() for name in each.names]
+    x, y = names(unit[0].upper() + unit[1:], items), names("Set", list(shown), downward=True)
+    notes = [_outcome(sets[case])[1] for case in shown.values()]
+    chart = StudyChart(results, "sets", x, y, page=page, notes=notes, is_wide=len(items) > 8, height=5)
     for line, case in enumerate(shown.values()):
-        failures, passes = failures_in(sets[case]), sets[case][Outcome.PASS]
-        outcome = commonest_failure(sets[case]) or (Outcome.PASS if passes else Outcome.SKIPPED)
-        notes.append(f"{outcome} {failures or passes}/{failures + passes}" if failures or passes else outcome)
-        mark = MARKS[outcome]
-        look = {"facecolor": tone(mark.fill, results.style), "edgecolor": tone(mark.colour, results.style)}
-        layers.append(Boxes(list(_bars(case, line)), mark.words, look | {"linewidth": 0.5, "zorder": 3}))
+        runs = (list(run) for _, run in groupby(enumerate(case), lambda each: each[1] - each[0]))
+        bars, mark = [(run[0][1] - 0.5, len(run)) for run in runs], MARKS[_outcome(sets[case])[0]]
+        fill, rim = tone(mark.fill, results.style), tone(mark.colour, results.style)
+        chart.panels[0].broken_barh(bars, (line - 0.35, 0.7), fc=fill, ec=rim, lw=0.5, label=mark.words)
     for group in culprits:
-        words = f"culprit: {clipped(' with '.join(row.names(group.items)), 2 * _LONGEST_NAME)}"
-        layers += [Rule(words, LIMIT, x=item) for item in group.items]
-    names = [
-        clipped(each, _LONGEST_NAME) for items in results.matrix.suspects.values() for each in items.names
-    ]
-    panel = Panel(categories(unit[0].upper() + unit[1:], names, may_thin=True), layers)
-    drawing = Drawing([panel], categories("Set", list(shown), downward=True), len(names) > 8, 5, notes=notes)
+        for item in group.items:
+            chart.panels[0].axvline(item, label=f"culprit: {' with '.join(row.names(group.items))}", **LIMIT)
     sentences = [
         f"{results.answer.prefix(row.row)}The {plural(len(sets), 'set')} tried, in order; a bar covers the "
         f"{unit}s that a set held. Beside it stand its outcome, and in how many of its runs.",
-        shown_of(len(shown), len(sets), "sets", "trials.tsv"),
+        shown_of(kept, list(sets), "sets", "trials.tsv"),
     ]
-    return chart(results, name, drawing, sentences, list(map(trial_data, trials)))
+    return chart.finish(sentences, list(map(trial_data, trials)))
 
 
 def charts(results: StudyResults) -> Iterator[Chart]:
     rows = [row for row in results.presenter.inquiry.rows if row.trials_with_evidence()]
-    for index, row in enumerate(rows[:MOST_CHARTS]):
-        yield _chart(results, row, page_name("sets", index))
+    return (_chart(results, row, page) for page, row in enumerate(rows[:MOST_CHARTS]))

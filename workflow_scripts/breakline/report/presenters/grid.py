@@ -12,7 +12,7 @@ from breakline.report.words.wording import VERBS, shown
 
 
 class GridPresenter(AlongAxesPresenter):
-    figures = ("grid_map", "law", "metrics", "scaling", "over_time", "rates", "before_after")
+    figures = ("outcomes", "law", "metrics", "scaling", "over_time", "rates", "before_after")
 
     def statements_beside_laws(self, failing: Sequence[Threshold]) -> list[Statement]:
         if self.inquiry.laws or not (leak := self._leak()):

@@ -12,7 +12,7 @@ from breakline.text import describe_row
 
 
 class ThresholdPresenter(AlongAxesPresenter):
-    figures = ("search_map", "law", "metrics", "over_time", "rates", "before_after")
+    figures = ("outcomes", "law", "metrics", "over_time", "rates", "before_after")
 
     @cached_property
     def _first_outcomes(self) -> dict[str, Outcome]:
