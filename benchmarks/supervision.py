@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from breakline.model.records import End
-from breakline.schedulers.local import ThisMachine
+from breakline.schedulers.protocol import Allocation
 from breakline.study.schema import Limits
 from breakline.study.software import Software
 from breakline.trial.prepare.launch import reporting_exit
@@ -36,7 +36,7 @@ def supervise(supervisor: Supervisor, ranks: int, program: str, limits: Limits) 
 
 
 def main() -> None:
-    supervisor = Supervisor(ThisMachine())
+    supervisor = Supervisor(Allocation())
     before = time.process_time()
     end, _ = supervise(supervisor, 8, WORK.format(SECONDS), Limits(stall=10, memory=2**32))
     share = (time.process_time() - before) / end.seconds

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from breakline.schedulers import slurm_allocation, slurm_commands, slurm_executor
+from breakline.schedulers import slurm_allocation, slurm_executor, slurm_site
 from breakline.schedulers.slurm_site import placement
 from breakline.study.schema import Config, Placement
 from breakline.tools import NoAnswer
@@ -72,16 +72,16 @@ def test_an_invalid_account_ends_a_job_only_where_slurm_keeps_accounts(
 
 
 def test_a_question_is_asked_again_until_the_controller_is_back(stand_in, monkeypatch):
-    monkeypatch.setattr(slurm_commands, "_PAUSE", 0)
+    monkeypatch.setattr(slurm_site, "_PAUSE", 0)
     stand_in("squeue", f'echo >> asked; [ "$(wc -l < asked)" -gt 3 ] || {{ {AWAY}; }}; echo RUNNING')
-    assert slurm_commands.ask_slurm("squeue") == "RUNNING"
+    assert slurm_site.ask_slurm("squeue") == "RUNNING"
 
 
 @pytest.mark.parametrize("body", [AWAY, "echo 'Protocol authentication error' >&2; exit 1", "kill -9 $$"])
 def test_a_command_that_fails_has_not_said_no(stand_in, body):
     stand_in("squeue", body)
     with pytest.raises(NoAnswer, match="Slurm does not answer"):
-        slurm_commands.ask_slurm("squeue", patience=0)
+        slurm_site.ask_slurm("squeue", patience=0)
 
 
 def test_nothing_runs_on_the_login_node_when_slurm_cannot_tell_of_the_allocation(

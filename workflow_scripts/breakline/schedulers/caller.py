@@ -1,5 +1,6 @@
 """The variables of the shell that started the run, carried to its trials past all that lies between."""
 
+import json
 import os
 import zlib
 from collections.abc import Mapping
@@ -10,6 +11,7 @@ from breakline.schedulers.local import RUN_CLAIM, TURNS_FILE
 
 _KEPT = "BREAKLINE_KEPT_"  # and a name in hexadecimal; alone, it lists the variables that were not set
 _SUBMITTED = "BREAKLINE_SUBMITTED"  # It has a checksum for each variable of the shell.
+_OF_THE_JOB = "BREAKLINE_JOB_VARIABLES"
 THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "GOTO_NUM_THREADS",
@@ -61,7 +63,7 @@ def keep_variables(*, path: bool = True) -> None:
     """
     restore_locale()
     at_risk = (name for name in os.environ if is_stale(name) or name.startswith(("BASH_FUNC_", "SBATCH_")))
-    _keep([*_SET_BY_SNAKEMAKE, "LC_CTYPE", *["PATH"] * path, *filter(_is_own, at_risk)])
+    _keep([*_SET_BY_SNAKEMAKE, "LC_CTYPE", *(["PATH"] if path else []), *filter(_is_own, at_risk)])
     os.environ[_SUBMITTED] = " ".join(_checksum(*each) for each in os.environ.items())
 
 
@@ -72,15 +74,20 @@ def _checksum(name: str, value: str) -> str:
 def set_in_the_job(variables: Mapping[str, str]) -> dict[str, str]:
     """Return those that Slurm or the site's prolog set, which a job has whatever it inherits."""
     submitted = os.environ.get(_SUBMITTED, "").split()
-    is_new = {
-        name: bool(submitted) and _checksum(name, value) not in submitted for name, value in variables.items()
-    }
-    return {name: value for name, value in variables.items() if is_new[name] and name != "PATH"}
+    new = (each for each in variables.items() if submitted and _checksum(*each) not in submitted)
+    return {name: value for name, value in new if name != "PATH"}
 
 
 def keep_variables_of_job() -> None:
-    """In a job's own Snakemake, since a site may give each job its TMPDIR."""
+    """Call this in a job's own Snakemake. A site may give each job its TMPDIR, and the step drops SLURM_*."""
     _keep(list(_SET_BY_SNAKEMAKE))
+    if "SLURM_JOB_NODELIST" in os.environ:
+        of_slurm = {name: value for name, value in os.environ.items() if name.startswith("SLURM_")}
+        os.environ[_OF_THE_JOB] = json.dumps(of_slurm)
+
+
+def job_variables() -> dict[str, str]:
+    return json.loads(os.environ.pop(_OF_THE_JOB, "{}")) | dict(os.environ)
 
 
 def caller_variables() -> dict[str, str]:

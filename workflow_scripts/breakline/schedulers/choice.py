@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from breakline.errors import UserError
 from breakline.paths import WORKFLOW
 from breakline.schedulers.launchers import NODE_VARIABLE
-from breakline.schedulers.local import Local, ThisMachine
+from breakline.schedulers.local import Local
 from breakline.schedulers.protocol import Allocation
 from breakline.schedulers.slurm import Slurm
 from breakline.schedulers.slurm_inside import InsideJob
@@ -52,4 +52,4 @@ def for_snakemake(arguments: Namespace | None, cores: int, memory: int | None) -
 
 def enclosing_allocation(config: Config) -> Allocation:
     """Of a command that a person started."""
-    return Slurm().allocation(config) if NODE_VARIABLE in os.environ else ThisMachine()
+    return Slurm().allocation(config) if NODE_VARIABLE in os.environ else Allocation()

@@ -1,11 +1,15 @@
 """What the rest of Breakline asks of a scheduler."""
 
 import json
+import math
+import socket
+import sys
+import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from breakline.hostlists import expand_hosts, fold_hosts
 from breakline.model.outcomes import Diagnosis
 from breakline.schedulers.launchers import Mpiexec
 from breakline.study.sbatch_options import Options
@@ -13,28 +17,38 @@ from breakline.study.schema import Config
 from breakline.study.suspects import HOSTS, Suspects
 from breakline.study.trials import Trial
 
-ALLOCATION_MARGIN = 20  # seconds kept for clearing up before the job's limit
-SCRIPT = "job script"  # in a placement, so that only rows with the same request share a job
-REQUIRED, AVOIDED, PATIENCE = "nodelist", "exclude", "patience"  # likewise
+ALLOCATION_MARGIN = 20  # These seconds are kept for clearing up before the job's limit.
 
 
 class ScriptRequest(NamedTuple):
     options: Options
-    directives: list[str]  # the names of those that only its #SBATCH lines give
+    directives: list[str]  # These name the options that only its #SBATCH lines give.
     seconds: int | None
 
 
-def _hosts_asked_for(trial: Trial) -> tuple[tuple[str, str | bool], ...]:
-    asked: dict[str, str | bool] = {
-        REQUIRED: fold_hosts(trial.required_hosts),
-        AVOIDED: fold_hosts(trial.avoided_hosts),
-    }
-    study = trial.matrix.study
-    if trial.required_hosts or (trial.probe and trial.probe.avoided):
-        asked[PATIENCE] = str(study.suspects.get(HOSTS, Suspects()).wait)
-    if HOSTS in study.suspects and study.compared_metrics and "exclusive" not in trial.placement:
-        asked["exclusive"] = True  # or another's job would make a host look slow
-    return tuple((name, value) for name, value in asked.items() if value)
+class Place(NamedTuple):
+    """Where a job must run. Only trials that agree in this share one."""
+
+    settings: tuple[tuple[str, str | bool], ...] = ()  # These are the study's `slurm` keys.
+    required: tuple[str, ...] = ()  # These are hosts, as are the next.
+    avoided: tuple[str, ...] = ()
+    patience: float = 0  # Its job may wait so many seconds for the hosts that it names, or with 0 for ever.
+    script: str = ""  # This is a ScriptRequest as JSON.
+
+    @classmethod
+    def of(cls, trial: Trial) -> "Place":
+        study, job = trial.matrix.study, trial.job
+        settings = {name: each for name, each in trial.placement.items() if name not in ("mpi", "srun_extra")}
+        if HOSTS in study.suspects and study.compared_metrics:
+            settings.setdefault("exclusive", True)  # Another's job would make a host look slow.
+        names_hosts = trial.required_hosts or (trial.probe and trial.probe.avoided)
+        return cls(
+            tuple(settings.items()),
+            tuple(sorted(set(trial.required_hosts))),
+            tuple(sorted(set(trial.avoided_hosts))),
+            study.suspects.get(HOSTS, Suspects()).wait if names_hosts else 0,
+            json.dumps([job.request, job.of_script_alone, job.seconds]) if job else "",
+        )
 
 
 class Needs(NamedTuple):
@@ -42,36 +56,20 @@ class Needs(NamedTuple):
     ranks_per_node: int = 1
     threads: int = 1
     gpus_per_node: int = 0
-    memory: int = 0  # 0 where the study sets no limit
-    whole_machine: bool = False  # the command calls a launcher, and we cannot tell for how many ranks
-    placement: tuple[tuple[str, str | bool], ...] = ()  # what the study asks of the scheduler
+    memory: int = 0  # It is 0 where the study sets no limit.
+    whole_machine: bool = False  # The command calls a launcher, and we cannot tell for how many ranks.
+    placement: Place = Place()
 
     @classmethod
     def of(cls, trial: Trial) -> "Needs":
         shape = trial.shape
-        unknown = not shape.has_ranks and bool(trial.own_launcher)
-        memory = trial.limits.memory or 0
-        placement = tuple(item for item in trial.placement.items() if item[0] not in ("mpi", "srun_extra"))
-        placement += _hosts_asked_for(trial)
-        if job := trial.job:
-            placement += ((SCRIPT, json.dumps([job.request, job.of_script_alone, job.seconds])),)
-        return cls(
-            shape.nodes, shape.ranks_per_node, shape.threads, shape.gpus_per_node, memory, unknown, placement
-        )
+        counts = shape.nodes, shape.ranks_per_node, shape.threads, shape.gpus_per_node
+        is_unknown = not shape.has_ranks and bool(trial.own_launcher)
+        return cls(*counts, trial.limits.memory or 0, is_unknown, Place.of(trial))
 
     @property
     def script(self) -> ScriptRequest | None:
-        stored = dict(self.placement).get(SCRIPT)
-        return ScriptRequest(*json.loads(stored)) if isinstance(stored, str) else None
-
-    def hosts(self, role: str) -> list[str]:
-        """Those that are REQUIRED, or AVOIDED."""
-        return expand_hosts(str(dict(self.placement).get(role, "")))
-
-    @property
-    def patience(self) -> float:
-        """The seconds that its job may wait for the hosts that it names; 0 for no limit."""
-        return float(dict(self.placement).get(PATIENCE, 0))
+        return ScriptRequest(*json.loads(self.placement.script)) if self.placement.script else None
 
     @classmethod
     def with_reference(cls, trial: Trial) -> "Needs":
@@ -116,68 +114,82 @@ class Job:
 Resources = dict[str, Callable[[Job], object] | str]  # of Snakemake's rule
 
 
-class Allocation(Protocol):
-    """The nodes that a running job has."""
+class Allocation:
+    """The nodes that a running job has. Without a scheduler, that is this machine."""
 
-    nodes: list[str]  # this one first
-    job_id: str
-    job_variables: dict[str, str]  # what the scheduler tells a job script
-    memory: int | None  # on each node, where a limit is known
-    gpus: int | None  # likewise
-    began: float  # by the wall clock
+    def __init__(self, memory: int | None = None) -> None:
+        self.nodes = [socket.gethostname()]  # This one comes first.
+        self.job_id = ""
+        self.job_variables: dict[str, str] = {}  # The scheduler tells these to a job script.
+        self.memory = memory  # Each node has so much, where a limit is known.
+        self.gpus: int | None = None
+        self.began = time.time()
 
-    def seconds_left(self, *, recheck: bool = True) -> float: ...
+    def seconds_left(self, *, recheck: bool = True) -> float:
+        return math.inf
 
     def interference(self, *, launches_itself: bool) -> str:
-        """Why a failure just now may be the scheduler's, if so. It waits for a scheduler that is away."""
+        """Say why a failure just now may be the scheduler's, if so. Wait for a scheduler that is away."""
+        return ""
 
     def launcher(self, trial: Trial, mpiexec: Mpiexec) -> list[str]:
-        """What goes before a program to start it once per rank; empty if nothing here can."""
-
-    def mpi_flavour(self, trial: Trial, mpiexec: Mpiexec) -> str: ...
+        """Return what goes before a program to start it once per rank. It is empty if nothing here can."""
+        return mpiexec.starting(trial.shape.ranks, "--oversubscribe", "--bind-to", "none")
 
     def variables(self, trial: Trial, mpiexec: Mpiexec) -> dict[str, str]:
-        """Tells any launcher, also one that the command calls itself, where a trial's ranks go."""
+        """Return what tells any launcher, also one that the command calls itself, where the ranks go."""
+        return {}
 
     def on_other_nodes(self, program: Sequence[str]) -> list[str]:
-        """The command that starts a program once on each, beside the trials."""
+        """Return the command that starts a program once on each, beside the trials."""
+        return []
 
 
-class Scheduler(Protocol):
+class Scheduler(ABC):
+    is_remote = False  # If so, each job gets nodes of its own, elsewhere.
+
     @property
-    def preset(self) -> str: ...
+    def preset(self) -> str:
+        return "slurm" if self.is_remote else "laptop"
 
-    @property
-    def is_remote(self) -> bool:
-        """Whether each job gets nodes of its own, elsewhere."""
-
+    @abstractmethod
     def take_over(self, say: Callable[[str], None]) -> dict[str, int]:
-        """Prepares Snakemake's own process. Returns the resources that all jobs share."""
+        """Prepare Snakemake's own process, and return the resources that all jobs share."""
 
+    @abstractmethod
     def job_count(self, whole: Job) -> int:
-        """Over how many jobs this one's work is best shared."""
+        """Return the number of jobs over which this one's work is best shared."""
 
-    def most_jobs(self, job: Job) -> int:
-        """How many such jobs can run at once."""
-
-    def threads(self, needs: Needs) -> int: ...
-
+    @abstractmethod
     def resources(self, config: Config) -> Resources: ...
 
-    def requests(self, job: Job, config: Config) -> dict[str, str]:
-        """What a job asks for beyond its shape, for people to read."""
-
+    @abstractmethod
     def refusal(self, job: Job, config: Config, *, with_cure: bool = True) -> Diagnosis | None:
-        """Why the job can never start, if so."""
+        """Say why the job can never start, if so."""
+
+    @abstractmethod
+    def allocation(self, config: Config) -> Allocation:
+        """Return the nodes of the job from which this is called."""
+
+    def most_jobs(self, job: Job) -> int:
+        """Return how many such jobs can run at once."""
+        return sys.maxsize if self.is_remote else self.job_count(job)
+
+    def threads(self, needs: Needs) -> int:
+        return 1
+
+    def requests(self, job: Job, config: Config) -> dict[str, str]:
+        """Return what a job asks for beyond its shape, for people to read."""
+        return {}
 
     def hosts(self, config: Config, trial: Trial) -> list[str]:
-        """All that such a trial could be given. Empty if it cannot choose."""
+        """Return all that such a trial could be given. There are none if it cannot choose."""
+        return []
 
     def way_in(self, job: Job, config: Config) -> list[str]:
-        """What goes before a job's command to bring it to its first node, if it is not there yet."""
+        """Return what goes before a job's command to bring it to its first node, if it is not there yet."""
+        return []
 
     def has_room(self, job: Job, trial: Trial) -> bool:
-        """Whether that job may run this trial, or must leave it to another."""
-
-    def allocation(self, config: Config) -> Allocation:
-        """From inside a job."""
+        """Tell whether that job may run this trial, or must leave it to another."""
+        return True

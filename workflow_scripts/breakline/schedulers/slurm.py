@@ -1,22 +1,25 @@
-"""Slurm, by submitting jobs or from inside one. docs/architecture.md lists the executor's quirks."""
+"""Submits jobs to Slurm. docs/architecture.md lists the executor's quirks."""
 
 import math
 import shlex
 import shutil
-import sys
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from functools import partial
+from typing import Literal
 
 from breakline.model.outcomes import Diagnosis
-from breakline.schedulers.local import ThisMachine
-from breakline.schedulers.protocol import REQUIRED, Allocation, Job, Needs, Resources
-from breakline.schedulers.slurm_allocation import SlurmAllocation
-from breakline.schedulers.slurm_commands import ask_slurm
+from breakline.schedulers.protocol import Allocation, Job, Needs, Resources, Scheduler
+from breakline.schedulers.slurm_allocation import current_allocation
 from breakline.schedulers.slurm_executor import correct_executor
-from breakline.schedulers.slurm_hosts import for_want_of, hosts_of_partition, out_of_service
-from breakline.schedulers.slurm_request import as_words, least_minutes, options_of, refusal_of
-from breakline.schedulers.slurm_site import job_variables, placement
+from breakline.schedulers.slurm_request import least_minutes, options_of, refusal_of, words_of
+from breakline.schedulers.slurm_site import (
+    ask_slurm,
+    for_want_of,
+    hosts_of_partition,
+    out_of_service,
+    placement,
+)
 from breakline.study.sbatch_options import MEMORY_OPTIONS, megabytes_in
 from breakline.study.schema import Config
 from breakline.study.trials import Trial
@@ -56,18 +59,12 @@ def queued(runs: Collection[str]) -> list[str]:
     ]
 
 
-def current_allocation(config: Config) -> Allocation:
-    variables = job_variables()
-    return SlurmAllocation(variables, config) if "SLURM_JOB_ID" in variables else ThisMachine()
-
-
 @dataclass(frozen=True)
-class Slurm:
+class Slurm(Scheduler):
     own_resources: bool = False  # a profile or flag overrides what jobs ask for, so we cannot vet it
     defaults: tuple[str, ...] = ()  # the resources for which a profile has a default
     kind: Literal["slurm"] = "slurm"
-    preset: ClassVar[str] = "slurm"
-    is_remote: ClassVar[bool] = True
+    is_remote = True
 
     def take_over(self, say: Callable[[str], None]) -> dict[str, int]:
         correct_executor(say)
@@ -76,25 +73,16 @@ class Slurm:
     def job_count(self, whole: Job) -> int:
         return min(_MOST_JOBS_PER_SHAPE, int(whole.seconds // _WORTH_A_JOB))
 
-    def most_jobs(self, job: Job) -> int:
-        return sys.maxsize
-
-    def threads(self, needs: Needs) -> int:
-        return 1
-
     def resources(self, config: Config) -> Resources:
-        def of_job(option: str) -> Callable[[Job], object]:
-            def value(job: Job) -> object:
-                if job.needs.script and option in _LEFT_OPEN:
-                    return _LEFT_OPEN[option]
-                return options_of(job, config).get(option, 0 if option == "mem" else None)
-
-            return value
+        def value(option: str, job: Job) -> object:
+            if job.needs.script and option in _LEFT_OPEN:
+                return _LEFT_OPEN[option]
+            return options_of(job, config).get(option, 0 if option == "mem" else None)
 
         def others(job: Job) -> str:
             options = options_of(job, config)
             passed = set(asked.values()) - set(_LEFT_OPEN if job.needs.script else ())
-            return shlex.join(as_words({name: options[name] for name in options if name not in passed}))
+            return shlex.join(words_of(options, *passed))
 
         # A resource of the rule hides a profile's default, even where a job leaves it empty.
         asked = {
@@ -104,24 +92,21 @@ class Slurm:
         }
         return (
             IN_JOB_RESOURCES
-            | {name: of_job(option) for name, option in asked.items()}
+            | {name: partial(value, option) for name, option in asked.items()}
             | {"slurm_extra": others, "least_runtime": least_minutes}
-            | {"patience": lambda job: math.ceil(job.needs.patience)}
+            | {"patience": lambda job: math.ceil(job.needs.placement.patience)}
         )
 
     def requests(self, job: Job, config: Config) -> dict[str, str]:
         options = options_of(job, config)
         megabytes = megabytes_in(str(options.get("mem")))
         memory = format_bytes(megabytes << 20) if megabytes else "the site's"
-        memory = (
-            "the script's"
-            if job.needs.script and not job.needs.script.options.keys().isdisjoint(MEMORY_OPTIONS)
-            else memory
-        )
+        if job.needs.script and not job.needs.script.options.keys().isdisjoint(MEMORY_OPTIONS):
+            memory = "the script's"
         return {"memory": memory, "time": f"{options['time']} min"}
 
     def refusal(self, job: Job, config: Config, *, with_cure: bool = True) -> Diagnosis | None:
-        if (required := job.needs.hosts(REQUIRED)) and (lacking := out_of_service(required)):
+        if (required := job.needs.placement.required) and (lacking := out_of_service(required)):
             return for_want_of(lacking)
         return None if self.own_resources else refusal_of(job, config, with_cure=with_cure)
 
@@ -129,9 +114,6 @@ class Slurm:
         of_script = trial.job and trial.job.request.get("partition")
         place = placement(config, trial.placement.items(), gpus=trial.shape.gpus_per_node > 0)
         return hosts_of_partition(str(of_script or place.partition or ""))
-
-    def way_in(self, job: Job, config: Config) -> list[str]:
-        return []
 
     def has_room(self, job: Job, trial: Trial) -> bool:
         return job.needs.cover(Needs.of(trial))

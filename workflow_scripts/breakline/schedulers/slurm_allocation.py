@@ -10,10 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from breakline.errors import UserError
-from breakline.schedulers.caller import caller_variables
+from breakline.hostlists import expand_hosts
+from breakline.schedulers.caller import caller_variables, job_variables
 from breakline.schedulers.launchers import NODE_VARIABLE, Mpiexec, is_stale
-from breakline.schedulers.slurm_commands import ask_slurm
-from breakline.schedulers.slurm_site import placement, setting
+from breakline.schedulers.protocol import Allocation
+from breakline.schedulers.slurm_site import ask_slurm, of_job, placement, setting
 from breakline.study.schema import Config, Placement
 from breakline.study.trials import Trial
 from breakline.tools import NoAnswer
@@ -23,6 +24,7 @@ from breakline.units import read_duration, read_size
 OWN_NODES, FIRST_GPU = "BREAKLINE_NODES", "BREAKLINE_FIRST_GPU"
 _RECHECK_SECONDS = 20
 _PROMPT_SECONDS = 3
+_BESIDE_TRIALS = "--overlap --mpi=none --export=ALL --wait=0 --kill-on-bad-exit=0 --cpu-bind=none"
 _GOING_ON = ("RUNNING", "SUSPENDED", "SIGNALING", "RESIZING")
 _VISIBLE_GPUS = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK")
 
@@ -35,15 +37,7 @@ def step_memory(limit: int, ranks_per_node: int) -> int:
 def helper_step(name: str, place: Placement) -> list[str]:
     """Starts a process of ours beside the trials. Slingshot has network resources for only a few steps."""
     network = ["--network=no_vni"] if "slingshot" in setting("SwitchType") else []
-    options = [
-        "--overlap",
-        "--mpi=none",
-        "--export=ALL",
-        "--wait=0",
-        "--kill-on-bad-exit=0",
-        "--cpu-bind=none",
-    ]
-    return ["srun", "-J", name, *shlex.split(place.srun_extra), *options, *network]
+    return ["srun", "-J", name, *shlex.split(place.srun_extra), *shlex.split(_BESIDE_TRIALS), *network]
 
 
 def _tasks_on(nodes: Sequence[str], tasks: int) -> list[str]:
@@ -51,13 +45,12 @@ def _tasks_on(nodes: Sequence[str], tasks: int) -> list[str]:
     return ["-N", str(len(nodes)), "-n", str(tasks), "-w", ",".join(nodes), *even]
 
 
-class SlurmAllocation:
+class SlurmAllocation(Allocation):
     def __init__(self, variables: Mapping[str, str], config: Config) -> None:
         self.job_id, self._config = variables["SLURM_JOB_ID"], config
         # Until the controller says more. The variable is 0 for a job without a limit.
-        self._ends = (
-            (float(variables.get("SLURM_JOB_END_TIME") or 0) or math.inf) - time.time() + time.monotonic()
-        )
+        end = float(variables.get("SLURM_JOB_END_TIME") or 0) or math.inf
+        self._ends = end - time.time() + time.monotonic()
         self._checked = -math.inf
         self.began = float(variables.get("SLURM_JOB_START_TIME") or time.time())  # set since Slurm 23.02
         self._flavour_of_caller = caller_variables().get("SLURM_MPI_TYPE")
@@ -67,14 +60,12 @@ class SlurmAllocation:
         for name in filter(is_stale, variables):
             del os.environ[name]
         os.environ["SLURM_JOB_ID"] = self.job_id
-        listed = variables.get("SLURM_JOB_NODELIST") or ask_slurm(
-            "squeue", "-h", "-j", self.job_id, "-o", "%N"
-        )
-        if not (nodes := ask_slurm("scontrol", "show", "hostnames", listed).split() if listed else []):
+        listed = variables.get("SLURM_JOB_NODELIST") or of_job(self.job_id, "%N")
+        if not listed:
             raise UserError(
                 f"job {self.job_id} cannot find its nodes; compute nodes must be able to run Slurm's commands"
             )
-        nodes = os.environ.pop(OWN_NODES, ",".join(nodes)).split(",")
+        nodes = expand_hosts(os.environ.pop(OWN_NODES, listed))
         self._first_gpu = int(os.environ.pop(FIRST_GPU, 0))
         self.nodes = sorted(nodes, key=lambda node: node != variables.get(NODE_VARIABLE))
         self._cpus = int(variables.get("SLURM_CPUS_ON_NODE") or 0)
@@ -92,14 +83,14 @@ class SlurmAllocation:
         if recheck and now - self._checked > max(_RECHECK_SECONDS, min((self._ends - now) / 10, 600)):
             self._checked = now
             with suppress(NoAnswer):  # then it ends when it was last known to
-                left = read_duration(ask_slurm("squeue", "-h", "-j", self.job_id, "-o", "%L", patience=0))
+                left = read_duration(of_job(self.job_id, "%L", patience=0))
                 self._ends = self._ends if left is None else now + left
         return self._ends - time.monotonic()
 
     def interference(self, *, launches_itself: bool) -> str:
-        question, asked = ("squeue", "-h", "-t", "all", "-j", self.job_id, "-o", "%T"), time.monotonic()
+        asked = time.monotonic()
         try:
-            state = ask_slurm(*question)
+            state = of_job(self.job_id, "%T")
         except NoAnswer as silence:
             return str(silence)
         if state not in _GOING_ON:
@@ -111,7 +102,7 @@ class SlurmAllocation:
     def _placement(self, trial: Trial) -> Placement:
         return placement(self._config, trial.placement.items(), gpus=trial.shape.gpus_per_node > 0)
 
-    def mpi_flavour(self, trial: Trial, mpiexec: Mpiexec) -> str:
+    def _mpi_flavour(self, trial: Trial, mpiexec: Mpiexec) -> str:
         if chosen := self._placement(trial).mpi or self._flavour_of_caller:
             return chosen
         # The MPICH that comes with Breakline speaks nothing else, whatever the site's own MPI does.
@@ -122,7 +113,7 @@ class SlurmAllocation:
         shape, place = trial.shape, self._placement(trial)
         # Open MPI 5 speaks only PMIx, and would start as singletons under any other flavour.
         if self._config.launcher != "srun" or (
-            mpiexec.is_open_mpi and "pmix" not in self.mpi_flavour(trial, mpiexec)
+            mpiexec.is_open_mpi and "pmix" not in self._mpi_flavour(trial, mpiexec)
         ):
             unbound = ["--bind-to", "none"] if shape.threads > 1 else []  # or all threads share one core
             return mpiexec.starting(shape.ranks, "--map-by", "slot", *unbound)
@@ -160,7 +151,7 @@ class SlurmAllocation:
             "SLURM_NTASKS": str(shape.ranks),
             "SLURM_TASKS_PER_NODE": tasks,
             "SLURM_JOB_CPUS_PER_NODE": tasks,
-            "SLURM_MPI_TYPE": self.mpi_flavour(trial, mpiexec),
+            "SLURM_MPI_TYPE": self._mpi_flavour(trial, mpiexec),
             "SLURM_OVERLAP": "1",
             "SLURM_KILL_BAD_EXIT": "1",
             "SLURM_EXPORT_ENV": "ALL",
@@ -175,3 +166,8 @@ class SlurmAllocation:
             variables["SLURM_GRES"] = f"gpu:{self._first_gpu + wanted}" if wanted else "none"
             variables |= self._visible_gpus(trial)
         return variables
+
+
+def current_allocation(config: Config) -> Allocation:
+    variables = job_variables()
+    return SlurmAllocation(variables, config) if "SLURM_JOB_ID" in variables else Allocation()

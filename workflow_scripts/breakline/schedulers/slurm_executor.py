@@ -4,17 +4,24 @@ import asyncio
 import re
 import threading
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from breakline.files import write_json
 from breakline.hostlists import expand_hosts
-from breakline.schedulers.slurm_commands import OUTAGE_SECONDS, ask_slurm, is_away
-from breakline.schedulers.slurm_hosts import busy_beyond, out_of_service
-from breakline.schedulers.slurm_site import setting
+from breakline.schedulers.slurm_site import (
+    OUTAGE_SECONDS,
+    ask_slurm,
+    busy_beyond,
+    is_away,
+    of_job,
+    out_of_service,
+    setting,
+)
 from breakline.tools import NoAnswer, ask
 
 # The job itself is at fault, so no wait cures these.
@@ -24,28 +31,26 @@ _NEVER_STARTS = re.compile(
 )
 _TOO_LONG = re.compile(r"MaxWall|PartitionTimeLimit")
 _ORDINARY_WAITS = ("None", "Priority", "Resources", "BeginTime", "Prolog")
-
-
 _FOR_NODES = re.compile(r"Resources|Priority|ReqNodeNotAvail|Nodes required")
+_ASKED = ("runtime", "least_runtime", "patience")  # These are resources of the rule.
 _FIRST_LOOK = 15  # seconds, in which a job that can start does so
 
 
-class Patience(NamedTuple):
-    """Of a job that names its hosts."""
-
-    since: float
-    seconds: float
-    output: Path  # of its rule. If it gives up, this says which hosts were lacking, for the next plan.
+@dataclass
+class _Request:
+    output: Path = Path()  # If it gives up, its rule's output tells the next plan which hosts were lacking.
+    runtime: int = 0  # It asks for so many minutes.
+    least_runtime: int = 0
+    patience: float = 0  # A job that names its hosts waits so many seconds for them.
+    since: float = field(default_factory=time.monotonic)
+    misses: int = 0  # So many looks in a row have not found it.
+    told: set[str] = field(default_factory=set)
 
 
 class QueueWatch:
     def __init__(self, say: Callable[[str], None]) -> None:
-        self._say, self._told, self._misses = say, set[tuple[str, str]](), Counter[str]()
-        self.is_answering = True
-        self.minutes: dict[
-            str, tuple[int, int]
-        ] = {}  # of each job: what it asks for, and the least that will do
-        self.patience: dict[str, Patience] = {}
+        self._say, self.is_answering = say, True
+        self.requests = defaultdict[str, _Request](_Request)
 
     def corrected(self, states: dict[str, str], jobs: Collection[str], *, requeues: bool) -> dict[str, str]:
         """The executor gives up a job that FAILED, and judges an UNKNOWN one by its output."""
@@ -54,22 +59,24 @@ class QueueWatch:
         ended = () if requeues else ("PREEMPTED", "NODE_FAIL")
         states |= {job: "FAILED" for job in states if states[job] in ended}
         doubtful = [job for job in jobs if states.get(job, "PENDING") == "PENDING"]
+        if not doubtful:
+            return states
         with suppress(NoAnswer):  # the next look asks again
-            listing = (
-                ask_slurm("squeue", "--me", "--all", "--states=all", "--format=%i|%r", patience=0)
-                if doubtful
-                else ""
-            )
+            listing = ask_slurm("squeue", "--me", "--all", "--states=all", "--format=%i|%r", patience=0)
             reasons = dict(line.split("|", 1) for line in listing.splitlines() if "|" in line)
             for job in doubtful:
-                self._misses[job] = 0 if job in reasons or job in states else self._misses[job] + 1
-                if self._misses[job] > 1:
+                request, reason = self.requests[job], reasons.get(job, "None")
+                request.misses = 0 if job in reasons or job in states else request.misses + 1
+                if request.misses > 1:
                     states[job] = "UNKNOWN"
-                elif _TOO_LONG.search(reasons.get(job, "")) and self._shorten(job):
-                    continue
-                elif _FOR_NODES.search(reasons.get(job, "")) and self._gives_up(job, reasons[job], jobs):
+                elif _TOO_LONG.search(reason) and request.runtime > request.least_runtime:
+                    # No test of a request shows the longest that a QOS allows. Further jobs do the rest.
+                    minutes = max(request.runtime // 2, request.least_runtime)
+                    ask_slurm("scontrol", "update", f"JobId={job}", f"TimeLimit={minutes}", patience=0)
+                    request.runtime = minutes
+                elif _FOR_NODES.search(reason) and request.patience and self._gives_up(job, reason, jobs):
                     states[job] = "COMPLETED"
-                elif job in states and self._never_starts(job, reasons.get(job, "None")):
+                elif job in states and self._never_starts(job, reason):
                     ask_slurm("scancel", job, patience=0)
                     states[job] = "FAILED"
         return states
@@ -80,29 +87,19 @@ class QueueWatch:
         self.is_answering = answered
 
     def _gives_up(self, job: str, reason: str, own_jobs: Collection[str]) -> bool:
-        if not (patience := self.patience.get(job)):
+        request = self.requests[job]
+        waited = time.monotonic() - request.since
+        if waited < min(_FIRST_LOOK, request.patience):
             return False
-        left = patience.seconds - (waited := time.monotonic() - patience.since)
-        if waited < min(_FIRST_LOOK, patience.seconds):
-            return False
-        hosts = expand_hosts(
-            ask_slurm("squeue", "-h", "-j", job, "-o", "%n", patience=0).replace("(null)", "")
+        left, hosts = (
+            request.patience - waited,
+            expand_hosts(of_job(job, "%n", patience=0).replace("(null)", "")),
         )
         lacking = (busy_beyond(hosts, left, own_jobs) | out_of_service(hosts, 0)) if hosts else {}
         if not lacking and left > 0 and "Nodes required" not in reason and "Unavailable" not in reason:
             return False
         ask_slurm("scancel", job, patience=0)
-        write_json(patience.output, lacking or dict.fromkeys(hosts, "busy for too long"))
-        return True
-
-    def _shorten(self, job: str) -> bool:
-        """No test of a request shows the longest that a QOS allows. Further jobs do the rest."""
-        asked, least = self.minutes.get(job, (0, 0))
-        if asked <= least:
-            return False
-        asked = max(asked // 2, least)
-        ask_slurm("scontrol", "update", f"JobId={job}", f"TimeLimit={asked}", patience=0)
-        self.minutes[job] = asked, least
+        write_json(request.output, lacking or dict.fromkeys(hosts, "busy for too long"))
         return True
 
     def _never_starts(self, job: str, reason: str) -> bool:
@@ -110,10 +107,12 @@ class QueueWatch:
         # Slurm 23.11 says so of jobs that then start, where it keeps no accounts.
         if reason in ("InvalidAccount", "InvalidQOS") and "slurmdbd" not in setting("AccountingStorageType"):
             never = False
-        if reason not in _ORDINARY_WAITS and (job, reason) not in self._told:
-            self._told.add((job, reason))
+        if reason not in _ORDINARY_WAITS and reason not in self.requests[job].told:
+            self.requests[job].told.add(reason)
             advice = "; it is cancelled. Ask for less, or set another slurm_qos or slurm_partition"
-            self._say(f"Slurm job {job} {'can never start' if never else 'waits'}: {reason}{advice * never}")
+            self._say(
+                f"Slurm job {job} " + (f"can never start: {reason}{advice}" if never else f"waits: {reason}")
+            )
         return never
 
 
@@ -133,30 +132,24 @@ def correct_executor(say: Callable[[str], None]) -> None:
     min_job_age: int | None = None
 
     async def check_active_jobs(executor: Any, active: list[Any]) -> AsyncIterator[Any]:
+        settings = executor.workflow.executor_settings
+
         async def query_job_status(command: str, logger: Any) -> tuple[dict[str, str] | None, float | None]:
             states, seconds = await query(command, logger)
-            jobs, requeues = (
-                [job.external_jobid for job in active],
-                executor.workflow.executor_settings.requeue,
-            )
+            jobs = [job.external_jobid for job in active]
             watch.note_answer(states is not None)
             if states is None:
                 return {}, 0  # without any states, the executor would forget its jobs
-            return await asyncio.to_thread(watch.corrected, states, jobs, requeues=requeues), seconds
+            return await asyncio.to_thread(watch.corrected, states, jobs, requeues=settings.requeue), seconds
 
         for each in active:
-            asked = each.job.resources
-            minutes = asked.get("runtime") or 0, asked.get("least_runtime") or 0
-            watch.minutes.setdefault(each.external_jobid, minutes)
-            if seconds := asked.get("patience"):
-                patience = Patience(time.monotonic(), seconds, Path(each.job.output[0]))
-                watch.patience.setdefault(each.external_jobid, patience)
+            asked: dict[str, Any] = {name: each.job.resources.get(name) or 0 for name in _ASKED}
+            watch.requests.setdefault(each.external_jobid, _Request(Path(each.job.output[0]), **asked))
         plugin.query_job_status = query_job_status
         async for job in check(executor, active):
             yield job
         if not watch.is_answering:  # or it would look ever more rarely
-            first_wait = executor.workflow.executor_settings.init_seconds_before_status_checks
-            executor.next_seconds_between_status_checks = first_wait
+            executor.next_seconds_between_status_checks = settings.init_seconds_before_status_checks
 
     def run_job(executor: Any, job: Any) -> None:
         """It runs in a thread whose exceptions nobody sees, so the run would wait for that job for ever."""

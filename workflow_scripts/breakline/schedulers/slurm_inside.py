@@ -13,7 +13,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cached_property
 from itertools import islice
 from typing import Literal
 
@@ -21,24 +21,16 @@ from breakline.errors import UserError
 from breakline.hostlists import expand_hosts
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.schedulers.launchers import NODE_VARIABLE
-from breakline.schedulers.local import NEEDS_SUBMITTING, TURNS_FILE, Local
-from breakline.schedulers.protocol import AVOIDED, REQUIRED, Allocation, Job, Needs, Resources
-from breakline.schedulers.slurm import current_allocation
-from breakline.schedulers.slurm_allocation import FIRST_GPU, OWN_NODES, helper_step
-from breakline.schedulers.slurm_commands import AT_START_SECONDS, ask_slurm
-from breakline.schedulers.slurm_hosts import for_want_of
-from breakline.schedulers.slurm_site import placement
+from breakline.schedulers.local import NEEDS_SUBMITTING, TURNS_FILE, open_turns_file
+from breakline.schedulers.protocol import Allocation, Job, Needs, Resources, Scheduler
+from breakline.schedulers.slurm_allocation import FIRST_GPU, OWN_NODES, current_allocation, helper_step
+from breakline.schedulers.slurm_site import AT_START_SECONDS, for_want_of, of_job, placement
 from breakline.study.schema import Config
 from breakline.study.trials import Trial
 from breakline.tools import NoAnswer
 from breakline.units import plural
 
 _PAUSE = 0.2  # seconds between looks for free slots
-
-
-@cache
-def _own_hosts() -> list[str]:
-    return expand_hosts(ask_slurm("squeue", "-h", "-j", os.environ["SLURM_JOB_ID"], "-o", "%N"))
 
 
 def _try_lock(file: int, first: int, count: int) -> bool:
@@ -50,11 +42,12 @@ def _try_lock(file: int, first: int, count: int) -> bool:
 
 
 @dataclass(frozen=True)
-class InsideJob(Local):
-    nodes: int = 1
-    cores_per_node: int = 1
-    gpus_per_node: int = 0
-    kind: Literal["inside"] = "inside"  # type: ignore[assignment]
+class InsideJob(Scheduler):
+    cores: int  # These are of the machine that Snakemake runs on.
+    nodelist: str
+    cores_per_node: int
+    gpus_per_node: int
+    kind: Literal["inside"] = "inside"
 
     @classmethod
     def enclosing(cls, cores: int) -> "InsideJob | None":
@@ -64,24 +57,25 @@ class InsideJob(Local):
         if not job or (NODE_VARIABLE in os.environ and not shutil.which("squeue")):
             return None
         try:
-            shape = ask_slurm(
-                "squeue", "-h", "-t", "running", "-j", job, "-o", "%D %C %b", patience=AT_START_SECONDS
-            )
+            shape = of_job(job, "%T %D %C %N %b", AT_START_SECONDS)
         except NoAnswer as silence:
             raise UserError(
                 f"cannot tell whether this shell's job {job} still runs. {silence}. "
                 "Try again, or unset SLURM_JOB_ID to run on this machine"
             ) from None
-        if not (counts := re.match(r"(\d+)(?: (\d+))?", shape)):
+        if not shape.startswith("RUNNING"):
             return None
-        nodes, gpus = int(counts[1]), re.search(r"\bgpu(?::[^:,=]+)??[:=](\d+)(?:,|$)", shape)
-        return cls(
-            cores,
-            None,
-            nodes=nodes,
-            cores_per_node=int(counts[2] or nodes) // nodes,
-            gpus_per_node=int(gpus[1]) if gpus else 0,
-        )
+        _, nodes, cpus, nodelist, *_ = shape.split()
+        gpus = re.search(r"\bgpu(?::[^:,=]+)??[:=](\d+)(?:,|$)", shape)
+        return cls(cores, nodelist, int(cpus) // int(nodes), int(gpus[1]) if gpus else 0)
+
+    @cached_property
+    def _hosts(self) -> list[str]:
+        return expand_hosts(self.nodelist)
+
+    @property
+    def nodes(self) -> int:
+        return len(self._hosts)
 
     @property
     def preset(self) -> str:
@@ -92,7 +86,7 @@ class InsideJob(Local):
         return max(self.gpus_per_node, 1)
 
     def _nodes_of(self, needs: Needs) -> int:
-        is_whole = needs.whole_machine and not needs.hosts(AVOIDED) and not needs.hosts(REQUIRED)
+        is_whole = needs.whole_machine and not needs.placement.avoided and not needs.placement.required
         return self.nodes if is_whole else min(needs.nodes, self.nodes)
 
     def _slots_of(self, job: Job) -> int:
@@ -104,7 +98,7 @@ class InsideJob(Local):
         return self._nodes_of(needs) * per_node
 
     def take_over(self, say: Callable[[str], None]) -> dict[str, int]:
-        super().take_over(say)
+        open_turns_file()
         slots = self.nodes * self._slots_per_node
         # A job only waits here, so this machine's cores must not limit their number.
         return {"slots": slots, "_cores": max(self.cores, slots)}
@@ -112,37 +106,32 @@ class InsideJob(Local):
     def job_count(self, whole: Job) -> int:
         return self.nodes * self._slots_per_node // self._slots_of(whole)
 
-    def most_jobs(self, job: Job) -> int:
-        return self.job_count(job)
-
-    def threads(self, needs: Needs) -> int:
-        return 1
-
     def resources(self, config: Config) -> Resources:
         return {"slots": self._slots_of}
 
     def refusal(self, job: Job, config: Config, *, with_cure: bool = True) -> Diagnosis | None:
         if job.needs.script:
             return NEEDS_SUBMITTING
-        if lacking := [host for host in job.needs.hosts(REQUIRED) if host not in _own_hosts()]:
+        if lacking := [host for host in job.needs.placement.required if host not in self._hosts]:
             return for_want_of(dict.fromkeys(lacking, "not in this allocation"))
-        usable = self.nodes - sum(host in _own_hosts() for host in set(job.needs.hosts(AVOIDED)))
+        usable = self.nodes - len(set(self._hosts).intersection(job.needs.placement.avoided))
         cause = f"needs {job.needs.nodes} nodes, and this allocation has {plural(usable, 'node')}"
         return Diagnosis(Outcome.SKIPPED, cause) if job.needs.nodes > usable else None
 
     def hosts(self, config: Config, trial: Trial) -> list[str]:
-        return _own_hosts()
+        return self._hosts
 
     def has_room(self, job: Job, trial: Trial) -> bool:
         needs = Needs.of(trial)
-        if any(needs.hosts(role) != job.needs.hosts(role) for role in (REQUIRED, AVOIDED)):
+        asked, own = needs.placement, job.needs.placement
+        if (asked.required, asked.avoided) != (own.required, own.avoided):
             return False
         return self._slots_of(replace(job, needs=needs)) <= self._slots_of(job) and needs.nodes <= self.nodes
 
     def _free_slots(self, file: int, count: int, needs: Needs) -> Iterator[int]:
         """Locks the first free stretch of so many slots in each node, as it yields its start."""
-        required, avoided = needs.hosts(REQUIRED), needs.hosts(AVOIDED)
-        for node, host in sorted(enumerate(_own_hosts()), key=lambda each: each[1] not in required):
+        required, avoided = needs.placement.required, needs.placement.avoided
+        for node, host in sorted(enumerate(self._hosts), key=lambda each: each[1] not in required):
             if host in avoided:
                 continue
             starts = range(node * self._slots_per_node, (node + 1) * self._slots_per_node - count + 1)
@@ -167,7 +156,7 @@ class InsideJob(Local):
         if OWN_NODES in os.environ:
             return []
         taken = self._take_slots(job)
-        nodes = [_own_hosts()[slot // self._slots_per_node] for slot in taken]
+        nodes = [self._hosts[slot // self._slots_per_node] for slot in taken]
         os.environ[OWN_NODES] = ",".join(nodes)
         if self._slots_of(job) < self._slots_per_node:
             os.environ[FIRST_GPU] = str(taken[0] % self._slots_per_node)

@@ -9,11 +9,10 @@ from functools import cache
 
 from breakline.hostlists import fold_hosts
 from breakline.model.outcomes import Diagnosis, Outcome
-from breakline.schedulers.protocol import ALLOCATION_MARGIN, AVOIDED, REQUIRED, Job, ScriptRequest
+from breakline.schedulers.protocol import ALLOCATION_MARGIN, Job, ScriptRequest
 from breakline.schedulers.slurm_allocation import step_memory
-from breakline.schedulers.slurm_commands import ask_slurm, is_away
-from breakline.schedulers.slurm_site import placement, sbatch_takes, setting
-from breakline.study.sbatch_options import MEMORY_OPTIONS, megabytes_in, read_options
+from breakline.schedulers.slurm_site import ask_slurm, is_away, placement, sbatch_takes, setting
+from breakline.study.sbatch_options import MEMORY_OPTIONS, as_words, megabytes_in, read_options
 from breakline.study.schema import Config
 from breakline.tools import NOT_FOUND, NoAnswer, ask
 
@@ -28,6 +27,7 @@ _MAY_PASS = re.compile(
 )
 _NO_SUCH_NODES = "Requested node configuration is not available"
 _GPU_OPTIONS = ("gpus-per-node", "gres")
+_NAMED = ("account", "qos", "constraint", "reservation", "partition")
 _AS_TYPED = ""
 Options = dict[str, int | str | bool]
 
@@ -43,9 +43,9 @@ def options_of(job: Job, config: Config) -> Options:
 
 def _with_hosts(options: Options, job: Job) -> Options:
     """Last on the command line, so the hosts that the user excludes must be named again."""
-    words = [f"--nodelist={fold_hosts(hosts)}"] if (hosts := job.needs.hosts(REQUIRED)) else []
-    if avoided := job.needs.hosts(AVOIDED):
-        typed = read_options(shlex.split(str(options.get(_AS_TYPED, ""))), before_script=False)[0]
+    words = [f"--nodelist={fold_hosts(hosts)}"] if (hosts := job.needs.placement.required) else []
+    if avoided := job.needs.placement.avoided:
+        typed = read_options(_typed(options), before_script=False)[0]
         own = (options | typed).get("exclude")
         words.append(f"--exclude={fold_hosts(avoided)}{f',{own}' if own else ''}")
     return options | {_AS_TYPED: f"{options.get(_AS_TYPED, '')} {shlex.join(words)}"} if words else options
@@ -68,16 +68,15 @@ def _choices_for_script(job: Job, config: Config, usual: Options, script: Script
     for name in script.directives:
         # Such a variable beats a directive, but would lose to our command line.
         variable = "SBATCH_" + {"mem": "mem-per-node"}.get(name, name).upper().replace("-", "_")
-        own |= (
-            {name: os.environ[variable]} if variable in os.environ and own.get(name, True) is not True else {}
-        )
+        if variable in os.environ and own.get(name, True) is not True:
+            own[name] = os.environ[variable]
     left_open = set(usual) - {"nodes", "ntasks", "ntasks-per-node", "cpus-per-task", _AS_TYPED}
     if any(name.startswith(("gpus", "gres")) for name in own):
         left_open -= set(_GPU_OPTIONS)
     names_memory = job.needs.memory or config.default_memory != Config().default_memory
     if not names_memory or not own.keys().isdisjoint(MEMORY_OPTIONS):
         left_open -= {"mem"}
-    extra = read_options(shlex.split(str(usual.get(_AS_TYPED, ""))), before_script=False)[0]
+    extra = read_options(_typed(usual), before_script=False)[0]
     options = {name: usual[name] for name in usual if name in left_open} | extra | own
     memories: list[Options] = [{}]
     if megabytes := megabytes_in(str(own.get("mem"))):
@@ -88,13 +87,14 @@ def _choices_for_script(job: Job, config: Config, usual: Options, script: Script
 
 def _usual_options(job: Job, config: Config) -> Options:
     needs = job.needs
-    place = placement(config, needs.placement, gpus=needs.gpus_per_node > 0)
+    place = placement(config, needs.placement.settings, gpus=needs.gpus_per_node > 0)
     memory = step_memory(needs.memory or config.default_memory, needs.ranks_per_node) + _SUPERVISOR_MEMORY
     # Long work goes on in further jobs, but the longest trial must fit in one.
     seconds = max(min(job.seconds + _JOB_OVERHEAD, config.max_job_time), job.longest + _JOB_OVERHEAD)
     if job.share and not needs.script:
         seconds = min(seconds, job.share / needs.nodes + ALLOCATION_MARGIN)
     gpus = ":".join(filter(None, (place.gpu_type, str(needs.gpus_per_node)))) if needs.gpus_per_node else ""
+    as_gres = f"gpu:{gpus}" if gpus and place.gpu_request == "gres" else ""
     options: Options = {
         "nodes": needs.nodes,
         "ntasks": needs.nodes * needs.ranks_per_node,
@@ -103,12 +103,8 @@ def _usual_options(job: Job, config: Config) -> Options:
         "time": math.ceil(seconds / 60),
         "ntasks-per-node": needs.ranks_per_node,
         "gpus-per-node": place.gpu_request == "gpus-per-node" and gpus,
-        "gres": ",".join(filter(None, (gpus and f"gpu:{gpus}" * (place.gpu_request == "gres"), place.gres))),
-        **{
-            name: getattr(place, name)
-            for name in ("partition", "account", "qos", "constraint", "reservation")
-        },
-        "exclusive": place.exclusive,
+        "gres": ",".join(filter(None, (as_gres, place.gres))),
+        **{name: getattr(place, name) for name in (*_NAMED, "exclusive")},
         # Or a site may end our supervisor along with a trial that runs out of memory.
         "oom-kill-step": sbatch_takes("--oom-kill-step") and "0",
         _AS_TYPED: place.extra,
@@ -116,13 +112,13 @@ def _usual_options(job: Job, config: Config) -> Options:
     return {name: value for name, value in options.items() if value}
 
 
-def as_words(options: Options) -> list[str]:
-    named = (
-        f"--{name}" + f"={value}" * (value is not True)
-        for name, value in options.items()
-        if name != _AS_TYPED
-    )
-    return [*named, *shlex.split(str(options.get(_AS_TYPED, "")))]
+def _typed(options: Options) -> list[str]:
+    return shlex.split(str(options.get(_AS_TYPED, "")))
+
+
+def words_of(options: Options, *without: str) -> list[str]:
+    named = {name: value for name, value in options.items() if name not in (_AS_TYPED, *without)}
+    return [*as_words(named), *_typed(options)]
 
 
 def _submit(*words: str) -> tuple[str, str]:
@@ -162,7 +158,7 @@ def _test(*words: str) -> str:
 
 
 def _objection(options: Options, *without: str) -> str:
-    return _test(*as_words({name: value for name, value in options.items() if name not in without}))
+    return _test(*words_of(options, *without))
 
 
 def _choices(name: str) -> list[str]:
@@ -181,28 +177,21 @@ def _choices(name: str) -> list[str]:
 def _cure(options: Options) -> str:
     """A line of config with which Slurm takes the job, found by trying."""
     if "mem" in options and not _objection(options, "mem"):
-        return (
-            "slurm_mem: false"
-            if _objection(options | {"mem": 64})
-            else "a lower limits.memory or default_memory"
-        )
-    if (gpus := options.get("gpus-per-node")) and not _objection(
-        options | {"gres": f"gpu:{gpus}"}, "gpus-per-node"
-    ):
+        refuses_any = _objection(options | {"mem": 64})
+        return "slurm_mem: false" if refuses_any else "a lower limits.memory or default_memory"
+    gpus = options.get("gpus-per-node")
+    if gpus and not _objection(options | {"gres": f"gpu:{gpus}"}, "gpus-per-node"):
         return "slurm_gpu_request: gres"
     if "exclusive" not in options and not _objection(options | {"exclusive": True}):
         return "slurm_exclusive: true"
     if not _objection(options | {"time": 1}):
         return "a lower max_job_time or limits.time"
     # What was set is likelier to be wrong than what was not.
-    for name in sorted(
-        ("account", "qos", "constraint", "reservation", "partition"), key=lambda name: name not in options
-    ):
+    for name in sorted(_NAMED, key=lambda name: name not in options):
         key = "slurm_gpu_partition" if name == "partition" and gpus else f"slurm_{name}"
-        if choice := next(
-            (each for each in _choices(name)[:20] if not _objection(options | {name: each})), None
-        ):
-            return f"{key}: {choice}"
+        for choice in _choices(name)[:20]:
+            if not _objection(options | {name: choice}):
+                return f"{key}: {choice}"
         if name in options and not _objection(options, name):
             return f"no {key}"
     return ""
@@ -215,10 +204,10 @@ def refusal_of(job: Job, config: Config, *, with_cure: bool) -> Diagnosis | None
         return Diagnosis(Outcome.INFRASTRUCTURE, "a job script cannot go to another cluster; run it there")
     if not (objection := _objection(options)):
         return None
-    with_cure = with_cure and not job.needs.hosts(AVOIDED)
+    with_cure = with_cure and not job.needs.placement.avoided
     cure = _cure(options) if with_cure and not job.needs.script else ""  # no setting overrides a script
     advice = cure and f"; Slurm would take it with {cure}"
-    words = " ".join(as_words({name: options[name] for name in options if name != "oom-kill-step"}))
+    words = " ".join(words_of(options, "oom-kill-step"))
     if job.needs.gpus_per_node and not _objection(options, *_GPU_OPTIONS):
         asked = " ".join(as_words({name: options[name] for name in _GPU_OPTIONS if name in options}))
         return Diagnosis(

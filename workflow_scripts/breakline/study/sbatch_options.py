@@ -3,7 +3,7 @@
 import math
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 Options = dict[str, str | bool]  # by their long names; True for one without a value
 
@@ -102,7 +102,7 @@ def _lacks_its_value(word: str) -> bool:
     ) in _WITH_VALUE
 
 
-def as_words(options: Options) -> list[str]:
+def as_words(options: Mapping[str, object]) -> list[str]:
     return [f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items()]
 
 

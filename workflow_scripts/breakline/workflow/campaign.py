@@ -19,7 +19,7 @@ from breakline.schedulers.choice import AnyScheduler
 from breakline.schedulers.local import RUN_CLAIM
 from breakline.schedulers.protocol import Job
 from breakline.schedulers.slurm import IN_JOB_RESOURCES
-from breakline.schedulers.slurm_site import keep_job_variables, require_slurm
+from breakline.schedulers.slurm_site import require_slurm
 from breakline.store.campaigns import lock_campaign, require_campaign
 from breakline.store.nights import HISTORY
 from breakline.study.fields import as_list
@@ -110,7 +110,6 @@ class Campaign:
                 if name == "_cores":  # the executor makes as many threads
                     workflow.resource_settings.cores = amount
         else:
-            keep_job_variables()
             keep_variables_of_job()
 
     @cached_property

@@ -26,7 +26,7 @@ from breakline.model.records import End, Outdated, Purpose, Ruling, Shortfall, S
 from breakline.paths import WORK
 from breakline.schedulers.choice import AnyScheduler
 from breakline.schedulers.protocol import Job, Needs
-from breakline.schedulers.slurm_hosts import for_want_of
+from breakline.schedulers.slurm_site import for_want_of
 from breakline.store.campaigns import carry_over, freeze
 from breakline.store.changes import Changes
 from breakline.store.journal import Journal
@@ -185,7 +185,7 @@ class _Round:
         plan = Plan.read(last_plan)
         for job in plan.jobs.values():
             done = last_plan.with_name(f"{last_plan.stem}-{job.name}.done")
-            if job.needs.patience and done.exists() and done.stat().st_size:
+            if job.needs.placement.patience and done.exists() and done.stat().st_size:
                 refused = replace(job, refusal=for_want_of(read_json(done)))
                 self._record_refusal(self.planner.pending(plan.purpose), refused)
 

@@ -19,7 +19,7 @@ from breakline.model.records import End, Start
 from breakline.paths import stage_command
 from breakline.schedulers.local import stop_with_the_run
 from breakline.schedulers.protocol import ALLOCATION_MARGIN, Job
-from breakline.schedulers.slurm_holdings import held_by
+from breakline.schedulers.slurm_site import held_by
 from breakline.store.journal import Journal, live_journals
 from breakline.store.measured import Measured
 from breakline.store.store import Store
@@ -32,7 +32,7 @@ from breakline.trial.files.workplace import remove_abandoned_copies
 from breakline.trial.prepare.environments import pip_key, provide
 from breakline.trial.prepare.preparation import scratch_of
 from breakline.trial.runner import Attempt, ProcessRunner
-from breakline.trial.watch.remote import NodeLost
+from breakline.trial.watch.nodes import NodeLost
 from breakline.trial.watch.supervisor import Supervisor
 from breakline.workflow.plan import Plan
 from breakline.workflow.progress_log import ProgressLog

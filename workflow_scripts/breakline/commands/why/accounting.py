@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from breakline.hostlists import expand_hosts
-from breakline.schedulers.slurm_commands import AT_START_SECONDS, ask_slurm
+from breakline.schedulers.slurm_site import AT_START_SECONDS, ask_slurm
 from breakline.study.sbatch_options import seconds_in
 from breakline.tools import NoAnswer
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.records import End, World
-from breakline.schedulers.launchers import AFFECTS_LAUNCH, Mpiexec, own_launch
+from breakline.schedulers.launchers import AFFECTS_LAUNCH, own_launch
 from breakline.study.schema import Limits
 from breakline.study.trials import Trial
 from breakline.trial.judge import world
@@ -42,7 +42,7 @@ class LaunchCheck:
             fault = Diagnosis(Outcome.INFRASTRUCTURE, found.split)
         elif cause := world.placement_fault(end, trial.shape, finished):
             fault = passing_fault(cause)
-        flavour = self._allocation.mpi_flavour(trial, Mpiexec.find(command.variables))
+        flavour = command.variables.get("SLURM_MPI_TYPE", "") if self._allocation.job_id else ""
         return replace(end, world=found, fault=fault, mpi_flavour=flavour)
 
     def _mpi_library(self, trial: Trial, command: Command, end: End, notes: Notes) -> str:

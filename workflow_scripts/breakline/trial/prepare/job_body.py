@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from breakline.model.outcomes import Diagnosis, Outcome
-from breakline.schedulers.slurm_commands import ask_slurm
+from breakline.schedulers.slurm_site import of_job
 from breakline.study.job_script import JobScript
 from breakline.study.sbatch_options import megabytes_in
 from breakline.tools import NoAnswer
@@ -46,7 +46,7 @@ def variables_of_job(
 
 def _is_over(job: str) -> bool:
     try:
-        return ask_slurm("squeue", "-h", "-t", "all", "-j", job, "-o", "%T", patience=0) in _OVER
+        return of_job(job, "%T", patience=0) in _OVER
     except NoAnswer:  # then nothing shows that the command waited for it
         return False
 
