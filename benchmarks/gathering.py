@@ -8,10 +8,11 @@ import tracemalloc
 from collections.abc import Iterator
 from typing import Any
 
+from breakline.model.records import End
 from breakline.trial.watch import stacks
 from breakline.trial.watch.agent import encode
-from breakline.trial.watch.gather import Reports, SampleSeries, across_nodes
-from breakline.trial.watch.remote import Inbox
+from breakline.trial.watch.gather import SampleSeries, across_nodes, with_report
+from breakline.trial.watch.nodes import Inbox
 
 NODES, RANKS_PER_NODE, SAMPLES = 1024, 64, 300
 FRAMES = [f"function_{depth} (library.so)" for depth in range(30)]
@@ -36,14 +37,13 @@ def stacks_of(node: int) -> dict[str, Any]:
 
 def report_of(node: int) -> dict[str, Any]:
     ranks = [{"rank": rank, **dict.fromkeys(LEVELS, rank)} for rank in ranks_on(node)]
-    fixed = {"libraries": [], "loaded": [], "survivors": [], "kernel_oom": False, "descriptor_limit": 1024}
-    fixed |= {"launcher_in_rank": "", "notes": {}}
+    fixed = {"has_survivors": False, "kernel_oom": False, "descriptor_limit": 1024, "notes": {}}
     return {"reply": {"peak_memory": node, "ranks": ranks, **fixed}}
 
 
 def main() -> None:
     tracemalloc.start()
-    inbox, series, reports, groups = Inbox(), SampleSeries(), Reports(), list[stacks.StackGroup]()
+    inbox, series, end, groups = Inbox(), SampleSeries(), End(), list[stacks.StackGroup]()
     for tick in range(SAMPLES):
         sample = {"sample": {**dict.fromkeys(LEVELS, tick), "gpu_memory": None, "gpu_utilisation": None}}
         list(replies(inbox, lambda _, sample=sample: sample))
@@ -51,10 +51,10 @@ def main() -> None:
     for _, reply in replies(inbox, stacks_of):
         groups = stacks.merge([*groups, *(stacks.StackGroup(**each) for each in reply["groups"])])
     for node, report in replies(inbox, report_of):
-        reports.add(node, report)
-    record = json.dumps([series.columns(), list(map(vars, groups)), reports.ranks])
+        end = with_report(end, node, report)
+    record = json.dumps([series.columns(), list(map(vars, groups)), end.ranks])
     print(stacks.summarise(groups))
-    print(f"{reports.ranks_seen:,} ranks, {SAMPLES} samples from each node")
+    print(f"{end.ranks_seen:,} ranks, {SAMPLES} samples from each node")
     print(f"peak memory {tracemalloc.get_traced_memory()[1] / 2**20:.1f} MiB")
     print(f"the trial's record takes {len(record) / 2**10:.0f} KiB")
 

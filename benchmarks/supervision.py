@@ -13,7 +13,6 @@ from breakline.study.schema import Limits
 from breakline.study.software import Software
 from breakline.trial.prepare.launch import reporting_exit
 from breakline.trial.prepare.software import variables_for
-from breakline.trial.watch.output import Output
 from breakline.trial.watch.supervisor import Command, Supervisor
 
 SECONDS = 60
@@ -29,10 +28,7 @@ HANGS = {
 def supervise(supervisor: Supervisor, ranks: int, program: str, limits: Limits) -> tuple[End, str]:
     variables = variables_for(Software(), None, bundled_tools=True) | {"OPENBLAS_NUM_THREADS": "1"}
     argv = ["mpiexec", "-n", str(ranks), *reporting_exit([sys.executable, "-c", START + program])]
-    output = Output([], None, {})
-    return supervisor.run(
-        Command(argv, Path.cwd(), variables, limits, launched=True, ranks=ranks), output
-    ), output.text()
+    return supervisor.run(Command(argv, Path.cwd(), variables, limits, launched=True, ranks=ranks))[:2]
 
 
 def main() -> None:

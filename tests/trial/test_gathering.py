@@ -3,7 +3,7 @@ import random
 from breakline.trial.watch import stacks
 from breakline.trial.watch.agent import encode
 from breakline.trial.watch.gather import MAX_POINTS, SampleSeries
-from breakline.trial.watch.remote import Inbox
+from breakline.trial.watch.nodes import Inbox
 
 
 def test_a_day_of_samples_stays_bounded_and_keeps_its_peak():

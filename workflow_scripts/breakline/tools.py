@@ -5,11 +5,12 @@ import shutil
 import signal
 import subprocess
 from collections.abc import Mapping
+from pathlib import Path
+from subprocess import DEVNULL
 from typing import NamedTuple
 
 from breakline.errors import UserError
 
-_SECONDS = 60
 NOT_FOUND = 127
 
 
@@ -23,19 +24,25 @@ class Reply(NamedTuple):
     complaint: str
 
 
-def ask(*command: str, variables: Mapping[str, str] | None = None) -> Reply:
-    """Raises NoAnswer if it takes over a minute, or is killed."""
+def ask(
+    *command: str | Path,
+    variables: Mapping[str, str] | None = None,
+    folder: Path | None = None,
+    seconds: float = 60,
+) -> Reply:
+    """Raise NoAnswer if it takes longer than that, or is killed."""
     try:
         run = subprocess.run(
             command,
             env=variables,
-            stdin=subprocess.DEVNULL,
+            cwd=folder,
+            stdin=DEVNULL,
             capture_output=True,
             errors="replace",
-            timeout=_SECONDS,
+            timeout=seconds,
         )
     except subprocess.TimeoutExpired:
-        raise NoAnswer(f"{command[0]} gave no answer within {_SECONDS} s") from None
+        raise NoAnswer(f"{command[0]} gave no answer within {seconds} s") from None
     except OSError as error:
         return Reply(NOT_FOUND, "", str(error))
     if -run.returncode in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT):

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from breakline.tools import ask
 
 PROCESS_NAME = re.compile(r"(srun|mpiexec|mpirun|prte|prted|prterun|orted|orterun)(\.|$)|hydra_")
+MPI_LIBRARY = re.compile(r"/libmpi(?:ch)?(?:_(?:gnu|cray|intel|nvidia)\w*)?\.so[.\d]*$")
 ENDS_REMOTE_RANKS = "srun"  # but only if it is left alive to do so
 CANCELLED = " CANCELLED AT "
 RANK_VARIABLES = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")

@@ -12,11 +12,11 @@ from breakline.model.records import End, Restart
 from breakline.trial.judge.failures import failure_of
 from breakline.trial.judge.printed import without_labels
 from breakline.trial.observer.notes import Note, Notes
+from breakline.trial.watch.supervisor import Ran
 
 _NAMED_SO = re.compile(r"(?i)(restart|checkpoint|ckpt|\.(cpt|rst|chk)\b)[^/]*$")
 _NUMBER = re.compile(r"(?<![\w.])[-+]?\d[\d.]*(?:[eE][-+]?\d+)?")
 _FEWEST_STEPS = 3
-Run = tuple[End, str, Notes]
 
 
 def steps_in(log: str) -> dict[tuple[str, int], list[int]]:
@@ -38,7 +38,7 @@ def _steps_of_both(one_log: str, other_log: str) -> tuple[list[int], list[int]]:
 
 
 def _written(notes: Notes) -> set[str]:
-    paths = (os.path.normpath(path) for kind in (Note.REPLACED, Note.WRITTEN) for path in notes.of(kind))
+    paths = map(os.path.normpath, notes.of(Note.REPLACED, Note.WRITTEN))
     return {path for path in paths if Path(path).is_file() and not re.search(r"^/dev/|\.pyc", path)}
 
 
@@ -53,15 +53,15 @@ def _used_before_written(notes: Notes, kinds: str) -> set[str]:
 
 
 def restarted(
-    first: Run, run_again: Callable[[], Run], judge: Callable[[End, str], Diagnosis]
+    first: Ran, run_again: Callable[[], Ran], judge: Callable[[End, str], Diagnosis]
 ) -> Restart | None:
     """Return None if it passed, or left no file that it had looked for or that is named as a restart file."""
-    failure, left = judge(*first[:2]), _written(first[2])
-    sought = _used_before_written(first[2], Note.READ + Note.LOOKED_AT)
+    failure, left = judge(first.end, first.log), _written(first.notes)
+    sought = _used_before_written(first.notes, Note.READ + Note.LOOKED_AT)
     if not failure.outcome.is_failure or not (left & sought or any(map(_NAMED_SO.search, left))):
         return None
     end, log, notes = run_again()
-    now, (before, after) = judge(end, log), _steps_of_both(first[1], log)
+    now, (before, after) = judge(end, log), _steps_of_both(first.log, log)
     has_skipped_steps = bool(before and after[0] > before[0])
     # A program also opens its old output and its caches, without resuming from them.
     read = sorted(left & _used_before_written(notes, Note.READ))

@@ -1,21 +1,24 @@
 """Runs a trial or a build under the observer, and undoes what it changed outside its own folders."""
 
 import os
-import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from breakline.locks import Claim, claimed, locked
 from breakline.model.outcomes import Outcome
+from breakline.model.records import End
+from breakline.study.schema import Limits
 from breakline.trial.files.originals import ORIGINALS, TOUCH_SECONDS, forget, originals_in, recover, restore
 from breakline.trial.files.working_copy import WorkingCopy
 from breakline.trial.observer import library
-from breakline.trial.observer.notes import Note, NoteReader, Notes, new_notes_path
+from breakline.trial.observer.notes import Note, Notes
 from breakline.trial.prepare.software import Unavailable
+from breakline.trial.watch.supervisor import Command, Ran, Supervisor
 
 _TAKE_TURNS = "turns"  # While any job has this claim, all run their trials one at a time.
 _MOST_ATTEMPTS = 20
@@ -25,6 +28,7 @@ _COPY_PAIRS = (
     'while [ $# -gt 0 ]; do mkdir -p "${2%/*}"; cp -Pp --remove-destination "$1" "$2" || exit; shift 2; done'
 )
 _T = TypeVar("_T")
+Observe = Callable[[Command], Command]
 
 
 @dataclass
@@ -36,26 +40,32 @@ class Room:
     keep_in: Path
     placed: Mapping[str, str] = field(default_factory=dict)  # These outside paths get those files meanwhile.
     is_in_container: bool = False
-    is_new_file_kept: Callable[[Path], bool] = lambda _: False  # Such a one stays where it was made.
+    keeps_new_files: bool = False  # Those outside the study's folder then stay where they were made.
 
 
-@dataclass(frozen=True)
-class Watch:
-    notes: str
-    variables: Callable[[Mapping[str, str]], dict[str, str]]
+class Disturbed(Exception):
+    """A run must be repeated, as when another trial has changed a file that it used."""
+
+
+def until_undisturbed(attempt: Callable[[], _T]) -> _T:
+    for _ in range(_MOST_ATTEMPTS):
+        with suppress(Disturbed):
+            return attempt()
+    cause = f"other jobs keep changing the files that it uses; see {ORIGINALS} among the results"
+    raise Unavailable(cause, Outcome.INFRASTRUCTURE)
 
 
 class Guard:
     """There is one for each job."""
 
-    def __init__(self, results: Path, folder: Path, restore_on_other_nodes: Callable[..., None]) -> None:
+    def __init__(self, results: Path, folder: Path, supervisor: Supervisor) -> None:
         """`results` holds all campaigns, and `folder` is the study's own."""
         self._originals, self._folder = results.resolve() / ORIGINALS, folder
-        self._restore_on_other_nodes = restore_on_other_nodes
+        self._supervisor = supervisor
         self.owner = os.urandom(4).hex()
         self._claims = [Claim(self._originals, self.owner, TOUCH_SECONDS, is_released_at_exit=False)]
         self._news = self._originals / f"{self.owner}.news"  # Other jobs list here what they have changed.
-        self.library = library.compiled("observer", results)
+        self._library = library.compiled("observer", results)
         recover(self._originals)
 
     def close(self) -> None:
@@ -66,72 +76,63 @@ class Guard:
         for claim in self._claims[1:]:
             claim.release()
 
-    def run(self, room: Room, work: Callable[[Watch], tuple[_T, Notes]]) -> tuple[_T, Notes] | None:
-        """Return None if another trial changed a file that this one used. From then on, trials take turns."""
-        takes_turns = not room.copy or any(
-            name.startswith(_TAKE_TURNS) for name in os.listdir(self._originals)
-        )
+    def run(self, room: Room, work: Callable[[Observe], Ran]) -> Ran:
+        """Raise Disturbed if another trial changed a file that this one used. Trials then take turns."""
+        takes_turns = any(name.startswith(_TAKE_TURNS) for name in os.listdir(self._originals))
         lock = "turn" if room.copy else f"turn-{self._folder.stat().st_ino}"
-        with locked(self._originals, lock) if takes_turns else nullcontext():
+        with locked(self._originals, lock) if takes_turns or not room.copy else nullcontext():
             self._news.unlink(missing_ok=True)
-            notes, began = Notes(), time.time()
+            ran, began = Ran(End(), "", Notes()), time.time()
             try:
-                notes = self._place(room)
-                result = None
-                if not notes.of(Note.BUSY):
-                    result, of_work = work(self._watch(room, saves_originals=bool(room.copy)))
-                    of_work.paths |= dict.fromkeys(Note.CHANGED_OUTSIDE + path for path in room.placed)
-                    notes = of_work
+                if room.placed:
+                    ran = self._place(room)
+                if not ran.notes.of(Note.BUSY):
+                    ran = work(partial(self._observed, room, bool(room.copy)))
+                    ran.notes.paths |= dict.fromkeys(Note.CHANGED_OUTSIDE + path for path in room.placed)
             finally:
-                by_others = self._undo(room, notes, began)
-        used = {os.path.realpath(entry[1:]) for entry in notes.paths} if by_others and room.copy else set()
-        if contested := {*notes.of(Note.BUSY), *(used & by_others)}:
-            self._claims += [Claim(self._originals, _TAKE_TURNS)] if len(self._claims) == 1 else []
-            self._wait_until_put_back(contested)
-            return None
-        return result, notes  # type: ignore[return-value]
-
-    def _wait_until_put_back(self, paths: set[str]) -> None:
-        while {each.owner for each in originals_in(self._originals) if str(each.path) in paths} & claimed(
-            self._originals
-        ) - {self.owner}:
-            time.sleep(_PAUSE)
-
-    def _watch(self, room: Room, *, saves_originals: bool) -> Watch:
-        notes, copy = new_notes_path(), room.copy
-        places = (
-            self.owner,
-            self._originals if saves_originals else "",
-            *((copy.mirror, copy.path) if copy else ("", "")),
+                by_others = self._undo(room, ran.notes, began)
+        used = (
+            {os.path.realpath(entry[1:]) for entry in ran.notes.paths} if by_others and room.copy else set()
         )
+        if contested := {*ran.notes.of(Note.BUSY), *(used & by_others)}:
+            self._claims += [Claim(self._originals, _TAKE_TURNS)] if len(self._claims) == 1 else []
+            while any(
+                str(each.path) in contested and each.owner in self._others()
+                for each in originals_in(self._originals)
+            ):
+                time.sleep(_PAUSE)
+            raise Disturbed
+        return ran
 
-        def variables(given: Mapping[str, str]) -> dict[str, str]:
-            given = {**given, "PWD": str(copy.path)} if copy else dict(given)
-            if not self.library or room.is_in_container:
-                return given
-            named = {Path(given[name]).resolve() for name in _OF_A_JOB if given.get(name)}
+    def _others(self) -> set[str]:
+        """Return the other jobs that are alive."""
+        return {name for name in claimed(self._originals) if len(name) == len(self.owner)} - {self.owner}
+
+    def _observed(self, room: Room, saves_originals: bool, command: Command) -> Command:
+        copy = room.copy
+        variables = {**command.variables, "PWD": str(copy.path)} if copy else command.variables
+        if self._library and not room.is_in_container:
+            named = {Path(variables[name]).resolve() for name in _OF_A_JOB if variables.get(name)}
             of_job = [
                 each for each in named if each != Path("/tmp") and not self._folder.is_relative_to(each)
             ]
-            return library.observed(given, self.library, notes, places, room.own, [self._folder, *of_job])
+            places = [command.notes, self.owner, self._originals if saves_originals else ""]
+            places += [copy.mirror, copy.path] if copy else ["", ""]
+            variables = library.observed(variables, self._library, places, room.own, [self._folder, *of_job])
+        return replace(command, variables=variables)
 
-        return Watch(notes, variables)
-
-    def _place(self, room: Room) -> Notes:
+    def _place(self, room: Room) -> Ran:
         """Copy under the observer, so that the originals are saved as for any other change."""
-        if not room.placed:
-            return Notes()
-        if not self.library:
+        if not self._library:
             raise Unavailable(f"needs a C compiler, to put {min(room.placed)} in place and back")
-        watch = self._watch(Room(room.copy, room.own, room.keep_in), saves_originals=True)
         pairs = [word for path, source in room.placed.items() for word in (source, path)]
-        done = subprocess.run(
-            ["sh", "-c", _COPY_PAIRS, "sh", *pairs], env=watch.variables(os.environ), capture_output=True
+        command = Command(
+            ["sh", "-c", _COPY_PAIRS, "sh", *pairs], self._folder, os.environ, Limits(), stacks=False
         )
-        notes = NoteReader(watch.notes).finish()
-        if done.returncode and not notes.of(Note.BUSY):
-            raise Unavailable(os.fsdecode(done.stderr).strip(), Outcome.INFRASTRUCTURE)
-        return notes
+        ran = self._supervisor.run(self._observed(replace(room, is_in_container=False), True, command))
+        if ran.end.exit != 0 and not ran.notes.of(Note.BUSY):
+            raise Unavailable(ran.log.strip(), Outcome.INFRASTRUCTURE)
+        return ran
 
     def _undo(self, room: Room, notes: Notes, began: float) -> set[str]:
         """Return the paths that other trials have changed meanwhile."""
@@ -144,43 +145,26 @@ class Guard:
         ]
         if own:
             here = [each for each in own if each.is_within_reach]
-            staying = [
-                str(each.path) for each in here if not each.mark[0] and room.is_new_file_kept(each.path)
-            ]
+            new = [each.path for each in here if room.keeps_new_files and not each.mark[0]]
+            staying = [str(path) for path in new if not path.is_relative_to(self._folder)]
             for path, source in room.placed.items():
                 with suppress(OSError):
                     if os.lstat(path).st_mtime_ns == os.lstat(source).st_mtime_ns:
                         os.unlink(path)
             restore(here, room.keep_in, {*notes.changed_by_others, *staying}, lent)
-            for other in {name for name in claimed(self._originals) if len(name) == len(self.owner)} - {
-                self.owner
-            }:
+            for other in self._others():
                 with (self._originals / f"{other}.news").open("ab") as file:
                     file.write(b"".join(os.fsencode(each.path) + b"\0" for each in own))
             forget(here)
         if notes.of(Note.BUSY):
             recover(self._originals)
         if notes.of(Note.BUSY) or any(os.path.lexists(each.record) for each in own):
-            self._restore_on_other_nodes(str(self._originals), self.owner, str(room.keep_in), *lent)
+            with self._supervisor.stopping_if_a_node_is_lost():
+                self._supervisor.nodes.restore(str(self._originals), self.owner, str(room.keep_in), *lent)
         by_others = {str(each.path) for each in every if each.owner != self.owner}
         with suppress(FileNotFoundError):
             by_others.update(os.fsdecode(self._news.read_bytes()).split("\0"))
         return by_others
-
-    def until_undisturbed(self, attempt: Callable[[], _T | None]) -> _T:
-        for _ in range(_MOST_ATTEMPTS):
-            if (result := attempt()) is not None:
-                return result
-        cause = f"other jobs keep changing the files that it uses; see {self._originals}"
-        raise Unavailable(cause, Outcome.INFRASTRUCTURE)
-
-
-def restore_here(originals: str, owner: str, keep_in: str, *lent: str) -> None:
-    """Put back what lies on this node's own disks."""
-    own = [each for each in originals_in(Path(originals)) if each.owner == owner and each.is_within_reach]
-    restore(own, Path(keep_in), (), lent)
-    forget(own)
-    recover(Path(originals))
 
 
 def require_all_saved(notes: Notes) -> None:

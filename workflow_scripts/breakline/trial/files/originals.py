@@ -197,6 +197,14 @@ def recover(folder: Path) -> None:
             forget(own)
 
 
+def restore_here(originals: str, owner: str, keep_in: str, *lent: str) -> None:
+    """Put back what lies on this node's own disks."""
+    own = [each for each in originals_in(Path(originals)) if each.owner == owner and each.is_within_reach]
+    restore(own, Path(keep_in), (), lent)
+    forget(own)
+    recover(Path(originals))
+
+
 def _closed(paths: Collection[str], pids: Collection[int]) -> set[str]:
     """Return the paths that none of these processes has open or mapped."""
     held = {procfs.link(pid, f"fd/{name}") for pid in pids for name in procfs.entries(pid, "fd")}

@@ -38,11 +38,8 @@ class Use(NamedTuple):
 
 
 def path_of(folder: Path, name: str) -> str:
-    return (
-        f"{REPROS}{name.removeprefix('{repros}')}"
-        if name.startswith("{repros}/")
-        else os.path.join(folder, name)
-    )
+    is_a_repro = name.startswith("{repros}/")
+    return f"{REPROS}{name.removeprefix('{repros}')}" if is_a_repro else os.path.join(folder, name)
 
 
 @lru_cache(maxsize=2**16)
@@ -66,9 +63,8 @@ def state_of(how: str, path: str) -> str:
         return "there"
     if status.st_size > _LARGEST_READ or INSTALLED.search(path):
         return f"{status.st_size}@{status.st_mtime_ns}"
-    return _content(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns) + " runs" * bool(
-        status.st_mode & 0o100
-    )
+    content = _content(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return f"{content} runs" if status.st_mode & stat.S_IXUSR else content
 
 
 @lru_cache(maxsize=4096)
@@ -85,8 +81,8 @@ def _is_static(path: str) -> bool:
 
 def unobserved(notes: Notes) -> str:
     """Name a program whose files the observer could not see. The answer is empty if there was none."""
-    static = (path for path in notes.of(Note.EXECUTED) if _is_static(path))
-    return Path(next(static, next(iter(notes.of(Note.UNOBSERVED)), ""))).name
+    unseen = [*filter(_is_static, notes.of(Note.EXECUTED)), *notes.of(Note.UNOBSERVED), ""]
+    return Path(unseen[0]).name if notes.calls else "its command"
 
 
 class UseFinder:
@@ -105,16 +101,17 @@ class UseFinder:
         if path.startswith(f"{REPROS}/"):
             return f"{{repros}}{path.removeprefix(str(REPROS))}"
         is_inside = f"{path}/".startswith(f"{self._folder}/")
-        if f"{path}/".startswith(self._ours) or _BY_ITSELF.match(
-            path.removeprefix(str(self._folder)) if is_inside else path
-        ):
+        name = path.removeprefix(str(self._folder)) if is_inside else path
+        if f"{path}/".startswith(self._ours) or _BY_ITSELF.match(name):
             return None
-        return path.removeprefix(str(self._folder)).lstrip("/") if is_inside else path
+        return name.lstrip("/") if is_inside else name
 
     def _ways_of_use(self, notes: Notes, mirrors: Collection[str]) -> Iterator[tuple[str, str]]:
         """Yield how each name was used. What a trial reads after it has replaced it is its own."""
-        replaced = {path for kind in (Note.APPENDED_OUTSIDE, Note.CACHED) for path in notes.of(kind)}
-        not_inputs, listed = {self.name_of(path, ()) for path in replaced} | {None}, []
+        not_inputs, listed = (
+            {self.name_of(each, ()) for each in notes.of(Note.APPENDED_OUTSIDE, Note.CACHED)},
+            [],
+        )
         endings = defaultdict[str, set[str]](set)
         for kind, name in ((entry[0], self.name_of(entry[1:], mirrors)) for entry in notes.paths):
             if name is None or name in not_inputs:
@@ -140,28 +137,19 @@ class UseFinder:
                 is_mixed = self._folder.is_relative_to(path) or path in (Path("/tmp"), Path.home())
                 yield "/".join([LISTED, *sorted(endings[name] or ([".py"] if is_mixed else []))]), name
 
-    def _whole_folder(self, copy: WorkingCopy | None) -> Iterator[tuple[str, str]]:
-        names = (
-            copy.names() if copy else [entry.name for entry in os.scandir(self._folder) if entry.is_file()]
-        )
-        yield from (
-            (READ, name) for name in sorted(names, key=lambda name: not is_source(name))[:_MOST_ASSUMED]
-        )
-
     def find(
-        self,
-        notes: Notes,
-        copy: WorkingCopy | None,
-        mirrors: Collection[str],
-        began: float,
-        *,
-        is_whole: bool,
+        self, notes: Notes, copy: WorkingCopy | None, mirrors: Collection[str], began: float
     ) -> list[Use]:
-        """Call this once the originals are back. With `is_whole`, the whole folder counts as read."""
-        ways = [*self._ways_of_use(notes, mirrors), *(self._whole_folder(copy) if is_whole else ())]
-        written = {
-            self.name_of(path, mirrors) for kind in (Note.REPLACED, Note.WRITTEN) for path in notes.of(kind)
-        }
+        """Call this once the originals are back. Without the observer, the whole folder counts as read."""
+        ways = list(self._ways_of_use(notes, mirrors))
+        if unobserved(notes):
+            names = (
+                copy.names() if copy else [each.name for each in os.scandir(self._folder) if each.is_file()]
+            )
+            ways += [
+                (READ, name) for name in sorted(names, key=lambda name: not is_source(name))[:_MOST_ASSUMED]
+            ]
+        written = {self.name_of(path, mirrors) for path in notes.of(Note.REPLACED, Note.WRITTEN)}
         products = tuple(f"{name}/" for name in copy.products) if copy else ()
         staying = {self.name_of(path, ()) for path in notes.of(Note.APPENDED_OUTSIDE)} if copy else written
         uses = [Use(WRITTEN, name, "") for name in staying if name]

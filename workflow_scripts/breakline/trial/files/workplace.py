@@ -4,28 +4,29 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from breakline.locks import Claim, claimed
 from breakline.model.outcomes import Outcome
-from breakline.model.records import End
 from breakline.study.inputs import locate
 from breakline.study.trials import Trial
-from breakline.trial.files.guard import Guard, Room, Watch, require_all_saved
+from breakline.trial.files.guard import Disturbed, Guard, Observe, Room, require_all_saved
 from breakline.trial.files.uses import UNKNOWN, Use, UseFinder, unobserved
 from breakline.trial.files.working_copy import WorkingCopy, remove
 from breakline.trial.observer.notes import Note, Notes
 from breakline.trial.prepare.building import Built
 from breakline.trial.prepare.preparation import WORKING
 from breakline.trial.prepare.software import Unavailable
+from breakline.trial.watch.supervisor import Ran
 
 FILES = "files"  # It has a folder for each trial that wrote anything.
 _MOST_FILES = 5000
 _PREFIX = "copy-"
-Work = Callable[[dict[str, Path], Watch], tuple[tuple[End, str], Notes]]
+Work = Callable[[dict[str, Path], Observe], Ran]
 
 
 def remove_abandoned_copies(scratch: Path) -> None:
@@ -62,7 +63,7 @@ class Workplace:
     @contextmanager
     def _scratch(self, trial: Trial) -> Iterator[dict[str, Path]]:
         """The filled decks and the copy of a job script go there too."""
-        if not (trial.job or trial.matrix.decks or _names_scratch(trial)):
+        if not (trial.job or trial.matrix.decks or "scratch" in trial.placeholders):
             yield {}
             return
         scratch = Path(tempfile.mkdtemp(dir=self._mirror.parent))
@@ -84,50 +85,44 @@ class Workplace:
                 path.unlink(missing_ok=True)
                 path.write_text(filled[name], encoding="utf-8", errors="surrogateescape")
                 path.chmod((trial.matrix.folder / place).stat().st_mode | 0o600)
-            if self._reads_the_original or not (room.copy or _names_scratch(trial)):
+            if self._reads_the_original or not (room.copy or "scratch" in trial.placeholders):
                 placed[str(trial.matrix.folder / place)] = str(paths[0])
         room.placed = placed
 
     def run(
-        self, trial: Trial, built: Built, folders: Mapping[str, Path], keep_in: Path, work: Work
-    ) -> tuple[End, str, Notes, list[Use]]:
-        """Run the work from the user's own files, and leave them as they were."""
-        return self._guard.until_undisturbed(
-            lambda: self._attempt(trial, built, dict(folders), keep_in, work)
-        )
-
-    def _attempt(
-        self, trial: Trial, built: Built, folders: dict[str, Path], keep_in: Path, work: Work
-    ) -> tuple[End, str, Notes, list[Use]] | None:
-        is_shared = trial.matrix.study.workdir == "shared"
-        copy = None if is_shared else self._copy_for(trial, built)
+        self, trial: Trial, built: Built, given: Mapping[str, Path], keep_in: Path, work: Work
+    ) -> tuple[Ran, list[Use]]:
+        """Run the work from the user's own files, and leave them as they were. It may raise Disturbed."""
+        copy = None if trial.matrix.study.workdir == "shared" else self._copy_for(trial, built)
+        mirrors = [each for each in (str(self._mirror), built.mirror) if each]
         with self._scratch(trial) as scratch:
-            folders |= scratch | ({WORKING: copy.path} if copy else {})
+            folders = {**given, **scratch, **({WORKING: copy.path} if copy else {})}
             room = Room(copy, [self._mirror.parent], keep_in, built.placed, bool(trial.software.container))
-            if self._reads_the_original or is_shared:
+            if self._reads_the_original or not copy:
                 room.placed = built.placed | _files_of(built.products, trial.matrix.folder)
             began, notes = time.time(), Notes()
             try:
                 self._fill_decks(trial, folders, room)
-                if not (done := self._guard.run(room, lambda watch: work(folders, watch))):
-                    return None
-                (end, log), notes = done
-                mirrors = [each for each in (str(self._mirror), built.mirror) if each]
-                blind_to = unobserved(notes) if notes.calls else "its command"
-                uses = self._finder.find(notes, copy, mirrors, began, is_whole=bool(blind_to))
+                end, log, notes = self._guard.run(room, partial(work, folders))
+                uses = self._finder.find(notes, copy, mirrors, began)
             finally:
-                if trial.matrix.study.compare is not None and scratch:
+                if trial.matrix.study.compare is not None and "scratch" in trial.placeholders:
                     _keep_scratch(trial, scratch["scratch"], keep_in)
                 if copy:
                     copy.unlink_vanished(notes.of(Note.CHANGED_OUTSIDE))
-                    touched = (path for kind in (Note.REPLACED, Note.WRITTEN) for path in notes.of(kind))
+                    touched = notes.of(Note.REPLACED, Note.WRITTEN)
                     copy.reset(copy.changes(path.removeprefix(f"{copy.path}/") for path in touched), keep_in)
-        if copy and not self._reads_the_original and _used_an_original(notes, copy, trial.matrix.folder):
+        # It may have gone past its copy, to a deck that is not filled in or a stale program.
+        originals = [f"{trial.matrix.folder}/{name}" for name in copy.products] if copy else []
+        if not self._reads_the_original and _any_within(
+            notes.of(Note.READ, Note.EXECUTED, Note.LOOKED_AT), originals
+        ):
             self._reads_the_original = True
-            return None
+            raise Disturbed
         if any(use.state == UNKNOWN for use in uses):
             self._copy = None
         require_all_saved(notes)
+        end = replace(end, unobserved=unobserved(notes), left_files=keep_in.exists())
         # The evidence names each file as a run by hand would.
         for mirror in mirrors:
             log = log.replace(mirror, "")
@@ -135,25 +130,20 @@ class Workplace:
             inner = (replace(each, text=each.text.replace(mirror, "")) for each in end.inner_failures)
             written = ((name, text.replace(mirror, "")) for name, text in end.written)
             end = replace(end, inner_failures=tuple(inner), written=tuple(written))
-        if not blind_to and end.exit == 0:
+        if not end.unobserved and end.exit == 0:
             _require_a_deck_read(trial, notes)
             if not built.is_the_only_one:
                 _require_the_build_used(trial, built, folders, notes)
-        end = replace(end, unobserved=blind_to, read_back=_read_back(notes), left_files=keep_in.exists())
-        return end, log, notes, [*built.uses, *uses]
+        return Ran(replace(end, read_back=_read_back(notes)), log, notes), [*built.uses, *uses]
 
 
 def _keep_scratch(trial: Trial, scratch: Path, keep_in: Path) -> None:
     """A comparison needs what the trial wrote there too."""
     decks = {Path(name).name for name in (*trial.matrix.decks, *trial.matrix.job_scripts)}
-    for path in (each for each in scratch.glob("[!.]*") if each.name not in decks and _names_scratch(trial)):
+    for path in (each for each in scratch.glob("[!.]*") if each.name not in decks):
         (keep_in / "scratch").mkdir(parents=True, exist_ok=True)
         remove(keep_in / "scratch" / path.name)
         shutil.move(path, keep_in / "scratch")
-
-
-def _names_scratch(trial: Trial) -> bool:
-    return "scratch" in trial.placeholders
 
 
 def decks_by_place(trial: Trial) -> dict[str, str]:
@@ -174,12 +164,9 @@ def _files_of(products: Mapping[str, str], folder: Path) -> dict[str, str]:
     return files
 
 
-def _used_an_original(notes: Notes, copy: WorkingCopy, folder: Path) -> bool:
-    """Tell whether the trial went past its copy, to a deck that is not filled in or a stale program."""
-    originals = tuple(f"{folder}/{name}/" for name in copy.products)
-    return bool(originals) and any(
-        f"{os.path.normpath(entry[1:])}/".startswith(originals) for entry in notes.paths if entry[0] in "rxl"
-    )
+def _any_within(paths: Iterable[str], places: Iterable[str]) -> bool:
+    prefixes = tuple(f"{place}/" for place in places)
+    return bool(prefixes) and any(f"{os.path.normpath(path)}/".startswith(prefixes) for path in paths)
 
 
 def _read_back(notes: Notes) -> tuple[str, ...]:
@@ -196,18 +183,16 @@ def _require_a_deck_read(trial: Trial, notes: Notes) -> None:
     if (
         names
         and not is_submitted
-        and not any(Path(entry).name in names for entry in notes.paths if entry[0] in "rx")
+        and names.isdisjoint(map(os.path.basename, notes.of(Note.READ, Note.EXECUTED)))
     ):
-        raise Unavailable(
-            f"it never read {min(names)}, so the values in that had no effect", Outcome.INFRASTRUCTURE
-        )
+        cause = f"it never read {min(names)}, so the values in that had no effect"
+        raise Unavailable(cause, Outcome.INFRASTRUCTURE)
 
 
 def _require_the_build_used(trial: Trial, built: Built, folders: Mapping[str, Path], notes: Notes) -> None:
     """Else each of a study's builds would get the verdict of one and the same program."""
     made = [*(str(folders[name]) for name in ("build", "checkout") if name in folders), *built.placed]
     made += [f"{trial.matrix.folder}/{name}" for name in built.products]
-    prefixes = tuple(f"{path}/" for path in made)
-    if not any(f"{os.path.normpath(entry[1:])}/".startswith(prefixes) for entry in notes.paths):
+    if not _any_within(notes.of(*Note), made):
         cause = "it used nothing that its build made; run such as {build}/app"
         raise Unavailable(cause, Outcome.INFRASTRUCTURE)

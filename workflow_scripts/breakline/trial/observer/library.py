@@ -41,17 +41,16 @@ def preloading(variables: Mapping[str, str], library: Path) -> dict[str, str]:
 def observed(
     variables: Mapping[str, str],
     library: Path,
-    notes: str,
     places: Sequence[object],
     own: Sequence[object],
     guarded: Sequence[object],
 ) -> dict[str, str]:
     """Return the variables under which a program is observed.
 
-    `places` are the owner, the originals, the mirror and the copy. A trial changes its `own` folders freely.
-    In the `guarded` ones, not even an appended line may stay.
+    `places` are the notes, the owner, the originals, the mirror and the copy. A trial changes its `own`
+    folders freely. In the `guarded` ones, not even an appended line may stay.
     """
-    owner, originals, mirror, copy = places
+    notes, owner, originals, mirror, copy = places
     home = os.path.realpath(variables["HOME"]) if variables.get("HOME") else ""
     fields = [library, notes, owner, originals, home, mirror, copy]
     fields += [*own, *[""] * (_MOST_OWN - len(own)), *guarded[:_MOST_GUARDED]]

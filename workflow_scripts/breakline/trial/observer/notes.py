@@ -7,6 +7,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from breakline.schedulers.launchers import MPI_LIBRARY
 from breakline.trial.observer.library import SEPARATOR
 
 _MOST_CALLS = 200
@@ -22,15 +23,15 @@ class Note(StrEnum):
     LISTED = "d"
     REPLACED = "w"  # It was made, emptied or removed, so what it held does not matter.
     WRITTEN = "u"
-    CHANGED_OUTSIDE = (
-        "c"  # The original is recorded. This note has no link in its path, nor have those below.
-    )
+    CHANGED_OUTSIDE = "c"  # The original is recorded. From here on, no path holds a link.
     APPENDED_OUTSIDE = "a"
     CACHED = "s"
     BUSY = "B"  # Another trial has changed it, so the call was refused.
     NOT_SAVED = "F"  # The original could not be saved, so the call was refused.
     READ_INSTEAD = "f"  # After such a refusal, the process was content to read it.
-    UNOBSERVED = "U"  # This one holds a program's name.
+    MPI_LIBRARY = "M"  # A sample saw it mapped.
+    UNOBSERVED = "U"  # This one holds a program's name, as does the next.
+    LAUNCHER_IN_A_RANK = "L"
 
 
 class Call(NamedTuple):
@@ -61,8 +62,8 @@ class Notes:
     endings: list[Ending] = field(default_factory=list)
     changed_by_others: list[str] = field(default_factory=list)
 
-    def of(self, kind: Note) -> list[str]:
-        return [entry[1:] for entry in self.paths if entry[0] == kind]
+    def of(self, *kinds: Note) -> list[str]:
+        return [entry[1:] for entry in self.paths if entry[0] in kinds]
 
     def pythons(self) -> list[str]:
         """Return the interpreters that ran, the last to start first."""
@@ -72,6 +73,11 @@ class Notes:
             if Path(program).name.startswith(("python", "pypy")):
                 found.append(os.path.join(call.folder, program))
         return list(dict.fromkeys(found))
+
+    def mpi_library(self) -> str:
+        """Return the one that it loaded, if any. A program may end before any sample has seen it."""
+        read = (path for path in self.of(Note.READ) if MPI_LIBRARY.search(path) and os.path.exists(path))
+        return min(self.of(Note.MPI_LIBRARY), default="") or next(read, "")
 
     def add(self, other: "Notes") -> None:
         self.paths |= other.paths

@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from time import time
@@ -11,15 +11,16 @@ from breakline.files import read_json, write_json
 from breakline.locks import locked
 from breakline.model.outcomes import Outcome
 from breakline.model.tools import Tool
+from breakline.study.schema import Limits
 from breakline.study.trials import Trial, build_line, builds_differ, digest
 from breakline.text import last_line
-from breakline.trial.examine.rebuilding import USED
-from breakline.trial.files.guard import Guard, Room, Watch, require_all_saved
+from breakline.trial.examine.rebuilding import USED, with_stand_ins
+from breakline.trial.files.guard import Guard, Room, require_all_saved, until_undisturbed
 from breakline.trial.files.originals import ELSEWHERE
-from breakline.trial.files.uses import READ, Use, UseFinder, path_of, state_of, unobserved
+from breakline.trial.files.uses import READ, Use, UseFinder, path_of, state_of
 from breakline.trial.files.working_copy import WorkingCopy, link_again, remove
-from breakline.trial.observer.notes import Note, NoteReader, Notes
-from breakline.trial.prepare.preparation import WORKING, Preparation, stand_ins_of
+from breakline.trial.observer.notes import Note
+from breakline.trial.prepare.preparation import WORKING, Preparation
 from breakline.trial.prepare.software import Unavailable
 
 BUILDS = "builds"
@@ -27,7 +28,7 @@ _BUILD_SECONDS = 3600
 _MOST_FILES = 50_000
 # These fail a build, and are no fault of its sources.
 _MAY_PASS = re.compile(
-    r"no result within|No space left|quota exceeded|Stale (NFS )?file handle|Input/output error"
+    r"No space left|quota exceeded|Stale (NFS )?file handle|Input/output error"
     r"|Killed|signal 9|out of memory|Cannot allocate memory|memory exhausted|temporarily unavailable"
     r"|licen[sc]e.*(fail|expired|unavailable|server)|(no|not|unable)\b.*\blicen[sc]e\b|FLEX(lm|net)"
     r"|Could not resolve|name resolution|timed out|Connection (refused|reset)|Network is unreachable"
@@ -101,12 +102,9 @@ def remove_links(results: Path) -> None:
 
 
 class Builds:
-    def __init__(
-        self, preparation: Preparation, guard: Guard, finder: UseFinder, results: Path, stamp: str
-    ) -> None:
-        """Under a new `stamp` all is built anew, since a variable or the machine has changed."""
+    def __init__(self, preparation: Preparation, guard: Guard, finder: UseFinder) -> None:
         self._preparation, self._guard, self._finder = preparation, guard, finder
-        self._folder, self._stamp = results / BUILDS, stamp
+        self._folder, self._stamp = preparation.results / BUILDS, preparation.stamp
 
     def build(self, trial: Trial) -> Built:
         """Build on the node that runs the trial, and once for the campaign however many jobs need it."""
@@ -122,13 +120,13 @@ class Builds:
             if not built or (
                 built.status and not (trial.commit and built.is_broken and any(self._folder.glob("*.done")))
             ):
-                built = self._guard.until_undisturbed(lambda: self._run(trial, folder))
+                built = until_undisturbed(lambda: self._run(trial, folder))
         if built.status:
             raise _failure(trial, built)
         if (
-            trial.tool not in (None, Tool.CUDA)
-            and _is_examined(trial)
-            and not (stand_ins_of(folder) / USED).exists()
+            _is_examined(trial)
+            and trial.tool is not Tool.CUDA
+            and not (folder.with_suffix(".compilers") / USED).exists()
         ):
             raise Unavailable(
                 "the build calls no fitting compiler by a name on the PATH, or by $CC, $CXX or $FC"
@@ -136,42 +134,34 @@ class Builds:
         link_again(trial.matrix.folder, Path(built.mirror), built.linked)
         return built
 
-    def _run(self, trial: Trial, folder: Path) -> Built | None:
-        mirror, left, study_folder = (
-            folder.with_suffix(".copy"),
-            folder.with_suffix(".left"),
-            trial.matrix.folder,
-        )
+    def _run(self, trial: Trial, folder: Path) -> Built:
+        preparation, study_folder = self._preparation, trial.matrix.folder
+        mirror, left, stand_ins = map(folder.with_suffix, (".copy", ".left", ".compilers"))
         for earlier in (folder, mirror, left, folder.with_suffix(".done")):
             remove(earlier)
         folder.mkdir()
-        copy = WorkingCopy(study_folder, mirror, self._preparation.left_out, {}, _MOST_FILES)
+        copy = WorkingCopy(study_folder, mirror, preparation.left_out, {}, _MOST_FILES)
         _point_caches_at(copy, study_folder)
-        folders = self._preparation.sources(trial) | {"build": folder, WORKING: copy.path}
-        # No other build can be misled by the new files of a study's only one, so those stay where they are.
-        is_only = not builds_differ(trial.matrix) and not _is_examined(trial)
-        own = [folder, stand_ins_of(folder), folders.get("checkout", folder)]
+        folders = preparation.sources(trial) | {"build": folder, WORKING: copy.path}
+        built = Built(str(folder), str(mirror), is_the_only_one=not builds_differ(trial.matrix))
+        own = [folder, stand_ins, folders.get("checkout", folder)]
         room = Room(copy, own, left, is_in_container=bool(trial.software.container))
-        room.is_new_file_kept = lambda path: is_only and not path.is_relative_to(study_folder)
-
-        def work(watch: Watch) -> tuple[tuple[int, str], Notes]:
-            line = trial.shell(build_line(trial), folders)
-            ended = self._preparation.run_line(trial, line, folders, _BUILD_SECONDS, watch.variables)
-            return ended, NoteReader(watch.notes).finish()
-
+        # No other build can be misled by the new files of a study's only one, so those stay where they are.
+        room.keeps_new_files = built.is_the_only_one and not _is_examined(trial)
+        command = preparation.command(
+            trial, trial.shell(build_line(trial), folders), folders, Limits(time=_BUILD_SECONDS)
+        )
+        if trial.tool and trial.tool.builds_again:
+            command = replace(command, variables=with_stand_ins(command.variables, trial.tool, stand_ins))
         began = time()
-        if not (done := self._guard.run(room, work)):
-            return None
-        (status, text), notes = done
+        end, log, notes = self._guard.run(room, lambda observe: preparation.supervisor.run(observe(command)))
         require_all_saved(notes)
-        folder.with_suffix(".log").write_text(text.replace(str(mirror), ""))
-        built = Built(
-            str(folder), str(mirror), status=status, is_the_only_one=not builds_differ(trial.matrix)
-        )
-        built.is_broken = 0 < status <= 128 and not _MAY_PASS.search(text)
-        built.uses = self._finder.find(
-            notes, copy, [str(mirror)], began, is_whole=not notes.calls or bool(unobserved(notes))
-        )
+        if end.ended:
+            log = f"error: no result within {_BUILD_SECONDS} s"
+        folder.with_suffix(".log").write_text(log.replace(str(mirror), ""))
+        built.status = -1 if end.exit is None or end.fault else end.exit
+        built.is_broken = 0 < built.status <= 128 and not (end.full_disk or _MAY_PASS.search(log))
+        built.uses = self._finder.find(notes, copy, [str(mirror)], began)
         changes = copy.changes()
         built.products = {name: str(copy.path / name) for name in changes}
         built.linked = copy.remove_all_but(changes)
@@ -181,6 +171,6 @@ class Builds:
                 if Path(path).is_relative_to(study_folder):
                     built.products[str(Path(path).relative_to(study_folder))] = made
         write_json(folder.with_suffix(".json"), asdict(built))
-        if not status:
+        if not built.status:
             folder.with_suffix(".done").touch()
         return built

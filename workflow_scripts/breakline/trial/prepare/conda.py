@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from breakline.model.outcomes import Outcome
 from breakline.study.inputs import locate
 from breakline.text import last_line
 from breakline.tools import ask
+from breakline.trial.prepare.installing import made_once, step
 from breakline.trial.prepare.software import Unavailable
 
 _TOOLS = ("micromamba", "mamba", "conda")
@@ -45,11 +45,9 @@ def provide(entry: str, folder: Path, store: Path) -> Path:
     if entry == "base":
         # Its folder has another name, and each tool has its own word for it.
         about = json.loads(_listing(entry, "info"))
-        base = Path(
-            about.get("root_prefix") or about.get("base environment", "").split("  (")[0] or os.devnull
-        )
-        if (base / "bin").is_dir():
-            return base
+        base = about.get("root_prefix") or about.get("base environment", "").split("  (")[0]
+        if base and Path(base, "bin").is_dir():
+            return Path(base)
     for prefix in map(Path, json.loads(_listing(entry, "env", "list")).get("envs", [])):
         if prefix.name == entry:
             return prefix
@@ -57,31 +55,15 @@ def provide(entry: str, folder: Path, store: Path) -> Path:
 
 
 def _create(file: Path, store: Path) -> Path:
+    def create(prefix: Path) -> None:
+        tool = _tool(file.name)
+        print(f"Creating the environment {file.name} (once)", file=sys.stderr)
+        verb = ["create", "--yes"] if Path(tool).name == "micromamba" else ["env", "create"]
+        # The tools write a temporary file beside the one that they read, which may be read-only.
+        copy = shutil.copy(file, store / f"{prefix.name}.yaml")
+        variables = os.environ | {"CONDA_ALWAYS_YES": "true", "MAMBA_ALWAYS_YES": "true"}
+        with locked(store, ".lock"):  # All environments share the tool's cache.
+            step(tool, *verb, "--prefix", prefix, "--file", copy, variables=variables)
+
     prefix = store / f"{file.stem}-{hashlib.sha256(file.read_bytes()).hexdigest()[:10]}"
-    ready, log = prefix / ".ready", store / f"{prefix.name}.log"
-    if ready.exists():
-        return prefix
-    tool = _tool(file.name)
-    store.mkdir(parents=True, exist_ok=True)
-    with locked(store, ".lock"):
-        if not ready.exists():
-            print(f"Creating the environment {file.name} (once)", file=sys.stderr)
-            shutil.rmtree(prefix, ignore_errors=True)
-            verb = ["create", "--yes"] if Path(tool).name == "micromamba" else ["env", "create"]
-            # The tools write a temporary file beside the one that they read, which may be read-only.
-            copy = shutil.copy(file, store / f"{prefix.name}.yaml")
-            with log.open("w") as output:
-                status = subprocess.call(
-                    [tool, *verb, "--prefix", prefix, "--file", copy],
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
-                    env=os.environ | {"CONDA_ALWAYS_YES": "true", "MAMBA_ALWAYS_YES": "true"},
-                )
-            if status:
-                raise Unavailable(
-                    f"cannot create {file.name}: {last_line(log.read_text(errors='replace'))} (see {log})",
-                    Outcome.INFRASTRUCTURE,
-                )
-            ready.touch()
-    return prefix
+    return made_once(prefix, create, f"create {file.name}")

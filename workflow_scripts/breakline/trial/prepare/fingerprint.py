@@ -62,13 +62,6 @@ def _packages(variables: Mapping[str, str], python: str) -> dict[str, str]:
     return dict(sorted((found | ({"python": version} if version else {})).items()))
 
 
-def _hdf5_version(variables: Mapping[str, str], python: str, packages: Mapping[str, str]) -> str:
-    version = packages.get("hdf5", "")
-    if not version and "h5py" in packages:
-        version = ask(python, "-c", "import h5py; print(h5py.version.hdf5_version)", variables=variables).text
-    return version or ask("h5dump", "--version", variables=variables).text.rpartition(" ")[2]
-
-
 def _compiler(variables: Mapping[str, str], build: str) -> str:
     """The first that the build names, or else the one that make would call."""
     named = _COMPILER.search(build)
@@ -90,7 +83,7 @@ def software(variables: Mapping[str, str], named: Software, python: str | None, 
     return Versions(
         name=" ".join(filter(None, (named.conda, *named.modules, container, *named.pip, *chosen))),
         mpi=Mpiexec.find(variables).version,
-        hdf5="" if container else _hdf5_version(variables, python, packages),
+        hdf5=packages.get("hdf5", ""),
         container=container,
         packages=packages,
         modules=[name for name in variables.get("LOADEDMODULES", "").split(":") if name],

@@ -7,10 +7,13 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from breakline.model.records import End
 from breakline.tools import NoAnswer, ask
+from breakline.trial.files.uses import unobserved
 from breakline.trial.judge.inner_failures import is_helper
 from breakline.trial.observer.notes import Note, Notes
 
@@ -20,6 +23,8 @@ _NOTABLE = re.compile(
     r"lib(p?netcdf|(open|cu|roc)?blas|(sca)?lapack|mkl_(rt|core)|blis|fftw3f?|petsc|kokkoscore|[nr]ccl|cudart"
     r"|amdhip64|ucp|fabric|pocl(?=\.)|[gi]?omp5?|lammps|gromacs\w*)[-.]"
 )
+_RUNTIME = re.compile(r"/(?:lib)?(python|jax|h5py|mpi4py|pocl|OpenCL|hdf5|mpi)")
+_IN_A_PACKAGE = re.compile(r"(?m)-packages/([A-Za-z]\w*)(?:/|\.py$)")
 _IN_A_PATH = re.compile(r"/([A-Za-z][\w+-]*?)[-/]v?(\d+(?:\.\d+)+)[^/]*/(?:lib(?:64)?|bin)/[^/]*$")
 _ASK_MPI = (
     "import ctypes as c, sys; text = c.create_string_buffer(65536); "
@@ -29,8 +34,10 @@ _ASK_MPI = (
 
 def _conda_package(path: Path) -> tuple[str, str] | None:
     prefix = next((each for each in path.parents if (each / "conda-meta").is_dir()), None)
-    for record in sorted(prefix.glob("conda-meta/*-*-*.json")) if prefix else ():
-        if prefix and json.dumps(str(path.relative_to(prefix))).encode() in record.read_bytes():
+    if not prefix:
+        return None
+    for record in sorted(prefix.glob("conda-meta/*-*-*.json")):
+        if json.dumps(str(path.relative_to(prefix))).encode() in record.read_bytes():
             name, version, _ = record.name.rsplit("-", 2)
             return name, version
     return None
@@ -82,6 +89,14 @@ def _versions(notes: Notes, variables: Mapping[str, str]) -> Iterator[tuple[str,
                 yield _package(path.resolve(strict=True))
 
 
-def loaded_versions(notes: Notes, variables: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
-    """Return each name with a version. The names `mpi` and `hdf5` stand for those libraries."""
-    return tuple(sorted({each for each in _versions(notes, variables) if each and each[1]}))
+def with_what_it_loaded(end: End, notes: Notes, variables: Mapping[str, str]) -> End:
+    """Among the versions, the names `mpi` and `hdf5` stand for those libraries."""
+    read = notes.of(Note.READ)
+    code = "\n".join(path for path in read if ".so" in path or "/bin/python" in path)
+    packages = {name.lower() for name in _IN_A_PACKAGE.findall("\n".join(read))}
+    end = replace(end, loaded=tuple(sorted(set(_RUNTIME.findall(code)))), packages=tuple(sorted(packages)))
+    if unobserved(notes):
+        return end
+    return replace(
+        end, versions=tuple(sorted({each for each in _versions(notes, variables) if each and each[1]}))
+    )

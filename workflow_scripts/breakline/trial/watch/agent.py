@@ -8,11 +8,11 @@ from dataclasses import asdict
 from typing import Any
 
 from breakline.schedulers.launchers import NODE_VARIABLE
-from breakline.trial.files.guard import restore_here
+from breakline.trial.files.originals import restore_here
 from breakline.trial.files.uses import INSTALLED
 from breakline.trial.prepare import fingerprint
 from breakline.trial.watch.gather import NodeReport
-from breakline.trial.watch.monitor import Monitor
+from breakline.trial.watch.monitor import Monitor, Watch
 from breakline.trial.watch.processes import TrialProcesses, send
 from breakline.trial.watch.stacks import DUMP_SIGNAL
 
@@ -31,10 +31,10 @@ def encode(node: str, message: dict[str, Any]) -> bytes:
 
 def _without_installed_files(report: NodeReport) -> NodeReport:
     """The job's first node reports the same ones, and there may be thousands."""
-    paths = report["notes"]["paths"]
-    report["notes"]["paths"] = {
-        each: None for each in paths if each[0] not in "rld" or not INSTALLED.search(each[1:])
-    }
+    own = (
+        each for each in report["notes"]["paths"] if each[0] not in "rld" or not INSTALLED.search(each[1:])
+    )
+    report["notes"]["paths"] = dict.fromkeys(own)
     return report
 
 
@@ -55,19 +55,19 @@ def main() -> None:
                 if not (chunk := os.read(0, 2**16)):
                     return
                 *lines, pending = (pending + chunk).split(b"\n")
-                for order in map(json.loads, lines):
-                    if "begin" in order:
-                        monitor = Monitor(processes, **order["begin"])
-                    elif monitor and "stacks" in order:
+                for order, *arguments in map(json.loads, lines):
+                    if order == "begin":
+                        monitor = Monitor(processes, Watch(*arguments))
+                    elif order == "restore":
+                        restore_here(*arguments)
+                        say(reply=None)
+                    elif monitor and order == "stacks":
                         say(reply=monitor.take_stacks())
-                    elif monitor and order.get("dump") == node:
-                        send(processes.scan().keys() & {order["pid"]}, DUMP_SIGNAL)
-                    elif monitor and "finish" in order:
+                    elif order == "dump" and arguments[0] == node:
+                        send(processes.scan().keys() & {arguments[1]}, DUMP_SIGNAL)
+                    elif monitor and order == "finish":
                         say(reply=_without_installed_files(monitor.finish()))
                         monitor = None
-                    elif "restore" in order:
-                        restore_here(*order["restore"])
-                        say(reply=None)
             elif monitor:
                 say(sample=monitor.sample())
     finally:

@@ -2,9 +2,11 @@
 
 import heapq
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from operator import itemgetter
 from typing import Any, TypedDict
 
-from breakline.trial.observer.notes import Notes
+from breakline.model.records import End
 
 MAX_POINTS = 256
 MAX_RANKS = 256
@@ -34,11 +36,8 @@ class Sample(TypedDict):
 class NodeReport(TypedDict):
     peak_memory: int
     ranks: list[dict[str, float]]
-    libraries: list[str]
-    loaded: list[str]
     notes: dict[str, Any]  # These are the fields of Notes.
-    launcher_in_rank: str
-    survivors: list[int]
+    has_survivors: bool
     kernel_oom: bool
     descriptor_limit: int
 
@@ -81,33 +80,17 @@ class SampleSeries:
         return {name: [point.get(name) for point in self._points] for name in names}
 
 
-class Reports:
-    """The nodes' final reports. Of many ranks, those with the most memory are kept."""
-
-    def __init__(self) -> None:
-        self.peak_memory = 0
-        self.peak_host = ""
-        self.ranks: list[dict[str, float | str]] = []
-        self.ranks_seen = 0
-        self.hosts_with_ranks: list[str] = []
-        self.libraries: set[str] = set()
-        self.loaded: set[str] = set()
-        self.notes = Notes()
-        self.kernel_oom = False
-        self.stuck_on = self.launcher_in_rank = ""
-        self.descriptor_limit = 0
-
-    def add(self, host: str, report: NodeReport) -> None:
-        if report["peak_memory"] > self.peak_memory:
-            self.peak_memory, self.peak_host = report["peak_memory"], host
-        if ranks := [dict[str, float | str](rank, host=host) for rank in report["ranks"]]:
-            self.ranks = heapq.nlargest(MAX_RANKS, self.ranks + ranks, key=lambda r: r.get("peak_memory", 0))
-            self.ranks_seen += len(ranks)
-            self.hosts_with_ranks.append(host)
-        self.libraries.update(report["libraries"])
-        self.loaded.update(report["loaded"])
-        self.launcher_in_rank = self.launcher_in_rank or report["launcher_in_rank"]
-        self.notes.add(Notes(**report["notes"]))
-        self.kernel_oom |= report["kernel_oom"]
-        self.stuck_on = host if report["survivors"] else self.stuck_on
-        self.descriptor_limit = self.descriptor_limit or report["descriptor_limit"]
+def with_report(end: End, host: str, report: NodeReport) -> End:
+    """Add a node's final report. Of many ranks, those with the most memory are kept."""
+    if report["peak_memory"] > (end.peak_memory or 0):
+        end = replace(end, peak_memory=report["peak_memory"], peak_host=host)
+    ranks = [dict[str, float | str](rank, host=host) for rank in report["ranks"]]
+    kept = heapq.nlargest(MAX_RANKS, [*end.ranks, *ranks], key=itemgetter("peak_memory"))
+    return replace(
+        end,
+        ranks=tuple(sorted(kept, key=itemgetter("rank"))),
+        ranks_seen=end.ranks_seen + len(ranks),
+        hosts=(*end.hosts, host) if ranks else end.hosts,
+        kernel_oom=end.kernel_oom or report["kernel_oom"],
+        descriptor_limit=end.descriptor_limit or report["descriptor_limit"],
+    )

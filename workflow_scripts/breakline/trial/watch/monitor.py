@@ -4,16 +4,19 @@ import os
 import re
 import resource
 import time
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from operator import attrgetter
+from typing import NamedTuple
 
 from breakline.model.records import StackGroup
 from breakline.schedulers.cgroups import kills_for_memory
-from breakline.schedulers.launchers import PROCESS_NAME, is_a_worker, rank_in
+from breakline.schedulers.launchers import MPI_LIBRARY, PROCESS_NAME, is_a_worker, rank_in
 from breakline.study.shell import LAUNCHER
 from breakline.trial.files.originals import OthersWrites
 from breakline.trial.observer.library import VARIABLE
-from breakline.trial.observer.notes import Note, NoteReader, Notes
+from breakline.trial.observer.notes import Note, NoteReader
 from breakline.trial.watch import gpu, procfs, stacks, waits
 from breakline.trial.watch.gather import NodeReport, Sample
 from breakline.trial.watch.memory import MemoryMeter
@@ -23,8 +26,6 @@ from breakline.trial.watch.spin import WAITING_LIBRARY
 from breakline.trial.watch.stall import StallWatch
 
 _SHELLS = {"bash", "sh", "dash", "starter", "starter-suid"}
-MPI_LIBRARY = re.compile(rb" (/[^\n]*/libmpi(?:ch)?(?:_(?:gnu|cray|intel|nvidia)\w*)?\.so[.\d]*)\n")
-_NOTABLE_LIBRARY = re.compile(rb"/(?:lib)?(python|jax|h5py|mpi4py|pocl|OpenCL|hdf5|mpi)")
 _MAPPED_CODE = re.compile(rb" r-xp [^/\n]*(/[^\n]*)(?<!\(deleted\))\n")
 _GPU_DEVICE = re.compile(rb" /dev/(?:nvidia|kfd|dri/)")
 _RANK_USAGE = ("peak_memory", "cpu", "read", "written", "descriptors", "mappings", "threads", "gpu_memory")
@@ -48,45 +49,45 @@ class _Process:
     disk: int = 0  # also moved by making files, and through mappings
     descriptors: int = 0
     mappings: int = 0
+    threads: int = 0
+    peak_memory: int = 0
+    gpu_memory: int = 0
     may_spin: bool = False
     uses_gpu: bool = False
 
 
-class Monitor:
-    def __init__(
-        self,
-        processes: TrialProcesses,
-        marker: str,
-        memory_limit: int | None,
-        stall: float | None,
-        dense: bool,
-        notes: str,
-        patience: float | None = None,
-    ) -> None:
-        """`dense` samples often and counts everything each time, as fitting a leak needs.
+def _sum(name: str, processes: Iterable[_Process]) -> float:
+    return sum(map(attrgetter(name), processes))
 
-        `patience` stands in for a `stall` limit. Then no time is quiet in which a process may go on.
-        """
-        processes.follow(marker)
-        self._members, self._dense = processes, dense
+
+class Watch(NamedTuple):
+    marker: str
+    notes: str
+    memory_limit: int | None
+    stall: float | None
+    patience: float | None  # It stands in for `stall`. Then no time is quiet in which a process may go on.
+    dense: bool  # It samples often and counts everything each time, as fitting a leak needs.
+
+
+class Monitor:
+    def __init__(self, processes: TrialProcesses, watch: Watch) -> None:
+        processes.follow(watch.marker)
+        self._members, self._dense = processes, watch.dense
         self._started = time.monotonic()
         self.due = self._started + 0.005
         self._count_due = self._cost = self._close_until = 0.0
         self._library_size = 0
         self._oom_kills = kills_for_memory()
-        self._memory = MemoryMeter(memory_limit)
-        self._stall = StallWatch(stall) if stall else None
-        self._patience, self._sleeper_seen_at = patience, 0.0
+        self._memory = MemoryMeter(watch.memory_limit)
+        self._stall = StallWatch(watch.stall) if watch.stall else None
+        self._patience, self._sleeper_seen_at = watch.patience, 0.0
         self._shared_memory = SharedMemory()
         self._processes: dict[int, _Process] = {}
-        self._ended = {"cpu": 0.0, "read": 0, "written": 0}
+        self._ended = _Process()  # This has the totals of those that are gone.
         self._states_in_stop: set[object] = set()
-        self._ranks: dict[int, list[float]] = {}
+        self._ranks: dict[int, dict[str, float]] = {}
         self._busy = self._busy_counted_at = 0.0  # thread-seconds, and the trial's age at the last count
-        self._launcher_in_rank = ""
-        self._libraries: set[str] = set()
-        self._loaded: set[str] = set()
-        self._notes, self._others_writes = NoteReader(notes) if notes else None, OthersWrites()
+        self._notes, self._others_writes = NoteReader(watch.notes), OthersWrites()
         self._seen: dict[str, None] = {}  # This holds notes of our own, for what the observer cannot see.
         self._descriptor_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
@@ -94,8 +95,7 @@ class Monitor:
         start, now = time.thread_time(), time.monotonic()
         stats = self._members.scan()
         self._track(stats)
-        if self._notes:
-            self._others_writes.look(self._notes, stats)
+        self._others_writes.look(self._notes, stats)
         processes = self._processes
         for pid, process in processes.items():
             # A parent's own file would count its ended children a second time.
@@ -103,17 +103,18 @@ class Monitor:
             process.read = max(process.read, procfs.number(io, b"rchar:"))
             process.written = max(process.written, procfs.number(io, b"wchar:"))
             process.disk = procfs.number(io, b"read_bytes:") + procfs.number(io, b"write_bytes:")
-            process.cpu = stats[pid].cpu
+            process.cpu, process.threads = stats[pid].cpu, stats[pid].threads
         statuses = {pid: procfs.read(pid, "status") for pid in processes}
         self._shared_memory.observe(processes)
         on_gpu = any(process.uses_gpu for process in processes.values())
         card = gpu.sample(processes) if on_gpu else gpu.GpuSample()
         self._cost = 0.8 * self._cost + 0.2 * (time.thread_time() - start)
         memory = self._memory.measure(stats, statuses)
-        self._count_resources(
-            now, stats, sum(procfs.number(status, b"VmLib:") for status in statuses.values())
-        )
-        self._note_ranks(stats, card)
+        self._count_resources(now, stats, sum(procfs.number(each, b"VmLib:") for each in statuses.values()))
+        for pid, process in processes.items():
+            process.peak_memory = self._memory.usage[pid].high_water
+            process.gpu_memory = card.by_process.get(pid, 0)
+        self._note_ranks()
         self._schedule(now)
         working = {pid: process for pid, process in processes.items() if not process.is_launcher}
         quiet = None
@@ -132,12 +133,13 @@ class Monitor:
                 if any(map(waits.may_go_on, working)):
                     self._sleeper_seen_at = now
                 quiet = min(quiet, now - self._sleeper_seen_at)
+        every = [self._ended, *processes.values()]
         return {
             "memory": memory,
             "peak_memory": self._memory.peak,
-            "cpu": self._total("cpu"),
-            "read": self._total("read"),
-            "written": self._total("written"),
+            "cpu": _sum("cpu", every),
+            "read": _sum("read", every),
+            "written": _sum("written", every),
             "descriptors": max((process.descriptors for process in working.values()), default=0),
             "mappings": max((process.mappings for process in working.values()), default=0),
             "threads": sum(stats[pid].threads for pid in working),
@@ -167,14 +169,12 @@ class Monitor:
             )
         return len(self._states_in_stop) <= _MOST_CHANGES_IN_A_STOP
 
-    def _total(self, name: str) -> float:
-        return self._ended[name] + sum(getattr(process, name) for process in self._processes.values())
-
     def _track(self, stats: Mapping[int, procfs.Stat]) -> None:
         for pid in self._processes.keys() - stats.keys():
             gone = self._processes.pop(pid)
-            for name in self._ended:
-                self._ended[name] += getattr(gone, name)
+            self._ended.cpu += gone.cpu
+            self._ended.read += gone.read
+            self._ended.written += gone.written
         for pid, stat in stats.items():
             process = self._processes.setdefault(pid, _Process())
             if process.name != stat.name:
@@ -189,7 +189,7 @@ class Monitor:
                     self._seen[Note.UNOBSERVED + stat.name] = None
                 # A launcher's own child bears its name until it has become a rank.
                 if rank is not None and LAUNCHER.fullmatch(stat.name) and not stat.forked:
-                    self._launcher_in_rank = stat.name
+                    self._seen[Note.LAUNCHER_IN_A_RANK + stat.name] = None
         # The agent that starts workers keeps up a heartbeat, which is no progress of theirs.
         for pid in (pid for pid, process in self._processes.items() if process.is_worker):
             parent = self._processes.get(stats[pid].parent)
@@ -209,14 +209,15 @@ class Monitor:
             maps = procfs.read(pid, "maps")
             if (mappings := maps.count(b"\n")) != process.mappings and not process.is_launcher:
                 process.may_spin = bool(WAITING_LIBRARY.search(maps))
-                process.has_mpi = bool(MPI_LIBRARY.search(maps))
+                code = list(map(os.fsdecode, _MAPPED_CODE.findall(maps)))
+                of_mpi = list(filter(MPI_LIBRARY.search, code))
+                process.has_mpi = bool(of_mpi)
                 process.uses_gpu |= bool(_GPU_DEVICE.search(maps))
-                self._libraries |= {path.decode(errors="replace") for path in MPI_LIBRARY.findall(maps)}
-                self._seen |= {Note.READ + os.fsdecode(path): None for path in _MAPPED_CODE.findall(maps)}
-                self._loaded |= {name.decode() for name in _NOTABLE_LIBRARY.findall(maps)}
-                self._descriptor_limit = (
-                    procfs.number(procfs.read(pid, "limits"), b"Max open files") or self._descriptor_limit
-                )
+                self._seen |= {Note.READ + path: None for path in code}
+                self._seen |= {Note.MPI_LIBRARY + path: None for path in of_mpi}
+                if self._dense:  # Only the forecast of a leak needs it.
+                    limit = procfs.number(procfs.read(pid, "limits"), b"Max open files")
+                    self._descriptor_limit = limit or self._descriptor_limit
             process.mappings = mappings
         if not self._dense:
             self._count_due = now + min((time.thread_time() - start) / _COUNTING_SHARE, age / 4)
@@ -225,19 +226,16 @@ class Monitor:
     def busy_threads(self) -> float:
         return self._busy / self._busy_counted_at if self._busy else 0
 
-    def _note_ranks(self, stats: Mapping[int, procfs.Stat], card: gpu.GpuSample) -> None:
-        """Each rank's highest figures, summed over its processes."""
-        usage: dict[int, list[tuple[float, ...]]] = {}
-        for pid, process in self._processes.items():
+    def _note_ranks(self) -> None:
+        """Keep each rank's highest figures, summed over its processes."""
+        by_rank = defaultdict[int, list[_Process]](list)
+        for process in self._processes.values():
             if process.rank is not None:
-                memory, on_gpu = self._memory.usage[pid].high_water, card.by_process.get(pid, 0)
-                counts = (process.descriptors, process.mappings, stats[pid].threads)
-                usage.setdefault(process.rank, []).append(
-                    (memory, process.cpu, process.read, process.written, *counts, on_gpu)
-                )
-        for rank, processes in usage.items():
-            now = [sum(column) for column in zip(*processes, strict=True)]
-            self._ranks[rank] = list(map(max, now, self._ranks.get(rank, now)))
+                by_rank[process.rank].append(process)
+        for rank, processes in by_rank.items():
+            highest = self._ranks.setdefault(rank, dict.fromkeys(_RANK_USAGE, 0))
+            for name in _RANK_USAGE:
+                highest[name] = max(highest[name], _sum(name, processes))
 
     def _schedule(self, now: float) -> None:
         age = now - self._started
@@ -268,28 +266,19 @@ class Monitor:
 
     def finish(self, *, sweep: bool = True) -> NodeReport:
         """End what is left of the trial, and report on it."""
-        survivors = []
         if sweep:
             self._shared_memory.observe(self._members.scan())
-            survivors = self._members.end()
+        has_survivors = sweep and bool(self._members.end())
         self._shared_memory.remove()
-        notes = Notes()
-        if self._notes:
-            self._others_writes.look(self._notes, ())
-            notes = self._notes.finish()
-            notes.paths |= self._seen
-            notes.changed_by_others = self._others_writes.found()
+        self._others_writes.look(self._notes, ())
+        notes = self._notes.finish()
+        notes.paths |= self._seen
+        notes.changed_by_others = self._others_writes.found()
         return {
             "peak_memory": self._memory.peak,
-            "ranks": [
-                {"rank": rank, **dict(zip(_RANK_USAGE, usage, strict=True))}
-                for rank, usage in self._ranks.items()
-            ],
-            "libraries": sorted(self._libraries),
-            "loaded": sorted(self._loaded),
+            "ranks": [{"rank": rank, **usage} for rank, usage in self._ranks.items()],
             "notes": vars(notes),
-            "launcher_in_rank": self._launcher_in_rank,
-            "survivors": survivors,
+            "has_survivors": has_survivors,
             "kernel_oom": kills_for_memory() > self._oom_kills,
-            "descriptor_limit": self._descriptor_limit,
+            "descriptor_limit": self._descriptor_limit if self._dense else 0,
         }

@@ -4,6 +4,7 @@ import codecs
 import re
 import signal
 import time
+from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import BinaryIO
 
@@ -23,10 +24,7 @@ _RANK_FAILURE = re.compile(rf"{RANK_EXIT} \d* \S* [1-9]")
 
 
 def last_match(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
-    match = None
-    for match in pattern.finditer(text):  # noqa: B007
-        pass
-    return match
+    return next(iter(deque(pattern.finditer(text), maxlen=1)), None)
 
 
 def captured(match: re.Match[str]) -> str:
@@ -43,13 +41,13 @@ def line_around(match: re.Match[str]) -> str:
 class Output:
     def __init__(
         self,
-        keep: Sequence[re.Pattern[str]],
-        progress: re.Pattern[str] | None,
-        gauges: Mapping[str, re.Pattern[str]],
+        keep: Sequence[re.Pattern[str]] = (),
+        progress: re.Pattern[str] | None = None,
+        gauges: Mapping[str, re.Pattern[str]] | None = None,
         echo: BinaryIO | None = None,
     ) -> None:
         """Of a log's dropped middle, the last line that matches each of `keep` stays."""
-        self._keep, self._progress, self._gauges = keep, progress, gauges
+        self._keep, self._progress, self._gauges = keep, progress, gauges or {}
         self._echo, self.is_followed = echo, bool(progress or gauges)
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._pending = self._head = self._tail = self._progress_line = ""
@@ -95,10 +93,10 @@ class Output:
             return ""
         if status == "started":
             self.started_ranks.add(rank)
+            self.hosts.add(host)
             self.first_start_at = self.first_start_at or time.monotonic()
             return ""
         self.finished_ranks.add(rank)
-        self.hosts.add(host)
         self.last_exit_at = time.monotonic()
         ended = RankExit(int(rank or 0), host, int(status))
         if ended.status and not self.first_failure:

@@ -53,6 +53,8 @@ class SharedMemory:
             for name in left - _held_by(procfs.pids()):
                 with contextlib.suppress(OSError):
                     (_FOLDER / name).unlink()
-        for segment, (creator, attached) in _segments().items() if self._pids else ():
+        if not self._pids:
+            return
+        for segment, (creator, attached) in _segments().items():
             if creator in self._pids and not attached and segment not in self._segments_before:
                 ctypes.CDLL(None).shmctl(segment, _IPC_RMID, None)

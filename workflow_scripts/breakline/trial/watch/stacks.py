@@ -4,17 +4,19 @@ import json
 import re
 import shutil
 import signal
-import subprocess
 import sysconfig
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
+from breakline.hostlists import runs_in
 from breakline.model.records import StackGroup
+from breakline.tools import NoAnswer, ask
 from breakline.trial.watch import procfs
 
 DUMP_SIGNAL = signal.SIGRTMIN + 7  # as registered in python_hook/sitecustomize.py
 MAX_GROUPS = 64
-_MAX_FRAMES = 40
+_MAX_FRAMES, _MOST_RUNS = 40, 6
 _TOOL_SECONDS = 8
 _API_CALL = re.compile(
     r"^(?:P(?=MPI_))?(MPI_\w+?|H5[A-Z]{1,2}[a-z]\w*|nccl[A-Z]\w+|(?:cuda|cu|hip|cl)[A-Z]\w+)(?:_c)?\b(?!_)"
@@ -25,11 +27,10 @@ _SOURCE_LINE = re.compile(r"\.py:\d+\)$")
 
 
 def _tool(*command: str) -> str:
-    try:
-        run = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=_TOOL_SECONDS)
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
-    return run.stdout if run.returncode == 0 else ""
+    with suppress(NoAnswer):
+        reply = ask(*command, seconds=_TOOL_SECONDS)
+        return "" if reply.status else reply.text
+    return ""
 
 
 def _py_spy(pid: int) -> list[str]:
@@ -94,23 +95,16 @@ def merge(groups: Iterable[StackGroup]) -> list[StackGroup]:
     ranks: dict[tuple[str, ...], set[int]] = {}
     for group in groups:
         key = (group.where, *group.frames)
-        ranks.setdefault(key if key in ranks or len(ranks) < MAX_GROUPS else ("other places",), set()).update(
-            group.ranks
-        )
+        has_room = key in ranks or len(ranks) < MAX_GROUPS
+        ranks.setdefault(key if has_room else ("other places",), set()).update(group.ranks)
     merged = (StackGroup(sorted(each), where, frames) for (where, *frames), each in ranks.items())
     return sorted(merged, key=lambda group: (-len(group.ranks), group.ranks[:1]))
 
 
-def name_ranks(ranks: Sequence[int], most_runs: int = 6) -> str:
-    runs: list[list[int]] = []
-    for rank in ranks:
-        if runs and rank == runs[-1][1] + 1:
-            runs[-1][1] = rank
-        else:
-            runs.append([rank, rank])
-    listed = ",".join(f"{first}-{last}" if last > first else str(first) for first, last in runs[:most_runs])
-    more = f",... ({len(ranks)} in all)" if len(runs) > most_runs else ""
-    return f"rank{'s' * (len(ranks) > 1)} {listed}{more}" if ranks else ""
+def name_ranks(ranks: Sequence[int]) -> str:
+    runs = runs_in(list(map(str, ranks)))
+    more = f",... ({len(ranks)} in all)" if len(runs) > _MOST_RUNS else ""
+    return f"{'ranks' if len(ranks) > 1 else 'rank'} {','.join(runs[:_MOST_RUNS])}{more}" if ranks else ""
 
 
 def called_from(group: StackGroup) -> str:

@@ -1,36 +1,35 @@
 """Runs one command to its end or its limit, and returns the evidence."""
 
 import contextlib
+import itertools
 import math
 import os
 import resource
 import select
 import signal
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, NamedTuple
 
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
-from breakline.model.records import End, Limit, Node
+from breakline.model.records import End, Limit
 from breakline.schedulers.protocol import ALLOCATION_MARGIN, Allocation
 from breakline.study.schema import Limits
 from breakline.text import last_line
-from breakline.trial.observer.notes import Notes
+from breakline.trial.observer.notes import Note, Notes, new_notes_path
 from breakline.trial.watch import waits
 from breakline.trial.watch.clock import Clock
 from breakline.trial.watch.disks import DiskWatch
-from breakline.trial.watch.gather import Reports, SampleSeries, across_nodes
-from breakline.trial.watch.monitor import Monitor
+from breakline.trial.watch.gather import SampleSeries, across_nodes, with_report
+from breakline.trial.watch.monitor import Watch
+from breakline.trial.watch.nodes import NodeLost, Nodes
 from breakline.trial.watch.output import Output
 from breakline.trial.watch.processes import MARKER, TrialProcesses, end_trials_if_killed, has_children
-from breakline.trial.watch.remote import START_SECONDS, Agents, NodeLost
-from breakline.trial.watch.stack_gathering import gather_stacks
 from breakline.units import format_seconds, plural
 
 _LAUNCHER_GRACE = 5
-_LONGEST_RESTORING = 600
 _LONGEST_SAMPLE_GAP = 0.5
 _LEAST_PATIENCE = 30  # seconds for a launch, or for a stopped process to go on, however short the time limit
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
@@ -47,14 +46,27 @@ class Command:
     dense: bool = False
     stacks: bool = True
     scratch: Path | None = None
-    patience: float | None = None  # see Trial.patience
+    patience: float | None = None  # See Trial.patience.
     early_end: float = math.inf
-    notes: str = ""  # The observer writes to this file on each node.
+    notes: str = field(default_factory=new_notes_path)  # The observer writes to this file on each node.
 
     @property
     def idle_at_the_limit(self) -> float:
-        """The seconds that make a hang of a timeout."""
+        """Return the seconds that make a hang of a timeout."""
         return max(self.limits.time / 2, waits.LEAST_IDLE)
+
+    def watch(self, marker: str) -> Watch:
+        limits, patience = self.limits, None
+        if not limits.stall and limits.time > waits.LEAST_IDLE:
+            usual = waits.DEADLOCK_SECONDS if self.launched else math.inf
+            patience = min(self.patience or usual, self.idle_at_the_limit)
+        return Watch(marker, self.notes, limits.memory, limits.stall, patience, self.dense)
+
+
+class Ran(NamedTuple):
+    end: End
+    log: str
+    notes: Notes
 
 
 class Supervisor:
@@ -67,13 +79,10 @@ class Supervisor:
         self.deadline = math.inf  # on the monotonic clock: when its share of a budget is spent
         self.signalled = False
         self.was_continued = False
-        self.other_nodes: list[Node] = []
-        self.notes = Notes()  # These are of the last command.
-        self.ending_at = 0.0  # At this time of day, we began to end what was left of it.
-        self.marker = os.urandom(8).hex()
-        self.agents: Agents | None = None
-        self._count = 0
-        end_trials_if_killed(self.marker, clear_up)
+        self.ending_at = 0.0  # At this time of day, we began to end what was left of the last command.
+        marker = os.urandom(8).hex()
+        self._markers = (f"{marker}-{number}-" for number in itertools.count())
+        end_trials_if_killed(marker, clear_up)
         self.processes = TrialProcesses(adopts=True)
         self.wakeup, ring = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(ring, warn_on_full_buffer=False)
@@ -81,10 +90,7 @@ class Supervisor:
         signal.signal(signal.SIGCONT, lambda *_: setattr(self, "was_continued", True))
         for number in _STOP_SIGNALS:
             signal.signal(number, self._stop)
-        if len(allocation.nodes) > 1:
-            self.agents = Agents(allocation)
-            self.processes.helpers.add(self.agents.process.pid)
-            self.other_nodes = [Node(**node) for _, node in self.agents.replies(START_SECONDS)]
+        self.nodes = Nodes(allocation, self.processes)
 
     def _stop(self, number: int, _: object) -> None:
         self.signalled = True
@@ -94,43 +100,30 @@ class Supervisor:
         """What to record for a trial that the end of its job cut short."""
         return passing_fault(self.stop_reason) if self.stop_reason else None
 
-    def run(self, command: Command, output: Output) -> End:
-        self._count += 1
-        return _Run(self, command, output, f"{self.marker}-{self._count}-").evidence()
+    def run(self, command: Command, output: Output | None = None) -> Ran:
+        return _Run(self, command, output or Output(), next(self._markers)).evidence()
 
-    def restore_on_other_nodes(self, *arguments: str) -> None:
-        """Have each agent call `restore_here` with these arguments."""
-        if self.agents:
-            self.agents.order(restore=arguments)
-            try:
-                list(self.agents.replies(_LONGEST_RESTORING))
-            except NodeLost as lost:
-                self.stop_reason = self.stop_reason or str(lost)
+    @contextlib.contextmanager
+    def stopping_if_a_node_is_lost(self) -> Iterator[None]:
+        try:
+            yield
+        except NodeLost as lost:
+            self.stop_reason = self.stop_reason or str(lost)
 
     def close(self) -> None:
-        if self.agents:
-            self.agents.close()
+        self.nodes.close()
 
 
 class _Run:
     def __init__(self, supervisor: Supervisor, command: Command, output: Output, marker: str) -> None:
-        self._supervisor, self._command, self._output = supervisor, command, output
-        self._agents, self._host = supervisor.agents, supervisor.allocation.nodes[0]
-        limits = command.limits
-        watch: dict[str, Any] = {
-            "memory_limit": limits.memory,
-            "stall": limits.stall,
-            "dense": command.dense,
-            "notes": command.notes,
-        }
-        if not limits.stall and limits.time > waits.LEAST_IDLE:
-            watch["patience"] = min(command.patience or math.inf, command.idle_at_the_limit)
-            if command.launched and not command.patience:
-                watch["patience"] = min(watch["patience"], waits.DEADLOCK_SECONDS)
-        self._monitor = Monitor(supervisor.processes, marker, **watch)
-        if self._agents:
-            self._agents.order(begin={"marker": marker, **watch})
-        self._series, self._reports = SampleSeries(), Reports()
+        self._supervisor, self._nodes, self._command, self._output = (
+            supervisor,
+            supervisor.nodes,
+            command,
+            output,
+        )
+        self._nodes.begin(command.watch(marker))
+        self._series, self._notes, self._stuck_on = SampleSeries(), Notes(), ""
         self._end = End()
         self._usage: resource.struct_rusage | None = None
         self._status: int | None = None
@@ -141,7 +134,7 @@ class _Run:
         self._disks = DiskWatch(command.scratch, command.folder, command.variables)
         output.progressed_at, supervisor.was_continued = time.monotonic(), False
         variables = {**command.variables, MARKER: marker}
-        if limits.stall or output.is_followed:
+        if command.limits.stall or output.is_followed:
             variables["BREAKLINE_FOLLOWED_PIPE"] = str(os.fstat(writer).st_ino)  # See python_hook/.
         if supervisor.allocation.job_id:
             variables[f"SLURM_{MARKER}"] = marker  # srun passes such a name on, whatever its --export
@@ -150,41 +143,38 @@ class _Run:
         with contextlib.suppress(OSError):  # so that the kernel, short of memory, ends the trial and not us
             Path(f"/proc/{self._pid}/oom_score_adj").write_text("1000")
 
-    def evidence(self) -> End:
+    def evidence(self) -> Ran:
         supervisor = self._supervisor
         try:
-            self._follow()
-        except NodeLost as lost:
-            supervisor.stop_reason = str(lost)
+            with supervisor.stopping_if_a_node_is_lost():
+                self._follow()
         finally:
             self._note_seconds()
             self._clear_up()
         status = self._end.exit
         if status in (-signal.SIGTERM, 128 + signal.SIGTERM):
             time.sleep(0.3)  # if the whole job is being stopped, our own signal is on its way
-        has_failed = status != 0 or self._reports.notes.endings
+        has_failed = status != 0 or self._notes.endings
         may_be_the_scheduler = has_failed and (self._command.launched or (status or 0) not in range(128))
         if may_be_the_scheduler and not supervisor.stop_reason:
             launches_itself = self._command.launched and not self._command.ranks
             reason = supervisor.allocation.interference(launches_itself=launches_itself)
             supervisor.stop_reason = supervisor.stop_reason or reason
         # A program that handles SIGTERM may exit 0 with its work undone.
-        fault = supervisor.fault() or self._end.fault or self._launch_fault() or self._nested_launch()
+        fault = supervisor.fault() or self._end.fault or self._launch_fault()
         if status != 0 or self._end.ended:
             self._disks.try_writing()
-        end = replace(self._measured(), fault=fault, full_disk=self._disks.full)
-        supervisor.notes = self._reports.notes
-        if self._agents:  # A rank on another node may have kept a file open.
-            supervisor.notes.changed_by_others.clear()
-        if self._reports.stuck_on and not supervisor.stop_reason:
-            supervisor.stop_reason = f"a process on {self._reports.stuck_on} cannot be killed"
-        return end
+        if self._nodes.others:  # A rank on another node may have kept a file open.
+            self._notes.changed_by_others.clear()
+        if self._stuck_on and not supervisor.stop_reason:
+            supervisor.stop_reason = f"a process on {self._stuck_on} cannot be killed"
+        return Ran(self._measured(fault), self._output.text(), self._notes)
 
     def _follow(self) -> None:
         limits, ended = self._command.limits, None
         while self._usage is None and not ended and not self._supervisor.stop_reason:
             left = math.inf if self._launching else max(limits.time - self._clock.seconds(), 0.005)
-            due = min(self._monitor.due, time.monotonic() + left)
+            due = min(self._nodes.monitor.due, time.monotonic() + left)
             self._wait(due - time.monotonic())
             self._tick(stopped=self._stopped_since < math.inf)
             if self._usage is None and time.monotonic() >= due:
@@ -200,7 +190,7 @@ class _Run:
         elif ended and ended != "over":
             self._end = replace(self._end, ended=ended)
             if ended != "memory" and self._command.stacks:
-                groups, refused = gather_stacks(self._monitor, self._agents, self._host, self._pipe)
+                groups, refused = self._nodes.stacks(self._pipe)
                 self._end = replace(self._end, stacks=tuple(groups), ptrace_refused=refused)
 
     def _note_seconds(self) -> None:
@@ -213,42 +203,39 @@ class _Run:
         supervisor, output = self._supervisor, self._output
         if self._clock.tick(stopped=stopped or supervisor.was_continued):
             output.progressed_at, supervisor.was_continued = time.monotonic(), False
-            if self._agents and not stopped:
-                self._agents.forget_silence()
+            if not stopped:
+                self._nodes.forget_silence()
         if self._launching and len(output.started_ranks) >= self._command.ranks:
             self._launching, output.progressed_at = False, time.monotonic()
             self._clock.note_ranks_started()
 
     def _launch_fault(self) -> Diagnosis | None:
-        """A rank that fails at once may have the others ended before they report."""
         output, ranks = self._output, self._command.ranks
+        # A rank that fails at once may have the others ended before they report.
         failed_at_once = output.first_failure and output.failed_at - output.first_start_at < _LAUNCHER_GRACE
-        if len(output.started_ranks) >= ranks or failed_at_once:
-            return None
-        said = last_line(output.text())
-        return passing_fault(
-            f"only {len(output.started_ranks)} of {plural(ranks, 'rank')} started{said and ': '}{said}"
-        )
-
-    def _nested_launch(self) -> Diagnosis | None:
-        if self._command.ranks < 2 or not (launcher := self._reports.launcher_in_rank):
-            return None
-        cause = (
-            f"each of its {self._command.ranks} ranks called {launcher} again; "
-            "call the launcher in the command or in a job script, so that the command is started once"
-        )
-        return Diagnosis(Outcome.INFRASTRUCTURE, cause)
+        if len(output.started_ranks) < ranks and not failed_at_once:
+            cause = f"only {len(output.started_ranks)} of {plural(ranks, 'rank')} started"
+            return passing_fault(": ".join(filter(None, (cause, last_line(output.text())))))
+        if ranks > 1 and (launchers := self._notes.of(Note.LAUNCHER_IN_A_RANK)):
+            cause = (
+                f"each of its {ranks} ranks called {launchers[0]} again; "
+                "call the launcher in the command or in a job script, so that the command is started once"
+            )
+            return Diagnosis(Outcome.INFRASTRUCTURE, cause)
+        if ranks and self._end.exit == 0 and not output.finished_ranks:
+            return passing_fault(f"the launcher reported success, but none of the {ranks} ranks finished")
+        return None
 
     def _wait(self, seconds: float) -> None:
-        wakeup, agents = self._supervisor.wakeup, self._agents
-        watched = [wakeup, *([self._pipe] if self._open else []), *([agents.descriptor] if agents else [])]
+        wakeup = self._supervisor.wakeup
+        watched = [wakeup, *self._nodes.pipes, *([self._pipe] if self._open else [])]
         ready = select.select(watched, [], [], max(seconds, 0))[0]
         if self._pipe in ready:
             chunk = os.read(self._pipe, 2**16)
             self._open = bool(chunk)
             self._output.feed(chunk)
-        if agents and agents.descriptor in ready:
-            agents.read()
+        if set(self._nodes.pipes) & set(ready):
+            self._nodes.read()
         if wakeup in ready:
             os.read(wakeup, 4096)
             self._reap()
@@ -263,10 +250,7 @@ class _Run:
         """Why the trial must end now, if it must: it met a limit, or nothing is left to wait for."""
         limits, output = self._command.limits, self._output
         levels = dict(output.levels)
-        samples = [self._monitor.sample()]
-        if self._agents:
-            self._agents.check()
-            samples += self._agents.inbox.samples.values()
+        samples = self._nodes.samples()
         stopped = any(sample["stopped"] for sample in samples)
         self._tick(stopped=stopped)
         now, seconds = self._clock.ticked, self._clock.seconds()
@@ -311,10 +295,8 @@ class _Run:
             return "over"
         allocation = self._supervisor.allocation
         # The scheduler may be slow to answer, so it is asked only when the trial would be lost anyway.
-        if (
-            allocation.seconds_left(recheck=False) < ALLOCATION_MARGIN
-            and allocation.seconds_left() < ALLOCATION_MARGIN
-        ):
+        may_be_late = allocation.seconds_left(recheck=False) < ALLOCATION_MARGIN
+        if may_be_late and allocation.seconds_left() < ALLOCATION_MARGIN:
             self._stop_job("its job neared its time limit")
         elif now + _LONGEST_SAMPLE_GAP > self._supervisor.deadline:
             self._stop_job("its job's share of the budget ran out")
@@ -333,45 +315,39 @@ class _Run:
 
     def _clear_up(self) -> None:
         self._supervisor.ending_at = time.time()
-        if self._agents:
-            self._agents.order(finish=True)
-        os.close(self._pipe)  # what a launcher says about our own kill is no evidence
-        sweep = self._command.launched or has_children()
-        self._reports.add(self._host, self._monitor.finish(sweep=sweep))
+        os.close(self._pipe)  # What a launcher says about our own kill is no evidence.
         if self._end.exit is None:
             self._end = replace(self._end, exit=self._status)
+        with self._supervisor.stopping_if_a_node_is_lost():
+            for host, report in self._nodes.finish(sweep=self._command.launched or has_children()):
+                self._end = with_report(self._end, host, report)
+                self._notes.add(Notes(**report["notes"]))
+                self._stuck_on = host if report["has_survivors"] else self._stuck_on
         self._reap()
-        try:
-            for node, report in self._agents.replies() if self._agents else ():
-                self._reports.add(node, report)
-        except NodeLost as lost:
-            self._supervisor.stop_reason = self._supervisor.stop_reason or str(lost)
 
-    def _measured(self) -> End:
-        reports, usage = self._reports, self._usage
-        marked = usage.ru_maxrss * 1024 if usage else 0  # it catches a peak just before the exit
-        peak, host = max((reports.peak_memory, reports.peak_host), (marked, self._host))
-        series = self._series.columns()
+    def _measured(self, fault: Diagnosis | None) -> End:
+        end, output, usage, series = self._end, self._output, self._usage, self._series.columns()
+        marked = usage.ru_maxrss * 1024 if usage else 0  # It catches a peak just before the exit.
+        peak, host = max((end.peak_memory or 0, end.peak_host), (marked, self._nodes.here))
         cpu = max(series.get("cpu", [0])[-1] or 0, usage.ru_utime + usage.ru_stime if usage else 0)
+        has_left_early = not output.first_failure and len(output.finished_ranks) < self._command.ranks
+        left = sorted(int(rank) for rank in output.finished_ranks if rank.isdigit())
         return replace(
-            self._end,
+            end,
+            fault=fault,
+            full_disk=self._disks.full,
             peak_memory=peak,
             peak_host=host,
             cpu=round(cpu, 3),
-            busy_threads=round(self._monitor.busy_threads, 2),
+            busy_threads=round(self._nodes.monitor.busy_threads, 2),
             limits={name: value for name, value in self._command.limits if value},
-            steps=self._output.levels.get("step"),
+            steps=output.levels.get("step"),
             series=series,
-            ranks=tuple(sorted(reports.ranks, key=lambda rank: rank["rank"])),
-            ranks_seen=reports.ranks_seen,
-            hosts=tuple(sorted(self._output.hosts.union(reports.hosts_with_ranks))),
-            libraries=tuple(sorted(reports.libraries)),
-            loaded=tuple(sorted(reports.loaded)),
-            raised_on=tuple(self._output.raised_on),
-            kernel_oom=reports.kernel_oom,
-            descriptor_limit=reports.descriptor_limit if self._command.dense else 0,
-            first_failure=self._output.first_failure,
-            cancelled_first=self._output.cancelled_first,
-            ranks_started=len(self._output.started_ranks),
+            hosts=tuple(sorted(output.hosts.union(end.hosts))),
+            raised_on=tuple(output.raised_on),
+            first_failure=output.first_failure,
+            cancelled_first=output.cancelled_first,
+            ranks_started=len(output.started_ranks),
+            left_early=tuple(left[:1]) if has_left_early else (),
             suspended=round(self._clock.suspended, 2),
         )
