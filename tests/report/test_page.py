@@ -12,7 +12,6 @@ import pytest
 
 from breakline.model.records import StackGroup
 from breakline.paths import PACKAGE
-from breakline.report.html import page_trials
 from breakline.workflow import outputs
 from harness import need, wait_for
 from report import shapes
@@ -157,7 +156,7 @@ def test_hostile_text_on_a_narrow_screen(tmp_path):
 
 
 def test_a_capped_page_keeps_the_rare_failure_and_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(page_trials, "MOST_TRIALS", 20)
+    monkeypatch.setattr("breakline.report.page.MOST_TRIALS", 20)
     folder = simulate(tmp_path, "{command: 'run {n}', matrix: {n: {min: 1, max: 500}}}", lambda n: n == 333)
     outputs.report(str(folder.parent))
     page = (folder.parent / "report.html").read_text()

@@ -18,7 +18,7 @@ from breakline.model.boundaries import Value
 from breakline.report.study_results import StudyResults
 from breakline.report.words.headline import headline_of
 from breakline.report.words.summary import summary
-from breakline.report.words.wording import extrapolation_words
+from breakline.report.words.wording import shown
 from breakline.results.findings_file import findings_json
 from breakline.results.tables import Table, thresholds_table, trials_table
 from breakline.results.verdict_files import verdicts_table
@@ -42,7 +42,10 @@ class Prediction(str):
     @property
     def caveat(self) -> str:
         estimate = "this is an estimate: the frontier has no simple law, and no trial settles this point"
-        return extrapolation_words(self.beyond) or estimate * self.is_estimate
+        spans = [f"{axis}={shown(low)} to {shown(high)}" for axis, (low, high) in self.beyond.items()]
+        if spans:
+            return f"this is an extrapolation: the trials cover only {' and '.join(spans)}"
+        return estimate if self.is_estimate else ""
 
 
 class Result:

@@ -16,7 +16,7 @@ from breakline.engine.running.budget import node_seconds_left
 from breakline.files import read_json
 from breakline.kinds.inquiry import inquiry_of
 from breakline.paths import WORK
-from breakline.report.words.spending import spent_words
+from breakline.report.words.provenance import spent_words
 from breakline.schedulers.choice import AnyScheduler
 from breakline.schedulers.slurm import Slurm, queued
 from breakline.store.campaigns import study_folders

@@ -16,7 +16,7 @@ _MOST_GROUPS, _MOST_FRAMES = 8, 30
 
 
 def visible(text: str) -> str:
-    """Keeps lines and tabs, and drops what a terminal would obey."""
+    """Keep lines and tabs, and drop what a terminal would obey."""
     return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", plain(text))
 
 
@@ -27,24 +27,13 @@ def log_of(store: Store, trial: Measured) -> str:
         return f"[{lost}]"
 
 
-def excerpt(log: str, trial: Measured) -> str:
-    return marked_excerpt(log, trial)[0]
-
-
-def marked_excerpt(log: str, trial: Measured, most_characters: int = 4000) -> tuple[str, int | None]:
-    """The line that decided the outcome with its neighbours, then the end and the start, as room allows.
-
-    Also the place of that line in the excerpt.
-    """
+def excerpt(log: str, trial: Measured, most_characters: int = 4000) -> tuple[str, int | None]:
+    """Return the deciding line with its neighbours, the log's end and start, and that line's new place."""
     lines = log.removesuffix("\n").split("\n")
     last = len(lines) - 1
     wanted = [*range(last, last - _TAIL, -1), *range(_HEAD)]
-    if trial.diagnosis.line:
-        deciding = trial.diagnosis.line - 1
-        wanted = [
-            *sorted(range(deciding - _AROUND, deciding + _AROUND + 1), key=lambda at: abs(at - deciding)),
-            *wanted,
-        ]
+    if line := trial.diagnosis.line:
+        wanted[:0] = [line - 1 + step for step in sorted(range(-_AROUND, _AROUND + 1), key=abs)]
     kept: dict[int, str] = {}
     for at in (at for at in dict.fromkeys(wanted) if 0 <= at <= last):
         if most_characters <= 0:
@@ -65,12 +54,8 @@ def stacks_text(groups: Sequence[StackGroup]) -> str:
     blocks = []
     for group in groups[:_MOST_GROUPS]:
         frames = group.frames
-        if len(frames) > _MOST_FRAMES:
-            frames = [
-                *frames[: _MOST_FRAMES - 10],
-                f"[... {len(frames) - _MOST_FRAMES} frames]",
-                *frames[-10:],
-            ]
+        if (surplus := len(frames) - _MOST_FRAMES) > 0:
+            frames = [*frames[: _MOST_FRAMES - 10], f"[... {surplus} frames]", *frames[-10:]]
         blocks.append("\n    ".join([f"{name_ranks(group.ranks) or 'a process'} in {group.where}", *frames]))
     if len(groups) > _MOST_GROUPS:
         blocks.append(f"[... {len(groups) - _MOST_GROUPS} more groups in stacks.json]")

@@ -3,6 +3,7 @@
 import re
 import shlex
 import unicodedata
+from collections.abc import Sequence
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 
@@ -33,8 +34,13 @@ def markdown(text: str) -> str:
     return _MARKDOWN.sub(r"\\\g<0>", one_line(text)).translate(_ENTITIES)
 
 
+def as_markdown(table: Sequence[Sequence[str]]) -> str:
+    header, *lines = ([markdown(cell) for cell in line] for line in table)
+    return "".join(f"| {' | '.join(line)} |\n" for line in (header, ["---"] * len(header), *lines))
+
+
 def fenced(text: str, language: str = "text") -> str:
-    """In a fence longer than any inside it."""
+    """Put it in a fence longer than any inside it."""
     fence = "`" * max(3, *(len(run) + 1 for run in re.findall(r"`+|$", text)))
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
@@ -62,7 +68,13 @@ def render(template: str, **values: object) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"md": markdown, "fenced": fenced, "quoted": shlex.quote, "line": one_line}
+    environment.filters |= {
+        "md": markdown,
+        "table": as_markdown,
+        "fenced": fenced,
+        "quoted": shlex.quote,
+        "line": one_line,
+    }
     environment.tests["link"] = re.compile(r"https?://[\w./#?=&%+~:-]+").fullmatch
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment.get_template(template).render(values)

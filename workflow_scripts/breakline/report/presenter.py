@@ -1,27 +1,29 @@
 """The interface behind which the words and figures of each kind of inquiry stand."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from importlib import import_module
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from breakline.engine.answers.answer import Answer
 from breakline.kinds.inquiry import Inquiry
 from breakline.model.boundaries import Row
-from breakline.report.words.statements import Statement
-from breakline.report.words.wording import excess_words
+from breakline.model.outcomes import Outcome
+from breakline.report.words.claims import Claim
+from breakline.report.words.wording import case_words, excess_words
+from breakline.units import plural
 
 InquiryType = TypeVar("InquiryType", bound=Inquiry)
 
 
 class NamedFailure(NamedTuple):
-    """A failing trial that an answer names, for a bug report."""
+    """A failing trial that gets a bug report."""
 
     trial_id: str
-    passing: Row | None  # the values of the case to show beside it
-    explanation: list[str]  # in place of the study's law; may be empty
-    where: str = ""  # for its title, in place of the values that the passing case lacks
-    culprits: Sequence[str] = ()  # of all the suspects, its report shows only these
+    passing: Row | None  # These are the values of the case to show beside it.
+    explanation: Sequence[str] = ()  # It stands in the place of the study's answer.
+    where: str = ""  # The title ends with this.
+    culprits: Sequence[str] = ()  # Of all the suspects, the report shows only these.
 
 
 class Presenter(ABC, Generic[InquiryType]):
@@ -33,54 +35,44 @@ class Presenter(ABC, Generic[InquiryType]):
         self.inquiry = cast(InquiryType, answer.inquiry)
 
     @abstractmethod
-    def statements(self) -> list[Statement]:
-        """Where trials failed. Without any, the failures are only counted."""
+    def claims(self) -> Iterator[Claim]:
+        """Yield where trials failed. Without any claim, the failures are only counted."""
 
-    def statements_without_failure(self, count: str) -> list[Statement]:
-        """`count` says how many trials passed."""
-        if excesses := self.answer.findings.beyond_limits:
-            return [Statement(f"{count}, but {excess_words(self.answer, excesses[0])}")]
-        return [Statement(count)]
+    def claims_without_failure(self, count: str) -> list[Claim]:
+        """Return the answer where `count` says how many trials passed."""
+        excesses = self.answer.findings.beyond_limits
+        return [Claim(f"{count}, but {excess_words(self.answer, excesses[0])}" if excesses else count)]
 
     def caveats(self) -> Iterable[str]:
-        """For the headline."""
+        """Return words for the end of the headline."""
         return ()
 
     def details(self) -> Iterable[str]:
-        """For the summary and the page."""
+        """Return lines for the summary and the page."""
         return ()
 
-    def row_lines(self) -> list[str]:
-        """For the summary, where the page has a table."""
-        return []
-
-    def remarks(self) -> Iterable[str]:
-        """For the summary, after its rows."""
-        return ()
+    def row_lines(self, told: Collection[str]) -> Iterator[str]:
+        """Yield lines that take the place of the page's table in the summary, after the answers `told`."""
+        observed = [each for row in self.answer.measured_rows for each in self.answer.store.observed(row)]
+        if count := sum(each.end.ended_early for each in observed):
+            yield f"Ended {plural(count, 'trial')} early; a late failure at only their values would be missed"
+        if skips := [
+            each for each in observed if each.outcome is Outcome.SKIPPED and not each.end.ended_early
+        ]:
+            example = f"{case_words(skips[-1].values)}: {skips[-1].diagnosis.cause}"
+            yield f"Went round {plural(len(skips), 'skipped trial')}, such as {example}"
 
     def findings_fields(self) -> dict[str, object]:
-        """Its own in findings.json."""
+        """Return this kind's own entries of findings.json."""
         return {}
 
     def files(self) -> dict[str, str]:
         """Return the text of further files for the study's results, by their names."""
         return {}
 
-    def main_axis(self) -> str | None:
-        """The one that figures run along. None leaves it to the study's style and its rows."""
-        style, free = self.matrix.study.figures, self.matrix.free_axes
-        return style.x or next((axis for axis in free if axis != style.y), next(iter(free), None))
-
     def named_failures(self) -> list[NamedFailure] | None:
-        """None leaves the choice to the bug reports."""
+        """Return the failures that get a bug report, or None to have the cheapest of each kind picked."""
         return None
-
-    def ruled_out(self) -> Iterable[str]:
-        """For a bug report."""
-        return ()
-
-    def words_without_a_law(self) -> str:
-        return "No law was found for this failure."
 
 
 def presenter_of(answer: Answer) -> Presenter[Any]:

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
+from typing import TypeVar
 
 from breakline.engine.answers.answer import Answer
 from breakline.kinds.grid.lines import grid_axes
-from breakline.model.boundaries import Row, Threshold, Value
+from breakline.model.boundaries import Row, Status, Threshold, Value
 from breakline.model.findings import RowSummary
 from breakline.model.outcomes import Outcome
 from breakline.report.presenter import presenter_of
@@ -17,6 +18,7 @@ from breakline.report.words.wording import value_words
 from breakline.store.measured import Measured
 from breakline.text import one_line
 
+_Item = TypeVar("_Item")
 _NEEDS_ITS_NAME = re.compile(r"[^A-Za-z].*|.?|no|on|yes|true|false|off|none|auto|default", re.IGNORECASE)
 
 
@@ -65,14 +67,19 @@ class StudyResults:
 
     @cached_property
     def across(self) -> str:
-        """The axis that figures run along; empty if nothing varies."""
+        """Return the axis that figures run along, or nothing if nothing varies."""
         matrix = self.matrix
-        if chosen := self.presenter.main_axis():
+        free = sorted(matrix.free_axes, key=lambda axis: (axis != self.style.x, axis == self.style.y))
+        if chosen := next(iter(free), self.style.x):
             return chosen
         crossed = {each.axis for each in self.thresholds if len(each.ends) == 2}
         words = [axis for axis in self.matrix.row_naming_axes() if self.keeps_fidelity(axis)]
         candidates = [axis for axis in grid_axes(matrix) or words if axis != self.style.y]
         return max(candidates, key=lambda axis: (axis in crossed, len(matrix.columns[axis])), default="")
+
+    @cached_property
+    def bands(self) -> list[Threshold]:
+        return [line for line in self.thresholds if line.status is Status.BAND and line.axis == self.across]
 
     def keeps_fidelity(self, *axes: str) -> bool:
         """Whether one mark holds all along these axes, so that a label can carry it."""
@@ -139,13 +146,14 @@ class StudyResults:
 
 
 def failing_first(groups: Sequence[Group], most: int) -> list[Group]:
-    """In their own order. Groups that fail are kept first, with room for a few that do not."""
+    """Return at most so many, in their own order. Those that fail go first, with room for a few others."""
     failing = [index for index, group in enumerate(groups) if group.fails]
     others = [index for index, group in enumerate(groups) if not group.fails]
-    kept = _spread(failing, most - min(len(others), most // 4))
-    return [groups[index] for index in sorted(kept + _spread(others, most - len(kept)))]
+    kept = spread(failing, most - min(len(others), most // 4))
+    return [groups[index] for index in sorted(kept + spread(others, most - len(kept)))]
 
 
-def _spread(indices: list[int], most: int) -> list[int]:
-    count = min(len(indices), most)
-    return [indices[step * (len(indices) - 1) // max(count - 1, 1)] for step in range(count)]
+def spread(items: Sequence[_Item], most: int) -> list[_Item]:
+    """Return at most so many, evenly spaced."""
+    count = min(len(items), most)
+    return [items[step * (len(items) - 1) // max(count - 1, 1)] for step in range(count)]

@@ -9,7 +9,7 @@ from breakline.model.verdicts import Baseline
 from breakline.paths import DRAWN
 from breakline.report.bug_reports.bug_report import write_bug_reports
 from breakline.report.campaigns import CampaignFigures
-from breakline.report.html.page import Page
+from breakline.report.page import Page
 from breakline.report.study_results import StudyResults
 from breakline.report.threshold_tables import write_threshold_tables
 from breakline.report.words.summary import summary

@@ -12,7 +12,7 @@ from snakemake_interface_common.exceptions import WorkflowError
 from breakline.engine.answers.answer import Answer
 from breakline.errors import UserError
 from breakline.paths import WORK, stage_command
-from breakline.report.words.wording import measured_words
+from breakline.report.words.provenance import measured_words
 from breakline.store.campaigns import BRIEF, study_folders
 from breakline.store.standing import Standing
 from breakline.study.schema import Config

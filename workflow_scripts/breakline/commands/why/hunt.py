@@ -18,7 +18,7 @@ from breakline.model.boundaries import Row
 from breakline.model.findings import Smallest
 from breakline.model.outcomes import Outcome
 from breakline.paths import WORK
-from breakline.report.words.restarts import restart_words
+from breakline.report.words.probes import restart_words
 from breakline.report.words.wording import VERBS, case_words, listed
 from breakline.store.measured import Measured
 from breakline.store.store import Store

@@ -1,67 +1,77 @@
 """Picks, for each finding, the cheapest failing trial and the passing trial nearest to it."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from breakline.model.boundaries import Status
-from breakline.model.laws import Law
+from breakline.model.boundaries import Row, Threshold
 from breakline.model.outcomes import Outcome, failures_in
 from breakline.report.presenter import NamedFailure
 from breakline.report.study_results import StudyResults, values_of
 from breakline.store.measured import Measured
 from breakline.study.axes import names_in
+from breakline.study.suspects import ENV, MODULES, PIP, Modules
+from breakline.study.trials import Trial
 from breakline.text import as_float
 
 
 @dataclass
-class _Point:
-    """The trials at one set of values."""
-
-    trials: list[Measured]
-
-    @property
-    def failures(self) -> int:
-        return sum(trial.outcome.is_failure for trial in self.trials)
-
-
-@dataclass
 class Example:
-    """One finding: a kind of failure, at one fidelity and under one law."""
-
+    named: NamedFailure
     failing: Measured
-    alike: int  # trials at its values that failed in the same way
+    alike: int  # So many trials at its values failed in the same way.
     runs: int
     passing: Measured | None
     passing_runs: int
-    law: Law | None
     by_chance: bool
-    explanation: Sequence[str] = ()  # in place of the law
-    where: str = ""  # see NamedFailure, also for the next
-    culprits: Sequence[str] = ()
+
+    def as_shown(self, trial: Trial) -> Trial:
+        """Return a trial of suspects with the culprits, and none of the other items."""
+        suspects, software = trial.matrix.suspects, trial.software
+        if not suspects:
+            return trial
+        has: dict[str, dict[str, str | None]] = {ENV: {}, PIP: {}, MODULES: {}}
+        for axis in has.keys() & suspects.keys():
+            items, chosen = suspects[axis], trial.chosen[axis]
+            names = (name for name in items.names if name in self.named.culprits)
+            has[axis] = {name: (items.bad if name in chosen else items.good).get(name) for name in names}
+        if PIP in suspects:
+            software = software._replace(pip=tuple(filter(None, has[PIP].values())))
+        if isinstance(listed := suspects.get(MODULES), Modules):
+            own = software.modules[len(listed.mix(trial.chosen[MODULES])) :]
+            software = software._replace(modules=(*filter(None, has[MODULES].values()), *own))
+        shown = replace(trial, plain_variables=has[ENV])
+        shown.software = software
+        return shown
 
 
-def _points(results: StudyResults) -> list[_Point]:
-    points: dict[str, _Point] = {}
-    for trial in (trial for trial in results.trials if trial.outcome.is_evidence):
-        points.setdefault(trial.start.key, _Point([])).trials.append(trial)
-    return list(points.values())
+def _alike(trial: Measured, runs: Iterable[Measured]) -> int:
+    return sum(each.outcome is trial.outcome and each.failure.is_same(trial.failure) for each in runs)
 
 
-def _cost(results: StudyResults, trial: Measured, share: float, at_edge: bool) -> tuple[float, ...]:
-    """One that tools have looked at counts first; then the allocation, the surest failure and a boundary."""
-    shape, is_examined = (
-        trial.trial.shape,
-        any(each.start.tool for each in results.answer.store.reruns.get(trial.start.key, ())),
-    )
-    duration = math.floor(math.log2(max(trial.seconds, 8)))  # less than that is noise
+def _band_of(results: StudyResults, trial: Measured) -> Threshold | None:
+    return next((line for line in results.bands if line.row.items() <= trial.values.items()), None)
+
+
+def _cost(results: StudyResults, trial: Measured, share: float, *, at_edge: bool) -> tuple[float, ...]:
+    """Put first one that tools have looked at; then go by allocation, the surest failure and a boundary."""
+    shape, reruns = trial.trial.shape, results.answer.store.reruns.get(trial.start.key, ())
+    duration = math.floor(math.log2(max(trial.seconds, 8)))  # Less than that is noise.
     size = abs(as_float(str(trial.values.get(results.across))) or 0)
     allocation = shape.nodes, shape.gpus_per_node, shape.ranks * shape.threads
-    return not is_examined, *allocation, -share, not at_edge, duration, size
+    return (
+        not any(each.start.tool for each in reruns),
+        *allocation,
+        -round(share, 1),
+        not at_edge,
+        duration,
+        size,
+    )
 
 
-def _nearest_pass(results: StudyResults, failing: Measured, passing: Sequence[_Point]) -> _Point | None:
-    matrix, axis = results.matrix, results.across
+def _nearest_pass(results: StudyResults, failing: Measured, passing: Sequence[Measured]) -> Row | None:
+    matrix = results.matrix
     keys = [*map(names_in, matrix.study.matrix), *([axis] for axis in matrix.free_axes)]
     places = {name: {value: at for at, value in enumerate(results.order(name))} for name in matrix.axes}
 
@@ -71,83 +81,58 @@ def _nearest_pass(results: StudyResults, failing: Measured, passing: Sequence[_P
             return abs(one - other)
         return abs(places[name].get(one, 0) - places[name].get(other, 0))
 
-    def distance(point: _Point) -> tuple[float, ...]:
-        trial = point.trials[0]
+    def distance(trial: Measured) -> tuple[float, ...]:
         changed = [name for name in matrix.axes if trial.values[name] != failing.values[name]]
         moved = [names for names in keys if set(names) & set(changed)]
-        elsewhere = sum(axis not in names for names in moved)
-        return (
-            trial.fidelity != failing.fidelity,
-            len(moved),
-            elsewhere,
-            len(changed),
-            sum(steps(name, trial) for name in changed),
-        )
+        elsewhere = sum(results.across not in names for names in moved)
+        length = sum(steps(name, trial) for name in changed)
+        return trial.fidelity != failing.fidelity, len(moved), elsewhere, len(changed), length
 
-    return min(passing, key=distance, default=None)
+    return min(passing, key=distance).values if passing else None
 
 
-def _named_example(results: StudyResults, named: NamedFailure) -> Example:
-    failing = next(trial for trial in results.trials if trial.id == named.trial_id)
-    own = [trial for trial in results.trials if trial.values == failing.values]
-    alike = sum(trial.outcome is failing.outcome and trial.failure.is_same(failing.failure) for trial in own)
-    passing = [
-        trial for trial in results.trials if trial.values == named.passing and trial.outcome is Outcome.PASS
-    ]
-    first = next(iter(passing), None)
-    example = Example(failing, alike, len(own), first, len(passing), None, alike < len(own))
-    return replace(example, explanation=named.explanation, where=named.where, culprits=named.culprits)
+def _cheapest_failures(results: StudyResults) -> list[NamedFailure]:
+    """Return one for each outcome, at each fidelity and under each law."""
+    points: dict[str, list[Measured]] = {}
+    for trial in results.answer.inquiry.evidence:
+        points.setdefault(trial.start.key, []).append(trial)
+    axis, axes = results.across, results.matrix.axes
+    edges = {
+        values_of(line.row | {axis: line.fails_at or 0}, axes)
+        for line in results.thresholds
+        if line.axis == axis
+    }
+    costs, clean = defaultdict[object, list[tuple[tuple[float, ...], Measured]]](list), []
+    for runs in points.values():
+        failures = {each.outcome: each for each in reversed(runs) if each.outcome.is_failure}
+        for trial in failures.values():
+            law = next((at for at, law in enumerate(results.laws) if law.covers(trial.values)), None)
+            cost = _cost(
+                results,
+                trial,
+                _alike(trial, runs) / len(runs),
+                at_edge=values_of(trial.values, axes) in edges,
+            )
+            costs[trial.outcome, trial.fidelity, law].append((cost, trial))
+        # Where failure is a matter of chance, a pass inside the band was luck.
+        band = _band_of(results, runs[0])
+        if not failures and (not band or band.passes_at == runs[0].values.get(axis)):
+            clean.append(runs[0])
+    cheapest = (min(own, key=lambda each: each[0])[1] for own in costs.values())
+    return [NamedFailure(trial.id, _nearest_pass(results, trial, clean)) for trial in cheapest]
 
 
 def failing_examples(results: StudyResults) -> list[Example]:
     if not failures_in(results.findings.outcomes):
         return []
-    if (named := results.presenter.named_failures()) is not None:
-        return [_named_example(results, each) for each in named]
-    points, axis = _points(results), results.across
-    names = [
-        *results.matrix.row_naming_axes(beside=[axis]),
-        *(name for name in results.matrix.free_axes if name != axis),
-    ]
-    edges = {(*values_of(line.row, names), line.fails_at) for line in results.thresholds if line.axis == axis}
-    best: dict[tuple[Outcome, str, int], tuple[tuple[float, ...], Measured, int, int]] = {}
-    for point in points:
-        for outcome in dict.fromkeys(trial.outcome for trial in point.trials if trial.outcome.is_failure):
-            trial = next(trial for trial in point.trials if trial.outcome == outcome)
-            alike = sum(
-                each.outcome is outcome and each.failure.is_same(trial.failure) for each in point.trials
-            )
-            law = next((index for index, law in enumerate(results.laws) if law.covers(trial.values)), -1)
-            runs = len(point.trials)
-            at_edge = values_of(trial.values, (*names, axis)) in edges
-            cost = _cost(results, trial, round(alike / runs, 1), at_edge)
-            finding = (outcome, trial.fidelity, law)
-            if finding not in best or cost < best[finding][0]:
-                best[finding] = (cost, trial, alike, runs)
-    bands = {
-        values_of(line.row, names): line.passes_at
-        for line in results.thresholds
-        if line.axis == axis and line.status == Status.BAND
-    }
-
-    def is_safe(trial: Measured) -> bool:
-        """Where failure is a matter of chance, a pass inside the band was luck."""
-        return bands.get(values_of(trial.values, names), value := trial.values.get(axis)) == value
-
-    clean = [point for point in points if not point.failures and is_safe(point.trials[0])]
-    examples = []
-    for (*_, law), (_, trial, alike, runs) in best.items():
-        near = _nearest_pass(results, trial, clean)
-        passing, passing_runs = (near.trials[0], len(near.trials)) if near else (None, 0)
-        examples.append(
-            Example(
-                trial,
-                alike,
-                runs,
-                passing,
-                passing_runs,
-                results.laws[law] if law >= 0 else None,
-                alike < runs or values_of(trial.values, names) in bands,
-            )
-        )
+    every, evidence, examples = results.presenter.named_failures(), results.answer.inquiry.evidence, []
+    for named in _cheapest_failures(results) if every is None else every:
+        failing = next(trial for trial in results.trials if trial.id == named.trial_id)
+        runs = [trial for trial in evidence if trial.values == failing.values]
+        passes = [
+            trial for trial in evidence if trial.values == named.passing and trial.outcome is Outcome.PASS
+        ]
+        alike, passing = _alike(failing, runs), next(iter(passes), None)
+        by_chance = alike < len(runs) or bool(_band_of(results, failing))
+        examples.append(Example(named, failing, alike, len(runs), passing, len(passes), by_chance))
     return examples

@@ -1,10 +1,12 @@
 """Takes secrets, user names, paths and host names out of text that is meant for a public tracker."""
 
+import getpass
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
-from breakline.report.study_results import StudyResults
+from breakline.engine.answers.answer import Answer
 from breakline.study.suspects import HOSTS
 
 # /home/ann, /Users/ann, /gpfs/home2/ann, NERSC's /global/homes/a/ann, and root's own.
@@ -44,23 +46,26 @@ def _whole_words(names: Iterable[str], ending: str = "") -> re.Pattern[str]:
 class Anonymiser:
     """Users are known by their homes: this process's, the study's, and any in the texts `seen`."""
 
-    def __init__(self, results: StudyResults, seen: Iterable[str], account: str, home: Path) -> None:
-        nodes = (node.host for each in results.answer.store.used_fingerprints() for node in each.nodes)
+    def __init__(self, answer: Answer, seen: Iterable[str]) -> None:
+        store, stack = answer.store, answer.provenance.stack
+        nodes = (node.host for each in store.used_fingerprints() for node in each.nodes)
         hosts = sorted(
-            {host.partition(".")[0] for host in (*results.answer.provenance.hosts, *nodes)} - _GENERIC - {""}
+            {host.partition(".")[0] for host in (*answer.provenance.hosts, *nodes)} - _GENERIC - {""}
         )
-        if HOSTS in results.matrix.suspects:  # its report is about them, and for the site itself
+        if HOSTS in answer.matrix.suspects:  # Its report is about them, and for the site itself.
             hosts = []
         self._aliases = {host: f"HOST{place}" for place, host in enumerate(hosts, start=1)}
         self._hosts = _whole_words(hosts, r"(?:(?:\.[a-z][a-z0-9-]*){2,})?")
-        folder = str(results.matrix.folder)
+        folder = str(answer.matrix.folder)
+        seen = [*seen, *(value for part in stack if part.startswith("variable") for value in stack[part])]
         users = {match[1] for text in (folder, *seen) for match in _HOME.finditer(text) if match[1]}
-        self._users = _whole_words({*users, account} - _GENERIC - {""})
-        store = results.answer.store
+        with suppress(KeyError, OSError):  # A container's user may have no name.
+            users.add(getpass.getuser())
+        self._users = _whole_words(users - _GENERIC - {""})
         self._mask, root = store.mask, str(store.folder.parents[1]) if store.folder else ""
         self._folder, self._home, self._results = (
             re.compile(rf"(?<![\w.-]){re.escape(path)}(?![\w.-])" if path.count("/") > 1 else "(?!)")
-            for path in (folder, str(home), root)
+            for path in (folder, str(Path.home()), root)
         )
 
     def __call__(self, text: str) -> str:

@@ -3,16 +3,14 @@
 import math
 import re
 import shlex
-from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from breakline.hostlists import fold_hosts
 from breakline.masking import MASKED
 from breakline.model.outcomes import Outcome
+from breakline.report import logs
 from breakline.report.bug_reports.carried_files import (
-    Input,
     Scrub,
     filled_decks,
     other_lines,
@@ -24,6 +22,7 @@ from breakline.report.bug_reports.examples import Example
 from breakline.report.bug_reports.symptoms import MARGIN, symptom_of
 from breakline.report.markup import render
 from breakline.report.study_results import StudyResults
+from breakline.report.words.provenance import software_lines
 from breakline.report.words.wording import VERBS
 from breakline.schedulers.slurm_allocation import step_memory
 from breakline.study.job_script import WRAPPED, submission_in
@@ -41,15 +40,8 @@ _MOST_ATTEMPTS = 200
 _LONGEST_WAIT = 30 * 86400
 
 
-@dataclass
-class ReproScript:
-    text: str
-    files: list[Input]
-    edited: bool  # whether names were replaced in what it runs
-
-
 def shell_line(trial: Trial, template: str | None) -> str:
-    """With a variable for each folder, in the form that suits the quotes around it."""
+    """Fill it in with a variable for each folder, in the form that suits the quotes around it."""
     # The way a mark with a quote in it comes back escaped tells which quotes it stands in.
     marks = {name: f"\0'{variable}\0" for name, variable in _FOLDERS.items() if name not in trial.names}
     line = trial.shell(template, marks)
@@ -62,21 +54,28 @@ def shell_line(trial: Trial, template: str | None) -> str:
 
 
 def _word(text: str) -> str:
-    """One shell word, in which folders and the home are expanded."""
-    pieces = re.split(r"(\{(?:repros|scratch|build|checkout)\}|\$HOME\b)", text)
+    """Return one shell word, in which folders and the home are expanded."""
     variables = {f"{{{name}}}": f'"${variable}"' for name, variable in _FOLDERS.items()} | {
         "$HOME": '"$HOME"'
     }
+    pieces = re.split(r"(\{(?:repros|scratch|build|checkout)\}|\$HOME\b)", text)
     return "".join(variables.get(piece) or shlex.quote(piece) for piece in pieces if piece) or "''"
 
 
-def exports(trial: Trial, scrub: Scrub) -> list[str]:
+def variables_of(trial: Trial) -> dict[str, str | None]:
+    """Return those that it sets, and None for those that it unsets."""
     threads = {"OMP_NUM_THREADS": str(trial.shape.threads)} if "threads" in trial.names else {}
-    named = {name: value or None for name, value in (threads | trial.env()).items()}
+    return {
+        **(trial.plain_variables or {}),
+        **{name: value or None for name, value in (threads | trial.env()).items()},
+    }
+
+
+def _exports(trial: Trial, scrub: Scrub) -> list[str]:
     return [
         f"unset {name}" if value is None else f"export {name}={_word(scrub(value))}"
-        for name, value in {**(trial.plain_variables or {}), **named}.items()
-        if name.isidentifier()  # an exported function has no such name
+        for name, value in variables_of(trial).items()
+        if name.isidentifier()  # An exported function has no such name.
     ]
 
 
@@ -98,120 +97,123 @@ def _submitting(trial: Trial, seconds: int) -> tuple[str, str]:
     )
 
 
-def _case(trial: Trial, example: Example, scrub: Scrub, memory_share: float) -> dict[str, Any]:
-    software, settings, seconds = trial.software, trial.settings, _seconds(example, trial)
-    is_file = software.conda in trial.matrix.files
-    conda = f"{{repros}}/{software.conda.rpartition('/')[2]}" if is_file else scrub(software.conda)
-    command, without_slurm = (
-        _submitting(trial, seconds) if trial.job else (shell_line(trial, settings.command), "")
-    )
-    return {
-        "command": scrub(command),
-        "without_slurm": scrub(without_slurm),
-        # Slurm keeps a job's time, and its wait in the queue is no hang.
-        "seconds": _LONGEST_WAIT if trial.job else seconds,
-        "build": scrub(shell_line(trial, build_line(trial))),
-        "requires": {what: scrub(shell_line(trial, check)) for what, check in settings.requires.items()},
-        "exports": exports(trial, scrub),
-        "pip": [scrub(each) for each in software.pip],
-        "commit": trial.commit * trial.matrix.has_checkout,
-        "other_lines": other_lines(trial, example.failing.trial, scrub),
-        "modules": [scrub(name) for name in software.modules],
-        "conda": conda and _word(conda),
-        "container": software.container and _word(scrub(software.container)),
-        "shape": trial.shape,
-        "hosts": ",".join(trial.required_hosts),
-        "launched": trial.shape.has_ranks and not (trial.own_launcher or example.failing.end.started_once),
-        "memory_kib": int(memory_share * (settings.limits.memory or 0)) // 1024,
-    }
+class ReproScript:
+    def __init__(self, results: StudyResults, example: Example, scrub: Scrub) -> None:
+        self._results, self._example, self._scrub = results, example, scrub
+        sides = {"failing": example.failing, "passing": example.passing}
+        self._trials = {name: example.as_shown(each.trial) for name, each in sides.items() if each}
+        self.commands = {name: self.as_typed(trial) for name, trial in self._trials.items()}
+        self._uses, self.decks = uses_of(results, example), filled_decks(self._trials["failing"], scrub)
+        self.inputs = list(read_files(results, self._uses, list(self._trials.values()), scrub))
+        if ".." not in str([self.commands, [each.text for each in (*self.inputs, *self.decks)]]):
+            # Then it found those files by another way, such as the PATH.
+            self.inputs = [each for each in self.inputs if not each.name.startswith("../")]
+            self._uses = [each for each in self._uses if not each.name.startswith("../")]
+        self._cases = {name: self._case(name, scrub) for name in self._trials}
+        unedited = {name: self._case(name, str) for name in self._trials}
+        self.is_edited = self._cases != unedited or any(each.edited for each in (*self.inputs, *self.decks))
 
+    def _is_launched(self, trial: Trial) -> bool:
+        return trial.shape.has_ranks and not (trial.own_launcher or self._example.failing.end.started_once)
 
-def _seconds(example: Example, trial: Trial) -> int:
-    """A hang need not be waited out for the study's whole time limit."""
-    limit = trial.settings.limits.time
-    if example.failing.outcome == Outcome.HANG or example.failing.diagnosis.others_waited:
-        taken = [each.seconds for each in (example.failing, example.passing) if each]
-        limit = min(limit, max(3 * max(taken), 5))
-    return math.ceil(limit)
+    def as_typed(self, trial: Trial) -> str:
+        """Return its command as a person would type it. The script has the exact launch."""
+        shape, scrub = trial.shape, self._scrub
+        build, line = (
+            scrub(shell_line(trial, each)) for each in (trial.settings.build, trial.settings.command)
+        )
+        if self._is_launched(trial):
+            launcher = f"{f'srun -N {shape.nodes}' if shape.nodes > 1 else 'mpiexec'} -n {shape.ranks}"
+            is_simple = not re.search(r"[;&|<>\n(]|^\w+=", line)
+            line = f"{launcher} {line}" if is_simple else f"# on every rank, under {launcher}:\n{line}"
+        notes = [f"# {scrub(each)}" for each in software_lines(trial)]
+        if trial.matrix.has_checkout:
+            notes.append(f"# commit in $REPRO_CHECKOUT: {trial.commit}")
+        return logs.visible("\n".join(filter(None, [*notes, *_exports(trial, scrub), build, line])))
 
+    def _seconds(self, trial: Trial) -> int:
+        """Return its time limit. A hang need not be waited out for the whole of the study's."""
+        limit, failing = trial.settings.limits.time, self._example.failing
+        if failing.outcome == Outcome.HANG or failing.diagnosis.others_waited:
+            limit = min(limit, max(3 * failing.seconds, 3 * (self._example.passing or failing).seconds, 5))
+        return math.ceil(limit)
 
-def _folders_in(text: str) -> dict[str, str]:
-    return {
-        variable: name for name, variable in _FOLDERS.items() if variable in text or f"{{{name}}}" in text
-    }
+    def _case(self, name: str, scrub: Scrub) -> dict[str, Any]:
+        trial = self._trials[name]
+        software, settings, seconds = trial.software, trial.settings, self._seconds(trial)
+        is_file = software.conda in trial.matrix.files
+        conda = f"{{repros}}/{software.conda.rpartition('/')[2]}" if is_file else scrub(software.conda)
+        command, without_slurm = (
+            _submitting(trial, seconds) if trial.job else (shell_line(trial, settings.command), "")
+        )
+        memory = (settings.limits.memory or 0) * (1 + MARGIN if name == "passing" else 1 - MARGIN)
+        return {
+            "command": scrub(command),
+            "without_slurm": scrub(without_slurm),
+            # Slurm keeps a job's time, and its wait in the queue is no hang.
+            "seconds": _LONGEST_WAIT if trial.job else seconds,
+            "build": scrub(shell_line(trial, build_line(trial))),
+            "requires": {what: scrub(shell_line(trial, check)) for what, check in settings.requires.items()},
+            "exports": _exports(trial, scrub),
+            "pip": list(map(scrub, software.pip)),
+            "commit": trial.commit if trial.matrix.has_checkout else "",
+            "other_lines": other_lines(trial, self._example.failing.trial, scrub),
+            "modules": list(map(scrub, software.modules)),
+            "conda": conda and _word(conda),
+            "container": software.container and _word(scrub(software.container)),
+            "shape": trial.shape,
+            "hosts": ",".join(trial.required_hosts),
+            "launched": self._is_launched(trial),
+            "memory_kib": int(memory) // 1024,
+        }
 
-
-def _attempts(example: Example) -> int:
-    """Enough to see, 999 times in 1000, a failure somewhat rarer than was measured."""
-    if not example.by_chance:
-        return 1
-    return min(math.ceil(math.log(0.001) / math.log(1 - example.alike / (example.runs + 4))), _MOST_ATTEMPTS)
-
-
-def repro_script(
-    results: StudyResults,
-    example: Example,
-    trials: Mapping[str, Trial],
-    commands: Mapping[str, str],
-    log: str,
-    scrub: Scrub,
-) -> ReproScript:
-    """`trials` has the `failing` trial and, if there is one, the `passing`; `commands` has them as typed."""
-    failing, every = trials["failing"], list(trials.values())
-    symptom = symptom_of(results, example, failing, log, scrub)
-    shares = {"passing": 1 + MARGIN, "failing": 1 - MARGIN}
-    seconds = _seconds(example, failing)
-    cases = {name: _case(trial, example, scrub, shares[name]) for name, trial in trials.items()}
-    uses, decks = uses_of(results, example), filled_decks(failing, scrub)
-    inputs = list(read_files(results, uses, every, scrub))
-    if ".." not in str([commands, [each.text for each in (*inputs, *decks)]]):
-        # Then it found those files by another way, such as the PATH.
-        inputs = [each for each in inputs if not each.name.startswith("../")]
-        uses = [each for each in uses if not each.name.startswith("../")]
-    attempts = _attempts(example)
-    ranks_per_node = max(trial.shape.ranks_per_node for trial in every)
-    memory = max(trial.settings.limits.memory or 0 for trial in every)
-    hosts = {host for trial in every for host in trial.required_hosts}
-    usual = 3 * example.failing.seconds + 1
-    patterns = results.matrix.study.patterns
-    edited = cases != {
-        name: _case(trial, example, str, shares[name]) for name, trial in trials.items()
-    } or any(each.edited for each in (*inputs, *decks))
-    whole = str([cases, inputs, decks])
-    masked = re.findall(rf"{MASKED}(\w+)", whole)
-    text = render(
-        "repro.sh",
-        secrets=sorted(set(masked), key=lambda name: (-len(name), name)),
-        title=scrub(results.matrix.title),
-        verb=VERBS[example.failing.outcome],
-        cases=cases,
-        commands=commands,
-        find_module=FIND_MODULE_COMMAND,
-        inputs=inputs,
-        decks=decks,
-        subfolders=[scrub(name) for name in subfolders(results, uses)],
-        folders=_folders_in(whole + "{checkout}" if failing.matrix.has_checkout else whole),
-        nodes=failing.shape.nodes,
-        is_launched=failing.is_launched,
-        runs=results.matrix.study.runs,
-        seconds=seconds,
-        edited=edited,
-        word=_word,
-        symptom=symptom,
-        pass_patterns=patterns.pass_,
-        fail_patterns=[each for kind in Outcome if kind.is_failure for each in getattr(patterns, kind)],
-        skip_patterns=[*patterns.skipped, *patterns.infrastructure],
-        attempts=attempts,
-        flavour=re.sub(r"\W", "", example.failing.end.mpi_flavour) or "pmi2",
-        submits=bool(failing.job),
-        allocation={
-            "nodes": max(len(hosts), *(trial.shape.nodes for trial in every)),
+    def _allocation(self, seconds: float) -> dict[str, object]:
+        trials = self._trials.values()
+        ranks_per_node = max(trial.shape.ranks_per_node for trial in trials)
+        memory = max(trial.settings.limits.memory or 0 for trial in trials)
+        hosts = {host for trial in trials for host in trial.required_hosts}
+        return {
+            "nodes": max(len(hosts), *(trial.shape.nodes for trial in trials)),
             "nodelist": fold_hosts(hosts),
             "ntasks-per-node": ranks_per_node,
-            "cpus-per-task": max(trial.shape.threads for trial in every),
-            "gpus-per-node": max(trial.shape.gpus_per_node for trial in every),
+            "cpus-per-task": max(trial.shape.threads for trial in trials),
+            "gpus-per-node": max(trial.shape.gpus_per_node for trial in trials),
             "mem": memory and f"{step_memory(memory, ranks_per_node) >> 20}M",
-            "time": math.ceil((2 * seconds + (attempts - 1) * min(usual, seconds)) / 60) + 10,
-        },
-    )
-    return ReproScript(text, [*decks, *inputs], edited)
+            "time": math.ceil(seconds / 60) + 10,
+        }
+
+    def text(self, log: str) -> str:
+        example, matrix, scrub, failing = (
+            self._example,
+            self._results.matrix,
+            self._scrub,
+            self._trials["failing"],
+        )
+        seconds, patterns = self._seconds(failing), matrix.study.patterns
+        # So many runs show, 999 times in 1000, a failure somewhat rarer than was measured.
+        needed = math.ceil(math.log(0.001) / math.log(1 - example.alike / (example.runs + 4)))
+        attempts = min(needed, _MOST_ATTEMPTS) if example.by_chance else 1
+        whole = str([self._cases, self.inputs, self.decks, "{checkout}" if matrix.has_checkout else ""])
+        return render(
+            "repro.sh",
+            secrets=sorted(set(re.findall(rf"{MASKED}(\w+)", whole)), key=lambda name: (-len(name), name)),
+            title=scrub(matrix.title),
+            verb=VERBS[example.failing.outcome],
+            cases=self._cases,
+            script=self,
+            failing=failing,
+            find_module=FIND_MODULE_COMMAND,
+            subfolders=list(map(scrub, subfolders(self._results, self._uses))),
+            folders={own: name for name, own in _FOLDERS.items() if own in whole or f"{{{name}}}" in whole},
+            seconds=seconds,
+            word=_word,
+            symptom=symptom_of(self._results, example, log, scrub),
+            pass_patterns=patterns.pass_,
+            fail_patterns=[each for kind in Outcome if kind.is_failure for each in getattr(patterns, kind)],
+            skip_patterns=[*patterns.skipped, *patterns.infrastructure],
+            attempts=attempts,
+            flavour=re.sub(r"\W", "", example.failing.end.mpi_flavour) or "pmi2",
+            allocation=self._allocation(
+                2 * seconds + (attempts - 1) * min(3 * example.failing.seconds + 1, seconds)
+            ),
+        )

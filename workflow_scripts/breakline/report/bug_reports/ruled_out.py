@@ -50,7 +50,6 @@ def ruled_out(results: StudyResults, failing: Measured) -> Iterator[str]:
     """Other ways of failing say nothing of this one."""
     failures = [each for each in results.answer.inquiry.decisive_trials if each.outcome.is_failure]
     alike = [each for each in failures if _is_same_bug(results, each, failing)]
-    yield from results.presenter.ruled_out()
     if len(alike) == len(failures) and (rivals := ruled_out_quantities(results)):
         yield f"None of these alone divides the passes from the failures: {', '.join(rivals)}."
     for axis in results.matrix.row_naming_axes(beside=[results.across]):

@@ -2,16 +2,16 @@
 
 import math
 import re
-from typing import Any
+from itertools import combinations
+from typing import NamedTuple
 
 from breakline.masking import MASKED
 from breakline.model.outcomes import Outcome
 from breakline.report.bug_reports.carried_files import Scrub
 from breakline.report.bug_reports.examples import Example
-from breakline.report.bug_reports.script_judge import judge_of
 from breakline.report.study_results import StudyResults
 from breakline.store.measured import Measured
-from breakline.study.trials import Trial
+from breakline.study.expressions import REFERENCE, expression
 from breakline.trial.judge.complaints import THEN
 from breakline.trial.judge.diagnosis import hidden_failure
 from breakline.trial.judge.failures import own_message
@@ -22,95 +22,120 @@ MARGIN = 0.05  # The script counts memory a little differently, and its two case
 _GAUGES = ("memory", "descriptors", "mappings", "threads")
 _EXCEPTION_NAME = re.compile(r"\b[\w.]*(?:Error|Exception|Interrupt)\b")
 _SHORTEST_PHRASE = 12
-Symptom = dict[str, Any]
+_OPENING = """\
+import os, re, sys, types
+from math import *
+log, seconds, kept = open(sys.argv[1], errors="replace").read(), float(sys.argv[2]), sys.argv[3]
+def quotient(a, b): return a // b if isinstance(a, int) and isinstance(b, int) and a % b == 0 else a / b
+def metric(pattern):
+    last = list(re.finditer(pattern, log, re.M))[-1]
+    text = last.group(min(last.re.groups, 1))
+    return int(text) if text.strip().lstrip("+-").isdecimal() else float(text)
+"""
 
 
-def _phrase(failing: Measured, scrub: Scrub, printed: list[str]) -> str:
-    """Return the longest part of its message that stands on one line, with no number, path or name."""
-    message, lines = (
-        own_message(failing.diagnosis).rpartition(THEN)[2],
-        [" ".join(line.split()) for line in printed],
+class Symptom(NamedTuple):
+    kind: str  # The script cannot tell one that is "unseen".
+    words: str
+    sign: str | int = ""  # This is the pattern, the status, the least growth, or Python that exits with 1.
+    gauge: str = "memory"
+    with_status: bool = False  # The pattern counts only if the command fails too.
+    in_files: bool = False
+    pipefail: bool = False
+
+
+def _of_a_metric(results: StudyResults, failing: Measured, passing: Measured | None) -> Symptom:
+    study = results.matrix.study
+    text = failing.slow_metric or next(
+        text for kind, text in study.fail_if.items() if kind == failing.outcome
     )
-    parts = re.split(rf"\S*(?:[\d/\\]|{MASKED}|\$|USER|HOST)\S*", scrub(message))
-    runs = (
-        words[start:end]
-        for words in map(str.split, parts)
-        for start in range(len(words))
-        for end in range(start + 1, len(words) + 1)
-    )
-    text = "\n".join(lines)
-    return next((each for each in sorted(map(" ".join, runs), key=len, reverse=True) if each in text), "")
+    formula = expression(text)
+    names = sorted(name for name in formula.names if not name.startswith(REFERENCE))
+    metrics = [name for name in names if name in study.metrics]
+    if any(name.startswith("peak_") and name not in metrics for name in names) or (
+        failing.slowdown and not passing
+    ):
+        return Symptom("unseen", "exceeds what this script cannot measure")
+    lines = [_OPENING, *(f"{name} = metric({study.metrics[name].pattern!r})" for name in metrics)]
+    if failing.slowdown:
+        factor, sides = f"{math.sqrt(failing.slowdown):.3g}", [f"({text})", "float(open(kept).read())"]
+        worse, better = sides[::-1] if metrics and study.metrics[metrics[0]].better == "higher" else sides
+        lines.append(f"if not os.path.exists(kept): sys.exit(0 * open(kept, 'w').write(repr({text})))")
+        lines.append(f"sys.exit({worse} > {factor} * {better})")
+        return Symptom(
+            "metric", f"gives a {text} over {factor} times worse than the one that passes", "\n".join(lines)
+        )
+    theirs = sorted(name.removeprefix(REFERENCE) for name in formula.names - set(names))
+    for case, trial in zip(("failing", "passing"), filter(None, (failing, passing)), strict=False):
+        known, wanted = results.matrix.as_numbers(trial.trial.names), trial.trial.reference
+        settings = [f"{name} = {known[name]!r}" for name in names if name in known]
+        if theirs and (reference := results.answer.store.references.get(wanted.key) if wanted else trial):
+            measured = ", ".join(f"{name}={reference.exact_number(name)!r}" for name in theirs)
+            settings.append(f"reference = types.SimpleNamespace({measured})")
+        lines.append(f"if sys.argv[4] == {case!r}: {'; '.join(settings) or 'pass'}")
+    lines.append(f"sys.exit(bool({''.join(f'isnan({name}) or ' for name in metrics)}({formula.as_python})))")
+    return Symptom("metric", f"gives {formula.text}", "\n".join(lines))
 
 
 def _of_a_leak(failing: Measured) -> Symptom:
     if not (leak := next((leak for leak in failing.leaks if leak.resource in _GAUGES), None)):
-        return {"kind": "unseen", "words": "leaks what this script cannot measure"}
+        return Symptom("unseen", "leaks what this script cannot measure")
     # The script compares two moments 40% of the run apart, and asks for well under what is due.
     growth = 0.15 * leak.rate * (leak.measured_to - leak.measured_from)
     least = max(math.ceil(growth / (1024 if leak.resource == "memory" else 1)), 1)
-    return {
-        "kind": "growth",
-        "gauge": leak.resource,
-        "least": least,
-        "words": f"keeps growing in {leak.resource}",
-    }
+    return Symptom("growth", f"keeps growing in {leak.resource}", least, leak.resource)
+
+
+def _phrase(failing: Measured, log: str, scrub: Scrub) -> str:
+    """Return the longest part of its message that stands on one line, with no number, path or name."""
+    printed = re.sub(r"[^\S\n]+", " ", "\n".join([log, *dict(failing.end.written).values()]))
+    message = scrub(own_message(failing.diagnosis).rpartition(THEN)[2])
+    parts = map(str.split, re.split(rf"\S*(?:[\d/\\]|{MASKED}|\$|USER|HOST)\S*", message))
+    runs = (
+        " ".join(words[start:end]) for words in parts for start, end in combinations(range(len(words) + 1), 2)
+    )
+    return max(filter(printed.__contains__, runs), key=len, default="")
 
 
 def _of_its_end(results: StudyResults, failing: Measured, log: str, scrub: Scrub) -> Symptom:
-    printed = "\n".join([log, *dict(failing.end.written).values()]).split("\n")
-    if len(phrase := _phrase(failing, scrub, printed)) >= _SHORTEST_PHRASE:
+    status = failing.end.exit or 0
+    if len(phrase := _phrase(failing, log, scrub)) >= _SHORTEST_PHRASE:
         pattern = r"\s+".join(rf"\Q{word}\E" if not word.isalpha() else word for word in phrase.split())
-        return {
-            "kind": "pattern",
-            "pattern": pattern,
-            "words": f'says "{phrase}"',
-            "with_status": bool(failing.end.exit),
-            "in_files": not failing.diagnosis.line,
-        }
+        in_files = not failing.diagnosis.line
+        return Symptom("pattern", f'says "{phrase}"', pattern, with_status=bool(status), in_files=in_files)
     if hidden := hidden_failure(failing.end, results.matrix.study.expected_failures):
         if ANNOUNCED.search(log):
-            return {
-                "kind": "pattern",
-                "pattern": ANNOUNCED.pattern,
-                "words": "has a process that fails, and goes on",
-            }
-        return {
-            "kind": "hidden",
-            "pipefail": hidden.of == "stage",
-            "words": "goes on after a failure that it does not print",
-        }
-    status = failing.end.exit or 0
+            return Symptom("pattern", "has a process that fails, and goes on", ANNOUNCED.pattern)
+        return Symptom(
+            "hidden", "goes on after a failure that it does not print", pipefail=hidden.of == "stage"
+        )
     if status and failing.trial.is_launched:  # Launchers differ in what they pass on.
-        return {"kind": "status", "status": "[1-9]*", "words": "exits with an error"}
+        return Symptom("status", "exits with an error", "[1-9]*")
     if status:
         status = status if status > 0 else 128 - status
-        return {"kind": "status", "status": status, "words": f"exits with status {status}"}
+        return Symptom("status", f"exits with status {status}", status)
     if results.matrix.study.patterns.pass_:
-        return {"kind": "no_pass_line", "words": "ends without the line that marks a pass"}
-    return {"kind": "unseen", "words": "fails in a way that only its output shows"}
+        return Symptom("no_pass_line", "ends without the line that marks a pass")
+    return Symptom("unseen", "fails in a way that only its output shows")
 
 
-def symptom_of(results: StudyResults, example: Example, trial: Trial, log: str, scrub: Scrub) -> Symptom:
+def symptom_of(results: StudyResults, example: Example, log: str, scrub: Scrub) -> Symptom:
     failing, outcome = example.failing, example.failing.outcome
-    patterns, limit = results.matrix.study.patterns, trial.settings.limits.memory
+    patterns, limit = results.matrix.study.patterns, failing.trial.settings.limits.memory
     if failing.divergence:
-        return {
-            "kind": "unseen",
-            "words": "writes other results than its reference, which this script does not compare",
-        }
+        return Symptom(
+            "unseen", "writes other results than its reference, which this script does not compare"
+        )
     if failing.by_metric:
-        if judge := judge_of(results, failing, example.passing):
-            return {"kind": "metric", "code": judge[0], "words": judge[1]}
-        return {"kind": "unseen", "words": "exceeds what this script cannot measure"}
+        return _of_a_metric(results, failing, example.passing)
     if pattern := next((each for each in getattr(patterns, outcome) if regex(each).search(log)), None):
-        return {"kind": "pattern", "pattern": pattern, "words": f"prints a line that matches {pattern}"}
+        return Symptom("pattern", f"prints a line that matches {pattern}", pattern)
     if failing.diagnosis.others_waited and (raised := _EXCEPTION_NAME.match(failing.diagnosis.quoted)):
-        words = f"raises {raised[0]} on a rank, and the others wait"
-        return {"kind": "pattern", "pattern": rf"\Q{raised[0]}\E\b", "words": words}
+        return Symptom("pattern", f"raises {raised[0]} on a rank, and the others wait", rf"\Q{raised[0]}\E\b")
     if outcome in (Outcome.HANG, Outcome.TIMEOUT):
-        return {"kind": "time", "words": "is still running at the time limit"}
-    if trial.job and (outcome is Outcome.LEAK or (outcome is Outcome.OOM and limit)):
-        return {"kind": "unseen", "words": "uses what this script cannot measure in a job"}
+        return Symptom("time", "is still running at the time limit")
+    if failing.trial.job and (outcome is Outcome.LEAK or (outcome is Outcome.OOM and limit)):
+        return Symptom("unseen", "uses what this script cannot measure in a job")
     if outcome is Outcome.OOM and limit and (failing.end.peak_memory or 0) >= (1 - MARGIN) * limit:
-        return {"kind": "memory", "words": f"goes above {1 - MARGIN:.0%} of the memory limit"}
+        return Symptom("memory", f"goes above {1 - MARGIN:.0%} of the memory limit")
     return _of_a_leak(failing) if outcome is Outcome.LEAK else _of_its_end(results, failing, log, scrub)

@@ -15,7 +15,7 @@ from breakline.report.drawing.style import DOT, FAINT, FITTED, GUIDE, INK, Look
 from breakline.report.figures.lanes import draw_lanes, lane_of, note_on
 from breakline.report.figures.studies import StudyChart, axis_scale, scale_of, shown_of
 from breakline.report.study_results import StudyResults
-from breakline.report.words.wording import stack_words
+from breakline.report.words.provenance import stack_words
 from breakline.search.rates import wilson
 from breakline.store.measured import Measured
 

@@ -11,7 +11,7 @@ from breakline.report.figures.lanes import note_on
 from breakline.report.figures.law import collapsed
 from breakline.report.figures.studies import shown_of, spelt, stacks_of
 from breakline.report.study_results import StudyResults, failing_first, fidelity_of
-from breakline.report.words.scopes import scope_of, scope_words
+from breakline.report.words.claims import scope_of, scope_words
 from breakline.report.words.wording import shown
 from breakline.store.measured import Measured
 from breakline.study.schema import Figures

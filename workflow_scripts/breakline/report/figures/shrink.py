@@ -6,7 +6,7 @@ from breakline.report.drawing.chart import Chart, most_panels
 from breakline.report.drawing.scales import numbers
 from breakline.report.drawing.style import LIMIT
 from breakline.report.figures.studies import MOST_CHARTS, StudyChart, axis_scale, shown_of, trial_data
-from breakline.report.presenters.shrink import smallest_words
+from breakline.report.presenters.shrink import smallest_claim
 from breakline.report.study_results import StudyResults
 from breakline.report.words.wording import value_words
 
@@ -37,7 +37,7 @@ def charts(results: StudyResults) -> Iterator[Chart]:
                 0.75,
             )
             panel.axvline(x.place(case.values[axis]), label="smallest case", **LIMIT)
-        finding = f"{results.answer.prefix(case.row)}{smallest_words(case)}"
+        finding = f"{results.answer.prefix(case.row)}{smallest_claim(case).words}"
         sentences = [
             f"The settings of each trial, from the reported case at the top: {finding}.",
             shown_of(axes, list(ranges), "settings", "trials.tsv"),

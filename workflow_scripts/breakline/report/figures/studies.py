@@ -12,7 +12,8 @@ from breakline.report.drawing.chart import Chart, Data
 from breakline.report.drawing.scales import Scale, names, numbers
 from breakline.report.drawing.style import theme
 from breakline.report.study_results import StudyResults
-from breakline.report.words.wording import stack_words, value_words
+from breakline.report.words.provenance import stack_words
+from breakline.report.words.wording import value_words
 from breakline.store.measured import Measured
 from breakline.units import format_bytes
 

@@ -6,8 +6,8 @@ from breakline.report.drawing.chart import Chart
 from breakline.report.drawing.scales import names
 from breakline.report.drawing.style import FORECAST, INTERVAL, LIMIT
 from breakline.report.figures.studies import MOST_CHARTS, StudyChart, axis_scale, trial_data
+from breakline.report.presenters.versions import versions_words
 from breakline.report.study_results import StudyResults
-from breakline.report.words.versions import versions_words
 from breakline.report.words.wording import shown
 
 

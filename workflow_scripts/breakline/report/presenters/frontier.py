@@ -1,16 +1,15 @@
 """A frontier in words and figures."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from breakline.kinds.frontier.inquiry import FrontierRow, Frontiers
 from breakline.model.boundaries import Status
 from breakline.model.laws import Cut
 from breakline.model.outcomes import Outcome
 from breakline.report.presenter import Presenter
+from breakline.report.words.claims import Claim
 from breakline.report.words.laws import law_note
-from breakline.report.words.rows import skips_gone_round
-from breakline.report.words.statements import Statement, scoped
 from breakline.report.words.wording import MOST_LINES, case_words, shown, verb_for
 from breakline.units import format_apart, plural
 
@@ -52,7 +51,7 @@ def frontier_words(row: FrontierRow) -> str:
 
 
 def _ways_of_failing(row: FrontierRow) -> Iterator[str]:
-    """An example of each, where the frontier does not tell them apart."""
+    """Yield an example of each, where the frontier does not tell them apart."""
     frontier, evidence = row.frontier, row.trials_with_evidence()
     if len(frontier.outcomes) < 2 and frontier.status is not Status.IRREGULAR:
         return
@@ -78,32 +77,26 @@ def _details(row: FrontierRow) -> Iterator[str]:
 class FrontierPresenter(Presenter[Frontiers]):
     figures = ("frontier", "over_time")
 
-    def statements(self) -> list[Statement]:
-        found = []
+    def claims(self) -> Iterator[Claim]:
         for row in self.inquiry.measured_rows:
             if row.frontier.outcomes or row.frontier.strays:
-                statement = Statement(
-                    frontier_words(row), says_incomplete=row.frontier.status is Status.INCOMPLETE
+                yield Claim(
+                    frontier_words(row), [row.row], is_incomplete=row.frontier.status is Status.INCOMPLETE
                 )
-                found += scoped(self.answer, statement, [row.row])
-        return found
 
     def details(self) -> Iterator[str]:
         for row in self.inquiry.measured_rows[:MOST_LINES]:
             yield from (self.answer.prefix(row.row) + line for line in _details(row))
 
-    def remarks(self) -> Iterator[str]:
+    def row_lines(self, told: Collection[str]) -> Iterator[str]:
         result = self.inquiry.law_result
         if result.law and result.law.hypothesis:
             yield law_note(result, result.every)
-        yield from skips_gone_round(self.answer)
+        yield from super().row_lines(told)
 
     def findings_fields(self) -> dict[str, object]:
         frontiers = [row.frontier for row in self.inquiry.measured_rows]
         return {"frontier": next(iter(frontiers), None), "frontier_by_row": frontiers}
-
-    def words_without_a_law(self) -> str:
-        return ""  # its statement says so
 
 
 PRESENTER = FrontierPresenter

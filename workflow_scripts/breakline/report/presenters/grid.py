@@ -1,30 +1,29 @@
 """A grid in words and figures."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from breakline.analysis.leak_words import describe_leak
-from breakline.model.boundaries import Row, Threshold
+from breakline.model.boundaries import Threshold
 from breakline.model.outcomes import Outcome
 from breakline.report.presenters.along_axes import AlongAxesPresenter
-from breakline.report.words.rows import boundary_lines
-from breakline.report.words.statements import Statement, scoped
+from breakline.report.words.claims import Claim
 from breakline.report.words.wording import VERBS, shown
 
 
 class GridPresenter(AlongAxesPresenter):
     figures = ("outcomes", "law", "metrics", "scaling", "over_time", "rates", "before_after")
 
-    def statements_beside_laws(self, failing: Sequence[Threshold]) -> list[Statement]:
-        if self.inquiry.laws or not (leak := self._leak()):
-            return super().statements_beside_laws(failing)
-        statement, rows = leak
-        others = [each for each in failing if not any(each.row.items() <= row.items() for row in rows)]
-        return [*scoped(self.answer, statement, rows), *super().statements_beside_laws(others)]
+    def claims_beside_laws(self, failing: Sequence[Threshold]) -> Iterator[Claim]:
+        if not self.inquiry.laws and (leak := self._leak()):
+            yield leak
+            failing = [
+                each for each in failing if not any(each.row.items() <= row.items() for row in leak.rows)
+            ]
+        yield from super().claims_beside_laws(failing)
 
-    def _leak(self) -> tuple[Statement, list[Row]] | None:
-        """With how it ended, where a run went that far."""
-        leaks = [each for each in self.answer.findings.leaks if each.leak.forecast]
-        if not leaks:
+    def _leak(self) -> Claim | None:
+        """Word the first leak that has a forecast, with how it ended where a run went that far."""
+        if not (leaks := [each for each in self.answer.findings.leaks if each.leak.forecast]):
             return None
         leak = leaks[0].leak
         own = [each for each in leaks if each.leak.resource == leak.resource]
@@ -33,16 +32,13 @@ class GridPresenter(AlongAxesPresenter):
         ended = next((each for each in trials if each.outcome not in (Outcome.LEAK, Outcome.PASS)), None)
         if not ended:
             are_alike = len({describe_leak(each.leak) for each in own}) == 1
-            return Statement(f"leaks {describe_leak(leak)}"), rows if are_alike else rows[:1]
+            return Claim(f"leaks {describe_leak(leak)}", rows if are_alike else rows[:1])
         exact = ended.number("failed_step")
         moment = f"at step {shown(exact)}" if exact else f"after step {shown(ended.end.steps)}"
         words = f"leaks {leak.resource.replace('_', ' ')}, and a long run {VERBS[ended.outcome]} {moment}"
         if leak.per == "step":
             words += f" (forecast: {shown(round(leak.forecast or 0))})"
-        return Statement(words), rows
-
-    def row_lines(self) -> list[str]:
-        return boundary_lines(self.answer, with_notes=False)
+        return Claim(words, rows)
 
 
 PRESENTER = GridPresenter

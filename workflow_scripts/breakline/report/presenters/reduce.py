@@ -7,19 +7,17 @@ from typing import cast
 from breakline.kinds.reduce.inquiry import Reductions
 from breakline.model.findings import Reduction
 from breakline.report.presenter import NamedFailure
-from breakline.report.presenters.shrink import ShrinkPresenter, smallest_words
-from breakline.report.words.statements import Statement, scoped
+from breakline.report.presenters.shrink import ShrinkPresenter, smallest_claim
+from breakline.report.words.claims import Claim
 from breakline.report.words.wording import MOST_LINES, VERBS, listed
 from breakline.study.deck_parts import WHOLE
 from breakline.units import plural
 
 
 def _lengths(found: Reduction) -> str:
+    lengths = found.lengths.items()
     return listed(
-        [
-            f"{after:,} of the {plural(before, 'line')} of {file}"
-            for file, (before, after) in found.lengths.items()
-        ]
+        [f"{after:,} of the {plural(before, 'line')} of {file}" for file, (before, after) in lengths]
     )
 
 
@@ -34,31 +32,25 @@ class ReducePresenter(ShrinkPresenter):
     def _reductions(self) -> list[Reduction]:
         return cast(Reductions, self.answer.inquiry).reductions
 
-    def _words(self, found: Reduction) -> Statement:
-        words = f"{VERBS[found.outcome]} with only {_lengths(found)}"
-        if case := next((each for each in self.inquiry.smallest if each.row == found.row), None):
-            words = f"{smallest_words(case)}, with {_lengths(found)}"
-        elif found.failures < found.runs:
-            words += f", in {found.failures} of {found.runs} runs"
-        if not found.is_minimal:
-            return Statement(f"incomplete: so far {words}", says_incomplete=True)
-        return Statement(words)
-
-    def statements(self) -> list[Statement]:
-        cut = [
-            each
-            for found in self._reductions
-            for each in scoped(self.answer, self._words(found), [found.row])
-        ]
-        return cut or super().statements()
+    def claims(self) -> Iterator[Claim]:
+        for found in self._reductions:
+            words = f"{VERBS[found.outcome]} with only {_lengths(found)}"
+            if case := next((each for each in self.inquiry.smallest if each.row == found.row), None):
+                words = f"{smallest_claim(case).words}, with {_lengths(found)}"
+            elif found.failures < found.runs:
+                words += f", in {found.failures} of {found.runs} runs"
+            opening = "" if found.is_minimal else "incomplete: so far "
+            yield Claim(opening + words, [found.row], is_incomplete=not found.is_minimal)
+        if not self._reductions:
+            yield from super().claims()
 
     def _folder(self, found: Reduction) -> str:
-        return "reduced" + (
-            f"/row{self.matrix.rows.index(found.row) + 1}" if len(self.matrix.rows) > 1 else ""
-        )
+        rows = self.matrix.rows
+        return f"reduced/row{rows.index(found.row) + 1}" if len(rows) > 1 else "reduced"
 
     def details(self) -> Iterator[str]:
-        yield from super().details() if self.inquiry.smallest else ()
+        if self.inquiry.smallest:
+            yield from super().details()
         for found in self._reductions[:MOST_LINES]:
             prefix = self.answer.prefix(found.row)
             if not self.inquiry.smallest:

@@ -7,33 +7,30 @@ from breakline.model.boundaries import Status
 from breakline.model.findings import Neighbour, Smallest
 from breakline.model.outcomes import Outcome
 from breakline.report.presenter import NamedFailure, Presenter
-from breakline.report.words.rows import skips_gone_round
-from breakline.report.words.statements import Statement, scoped
+from breakline.report.words.claims import Claim
 from breakline.report.words.wording import MOST_LINES, VERBS, capped, case_words, shown
 from breakline.units import plural
 
 _MOST_SHOWN = 6
 
 
-def smallest_words(case: Smallest) -> Statement:
+def smallest_claim(case: Smallest) -> Claim:
     verb, values = VERBS[case.outcome], case_words(case.values)
     if len(case.values) > _MOST_SHOWN and case.irrelevant:
         others = {name: value for name, value in case.values.items() if name not in case.irrelevant}
         simplest = f"{plural(len(case.irrelevant), 'setting')} at the simplest value"
         values = f"{case_words(others)}, and {simplest}" if others else f"all {simplest}"
-    if case.broke_in_time:
-        return Statement(
-            f"stopped working: the reported case {verb} in its first run, and every later run fails in "
-            "another way, even at the simplest values; have the command clear up after a failed run",
-            says_incomplete=True,
-        )
     if case.failures < case.runs:
         values += f", in {case.failures} of {case.runs} runs"
-    if not case.is_minimal:
-        return Statement(
-            f"incomplete: the smallest case so far that {verb} is {values}", says_incomplete=True
+    words = f"the smallest case that {verb} is {values}"
+    if case.broke_in_time:
+        words = (
+            f"stopped working: the reported case {verb} in its first run, and every later run fails in "
+            "another way, even at the simplest values; have the command clear up after a failed run"
         )
-    return Statement(f"the smallest case that {verb} is {values}")
+    elif not case.is_minimal:
+        words = f"incomplete: the smallest case so far that {verb} is {values}"
+    return Claim(words, [case.row], is_incomplete=case.broke_in_time or not case.is_minimal)
 
 
 def _neighbour_words(near: Neighbour) -> str:
@@ -42,12 +39,10 @@ def _neighbour_words(near: Neighbour) -> str:
         return f"{at} cannot be tested"
     if near.outcome is not Outcome.PASS:
         return f"{at} fails in another way ({near.outcome})"
-    words = f"{at} passes ({plural(near.runs, 'run')})"
-    return (
-        words
-        if near.is_nearest
-        else f"{words}, and the values tried in between are skipped or fail in another way"
+    between = (
+        "" if near.is_nearest else ", and the values tried in between are skipped or fail in another way"
     )
+    return f"{at} passes ({plural(near.runs, 'run')}){between}"
 
 
 def _at_their_simplest(case: Smallest) -> Iterator[str]:
@@ -75,11 +70,9 @@ def _settings_details(case: Smallest) -> Iterator[str]:
         yield f"Not counted: {plural(case.strays, 'like failure')} at cases that mostly pass"
     for other in case.others[:_MOST_SHOWN]:
         differing = {name: value for name, value in other.values.items() if value != case.values[name]}
-        where = (
-            f"{other.outcome} at {case_words(differing if len(case.values) > _MOST_SHOWN else other.values)}"
-        )
+        where = case_words(differing if len(case.values) > _MOST_SHOWN else other.values)
         cause = f" ({other.cause})" if other.cause else ""
-        yield f"Another failure, in {plural(other.count, 'trial')}: {where}{cause}"
+        yield f"Another failure, in {plural(other.count, 'trial')}: {other.outcome} at {where}{cause}"
 
 
 def _span(first: int | str, last: int | str) -> str:
@@ -88,14 +81,12 @@ def _span(first: int | str, last: int | str) -> str:
 
 def _named_failure(case: Smallest) -> NamedFailure:
     passing = next((each for each in case.neighbours if each.outcome is Outcome.PASS), None)
-    how_far = (
-        ", until no setting could go one step simpler." if case.is_minimal else "; a smaller case may exist."
-    )
-    explanation = [f"It was shrunk from {case_words(case.reported)}{how_far}"]
+    how_far = ", until no setting could go one step simpler" if case.is_minimal else "; a smaller may exist"
+    explanation = [f"It was shrunk from {case_words(case.reported)}{how_far}."]
     explanation += [f"{line}." for line in _settings_details(case)]
     beside = case.row | case.values | {passing.axis: passing.value} if passing else None
     matters = {
-        name: case.values[name] for name in case.values if name in (*case.matters, *case.must_be_small)
+        name: value for name, value in case.values.items() if name in case.matters + case.must_be_small
     }
     return NamedFailure(case.trial_id, beside, explanation, f"at {case_words(matters)}" if matters else "")
 
@@ -103,15 +94,11 @@ def _named_failure(case: Smallest) -> NamedFailure:
 class ShrinkPresenter(Presenter[Shrinks]):
     figures = ("shrink", "over_time")
 
-    def statements(self) -> list[Statement]:
-        return [
-            each
-            for case in self.inquiry.smallest
-            for each in scoped(self.answer, smallest_words(case), [case.row])
-        ]
+    def claims(self) -> Iterator[Claim]:
+        return map(smallest_claim, self.inquiry.smallest)
 
-    def statements_without_failure(self, count: str) -> list[Statement]:
-        return [Statement(f"the reported case does not reproduce: {count}")]
+    def claims_without_failure(self, count: str) -> list[Claim]:
+        return [Claim(f"the reported case does not reproduce: {count}")]
 
     def details(self) -> Iterator[str]:
         answer = self.answer
@@ -124,19 +111,11 @@ class ShrinkPresenter(Presenter[Shrinks]):
                 [answer.prefix(row) + line.note for row, line in rows if line.status is Status.ALL_PASS]
             )
 
-    def remarks(self) -> Iterator[str]:
-        return skips_gone_round(self.answer)
-
     def findings_fields(self) -> dict[str, object]:
         return {"smallest": next(iter(self.inquiry.smallest), None), "smallest_by_row": self.inquiry.smallest}
 
     def named_failures(self) -> list[NamedFailure] | None:
         return list(map(_named_failure, self.inquiry.smallest)) or None
-
-    def ruled_out(self) -> Iterator[str]:
-        for case in self.inquiry.smallest:
-            if len(self.matrix.rows) == 1 and not case.passes_restored:
-                yield from (f"{name}: it fails at the simplest value too." for name in case.irrelevant)
 
 
 PRESENTER = ShrinkPresenter

@@ -1,13 +1,13 @@
 """Culprits in words and figures."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from breakline.hostlists import fold_hosts
 from breakline.kinds.suspects.inquiry import SuspectsInquiry
 from breakline.model.accusations import Accusation, Culprit, TriedSet
 from breakline.report.presenter import NamedFailure, Presenter
-from breakline.report.words.statements import Statement, scoped
-from breakline.report.words.wording import MOST_LINES, VERBS, capped, listed
+from breakline.report.words.claims import Claim
+from breakline.report.words.wording import MOST_LINES, VERBS, listed
 from breakline.study.matrix import Matrix
 from breakline.study.suspects import ENV, GPUS, HOSTS, MODULES, PIP, release_in
 from breakline.text import clipped, first_few
@@ -22,13 +22,10 @@ def _some(words: Sequence[str]) -> str:
 
 
 def _apart(good: str, bad: str) -> tuple[str, str]:
-    """Of two long lists of folders, only what the other lacks."""
+    """Keep of two long lists of folders only what the other lacks."""
     sides = good.split(":"), bad.split(":")
-    if (
-        max(len(good), len(bad)) <= _LONGEST_VALUE
-        or set(sides[0]) == set(sides[1])
-        or set(sides[0]).isdisjoint(sides[1])
-    ):
+    is_comparable = set(sides[0]) != set(sides[1]) and set(sides[0]) & set(sides[1])
+    if max(len(good), len(bad)) <= _LONGEST_VALUE or not is_comparable:
         return good, bad
     own = [[part for part in one if part not in other] for one, other in (sides, sides[::-1])]
     return ":".join([*own[0], "..."]), ":".join([*own[1], "..."])
@@ -51,7 +48,7 @@ class SuspectsPresenter(Presenter[SuspectsInquiry]):
     figures = ("sets",)
 
     def _item(self, axis: str, name: str) -> str:
-        """With its two values."""
+        """Name an item with its two values."""
         items = self.matrix.suspects[axis]
         good, bad = items.good.get(name), items.bad.get(name)
         if axis == ENV:
@@ -80,54 +77,45 @@ class SuspectsPresenter(Presenter[SuspectsInquiry]):
         how_often = f", in {_runs(culprit.with_them)}" if failures < runs else ""
         return f"{VERBS[culprit.failing.outcome]} {self._where(culprit)}{how_often}"
 
-    def _without_a_culprit(self, sets: Sequence[TriedSet], *, is_rest: bool) -> Statement:
+    def _without_a_culprit(self, sets: Sequence[TriedSet]) -> str:
         first, verb = sets[0], VERBS[sets[0].outcome]
-        cause = clipped(first.cause, 2 * _LONGEST_VALUE)
-        if not first.names:
-            return Statement(f"the good side {verb} too, in {_runs((first.failures, first.runs))}", cause)
         size = plural(len(first.names), unit_of(self.matrix))
+        if not first.names:
+            return f"the good side {verb} too, in {_runs((first.failures, first.runs))}"
         if len(sets) == 1:
-            words = (
-                f"{verb} only on all {size} together, so their number cannot be told apart from a bad link"
-            )
-        else:
-            words = f"{verb} on each of the {len(sets)} sets of {size} tried, so none is singled out"
-        return Statement(f"the rest {words}" if is_rest else words, cause)
+            return f"{verb} only on all {size} together, so their number cannot be told apart from a bad link"
+        return f"{verb} on each of the {len(sets)} sets of {size} tried, so none is singled out"
 
-    def _statements_of(self, found: Accusation) -> Iterator[Statement]:
-        if found.culprits:
-            yield Statement("; ".join(map(self._finding, found.culprits)))
-        if found.failing_anyway:
-            yield self._without_a_culprit(found.failing_anyway, is_rest=bool(found.culprits))
-        for culprit in found.doubtful:
-            words = f"incomplete: so far it {self._finding(culprit)}, in too few runs to accuse"
-            yield Statement(words, says_incomplete=True)
-        if (smallest := found.smallest_so_far) and not found.doubtful:
-            names = self._names(smallest.names) or "empty"
-            words = f"the smallest set so far that {VERBS[smallest.outcome]} is {names}"
-            yield Statement(f"incomplete: {words}", says_incomplete=True)
-        if found.is_finished and not found.culprits and not found.failing_anyway:
-            yield self._passes(found)
-
-    def _passes(self, found: Accusation) -> Statement:
-        assert found.cleared
-        tested, passes = plural(len(found.cleared.names), unit_of(self.matrix)), _passes_of(found.cleared)
+    def _passes(self, cleared: TriedSet, *, is_whole: bool) -> str:
+        tested, passes = plural(len(cleared.names), unit_of(self.matrix)), _passes_of(cleared)
         if self.matrix.fewest_places:
-            return Statement(f"no {unit_of(self.matrix)} is singled out: it passes on {tested}, in {passes}")
-        if found.untested:
-            return Statement(f"the bad side cannot be tested; it passes with {tested} of it, in {passes}")
-        return Statement(f"the bad side passes, in {passes}")
+            return f"no {unit_of(self.matrix)} is singled out: it passes on {tested}, in {passes}"
+        if not is_whole:
+            return f"the bad side cannot be tested; it passes with {tested} of it, in {passes}"
+        return f"the bad side passes, in {passes}"
 
-    def statements(self) -> list[Statement]:
-        return [
-            each
-            for found in self.inquiry.accusations
-            for statement in self._statements_of(found)
-            for each in scoped(self.answer, statement, [found.row])
-        ]
+    def claims(self) -> Iterator[Claim]:
+        for found in self.inquiry.accusations:
+            rows = [found.row]
+            if found.culprits:
+                yield Claim("; ".join(map(self._finding, found.culprits)), rows)
+            if sets := found.failing_anyway:
+                opening = "the rest " if found.culprits and sets[0].names else ""
+                yield Claim(opening + self._without_a_culprit(sets), rows, clipped(sets[0].cause, 120))
+            for culprit in found.doubtful:
+                words = f"incomplete: so far it {self._finding(culprit)}, in too few runs to accuse"
+                yield Claim(words, rows, is_incomplete=True)
+            if (smallest := found.smallest_so_far) and not found.doubtful:
+                words = f"incomplete: the smallest set so far that {VERBS[smallest.outcome]}"
+                yield Claim(f"{words} is {self._names(smallest.names) or 'empty'}", rows, is_incomplete=True)
+            if found.is_finished and found.cleared and not found.culprits and not sets:
+                yield Claim(self._passes(found.cleared, is_whole=not found.untested), rows)
 
-    def statements_without_failure(self, count: str) -> list[Statement]:
-        return self.statements() or [Statement(count)]
+    def claims_without_failure(self, count: str) -> list[Claim]:
+        return list(self.claims()) or [Claim(count)]
+
+    def row_lines(self, told: Collection[str]) -> Iterator[str]:
+        return iter(())  # Its details name what was skipped.
 
     def caveats(self) -> Iterator[str]:
         if untested := {name for found in self.inquiry.accusations for name in found.untested}:
@@ -146,15 +134,9 @@ class SuspectsPresenter(Presenter[SuspectsInquiry]):
     def _details_of(self, found: Accusation) -> Iterator[str]:
         for culprit in found.culprits[:MOST_LINES]:
             yield from self._evidence(culprit)
-        if found.culprits and found.cleared:
-            rest = found.cleared
-            others = (
-                f"The other {plural(len(rest.names), unit_of(self.matrix))}"
-                if rest.names
-                else "The good side"
-            )
-            verb = "pass" if len(rest.names) > 1 else "passes"
-            yield f"{others} {verb}, in {_passes_of(rest)}"
+        if found.culprits and (rest := found.cleared):
+            others = f"other {plural(len(rest.names), unit_of(self.matrix))}" if rest.names else "good side"
+            yield f"The {others} {'pass' if len(rest.names) > 1 else 'passes'}, in {_passes_of(rest)}"
         for reason in dict.fromkeys(found.untested.values()):
             names = [name for name, own in found.untested.items() if own == reason]
             yield f"Untested: {self._names(names)} ({reason})"
@@ -163,11 +145,10 @@ class SuspectsPresenter(Presenter[SuspectsInquiry]):
             example = f"{self._names(first.names) or 'the good side'}: {first.cause or first.outcome}"
             count = plural(len(found.other_failures), "set")
             yield f"Not counted: one-off or other failures in {count}, such as {example}"
-        left_alone = self.matrix.suspects[ENV].left_alone if ENV in self.matrix.suspects else []
-        if ENV in self.matrix.suspects and not found.culprits:
+        if (variables := self.matrix.suspects.get(ENV)) and not found.culprits:
             yield "If a value has several lines, use `env -0`: plain `env` does not show where it ends"
-        if left_alone and not found.culprits:
-            yield f"Left alone, as variables of a login or a job: {_some(left_alone)}"
+            if variables.left_alone:
+                yield f"Left alone, as variables of a login or a job: {_some(variables.left_alone)}"
 
     def _advice(self) -> Iterator[str]:
         culprits = [each for found in self.inquiry.accusations for each in found.culprits]
@@ -180,22 +161,8 @@ class SuspectsPresenter(Presenter[SuspectsInquiry]):
         else:
             others = [name for name in self.matrix.suspects[GPUS].names if name not in accused]
             yield f"To keep off them: CUDA_DEVICE_ORDER=PCI_BUS_ID CUDA_VISIBLE_DEVICES={','.join(others)}"
-        yield from capped(list(map(self._note, culprits)))
-
-    def _note(self, culprit: Culprit) -> str:
-        trial = next(each for each in self.answer.trials if each.id == culprit.failing.trial_id)
-        command = clipped(trial.trial.shell(trial.trial.settings.command), 2 * _LONGEST_VALUE)
-        job = f", as in job {trial.start.slurm_job}" if trial.start.slurm_job else ""
-        link = (
-            " Each of them passes beside others, which points to the link between them."
-            if len(culprit.names) > 1
-            else ""
-        )
-        return (
-            f"For the administrators: `{command}` {VERBS[trial.outcome]} {self._where(culprit)} in "
-            f"{_runs(culprit.with_them)}{job}, and elsewhere in {_runs(culprit.without_them)}.{link} "
-            "Nothing was drained."
-        )
+        if any(len(each.names) > 1 for each in culprits):
+            yield "Those that fail together pass beside others, which points to the link between them"
 
     def details(self) -> Iterator[str]:
         for found in self.inquiry.accusations[:MOST_LINES]:
@@ -211,18 +178,11 @@ class SuspectsPresenter(Presenter[SuspectsInquiry]):
         for found in self.inquiry.accusations:
             for culprit in found.culprits:
                 explanation = [f"It {self._finding(culprit)}.", *self._evidence(culprit)]
-                title = self._where(culprit)
-                named.append(
-                    NamedFailure(
-                        culprit.failing.trial_id, culprit.passing.values, explanation, title, culprit.names
-                    )
-                )
+                if (rest := found.cleared) and rest.names:
+                    explanation.append(f"It passes with {self._names(rest.names)}, in {_passes_of(rest)}.")
+                sides = culprit.failing.trial_id, culprit.passing.values
+                named.append(NamedFailure(*sides, explanation, self._where(culprit), culprit.names))
         return named
-
-    def ruled_out(self) -> Iterator[str]:
-        for found in self.inquiry.accusations[:1] if len(self.matrix.rows) == 1 else ():
-            if (rest := found.cleared) and rest.names:
-                yield f"It passes with {self._names(rest.names)}, in {_passes_of(rest)}."
 
 
 PRESENTER = SuspectsPresenter

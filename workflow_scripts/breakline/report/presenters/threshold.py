@@ -1,12 +1,10 @@
 """A search along one axis in words and figures."""
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Collection, Iterator
 
 from breakline.model.boundaries import Status, Threshold
 from breakline.model.outcomes import Outcome
 from breakline.report.presenters.along_axes import AlongAxesPresenter
-from breakline.report.words.rows import boundary_lines, skips_gone_round
 from breakline.store.measured import Measured
 from breakline.text import describe_row
 
@@ -14,37 +12,21 @@ from breakline.text import describe_row
 class ThresholdPresenter(AlongAxesPresenter):
     figures = ("outcomes", "law", "metrics", "over_time", "rates", "before_after")
 
-    @cached_property
-    def _first_outcomes(self) -> dict[str, Outcome]:
-        """By row."""
-        lines = reversed(self.answer.thresholds)
-        return {str(each.row): each.outcome for each in lines if each.outcome and not each.is_rejection}
-
-    def is_told_by_a_law(self, line: Threshold) -> bool:
-        """A law tells where failure begins. Another kind of failure, further on, is a finding of its own."""
-        return super().is_told_by_a_law(line) and line.outcome is self._first_outcomes[str(line.row)]
-
-    def row_lines(self) -> list[str]:
-        return boundary_lines(self.answer, with_notes=True)
-
-    def remarks(self) -> Iterator[str]:
-        yield from super().remarks()
+    def row_lines(self, told: Collection[str]) -> Iterator[str]:
+        yield from super().row_lines(told)
         if trial := next(filter(None, map(self._possible_usage_error, self.answer.thresholds)), None):
             how = "a `skipped` pattern" if self.answer.store.folder else "a return of 'skipped'"
             yield (
                 f"The error at {describe_row(trial.values)} may be a usage error: {trial.diagnosis.cause}. "
                 f"If so, mark such values with {how} or with `exclude`, and the search goes round them"
             )
-        yield from skips_gone_round(self.answer)
 
     def _possible_usage_error(self, line: Threshold) -> Measured | None:
         """An error beside another kind of failure may be no bug, if it strikes by rule or at the low end."""
         if line.outcome is not Outcome.ERROR or line.status is Status.BAND:
             return None
         evidence = self.answer.store.evidence(line.row)
-        errors = {
-            each.values[line.axis]: each for each in reversed(evidence) if each.outcome is Outcome.ERROR
-        }
+        errors = {each.values[line.axis]: each for each in evidence[::-1] if each.outcome is Outcome.ERROR}
         if line.fails_at not in errors:
             return None
         trial = errors[line.fails_at]
@@ -52,9 +34,6 @@ class ThresholdPresenter(AlongAxesPresenter):
         is_by_rule_or_low = line.fails_when or self.matrix.search(line.row).ends()[0] in errors
         says_so = "usage" in trial.diagnosis.cause.lower()
         return trial if line.is_rejection or says_so or (len(kinds) > 1 and is_by_rule_or_low) else None
-
-    def main_axis(self) -> str:
-        return self.matrix.free_axes[0]
 
 
 PRESENTER = ThresholdPresenter

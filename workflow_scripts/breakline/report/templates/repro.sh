@@ -1,18 +1,18 @@
 #!/bin/bash
-{% for option, value in allocation.items() if value and not submits %}
+{% for option, value in allocation.items() if value and not failing.job %}
 #SBATCH --{{ option }}={{ value }}
 {% endfor %}
 #
 # {{ title | line }}: the program {{ verb }}.
-{% for name, opening in (("failing", "This shows it:"), ("passing", "This passes:")) if name in commands %}
+{% for name, opening in (("failing", "This shows it:"), ("passing", "This passes:")) if name in script.commands %}
 #
 # {{ opening }}
-{% for line in commands[name].split("\n") %}
+{% for line in script.commands[name].split("\n") %}
 #     {{ line }}
 {% endfor %}
 {% endfor %}
 #
-# Run this with {{ "bash" if submits else "bash or sbatch" }}{{ ", in a folder that all nodes see" if nodes > 1 }}. Each run gets a new folder. It runs
+# Run this with {{ "bash" if failing.job else "bash or sbatch" }}{{ ", in a folder that all nodes see" if failing.shape.nodes > 1 }}. Each run gets a new folder. It runs
 {% if "passing" in cases %}
 # the nearest command that passes, and then
 {% endif %}
@@ -20,7 +20,7 @@
 # What the command writes by an absolute path is not undone.
 # Exit status, as `git bisect run` wants it: 1 reproduced, 0 not reproduced, 125 could not tell.
 # LAUNCHER="mpiexec -n RANKS" replaces the launcher; KEEP_SOFTWARE=1 skips modules, conda and pip.
-{% if edited %}
+{% if script.is_edited %}
 # Names of users, homes or hosts were replaced below; check that it still says what you mean.
 {% endif %}
 
@@ -38,14 +38,14 @@ if [ -z "$repro_text" ]; then
 fi
 {% endif %}
 here=$PWD base=$PWD  # unless its name needs quotes, which a command may not pass on
-[[ $base != *[^[:alnum:]_./+-]* || {{ "-n $(type -p sbatch)" if submits else "${SLURM_NNODES:-1} -gt 1" }} ]] || base=${TMPDIR:-/tmp}
+[[ $base != *[^[:alnum:]_./+-]* || {{ "-n $(type -p sbatch)" if failing.job else "${SLURM_NNODES:-1} -gt 1" }} ]] || base=${TMPDIR:-/tmp}
 top=$(mktemp -d "$base/repro.XXXXXX") || give_up "cannot write in $base"
 trap 'rm -rf "$top"' EXIT
 work=$top/in/case/of/dots && mkdir -p "$work"  # so that a path with .. stays in there too
 {% for variable, folder in folders.items() %}
 export {{ variable }}=$work/.{{ folder }}
 {% endfor %}
-{% if is_launched %}
+{% if failing.is_launched %}
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 {% endif %}
 
@@ -142,7 +142,7 @@ use_launcher() {  # nodes, ranks, threads
 }
 
 {% endif %}
-{% if submits %}
+{% if failing.job %}
 without_slurm() {  # The job script runs on this machine, with mpiexec in the place of srun.
     mkdir -p "$work/.bin" && cat >"$work/.bin/srun" <<'END'
 #!/bin/bash
@@ -163,7 +163,7 @@ set_line() { local lines; mapfile -t lines <"$1"; lines[$2 - 1]=$3; printf '%s\n
 {% if symptom.kind in ("memory", "growth") %}
 gauge() {  # of the command's processes on this node
     for process in $(grep -lzxF "REPRO_RUN=$work" /proc/[0-9]*/environ | cut -d/ -f1-3); do
-        {{ {"memory": "awk '/^Pss:/ { print $2 }' $process/smaps_rollup", "descriptors": "ls $process/fd | wc -l", "mappings": "wc -l <$process/maps", "threads": "ls $process/task | wc -l"}[symptom.get("gauge", "memory")] }}
+        {{ {"memory": "awk '/^Pss:/ { print $2 }' $process/smaps_rollup", "descriptors": "ls $process/fd | wc -l", "mappings": "wc -l <$process/maps", "threads": "ls $process/task | wc -l"}[symptom.gauge] }}
     done | awk '{ sum += $1 } END { print sum + 0 }'
 }
 {% endif %}
@@ -172,7 +172,7 @@ printed() { grep -qaP -e "$1" "$work/.plain"; }
 # This sets `seen` to reproduced, passed or something else.
 attempt() {
     cd "$work" && rm -rf .run .scratch .gauge && cp -a .start .run && mkdir .scratch && cd .run || give_up "cannot copy its files"
-{% for deck in decks %}
+{% for deck in script.decks %}
 {% if "@REPRO_SCRATCH@" in deck.text %}
     sed -i "s|@REPRO_SCRATCH@|$REPRO_SCRATCH|g" {{ word(deck.name) }}
 {% endif %}
@@ -185,10 +185,10 @@ attempt() {
 {% if symptom.kind == "metric" %}
     local began=$(date +%s.%N) elapsed
 {% endif %}
-{% if runs > 1 %}
-    for _ in $(seq {{ runs }}); do  # in the same folder
+{% if failing.matrix.study.runs > 1 %}
+    for _ in $(seq {{ failing.matrix.study.runs }}); do  # in the same folder
 {% endif %}
-    REPRO_RUN=$work timeout -k 2 "$most_seconds" "${launcher[@]}" "${inside[@]}" {{ "env SHELLOPTS=pipefail " if symptom.get("pipefail") }}bash -c "$command" </dev/null >"$work/.log" 2>&1 &
+    REPRO_RUN=$work timeout -k 2 "$most_seconds" "${launcher[@]}" "${inside[@]}" {{ "env SHELLOPTS=pipefail " if symptom.pipefail }}bash -c "$command" </dev/null >"$work/.log" 2>&1 &
 {% if symptom.kind == "memory" %}
     while kill -0 $!; do (($(gauge) <= most_kib)) || { touch "$work/.gauge"; kill $!; }; sleep 0.05; done 2>/dev/null
 {% elif symptom.kind == "growth" %}
@@ -196,15 +196,15 @@ attempt() {
 {% endif %}
     wait $! 2>/dev/null
     status=$?
-{% if runs > 1 %}
+{% if failing.matrix.study.runs > 1 %}
     ((status == 0)) || break
     done
 {% endif %}
 {% if symptom.kind == "metric" %}
     elapsed=$(awk -v began="$began" -v now="$(date +%s.%N)" 'BEGIN { print now - began }')
 {% endif %}
-{% if symptom.get("in_files") %}
-    find . -type f -newer "$work/.began" -exec grep -hIP -e {{ symptom.pattern | quoted }} {} + >>"$work/.log"
+{% if symptom.in_files %}
+    find . -type f -newer "$work/.began" -exec grep -hIP -e {{ symptom.sign | quoted }} {} + >>"$work/.log"
 {% endif %}
     sed 's/\x1b\[[0-9;]*[A-Za-z]//g; s/\r$//' "$work/.log" >"$work/.plain"
     tail -n 30 "$work/.plain"
@@ -218,10 +218,10 @@ attempt() {
 {% endfor %}
     ((status == 0 || SECONDS - start < most_seconds)) || seen="was still running after $most_seconds s"
 {% if symptom.kind == "pattern" %}
-    {{ "((status == 0)) || " if symptom.get("with_status") }}! printed {{ symptom.pattern | quoted }} || seen=reproduced
+    {{ "((status == 0)) || " if symptom.with_status }}! printed {{ symptom.sign | quoted }} || seen=reproduced
 {% elif symptom.kind == "metric" %}
     if [ "$seen" = passed ]; then
-        python3 -c {{ symptom.code | quoted }} "$work/.plain" "$elapsed" "$work/.kept" "$case_name" 2>"$work/.judge" || seen=reproduced
+        python3 -c {{ symptom.sign | quoted }} "$work/.plain" "$elapsed" "$work/.kept" "$case_name" 2>"$work/.judge" || seen=reproduced
         [ ! -s "$work/.judge" ] || seen="could not be judged: $(tail -n 1 "$work/.judge")"
     fi
 {% elif symptom.kind == "time" %}
@@ -229,7 +229,7 @@ attempt() {
 {% elif symptom.kind == "memory" %}
     [ ! -e "$work/.gauge" ] && ! printed 'oom[-_]kill|Out Of Memory' || seen=reproduced
 {% elif symptom.kind == "status" %}
-    [[ $seen != "exited with status "{{ symptom.status }} ]] || seen=reproduced
+    [[ $seen != "exited with status "{{ symptom.sign }} ]] || seen=reproduced
 {% elif symptom.kind == "hidden" %}
     [[ $seen != "exited with status "* ]] || seen=reproduced
 {% elif symptom.kind == "no_pass_line" %}
@@ -239,7 +239,7 @@ attempt() {
     growth=$(awk '{ at[NR] = $1 } END { if (NR >= 8) printf "%d", at[int(0.85 * NR)] - at[int(0.45 * NR)] }' "$work/.gauge")
     echo "growth in {{ symptom.gauge }}{{ " (KiB)" if symptom.gauge == "memory" }} over the later part of the run: ${growth:-unknown}"
     [ "$seen" != passed ] || [ -n "$growth" ] || seen="ended too soon to show a leak"
-    [ "$seen" != passed ] || ((growth < {{ symptom.least }})) || seen=reproduced
+    [ "$seen" != passed ] || ((growth < {{ symptom.sign }})) || seen=reproduced
 {% endif %}
 {% for pattern in skip_patterns %}
     ! printed {{ pattern | quoted }} || seen="could not run here"
@@ -268,14 +268,14 @@ main() {
 {% if symptom.kind in ("unseen", "hidden") %}
     give_up "it {{ symptom.words }}; see the output above"
 {% else %}
-{% if submits and nodes > 1 %}
-    [ -n "$(type -p sbatch)" ] || give_up "it passed on one machine, and had failed on {{ nodes }} nodes"
+{% if failing.job and failing.shape.nodes > 1 %}
+    [ -n "$(type -p sbatch)" ] || give_up "it passed on one machine, and had failed on {{ failing.shape.nodes }} nodes"
 {% endif %}
     echo "NOT REPRODUCED: it passed"
 {% endif %}
 }
 
-{% if inputs %}
+{% if script.inputs %}
 yours() { [[ $1 != /* ]] && (cd "$here" && IFS=$'\n' && cp -rL --reflink=auto --parents -t "$work/.start" $(compgen -G "$1") 2>/dev/null); }
 {% endif %}
 put() { mkdir -p "$(dirname "$1")" && cat >"$1" && chmod +x "$1"; }
@@ -286,7 +286,7 @@ unpack() {  # A file of yours that has the same name is used in the place of our
 {% if subfolders %}
     mkdir -p {{ subfolders | map("quoted") | join(" ") }}
 {% endif %}
-{% for input in inputs %}
+{% for input in script.inputs %}
 {% if input.text is none and input.is_outside %}
     compgen -G {{ word(input.name) | replace("'~/", "~/'") }} >/dev/null || give_up {{ ("needs " ~ input.name) | quoted }}
 {% elif input.text is none %}
@@ -297,7 +297,7 @@ unpack() {  # A file of yours that has the same name is used in the place of our
 {{ input.fence }}
 {% endif %}
 {% endfor %}
-{% for deck in decks %}
+{% for deck in script.decks %}
     put {{ word(deck.name) }} <<'{{ deck.fence }}'
 {{ deck.text.removesuffix("\n") }}
 {{ deck.fence }}

@@ -3,43 +3,33 @@
 from collections.abc import Iterator
 
 from breakline.engine.answers.answer import Answer
-from breakline.model.divergence import Divergence, Likeness, Reason
-from breakline.report.words.statements import Statement
+from breakline.model.divergence import Likeness, Reason
 from breakline.report.words.wording import FEW_LINES, capped, case_words, listed
 from breakline.store.difference_words import difference_words
 from breakline.text import first_few
 from breakline.units import plural
 
 
-def _round_off(found: Divergence) -> str:
-    own = [
-        each for each in found.fields if each.verdict is Likeness.ROUND_OFF and each.reason is Reason.NUMBERS
-    ]
-    if not own:
-        return ""
-    names = list(dict.fromkeys(each.field or each.file for each in own))
-    what = listed(names) if len(names) <= 3 else first_few(names)
-    return f"{what} {'differs' if len(names) == 1 else 'differ'} only by round-off"
-
-
-def _opening(found: Divergence) -> str:
-    words = difference_words(found)
-    return f"cannot tell: {words}" if found.verdict is Likeness.CANNOT_TELL else words
-
-
-def divergence_statements(answer: Answer) -> list[Statement]:
-    """Return one for each row that was compared, the gravest first."""
-    rows, found = {str(each.values): each for each in reversed(answer.compared)}, []
+def divergence_answers(answer: Answer) -> Iterator[str]:
+    """Yield one for each row that was compared, the gravest first."""
+    rows = {str(each.values): each for each in reversed(answer.compared)}
     for trial in sorted(rows.values(), key=answer.compared.index):
-        assert trial.divergence
-        words = [_opening(trial.divergence)]
-        if trial.divergence.verdict is Likeness.DIFFERS:
-            words += filter(None, [_round_off(trial.divergence)])
-        sides = (
-            f"{answer.matrix.prefix(trial.values)[:-2]} against {case_words(answer.matrix.study.reference)}"
+        found, side = trial.divergence, answer.matrix.prefix(trial.values).removesuffix(": ")
+        assert found
+        opening = "cannot tell: " if found.verdict is Likeness.CANNOT_TELL else ""
+        words = (
+            f"{side} against {case_words(answer.matrix.study.reference)}: {opening}{difference_words(found)}"
         )
-        found.append(Statement(f"{sides}: {'; '.join(words)}"))
-    return found
+        slight = (
+            each
+            for each in found.fields
+            if (each.verdict, each.reason) == (Likeness.ROUND_OFF, Reason.NUMBERS)
+        )
+        names = list(dict.fromkeys(each.field or each.file for each in slight))
+        if names and found.verdict is Likeness.DIFFERS:
+            what = listed(names) if len(names) <= 3 else first_few(names)
+            words += f"; {what} {'differs' if len(names) == 1 else 'differ'} only by round-off"
+        yield words
 
 
 def divergence_details(answer: Answer) -> Iterator[str]:

@@ -3,98 +3,60 @@
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from statistics import median
 
 from breakline.analysis.leak_words import describe_leak
 from breakline.engine.answers.answer import Answer
 from breakline.model.boundaries import Row, Status
-from breakline.model.findings import Findings
 from breakline.model.outcomes import failures_in
 from breakline.model.verdicts import Baseline, Verdict
 from breakline.paths import BUILT_IN_STUDIES
 from breakline.report.presenter import presenter_of
-from breakline.report.words.changes import describe_changes
+from breakline.report.words.claims import by_rows
 from breakline.report.words.divergences import divergence_details
-from breakline.report.words.headline import Headline, headline_of
-from breakline.report.words.hosts import bad_host_details
-from breakline.report.words.origins import explanation_lines, place_lines
-from breakline.report.words.restarts import restart_words
-from breakline.report.words.rows import by_rows
-from breakline.report.words.spending import shortfall_words, spent_words
-from breakline.report.words.wording import (
-    FEW_LINES,
-    capped,
-    excess_words,
-    forecast_words,
-    hazard_words,
-    measured_words,
-    says_something,
-    verdict_words,
-)
+from breakline.report.words.headline import headline_of
+from breakline.report.words.probes import bad_host_details, explanation_lines, place_lines, restart_words
+from breakline.report.words.provenance import describe_changes, measured_words, shortfall_words, spent_words
+from breakline.report.words.wording import FEW_LINES, capped, counted, excess_words, shown, verdict_words
 from breakline.report.words.workarounds import workaround_lines
 from breakline.store.nights import HISTORY
 from breakline.text import describe_row, first_few, one_line
-from breakline.units import plural
+from breakline.units import format_bytes, plural
 
 _MOST_NOTABLE = 20
 _NOTABLE_HOURS = 0.1
+_WIDEST_FORECAST = 10  # Its ends may differ by this factor.
 
 
-def trends(answer: Answer) -> Iterator[str]:
-    findings, prefix = answer.findings, answer.prefix
+def _forecasts(answer: Answer) -> Iterator[tuple[Row, str]]:
+    """Yield where a row that passes throughout will meet a limit, if that is known well enough."""
     unreached = {(str(each.row), each.axis) for each in answer.thresholds if each.status is Status.ALL_PASS}
-    forecasts = (
-        each
-        for each in findings.forecasts
-        if says_something(each) and (str(each.row), each.axis) in unreached
-    )
-    alike: dict[str, list[Row]] = {}
-    for each in forecasts:
-        alike.setdefault(forecast_words(each), []).append(each.row)
-    yield from capped(by_rows(answer, alike))
+    for each in answer.findings.forecasts:
+        at, (low, high) = each.meets_limit_at, each.interval
+        if at and low and high and high <= _WIDEST_FORECAST * low and (str(each.row), each.axis) in unreached:
+            limit = (format_bytes if each.metric.endswith("memory") else shown)(each.limit or 0)
+            near = "{} ({} to {})".format(*(shown(float(f"{number:.3g}")) for number in (at, low, high)))
+            yield (
+                each.row,
+                f"forecast: {each.metric} ({each.model}) meets its limit of {limit} near {each.axis}={near}",
+            )
+
+
+def _trends(answer: Answer) -> Iterator[str]:
+    findings, prefix = answer.findings, answer.prefix
+    yield from capped(by_rows(answer, _forecasts(answer)))
     yield from capped([excess_words(answer, each) for each in findings.beyond_limits])
     latest = {(prefix(each.row), each.leak.resource): each.leak for each in findings.leaks}
     yield from capped([f"{row}leaks {describe_leak(leak)}" for (row, _), leak in latest.items()])
-    yield from capped([prefix(row) + hazard_words(hazard) for row, hazard in findings.hazards])
-
-
-def _tabulation(findings: Findings) -> Iterator[str]:
-    counted = [
-        f"{describe_row(values)}: {', '.join(f'{count} {outcome}' for outcome, count in outcomes.items())}"
-        for values, outcomes in findings.tabulation
-    ]
-    return capped(counted)
-
-
-def _gaps(findings: Findings) -> Iterator[str]:
-    for gaps, opening in ((findings.skipped, "Skipped"), (findings.unanswered, "NO ANSWER for")):
-        yield from capped([f"{opening} {plural(gap.rows, 'row')}: {gap.cause}" for gap in gaps], "trials.tsv")
-    yield from capped([f"Warning: {warning}" for warning in findings.warnings])
-
-
-def notable_verdicts(answer: Answer) -> list[str]:
-    quiet = (Verdict.UNCHANGED, Verdict.NOT_COMPARABLE)
-    changed = [
-        each for each in answer.verdicts if each.lost or each.reworded or each.change.verdict not in quiet
-    ]
-    changed.sort(key=lambda each: not answer.fails_gate(each))
-    return [f"{describe_row(each.row)}: {verdict_words(each)}" for each in changed[:_MOST_NOTABLE]]
-
-
-def _comparison(answer: Answer, baseline: Baseline) -> Iterator[str]:
-    counts = Counter(each.change.verdict for each in answer.verdicts)
-    yield f"Against {baseline.campaign}: {', '.join(f'{count} {name}' for name, count in counts.items())}"
-    yield from (f"  {line}" for line in capped(notable_verdicts(answer), "verdicts.tsv", FEW_LINES))
-    changes = [f"{each.part}: {each.was} -> {each.now}" for each in answer.stack_changes]
-    more = "; findings.json has all" if len(changes) > 3 else ""
-    if changes:
-        yield f"Changed in the stack: {first_few(changes)}{more}"
-    elif answer.before:
-        yield "No change was seen in the stack"
-    if unused := [each.part.removeprefix("package ") for each in answer.unused_changes]:
-        yield f"Changed too, but never loaded: {first_few(unused)}"
+    rate = "{}fails at a rate of {:.3g} per step ({:.3g} to {:.3g}); {}"
+    yield from capped(
+        [rate.format(prefix(row), own.rate, *own.interval, own.note) for row, own in findings.hazards]
+    )
+    yield from capped(
+        [f"{describe_row(values)}: {counted(outcomes)}" for values, outcomes in findings.tabulation]
+    )
 
 
 def _scaling(answer: Answer) -> Iterator[str]:
@@ -112,24 +74,49 @@ def _scaling(answer: Answer) -> Iterator[str]:
         yield f"Warning: {scaling.crowding}, which limits the speed-up"
 
 
-def _evidence(answer: Answer, headline: Headline) -> Iterator[str]:
-    presenter = presenter_of(answer)
+def evidence(answer: Answer, rows: Iterable[str] = ()) -> Iterator[str]:
+    """Yield what stands behind the answers. The lines on single rows go in the middle."""
     yield from bad_host_details(answer)
     yield from place_lines(answer)
-    yield from presenter.details()
+    yield from presenter_of(answer).details()
     yield from divergence_details(answer)
-    rows = presenter.row_lines()
-    # A lone row's words may be those of the headline, and then only its note is new.
-    if len(rows) == 1 and (note := rows[0].removeprefix(f"{headline.first[0]} (")) != rows[0]:
-        rows = [note[:1].upper() + note[1:-1]]
-    yield from capped(rows, "thresholds.tsv", FEW_LINES)
-    yield from presenter.remarks()
+    yield from rows
     yield from capped(
         [answer.prefix(each.values) + words for each in answer.trials if (words := restart_words(each))]
     )
     yield from _scaling(answer)
-    yield from trends(answer)
-    yield from _tabulation(answer.findings)
+    yield from _trends(answer)
+
+
+def cautions(answer: Answer) -> Iterator[str]:
+    """Yield what the answers leave out."""
+    findings = answer.findings
+    for gaps, opening in ((findings.skipped, "Skipped"), (findings.unanswered, "NO ANSWER for")):
+        yield from capped([f"{opening} {plural(gap.rows, 'row')}: {gap.cause}" for gap in gaps], "trials.tsv")
+    yield from capped([f"Warning: {warning}" for warning in findings.warnings])
+    yield from filter(None, [shortfall_words(answer)])
+
+
+def notable_verdicts(answer: Answer) -> list[str]:
+    quiet = (Verdict.UNCHANGED, Verdict.NOT_COMPARABLE)
+    changed = [
+        each for each in answer.verdicts if each.lost or each.reworded or each.change.verdict not in quiet
+    ]
+    changed.sort(key=lambda each: not answer.fails_gate(each))
+    return [f"{describe_row(each.row)}: {verdict_words(each)}" for each in changed[:_MOST_NOTABLE]]
+
+
+def _comparison(answer: Answer, baseline: Baseline) -> Iterator[str]:
+    yield f"Against {baseline.campaign}: {counted(Counter(each.change.verdict for each in answer.verdicts))}"
+    yield from (f"  {line}" for line in capped(notable_verdicts(answer), "verdicts.tsv", FEW_LINES))
+    changes = [f"{each.part}: {each.was} -> {each.now}" for each in answer.stack_changes]
+    more = "; findings.json has all" if len(changes) > 3 else ""
+    if changes:
+        yield f"Changed in the stack: {first_few(changes)}{more}"
+    elif answer.before:
+        yield "No change was seen in the stack"
+    if unused := [each.part.removeprefix("package ") for each in answer.unused_changes]:
+        yield f"Changed too, but never loaded: {first_few(unused)}"
 
 
 def definitions(answer: Answer, text: str) -> Iterator[str]:
@@ -162,17 +149,17 @@ def _next_command(answer: Answer) -> str:
 
 
 def summary(answer: Answer, *, is_brief: bool = False) -> str:
-    """It has the answer, its evidence, what limits it and the next command. A brief one has no evidence."""
+    """Return the answer, its evidence, what limits it and the next command. A brief one has no evidence."""
     headline = headline_of(answer)
     first_line = f"{answer.matrix.name}: {headline}"
     details = list(capped([f"Also: {each}" for each in headline.others], most=_MOST_NOTABLE))
     details += explanation_lines(answer, answer.explanations)
     if not is_brief:
-        details += _evidence(answer, headline)
+        details += evidence(answer, presenter_of(answer).row_lines(headline.answers))
         details += definitions(answer, " ".join([str(headline), *details]))
     elif marks := sorted({each.fidelity for each in answer.trials if each.outcome.is_failure} - {""}):
         first_line += f" [{'/'.join(marks)}]"
-    details += [*describe_changes(answer.store), *_gaps(answer.findings), shortfall_words(answer)]
+    details += [*describe_changes(answer.store), *cautions(answer)]
     if answer.baseline:
         details += _comparison(answer, answer.baseline)
     if not is_brief:

@@ -3,14 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
+from typing import Any
 
 from breakline.engine.answers.answer import Answer
 from breakline.model.boundaries import Status, Threshold, Value
-from breakline.model.findings import Excess, Hazard, Provenance, Trend
+from breakline.model.findings import Excess
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import RowVerdict
 from breakline.text import assignment, one_line, short_hash
-from breakline.units import format_apart, format_bytes, format_count, plural, timestamp
+from breakline.units import format_apart, format_count
 
 VERBS: dict[Outcome | None, str] = {
     Outcome.WRONG: "gives wrong results",
@@ -24,8 +25,6 @@ VERBS: dict[Outcome | None, str] = {
 }
 MOST_LINES = 10
 FEW_LINES = 6
-_WIDEST_FORECAST = 10  # the ratio of its ends
-_KEY_PACKAGES = ("python", "jax", "h5py", "mpi4py", "pocl")
 
 
 def shown(value: Value | float | None) -> str:
@@ -33,7 +32,7 @@ def shown(value: Value | float | None) -> str:
 
 
 def value_words(value: Value | None) -> str:
-    """For a cell or a label."""
+    """Return the text for a cell or a label."""
     return "" if value is None else one_line(shown(value))
 
 
@@ -91,6 +90,10 @@ def listed(words: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
 
 
+def counted(counts: Mapping[Any, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items())
+
+
 def failing_stretches(lines: Sequence[Threshold]) -> list[tuple[int | None, int | None]]:
     """Return the ends of each stretch between exact boundaries. None stands for an end of the range."""
     edges = sorted(
@@ -107,24 +110,16 @@ def failing_stretches(lines: Sequence[Threshold]) -> list[tuple[int | None, int 
     return stretches
 
 
-def told_together(thresholds: Sequence[Threshold]) -> list[list[Threshold]]:
-    """The two boundaries of a single value, and each other one by itself."""
-    groups = []
-    for (status, _), group in groupby(thresholds, lambda each: (each.status, each.fails_at)):
-        alike = list(group)
-        groups += [alike] if status is Status.FOUND else [[each] for each in alike]
-    return groups
-
-
 def row_words(thresholds: Sequence[Threshold]) -> str:
+    """Word each boundary in turn, but the two around a single value together."""
     parts = []
-    for first, *others in told_together(thresholds):
-        if others:
+    for _, (first, *others) in groupby(thresholds, lambda each: (each.status, each.fails_at)):
+        if others and first.status is Status.FOUND:
             beside = " and ".join(shown(each.passes_at) for each in (first, *others))
             verb = VERBS.get(first.outcome, "fails")
             parts.append(f"{verb} at {first.axis}={shown(first.fails_at)}, and passes at {beside}")
         else:
-            parts.append(threshold_words(first))
+            parts += map(threshold_words, (first, *others))
     return "; ".join(parts)
 
 
@@ -139,52 +134,8 @@ def excess_words(answer: Answer, excess: Excess) -> str:
     return f"{excess.metric} is {measured}{where and f' at {where}'}, beyond its limit of {limit}"
 
 
-def extrapolation_words(spans: Mapping[str, tuple[Value, Value]]) -> str:
-    tried = " and ".join(f"{axis}={shown(low)} to {shown(high)}" for axis, (low, high) in spans.items())
-    return tried and f"this is an extrapolation: the trials cover only {tried}"
-
-
-def stack_words(stack: Mapping[str, Sequence[str]]) -> str:
-    """The parts that the trials were seen to use."""
-    libraries = [("", "mpi"), ("HDF5 ", "hdf5"), *((f"{name} ", f"package {name}") for name in _KEY_PACKAGES)]
-    labelled = [("", "gpu"), ("driver ", "driver"), ("CUDA ", "cuda")]
-    labelled += [(label, part) for label, part in libraries if part.split()[-1] in stack.get("loaded", ())]
-    labelled += [("modules ", "modules"), ("Linux ", "kernel")]
-    return ", ".join(label + "/".join(stack[part]) for label, part in labelled if part in stack)
-
-
-def measured_words(provenance: Provenance) -> str:
-    if not provenance.span:
-        return ""
-    first, last = (timestamp(moment)[:16].replace("T", " ") for moment in provenance.span)
-    hosts = provenance.hosts
-    where = ", ".join(hosts) if len(hosts) <= 4 else plural(len(hosts), "host")
-    when = last if first == last else f"{first} to {last.removeprefix(first[:11])}"
-    return f"Measured {when} UTC" + (f" on {where}: {stack_words(provenance.stack)}" if hosts else "")
-
-
-def says_something(forecast: Trend) -> bool:
-    low, high = forecast.interval
-    return bool(forecast.meets_limit_at and low and high and high <= _WIDEST_FORECAST * low)
-
-
-def forecast_words(forecast: Trend) -> str:
-    amount = format_bytes if forecast.metric.endswith("memory") else shown
-    low, at, high = (
-        shown(float(f"{each or 0:.3g}"))
-        for each in (forecast.interval[0], forecast.meets_limit_at, forecast.interval[1])
-    )
-    meets = f"meets its limit of {amount(forecast.limit or 0)} near {forecast.axis}={at} ({low} to {high})"
-    return f"forecast: {forecast.metric} ({forecast.model}) {meets}"
-
-
-def hazard_words(hazard: Hazard) -> str:
-    low, high = hazard.interval
-    return f"fails at a rate of {hazard.rate:.3g} per step ({low:.3g} to {high:.3g}); {hazard.note}"
-
-
 def side_words(side: Sequence[Threshold] | Counter[Outcome]) -> str:
-    """What a row gave in one campaign."""
+    """Say what a row gave in one campaign."""
     if isinstance(side, Counter):
         return ", ".join(
             f"{outcome} x{count}" if side.total() > 1 else outcome for outcome, count in side.items()

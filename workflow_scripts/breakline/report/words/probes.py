@@ -1,18 +1,20 @@
-"""Where a crash happens, and what tools saw on the failing side."""
+"""What further runs of a failing trial showed: under tools, on other hosts, or from its restart files."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from breakline.engine.answers.answer import Answer
 from breakline.engine.probes.origins import distinct_origins
+from breakline.hostlists import fold_hosts
 from breakline.model.outcomes import Outcome
 from breakline.model.records import StackGroup
 from breakline.model.tools import Explanation, Origin, Tool
-from breakline.report.words.wording import capped, case_words
+from breakline.report.words.wording import VERBS, capped, case_words
 from breakline.store.measured import Measured
 from breakline.text import first_few
 from breakline.trial.watch.stacks import called_from, name_ranks, summarise
-from breakline.units import plural
+from breakline.units import format_count, format_seconds, plural
 
 _MOST_ORIGINS = 5
 _TOOLS = {
@@ -24,14 +26,14 @@ _TOOLS = {
     Tool.DEBUG: "a build with -g",
     Tool.PLAIN: "the hooks for faults and for Python",
 }
+_SOON = 0.5  # A restart that fails within this share of the first run's time has failed at once.
+_LONG = 5  # In a run of fewer seconds, starting up may take most of the time.
+_BY_AGE = "so the failure follows the age of the process, as a leak does, or is a matter of chance"
+_BY_STEP = "so the failure follows the simulation's step"
 
 
-def origin_words(origin: Origin) -> str:
-    words = (
-        f"{origin.file}:{origin.line}: {origin.message}"
-        if origin.line
-        else f"{origin.file}: {origin.message}"
-    )
+def _origin_words(origin: Origin) -> str:
+    words = f"{origin.file}{f':{origin.line}' if origin.line else ''}: {origin.message}"
     if origin.already_at:
         words += f"; already at {case_words(origin.already_at)}, which passes all the same"
     if origin.not_seen_at:
@@ -57,35 +59,20 @@ def _remarks(found: Explanation) -> Iterator[str]:
         yield f"Left out: reports at {plural(found.on_both_sides, 'line')} that the passing side has too"
 
 
-def _places(answer: Answer, found: Sequence[Explanation]) -> str:
-    more = f", and {len(found) - 1} more" if len(found) > 1 else ""
-    return answer.prefix(found[0].values).removesuffix(": ") + more
-
-
 def explanation_lines(answer: Answer, found: Sequence[Explanation]) -> Iterator[str]:
-    """A line of source follows its origin."""
+    """Yield each origin with its line of source, and then what the tools did not show."""
     origins = distinct_origins(found)
     for number, origin in enumerate(origins[:_MOST_ORIGINS]):
-        row = (
-            answer.prefix({axis: origin.fails_at[axis] for axis in answer.matrix.row_axes})
-            if len(found) > 1
-            else ""
-        )
-        yield f"{'Also' if number else 'Origin'}: {row}{origin_words(origin)}"
+        row = answer.prefix({axis: origin.fails_at[axis] for axis in answer.matrix.row_axes})
+        yield f"{'Also' if number else 'Origin'}: {row if len(found) > 1 else ''}{_origin_words(origin)}"
         if origin.source:
             yield f"    {origin.source}"
     if len(origins) > _MOST_ORIGINS:
         yield f"... and {len(origins) - _MOST_ORIGINS} more in findings.json"
-    remarks: dict[str, list[Explanation]] = {}
-    for each in found:
-        for remark in _remarks(each):
-            remarks.setdefault(remark, []).append(each)
-    yield from capped(
-        [
-            remark if len(own) == len(found) else f"{remark} (at {_places(answer, own)})"
-            for remark, own in remarks.items()
-        ]
-    )
+    remarks = [(each.values, remark) for each in found for remark in _remarks(each)]
+    counts = Counter(remark for _, remark in remarks)
+    lines = (remark if counts[remark] == len(found) else answer.prefix(at) + remark for at, remark in remarks)
+    yield from capped(list(dict.fromkeys(lines)))
 
 
 def _waiting_words(groups: Sequence[StackGroup]) -> str:
@@ -111,3 +98,41 @@ def place_lines(answer: Answer) -> Iterator[str]:
         elif place and not answer.explanations and Path(place).name not in trial.diagnosis.cause:
             firsts.setdefault(place, (trial, f"raised at {Path(place).name}"))
     return capped([answer.prefix(trial.values) + words for trial, words in firsts.values()], "stacks.json")
+
+
+def bad_host_details(answer: Answer) -> Iterator[str]:
+    for host in answer.store.bad_hosts:
+        there, elsewhere = ("{} of {} runs".format(*counts) for counts in (host.with_it, host.without_it))
+        yield (
+            f"At {case_words(host.at)} it {VERBS[host.outcome]} in {there} with {host.name}, "
+            f"and in {elsewhere} without. Trials that ran there are in set_aside.tsv. "
+            f"To keep off it: --exclude={host.name}"
+        )
+
+
+def host_caveats(answer: Answer) -> Iterator[str]:
+    if doubts := answer.host_doubts:
+        hosts = fold_hosts(host for each in doubts for host in each.common)
+        if any(each.passed_elsewhere for each in doubts):
+            yield f"it failed only with {hosts}, and has passed elsewhere, so a host may be at fault"
+        else:
+            yield f"seen only with {hosts}, so the boundary cannot be told apart from a bad host"
+
+
+def restart_words(trial: Measured) -> str:
+    """Return one sentence, or nothing if the trial was not resumed."""
+    if not (again := trial.end.restart) or not again.file:
+        return ""
+    opening, first, then = f"Resumed from {again.file}, it", again.first_step, again.last_step
+    after = format_seconds(round(again.seconds, 1))
+    if again.passed:
+        return f"{opening} runs to its end, {_BY_AGE}"
+    if not again.fails_alike:
+        return f"{opening} fails in another way, which tells nothing of this failure"
+    if first and then and again.has_skipped_steps and then > first:
+        return f"{opening} gets past step {format_count(first)} and fails at {format_count(then)}, {_BY_AGE}"
+    if first and first == then and again.has_skipped_steps:
+        return f"{opening} fails again at step {format_count(first)}, {_BY_STEP}"
+    if trial.seconds > _LONG and again.seconds < _SOON * trial.seconds:
+        return f"{opening} fails again after only {after}, {_BY_STEP}"
+    return f"{opening} fails again after {after}; its log does not show whether at the same step"

@@ -5,21 +5,21 @@ from collections.abc import Sequence
 from breakline.model.boundaries import Threshold, Value
 from breakline.model.outcomes import Outcome
 from breakline.report import logs
-from breakline.report.study_results import StudyResults, values_of
+from breakline.report.study_results import StudyResults, spread, values_of
+from breakline.report.words.provenance import software_lines
 from breakline.report.words.wording import VERBS
 from breakline.store.measured import Measured
 from breakline.study.trials import Trial
 from breakline.text import as_text, one_line
-from breakline.units import format_bytes, format_seconds, timestamp
+from breakline.units import format_bytes, format_seconds, plural, timestamp
 
-MOST_TRIALS = 20_000
-_LOG_CHARACTERS = 8_000_000  # on the whole page
+_LOG_CHARACTERS = 8_000_000  # This holds for the whole page.
 _MOST_STACKS = 500
 
 
-def allowances(counts: list[int]) -> list[int]:
-    """Shares MOST_TRIALS between studies: small ones keep all of theirs."""
-    left, shares = MOST_TRIALS, {}
+def allowances(counts: list[int], left: int) -> list[int]:
+    """Share out what is `left` evenly, except that nobody gets more than their count."""
+    shares = {}
     for done, index in enumerate(sorted(range(len(counts)), key=counts.__getitem__)):
         shares[index] = min(counts[index], left // (len(counts) - done))
         left -= shares[index]
@@ -29,7 +29,7 @@ def allowances(counts: list[int]) -> list[int]:
 def threshold_trials(
     results: StudyResults, lines: Sequence[Threshold]
 ) -> list[tuple[Measured | None, Measured | None]]:
-    """For each, a trial that passes at its one value, and a trial that fails at the other."""
+    """Return for each line a trial that passes at its one value, and a trial that fails at the other."""
     indices: dict[tuple[str, ...], dict[tuple[object, ...], Measured]] = {}
 
     def trial(line: Threshold, end: Value | None, outcome: Outcome | None) -> Measured | None:
@@ -50,38 +50,34 @@ def threshold_trials(
 
 
 def _chosen(results: StudyResults, most: int) -> list[Measured]:
-    """Trials at a boundary come first; then each outcome in turn, so that a rare one is never crowded out."""
-    trials = results.trials
-    if len(trials) <= most:
-        return trials
-    edges = {
-        each.id for pair in threshold_trials(results, results.thresholds[:most]) for each in pair if each
+    """Keep the trials at boundaries, and a share of each outcome, so that a rare one is never crowded out."""
+    if len(results.trials) <= most:
+        return results.trials
+    kept = {
+        each.id
+        for pair in threshold_trials(results, results.thresholds[: most // 2])
+        for each in pair
+        if each
     }
-    by_outcome: dict[Outcome, list[int]] = {}
-    for index, trial in enumerate(trials):
-        by_outcome.setdefault(trial.outcome, []).append(index)
-    ranks = {}
-    for indices in by_outcome.values():
-        stride = -(-len(indices) // most)
-        for place, index in enumerate(indices):
-            at_edge = trials[index].id in edges
-            ranks[index] = (not at_edge, place % stride * most + place // stride)
-    return [trials[index] for index in sorted(sorted(ranks, key=ranks.__getitem__)[:most])]
+    others = [
+        [each.id for each in results.trials if each.outcome is kind and each.id not in kept]
+        for kind in Outcome
+    ]
+    for own, share in zip(others, allowances(list(map(len, others)), most - len(kept)), strict=True):
+        kept.update(spread(own, share))
+    return [each for each in results.trials if each.id in kept]
 
 
 def _setting(planned: Trial) -> str:
-    """What surrounds the command: launcher, variables, software and build."""
-    shape, software = planned.shape, planned.software
+    """Describe what surrounds the command: launcher, variables, software and build."""
+    shape = planned.shape
     lines = [f"{name}={value}" for name, value in planned.env().items()]
     if shape.has_ranks and not planned.own_launcher:
-        lines.append(f"started once per rank: {shape.ranks} on {shape.nodes} node{'s' * (shape.nodes > 1)}")
-    named = {
-        "conda": software.conda,
-        "modules": " ".join(software.modules),
-        "container": software.container,
-        "build": planned.shell(planned.settings.build),
-    }
-    return logs.visible("\n".join([*lines, *(f"{name}: {text}" for name, text in named.items() if text)]))
+        lines.append(f"started once per rank: {shape.ranks} on {plural(shape.nodes, 'node')}")
+    lines += software_lines(planned)
+    if build := planned.shell(planned.settings.build):
+        lines.append(f"build: {build}")
+    return logs.visible("\n".join(lines))
 
 
 def packed_trials(results: StudyResults, most: int, on_page: int) -> dict[str, object]:
@@ -104,7 +100,7 @@ def packed_trials(results: StudyResults, most: int, on_page: int) -> dict[str, o
             "Started": timestamp(each.start.started),
             "Slurm job": each.start.slurm_job,
         }
-        log, marked = logs.marked_excerpt(logs.log_of(results.answer.store, each), each, room)
+        log, marked = logs.excerpt(logs.log_of(results.answer.store, each), each, room)
         unshown = "[in stacks.json]" if stacks_of(each) else ""
         return {
             "id": each.id,
@@ -126,17 +122,14 @@ def packed_trials(results: StudyResults, most: int, on_page: int) -> dict[str, o
             **{f"detail:{name}": as_text(value) for name, value in details.items()},
         }
 
+    constant = {} if results.findings.skipped else results.answer.shared
     columns, packed = list[str](), []
     for line in map(cells, trials):
         columns = columns or list(line)
         packed.append([texts.setdefault(text, len(texts)) for text in line.values()])
     return {
         "study": results.name,
-        "namingAxes": [
-            axis
-            for axis in results.matrix.naming_axes
-            if axis not in results.answer.shared or results.findings.skipped
-        ],
+        "namingAxes": [axis for axis in results.matrix.naming_axes if axis not in constant],
         "worded": [axis for axis in results.matrix.axes if axis not in results.matrix.numeric],
         "columns": columns,
         "texts": list(texts),
