@@ -1,6 +1,7 @@
 """Corrects Snakemake's Slurm executor where it would wait for ever. Its version is pinned for this."""
 
 import asyncio
+import os
 import re
 import threading
 import time
@@ -13,6 +14,7 @@ from typing import Any
 
 from breakline.files import write_json
 from breakline.hostlists import expand_hosts
+from breakline.schedulers.launchers import is_stale
 from breakline.schedulers.slurm_site import (
     OUTAGE_SECONDS,
     ask_slurm,
@@ -124,6 +126,12 @@ def _is_controller_up() -> bool:
         return False
 
 
+def _leave_enclosing_job() -> None:
+    """Drop the job's variables. The executor would drop the site's too, which may lead to its controller."""
+    for name in [name for name in os.environ if name.startswith("SLURM_") and is_stale(name)]:
+        del os.environ[name]
+
+
 def correct_executor(say: Callable[[str], None]) -> None:
     import snakemake_executor_plugin_slurm as plugin
 
@@ -183,6 +191,7 @@ def correct_executor(say: Callable[[str], None]) -> None:
     shut_down, plugin.Executor.shutdown = plugin.Executor.shutdown, shutdown
     submit_command, plugin.get_submit_command = plugin.get_submit_command, get_submit_command
     plugin.Executor.check_active_jobs = check_active_jobs
+    plugin.delete_slurm_environment = _leave_enclosing_job
     # The empty log folder of another campaign's queued job must stay, or that job dies at its start.
     plugin.delete_empty_dirs = lambda path: None
     # It refuses --gres, --qos and others there, and its own resources for them change the number of tasks.
