@@ -122,7 +122,12 @@ timeout 600 ./app --size=300 --seed $S --master_port=29500 $N 2>&1 >out_$N.txt
 
 @pytest.mark.parametrize(
     ("file", "text", "numbers"),
-    [("in.drop", LAMMPS, [8, 50, 1000]), ("a.yaml", YAML, [20]), ("job.sh", SCRIPT, [100, 300])],
+    [
+        ("in.drop", LAMMPS, [8, 50, 1000]),
+        ("a.yaml", YAML, [20]),
+        ("job.sh", SCRIPT, [100, 300]),
+        ("job.sh", 'A=5\n./app -s 7 -p 8080 -k 30\n./app -s "$A" -p 4 -steps 60\n', [30, 4, 60]),
+    ],
 )
 def test_a_hunt_leaves_seeds_ports_ids_and_paths_alone(file, text, numbers):
     assert [each.number for each in candidates_in(file, text)] == numbers

@@ -63,6 +63,13 @@ def test_it_finds_the_setting_cuts_the_deck_and_raises_nothing(why, workflow):
         assert "seed" not in deck or deck[-1] == "4242"
 
 
+def test_short_options_for_a_seed_and_a_port_stay(why):
+    script = f"echo $2 $4 >> $RAN\n(($6 > 4)) && {FAIL}\nexit 0\n"
+    result = why(script, command=("bash", "job.sh", "-s", "7", "-p", "8080", "-k", "9"))
+    assert thresholds(result) == {"k": 5} and "leaves -s 7 and -p 8080 alone" in result.output
+    assert set(Path(os.environ["RAN"]).read_text().splitlines()) == {"7 8080"}
+
+
 @pytest.mark.parametrize(
     "check",
     [

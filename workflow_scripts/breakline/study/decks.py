@@ -17,6 +17,10 @@ _BETWEEN_WORDS = re.compile(r"[\W_\d]|(?<=[a-z])(?=[A-Z])")  # as in master_port
 _SEED_OR_ID = re.compile(  # It is sought in a name whose words are set apart by spaces.
     r"seed|\b(i?rand(om)?|rng|port|[ugp]?ids?|index|version|year|date|devices?|unit|debug|verbos\w+)\b"
 )
+# A lone letter does not say what it sets, and a seed or a port that is lowered would be taken for the cause.
+MAYBE_SEED_OR_PORT = re.compile(
+    r"""(?<!\S)-(?:s[ =]+["']?[\d$]|p[ =]+["']?(?:(?:22|80|443|\d{4,5})\b|\$))\S*"""
+)
 _VARIABLE_IN_A_WORD = re.compile(r"[\w/.]\$|\$\{?\w+\}?[._/][A-Za-z]")
 # LAMMPS has an id or a type after the first of these words, and a seed somewhere after the second.
 _BEFORE_AN_ID = re.compile(r"(un)?(fix|compute|dump)(_modify)?|region|mass|type|.+_coeff|create_atoms")
@@ -59,6 +63,9 @@ def _is_a_seed_or_id(value: DeckValue, text: str) -> bool:
     if not value.is_first and f"-{value.name}" in before:  # It only follows an option's value.
         return False
     if _SEED_OR_ID.search(_BETWEEN_WORDS.sub(" ", value.name).lower()):
+        return True
+    options = MAYBE_SEED_OR_PORT.finditer(before + value.text)
+    if any(option.end() > len(before) for option in options):
         return True
     return not value.is_assigned and bool(
         _BEFORE_AN_ID.fullmatch(value.name) or _BEFORE_A_SEED.search(before)

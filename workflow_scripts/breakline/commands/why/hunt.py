@@ -24,6 +24,7 @@ from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.store.used import read_uses
 from breakline.study.deck_parts import WHOLE
+from breakline.study.decks import MAYBE_SEED_OR_PORT
 from breakline.study.load import load_config
 from breakline.study.trials import digest, trial_at
 from breakline.text import one_line
@@ -182,6 +183,8 @@ class Hunting:
         steps = [f"shrinking {plural(len(hunt.shrink), 'setting')}"] if hunt.shrink else []
         steps += [f"cutting {listed(hunt.decks)}"] if hunt.decks else []
         _say(f"Next: {listed([*steps, 'looking for the line at fault'])}")
+        if unclear := MAYBE_SEED_OR_PORT.findall(self.study["command"]):
+            _say(f"It leaves {listed(unclear)} alone, as a seed or port; `breakline shrink` can lower it")
         if hunt.left_out:
             _say(f"{plural(hunt.left_out, 'smaller number')} of the decks stay as they are")
         return self._hunt(path, hunt, notes)
