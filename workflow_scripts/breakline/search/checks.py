@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from itertools import islice, pairwise
+from itertools import pairwise
 
 from breakline.search.coverage import (
     SHORT_LIST,
@@ -10,20 +10,20 @@ from breakline.search.coverage import (
     likely_failures,
     likely_passes,
     lookalikes,
+    near_the_top,
     recurrences,
 )
 from breakline.search.evidence import Bracket, Evidence
-from breakline.search.landmarks import ALIGNED, OVERFLOWS, landmarks, multiples, powers, round_near
+from breakline.search.landmarks import OVERFLOWS, landmarks, multiples, powers
 from breakline.search.ranges import spread
 from breakline.search.rules import challenges, earlier_wrap, fitting_rules
 from breakline.search.steps import Steps
 
 # How far from a boundary to look, towards its failing side or (if negative) its passing side: in widths of
-# the bracket or, for a fraction, as a share of the value. Neighbours expose chance and remainders, and
-# the others a ragged zone, at whatever scale it alternates.
-_DISTANCES = (1, -1, 0.021, -0.009, 7, -0.047, 0.004, -0.16, -19, 0.11, -4, 11)
-_ALIGNED_BEYOND = 0.1  # of these shares; there is room for a value that programs may treat apart
-_ALIGNED_CHECK = 0.11
+# the bracket or, for a fraction, as a share of the value. Neighbours expose a limit that varies from run to
+# run, and a few percent a ragged zone. Where trials are expensive, only the first ones are paid for.
+_DISTANCES = (3, -0.013, -6, 0.017, -0.026, 11, 0.034, -0.043, -0.009, -13, 0.009, -1, -0.16, 0.07)
+_ALIGNED_BEYOND = 0.1  # From this share on there is room for a value that programs may treat apart.
 _ON_LANDMARK = 8  # of these; chance or a ragged zone seldom stops bisection on a power of two
 _AS_EXPECTED = 4  # and hardly ever on a value that was predicted
 _NEARBY = (2, -2, 3, -3, 5, -5)  # where strays may instead be the blur of the boundary
@@ -38,11 +38,9 @@ _CLOSELY = (
     ),
 )
 _EXHAUSTIVE = 8
-# Each series has a member in every octave: multiples of 3, 5 and 7 with powers of two, then of fewer.
-_SMOOTH = (
-    *(odd << bits for odd, least in ((2625, 7), (75, 4), (3, 0)) for bits in range(52, least - 1, -1)),
-    2,
-)
+# These are multiples of as many likely block sizes as fit, the most telling first.
+_BLOCKS = (168_000 << 10, 168_000 << 6, 168_000, 24_000, 3000, 1000, 192, 24, 6, 2)
+_ALIGNED_SPAN = 0.015, 0.3  # One of them is sought between these shares of the value beyond a boundary.
 
 
 def suspects(evidence: Evidence) -> list[int]:
@@ -66,15 +64,9 @@ def checks(steps: Steps) -> Iterator[int]:
             space.octaves(before[1], after[0]) < 2 for before, after in pairwise(flips)
         )
         for flip in flips:
-            count = (
-                _AS_EXPECTED
-                if evidence.is_as_expected
-                else _ON_LANDMARK
-                if is_on_landmark(evidence, flip)
-                else None
+            yield from _beside(
+                evidence, flip, _CLOSELY if is_thorough or is_crowded else _usual(evidence, flip)
             )
-            usual = _DISTANCES + _NEARBY if evidence.mixed else _DISTANCES[:count]
-            yield from _beside(evidence, flip, _CLOSELY if is_thorough or is_crowded else usual)
         yield from (*earlier_wrap(evidence), *_against_rules(evidence))
         yield from _in_stretches(steps)
     if is_thorough and not space.is_short:
@@ -90,37 +82,44 @@ def checks(steps: Steps) -> Iterator[int]:
         yield from [at for at in passed if stretch[0] <= at <= stretch[-1]][:1]
 
 
+def _usual(evidence: Evidence, flip: Bracket) -> tuple[float, ...]:
+    """Return the distances to check. A boundary at a place that was foreseen needs fewer."""
+    if evidence.mixed:
+        return _DISTANCES + _NEARBY
+    if evidence.is_as_expected:
+        return _DISTANCES[:_AS_EXPECTED]
+    return _DISTANCES[:_ON_LANDMARK] if is_on_landmark(evidence, flip) else _DISTANCES
+
+
 def first_checks(steps: Steps) -> list[int]:
-    """Where only a few can be paid for, these come before all others."""
-    evidence, space = steps.evidence, steps.evidence.space
-    if not evidence.flips:
-        return [evidence.last - 1, *powers(space, 10)] if evidence.passes else []
-    if not space.is_whole:
+    """Return the checks that come before all others, where only a few can be paid for."""
+    evidence, space, last = steps.evidence, steps.evidence.space, steps.evidence.last
+    if evidence.flips:
+        return list(aligned_failures(evidence))
+    if not evidence.passes:
         return []
-    return list(_beside(evidence, evidence.flips[0], (_ALIGNED_CHECK,)))
+    aligned = [_aligned_between(evidence, last >> bits, 3 * last >> bits + 1) for bits in (1, 2, 3)]
+    return [last - 1, *powers(space, 10), *filter(None, aligned), *near_the_top(space)]
 
 
-def _likely_units(evidence: Evidence, units: tuple[int, ...]) -> tuple[int, ...]:
+def _aligned_between(evidence: Evidence, near: int, far: int) -> int | None:
+    """Return the position nearest to `near` whose value is a multiple of whatever the program may need."""
+    space, (low, high) = evidence.space, sorted((near, far))
+    if not space.is_whole:
+        return None
     common = math.lcm(*(divisor for divisor in evidence.hints.divisors.values() if divisor > 0))
-    return tuple(math.lcm(each, common) for each in units if evidence.space.is_whole)
+    units = [*(math.lcm(unit, common) for unit in _BLOCKS), *_BLOCKS]
+    return next((at for unit in units for at in multiples(space, unit, near) if low <= at <= high), None)
 
 
 def aligned_failures(evidence: Evidence) -> Iterator[int]:
-    """A value among the failures that is a multiple of whatever the program may need."""
+    """Yield an aligned value just beyond each boundary, since the failure may spare such values."""
     space = evidence.space
-    for low, *_, high in (
-        each * 2 for each in evidence.stretches if evidence.fails(each[0]) and space.is_whole
-    ):
-        # Staying near the boundary keeps the trial cheap.
-        reach = min(high - low, 7 * abs(space.value(low)) // space.step + 4096) // 2
-        choices = (
-            (unit, at)
-            for unit in _likely_units(evidence, ALIGNED)
-            for at in multiples(space, unit, low + reach)
-        )
-        for unit, position in islice((each for each in choices if abs(each[1] - low - reach) <= reach), 1):
-            if all(space.value(at) % unit for at in evidence.failing if low <= at <= high):
-                yield position
+    for passing, failing in map(evidence.sides, evidence.flips):
+        size = abs(space.value(failing)) // space.step * (1 if failing > passing else -1)
+        near, far = (min(max(failing + int(share * size), 0), evidence.last) for share in _ALIGNED_SPAN)
+        if (position := _aligned_between(evidence, near, far)) is not None:
+            yield position
 
 
 def is_on_landmark(evidence: Evidence, flip: Bracket) -> bool:
@@ -132,12 +131,14 @@ def _beside(evidence: Evidence, flip: Bracket, distances: tuple[float, ...]) -> 
     (passing, failing), space = evidence.sides(flip), evidence.space
     width, size = failing - passing, abs(space.value(failing)) // space.step
     for distance in distances:
-        offset = (
-            int(distance) * width if abs(distance) >= 1 else round(distance * size) * (1 if width > 0 else -1)
-        )
+        if abs(distance) >= 1:
+            offset = int(distance) * width
+        else:
+            offset = round(distance * size) * (1 if width > 0 else -1)
         position = (failing if distance > 0 else passing) + offset
-        units = _likely_units(evidence, _SMOOTH) if _ALIGNED_BEYOND < abs(distance) < 1 else ()
-        yield round_near(space, position, abs(offset) // 3, units)
+        if _ALIGNED_BEYOND < abs(distance) < 1:
+            position = _aligned_between(evidence, position - offset // 3, position + offset // 3) or position
+        yield position
 
 
 def _against_rules(evidence: Evidence) -> Iterator[int]:

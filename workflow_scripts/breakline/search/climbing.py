@@ -1,6 +1,7 @@
 """Comes from the cheap end of a range, a rung at a time, so that no trial costs far more than the last."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from breakline.search.chance import Chance
 from breakline.search.conclusion import Reading
@@ -10,6 +11,7 @@ from breakline.search.landmarks import plain_near, powers, round_near
 from breakline.search.pattern import STEADY, Pattern
 from breakline.search.ranges import first_where
 from breakline.search.skips import is_closed, testable_in
+from breakline.search.space import Space
 from breakline.search.steps import Steps
 
 # While every trial is quick: values that bisection would try in any case.
@@ -22,6 +24,17 @@ _FEWEST_POSITIONS = 16
 _CHEAPER_OTHER_VALUES = 29  # times
 _MANY_FACTORS = (21_000, 840, 24)
 _RUNGS_SIDE_BY_SIDE = 3
+
+
+@lru_cache(maxsize=256)
+def _beyond(space: Space, start: int, octaves: float, is_mirrored: bool) -> int:
+    """Return the first distance that lies so many octaves beyond `start`, or else the last."""
+
+    def is_beyond(distance: int) -> bool:
+        ends = (space.last - distance, space.last - start) if is_mirrored else (start, distance)
+        return space.octaves(*ends) >= octaves
+
+    return first_where(is_beyond, min(start + 1, space.last), space.last)
 
 
 class Climb:
@@ -65,8 +78,7 @@ class Climb:
         return self._space.octaves(*sorted((self._turn(near), self._turn(far))))
 
     def _beyond(self, start: int, octaves: float) -> int:
-        last = self._space.last
-        return first_where(lambda at: self._octaves(start, at) >= octaves, min(start + 1, last), last)
+        return _beyond(self._space, start, octaves, self._costs.fall_with_the_value)
 
     def _cost(self, distance: int) -> float:
         return self._costs.of(self._turn(distance), fails=self._evidence.fails(self._turn(self._reached)))

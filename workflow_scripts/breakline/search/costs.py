@@ -14,6 +14,8 @@ QUICK = 1.0  # seconds; shorter trials count as equal, so that their jitter stee
 NEGLIGIBLE = 10.0  # node-seconds, on which nothing is worth saving
 _APART = 0.9  # octaves between two samples, from which their growth is more than noise
 _WORTH_AN_EARLY_END = 2  # A whole pass must take so many times as long.
+# Beside an end that costs so many times more, the cut lies at this share. Less would take too many trials.
+_FAR_DEARER, _BESIDE_FAR_DEARER = 40, 0.1
 _STEEPEST = 4  # power of the size
 _FURTHEST = 200  # doublings; a float holds no more than about a thousand
 
@@ -54,6 +56,8 @@ def share_to_cut(low_cost: float, high_cost: float) -> float:
     if dearer <= NEGLIGIBLE or not cheaper:
         return 0.5
     share = min(1 / math.log2(2 * dearer / cheaper), 0.5)
+    if dearer > _FAR_DEARER * cheaper:
+        share = min(share, _BESIDE_FAR_DEARER)
     return share if low_cost < high_cost else 1 - share
 
 

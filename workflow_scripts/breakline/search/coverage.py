@@ -17,6 +17,7 @@ from breakline.search.landmarks import (
 from breakline.search.ranges import first_where, spread
 from breakline.search.rules import prime_factors
 from breakline.search.skips import testable_in
+from breakline.search.space import Space
 
 SHORT_LIST = 64  # so few values are all tried before they are called alike
 _ROUND = (64, 100)
@@ -74,9 +75,14 @@ def likely_failures(evidence: Evidence) -> Iterator[int]:
     yield from (*powers(space, 10), *divisible(space))
     for divisor in (each for each in evidence.hints.divisors.values() if each > 1 and space.is_whole):
         yield from (at + offset for at in multiples(space, divisor, last // 3)[:1] for offset in (1, 0, -1))
-    yield from (last - distance for distance in range(2, _TOP_VALUES) if space.is_whole)
+    yield from near_the_top(space)
     yield from spread(1, last - 1, 12)
     yield from fill_gaps(evidence, 1.001, math.inf)
+
+
+def near_the_top(space: Space) -> list[int]:
+    """Return neighbours of the top, where a failure that needs luck is likeliest."""
+    return [space.last - distance for distance in range(2, _TOP_VALUES) if space.is_whole]
 
 
 def beside_overflows(evidence: Evidence, low: int, high: int) -> Iterator[int]:

@@ -129,11 +129,9 @@ def overflows(space: Space) -> list[int]:
 
 
 def is_foretold(evidence: Evidence) -> bool:
-    """Tell whether a measured law, or an overflow, gives this very threshold. Chance hardly ends there."""
+    """Tell whether a measured law gives this very threshold. Chance hardly ends there."""
     if len(evidence.flips) != 1:
         return False
     high = evidence.flips[0][1]
     close = (each for each in guesses(evidence) if 1000 * each.doubt < high)
-    return high in overflows(evidence.space) or any(
-        abs(each.first_failing - high) <= each.doubt + 1 for each in close
-    )
+    return any(abs(each.first_failing - high) <= each.doubt + 1 for each in close)

@@ -14,7 +14,8 @@ from breakline.search.skips import testable_in
 from breakline.search.space import Space
 
 _NEAR_MISSES = (4, 64)  # how far from a wrong prediction to look before giving it up
-_POINTED_TO = 0.33  # octaves, which two halvings leave of one
+# A power of two, and an overflow, at the end of a bracket is tried once that has shrunk to so many octaves.
+_POINTED_TO_A_POWER, _POINTED_TO_AN_OVERFLOW = 0.17, 0.33
 _WORTH_A_GUESS = 8  # positions
 
 
@@ -46,12 +47,7 @@ def split(evidence: Evidence, bracket: Bracket) -> int:
 
     marks = [mark.bracket for mark in landmarks(space, evidence.hints)]
     if starts := sorted({start for start, _ in marks if low < start < high}):
-        middle = (len(starts) - 1) // 2
-        # This value is tried in any case, so it may as well halve the range.
-        is_near = (at := space.position(2**16)) and at - 1 in starts[max(middle - 2, 1) : middle + 3][
-            : len(starts) // 3
-        ]
-        return at if at and is_near else starts[middle]
+        return _middle_landmark(space, starts)
     if ends := [end for start, end in marks if start <= low < end < high]:
         return ends[0]
     for distance in _NEAR_MISSES:
@@ -63,26 +59,31 @@ def split(evidence: Evidence, bracket: Bracket) -> int:
     return (low + high) // 2
 
 
+def _middle_landmark(space: Space, starts: list[int]) -> int:
+    """The end of 16-bit integers is tried in any case, so it halves the range if it lies near the middle."""
+    middle, of_16_bits = (len(starts) - 1) // 2, space.position(2**16)
+    first = max(middle - 2, 1)
+    near_the_middle = starts[first : min(middle + 3, first + len(starts) // 3)]
+    return of_16_bits if of_16_bits and of_16_bits - 1 in near_the_middle else starts[middle]
+
+
 def _split_by_cost(evidence: Evidence, bracket: Bracket) -> int:
     """Towards the cheaper end. A power of two at an end is tried once bisection has pointed to it."""
     space, (low, high) = evidence.space, bracket
     share = share_to_cut(*(evidence.costs.of(at, fails=evidence.fails(at)) for at in bracket))
+    # Cuts towards the cheaper end say less of the other end, so they must get closer to it.
+    width = space.octaves(low, high) / (2 * min(share, 1 - share))
     beside_marks = {at for mark in landmarks(space, evidence.hints) for at in (*mark.bracket, mark.position)}
     inside = sorted(at for at in beside_marks if low < at < high)
-    if inside and space.octaves(low, high) < _POINTED_TO and high - low > _WORTH_A_GUESS:
+    if inside and width < _POINTED_TO_A_POWER and high - low > _WORTH_A_GUESS:
         return inside[(len(inside) - 1) // 2]
     position = position_at_share(space, low, high, share)
     # Where an overflow lies near that place, trying it there costs nothing.
     room = min(position - low, high - position)
     if near := [at for at in overflows(space) if 3 * abs(at - position) < 2 * room]:
         return min(near, key=lambda at: abs(at - position))
-    beside = [
-        at + side
-        for at in overflows(space)
-        for side in (-1, 0)
-        if low <= at <= high and low < at + side < high
-    ]
-    return beside[0] if beside and space.octaves(low, high) < _POINTED_TO else position
+    beside = [each for at in overflows(space) for each in (at - 1, at) if low < each < high]
+    return beside[0] if beside and width < _POINTED_TO_AN_OVERFLOW else position
 
 
 def position_at_share(space: Space, low: int, high: int, share: float) -> int:

@@ -75,7 +75,7 @@ def _plan(reading: Reading) -> Iterator[tuple[Evidence, WantedRuns]]:
         return
     if rungs := climb.rungs():
         yield from ((whole, (position, 1)) for position in rungs)
-        if whole.costs.matter:
+        if whole.costs.matter and not reading.is_cut_short:
             return
     yield from ((reading.evidence, runs) for runs in _opening(reading.evidence, reading.is_chancy))
     for each in reading.hypotheses if whole.tested else ():

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 
 from breakline.search.checks import is_on_landmark
 from breakline.search.costs import cost_of_a_halving
-from breakline.search.guesses import is_foretold
+from breakline.search.guesses import is_foretold, overflows
 from breakline.search.steps import Steps, neighbours
 
 # Of what it costs to double, bisect and repeat both sides. Chance seldom ends on a power of two.
-_SHARE_FOR_CHECKS, _SHARE_ON_A_LANDMARK = 0.5, 0.3
-_SHARE_WHERE_FORETOLD = 0.12
+_SHARE_FOR_CHECKS, _SHARE_ON_A_LANDMARK = 0.54, 0.3
+_SHARE_AT_AN_OVERFLOW, _SHARE_WHERE_FORETOLD = 0.16, 0.11
 _TRIALS_BESIDE_BISECTION = 4  # what the doubling and the repeats cost, in trials at the boundary
 _TRIALS_AT_THE_TOP = 1.9  # where nothing fails
 _LEAST_ALLOWANCE = 1500  # node-seconds
@@ -37,8 +37,13 @@ def _unit_and_count(steps: Steps) -> tuple[float, float]:
         return max(_cost(steps, at) for at in (evidence.tested[0], evidence.tested[-1])), _TRIALS_AT_THE_TOP
     low, high = flip = evidence.flips[0]
     halvings = math.log2(high / (high - low) + 1)
-    share = _SHARE_ON_A_LANDMARK if is_on_landmark(evidence, flip) else _SHARE_FOR_CHECKS
-    share = _SHARE_WHERE_FORETOLD if is_foretold(evidence) else share
+    share = _SHARE_FOR_CHECKS
+    if is_foretold(evidence):
+        share = _SHARE_WHERE_FORETOLD
+    elif high in overflows(evidence.space):
+        share = _SHARE_AT_AN_OVERFLOW
+    elif is_on_landmark(evidence, flip):
+        share = _SHARE_ON_A_LANDMARK
     unit = cost_of_a_halving(_cost(steps, low), _cost(steps, high))
     return unit, share * (_TRIALS_BESIDE_BISECTION + halvings)
 
