@@ -8,6 +8,7 @@ import pytest
 
 import breakline
 from breakline.api import functions
+from breakline.model.outcomes import Diagnosis, Outcome
 
 
 @pytest.mark.parametrize(
@@ -90,3 +91,87 @@ def test_the_headline_quotes_the_message_at_the_boundary(cost):
             raise ValueError(f"needs {24 * n} of 100000 bytes")
 
     assert f"needs {24 * 4101} of" in breakline.find(program, search={"n": "1..10000"}, **cost).headline
+
+
+def taking_time(fails, size=lambda n, **_: n):
+    def run(**case):
+        return {"seconds": 2 + size(**case) / 16, "outcome": "crash" if fails(**case) else "pass"}
+
+    return run
+
+
+@pytest.mark.parametrize("limit", [5000, 123_456, 30_000_000])
+def test_a_frontier_is_met_from_the_cheap_side(limit):
+    program = taking_time(lambda a, b: a * b > limit, lambda a, b: a * b)
+    result = breakline.find(program, search={"a": "1..2**20", "b": "1..2**20"})
+    (cut,) = result.findings["frontier"]["cuts"]
+    assert cut["quantity"] == "a*b" and cut["passes_to"] <= limit < cut["fails_from"]
+    assert max(result.trials["a"] * result.trials["b"]) < 16 * limit
+    assert result.findings["frontier"]["is_cut_short"] and "not tried far beyond" in result.headline
+    assert result.predict(a=2**19, b=2**19) is None
+
+
+@pytest.mark.parametrize(
+    "fails", [lambda a, b: a > 1000 or b > 77, lambda a, b: b > 40 * a, lambda a, b: 3 * a + 40 * b > 10**5]
+)
+def test_a_frontier_is_the_same_where_trials_take_time(fails):
+    search = {"a": "1..2**16", "b": "1..2**16"}
+    timed = breakline.find(taking_time(fails, lambda a, b: a * b), search=search).findings["frontier"]
+    free = breakline.find(lambda a, b: not fails(a, b), search=search).findings["frontier"]
+    assert [cut["quantity"] for cut in timed["cuts"]] == [cut["quantity"] for cut in free["cuts"]] != []
+
+
+RELEASES = {"v": [f"1.{minor}.0" for minor in range(10, 40)], "n": "1..2**30"}
+
+
+def test_a_regression_is_met_from_the_cheap_side():
+    result = breakline.find(taking_time(lambda v, n: v >= "1.23.0" and n > 54_321), search=RELEASES)
+    assert result.findings["first_bad"] == "1.23.0"
+    assert result.findings["version_changes"][0]["at"] == {"n": 54_322}
+    assert max(result.trials["n"]) == 2**16 == result.findings["not_tried"][0]["above"]
+
+
+def test_a_failure_of_small_sizes_in_all_versions_does_not_hide_a_fix():
+    program = taking_time(lambda v, n: n < 5 or (v < "1.23.0" and n > 54_321))
+    assert breakline.find(program, search=RELEASES).findings["fixed_in"] == "1.23.0"
+
+
+def stepping(at, factor=4):
+    return lambda n: {"seconds": (2 + n / 16) * (factor if n > at else 1)}
+
+
+def test_a_cliff_is_met_from_the_cheap_side():
+    result = breakline.find(stepping(54_321), search={"n": "1..2**30"}, cliff="seconds")
+    (cliff,) = result.findings["cliffs"]
+    assert cliff["passes_at"] <= 54_321 < cliff["fails_at"] < 55_000 and result.ok
+    assert max(result.trials["n"]) == 2**17 == result.findings["not_tried"][0]["above"]
+
+
+def test_a_scan_without_a_cliff_reaches_the_top():
+    result = breakline.find(stepping(1, 1), search={"n": "1..2**20"}, cliff="seconds")
+    assert result.headline.startswith("no cliff") and max(result.trials["n"]) == 2**20
+
+
+def test_a_cliff_above_all_that_the_baseline_tried_is_no_regression():
+    from breakline.engine.answers.baseline import verdicts
+
+    old, new = (
+        breakline.find(stepping(at), search={"n": "1..2**24"}, cliff="seconds")._answer.inquiry.store
+        for at in (5000, 500_000)
+    )
+    assert [each.change.verdict for each in verdicts(old, new)] == ["improved"]
+
+
+def test_a_shrink_aims_by_the_numbers_in_the_message():
+    def program(says):
+        def run(n, threads):
+            if n <= 654_321:
+                return {"seconds": 30}
+            said = f"needs {24 * n + 7} entries, but has only {24 * 654_321 + 9}" if says else "too many"
+            return Diagnosis(Outcome.ERROR, said, quoted=said)
+
+        return breakline.find(run, shrink={"n": "1..10**9", "threads": "1..8"})
+
+    aimed, blind = program(says=True), program(says=False)
+    assert aimed.findings["smallest"]["values"] == blind.findings["smallest"]["values"]
+    assert aimed.findings["spent"]["node_hours"] < 0.6 * blind.findings["spent"]["node_hours"]

@@ -1,39 +1,33 @@
 """Joins a row's stored trials to a procedure over several axes."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from typing import Self
 
 from breakline.kinds.case_comparison import Campaign, compare_cases
-from breakline.kinds.choosing import ChoosingRow, space_of
-from breakline.kinds.lines import with_obstacle
-from breakline.model.boundaries import Row, Status, Threshold, Value
+from breakline.kinds.choosing import ChoosingRow, space_of, until_trials_change
+from breakline.model.boundaries import Row
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import Change
 from breakline.search.cases import Case, Request, Run, next_cases
 from breakline.search.costs import QUICK
-from breakline.search.sameness import DistinctFailures
+from breakline.search.sameness import DistinctFailures, Failure
 from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.study.shape import shape_of
 
 
 class CaseRow(ChoosingRow):
-    axes: Sequence[str]  # in the order of a case
-    spans_versions = False
-
-    def __init__(self, store: Store, row: Row, run: str = "") -> None:
+    def __init__(self, store: Store, row: Row, run: str = "", *, spans_versions: bool = False) -> None:
         super().__init__(store, row, run)
         numeric = store.matrix.numeric
         self.spaces = {name: space_of(each, is_numeric=name in numeric) for name, each in self.ranges.items()}
         self.excludes = cache(self._is_ruled_out)
-        self._failures = DistinctFailures(across_versions=self.spans_versions)
+        self._failures = DistinctFailures(across_versions=spans_versions)
         self._read: dict[tuple[str, Outcome], tuple[Case, Run]] = {}
-        self._runs: dict[Case, list[Run]] = {}
-        self._state_of_runs = (0, 0)
 
     @abstractmethod
     def values(self, case: Case) -> Row: ...
@@ -56,42 +50,31 @@ class CaseRow(ChoosingRow):
     def read(self, trial: Measured) -> tuple[Case, Run]:
         if (key := (trial.id, trial.outcome)) not in self._read:
             failure = self._failures.first_like(trial.failure) if trial.outcome.is_failure else None
-            cost = trial.seconds * trial.trial.shape.nodes if trial.seconds >= QUICK else QUICK
-            self._read[key] = self.case(trial.values), Run(trial.outcome, failure, cost)
+            seen = self.observation(0, trial)
+            if seen.seconds >= QUICK:
+                seen = replace(seen, seconds=seen.seconds * trial.trial.shape.nodes)
+            self._read[key] = self.case(trial.values), Run(trial.outcome, failure, seen)
         return self._read[key]
 
+    def by_case(self, trials: Iterable[Measured]) -> dict[Case, list[Run]]:
+        runs: dict[Case, list[Run]] = {}
+        for case, run in map(self.read, trials):
+            runs.setdefault(case, []).append(run)
+        return runs
+
+    @until_trials_change
     def runs(self) -> dict[Case, list[Run]]:
-        """The same object until a trial is added or discounted."""
-        if self.state != self._state_of_runs:
-            self._runs, self._state_of_runs = {}, self.state
-            for case, run in map(self.read, self.observed()):
-                self._runs.setdefault(case, []).append(run)
-        return self._runs
+        return self.by_case(self.observed())
+
+    def trials_at(self, case: Case) -> list[Measured]:
+        return [each for each in self.observed() if self.read(each)[0] == case]
+
+    def failure_at(self, case: Case, counted: Collection[Failure]) -> Measured:
+        """Return the first trial of a case that failed in one of these ways."""
+        return next(each for each in self.trials_at(case) if self.read(each)[1].failure in counted)
 
     def choose(self, count: int, running: list[Row]) -> list[Row]:
         return list(map(self.values, next_cases(self.proceed, count, list(map(self.case, running)))))
-
-    def threshold_through(
-        self,
-        case: Case,
-        axis: str,
-        status: Status,
-        ends: tuple[Value | None, Value | None],
-        outcome: Outcome | None,
-        note: str = "",
-    ) -> Threshold:
-        """Along one axis. The ends are where it passes and where it fails."""
-        others = {name: value for name, value in self.values(case).items() if name != axis}
-        fidelity = self.matrix.settings(self.row).fidelity or ""
-        trials = len(self.trials_with_evidence())
-        found = Threshold(others, axis, status, *ends, outcome, trials, fidelity, note)
-        return with_obstacle(self.store, [self.row], found)
-
-    def as_incomplete(self, threshold: Threshold) -> Threshold:
-        return with_obstacle(self.store, [self.row], replace(threshold, status=Status.INCOMPLETE))
-
-    def shown_in_verdict(self) -> list[Threshold]:
-        return []
 
     def implied_outcome(self, values: Row) -> Outcome | None:
         """At values that it did not run, where its answer vouches for one."""

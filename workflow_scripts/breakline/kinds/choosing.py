@@ -1,16 +1,18 @@
 """What all kinds share whose rows choose their own trials: ranges, the policy, and the comparison."""
 
 import math
+import re
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
-from functools import cached_property
-from typing import Generic, Self, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, wraps
+from typing import Any, Generic, Self, TypeVar
 
 from breakline.analysis.changes import FALSE_ALARMS, gravest
 from breakline.errors import UserError
 from breakline.kinds.inquiry import Expectation, Inquiry, RowInquiry
+from breakline.kinds.lines import with_obstacle
 from breakline.kinds.metrics import goals_of, metric_changes
-from breakline.model.boundaries import Row, Threshold, Value
+from breakline.model.boundaries import Observation, Row, Status, Threshold, Value
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.model.verdicts import Change, RowVerdict, Verdict
 from breakline.search.policy import Policy
@@ -20,7 +22,10 @@ from breakline.store.store import Store
 from breakline.study.searches import Search
 from breakline.text import describe_row
 
-_FEWEST_EXPECTED = 4  # trials, of a row that is not over
+_FEWEST_EXPECTED = 4  # A row that is not over is expected to take at least so many further trials.
+_WHOLE_NUMBER = re.compile(r"(?<![\w.-])(?<!\w:)(?:\d{1,3}(?:,\d{3})+|\d{1,30})(?!\w|\.\d)")
+RowType = TypeVar("RowType", bound="ChoosingRow")
+Kept = TypeVar("Kept")
 
 
 def _spelt(value: Value) -> str:
@@ -47,11 +52,26 @@ def space_of(search: Search, *, is_numeric: bool, numbering: Search | None = Non
     )
 
 
+def until_trials_change(method: Callable[[RowType], Kept]) -> Callable[[RowType], Kept]:
+    """Keep what a method of a row returns, until one of its trials is added or judged anew."""
+
+    @wraps(method)
+    def keeping(row: RowType) -> Kept:
+        state = len(row.store.history(row.row)), row.store.rereadings
+        if row.kept.get(method, (None,))[0] != state:
+            row.kept[method] = state, method(row)
+        kept: Kept = row.kept[method][1]
+        return kept
+
+    return keeping
+
+
 class ChoosingRow(RowInquiry):
     def __init__(self, store: Store, row: Row, run: str = "") -> None:
         self.store, self.matrix, self._run = store, store.matrix, run
         self.row = {axis: row[axis] for axis in store.matrix.row_axes}
         self.ranges = store.matrix.ranges(self.row)
+        self.kept: dict[object, tuple[object, Any]] = {}
         study = store.matrix.study
         budgets = [study.budget, *(each.budget for each in self.ranges.values())]
         self.allowed_seconds = min(each.time or math.inf for each in budgets)
@@ -83,17 +103,47 @@ class ChoosingRow(RowInquiry):
         """Of its outcomes. `level` is its share of the false alarms."""
 
     def shown_in_verdict(self) -> list[Threshold]:
-        return self.thresholds()
+        return []
 
-    @property
-    def state(self) -> tuple[int, int]:
-        """This changes whenever a trial is added or judged anew."""
-        return len(self.store.history(self.row)), self.store.rereadings
+    def threshold_at(
+        self,
+        values: Row,
+        axis: str,
+        status: Status,
+        ends: tuple[Value | None, Value | None] = (None, None),
+        outcome: Outcome | None = None,
+        note: str = "",
+    ) -> Threshold:
+        """Return a line along one axis through these values. Its ends are where it passes and fails."""
+        others = {name: value for name, value in values.items() if name != axis}
+        fidelity, trials = self.matrix.settings(self.row).fidelity or "", len(self.trials_with_evidence())
+        found = Threshold(others, axis, status, *ends, outcome, trials, fidelity, note)
+        return with_obstacle(self.store, [self.row], found)
+
+    def observation(self, number: int, trial: Measured) -> Observation:
+        """Return all that a trial tells a search, which knows its value by that number."""
+        if trial.end.ended_early and trial.outcome is Outcome.SKIPPED:
+            return Observation(number, Outcome.PASS, seconds=trial.seconds, ended_early=True)
+        said = _WHOLE_NUMBER.findall(trial.diagnosis.quoted)
+        return Observation(
+            number,
+            trial.outcome,
+            trial.is_rejection,
+            trial.seconds,
+            memory=(int(trial.end.peak_memory or 0), int(trial.number("peak_gpu_memory") or 0)),
+            memory_limits=(trial.trial.limits.memory or self._least("memory"), self._least("gpu_memory")),
+            numbers=tuple(int(each.replace(",", "")) for each in said),
+        )
+
+    def _least(self, part_of_a_node: str) -> int:
+        nodes = (node for each in self.store.fingerprints.values() for node in each.nodes)
+        return min(filter(None, (getattr(node, part_of_a_node) for node in nodes)), default=0)
 
     def labelled(self, trials: list[Measured]) -> list[Measured]:
         """Give trials the outcomes that they have only beside one another."""
         return trials
 
+    @until_trials_change
     def observed(self) -> list[Measured]:
         return self.labelled(self.store.observed(self.row, self._run))
 
@@ -142,9 +192,6 @@ class ChoosingRow(RowInquiry):
     def trials_left(self) -> tuple[int, int]:
         usual, most = self.usual_trials() - len(self.trials_with_evidence()), int(self._room())
         return min(max(usual, _FEWEST_EXPECTED), most), most
-
-
-RowType = TypeVar("RowType", bound=ChoosingRow)
 
 
 class Choosing(Inquiry, Generic[RowType]):

@@ -1,11 +1,10 @@
 """Trials along one axis, and their boundaries as lines of thresholds.tsv."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from breakline.analysis.noise import noisy_bracket
-from breakline.model.boundaries import Boundary, Observation, Row, Status, Threshold, Value
+from breakline.model.boundaries import Boundary, Row, Status, Threshold, Value
 from breakline.model.outcomes import Outcome
 from breakline.store.measured import Measured
 from breakline.store.store import Store
@@ -19,17 +18,6 @@ class TrialLine:
     row: Row  # the other axes
     axis: str
     evidence: list[Measured]
-
-
-_WHOLE_NUMBER = re.compile(r"(?<![\w.-])(?<!\w:)(?:\d{1,3}(?:,\d{3})+|\d{1,30})(?!\w|\.\d)")
-
-
-def observation(number: int, trial: Measured) -> Observation:
-    if trial.end.ended_early and trial.outcome is Outcome.SKIPPED:
-        return Observation(number, Outcome.PASS, seconds=trial.seconds, ended_early=True)
-    memory = int(trial.end.peak_memory or 0), int(trial.number("peak_gpu_memory") or 0)
-    numbers = tuple(int(each.replace(",", "")) for each in _WHOLE_NUMBER.findall(trial.diagnosis.quoted))
-    return Observation(number, trial.outcome, trial.is_rejection, trial.seconds, memory, numbers)
 
 
 def with_obstacle(store: Store, rows: Iterable[Row], threshold: Threshold) -> Threshold:

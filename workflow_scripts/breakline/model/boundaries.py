@@ -49,6 +49,7 @@ class Observation:
     is_rejection: bool = False
     seconds: float = 0
     memory: tuple[int, int] = (0, 0)  # These are the peaks on the host and on the GPU.
+    memory_limits: tuple[int, int] = (0, 0)  # These are 0 where they are not known.
     numbers: tuple[int, ...] = ()  # Its failure's message has these.
     ended_early: bool = False  # It passed only as far as it ran.
     forbids_early_ends: bool = False

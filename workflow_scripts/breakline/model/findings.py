@@ -202,6 +202,7 @@ class Frontier:
     curve: list[tuple[Row, Row]]  # a pass and a failure on either side of each crossing
     outcomes: list[Outcome]  # of the failures, the commonest first
     strays: list[Row]  # points that both passed and failed
+    is_cut_short: bool = False  # Cases far beyond it were too expensive to try.
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from breakline.model.boundaries import Observation
 from breakline.model.outcomes import Outcome
 from breakline.search.sameness import Failure
 
@@ -17,15 +18,15 @@ _GUESSES_PER_TRIAL = 4
 class Run(NamedTuple):
     outcome: Outcome
     failure: Failure | None = None  # equal for all that are the same
-    node_seconds: float = 0
+    seen: Observation | None = None  # Its seconds count all of its nodes.
 
 
 RunsByCase = Mapping[Case, Sequence[Run]]  # in the order of their first runs
 
 
-def first_cost(runs: RunsByCase, case: Case) -> float:
-    """Of its first run alone, so that a procedure takes the same path each time. 0 if it has none."""
-    return runs[case][0].node_seconds if runs.get(case) else 0
+def first_seen(runs: RunsByCase, case: Case) -> Observation | None:
+    """Return what a case's first run showed. Later ones would change a procedure's path."""
+    return runs[case][0].seen if runs.get(case) else None
 
 
 def moved(case: Case, axis: int, position: int) -> Case:

@@ -22,7 +22,7 @@ from breakline.search.steps import Steps
 # How far from a boundary to look, towards its failing side or (if negative) its passing side: in widths of
 # the bracket or, for a fraction, as a share of the value. Neighbours expose a limit that varies from run to
 # run, and a few percent a ragged zone. Where trials are expensive, only the first ones are paid for.
-_DISTANCES = (3, -0.013, -6, 0.017, -0.026, 11, 0.034, -0.043, -0.009, -13, 0.009, -1, -0.16, 0.07)
+_DISTANCES = (3, -0.013, -6, 0.017, -0.026, 11, 0.07, -0.043, 0.009, -13, -1)
 _ALIGNED_BEYOND = 0.1  # From this share on there is room for a value that programs may treat apart.
 _ON_LANDMARK = 8  # of these; chance or a ragged zone seldom stops bisection on a power of two
 _AS_EXPECTED = 4  # and hardly ever on a value that was predicted

@@ -59,10 +59,14 @@ def _with_doubt(space: Space, curve: Curve, error: Fraction, limit: float) -> Gu
     return Guess(at, at - _crossing(space, curve, limit - error) if error > 1 else 0)
 
 
+def _memory_limits(evidence: Evidence) -> tuple[int, int]:
+    return max(each.memory_limits for each in evidence.seen)
+
+
 def _from_memory(evidence: Evidence) -> Iterator[Guess]:
     if any(each.outcome.is_failure and each.outcome is not Outcome.OOM for each in evidence.seen):
         return
-    for kind, limit in enumerate(evidence.hints.memory_limits):
+    for kind, limit in enumerate(_memory_limits(evidence)):
         passes = (each for each in evidence.seen if each.outcome is Outcome.PASS and each.memory[kind])
         points = sorted({each.value: each.memory[kind] for each in passes}.items())
         if limit and len(points) > 2 and points[-1][1] - points[0][1] > _NOTABLE_GROWTH * limit:
@@ -86,9 +90,7 @@ def _from_messages(evidence: Evidence) -> Iterator[Guess]:
         else:
             fit = _best_curve(points) if points[0][1] > points[-1][1] else None
         limits = [
-            each
-            for each in (*steady, *_WORD_LIMITS, *evidence.hints.memory_limits)
-            if 0 < each < points[-1][1]
+            each for each in (*steady, *_WORD_LIMITS, *_memory_limits(evidence)) if 0 < each < points[-1][1]
         ]
         if fit:
             yield from (

@@ -5,21 +5,27 @@ It goes round values that give no verdict exactly as the search along one axis d
 
 import math
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import lru_cache
 from itertools import pairwise
 
 from breakline.model.boundaries import Observation
 from breakline.model.outcomes import Outcome
-from breakline.search.costs import share_to_cut
+from breakline.search.climbing import Climb
+from breakline.search.conclusion import Reading
+from breakline.search.costs import QUICK, share_to_cut
 from breakline.search.coverage import likely_passes
 from breakline.search.evidence import Bracket, Evidence
+from breakline.search.guesses import guessed_in
 from breakline.search.landmarks import plain_near
 from breakline.search.locate import position_at_share
+from breakline.search.policy import Effort
 from breakline.search.ranges import first_where
 from breakline.search.skips import rule_of_skips, testable_in, testable_near
 from breakline.search.space import Hints, Space
 
 Ask = Callable[[int], bool | None]  # whether a position fails; None if it gives no verdict
+Seen = Callable[[int], Observation | None]  # It gives what the run of a position has shown besides.
 Positions = frozenset[int]
 
 
@@ -34,6 +40,24 @@ def _evidence(space: Space, ran: Positions, skipped: Positions) -> Evidence:
 @lru_cache(maxsize=4096)
 def _substitute(evidence: Evidence, gap: Bracket, target: int) -> int | None:
     return testable_in(evidence, gap, target)
+
+
+@lru_cache(maxsize=1024)
+def _next_rung(space: Space, seen: tuple[Observation, ...], effort: Effort) -> int | None:
+    """Failures below all passes may only refuse small values, so they do not end the climb."""
+    first_pass = min((each.value for each in seen if each.outcome is Outcome.PASS), default=math.inf)
+    seen = tuple(
+        replace(each, outcome=Outcome.PASS) if each.outcome.is_failure and each.value < first_pass else each
+        for each in seen
+    )
+    reading, tried = Reading(space, seen, Hints(effort=effort)), {space.floor(each.value) for each in seen}
+    rungs = [*Climb(reading).rungs(), *([] if reading.is_cut_short else [space.last])]
+    return next((at for at in rungs if at not in tried), None)
+
+
+@lru_cache(maxsize=1024)
+def _guessed(space: Space, seen: tuple[Observation, ...], bracket: Bracket) -> int | None:
+    return guessed_in(Evidence(space, seen, Hints()), bracket)
 
 
 def middle_of(space: Space, low: int, high: int) -> int:
@@ -89,9 +113,8 @@ class Testable:
 class Line:
     """Positions of one axis, with all other axes fixed."""
 
-    def __init__(self, testable: Testable, ask: Ask, cost: Callable[[int], float] | None = None) -> None:
-        """`cost` is that of a position that has run."""
-        self._cost = cost
+    def __init__(self, testable: Testable, ask: Ask, seen: Seen = lambda _: None) -> None:
+        self._seen = seen
         self.space, self._testable, self._ask = testable.space, testable, ask
         self.verdicts: dict[int, bool] = {}
         self._skipped = set[int]()
@@ -159,7 +182,7 @@ class Line:
         while not self._is_within(low, high, precision):
             target = aim(low, high) if aim else None
             if target is None:
-                target = self.towards_the_cheaper(low, high)
+                target = self.guessed(low, high) or self.towards_the_cheaper(low, high)
             if target is None:
                 target = middle_of(space, low, high)
             position = self.near(target, (low, high))
@@ -176,9 +199,41 @@ class Line:
                 low = position
         return low, high
 
+    def _cost(self, position: int) -> float:
+        seen = self._seen(position)
+        return max(seen.seconds, QUICK) if seen else 0
+
+    def _observations(self) -> tuple[Observation, ...]:
+        """Return its trials as the search along one axis takes them."""
+        found = [Observation(self.space.value(at), Outcome.SKIPPED) for at in self._skipped]
+        for position, fails in self.verdicts.items():
+            seen = self._seen(position) or Observation(0, Outcome.ERROR)
+            outcome = seen.outcome if seen.outcome.is_failure else Outcome.ERROR
+            value = self.space.value(position)
+            found.append(replace(seen, value=value, outcome=outcome if fails else Outcome.PASS))
+        return tuple(found)
+
+    def climb(self, effort: Effort) -> Bracket | None:
+        """Go up from the cheap end, as far as is worth it. Return the first step from pass to failure."""
+        self.at(0)
+        while (position := _next_rung(self.space, self._observations(), effort)) is not None:
+            self.at(position)
+        tried = pairwise(sorted(self.verdicts))
+        return next(((low, high) for low, high in tried if self.verdicts[high] > self.verdicts[low]), None)
+
+    @property
+    def grows_expensive(self) -> bool:
+        return max(map(self._cost, self.verdicts), default=0) > 2 * max(self._cost(0), QUICK)
+
+    def guessed(self, low: int, high: int) -> int | None:
+        """Return the position at which the messages or the memory of expensive trials put the boundary."""
+        if max(self._cost(low), self._cost(high)) <= QUICK:
+            return None
+        return _guessed(self.space, self._observations(), (low, high))
+
     def towards_the_cheaper(self, low: int, high: int) -> int | None:
         """None unless one end of the bracket costs far more than the other."""
-        share = share_to_cut(self._cost(low), self._cost(high)) if self._cost else 0.5
+        share = share_to_cut(self._cost(low), self._cost(high))
         if share == 0.5:
             return None
         position = position_at_share(self.space, low, high, share)

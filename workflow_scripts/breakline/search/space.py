@@ -91,5 +91,4 @@ class Hints:
     seconds: Callable[[int], float] | None = None  # of a trial at a value, by the study's estimate
     nodes: Callable[[int], int] | None = None  # that it takes
     time_limit: float = math.inf
-    memory_limits: tuple[float, float] = (0, 0)  # These are of the host and of the GPU, where known.
     may_end_early: bool = False  # Nothing depends on how a passing trial ends.

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from breakline.analysis.changes import JITTER
 from breakline.kinds.cliff.courses import Course, worsens_upwards
+from breakline.model.boundaries import Value
 from breakline.model.findings import Cliff
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import Change, Verdict
@@ -44,10 +45,16 @@ def _depth_words(was: Cliff, now: Cliff) -> str:
     return f"the cliff at {now.axis}={now.fails_at} went from {was.factor:g} to {now.factor:g} times"
 
 
-def compare_cliffs(old: Course, new: Course) -> Change:
+def _up_to(top: Value | None, cliffs: Sequence[Cliff]) -> list[Cliff]:
+    return [each for each in cliffs if top is None or float(each.fails_at) < float(top)]
+
+
+def compare_cliffs(old: Course, new: Course, old_top: Value | None, new_top: Value | None) -> Change:
+    """A campaign that tried nothing above its top says nothing of the other's cliffs there."""
     if not old.is_finished or not new.is_finished:
         return Change(Verdict.INCONCLUSIVE, "a search for cliffs is incomplete")
-    appeared, vanished = _without_a_match(new.cliffs, old.cliffs), _without_a_match(old.cliffs, new.cliffs)
+    appeared = _without_a_match(_up_to(old_top, new.cliffs), old.cliffs)
+    vanished = _without_a_match(_up_to(new_top, old.cliffs), new.cliffs)
     if appeared and not _only_receded(appeared, vanished):
         first = appeared[0]
         reason = f"{first.metric} has a cliff at {first.axis}={first.fails_at} that the baseline lacks"

@@ -48,11 +48,19 @@ def _width(profile: Profile, gap: Bracket) -> float:
     return profile.places[gap[1]] - profile.places[gap[0]]
 
 
+def is_cut_short(evidence: Evidence, profile: Profile) -> bool:
+    """Tell whether the top of the range was spared, since trials are expensive and something was found."""
+    if not evidence.costs.matter or evidence.last in evidence.latest or evidence.is_untestable(evidence.last):
+        return False
+    return bool(profile.confirmed_steps()) or bool(evidence.passes and evidence.fails(evidence.tested[-1]))
+
+
 def is_scanned(evidence: Evidence, profile: Profile) -> bool:
     space = evidence.space
     if len(profile.positions) < min(3, space.last + 1) or open_gaps(profile):
         return False
-    for low, high in pairwise((-1, *evidence.tested, space.last + 1)):
+    above = [] if is_cut_short(evidence, profile) else [space.last + 1]
+    for low, high in pairwise((-1, *evidence.tested, *above)):
         tried = [max(low, 0), *(at for at in evidence.skipped if low < at < high), min(high, space.last)]
         widest = max(place_of(space, after) - place_of(space, before) for before, after in pairwise(tried))
         if widest > _WIDEST_GAP and not is_closed(evidence, (low, high)):

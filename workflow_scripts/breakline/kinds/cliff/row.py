@@ -3,19 +3,21 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Self
 
 from breakline.analysis.profile import Profile
+from breakline.kinds.choosing import until_trials_change
 from breakline.kinds.cliff.comparison import compare_cliffs
 from breakline.kinds.cliff.courses import Course, course_of, rounded, slow_trials, with_cliffs
-from breakline.kinds.cliff.coverage import is_scanned, place_of
+from breakline.kinds.cliff.coverage import is_cut_short, is_scanned, place_of
 from breakline.kinds.cliff.scan import Scan
 from breakline.kinds.cliff.uneven import TwoLevels, two_levels
 from breakline.kinds.labels import as_slow
 from breakline.kinds.profiles import measured_in, resolution
 from breakline.kinds.threshold.row import ThresholdRow
-from breakline.model.boundaries import Observation, Row, Threshold
+from breakline.model.boundaries import Observation, Row, Threshold, Value
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.verdicts import Change, Verdict
 from breakline.search.evidence import Evidence
@@ -70,8 +72,6 @@ class _Measurements:
 
 
 class CliffRow(ThresholdRow):
-    _latest: tuple[tuple[int, int], _Measurements] | None = None
-
     @property
     def metric(self) -> str:
         return self.matrix.study.cliff or ""
@@ -79,11 +79,9 @@ class CliffRow(ThresholdRow):
     def position(self, trial: Measured) -> int:
         return self.space.floor(self.number(trial.values[self.axis]))
 
+    @until_trials_change
     def measurements(self) -> _Measurements:
-        state = self.state
-        if not self._latest or self._latest[0] != state:
-            self._latest = state, _Measurements(self)
-        return self._latest[1]
+        return _Measurements(self)
 
     @property
     def levels(self) -> TwoLevels | None:
@@ -110,7 +108,16 @@ class CliffRow(ThresholdRow):
     def _lacking_runs(self) -> Counter[int]:
         """By position."""
         found, levels = self.measurements(), self.levels
-        scan = Scan(self.space, found.runs, found.profile_at, found.is_blocked, found.failing(), self.policy)
+        is_expensive = partial(self._evidence().costs.is_dear, fails=False)
+        scan = Scan(
+            self.space,
+            found.runs,
+            found.profile_at,
+            found.is_blocked,
+            found.failing(),
+            is_expensive,
+            self.policy,
+        )
         wanted = scan.wanted(seeks_cliffs=not levels)
         if levels and not wanted:  # a disturbed run would break the rule
             runs = 3 if levels.has_disturbed_runs else 2
@@ -124,8 +131,12 @@ class CliffRow(ThresholdRow):
         lacking -= Counter(self.space.floor(self.number(values[self.axis])) for values in running)
         return [self.values_at(self.space.value(at)) for at, _ in lacking.most_common(count)]
 
+    @until_trials_change
+    def _evidence(self) -> Evidence:
+        return Evidence(self.space, self.seen(), self.hints)
+
     def _is_scanned(self) -> bool:
-        return is_scanned(Evidence(self.space, self.seen(), self.hints), self.measurements().profile)
+        return is_scanned(self._evidence(), self.measurements().profile)
 
     def is_established(self) -> bool:
         if self.levels:
@@ -165,17 +176,28 @@ class CliffRow(ThresholdRow):
         for trial in filter(partial(self._is_on_worse_level, levels), self.trials_with_evidence()):
             yield as_slow(trial, self.metric, math.exp(levels.contrast), self._contrast_words(levels))
 
+    def _highest_tried(self) -> Value | None:
+        evidence = self._evidence()
+        is_cut = is_cut_short(evidence, self.measurements().profile)
+        return self.value(self.space.value(evidence.tested[-1])) if is_cut else None
+
     def thresholds(self) -> list[Threshold]:
         found = super().thresholds()
         if not (levels := self.levels):
-            return with_cliffs(found, self.course)
+            return [
+                replace(each, highest_tried=self._highest_tried()) for each in with_cliffs(found, self.course)
+            ]
         note = f"where it is slow, {self._contrast_words(levels)}; no cliff was sought besides"
         return [each.noting(note) if each.outcome is Outcome.SLOW else each for each in found]
 
     def compare(self, before: Self, level: float) -> list[Change]:
         if bool(before.levels) != bool(self.levels):
             return [self._change_of_levels(before)]
-        changes = [] if self.levels else [compare_cliffs(before.course, self.course)]
+        changes = (
+            []
+            if self.levels
+            else [compare_cliffs(before.course, self.course, before._highest_tried(), self._highest_tried())]
+        )
         if before._has_failures() or self._has_failures():
             changes += super().compare(before, level)
         return changes

@@ -1,9 +1,9 @@
 """Measures every octave, and narrows each gap in which the measurement leaves its trend."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from breakline.analysis.profile import CONFIRMING_RUNS, LEAST_JUMP, NARROW, Profile
 from breakline.kinds.cliff.coverage import FEWEST_POINTS, MOST_CLIFFS, RECURRING, open_gaps, place_of
@@ -23,6 +23,7 @@ from breakline.search.space import Space
 _SUSPECT = 0.75 * LEAST_JUMP
 _KEPT = 0.6  # of a gap's jump that one half must hold; else the rise is spread over it
 _DETOURS = 8
+_SIDE_BY_SIDE = 8  # So many cheap values of the way up may run at a time.
 _SMALLEST_WITH_A_TWIN = 8
 _BINARY = tuple(2**exponent for exponent in range(64, 0, -1))
 _MANY_FACTORS = (21_000, 840, 210, 21)
@@ -43,11 +44,13 @@ class Scan:
         profile: Callable[[Iterable[int]], Profile],
         is_blocked: Callable[[int], bool],
         failing: Collection[int],
+        is_expensive: Callable[[int], bool],
         policy: Policy,
     ) -> None:
         """`profile` is that of some positions. A blocked one is skipped, gives no number, or is `failing`."""
         self._space, self._runs, self._profile = space, runs, profile
         self._is_blocked, self._failing, self._policy = is_blocked, failing, policy
+        self._is_expensive = is_expensive
         self._line = Line(Testable(space), self._is_measured)
         self._upcoming: list[int] = []  # positions that may run beside the one that is lacking
         self._stations: list[int] = []  # where the survey measures
@@ -55,10 +58,13 @@ class Scan:
     def wanted(self, *, seeks_cliffs: bool) -> list[WantedRuns]:
         """Empty once it is over."""
         try:
-            self._survey()
-            self._repeat_while_disturbance_seems_one_sided()
-            if seeks_cliffs:
-                self._narrow_jumps()
+            for top in self._tops():
+                self._survey(top)
+                self._repeat_while_disturbance_seems_one_sided()
+                if seeks_cliffs:
+                    self._narrow_jumps()
+                if top in self._failing or self._profile(self._runs).confirmed_steps():
+                    break
         except _Lacking as lacking:
             return lacking.wanted
         return []
@@ -96,9 +102,30 @@ class Scan:
             return round_near(space, position, position // 50, digits)
         return position
 
-    def _testable_ends(self) -> list[int]:
+    def _tops(self) -> Iterator[int]:
+        """Measure upwards. Yield where to stop, if something has shown and the next value is expensive."""
+        targets = self._targets()
+        for index, target in enumerate(targets):
+            may_stop = self._policy.effort != "thorough" and self._is_expensive(target)
+            if may_stop and self._shows_a_change(targets[:index]):
+                yield targets[index - 1]
+            beside = takewhile(
+                lambda at: not self._is_expensive(at), targets[index + 1 : index + _SIDE_BY_SIDE]
+            )
+            if self._lacking([target], 1):
+                self._need([target, *beside], 1)
+        yield self._space.last
+
+    def _shows_a_change(self, positions: list[int]) -> bool:
+        """Tell whether the last one fails, or a jump lies before the last two."""
+        profile = self._profile(positions)
+        if profile.positions and positions[-1] in self._failing:
+            return True
+        return any(abs(profile.jump(*gap)) >= LEAST_JUMP for gap in pairwise(profile.positions[:-1]))
+
+    def _testable_ends(self, top: int) -> list[int]:
         """An end that fails is none of the scan's affair, and one that is skipped is gone round."""
-        ends = [0, self._space.last]
+        ends = [0, top]
         self._need(ends, 1)
         skipped = [end for end in ends if self._is_blocked(end) and end not in self._failing]
         start = next((end for end in ends if not self._is_blocked(end)), None)
@@ -108,9 +135,9 @@ class Scan:
             return ends
         return [self._line.outermost(start, end) if end in skipped else end for end in ends]
 
-    def _survey(self) -> None:
+    def _survey(self, top: int) -> None:
         """Each station runs twice, or once beside a twin; and a third time where those disagree."""
-        first, last = self._testable_ends()
+        first, last = self._testable_ends(top)
         targets = [first, *(at for at in self._targets() if first < at < last), last]
         self._upcoming, stations = targets, set[int | None]()
         for before, target, after in zip(

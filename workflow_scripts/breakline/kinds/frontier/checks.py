@@ -90,6 +90,8 @@ def check(probes: Probes, policy: Policy) -> None:
     expected = probes.evidence()
 
     def try_far_point(case: Case) -> None:
+        if probes.is_cut_short and probes.once(f"far {case}", partial(expected.is_far_beyond, case)):
+            return
         if probes.fails(case, likely=False) and expected.signs and not expected.fails(case):
             probes.repeat(case, _RUNS_IN_DOUBT)
 

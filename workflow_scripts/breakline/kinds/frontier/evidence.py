@@ -16,6 +16,7 @@ from breakline.search.space import Space
 COARSE = 0.012  # the relative width of a crossing from which the curve is drawn
 SPARE_CROSSINGS = 3  # beyond its constants, before a law is named
 _BITS_A_CONSTANT = 7
+_FAR_BEYOND = 1.5  # These are octaves, summed over the axes.
 _WIDEST_CROSSING, _TOO_CLOSE = 0.5, 0.001  # octaves
 
 
@@ -118,6 +119,10 @@ class FrontierEvidence:
     def _excess(self) -> Callable[[Sequence[float]], float]:
         points = list(map(self.point, self.verdicts))
         return Surface(points, list(self.verdicts.values()), self.signs or ()).excess
+
+    def is_far_beyond(self, case: Case) -> bool:
+        """Tell whether a case lies so deep among the failures that it costs several times those beside it."""
+        return bool(self.curve and self.curve.excess(self.point(case)) * len(case) > _FAR_BEYOND)
 
     def implied(self, values: Values) -> bool | None:
         """By a trial that fails short of these values, or passes beyond them."""

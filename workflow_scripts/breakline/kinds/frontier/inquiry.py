@@ -9,7 +9,7 @@ from itertools import product
 from typing import Any
 
 from breakline.kinds.case_rows import CaseRow
-from breakline.kinds.choosing import Choosing
+from breakline.kinds.choosing import Choosing, until_trials_change
 from breakline.kinds.frontier.evidence import Axis, FrontierEvidence
 from breakline.kinds.frontier.probes import Probes
 from breakline.kinds.frontier.survey import FrontierSurvey, usual_trials
@@ -46,8 +46,6 @@ class FrontierRow(CaseRow):
                 if self.matrix.axes_behind(text) & set(self.axes):
                     self._declared.append(Quantity(name, partial(self._quantity, name)))
         self._memo: dict[Any, Any] = {}
-        self._verdicts = Verdicts({}, self.excludes)
-        self._evidence: FrontierEvidence | None = None
 
     def _numbering(self, name: str) -> Callable[[int], float] | None:
         """A list of numbers counts as such only if it rises."""
@@ -77,15 +75,13 @@ class FrontierRow(CaseRow):
             case.append(min(max(position, 0), space.last))
         return tuple(case)
 
+    @until_trials_change
     def verdicts(self) -> Verdicts:
-        if self._verdicts.runs is not self.runs():
-            self._verdicts, self._evidence = Verdicts(self.runs(), self.excludes), None
-        return self._verdicts
+        return Verdicts(self.runs(), self.excludes)
 
+    @until_trials_change
     def evidence(self) -> FrontierEvidence:
-        verdicts = self.verdicts()
-        self._evidence = self._evidence or FrontierEvidence(self._axes, verdicts.sure(), self._declared)
-        return self._evidence
+        return FrontierEvidence(self._axes, self.verdicts().sure(), self._declared)
 
     def proceed(self, request: Request) -> None:
         probes = Probes(self._axes, self._declared, self.verdicts(), self.excludes, request, self._memo)
@@ -134,6 +130,7 @@ class FrontierRow(CaseRow):
     def frontier(self) -> Frontier:
         evidence, verdicts = self.evidence(), self.verdicts()
         law, crossings = evidence.law, sorted(evidence.crossings, key=lambda each: each.fails)
+        top = tuple(space.last for space in self.spaces.values())
         return Frontier(
             row=self.row,
             axes=list(self.axes),
@@ -145,6 +142,7 @@ class FrontierRow(CaseRow):
             strays=[
                 self._own_values(case) for case in verdicts.mixed if evidence.verdicts.get(case) is False
             ],
+            is_cut_short=bool(crossings) and top not in self.runs() and not self.excludes(top),
         )
 
     @property
@@ -165,24 +163,24 @@ class FrontierRow(CaseRow):
     def thresholds(self) -> list[Threshold]:
         """A line for each place where the frontier was crossed."""
         evidence, status = self.evidence(), self.frontier.status
+        note = "no case far beyond the frontier was tried, to save time" if self.frontier.is_cut_short else ""
         lines = []
         for each in sorted(evidence.crossings, key=lambda each: (each.axis, each.fails)):
-            name = self.axes[each.axis]
-            ends = self.values(each.passes)[name], self.values(each.fails)[name]
-            lines.append(self.threshold_through(each.fails, name, status, ends, self._outcome(each.fails)))
-        if lines:
-            return lines
-        name, note = (
-            self.axes[0],
-            f"{len(evidence.failures)} of the {len(evidence.verdicts)} points tried fail",
-        )
+            name, failing = self.axes[each.axis], self.values(each.fails)
+            ends = self.values(each.passes)[name], failing[name]
+            lines.append(self.threshold_at(failing, name, status, ends, self._outcome(each.fails), note))
+        return lines or [self._line_without_a_crossing(status)]
+
+    def _line_without_a_crossing(self, status: Status) -> Threshold:
+        evidence, name = self.evidence(), self.axes[0]
+        note = f"{len(evidence.failures)} of the {len(evidence.verdicts)} points tried fail"
         if evidence.failures:
-            case = min(evidence.failures)
-            fails_at = self.values(case)[name]
-            return [self.threshold_through(case, name, status, (None, fails_at), self._outcome(case), note)]
-        case = max(evidence.passes, default=(0,) * len(self.axes))
-        passes_at = self.values(case)[name] if evidence.passes else None
-        return [self.threshold_through(case, name, status, (passes_at, None), None, note)]
+            values, outcome = self.values(min(evidence.failures)), self._outcome(min(evidence.failures))
+            return self.threshold_at(values, name, status, (None, values[name]), outcome, note)
+        values = self.values(max(evidence.passes, default=(0,) * len(self.axes)))
+        return self.threshold_at(
+            values, name, status, (values[name] if evidence.passes else None, None), note=note
+        )
 
     def implied_outcome(self, values: Row) -> Outcome | None:
         is_inside = all(search.covers(values[axis]) for axis, search in self.ranges.items())
@@ -211,7 +209,7 @@ class FrontierRow(CaseRow):
         is_inside = all(low <= number <= high for number, low, high in zip(numbers, lows, highs, strict=True))
         if status in (Status.ALL_PASS, Status.ALL_FAIL):
             return status is Status.ALL_FAIL if is_inside else None
-        if not self.has_a_curve:
+        if not self.has_a_curve or (self.frontier.is_cut_short and evidence.is_far_beyond(case)):
             return None
         if (fails := evidence.foretold(numbers)) is not None:
             return fails

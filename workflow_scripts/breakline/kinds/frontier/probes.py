@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from breakline.kinds.frontier.evidence import COARSE, Axis, FrontierEvidence
 from breakline.kinds.frontier.verdicts import RISK_OF_A_PASS, Verdicts
 from breakline.laws.fitting import FittedLaw, Quantity
-from breakline.search.cases import Case, Request, first_cost, moved
+from breakline.search.cases import Case, Request, first_seen, moved
 from breakline.search.landmarks import plain_near
 from breakline.search.narrowing import Line, Testable, at_octave, usually_accepted
 from breakline.search.ranges import first_where
@@ -44,6 +44,7 @@ class Probes:
         self._declared, self._excludes, self._request, self._memo = declared, excludes, request, memo
         self.path: dict[Case, bool] = {}  # the answers so far
         self.spent = 0  # trials, if nothing is left to chance
+        self.is_cut_short = False  # Trials are expensive, so none runs far beyond the frontier.
         self._answers = 0  # a digest of them
         self._testable = [Testable(axis.space) for axis in axes]
 
@@ -131,7 +132,7 @@ class Probes:
         return Line(
             self._testable[aim.axis],
             lambda at: self.fails(case_at(at), likely),
-            lambda at: first_cost(self._runs, case_at(at)),
+            lambda at: first_seen(self._runs, case_at(at)),
         )
 
     def any_case(self) -> Case | None:

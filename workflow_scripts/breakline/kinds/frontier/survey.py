@@ -19,7 +19,8 @@ from breakline.search.policy import Policy
 _TRIALS_PER_AXIS = 150  # beyond the first
 _RESERVE = 24  # trials, for the last line and the checks after it
 _CANDIDATES = 100
-_MISSES = 0, COARSE, 0.05, 0.3, 3, math.inf  # how far to look, relative to the value, from a wrong guess
+_MISSES = 0, COARSE, 0.05, 0.3, 3  # It looks so far from a wrong guess, relative to the value.
+_FURTHER_MISSES = tuple(4**power for power in range(2, 32))  # These lead to an end that is expensive.
 _ROUGH = 0.06  # the width of crossings on a surface without a law, which needs many more than a curve
 _LAWLESS_LINES = 3  # after which no law is sought
 _DETOURS = 3  # on a line, before it is taken that the program refuses the values that the line holds fixed
@@ -42,7 +43,8 @@ class FrontierSurvey:
 
     def run(self) -> None:
         self._probes.tell_a_race_from_strays()
-        self._cross_edges()
+        if not self._climb_edges():
+            self._cross_edges()
         if self._has_both_verdicts():
             self._cross_interior()
             sharpen(self._probes)
@@ -50,6 +52,28 @@ class FrontierSurvey:
 
     def _has_both_verdicts(self) -> bool:
         return len(set(self._probes.path.values())) == 2
+
+    def _climb_edges(self) -> bool:
+        """Come along the edges from the smallest corner. Return False if the largest must run after all."""
+        probes, corners, grows_expensive = self._probes, [(0,) * len(self._axes)], False
+        crossed: list[tuple[Aim, tuple[int, int]]] = []
+        for corner in corners:
+            for aim in (Aim(axis, corner) for axis, position in enumerate(corner) if not position):
+                line = probes.line(aim, likely=False)
+                end = moved(corner, aim.axis, line.space.last)
+                if bracket := line.climb(self._policy.effort):
+                    crossed.append((aim, bracket))
+                elif end in probes.path and end not in corners:
+                    corners.append(end)
+                grows_expensive |= line.grows_expensive
+            if crossed and not grows_expensive:
+                return False
+        if not crossed or all(corners[-1]) or self._policy.effort == "thorough":
+            return False
+        probes.is_cut_short = True
+        for aim, bracket in crossed:
+            probes.locate(aim, *bracket, COARSE)
+        return True
 
     def _cross_edges(self) -> None:
         probes, box = self._probes, [(0, axis.space.last) for axis in self._axes]
@@ -70,7 +94,7 @@ class FrontierSurvey:
             probes.repeat(tuple(high for _, high in box), self._policy.care.confirmations)
 
     def _crossed_edges(self, box: Box) -> list[Aim]:
-        """The largest corner goes first: its allocation serves the rest."""
+        """The largest corner goes first, since its allocation serves the rest."""
         probes, corners = self._probes, list(product(*((high, low) for low, high in box)))
         for corner in corners:
             probes.fails(corner, likely=corner == corners[0])
@@ -196,8 +220,9 @@ class FrontierSurvey:
         assert aim.guess
         sides: dict[bool, list[int]] = {False: [], True: []}
         for is_upper, start in zip((False, True), aim.guess, strict=True):
+            further = _FURTHER_MISSES if is_upper and self._probes.is_cut_short else ()
             line = self._probes.line(aim, likely=is_upper == aim.rises)
-            for miss in (each for each in _MISSES if not each or each >= precision):
+            for miss in (each for each in (*_MISSES, *further, math.inf) if not each or each >= precision):
                 if sides[is_upper]:
                     break
                 position = self._step_out(line, aim.axis, start, miss, is_upper=is_upper)

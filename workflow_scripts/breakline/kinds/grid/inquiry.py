@@ -14,9 +14,9 @@ from breakline.kinds.cliff.courses import Course, course_of_grid, slow_trials, w
 from breakline.kinds.grid.boundaries import grid_boundaries
 from breakline.kinds.grid.lines import RowLine, grid_lines
 from breakline.kinds.inquiry import Expectation, RowInquiry
-from breakline.kinds.lines import TrialLine, observation, thresholds_of
+from breakline.kinds.lines import TrialLine, thresholds_of
 from breakline.kinds.metrics import goals_of
-from breakline.model.boundaries import Row, Threshold
+from breakline.model.boundaries import Observation, Row, Threshold
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import RowVerdict, Verdict
 from breakline.store.measured import Measured
@@ -113,7 +113,10 @@ class Grid(AlongAxes):
             order.sort(key=float)
         position = {value: index for index, value in enumerate(order)}
         trials = trials_on(self.store, line)
-        seen = [observation(position[each.values.get(line.axis, "")], each) for each in trials.evidence]
+        seen = [
+            Observation(position[each.values.get(line.axis, "")], each.outcome, each.is_rejection)
+            for each in trials.evidence
+        ]
         boundaries = grid_boundaries(list_space(order, is_numeric=False), seen)
         if not line.axis:
             boundaries = [replace(each, passes_at=None, fails_at=None) for each in boundaries]

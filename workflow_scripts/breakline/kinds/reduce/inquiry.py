@@ -1,39 +1,38 @@
 """Joins a row's stored trials to the cutting of its decks. Its settings are shrunk before that."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
-from breakline.kinds.choosing import Choosing, ChoosingRow
-from breakline.kinds.lines import with_obstacle
+from breakline.kinds.case_rows import CaseRow
+from breakline.kinds.choosing import Choosing, until_trials_change
 from breakline.kinds.reduce.cutting import Cutter, Deck
 from breakline.kinds.shrink.evidence import counted_failures
 from breakline.kinds.shrink.inquiry import ShrinkRow, of_reported_failure
 from breakline.model.boundaries import Row, Status, Threshold
 from breakline.model.findings import Reduction, Smallest
 from breakline.model.verdicts import Change, Verdict
-from breakline.search.cases import Case, Request, Run, next_cases
+from breakline.search.cases import Case, Request, next_cases
 from breakline.search.policy import CARE
-from breakline.search.sameness import DistinctFailures
 from breakline.search.tallies import RUNS_FOR_A_RATE, Tallies
 from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.study.deck_parts import WHOLE, lines_of
 from breakline.study.deck_values import file_of, value_at
 
+_UNCUT = (0,)
 _MOST_TRIALS, _USUAL_TRIALS = 3000, 60
 _TIMES_AS_LONG, _TO_START = 5, 20  # A cut deck may loop for ever, so it gets only so long.
 
 
-class ReduceRow(ChoosingRow):
+class ReduceRow(CaseRow):
     def __init__(self, store: Store, row: Row, run: str = "") -> None:
         super().__init__(store, row, run)
         self.settings = ShrinkRow(store, row, run) if self.ranges else None
         self._whole: Row = dict.fromkeys(self.matrix.reduced, WHOLE)
         self._cuts: list[Row] = [self._whole]  # A case holds a place in this list.
-        self._cases: dict[str, Case] = {str(self._whole): (0,)}
+        self._cases: dict[str, Case] = {str(self._whole): _UNCUT}
 
+    @until_trials_change
     def _start(self) -> Row | None:
         """Return the values at which the decks are cut, once those are known."""
         if not self.settings:
@@ -41,24 +40,28 @@ class ReduceRow(ChoosingRow):
         smallest = self.settings.smallest()
         return self.row | smallest.values if smallest and not self.settings.choose(1, []) else None
 
-    def _case(self, values: Row) -> Case:
+    def values(self, case: Case) -> Row:
+        return (self._start() or self.row) | self._cuts[case[0]]
+
+    def case(self, values: Row) -> Case:
         cuts = {file: values[file] for file in self._whole}
         if str(cuts) not in self._cases:
             self._cases[str(cuts)] = (len(self._cuts),)
             self._cuts.append(cuts)
         return self._cases[str(cuts)]
 
-    def _trials_at(self, start: Row) -> list[Measured]:
-        return [each for each in self.observed() if start.items() <= each.values.items()]
+    def _trials_with(self, values: Row) -> list[Measured]:
+        return [each for each in self.observed() if values.items() <= each.values.items()]
 
-    def _tallies(self, start: Row) -> Tallies:
-        failures, runs = DistinctFailures(), dict[Case, list[Run]]()
-        for trial in self._trials_at(start):
-            failure = failures.first_like(trial.failure) if trial.outcome.is_failure else None
-            runs.setdefault(self._case(trial.values), []).append(Run(trial.outcome, failure))
-        reported = [run.failure for run in runs.get((0,), ()) if run.failure]
+    def trials_at(self, case: Case) -> list[Measured]:
+        return self._trials_with(self.values(case))
+
+    @until_trials_change
+    def _tallies(self) -> Tallies:
+        runs = self.by_case(self._trials_with(self._start() or self.row))
+        reported = [run.failure for run in runs.get(_UNCUT, ()) if run.failure]
         usual = sorted(reported, key=reported.count, reverse=True)[:1]
-        return Tallies(runs, lambda _: False, (0,), counted_failures(usual, runs))
+        return Tallies(runs, lambda _: False, _UNCUT, counted_failures(usual, runs))
 
     def _deck(self, file: str) -> Deck:
         text = self.matrix.decks[file]
@@ -66,65 +69,62 @@ class ReduceRow(ChoosingRow):
             file, text, [value_at(text, axis).start for axis in self.matrix.axes if file_of(axis) == file]
         )
 
-    def _procedure(self, tallies: Tallies, cutters: list[Cutter]) -> Callable[[Request], None]:
-        """Each call adds its cutter to `cutters`. That of the first call rests on no guess."""
-
-        def proceed(request: Request) -> None:
-            cutter = Cutter(
-                list(map(self._deck, self._whole)), lambda cuts: tallies.ask(self._case(cuts), request)
-            )
-            cutters.append(cutter)
-            runs = len(tallies.runs.get((0,), ()))
-            if not tallies.counted:
-                if runs < self.policy.care.attempts and not tallies.is_blocked((0,)):
-                    request((0,))
-                return
-            if tallies.is_chancy and runs < RUNS_FOR_A_RATE:
-                request((0,), RUNS_FOR_A_RATE - runs, likely=True)
-            cutter.run()
-            wanted = max(self.policy.care.confirmations, self.policy.repeats)
-            tallies.ask(self._case(cutter.values), request, likely=True, runs=wanted)
-
-        return proceed
+    def proceed(self, request: Request) -> None:
+        tallies, decks = self._tallies(), list(map(self._deck, self._whole))
+        cutter = Cutter(decks, lambda cuts: tallies.ask(self.case(cuts), request))
+        if not request.guesses:
+            self._cutter = cutter  # It holds the smallest decks that have failed.
+        runs = len(tallies.runs.get(_UNCUT, ()))
+        if not tallies.counted:
+            if runs < self.policy.care.attempts and not tallies.is_blocked(_UNCUT):
+                request(_UNCUT)
+            return
+        if tallies.is_chancy and runs < RUNS_FOR_A_RATE:
+            request(_UNCUT, RUNS_FOR_A_RATE - runs, likely=True)
+        cutter.run()
+        wanted = max(self.policy.care.confirmations, self.policy.repeats)
+        tallies.ask(self.case(cutter.values), request, likely=True, runs=wanted)
 
     def choose(self, count: int, running: list[Row]) -> list[Row]:
-        if (start := self._start()) is None:
-            return self.settings.choose(count, running) if self.settings else []
-        cases = next_cases(self._procedure(self._tallies(start), []), count, list(map(self._case, running)))
-        return [start | self._cuts[place] for (place,) in cases]
+        if self.settings and self._start() is None:
+            return self.settings.choose(count, running)
+        return super().choose(count, running)
 
     def seconds_allowed(self, values: Row) -> float | None:
-        start = {axis: value for axis, value in values.items() if axis not in self._whole}
-        whole = [each for each in self._trials_at(start | self._whole) if each.outcome.is_failure]
-        if not whole or self._case(values) == (0,):
+        whole = [each for each in self._trials_with(values | self._whole) if each.outcome.is_failure]
+        if not whole or self.case(values) == _UNCUT:
             return None
         return _TIMES_AS_LONG * max(each.seconds for each in whole) + _TO_START
 
+    @until_trials_change
     def reduction(self) -> Reduction | None:
         """Return the best so far, or None if the failure has not been seen."""
-        if (start := self._start()) is None or not (tallies := self._tallies(start)).counted:
+        if self._start() is None or not self._tallies().counted:
             return None
-        cutters: list[Cutter] = []
-        is_minimal = not next_cases(self._procedure(tallies, cutters), 1)
-        case = self._case(cutters[0].values)
-        own = [each for each in self._trials_at(start) if self._case(each.values) == case]
-        trial = next(
-            each for each in own if each.outcome.is_failure and each.failure.is_among(tallies.counted)
-        )
+        is_minimal = not next_cases(self.proceed, 1)
+        tallies, case = self._tallies(), self.case(self._cutter.values)
+        trial = self.failure_at(case, tallies.counted)
         lengths = {
             file: (len(lines_of(self.matrix.decks[file])), trial.trial.deck(file).count("\n"))
             for file in self._whole
         }
-        failures, cause = tallies.of(case).failures, trial.diagnosis.cause
+        failures, runs = tallies.of(case).failures, len(tallies.runs[case])
         return Reduction(
-            self.row, trial.values, lengths, trial.outcome, cause, trial.id, failures, len(own), is_minimal
+            self.row,
+            trial.values,
+            lengths,
+            trial.outcome,
+            trial.diagnosis.cause,
+            trial.id,
+            failures,
+            runs,
+            is_minimal,
         )
 
     def _is_cleared(self) -> bool:
         if self.settings:
             return self.settings.is_established() and not self.settings.smallest()
-        tallies = self._tallies(self.row)
-        return not tallies.counted and tallies.of((0,)).passes >= CARE["quick"].attempts
+        return not self._tallies().counted and self._tallies().of(_UNCUT).passes >= CARE["quick"].attempts
 
     def is_established(self) -> bool:
         reduction = self.reduction()
@@ -140,20 +140,11 @@ class ReduceRow(ChoosingRow):
         if self.settings:
             return self.settings.thresholds()
         file, found = self.matrix.reduced[0], self.reduction()
-        line = Threshold(
-            self.row, file, Status.ALL_PASS, None, None, None, len(self.trials_with_evidence()), ""
-        )
-        if found:
-            others = {axis: value for axis, value in found.values.items() if axis != file}
-            line = replace(
-                line, row=others, status=Status.ALL_FAIL, fails_at=found.values[file], outcome=found.outcome
-            )
-        if not self.is_established():
-            line = with_obstacle(self.store, [self.row], replace(line, status=Status.INCOMPLETE))
-        return [line]
-
-    def shown_in_verdict(self) -> list[Threshold]:
-        return []
+        status = Status.ALL_FAIL if found else Status.ALL_PASS
+        status = status if self.is_established() else Status.INCOMPLETE
+        if not found:
+            return [self.threshold_at(self.row, file, status)]
+        return [self.threshold_at(found.values, file, status, (None, found.values[file]), found.outcome)]
 
     def compare(self, before: Self, level: float) -> list[Change]:
         if self.settings and before.settings:

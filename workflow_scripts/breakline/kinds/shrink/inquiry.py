@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Self
 
 from breakline.kinds.case_rows import CaseRow
-from breakline.kinds.choosing import Choosing
+from breakline.kinds.choosing import Choosing, until_trials_change
 from breakline.kinds.shrink.evidence import Setting, ShrinkEvidence
 from breakline.kinds.shrink.passes import Shrinker
 from breakline.model.boundaries import Row, Status, Threshold
@@ -34,7 +34,6 @@ class ShrinkRow(CaseRow):
             )
             for name in self.axes
         ]
-        self._evidence = ShrinkEvidence(self._settings, {}, self.excludes)
         self._whole_decks: Row = dict.fromkeys(self.matrix.reduced, WHOLE)
 
     def observed(self) -> list[Measured]:
@@ -63,10 +62,9 @@ class ShrinkRow(CaseRow):
         pairs = zip(self.axes, self._settings, strict=True)
         return tuple(each.position(self.ranges[name].number(values[name]) or 0) for name, each in pairs)
 
+    @until_trials_change
     def evidence(self) -> ShrinkEvidence:
-        if self._evidence.runs is not self.runs():
-            self._evidence = ShrinkEvidence(self._settings, self.runs(), self.excludes)
-        return self._evidence
+        return ShrinkEvidence(self._settings, self.runs(), self.excludes)
 
     def proceed(self, request: Request) -> None:
         Shrinker(self.evidence(), self.policy, request).run()
@@ -90,9 +88,7 @@ class ShrinkRow(CaseRow):
         evidence = self.evidence()
         if not (case := evidence.smallest):
             return None
-        trial = next(
-            each for each in self._failures_at(case) if self.read(each)[1].failure in evidence.counted
-        )
+        trial = self.failure_at(case, evidence.counted)
         as_listed = [self.axes.index(name) for name in self.ranges]
         matters = [axis for axis in as_listed if case[axis] and evidence.is_minimal_in(axis)]
         restored = evidence.restored(evidence.restorable)
@@ -118,9 +114,6 @@ class ShrinkRow(CaseRow):
             restored=self._settings_at(restored),
             untried=[found for axis in matters if (found := self._untried(case, axis))],
         )
-
-    def _failures_at(self, case: Case) -> list[Measured]:
-        return [each for each in self.observed() if each.outcome.is_failure and self.read(each)[0] == case]
 
     def _untried(self, case: Case, axis: int) -> Untried | None:
         setting, name = self._settings[axis], self.axes[axis]
@@ -167,7 +160,7 @@ class ShrinkRow(CaseRow):
         status = Status.ALL_PASS if self._is_cleared() else Status.INCOMPLETE
         passes_at = self.values(reported)[name] if runs else None
         note = f"the reported case passed {runs} of {runs} runs" if runs else "no trial gave evidence"
-        return [self.threshold_through(reported, name, status, (passes_at, None), None, note)]
+        return [self.threshold_at(self.values(reported), name, status, (passes_at, None), None, note)]
 
     def _threshold_of(self, smallest: Smallest, name: str) -> Threshold:
         near = next(
@@ -184,7 +177,9 @@ class ShrinkRow(CaseRow):
             if not near or not near.is_nearest:
                 note = "the next simpler values cannot be tested, or fail in another way"
         ends = near.value if near else None, smallest.values[name]
-        return self.threshold_through(self.case(smallest.values), name, status, ends, smallest.outcome, note)
+        return self.threshold_at(
+            self.values(self.case(smallest.values)), name, status, ends, smallest.outcome, note
+        )
 
     def shown_in_verdict(self) -> list[Threshold]:
         return [each for each in self.thresholds() if each.status is not Status.ALL_FAIL]

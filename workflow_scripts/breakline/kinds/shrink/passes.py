@@ -9,7 +9,8 @@ from functools import partial
 from itertools import combinations, islice
 
 from breakline.kinds.shrink.evidence import ShrinkEvidence
-from breakline.search.cases import Case, Request, first_cost, moved
+from breakline.model.boundaries import Observation
+from breakline.search.cases import Case, Request, first_seen, moved
 from breakline.search.landmarks import ALIGNED, plain_near
 from breakline.search.narrowing import Line, Testable, octaves_to_try
 from breakline.search.policy import Policy
@@ -23,7 +24,8 @@ _SHORT = 64  # positions, among which every skipped one is stepped over
 _MOST_PERIODS = 12
 _MOST_PAIRS = 6  # So many pairs of settings are lowered together.
 _WORTH_A_SECOND_RUN = 60  # A reported case of more node-seconds runs only once at first.
-_NEAREST_GAP = 0.25  # octaves left untried just below the smallest case; it doubles with each further down
+_STRIDE = 2.85  # These are octaves.
+_NEAREST_GAP = 0.3  # So many octaves stay untried just below the smallest case, and more further down.
 
 
 class Shrinker:
@@ -69,7 +71,8 @@ class Shrinker:
             return False
         # A race that shows now saves a wrong start.
         wanted = RUNS_FOR_A_RATE if evidence.is_chancy else care.confirmations // 2
-        if not evidence.is_chancy and first_cost(evidence.runs, case) > _WORTH_A_SECOND_RUN:
+        seen = first_seen(evidence.runs, case)
+        if not evidence.is_chancy and seen and seen.seconds > _WORTH_A_SECOND_RUN:
             wanted = 1
         if (lacking := wanted - self._runs_of(case)) > 0:
             self._request(case, lacking, likely=True)
@@ -106,11 +109,11 @@ class Shrinker:
                 self._repeat()
             return verdict
 
-        def cost(position_in_space: int) -> float:
+        def seen(position_in_space: int) -> Observation | None:
             position = self._settings[axis].in_space(position_in_space)
-            return first_cost(self._evidence.runs, moved(self._case, axis, position))
+            return first_seen(self._evidence.runs, moved(self._case, axis, position))
 
-        line = Line(self._testable[axis], fails, cost)
+        line = Line(self._testable[axis], fails, seen)
         line.at(self._settings[axis].in_space(self._case[axis]))
         return line
 
@@ -131,12 +134,16 @@ class Shrinker:
         """In octaves from the simplest value. It keeps the current remainders, in case those decide."""
         setting = self._settings[axis]
         low, high = sorted(map(setting.in_space, ends_in_space))
-        middle = (low + high) // 2
-        if setting.octave(high) - setting.octave(low) > 2:
-            middle = setting.at_octave((setting.octave(low) + setting.octave(high)) / 2)
+        if (guessed := line.guessed(*ends_in_space)) is not None:
+            return guessed
+        middle, octaves = (low + high) // 2, setting.octave(high) - setting.octave(low)
+        if octaves > 2:
+            # Strides from below are cheap, and leave no gap in which a window could hide.
+            middle = setting.at_octave(setting.octave(low) + min(octaves / 2, _STRIDE))
+            self._passes_in_a_row = 0  # They are to be expected here.
         if (cheaper := line.towards_the_cheaper(*ends_in_space)) is not None:
             middle = setting.in_space(cheaper)
-        reach = max(min(middle - low, high - middle) // 2, 1)
+        reach = max(min(middle - low, high - middle) // (16 if octaves > _STRIDE else 2), 1)
         if setting.space.scale:
             middle = setting.in_space(plain_near(setting.space, setting.in_space(middle), reach))
         elif setting.space.is_whole:
@@ -149,7 +156,7 @@ class Shrinker:
         common = 1
         for other, setting in enumerate(self._settings):
             size = setting.number(self._case[other])
-            if other != axis and setting.space.is_whole and 0 < size <= reach:
+            if other != axis and setting.space.is_whole and 0 < math.lcm(common, size) <= reach:
                 common = math.lcm(common, size)
         units = (*(math.lcm(common, each) for each in ALIGNED), common, *ALIGNED)
         return next((unit for unit in units if unit <= 2 * reach), 1)
@@ -164,7 +171,11 @@ class Shrinker:
         near = range(1, _SHORT + 1 if start <= _SHORT else 5)
         for distance in (*near, *(2**bits for bits in range(3, 11))):
             position = start - step * distance
-            if position < 0 or passes == 2:
+            if (
+                position < 0
+                or passes == 2
+                or (passes and position in self._evidence.tried_below(self._case, axis))
+            ):
                 return
             fails = self._try(axis, position, likely=False)
             if fails:
@@ -202,7 +213,7 @@ class Shrinker:
         sizes = [
             axis
             for axis, each in enumerate(settings)
-            if each.space.is_whole and not each.is_allocation and each.space.last >= _FEW
+            if each.space.is_whole and not each.is_allocation and each.space.last >= _FEW and case[axis]
         ]
         for axis in allocations:
             for size in sizes[:2]:
@@ -258,7 +269,7 @@ class Shrinker:
                     return
 
     def _widest_gap(self, top: float, octave: float) -> float:
-        return min(_NEAREST_GAP * 2.0 ** int(top - octave), self._policy.care.passing_gap)
+        return min(_NEAREST_GAP * 4.0 ** int(top - octave), self._policy.care.passing_gap)
 
     def _like_current(self, axis: int, position: int, low: int, high: int) -> int:
         """One close by that is as likely to run, and to fail, as the current value."""

@@ -3,20 +3,19 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
-from breakline.kinds.choosing import Choosing, ChoosingRow
+from breakline.kinds.case_rows import CaseRow
+from breakline.kinds.choosing import Choosing, until_trials_change
 from breakline.kinds.labels import with_stragglers
-from breakline.kinds.lines import with_obstacle
 from breakline.kinds.suspects.comparison import compare_accusations
 from breakline.kinds.suspects.evidence import Choices, Group, SuspectEvidence, case_of, without
 from breakline.kinds.suspects.minimiser import Minimiser
 from breakline.model.accusations import Accusation, Culprit, TriedSet
 from breakline.model.boundaries import Row, Status, Threshold
 from breakline.model.verdicts import Change
-from breakline.search.cases import Case, Run, next_cases
-from breakline.search.sameness import DistinctFailures
+from breakline.search.cases import Case, Request, next_cases
 from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.study.suspects import HOSTS, PIP, names_chosen, spelt_choice
@@ -26,14 +25,13 @@ _SIDE_BY_SIDE = 8  # sets of hosts, unless the study says otherwise
 _TRIALS_BESIDE_BISECTION = 11
 
 
-class SuspectsRow(ChoosingRow):
+class SuspectsRow(CaseRow):
     def __init__(self, store: Store, row: Row, run: str = "") -> None:
-        super().__init__(store, row, run)
+        super().__init__(store, row, run, spans_versions=PIP in store.matrix.suspects)
         matrix = store.matrix
         self._items = [(axis, name) for axis, items in matrix.suspects.items() for name in items.names]
         self._numbers = {item: number for number, item in enumerate(self._items)}
         self._cases: dict[str, Case] = {}
-        self._evidence: tuple[tuple[int, int], SuspectEvidence] | None = None
         is_on_a_cluster = HOSTS in matrix.suspects and not matrix.calls_a_function
         if is_on_a_cluster and "parallel" not in matrix.study.model_fields_set:
             self.policy = replace(self.policy, parallel=_SIDE_BY_SIDE)
@@ -69,21 +67,19 @@ class SuspectsRow(ChoosingRow):
             if (HOSTS, host) in self._numbers
         }
 
+    @until_trials_change
     def evidence(self) -> SuspectEvidence:
-        if not self._evidence or self._evidence[0] != self.state:
-            failures = DistinctFailures(across_versions=PIP in self.matrix.suspects)
-            runs: dict[Case, list[Run]] = {}
-            for trial in self.observed():
-                failure = failures.first_like(trial.failure) if trial.outcome.is_failure else None
-                runs.setdefault(self.case_run_by(trial), []).append(Run(trial.outcome, failure))
-            items = without(range(len(self._items)), self._lacking())
-            choices = Choices(items, self.matrix.fewest_places, bool(self.matrix.study.compared_metrics))
-            self._evidence = self.state, SuspectEvidence(choices, runs, self.policy.care)
-        return self._evidence[1]
+        items = without(range(len(self._items)), self._lacking())
+        choices = Choices(items, self.matrix.fewest_places, bool(self.matrix.study.compared_metrics))
+        return SuspectEvidence(choices, self.runs(), self.policy.care)
+
+    def proceed(self, request: Request) -> None:
+        Minimiser(self.evidence(), request).run()
 
     def choose(self, count: int, running: list[Row]) -> list[Row]:
+        """Sets of hosts that run side by side must have none in common."""
         evidence, busy = self.evidence(), list(map(self.case, running))
-        cases = next_cases(lambda request: Minimiser(evidence, request).run(), count, busy)
+        cases = next_cases(self.proceed, count, busy)
         if not evidence.choices.are_places:
             return list(map(self.values, cases))
         taken, disjoint = {item for case in busy for item in case}, []
@@ -113,7 +109,7 @@ class SuspectsRow(ChoosingRow):
         return self.policy.most_trials(_MOST_TRIALS + 2 * len(self._items))
 
     def _tried(self, case: Case) -> TriedSet:
-        own = [each for each in self.observed() if self.case_run_by(each) == case]
+        own = self.trials_at(case)
         failed = [each for each in own if each.outcome.is_failure]
         shown = next(iter(failed), own[0])
         runs = sum(each.outcome.is_evidence for each in own)
@@ -169,30 +165,23 @@ class SuspectsRow(ChoosingRow):
 
     def thresholds(self) -> list[Threshold]:
         """A line for each culprit, from the set that passes to the one that fails."""
-        found = self.accusation()
-        first_axis = next(iter(self.matrix.suspects))
-        trials, fidelity = len(self.trials_with_evidence()), self.matrix.settings(self.row).fidelity or ""
-        lines = []
+        found, lines = self.accusation(), []
         for culprit in found.culprits:
             axis, failing = culprit.axes[0], culprit.failing
-            others = {name: value for name, value in failing.values.items() if name != axis}
-            ends = culprit.passing.values[axis], failing.values[axis]
-            note = f"culprit: {' with '.join(culprit.names)}"
+            ends, note = (culprit.passing.values[axis], failing.values[axis]), " with ".join(culprit.names)
             lines.append(
-                Threshold(others, axis, Status.FOUND, *ends, failing.outcome, trials, fidelity, note)
+                self.threshold_at(
+                    failing.values, axis, Status.FOUND, ends, failing.outcome, f"culprit: {note}"
+                )
             )
-        line = Threshold(self.row, first_axis, Status.ALL_PASS, None, None, None, trials, fidelity)
+        line = partial(self.threshold_at, self.row, next(iter(self.matrix.suspects)))
         if not found.is_finished:
-            lines.append(with_obstacle(self.store, [self.row], replace(line, status=Status.INCOMPLETE)))
+            lines.append(line(Status.INCOMPLETE))
         elif found.failing_anyway:
-            outcome = found.failing_anyway[0].outcome
             lines.append(
-                replace(line, status=Status.ALL_FAIL, outcome=outcome, note="no item is singled out")
+                line(Status.ALL_FAIL, outcome=found.failing_anyway[0].outcome, note="no item is singled out")
             )
-        return lines or [line]
-
-    def shown_in_verdict(self) -> list[Threshold]:
-        return []
+        return lines or [line(Status.ALL_PASS)]
 
     def compare(self, before: Self, level: float) -> list[Change]:
         return [

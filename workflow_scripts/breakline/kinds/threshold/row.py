@@ -7,8 +7,8 @@ from dataclasses import replace
 from functools import cache, cached_property, partial
 from typing import Self
 
-from breakline.kinds.choosing import ChoosingRow, space_of
-from breakline.kinds.lines import TrialLine, observation, thresholds_of
+from breakline.kinds.choosing import ChoosingRow, space_of, until_trials_change
+from breakline.kinds.lines import TrialLine, thresholds_of
 from breakline.kinds.quantities import law_quantities, law_values
 from breakline.kinds.threshold.moves import Searched, compare_lists, compare_searches
 from breakline.model.boundaries import Observation, Row, Status, Threshold, Value
@@ -73,7 +73,7 @@ class ThresholdRow(ChoosingRow):
         found = []
         for trial in self.observed():
             if (key := (trial.id, trial.outcome)) not in self._observations:
-                seen = observation(self.number(trial.values[self.axis]), trial)
+                seen = self.observation(self.number(trial.values[self.axis]), trial)
                 if self._varies_nodes and not trial.end.returned:  # no job on many nodes is quick
                     seen = replace(seen, seconds=max(seen.seconds, QUICK))
                 self._observations[key] = seen
@@ -110,13 +110,8 @@ class ThresholdRow(ChoosingRow):
             seconds=seconds if matrix.study.cost else None,
             nodes=cache(self._nodes_at) if self._varies_nodes else lambda _: fixed_nodes,
             time_limit=top.time_limit,
-            memory_limits=(top.limits.memory or self._machine("memory"), self._machine("gpu_memory")),
             may_end_early=self._may_end_early,
         )
-
-    def _machine(self, part: str) -> int:
-        nodes = (node for each in self.store.fingerprints.values() for node in each.nodes)
-        return min(filter(None, (getattr(node, part) for node in nodes)), default=0)
 
     @property
     def _may_end_early(self) -> bool:
@@ -148,6 +143,7 @@ class ThresholdRow(ChoosingRow):
         if expected := expected_boundaries(self.space, others, values, quantities_of, self.axis):
             self.prior = replace(baseline or Prior(), expected=expected, from_baseline=False)
 
+    @until_trials_change
     def reading(self) -> Reading:
         return Reading(self.space, self.seen(), self.hints)
 
@@ -208,6 +204,9 @@ class ThresholdRow(ChoosingRow):
                 f"{self.axis} beyond {ceiling[0]} could not be searched: {ceiling[1]}"
             )
         return found
+
+    def shown_in_verdict(self) -> list[Threshold]:
+        return self.thresholds()
 
     def outcome_at(self, value: Value) -> Outcome | None:
         return self.reading().outcome_at(self.number(value)) if self.search.covers(value) else None

@@ -1,13 +1,14 @@
 """Finds a version that fails, the size from which it does, and the versions at which that begins and ends."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice
 
 from breakline.kinds.versions.evidence import Bug, VersionEvidence, relevance
 from breakline.kinds.versions.lineage import Lineage, Turn
 from breakline.model.boundaries import Observation
 from breakline.model.outcomes import Outcome
-from breakline.search.cases import Case, Request, first_cost
+from breakline.search.cases import Case, Request, first_seen
 from breakline.search.conclusion import Reading
 from breakline.search.narrowing import Line, Testable, at_octave, octaves_to_try
 from breakline.search.policy import CARE, Policy
@@ -52,15 +53,21 @@ class Bisection:
 
     def _look_for_failures(self) -> None:
         evidence, care = self._evidence, self._policy.care
-        best = max((relevance(bug.failure) for bug in evidence.bugs), default=None)
+        at_the_bottom = self._climb(self._lineage.last)
+        if self._has_passed((self._lineage.last, self._sizes.last)):
+            at_the_bottom += self._climb(self._lineage.first)
+        bugs = [bug for bug in evidence.bugs if bug.anchor not in at_the_bottom or bug.comparison.turns]
+        best = max((relevance(bug.failure) for bug in bugs), default=None)
         has_turns = bool(evidence.bug and evidence.bug.comparison.turns)
         # A failure that was met on the way may be the one that is sought.
-        for case, failure in evidence.doubtful:
-            if (
-                best is None
-                or relevance(failure) > best
-                or (relevance(failure) == best and self._is_in_all())
-            ):
+        for case, failure in sorted(evidence.doubtful, key=lambda each: -each[0][1]):
+            if best is None:
+                is_worth_a_run = case not in at_the_bottom
+            else:
+                is_worth_a_run = relevance(failure) > best or (
+                    relevance(failure) == best and self._is_in_all()
+                )
+            if is_worth_a_run:
                 self._request(case, 1)
         if best is not None and (best[1] or (best[0] and has_turns)):
             return
@@ -71,6 +78,32 @@ class Bisection:
             self._search_sizes(top)
         elif not evidence.bugs:  # a failure that needs luck
             self._runs_there((self._lineage.last, top), care.confirmations)
+        for case, _ in evidence.doubtful:
+            if case in at_the_bottom and not evidence.bugs:
+                self._request(case, 1)
+
+    def _climb(self, version: int) -> list[Case]:
+        """Try ever larger sizes, until one fails after a pass. Return the failures below all passes."""
+        if not self._sizes.last or not self._sizes.has_sizes:
+            return []
+        line = Line(
+            self._testable,
+            partial(self._never_passes, version),
+            lambda size: first_seen(self._evidence.runs, (version, size)),
+        )
+        line.climb(self._policy.effort)
+        first_pass = min(
+            (size for size, fails in line.verdicts.items() if not fails), default=self._sizes.last
+        )
+        return [(version, size) for size in line.verdicts if size < first_pass]
+
+    def _never_passes(self, version: int, size: int) -> bool | None:
+        if self._runs_there((version, size)) is None:
+            return None
+        return (version, size) in self._evidence.runs and not self._has_passed((version, size))
+
+    def _has_passed(self, case: Case) -> bool:
+        return any(run.outcome is Outcome.PASS for run in self._evidence.runs.get(case, ()))
 
     def _is_in_all(self) -> bool:
         """Whether all versions have turned out to have the bug in hand."""
@@ -90,7 +123,7 @@ class Bisection:
         return Line(self._testable, lambda size: self._runs_there((version, size)))
 
     def _largest_size(self) -> int:
-        """That the program accepts."""
+        """Return the largest size that the program accepts."""
         last, versions = self._sizes.last, spread_versions(self._lineage, _REFUSING_VERSIONS)
         if not last or any(self._runs_there((version, last)) is not None for version in versions):
             return last
@@ -161,7 +194,7 @@ class Pursuit:
         line = Line(
             self._testable,
             lambda size: self._ask((version, size)),
-            lambda size: first_cost(self._bug.runs, (version, size)),
+            lambda size: first_seen(self._bug.runs, (version, size)),
         )
         self._failing, self._passing = (version, failing), None
         line.at(failing)

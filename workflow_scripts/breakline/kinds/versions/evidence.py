@@ -118,7 +118,8 @@ class VersionEvidence:
         self.doubtful: list[tuple[Case, Failure]] = []  # further runs must tell whether these were strays
         for failure in dict.fromkeys(run.failure for own in runs.values() for run in own if run.failure):
             tallies = tallies_of(runs, {failure})
-            if anchor := next((case for case, tally in tallies.items() if tally.is_repeating), None):
+            repeating = (case for case, tally in tallies.items() if tally.is_repeating)
+            if anchor := max(repeating, key=lambda case: case[1], default=None):
                 self.bugs.append(Bug(lineage, runs, excludes, anchor, failure))
             else:
                 self.doubtful += [(case, failure) for case, tally in tallies.items() if tally.may_yet_repeat]

@@ -7,14 +7,14 @@ from functools import cached_property
 from typing import Self
 
 from breakline.kinds.case_rows import CaseRow
-from breakline.kinds.choosing import Choosing
+from breakline.kinds.choosing import Choosing, until_trials_change
 from breakline.kinds.cliff.courses import rounded
 from breakline.kinds.labels import profile_of_versions, with_slow_versions
 from breakline.kinds.versions.bisection import Bisection
 from breakline.kinds.versions.changes import lineage_of, version_change
 from breakline.kinds.versions.evidence import Bug, VersionEvidence
 from breakline.kinds.versions.lineage import Turn
-from breakline.model.boundaries import Row, Status, Threshold
+from breakline.model.boundaries import Row, Status, Threshold, Value
 from breakline.model.findings import Cliff, VersionChange
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import Change, Verdict
@@ -38,10 +38,8 @@ def version_axis(matrix: Matrix) -> str:
 
 
 class VersionsRow(CaseRow):
-    spans_versions = True
-
     def __init__(self, store: Store, row: Row, run: str = "") -> None:
-        super().__init__(store, row, run)
+        super().__init__(store, row, run, spans_versions=True)
         self.axis = version_axis(self.matrix)
         self.size = next((axis for axis in self.ranges if axis != self.axis), None)
         self.axes = [self.axis, self.size] if self.size else [self.axis]
@@ -49,7 +47,6 @@ class VersionsRow(CaseRow):
         self._places = {name: place for place, name in enumerate(self._names)}
         self._lineage = lineage_of(store.matrix, self.axis, self._names)
         self._sizes = self.spaces[self.size] if self.size else Space(0, 0)
-        self._evidence = VersionEvidence(self._lineage, {}, self.excludes)
 
     def values(self, case: Case) -> Row:
         found = {self.axis: self._names[case[0]]}
@@ -92,10 +89,9 @@ class VersionsRow(CaseRow):
                 levels = rounded(profile.typical(good)), rounded(profile.typical(bad))
                 yield Cliff(self.row, self.axis, metric, self._names[good], self._names[bad], factor, levels)
 
+    @until_trials_change
     def evidence(self) -> VersionEvidence:
-        if self._evidence.runs is not self.runs():
-            self._evidence = VersionEvidence(self._lineage, self.runs(), self.excludes)
-        return self._evidence
+        return VersionEvidence(self._lineage, self.runs(), self.excludes)
 
     def proceed(self, request: Request) -> None:
         Bisection(self.evidence(), self._sizes, self.policy, request).run()
@@ -124,10 +120,6 @@ class VersionsRow(CaseRow):
     def most_trials(self) -> int:
         return self.policy.most_trials(_MOST_TRIALS)
 
-    def _failure_at(self, bug: Bug, case: Case) -> Measured:
-        trials = ((trial, *self.read(trial)) for trial in self.observed())
-        return next(trial for trial, at, run in trials if at == case and run.failure in bug.counted)
-
     def changes(self) -> list[VersionChange]:
         bug = self.evidence().bug
         return [self._change(bug, turn) for turn in bug.comparison.turns] if bug else []
@@ -139,7 +131,7 @@ class VersionsRow(CaseRow):
 
     def _change(self, bug: Bug, turn: Turn) -> VersionChange:
         found = bug.comparison
-        failure = self._failure_at(bug, (turn.bad, found.size))
+        failure = self.failure_at((turn.bad, found.size), bug.counted)
         change = version_change(self.matrix, self.axis, self._names, turn, self.row, failure)
         cliff = next((each for each in self.cliffs() if each.fails_at == self._names[turn.bad]), None)
         change = replace(change, cliff=cliff)
@@ -173,45 +165,48 @@ class VersionsRow(CaseRow):
 
     def thresholds(self) -> list[Threshold]:
         """A line for each change of version, and one for the size."""
-        bug, is_established = self.evidence().bug, self.is_established()
+        bug = self.evidence().bug
         first, *others = (
             [*self._version_lines(bug), *self._size_lines(bug)] if bug else [self._passing_line()]
         )
-        lines = [first.noting(self._note(bug)), *others]
-        return lines if is_established else [self.as_incomplete(each) for each in lines]
+        return [first.noting(self._note(bug)), *others]
+
+    def _line(
+        self, case: Case, axis: str, status: Status, ends: tuple[Value | None, Value | None], bug: Bug | None
+    ) -> Threshold:
+        status = status if self.is_established() else Status.INCOMPLETE
+        return self.threshold_at(self.values(case), axis, status, ends, bug.failure.outcome if bug else None)
 
     def _passing_line(self) -> Threshold:
         passed = [
-            case for case, runs in self.runs().items() if any(run.outcome is Outcome.PASS for run in runs)
+            case for case, own in self.runs().items() if any(run.outcome is Outcome.PASS for run in own)
         ]
         case = max(passed, default=(0, 0))
-        passes_at = self._names[case[0]] if passed else None
-        return self.threshold_through(case, self.axis, Status.ALL_PASS, (passes_at, None), None)
+        return self._line(
+            case, self.axis, Status.ALL_PASS, (self._names[case[0]] if passed else None, None), None
+        )
 
-    def _version_lines(self, bug: Bug) -> list[Threshold]:
-        found, names, outcome = bug.comparison, self._names, bug.failure.outcome
+    def _version_lines(self, bug: Bug) -> Iterator[Threshold]:
+        found, names = bug.comparison, self._names
         if not found.turns:
-            case, ends = (bug.narrowed_version, found.size), (None, names[min(found.verdicts)])
-            return [self.threshold_through(case, self.axis, Status.ALL_FAIL, ends, outcome)]
-        lines = []
+            case, oldest = (bug.narrowed_version, found.size), names[min(found.verdicts)]
+            yield self._line(case, self.axis, Status.ALL_FAIL, (None, oldest), bug)
         for turn in found.turns:
             good, bad = (turn.before[-1], turn.version) if turn.fails else (turn.version, turn.before[-1])
-            lines.append(
-                self.threshold_through(
-                    (bad, found.size), self.axis, Status.FOUND, (names[good], names[bad]), outcome
-                )
-            )
-        return lines
+            yield self._line((bad, found.size), self.axis, Status.FOUND, (names[good], names[bad]), bug)
 
-    def _size_lines(self, bug: Bug) -> list[Threshold]:
+    def _size_lines(self, bug: Bug) -> Iterator[Threshold]:
         if not self.size:
-            return []
+            return
         version, size = case = bug.narrowed_version, bug.comparison.size
         passing = bug.nearest_pass(version, size)
         passes_at = None if passing is None else self.values((version, passing))[self.size]
         status = Status.FOUND if bug.sizes_passing(version) else Status.ALL_FAIL
-        ends = passes_at, self.values(case)[self.size]
-        return [self.threshold_through(case, self.size, status, ends, bug.failure.outcome)]
+        line = self._line(case, self.size, status, (passes_at, self.values(case)[self.size]), bug)
+        largest = max(tried for _, tried in self.runs())
+        if largest < self._sizes.last and not self.excludes((version, self._sizes.last)):
+            line = replace(line, highest_tried=self.values((version, largest))[self.size])
+        yield line
 
     def compare(self, before: Self, level: float) -> list[Change]:
         known = {name for change in before.changes() if not change.is_fix for name in change.before}
