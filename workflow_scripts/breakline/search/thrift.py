@@ -13,7 +13,7 @@ _SHARE_FOR_CHECKS, _SHARE_ON_A_LANDMARK = 0.54, 0.3
 _SHARE_AT_AN_OVERFLOW, _SHARE_WHERE_FORETOLD = 0.16, 0.11
 _TRIALS_BESIDE_BISECTION = 4  # what the doubling and the repeats cost, in trials at the boundary
 _TRIALS_AT_THE_TOP = 1.9  # where nothing fails
-_LEAST_ALLOWANCE = 1500  # node-seconds
+_LEAST_WITHOUT_A_BOUNDARY = 1500  # So many node-seconds are always worth spending where nothing fails.
 _TRIFLE = 1 / 16  # of a trial at the boundary
 
 
@@ -64,7 +64,7 @@ def affordable(steps: Steps, checks: Iterable[int], first: Iterable[int] = ()) -
         else:
             dear.append(position)
     dear.sort(key=lambda at: round(math.log2(_cost(steps, at) / unit) / 2))
-    allowance = max(count * unit, _LEAST_ALLOWANCE)
+    allowance = max(count * unit, 0 if steps.evidence.flips else _LEAST_WITHOUT_A_BOUNDARY)
     for position in dict.fromkeys([*first, *dear]):
         if position not in decisive and (allowance := allowance - _cost(steps, position)) >= 0:
             yield position
