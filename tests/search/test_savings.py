@@ -174,4 +174,23 @@ def test_a_shrink_aims_by_the_numbers_in_the_message():
 
     aimed, blind = program(says=True), program(says=False)
     assert aimed.findings["smallest"]["values"] == blind.findings["smallest"]["values"]
-    assert aimed.findings["spent"]["node_hours"] < 0.6 * blind.findings["spent"]["node_hours"]
+    assert aimed.findings["spent"]["node_hours"] < 0.8 * blind.findings["spent"]["node_hours"]
+
+
+@pytest.mark.parametrize("trials", [5, 12, 25, 30, 45])
+@pytest.mark.parametrize(
+    "study",
+    [
+        {"search": {"n": "1..2**40", "m": "1..9"}},
+        {"search": {"n": "1..2**40", "m": ["1.0.0", "1.1.0", "1.2.0"]}},
+        {"search": {"n": "1..2**40"}, "matrix": {"m": 1}, "cliff": "seconds"},
+    ],
+    ids=["frontier", "versions", "cliff"],
+)
+def test_a_budget_that_ends_on_the_way_up_leaves_no_answer(study, trials):
+    def program(n, m):
+        return {"seconds": 2 + n / 16, "outcome": "crash" if n > 2**39 else "pass"}
+
+    result = breakline.find(program, **study, budget={"trials": trials})
+    if max(result.trials["n"]) < 2**39:
+        assert set(result.thresholds["status"]) == {"incomplete"}

@@ -23,7 +23,8 @@ from breakline.search.steps import Steps
 # the bracket or, for a fraction, as a share of the value. Neighbours expose a limit that varies from run to
 # run, and a few percent a ragged zone. Where trials are expensive, only the first ones are paid for.
 _DISTANCES = (3, -0.013, -6, 0.017, -0.026, 11, 0.07, -0.043, 0.009, -13, -1)
-_ALIGNED_BEYOND = 0.1  # From this share on there is room for a value that programs may treat apart.
+# From these shares on, a check moves to a value that programs may treat apart, such as a multiple of 1,000.
+_ALIGNED_AMONG_PASSES, _ALIGNED_AMONG_FAILURES = -0.04, 0.1
 _ON_LANDMARK = 8  # of these; chance or a ragged zone seldom stops bisection on a power of two
 _AS_EXPECTED = 4  # and hardly ever on a value that was predicted
 _NEARBY = (2, -2, 3, -3, 5, -5)  # where strays may instead be the blur of the boundary
@@ -136,7 +137,7 @@ def _beside(evidence: Evidence, flip: Bracket, distances: tuple[float, ...]) -> 
         else:
             offset = round(distance * size) * (1 if width > 0 else -1)
         position = (failing if distance > 0 else passing) + offset
-        if _ALIGNED_BEYOND < abs(distance) < 1:
+        if -1 < distance < _ALIGNED_AMONG_PASSES or _ALIGNED_AMONG_FAILURES < distance < 1:
             position = _aligned_between(evidence, position - offset // 3, position + offset // 3) or position
         yield position
 

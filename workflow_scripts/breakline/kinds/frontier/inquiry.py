@@ -92,7 +92,13 @@ class FrontierRow(CaseRow):
         evidence, tallies = self.evidence(), self.verdicts().tallies
         if evidence.signs and evidence.crossings:
             return any(tallies[each.passes].passes > 1 for each in evidence.crossings)
+        if evidence.signs and self._has_top_untried():
+            return False  # It is still on its way up.
         return bool(evidence.verdicts) and len(self.runs()) >= self._fewest_points()
+
+    def _has_top_untried(self) -> bool:
+        top = tuple(space.last for space in self.spaces.values())
+        return top not in self.runs() and not self.excludes(top)
 
     def _fewest_points(self) -> int:
         size = math.prod(space.last + 1 for space in self.spaces.values())
@@ -130,7 +136,6 @@ class FrontierRow(CaseRow):
     def frontier(self) -> Frontier:
         evidence, verdicts = self.evidence(), self.verdicts()
         law, crossings = evidence.law, sorted(evidence.crossings, key=lambda each: each.fails)
-        top = tuple(space.last for space in self.spaces.values())
         return Frontier(
             row=self.row,
             axes=list(self.axes),
@@ -142,7 +147,7 @@ class FrontierRow(CaseRow):
             strays=[
                 self._own_values(case) for case in verdicts.mixed if evidence.verdicts.get(case) is False
             ],
-            is_cut_short=bool(crossings) and top not in self.runs() and not self.excludes(top),
+            is_cut_short=bool(crossings) and self._has_top_untried(),
         )
 
     @property

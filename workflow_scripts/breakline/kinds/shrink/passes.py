@@ -171,11 +171,7 @@ class Shrinker:
         near = range(1, _SHORT + 1 if start <= _SHORT else 5)
         for distance in (*near, *(2**bits for bits in range(3, 11))):
             position = start - step * distance
-            if (
-                position < 0
-                or passes == 2
-                or (passes and position in self._evidence.tried_below(self._case, axis))
-            ):
+            if position < 0 or passes == 2:
                 return
             fails = self._try(axis, position, likely=False)
             if fails:
