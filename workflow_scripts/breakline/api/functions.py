@@ -25,9 +25,9 @@ from breakline.api.spelling import (
 from breakline.columns import NOT_FOR_METRICS
 from breakline.engine.answers.answer import Answer
 from breakline.engine.running.budget import Meter, node_seconds_left
+from breakline.engine.running.jobs import node_hours_to_finish
 from breakline.engine.running.loop import Loop
 from breakline.engine.running.pending import Pending
-from breakline.engine.running.work import node_hours_to_finish
 from breakline.errors import UserError, suggestion
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.model.records import End, Shortfall, Start

@@ -19,6 +19,10 @@ from breakline.study.versions import History
 
 STUDY_FILE = "study.json"
 BRIEF = f"{WORK}/brief.txt"  # the summary that a run of several studies prints
+_PLAIN_FIELDS = (  # These parts of a Matrix are stored as they are.
+    *("file", "preset", "files", "program", "old_inputs", "ceilings", "spellings"),
+    *("decks", "reduced", "job_scripts", "launchers", "sbatch_variables"),
+)
 
 
 def study_folders(campaign: Path) -> list[Path]:
@@ -46,23 +50,10 @@ def lock_campaign(campaign: Path) -> Claim:
 
 def frozen(matrix: Matrix) -> dict[str, object]:
     study = matrix.study.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude={"presets"})
-    inputs: dict[str, object] = {"files": matrix.files, "ceilings": matrix.ceilings}
-    extras = {
-        "histories": {axis: vars(each) for axis, each in matrix.histories.items()},
-        "suspects": {axis: vars(each) for axis, each in matrix.suspects.items()},
-        "decks": matrix.decks,
-        "reduced": matrix.reduced,
-        "job_scripts": matrix.job_scripts,
-        "launchers": matrix.launchers,
-        "spellings": matrix.spellings,
-        "sbatch_variables": matrix.sbatch_variables,
-        "program": matrix.program,
-        "old_inputs": matrix.old_inputs,
-        "file": matrix.file,
-        "preset": matrix.preset,
-    }
-    inputs |= {key: value for key, value in extras.items() if value}
-    return {"format": FORMAT, "folder": str(matrix.folder), "kind": matrix.kind, "study": study, **inputs}
+    stored = {"format": FORMAT, "folder": str(matrix.folder), "kind": matrix.kind, "study": study}
+    for key in ("histories", "suspects"):
+        stored[key] = {axis: vars(each) for axis, each in getattr(matrix, key).items()}
+    return stored | {key: getattr(matrix, key) for key in _PLAIN_FIELDS}
 
 
 def freeze(matrix: Matrix, folder: Path) -> None:
@@ -87,14 +78,10 @@ def carry_over(matrix: Matrix, folder: Path) -> None:
 
 
 def matrix_from(stored: Mapping[str, Any], name: str) -> Matrix:
-    matrix = Matrix(name, Path(stored["folder"]), Study.model_validate(stored["study"]), stored["files"])
+    matrix = Matrix(name, Path(stored["folder"]), Study.model_validate(stored["study"]))
+    vars(matrix).update({key: stored[key] for key in _PLAIN_FIELDS if key in stored})
     matrix.histories = {axis: History(**each) for axis, each in stored.get("histories", {}).items()}
     matrix.suspects = {axis: set_type(axis)(**each) for axis, each in stored.get("suspects", {}).items()}
-    matrix.decks, matrix.reduced = stored.get("decks", {}), stored.get("reduced", [])
-    matrix.job_scripts, matrix.launchers = stored.get("job_scripts", {}), stored.get("launchers", {})
-    for key in ("ceilings", "spellings", "sbatch_variables", "program", "old_inputs"):
-        setattr(matrix, key, stored.get(key, {}))
-    matrix.file, matrix.preset = stored.get("file", ""), stored.get("preset", "")
     matrix.stored_kind = stored.get("kind", "")
     if stored["format"] <= LAST_OLD_FORMAT:
         convert_study(matrix, stored)

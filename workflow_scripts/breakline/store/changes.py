@@ -10,12 +10,13 @@ from functools import cache
 from pathlib import Path
 
 from breakline.files import read_json, write_text
+from breakline.model.outcomes import Outcome
 from breakline.model.records import Outdated, Stamp, Start
 from breakline.paths import STAMP
 from breakline.store.old_formats import changed_inputs
 from breakline.store.store import Store
 from breakline.store.surroundings import NODES, own_logs, surroundings
-from breakline.store.used import read_uses
+from breakline.store.used import has_content, read_uses
 from breakline.study.inputs import is_source
 from breakline.study.schema import Config
 from breakline.text import first_few
@@ -48,9 +49,8 @@ def _is_minor(use: Use, now: str) -> bool:
 def _shown(names: Collection[str]) -> list[str]:
     """Shorten the names, since a path may name its user and these words go into reports."""
     in_order = sorted(names, key=lambda name: (name.startswith("/"), name))
-    return list(
-        dict.fromkeys(Path(name).name if name.startswith("/") else name or "the folder" for name in in_order)
-    )
+    short = (Path(name).name if name.startswith("/") else name or "the folder" for name in in_order)
+    return list(dict.fromkeys(short))
 
 
 class Changes:
@@ -63,13 +63,13 @@ class Changes:
         self.program: dict[str, str] = {}  # This has the digests of the user's own files that trials read.
         self._logs, self._state_of = set(own_logs()), cache(state_of)
         self._earlier = [each for each in store.stamps.outdatings if run and each.run == run]
-        starts = store.starts()
+        starts = {name: each.start for name, each in store.every.items()}
         every = list(read_uses(store.folder))
         written = {use.name for _, uses in every for use in uses if use.how == WRITTEN}
         for ids, uses in every:
             listed = [starts.pop(each) for each in ids if each in starts]
             # A fault is run again whatever has changed.
-            if own := [each for each in listed if not store.is_a_fault(each.id)]:
+            if own := [each for each in listed if store.every[each.id].outcome is not Outcome.INFRASTRUCTURE]:
                 self._compare(own, [use for use in uses if use.name not in written])
         self._edited.update(changed_inputs(store.matrix) if store.old_trials else ())
         # Trials of an earlier format or from an archive have no list, so any edit may concern them.
@@ -87,12 +87,9 @@ class Changes:
             path = path_of(folder, use.name)
             now = self._state_of(use.how, path)
             was_temporary = use.state == UNKNOWN and not now and use.name.startswith("/")
-            if (
-                now == use.state
-                or was_temporary
-                or path in self._logs
-                or (use.name.startswith("/") and _last_touched(path) < since)
-            ):
+            if now == use.state or was_temporary or path in self._logs:
+                continue
+            if use.name.startswith("/") and _last_touched(path) < since:
                 continue
             if _is_minor(use, now):
                 minor[f"{use.how} {use.name}"] = now
@@ -108,9 +105,8 @@ class Changes:
         if any(name.startswith(READ) and is_source(name) for name in minor):
             self._outdated.update(each.id for each in trials if each.tool)
         self._surroundings |= {f"/{name}": state for name, state in minor.items()}
-        for use in uses:
-            is_file = use.how == READ and use.state not in ("", "there", UNKNOWN)
-            if is_file and not use.name.startswith("/") and not INSTALLED.search(use.name):
+        for use in filter(has_content, uses):
+            if not use.name.startswith("/") and not INSTALLED.search(use.name):
                 self.program[use.name] = self._state_of(READ, path_of(folder, use.name)).partition(" ")[0]
         self.program = dict(sorted(self.program.items())[:_MOST_OF_A_PROGRAM])
 

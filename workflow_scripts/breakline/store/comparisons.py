@@ -43,11 +43,12 @@ def _compared(study: Study, reference: Side, other: Side, noisy: Collection[tupl
     from breakline.comparing.pairing import Output  # NumPy is slow to import.
     from breakline.comparing.runs import Comparison
 
-    outputs = (
-        Output(each.files, each.log(each.trial.id, each.trial.end), each.trial.trial.shape.ranks)
-        for each in (reference, other)
-    )
-    return Comparison(next(outputs), next(outputs), study.compare or (), study.tolerances, noisy).divergence()
+    def output(side: Side) -> Output:
+        return Output(side.files, side.log(side.trial.id, side.trial.end), side.trial.trial.shape.ranks)
+
+    return Comparison(
+        output(reference), output(other), study.compare or (), study.tolerances, noisy
+    ).divergence()
 
 
 def divergence_of(study: Study, reference: Side, other: Side, twins: tuple[Side, Side] | None) -> Divergence:

@@ -12,8 +12,7 @@ from breakline.text import as_float, as_number, describe_row
 
 
 class _Unjudged(Exception):
-    def __init__(self, diagnosis: Diagnosis) -> None:
-        self.diagnosis = diagnosis
+    """Its argument is the trial's diagnosis, unless another condition holds."""
 
 
 class _Names(dict[str, Any]):
@@ -26,7 +25,9 @@ class _Names(dict[str, Any]):
 
     def __missing__(self, name: str) -> Any:
         own = name.removeprefix(REFERENCE)
-        source = self._trial if own == name else self._usable_reference()
+        if own != name and (lacking := unusable_reference(self._trial.trial.matrix.study, self._reference)):
+            raise _Unjudged(lacking)
+        source = self._trial if own == name else cast(Measured, self._reference)
         text = source.metrics.get(own)
         value: Any = source.number(own) if text is None else as_number(text)
         value = text if value is None and self._takes_text else value
@@ -41,11 +42,6 @@ class _Names(dict[str, Any]):
         self[name] = value
         return value
 
-    def _usable_reference(self) -> Measured:
-        if lacking := unusable_reference(self._trial.trial.matrix.study, self._reference):
-            raise _Unjudged(lacking)
-        return cast(Measured, self._reference)
-
 
 def unusable_reference(study: Study, reference: Measured | None) -> Diagnosis | None:
     if not reference:
@@ -59,38 +55,34 @@ def unusable_reference(study: Study, reference: Measured | None) -> Diagnosis | 
 
 def judged(trial: Measured, reference: Measured | None) -> Measured:
     """The first condition that holds decides."""
-    doubt = None
-    for outcome, text in trial.trial.matrix.study.fail_if.items() if trial.outcome is Outcome.PASS else ():
-        names = _Names(trial, reference, formula := expression(text))
+    if trial.outcome is not Outcome.PASS:
+        return trial
+    study, doubts = trial.trial.matrix.study, []
+    for outcome, text in study.fail_if.items():
+        formula = expression(text)
+        names = _Names(trial, reference, formula)
         try:
-            cause = formula(names) and f"{text}"
+            cause = formula(names) and str(text)
         except _Unjudged as unjudged:
-            doubt = doubt or unjudged.diagnosis
+            doubts.append(unjudged.args[0])
             continue
         except ValueError as error:
             if not isinstance(error.__cause__, NotANumber):
-                doubt = doubt or Diagnosis(Outcome.SKIPPED, f"no verdict: {error}")
+                doubts.append(Diagnosis(Outcome.SKIPPED, f"no verdict: {error}"))
                 continue
             cause = f"a nan in {text}"
         if cause:
-            cause += f" ({', '.join(names.read)})" * bool(names.read)
-            line = min(
-                (at for name, at in (trial.metric_lines or {}).items() if name in formula.names), default=None
-            )
-            return replace(trial, diagnosis=Diagnosis(Outcome(outcome), cause, line=line), by_metric=True)
-    doubt = doubt or _without_number(trial)
-    return replace(trial, diagnosis=doubt) if doubt else trial
+            cause = f"{cause} ({', '.join(names.read)})" if names.read else cause
+            lines = (at for name, at in (trial.metric_lines or {}).items() if name in formula.names)
+            diagnosis = Diagnosis(Outcome(outcome), cause, line=min(lines, default=None))
+            return replace(trial, diagnosis=diagnosis, by_metric=True)
+    if study.cliff and study.cliff in study.metrics and trial.number(study.cliff) is None:
+        doubts.append(_without_number(study.cliff, trial.metrics.get(study.cliff)))
+    return replace(trial, diagnosis=doubts[0]) if doubts else trial
 
 
-def _without_number(trial: Measured) -> Diagnosis | None:
-    study = trial.trial.matrix.study
-    if (
-        trial.outcome is not Outcome.PASS
-        or study.cliff not in study.metrics
-        or trial.number(study.cliff or "") is not None
-    ):
-        return None
-    if (text := trial.metrics.get(study.cliff or "")) is None:
-        return Diagnosis(Outcome.ERROR, f"it gave no {study.cliff}, and `cliff` needs it")
+def _without_number(cliff: str, text: str | None) -> Diagnosis:
+    if text is None:
+        return Diagnosis(Outcome.ERROR, f"it gave no {cliff}, and `cliff` needs it")
     outcome = Outcome.ERROR if as_float(text) is None else Outcome.WRONG
-    return Diagnosis(outcome, f"{study.cliff} is '{text[:60]}', which is no finite number")
+    return Diagnosis(outcome, f"{cliff} is '{text[:60]}', which is no finite number")

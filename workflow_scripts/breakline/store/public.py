@@ -33,19 +33,15 @@ class Public:
             for value in matrix.columns[axis]:
                 self.mask.learn_variables({axis: value})
         # A value may be known for a secret only by where it is put.
-        for trial in (
-            trial
-            for row in matrix.rows[: _MOST_ROWS_READ * bool(words)]
-            for trial in extreme_trials(matrix, row)
-        ):
+        rows = matrix.rows[:_MOST_ROWS_READ] if words else []
+        for trial in (each for row in rows for each in extreme_trials(matrix, row)):
             self.mask.learn_variables(trial.env())
             self.mask.learn_text(trial.shell(trial.settings.command))
         # Logs hold what their trials inherited. Those of format 2 do not say where.
         for record in (each for each in records if not self.mask.knows(each.end.secrets)):
             with suppress(LogLost):
-                self.mask.learn_places(
-                    read_log(folder, record.start.id, record.end.log, {}), record.end.secrets
-                )
+                log = read_log(folder, record.start.id, record.end.log, {})
+                self.mask.learn_places(log, record.end.secrets)
         self.mask.learn_variables(caller_variables())
 
     @cached_property
@@ -54,21 +50,13 @@ class Public:
         masked = self.mask.within(stored) | {"folder": stored["folder"]}
         return self._stored if masked == stored else matrix_from(masked, self._stored.name)
 
-    def _masked(self, record: Record) -> Record:
-        end = masked_end(record.end, self.mask)
-        return record if end is record.end else replace(record, end=end)
+    def trial(self, trial: Trial) -> Trial:
+        return trial if self.matrix is self._stored else trial_at(self.matrix, self.mask.within(trial.values))
 
-    def trial(self, record: Record, trial: Trial) -> tuple[Record, Trial]:
-        """With the key that the masked study gives it."""
-        if self.matrix is self._stored:
-            return self._masked(record), trial
-        masked, record = trial_at(self.matrix, self.mask.within(trial.values)), self.any_record(record, None)
-        return replace(record, start=replace(record.start, key=masked.key)), masked
-
-    def any_record(self, record: Record, trial: Trial | None) -> Record:
-        """Also one that is no trial of the study as it is now."""
-        if trial:
-            return self.trial(record, trial)[0]
+    def record(self, record: Record, trial: Trial | None) -> Record:
+        """`trial` is the masked one, which gives the key. A record that no longer belongs has none."""
         start, within = record.start, self.mask.within
-        start = replace(start, values=within(start.values), inputs=within(start.inputs))
-        return replace(self._masked(record), start=start)
+        if not trial or self.matrix is not self._stored:
+            key = trial.key if trial else start.key
+            start = replace(start, key=key, values=within(start.values), inputs=within(start.inputs))
+        return Record(record.run, start, masked_end(record.end, self.mask), record.format)

@@ -15,24 +15,23 @@ class Standing(Enum):
 
 
 class Stamps:
-    def __init__(self, entries: Iterable[Stamp | Ruling | Outdated], *, is_grid: bool) -> None:
+    def __init__(self, entries: Iterable[object], *, is_grid: bool) -> None:
         self._entries = list(entries)
-        self.every = sorted(
-            (each for each in self._entries if isinstance(each, Stamp)), key=lambda each: each.at
-        )
-        self.rulings = [each for each in self._entries if isinstance(each, Ruling)]
+        stamps = (each for each in self._entries if isinstance(each, Stamp))
+        self.every = sorted(stamps, key=lambda each: each.at)
+        rulings = [each for each in self._entries if isinstance(each, Ruling)]
         self.outdatings = [each for each in self._entries if isinstance(each, Outdated)]
         self.outdated = max(self.outdatings, key=lambda each: each.at, default=Outdated())
         self._outdated_trials = set(self.outdated.trials)
         self.current = self.every[-1].id if self.every else ""
-        self.disagreements = {each.stamp: each.disagreement for each in self.rulings if each.disagreement}
+        self.disagreements = {each.stamp: each.disagreement for each in rulings if each.disagreement}
         self._is_grid = is_grid
-        self._kept = {name for each in self.rulings if each.stamp == self.current for name in each.kept}
+        self._kept = {name for each in rulings if each.stamp == self.current for name in each.kept}
         self._places = {stamp.id: place for place, stamp in enumerate(self.every, start=1)}
         breaks = (stamp for stamp in self.every if stamp.is_other_program or stamp.id in self.disagreements)
         self.last_break = max(breaks, key=lambda stamp: stamp.at, default=None)
 
-    def with_entry(self, entry: Stamp | Ruling | Outdated) -> "Stamps":
+    def with_entry(self, entry: object) -> "Stamps":
         return Stamps([*self._entries, entry], is_grid=self._is_grid)
 
     def _is_before_a_break(self, start: Start) -> bool:

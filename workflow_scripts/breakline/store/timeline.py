@@ -43,12 +43,16 @@ class Timeline:
         self.outage: Outage | None = None  # one that has not ended
 
     def add(self, trial: Measured) -> list[Measured]:
-        """Returns the trials that turn out to say nothing of their values."""
+        """Return the trials that turn out to say nothing of their values."""
+        if trial.end.ended_early and not self.outage:
+            self.failures = []  # The program still starts.
+        if not trial.outcome.is_evidence:
+            return []
         self._count += 1
         if trial.ran_through:
             failed = [each.start.key for each in self.failures if not self.outage]
-            self._relapses += (relapses := sum(key in self._passed for key in failed))
-            self._runs += relapses + 1
+            relapses = sum(key in self._passed for key in failed)
+            self._relapses, self._runs = self._relapses + relapses, self._runs + relapses + 1
             self._doubted.update(failed)
             self._passed[trial.start.key], self._before = trial, (trial, self._count)
             self.failures, self.outage = [], None
@@ -82,8 +86,7 @@ class Timeline:
         """The trial to run again, if failures came last. Each run asks once whether an outage is over."""
         if not self.failures or not self._passed or (self.outage and self._controls()[-1].run == run):
             return None
-        safe = [each for key, each in self._passed.items() if key not in self._doubted] or [
-            *self._passed.values()
-        ]
+        passes = list(self._passed.values())
+        safe = [each for each in passes if each.key not in self._doubted] or passes
         choices = (safe[::-1] if self._latest_first else safe)[:_FEWEST_CONTROLS]
         return choices[len(self._controls()) % len(choices)]

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 
-from breakline.trial.files.uses import Use
+from breakline.trial.files.uses import READ, UNKNOWN, Use
 
 USED = "used"  # This folder has a file for each job.
 
@@ -43,3 +43,14 @@ def read_uses(folder: Path) -> Iterator[tuple[list[str], list[Use]]]:
                 trials.setdefault(tuple((start, end) for start, end in ranges), []).append(trial_id)
         for ranges, ids in trials.items():
             yield ids, [use for start, end in ranges for use in table[start:end]]
+
+
+def uses_of(folder: Path | None, trial_ids: set[str]) -> list[Use]:
+    """Return the files that any of these trials found."""
+    lists = read_uses(folder) if folder else ()
+    return [use for ids, uses in lists if not trial_ids.isdisjoint(ids) for use in uses if use.state]
+
+
+def has_content(use: Use) -> bool:
+    """Tell whether a file was read, and its content is known."""
+    return use.how == READ and use.state not in ("", "there", UNKNOWN)

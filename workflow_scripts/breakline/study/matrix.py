@@ -71,7 +71,7 @@ class Matrix:
     stored_kind: str = ""  # so that stored trials are read as what they were run for
     studies_compared: int = 1  # So many studies of its baseline share the false alarms allowed.
     calls_a_function: bool = False  # in place of a command, so no limit holds
-    _settings: dict[tuple[int, ...], Settings] = field(default_factory=dict, repr=False)
+    _settings: dict[tuple[int, ...], Settings] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def title(self) -> str:
@@ -205,6 +205,9 @@ class Matrix:
     @cached_property
     def naming_axes(self) -> list[str]:
         return [*self.row_naming_axes(), *self.free_axes]
+
+    def row_key(self, values: Row) -> tuple[Value, ...]:
+        return tuple(values[axis] for axis in self.row_axes)
 
     def prefix(self, values: Mapping[str, object]) -> str:
         """Names a row at the start of a line."""

@@ -305,6 +305,11 @@ class Study(Settings):
     presets: dict[str, Annotated[dict[str, Any], WithJsonSchema({"type": "object"})]] = {}
     """Other scales of the study, chosen with `--preset NAME`."""
 
+    @property
+    def layers(self) -> list[Settings]:
+        """Return the study's own settings, and those under `when`."""
+        return [self, *self.when]
+
     def is_rate(self, metric: str) -> bool:
         return metric in self.metrics and self.metrics[metric].better == "higher"
 

@@ -28,21 +28,7 @@ from breakline.study.schema import Config
 from breakline.study.source import Source
 from breakline.study.trials import digest
 from breakline.text import one_line
-from breakline.workflow import terminal
-from breakline.workflow.engine_errors import show_errors
-from breakline.workflow.invocation import (
-    go_on_whatever_failed,
-    is_forced,
-    is_module,
-    other_executor,
-    read_config,
-    read_scheduler,
-    runs_jobs,
-    start_again_on_slurm,
-    stop_on_signals,
-    take_relative_targets,
-    uses_conda,
-)
+from breakline.workflow import invocation, terminal
 from breakline.workflow.plan import plan_path
 from breakline.workflow.progress import Progress
 from breakline.workflow.study_run import StudyRun
@@ -73,13 +59,7 @@ def study_runs(config: Config, scheduler: AnyScheduler) -> dict[str, StudyRun]:
 def _require_plain_rows(runs: Mapping[str, StudyRun], executor: str) -> None:
     for name, run in runs.items():
         for needs in (job.needs for job in run.wanted_jobs):
-            if (
-                needs.nodes > 1
-                or needs.ranks_per_node > 1
-                or needs.gpus_per_node
-                or needs.memory
-                or needs.script
-            ):
+            if needs.nodes * needs.ranks_per_node > 1 or needs.gpus_per_node or needs.memory or needs.script:
                 raise UserError(
                     f"{name} needs nodes, ranks, GPUs or memory, which {executor} is not asked for; "
                     "use --profile slurm, or run inside an allocation"
@@ -90,21 +70,20 @@ class Campaign:
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
         self._workflow = workflow
         self._progress: Progress | None = None
-        self.is_main = not is_module(workflow)
+        self.is_main = not invocation.is_module(workflow)
         gc.freeze()  # Snakemake would scan all that it has imported, again and again
         with terminal.refusing(is_module=not self.is_main):
-            self.config = read_config(workflow, config)
+            self.config = invocation.read_config(workflow, config)
+            # A job on a compute node reads the Snakefile again, and needs no more than its plan.
+            self.scheduler = invocation.read_scheduler(workflow) if workflow.is_main_process else None
         self.folder = Path(self.config.results) / self.config.campaign
         self.stage = shlex.join(stage_command("")[:-1])
         self.comparison = shlex.join([self.config.baseline or "", self.config.inconclusive])
-        # A job on a compute node reads the Snakefile again, and needs no more than its plan.
-        with terminal.refusing(is_module=not self.is_main):
-            self.scheduler = read_scheduler(workflow) if workflow.is_main_process else None
         self.retries = self.config.retries if self.scheduler else 0  # each in a new job
         if self.scheduler:
-            keep_variables(path=not uses_conda(workflow))
-            show_errors(workflow)
-            take_relative_targets(workflow, self.config.results)
+            keep_variables(path=not invocation.uses_conda(workflow))
+            terminal.show_errors(workflow)
+            invocation.take_relative_targets(workflow, self.config.results)
             for name, amount in self.scheduler.take_over(terminal.say).items():
                 workflow.register_resource(name, amount)
                 if name == "_cores":  # the executor makes as many threads
@@ -118,29 +97,25 @@ class Campaign:
             return {}
         with terminal.refusing(is_module=not self.is_main):
             runs = study_runs(self.config, self.scheduler)
-            if executor := other_executor():
+            if executor := invocation.other_executor():
                 _require_plain_rows(runs, executor)
             if needs_slurm(runs, self.scheduler):
                 if not self.is_main:
-                    raise UserError(
-                        "a study with a job script needs the Slurm executor; add --executor slurm"
-                    )
-                start_again_on_slurm(self._workflow.workdir_init)
-            if runs_jobs(self._workflow):
+                    raise UserError("a job script needs the Slurm executor; add --executor slurm")
+                invocation.start_again_on_slurm(self._workflow.workdir_init)
+            if invocation.runs_jobs(self._workflow):
                 if any(run.matrix.job_scripts and run.first_jobs for run in runs.values()):
                     require_slurm()
                 self._lock = lock_campaign(self.folder)
                 if self.config.max_node_hours:
                     open_ledger(self.folder, {name: run.share_of_the_run for name, run in runs.items()})
-                go_on_whatever_failed(self._workflow)
+                invocation.go_on_whatever_failed(self._workflow)
                 # Snakemake deletes a rule's outputs before it runs.
                 if changing := [run.folder for run in runs.values() if not run.settled_run]:
                     for folder in (*changing, self.folder):
                         OwnFiles(folder).release_tables()
-        if is_forced() and any(run.store.record_count for run in runs.values()):
-            terminal.say(
-                "--forceall measures nothing again, since trials cost node-hours; name a new campaign"
-            )
+        if invocation.is_forced() and any(run.store.record_count for run in runs.values()):
+            terminal.say("--forceall measures nothing again, as trials cost node-hours; name a new campaign")
         terminal.announce(self.folder, runs)
         return runs
 
@@ -221,9 +196,11 @@ class Campaign:
         if self.scheduler:
             running = Claim(self.folder / WORK, "running")
             os.environ[RUN_CLAIM] = str(running.path)
-            stop_on_signals(self._workflow, running.release)
+            invocation.stop_on_signals(self._workflow, running.release)
             folders = {name: run.folder / WORK / run.name for name, run in vars(self).get("runs", {}).items()}
-            self._progress = Progress(folders, every_trial=not self._workflow.output_settings.quiet)
+            self._progress = Progress(
+                folders, terminal.say, every_trial=not self._workflow.output_settings.quiet
+            )
 
     def on_end(self, *, failed: bool) -> None:
         runs: dict[str, StudyRun] = vars(self).get("runs", {})  # none if only `replot` was asked for

@@ -27,13 +27,11 @@ def uses_conda(workflow: Any) -> bool:
 
 def read_config(workflow: Any, config: Mapping[str, Any]) -> Config:
     # Snakemake would turn campaign=1.10 into 1.1, so what it read as a number is taken as typed.
-    typed = dict(entry.partition("=")[::2] for entry in workflow.config_settings.config_args or ())
-    overrides = {
-        key: typed.get(key, value if isinstance(value, bool) else str(value))
-        if isinstance(value, int | float)
-        else value
-        for key, value in config.items()
-    }
+    typed = dict(each.partition("=")[::2] for each in workflow.config_settings.config_args or ())
+    overrides = dict(config)
+    for key, value in config.items():
+        if isinstance(value, int | float):
+            overrides[key] = typed.get(key, value if isinstance(value, bool) else str(value))
     if uses_conda(workflow):
         overrides.setdefault("bundled_tools", False)
     return load_config(overrides)

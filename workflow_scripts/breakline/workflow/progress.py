@@ -1,109 +1,156 @@
-"""Shows how far each study is, from the events that its jobs write."""
+"""Progress: each job writes lines to its log and events beside that, and the run shows those events."""
 
 import json
+import sys
 import threading
 import time
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
-from rich.console import Console, Group
-from rich.live import Live
-from rich.text import Text
-
+from breakline.model.boundaries import Row
+from breakline.report.words.wording import shown
 from breakline.store.campaigns import BRIEF
-from breakline.units import plural
-from breakline.workflow.progress_log import EVENTS, Event
-from breakline.workflow.terminal import say
+from breakline.store.measured import Measured
+from breakline.store.store import Store
+from breakline.study.trials import Trial
+from breakline.text import clipped, one_line
+from breakline.units import format_bytes, format_hours, format_seconds, plural
 
+_LONGEST = 120
+_WORTH_SHOWING = 36  # These are node-seconds.
+_EVERY_TRIAL_UP_TO = 200  # A larger grid shows a trial a second.
 _PAUSE, _SECONDS_A_LINE = 0.5, 20
 
 
-@dataclass
-class _Study:
-    work: Path  # of this run
-    offsets: dict[Path, int] = field(default_factory=dict)
-    counts: dict[Path, int] = field(default_factory=dict)
-    latest: str = ""
+class _Event(NamedTuple):
+    line: str = ""  # This goes into the log too.
+    trials: int = 0  # So many have ended since the last event. It is 0 for a remark.
+    state: str = ""  # This has the trial that runs, and the bracket so far.
     spent: str = ""
-    is_answered: bool = False
 
-    def read(self) -> list[Event]:
-        events = []
-        for path in sorted(self.work.glob(f"round*-job*{EVENTS}")):
-            with suppress(OSError, ValueError), path.open("rb") as file:
-                file.seek(self.offsets.get(path, 0))
-                for line in file:
-                    events.append(
-                        event := Event(*json.loads(line))
-                    )  # A line that is being written ends this.
-                    self.offsets[path] = self.offsets.get(path, 0) + len(line)
-                    self.counts[path] = event.trials or self.counts.get(path, 0)
-                    self.latest, self.spent = event.state or self.latest, event.spent or self.spent
-        return events
 
-    def fresh_answer(self) -> str:
-        """Once, when this run has written it."""
-        with suppress(OSError):
-            brief = self.work.parents[1] / BRIEF
-            if (
-                not self.is_answered
-                and brief.stat().st_mtime_ns >= (self.work / "round0.json").stat().st_mtime_ns
-            ):
-                self.is_answered = True
-                return brief.read_text(encoding="utf-8").partition("\n")[0]
-        return ""
+def _bracket(store: Store, row: Row) -> str:
+    axis = store.matrix.searched
+    if axis in store.matrix.numeric:
+        for pair in pairwise(sorted(store.evidence(row), key=lambda each: float(each.values[axis]))):
+            passing, failing = sorted(pair, key=lambda each: each.outcome.is_failure)
+            if failing.outcome.is_failure and not passing.outcome.is_failure:
+                ends = [shown(each.values[axis]) for each in (passing, failing)]
+                return f"; so far it passes at {ends[0]} and fails at {ends[1]}"
+    return ""
 
-    def words(self) -> str:
-        so_far = " in ".join(filter(None, (plural(sum(self.counts.values()), "trial"), self.spent)))
-        return f"{so_far}, {self.latest}" if self.latest else "waiting"
+
+class ProgressLog:
+    def __init__(self, log: Path, planned: int, *, is_remote: bool) -> None:
+        self._planned, self._is_remote = planned, is_remote
+        self._log, self._events = (path.open("ab", buffering=0) for path in (log, log.with_suffix(".events")))
+        self._trials, self._told, self._shown_at, self._is_shown = 0, 0, 0.0, True
+
+    def close(self) -> None:
+        self._log.close()
+        self._events.close()
+
+    def _write(self, event: _Event) -> None:
+        line = event.line and f"{event.line}\n"
+        self._events.write(f"{json.dumps(event)}\n".encode())
+        self._log.write(line.encode())
+        if self._is_remote:  # Slurm keeps a job's stderr. On this machine the run itself shows the lines.
+            print(line, end="", file=sys.stderr, flush=True)
+
+    def say(self, line: str) -> None:
+        self._write(_Event(one_line(line)))
+
+    def starting(self, trial: Trial, store: Store) -> None:
+        is_few = self._planned <= _EVERY_TRIAL_UP_TO or bool(store.matrix.free_axes)
+        self._is_shown = is_few or time.monotonic() > self._shown_at + 1
+        if self._is_shown:
+            self._shown_at = time.monotonic()
+            values = clipped(store.matrix.prefix(trial.values).removesuffix(": "), _LONGEST) or "the command"
+            self._write(_Event(state=one_line(f"running {values}{_bracket(store, trial.values)}")))
+
+    def finished(self, measured: Measured, store: Store) -> None:
+        self._trials += 1
+        if not self._is_shown:
+            return
+        matrix, memory = store.matrix, measured.end.peak_memory or 0
+        detail = measured.diagnosis.cause[:_LONGEST]
+        if measured.outcome.is_evidence:
+            detail = format_seconds(round(measured.seconds, 2))
+            detail += f", {format_bytes(memory)}" if memory > 2**22 else ""
+        count = str(self._trials) if matrix.free_axes else f"{self._trials}/{self._planned}"
+        if probe := measured.start.probe:
+            count = probe.tool or probe.purpose.replace("_", " ")
+        seconds = store.spending.node_seconds
+        spent = f"{format_hours(seconds / 3600)} node-hours" if seconds >= _WORTH_SHOWING else ""
+        line = f"[{matrix.name} {count}] {matrix.prefix(measured.values)}{measured.outcome} ({detail})"
+        line = one_line(f"{line}; {spent}" if spent else line)
+        self._write(_Event(line, self._trials - self._told, spent=spent))
+        self._told = self._trials
 
 
 class Progress:
     """A terminal redraws it, and a file gets a line now and then. With `every_trial`, it is the logs."""
 
-    def __init__(self, folders: Mapping[str, Path], *, every_trial: bool) -> None:
-        self._studies = {name: _Study(work) for name, work in folders.items()}
-        self._every_trial, self._stop, self._said_at = every_trial, threading.Event(), time.monotonic()
-        console = Console(stderr=True, highlight=False, markup=False)
-        self._live = (
-            Live(console=console, auto_refresh=False, transient=True)
-            if console.is_terminal and not every_trial
-            else None
-        )
-        self._thread = threading.Thread(target=self._follow, daemon=True)
+    def __init__(self, folders: Mapping[str, Path], say: Callable[[str], None], *, every_trial: bool) -> None:
+        """`folders` has the working folder of each study's run."""
+        self._going, self._say, self._every_trial = dict(folders), say, every_trial
+        self._has_several, self._offsets = len(folders) > 1, Counter[Path]()
+        self._so_far = dict.fromkeys(folders, _Event())
+        self._stop, self._thread = threading.Event(), threading.Thread(target=self._follow, daemon=True)
         self._thread.start()
 
-    def _follow(self) -> None:
-        if self._live:
-            self._live.start()
-            self._live.console.show_cursor()  # a killed run could not bring it back
-        while not self._stop.wait(_PAUSE):
-            self._update()
+    def _read(self, name: str, work: Path) -> None:
+        for path in sorted(work.glob("round*-job*.events")):
+            with suppress(OSError, ValueError), path.open("rb") as file:  # A half-written line ends this.
+                file.seek(self._offsets[path])
+                for line in file:
+                    new, old = _Event(*json.loads(line)), self._so_far[name]
+                    self._offsets[path] += len(line)
+                    self._so_far[name] = _Event(
+                        "", old.trials + new.trials, new.state or old.state, new.spent or old.spent
+                    )
+                    if new.line and (self._every_trial or not new.trials):
+                        self._say(new.line)
+        with suppress(OSError):
+            brief = work.parents[1] / BRIEF
+            if self._has_several and brief.stat().st_mtime_ns >= (work / "round0.json").stat().st_mtime_ns:
+                self._say("Done: " + brief.read_text(encoding="utf-8").partition("\n")[0])
+                del self._going[name]
 
-    def _update(self) -> None:
-        for study in self._studies.values():
-            for event in study.read():
-                if event.line and (self._every_trial or not event.trials):
-                    say(event.line)
-            if len(self._studies) > 1 and not self._stop.is_set() and (answer := study.fresh_answer()):
-                say(f"Done: {answer}")
-        going = {name: each for name, each in self._studies.items() if not each.is_answered}
-        if self._live:
-            lines = (
-                Text(f"{name}: {each.words()}", no_wrap=True, overflow="ellipsis")
-                for name, each in going.items()
-            )
-            self._live.update(Group(*lines), refresh=True)
-        elif not self._every_trial and going and time.monotonic() > self._said_at + _SECONDS_A_LINE:
-            self._said_at = time.monotonic()
-            begun = (f"{name} {each.words()}" for name, each in going.items() if each.latest)
-            say(f"So far: {'. '.join(begun) or 'waiting'}")
+    def _lines(self) -> list[str]:
+        """Take in the new events, and return a line for each study that still lacks its answer."""
+        for name, work in list(self._going.items()):
+            self._read(name, work)
+        lines = []
+        for name, (_, trials, state, spent) in ((name, self._so_far[name]) for name in self._going):
+            so_far = " in ".join(filter(None, (plural(trials, "trial"), spent)))
+            lines.append(f"{name}: {so_far}, {state}" if state else f"{name}: waiting")
+        return lines
+
+    def _follow(self) -> None:
+        from rich.console import Console  # Jobs need none of this.
+        from rich.live import Live
+        from rich.text import Text
+
+        console, said_at = Console(stderr=True), time.monotonic()
+        if console.is_terminal and not self._every_trial:
+            with Live(console=console, auto_refresh=False, transient=True) as live:
+                console.show_cursor()  # A killed run could not bring it back.
+                while not self._stop.wait(_PAUSE):
+                    text = Text("\n".join(self._lines()), no_wrap=True, overflow="ellipsis")
+                    live.update(text, refresh=True)
+        while not self._stop.wait(_PAUSE):
+            lines = self._lines()
+            if lines and not self._every_trial and time.monotonic() > said_at + _SECONDS_A_LINE:
+                said_at = time.monotonic()
+                self._say(f"So far: {'. '.join(lines)}")
 
     def close(self) -> None:
         self._stop.set()
         self._thread.join()
-        self._update()
-        if self._live:
-            self._live.stop()
+        self._has_several = False  # The summary follows.
+        self._lines()

@@ -10,68 +10,38 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from breakline.engine.answers.baseline import expectations
 from breakline.engine.running.budget import node_seconds_left, with_shares
-from breakline.engine.running.jobs import plan_jobs
-from breakline.engine.running.planner import Planner
-from breakline.engine.running.reach import limit_searches, name_places
 from breakline.errors import UserError
 from breakline.paths import WORK
 from breakline.results.ownership import OwnFiles
 from breakline.schedulers.choice import AnyScheduler
 from breakline.schedulers.protocol import Job
-from breakline.store.campaigns import STUDY_FILE, carry_over, frozen, thaw
-from breakline.store.changes import Changes
+from breakline.store.campaigns import STUDY_FILE, frozen, thaw
 from breakline.store.journal import journal_files
-from breakline.store.store import Store
 from breakline.study.matrix import Matrix
 from breakline.study.schema import Config
 from breakline.study.trials import digest
 from breakline.trial.files.working_copy import require_few_entries
-from breakline.workflow.plan import Plan, Request, plan_path
+from breakline.workflow.plan import Plan, Planner, Request, open_store, plan_path
 
 
 class StudyRun:
     def __init__(self, study_file: Path, matrix: Matrix, config: Config, scheduler: AnyScheduler) -> None:
-        self.matrix, self._study_file, self._config, self._scheduler = matrix, study_file, config, scheduler
-        name_places(matrix, config, scheduler)
-        self.folder = Path(config.results) / config.campaign / matrix.name
-        self._has_changed = False
+        self.matrix, self.folder = matrix, Path(config.results) / config.campaign / matrix.name
         if matrix.study.workdir == "private":
             require_few_entries(matrix.folder)
-        self.share_of_the_run = math.inf  # node-seconds of `max_node_hours`
-
-    @cached_property
-    def store(self) -> Store:
-        carry_over(self.matrix, self.folder)
-        store = Store(self.matrix, self.folder, to_run=True)
-        limit_searches(store, self._config, self._scheduler)
-        if store.record_count:
-            changes = Changes(store, self._config, is_here=self._scheduler.kind == "local")
-            for entry in (changes.outdated(), changes.stamp()):
-                if entry:
-                    self._has_changed = True
-                    store.note(entry)
-        return store
-
-    @cached_property
-    def request(self) -> str:
-        config = self._config.model_copy(update={"studies": []})
-        baseline = Path(config.results) / (config.baseline or "") / self.matrix.name
+        self.store = open_store(matrix, self.folder, config, scheduler)
+        planner = Planner(self.store, config, scheduler)
+        self._has_changed = bool(self.store.record_count) and planner.look_for_changes()
+        self.wanted_jobs = planner.next_jobs()[1]
+        self.share_of_the_run = math.inf  # These are node-seconds of `max_node_hours`.
+        baseline = Path(config.results) / (config.baseline or "") / matrix.name
         compared = [*journal_files(baseline), baseline / STUDY_FILE] if config.baseline else []
         sizes = [(path.name, path.stat().st_size) for path in compared if path.exists()]
-        state = digest([self.store.damage, frozen(replace(self.matrix, program={})), sizes])
-        request = Request(
-            study_file=self._study_file.resolve(), config=config, scheduler=self._scheduler, state=state
-        )
-        return request.model_dump_json()
-
-    @cached_property
-    def wanted_jobs(self) -> list[Job]:
-        planner = Planner(self.store, "", self._config, expectations(self.store, self._config.baseline))
-        return planner.next_jobs(
-            lambda each: plan_jobs(each, self._config, self._scheduler), self.store.note
-        )[1]
+        state = digest([self.store.damage, frozen(replace(matrix, program={})), sizes])
+        config = config.model_copy(update={"studies": []})
+        request = Request(study_file=study_file.resolve(), config=config, scheduler=scheduler, state=state)
+        self.request = request.model_dump_json()
 
     @property
     def node_seconds_left(self) -> float:
@@ -88,10 +58,8 @@ class StudyRun:
 
     @cached_property
     def settled_run(self) -> str | None:
-        plans = sorted(
-            (self.folder / WORK).glob("*/round*.json"),
-            key=lambda path: (path.parent.name, len(path.name), path.name),
-        )
+        paths = (self.folder / WORK).glob("*/round*.json")
+        plans = sorted(paths, key=lambda path: (path.parent.name, len(path.name), path.name))
         whole = all(OwnFiles(folder).are_all_there() for folder in (self.folder, self.folder.parent))
         if self.first_jobs or self._has_changed or not whole or not plans or plans[-1].stem == "round0":
             return None

@@ -1,11 +1,14 @@
 """What the workflow prints besides Snakemake's own log."""
 
 import contextlib
+import logging
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from snakemake_interface_common.exceptions import WorkflowError
 
@@ -21,6 +24,8 @@ from breakline.workflow.gate import objections
 from breakline.workflow.study_run import StudyRun
 
 BAD_INPUT = 2
+_OF_THE_GATE = re.compile(r"workflow'? gate ")
+_SAID_BY_THE_SUMMARY = re.compile(r"Exiting because a job|At least one job did not")
 
 
 def say(text: str) -> None:
@@ -40,6 +45,29 @@ def refusing(*, is_module: bool = False) -> Iterator[None]:
         say(f"breakline: {error}")
         sys.stdout.flush()
         os._exit(BAD_INPUT)
+
+
+class _Errors(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        text = self.format(record)
+        if not (_SAID_BY_THE_SUMMARY.search(text) or _OF_THE_GATE.search(text)):
+            say(text)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """The gate has said why it fails, so its command line and its stack add nothing."""
+    return getattr(record, "rule_name", "") != "gate" and not _OF_THE_GATE.search(record.getMessage())
+
+
+def show_errors(workflow: Any) -> None:
+    """Let Snakemake's errors through `--quiet all`, which would hide even a refused job."""
+    from snakemake.logging import DefaultFormatter, logger
+
+    logger.addFilter(_is_news)
+    if any(level.name == "ALL" for level in workflow.output_settings.quiet or ()):
+        handler = _Errors(logging.ERROR)
+        handler.setFormatter(DefaultFormatter())
+        logger.addHandler(handler)
 
 
 def _relative(path: Path) -> str:
@@ -65,9 +93,7 @@ def salvage(campaign: Path, runs: Mapping[str, StudyRun], config: Config) -> Non
     """After a failed job Snakemake makes no tables, but what was measured deserves them."""
     plans = [path for run in runs.values() for path in run.folder.glob(f"{WORK}/{run.name}/round*.json")]
     report = campaign / "report.html"
-    if plans and (
-        not report.exists() or report.stat().st_mtime < max(path.stat().st_mtime for path in plans)
-    ):
+    if any(not report.exists() or report.stat().st_mtime < path.stat().st_mtime for path in plans):
         subprocess.call([*stage_command("replot"), str(campaign), config.baseline or "", config.inconclusive])
 
 

@@ -7,12 +7,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from breakline.engine.running.budget import Hold, Meter
-from breakline.engine.running.durations import expected_seconds
+from breakline.engine.running.budget import Meter
+from breakline.engine.running.durations import expected_seconds, patience_with
 from breakline.engine.running.kept_files import KeptFiles
 from breakline.engine.running.loop import Loop
-from breakline.engine.running.patience import patience_with
-from breakline.engine.running.planner import Planner
+from breakline.engine.running.pending import Pending
 from breakline.engine.running.sharing import SharedSearch
 from breakline.errors import UserError
 from breakline.model.records import End, Start
@@ -32,10 +31,10 @@ from breakline.trial.files.workplace import remove_abandoned_copies
 from breakline.trial.prepare.environments import pip_key, provide
 from breakline.trial.prepare.preparation import scratch_of
 from breakline.trial.runner import Attempt, ProcessRunner
-from breakline.trial.watch.nodes import NodeLost
+from breakline.trial.watch.remote import NodeLost
 from breakline.trial.watch.supervisor import Supervisor
 from breakline.workflow.plan import Plan
-from breakline.workflow.progress_log import ProgressLog
+from breakline.workflow.progress import ProgressLog
 
 _MOST_IDLE = 60  # seconds of all its nodes that a job may leave unused, before a smaller one takes over
 _TO_LAUNCH = 5  # seconds
@@ -64,28 +63,16 @@ class _JobRunner:
         self._turns = Turns(cores, is_shared=self._scheduler.kind == "local")
         self._store, self._supervisor = store, supervisor
         self._uses, self._kept = UseLog(folder), KeptFiles(store, folder, self._config.keep_files)
-        self._hold = None
+        self.meter = Meter(store, job.share)
         if self._scheduler.is_remote:
             nodes, gpus = held_by(self._allocation.job_id, self._allocation.nodes)
-            self._hold = Hold(
-                nodes, gpus or job.needs.nodes * job.needs.gpus_per_node, self._allocation.began
-            )
-        self.meter = Meter(store, job.share, self._hold)
+            gpus = gpus or job.needs.nodes * job.needs.gpus_per_node
+            self.meter = Meter(store, job.share, nodes, gpus, self._allocation.began)
         self._has_run = False
         self._idle = 0.0  # seconds of all its nodes, since the last trial that used them all
 
     def _idle_share(self, trial: Trial) -> float:
         return 1 - trial.shape.nodes / self._job.needs.nodes if self._scheduler.is_remote else 0
-
-    def _seconds(self, trial: Trial) -> float:
-        expected = expected_seconds(self._store, trial)
-        return trial.time_limit if expected is None else expected
-
-    def _would_idle_too_long(self, trial: Trial) -> bool:
-        """A reference shares its trial's job, whatever its size."""
-        if not self._has_run or trial.serves or (share := self._idle_share(trial)) <= 0:
-            return False
-        return self._idle + share * self._seconds(trial) > _MOST_IDLE
 
     def close(self) -> None:
         self._processes.close()
@@ -97,32 +84,32 @@ class _JobRunner:
         self._has_run, self._idle = True, self._idle + share * measured.seconds if share else 0
 
     def admits(self, trial: Trial) -> bool:
+        software, provided = trial.software, self._environments
         if not trial.shape.impossible and not self._scheduler.has_room(self._job, trial):
             return False
-        if self._would_idle_too_long(trial):
+        # The next plan installs what is missing, where there is a network.
+        if self._scheduler.is_remote and software.has_packages and pip_key(software) not in provided:
             return False
-        if (
-            self._scheduler.is_remote
-            and trial.software.has_packages
-            and pip_key(trial.software) not in self._environments
-        ):
-            return False  # the next plan installs them, where there is a network
-        left = self._allocation.seconds_left()
+        left = self._allocation.seconds_left() - _TO_LAUNCH - ALLOCATION_MARGIN
         if not self._has_run:
             return True
-        if trial.software.conda and trial.software.conda not in self._environments:
-            return False  # the next plan makes it, where there is a network
-        if left > trial.time_limit + _TO_LAUNCH + ALLOCATION_MARGIN:
+        if software.conda and software.conda not in provided:
+            return False
+        idle_share = 0 if trial.serves else self._idle_share(trial)  # A reference shares its trial's job.
+        if left > trial.time_limit and idle_share <= 0:
             return True
-        return left > min(1.5 * self._seconds(trial), trial.time_limit) + _TO_LAUNCH + ALLOCATION_MARGIN
+        expected = expected_seconds(self._store, trial)
+        seconds = trial.time_limit if expected is None else expected
+        would_idle = idle_share > 0 and self._idle + idle_share * seconds > _MOST_IDLE
+        return left > min(1.5 * seconds, trial.time_limit) and not would_idle
 
     def prepare(self, trial: Trial, start: Start) -> Attempt:
         if trial.software.has_packages and not self._scheduler.is_remote:
             provide(trial, self._config, self._environments)
         self._progress.starting(trial, self._store)
         trial.patience = patience_with(self._store, trial)
-        if self._hold:
-            start = replace(start, held=self._hold.nodes * min(trial.shape.nodes / self._job.needs.nodes, 1))
+        if self.meter.nodes:
+            start = replace(start, held=self.meter.nodes * min(trial.shape.nodes / self._job.needs.nodes, 1))
         attempt = self._processes.prepare(trial, start)
         self._supervisor.deadline = time.monotonic() + self.meter.seconds_left(trial)
         return replace(attempt, run=partial(self._run_in_turn, attempt))
@@ -153,7 +140,8 @@ def _work(plan_file: Path, plan: Plan, job: Job, supervisor: Supervisor, progres
             time.sleep(0.5)
         store = Store.open(folder, to_run=True)
         runner = stack.enter_context(contextlib.closing(_JobRunner(plan, job, store, supervisor, progress)))
-        pending = Planner(store, run, plan.request.config, plan.expected).pending(plan.purpose)
+        config = plan.request.config
+        pending = Pending(store, run, config.retries, plan.expected).with_purpose(plan.purpose, config)
         is_shared = store.matrix.free_axes and not plan.purpose and store.matrix.study.parallel > 1
         shared = SharedSearch(store, journal, plan_file.parent, may_go_on) if is_shared else None
         loop = Loop(pending, runner, journal, shared, runner.meter)
@@ -176,18 +164,19 @@ def main(plan_file: str, job_name: str, log_file: str, done_file: str) -> None:
     plan = Plan.read(Path(plan_file))
     # The job is missing if an earlier run's job did its work while this one was being planned.
     if job := plan.jobs.get(job_name):
-        if prefix := plan.request.scheduler.way_in(job, plan.request.config):
+        config, scheduler = plan.request.config, plan.request.scheduler
+        if prefix := scheduler.way_in(job, config):
             os.execvp(
                 prefix[0], [*prefix, *stage_command("trials"), plan_file, job_name, log_file, done_file]
             )
         try:
-            clear_up = partial(_clear_up, Path(plan_file).resolve().parents[2], plan.request.config)
-            supervisor = Supervisor(plan.request.scheduler.allocation(plan.request.config), clear_up)
+            clear_up = partial(_clear_up, Path(plan_file).resolve().parents[2], config)
+            supervisor = Supervisor(scheduler.allocation(config), clear_up)
         except NodeLost as lost:
             raise UserError(str(lost)) from None
-        if not plan.request.scheduler.is_remote:
+        if not scheduler.is_remote:
             stop_with_the_run()
-        progress = ProgressLog(Path(log_file), job.trials, is_remote=plan.request.scheduler.is_remote)
+        progress = ProgressLog(Path(log_file), job.trials, is_remote=scheduler.is_remote)
         with contextlib.closing(supervisor), contextlib.closing(progress):
             _work(Path(plan_file).resolve(), plan, job, supervisor, progress)
         if supervisor.signalled:

@@ -4,20 +4,14 @@ from collections import Counter
 from functools import cached_property
 
 from breakline.analysis.stack_changes import differences, is_loaded, stack_of
-from breakline.engine.answers.baseline import (
-    baseline_store,
-    failing_from_the_start,
-    nights_before,
-    replaced_files,
-    verdicts,
-)
+from breakline.engine.answers import baseline as against
 from breakline.engine.answers.findings import findings
 from breakline.engine.answers.gross_changes import units_of
 from breakline.engine.answers.scaling import Scaling, scaling_of
 from breakline.engine.probes.cure_evidence import CureEvidence, failures_to_cure
 from breakline.engine.probes.host_check import failures_to_check
 from breakline.engine.probes.origins import explanations
-from breakline.engine.probes.sides import deciding_sides
+from breakline.engine.probes.probing import deciding_sides
 from breakline.kinds.inquiry import inquiry_of
 from breakline.model.boundaries import Row, Threshold
 from breakline.model.findings import Cures, Findings, Provenance, RowSummary, StackChange
@@ -63,8 +57,8 @@ class Answer:
 
     @cached_property
     def outage(self) -> Outage | None:
-        """One that has left a row without its answer."""
-        for row in self.matrix.rows if self.store.outages else ():
+        """Return one that has left a row without its answer."""
+        for row in self.matrix.rows:
             history = self.store.history(row)
             if history and history[-1].in_outage and not self.inquiry.row(row).is_over():
                 return self.store.outages[-1]
@@ -86,16 +80,13 @@ class Answer:
         if self.matrix.study.compare is None:
             return []
         deciding = {sides.failing.id for sides in deciding_sides(self.inquiry)}
-        own = {each.id: (each, each.divergence.verdict.gravity) for each in self.trials if each.divergence}
-        return [
-            each for each, _ in sorted(own.values(), key=lambda pair: (-pair[1], pair[0].id not in deciding))
-        ]
+        gravity = {each.id: each.divergence.verdict.gravity for each in self.trials if each.divergence}
+        own = (each for each in self.trials if each.id in gravity)
+        return sorted(own, key=lambda each: (-gravity[each.id], each.id not in deciding))
 
     @cached_property
     def cures(self) -> list[Cures]:
-        return [
-            CureEvidence(self.inquiry.store, sides).findings() for sides in failures_to_cure(self.inquiry)
-        ]
+        return [CureEvidence(self.inquiry.store, each).findings() for each in failures_to_cure(self.inquiry)]
 
     @cached_property
     def findings(self) -> Findings:
@@ -129,14 +120,16 @@ class Answer:
     @cached_property
     def before(self) -> Store | None:
         """The same study in the baseline, if it is there."""
-        return baseline_store(self.store, self.baseline.campaign) if self.baseline else None
+        return against.baseline_store(self.store, self.baseline.campaign) if self.baseline else None
 
     @cached_property
     def verdicts(self) -> list[RowVerdict]:
         if not self.baseline:
             return []
-        found = verdicts(self.before, self.inquiry.store, nights_before(self.store, self.baseline.campaign))
-        return found if self.before else failing_from_the_start(self.store, self.baseline.campaign, found)
+        if not self.before:
+            return against.verdicts_without_a_store(self.store, self.baseline.campaign)
+        nights = against.nights_before(self.store, self.baseline.campaign)
+        return against.verdicts(self.before, self.inquiry.store, nights)
 
     @cached_property
     def units(self) -> dict[str, str]:
@@ -149,22 +142,23 @@ class Answer:
         return row.lost or verdict is Verdict.REGRESSED or (verdict is Verdict.INCONCLUSIVE and not lenient)
 
     @cached_property
-    def _stack_changes(self) -> list[StackChange]:
-        if not self.before or not self.provenance.stack:  # It is empty if nothing has run.
-            return []
-        return differences(stack_of(self.before.used_fingerprints()), self.provenance.stack)
-
-    @cached_property
-    def stack_changes(self) -> list[StackChange]:
-        """Return the changes among what the study's trials used."""
-        used = [each for each in self._stack_changes if each not in self.unused_changes]
-        return [*used, *(replaced_files(self.before, self.store) if self.before else ())]
-
-    @cached_property
-    def unused_changes(self) -> list[StackChange]:
-        """Return those of packages that no trial of either campaign loaded."""
-        stacks = (stack_of(self.before.used_fingerprints()) if self.before else {}, self.provenance.stack)
-        loaded = {name.lower() for each in stacks for name in each.get("loaded", ())}
+    def _stack_changes(self) -> tuple[list[StackChange], list[StackChange]]:
+        """Return the changes among what trials used, and those of packages that no trial loaded."""
+        if not self.before:
+            return [], []
+        old, new = stack_of(self.before.used_fingerprints()), self.provenance.stack
+        every = differences(old, new) if new else []  # It is empty if nothing has run.
+        loaded = {name.lower() for each in (old, new) for name in each.get("loaded", ())}
         was_observed = any(each.end.versions is not None for each in self.trials)
-        packages = (each for each in self._stack_changes if each.part.startswith("package "))
-        return [each for each in packages if was_observed and not is_loaded(each.part, loaded)]
+        packages = (each for each in every if each.part.startswith("package "))
+        unused = [each for each in packages if was_observed and not is_loaded(each.part, loaded)]
+        used = [each for each in every if each not in unused]
+        return [*used, *against.replaced_files(self.before, self.store)], unused
+
+    @property
+    def stack_changes(self) -> list[StackChange]:
+        return self._stack_changes[0]
+
+    @property
+    def unused_changes(self) -> list[StackChange]:
+        return self._stack_changes[1]

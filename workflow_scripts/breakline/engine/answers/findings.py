@@ -9,7 +9,6 @@ from breakline.kinds.inquiry import Inquiry
 from breakline.model.boundaries import Row, Threshold, Value
 from breakline.model.findings import Findings, Gap, Hazard, TrialLeak
 from breakline.model.outcomes import Outcome, passing_fault
-from breakline.model.records import Shortfall
 from breakline.store.limits import limits_of
 from breakline.store.measured import Measured
 from breakline.store.store import Store
@@ -32,41 +31,28 @@ def _hazards(store: Store, found: Sequence[Threshold]) -> Iterator[tuple[Row, Ha
                 yield row, estimate
 
 
-def _is_skipped(store: Store, row: Row) -> bool:
-    obstacle = store.obstacle(row)
-    return bool(obstacle and obstacle.outcome is Outcome.SKIPPED and not store.evidence(row))
-
-
-def _shortfall(inquiry: Inquiry) -> Shortfall | None:
-    found = inquiry.store.spending.shortfall
-    return found if found and not all(inquiry.row(row).is_over() for row in inquiry.matrix.rows) else None
-
-
-def _gaps(inquiry: Inquiry) -> tuple[list[Gap], list[Gap]]:
-    """The rows that were skipped, and the others without a full answer."""
+def _gaps(inquiry: Inquiry, open_rows: Sequence[Row]) -> tuple[list[Gap], list[Gap]]:
+    """Return the rows that were skipped, and the others without a full answer."""
     store, skipped, unanswered = inquiry.store, Counter[str](), Counter[str]()
     shortfall = store.spending.shortfall
-    for row in store.matrix.rows:
-        if inquiry.row(row).is_over():
-            continue
-        if shortfall and not _is_skipped(store, row):
-            # As with any budget of its own, a search that has begun has its bracket for an answer.
-            if shortfall.is_of_the_run or not (store.matrix.free_axes and store.evidence(row)):
-                unanswered["the budget ran out"] += 1
-            continue
-        why = inquiry.row(row).why_stuck() or store.obstacle(row) or passing_fault("not run yet")
-        is_owed = store.matrix.free_axes and store.evidence(row)  # a search that has begun is owed its answer
-        if why.outcome is Outcome.SKIPPED and not is_owed:
-            skipped[why.cause] += 1
-        else:
-            unanswered[why.cause] += 1
+    for row in open_rows:
+        obstacle, has_begun = store.obstacle(row), bool(store.matrix.free_axes and store.evidence(row))
+        is_skipped = obstacle and obstacle.outcome is Outcome.SKIPPED and not store.evidence(row)
+        if not shortfall or is_skipped:
+            why = inquiry.row(row).why_stuck() or obstacle or passing_fault("not run yet")
+            # A search that has begun is owed its answer.
+            (skipped if why.outcome is Outcome.SKIPPED and not has_begun else unanswered)[why.cause] += 1
+        elif shortfall.is_of_the_run or not has_begun:  # Or else its bracket is its answer.
+            unanswered["the budget ran out"] += 1
     return [Gap(*each) for each in skipped.most_common()], [Gap(*each) for each in unanswered.most_common()]
 
 
 def _tabulation(store: Store, evidence: Sequence[Measured]) -> list[tuple[Row, Counter[Outcome]]]:
     names = store.matrix.study.tabulate
     groups: dict[tuple[Value, ...], Counter[Outcome]] = {}
-    for each in evidence if names else ():
+    if not names:
+        return []
+    for each in evidence:
         known = {**each.values, **each.metrics}
         groups.setdefault(tuple(known.get(name, "?") for name in names), Counter())[each.outcome] += 1
     return [(dict(zip(names, key, strict=True)), counts) for key, counts in groups.items()]
@@ -77,9 +63,8 @@ def _warnings(store: Store, evidence: Sequence[Measured]) -> Iterator[str]:
     for outage in store.outages:
         advice = "Look for a lock or an output file that was left behind, or a licence that ran out"
         yield f"{describe_outage(outage)}. Those runs do not count. {advice}"
-    yield from (
-        f"the stack was not the same throughout: {mix}" for mix in mixtures(store.used_fingerprints())
-    )
+    for mix in mixtures(store.used_fingerprints()):
+        yield f"the stack was not the same throughout: {mix}"
     if not store.matrix.fewest_places:
         yield from suspect_hosts((each.hosts, each.outcome.is_failure) for each in evidence)
     yield from likely_typos(store.matrix)
@@ -89,27 +74,19 @@ def _warnings(store: Store, evidence: Sequence[Measured]) -> Iterator[str]:
         yield f"no trial passed. The first ended with: {evidence[0].diagnosis.cause}"
         if hidden_failure(evidence[0].end, store.matrix.study.expected_failures):
             yield "if that failure inside the command is no fault, name it under `expected_failures`"
-    yield from _doubtful_passes(store, evidence)
+    if store.matrix.study.leaks is not None and not store.matrix.free_axes:
+        from breakline.analysis.leaks import still_rising  # NumPy is slow to import.
 
-
-def _doubtful_passes(store: Store, evidence: Sequence[Measured]) -> Iterator[str]:
-    if store.matrix.study.leaks is None or store.matrix.free_axes:
-        return
-    from breakline.analysis.leaks import still_rising  # NumPy is slow to import
-
-    rising = (
-        (store.matrix.prefix(each.values), resource.replace("_", " "))
-        for each in evidence
-        if each.outcome is Outcome.PASS
-        for resource in still_rising(each.end.series)
-    )
-    for row, resource in dict.fromkeys(rising):
-        yield f"{row}{resource} still rose late in the run, too unevenly to call it a leak; run it for longer"
+        for each in (each for each in evidence if each.outcome is Outcome.PASS):
+            for resource in still_rising(each.end.series):
+                what = store.matrix.prefix(each.values) + resource.replace("_", " ")
+                yield f"{what} still rose late in the run, too unevenly to call it a leak; run it for longer"
 
 
 def findings(inquiry: Inquiry) -> Findings:
     store, evidence = inquiry.as_read, inquiry.evidence
-    skipped, unanswered = _gaps(inquiry)
+    open_rows = [row for row in inquiry.matrix.rows if not inquiry.row(row).is_over()]
+    skipped, unanswered = _gaps(inquiry, open_rows)
     return Findings(
         beyond_limits=beyond_limits(store, inquiry.lines),
         leaks=[TrialLeak(each.values, each.id, leak) for each in evidence for leak in each.leaks],
@@ -121,7 +98,7 @@ def findings(inquiry: Inquiry) -> Findings:
         unanswered=unanswered,
         fidelity=sorted({each.fidelity for each in evidence} - {""}),
         limits=limits_of(store, evidence),
-        warnings=list(_warnings(store, evidence)),
+        warnings=list(dict.fromkeys(_warnings(store, evidence))),
         spent=store.spending.spent,
-        shortfall=_shortfall(inquiry),
+        shortfall=store.spending.shortfall if open_rows else None,
     )

@@ -22,8 +22,6 @@ class Bound(NamedTuple):
     better: str = "lower"  # It is empty if a move either way counts.
 
     def is_passed(self, was: Sequence[float], now: Sequence[float]) -> bool:
-        if not was or not now:
-            return False
         old, new = ([abs(each) for each in side] for side in (was, now))
         has_risen = min(new) > self.factor * max(old) + self.least
         has_fallen = self.factor * max(new) + self.least < min(old)
@@ -60,20 +58,13 @@ def in_units(trial: Measured, matrix: Matrix, units: Mapping[str, str]) -> Measu
     return replace(trial, metrics=metrics) if metrics != trial.metrics else trial
 
 
-def store_in_units(store: Store, units: Mapping[str, str]) -> Store:
-    pairs = ((each, in_units(each, store.matrix, units)) for each in (store.trials() if units else ()))
-    changed = [new for old, new in pairs if new is not old]
-    return store.copy_with(changed) if changed else store
-
-
 def moved_points(
     bound: Bound, name: str, old: Mapping[str, MeasuredPoint], new: Mapping[str, MeasuredPoint]
 ) -> list[str]:
     """The answer is empty unless most of the points that can show such a move do."""
     pairs = {key: (old[key].numbers.get(name, []), new[key].numbers[name]) for key in new if key in old}
-    telling = [
-        key for key, (was, now) in pairs.items() if was and now and max(map(abs, was + now)) > bound.least
-    ]
+    pairs = {key: (was, now) for key, (was, now) in pairs.items() if was and now}
+    telling = [key for key, (was, now) in pairs.items() if max(map(abs, was + now)) > bound.least]
     moved = [key for key in telling if bound.is_passed(*pairs[key])]
     return moved if 2 * len(moved) > len(telling) else []
 
@@ -82,17 +73,10 @@ def gross_changes(before: Store, after: Store, row: Row) -> Iterator[Change]:
     old, new = (points_of(after.matrix, store.evidence(row)) for store in (before, after))
     for name, bound in sorted(bounds_of(after.matrix, after.evidence(row)).items()):
         shared = [(old[key].numbers[name], new[key].numbers[name]) for key in new if key in old]
-        if (
-            name in after.matrix.study.metrics
-            and any(was for was, _ in shared)
-            and not any(now for _, now in shared)
-        ):
-            yield Change(
-                Verdict.NOT_COMPARABLE,
-                f"{name} is no longer reported as a finite number",
-                metrics=(name,),
-                is_loss=True,
-            )
+        is_gone = any(was for was, _ in shared) and not any(now for _, now in shared)
+        if is_gone and name in after.matrix.study.metrics:
+            reason = f"{name} is no longer reported as a finite number"
+            yield Change(Verdict.NOT_COMPARABLE, reason, metrics=(name,), is_loss=True)
         if moved := moved_points(bound, name, old, new):
             spell = format_bytes if name == "peak_memory" else "{:.4g}".format
             was, now = (spell(median(side[moved[-1]].numbers[name])) for side in (old, new))

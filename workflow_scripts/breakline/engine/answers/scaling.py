@@ -51,9 +51,8 @@ class Scaling:
 
 def _is_taken_as_strong(matrix: Matrix, axis: str, evidence: Sequence[Measured]) -> bool:
     """Unless the study says otherwise, the work is fixed where no size follows the axis and nothing fails."""
-    follows = any(
-        axis in matrix.axes_behind(name) for name in matrix.study.quantities.keys() - set(_RESOURCES)
-    )
+    sizes = matrix.study.quantities.keys() - set(_RESOURCES)
+    follows = any(axis in matrix.axes_behind(name) for name in sizes)
     is_tied = any(
         axis in names and set(names) - set(_RESOURCES) for names in map(names_in, matrix.study.matrix)
     )

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import takewhile
 from statistics import median
 
-from breakline.engine.probes.sides import Sides, deciding_sides
+from breakline.engine.probes.probing import Sides, deciding_sides
 from breakline.kinds.inquiry import Inquiry
 from breakline.model.findings import Cures, SmallerCase, Workaround
 from breakline.model.outcomes import Outcome
@@ -28,10 +28,9 @@ TO_SHOW_IT = 3  # A smaller case must fail so often with its settings, and pass 
 class CureEvidence:
     def __init__(self, store: Store, sides: Sides) -> None:
         self._store, self.passing, self._at_threshold = store, sides.passing, sides.failing
-        self.failing = next(
-            (each for each in self._beyond if self._distance(each) >= _WELL_BEYOND), sides.failing
-        )
-        self.far = next((each for each in self._beyond[-1:] if each.values != self.failing.values), None)
+        beyond = self._beyond()
+        self.failing = next((each for each in beyond if self._distance(each) >= _WELL_BEYOND), sides.failing)
+        self.far = beyond[-1] if beyond and beyond[-1].values != self.failing.values else None
         self._runs = defaultdict[tuple[str, Settings], list[Measured]](list)
         for run in (each for runs in store.reruns.values() for each in runs):
             if run.start.probe and run.start.purpose is Purpose.WORKAROUND:
@@ -42,31 +41,25 @@ class CureEvidence:
         pairs = ((trial.values[axis], self._at_threshold.values[axis]) for axis in self._store.matrix.numeric)
         return max((float(own) / float(least) for own, least in pairs if float(least) > 0), default=1)
 
-    @cached_property
     def _beyond(self) -> list[Measured]:
         """Return the trials that fail alike at larger numbers, the nearest first."""
         first, matrix = self._at_threshold, self._store.matrix
-        fixed = [axis for axis in matrix.axes if axis not in matrix.numeric]
+        words = {axis: value for axis, value in first.values.items() if axis not in matrix.numeric}
         trials = self._store.evidence(first.values) if matrix.free_axes else self._store.trials()
         alike = (
-            each
-            for each in trials
-            if each.outcome is first.outcome
-            and all(each.values[axis] == first.values[axis] for axis in fixed)
+            each for each in trials if each.outcome is first.outcome and words.items() <= each.values.items()
         )
         beyond = [each for each in alike if self._distance(each) > 1 and each.failure.is_same(first.failure)]
         return sorted(beyond, key=self._distance)
 
     def attempts(self, trial: Measured, settings: Settings) -> list[Measured]:
-        return self._runs.get((trial.start.key, settings), [])
+        return self._runs.get((trial.key, settings), [])
 
-    def runs(self, trial: Measured, settings: Settings) -> list[Measured]:
+    def runs(self, trial: Measured | None, settings: Settings) -> list[Measured]:
         """Return the runs of this trial with these settings, but for those that the site disturbed."""
-        own = (
-            []
-            if settings
-            else [each for each in self._store.evidence(trial.values) if each.values == trial.values]
-        )
+        if not trial:
+            return []
+        own = [] if settings else self._store.evidence_at(trial.values)
         return [*own, *(each for each in self.attempts(trial, settings) if not each.diagnosis.retry)]
 
     def _log(self, trial: Measured) -> str:
@@ -86,22 +79,15 @@ class CureEvidence:
         is_too_quick = failing.seconds > _NOTABLE_SECONDS and run.seconds < _SHORTEST_SHARE * failing.seconds
         if strikes_in_its_work and is_too_quick and not failing.end.ended:
             return False
-        return (
-            last <= printed
-            and 2 * len(before & printed) >= len(before)
-            and failing.metrics.keys() <= run.metrics.keys()
-        )
+        has_its_lines = last <= printed and 2 * len(before & printed) >= len(before)
+        return has_its_lines and failing.metrics.keys() <= run.metrics.keys()
 
     def ending(self, run: Measured) -> Ending:
         if run.outcome is Outcome.PASS:
-            probe = run.start.probe
-            has_settings = probe and not all(map(is_of_the_shape, probe.settings))
+            has_settings = run.start.probe and not all(map(is_of_the_shape, run.start.probe.settings))
             return Ending.PASS if not has_settings or self._has_done_the_work(run) else Ending.OTHER
-        return (
-            Ending.SAME
-            if run.outcome.is_failure and run.failure.is_same(self.failing.failure)
-            else Ending.OTHER
-        )
+        is_same = run.outcome.is_failure and run.failure.is_same(self.failing.failure)
+        return Ending.SAME if is_same else Ending.OTHER
 
     def endings(self, settings: Settings) -> list[Ending]:
         return list(map(self.ending, self.runs(self.failing, settings)))
@@ -110,13 +96,10 @@ class CureEvidence:
     def rate(self) -> Rate:
         """Where no two runs of one trial have disagreed, the like failures beyond the threshold count too."""
         own, evidence = self.endings(()), self._store.evidence(self.failing.values)
-        passed = {each.start.key for each in evidence if each.outcome is Outcome.PASS}
-        if Ending.PASS not in own and not any(
-            each.start.key in passed for each in evidence if each.outcome.is_failure
-        ):
-            own += [Ending.SAME] * sum(
-                each.start.key == self._at_threshold.start.key != self.failing.start.key for each in evidence
-            )
+        passed = {each.key for each in evidence if each.outcome is Outcome.PASS}
+        is_mixed = any(each.key in passed for each in evidence if each.outcome.is_failure)
+        if not is_mixed and Ending.PASS not in own and self._at_threshold.key != self.failing.key:
+            own += [Ending.SAME for each in evidence if each.key == self._at_threshold.key]
         return Rate(own.count(Ending.SAME), len(own) - own.count(Ending.OTHER))
 
     def controls(self, cure: Settings) -> list[Measured]:
@@ -126,24 +109,19 @@ class CureEvidence:
         return [each for each in later if each.start.on in {run.start.on for run in passes}]
 
     def _is_a_cure(self, settings: Settings) -> bool:
-        endings = self.endings(settings)
-        if set(endings) != {Ending.PASS} or not self.rate.is_beyond_luck(len(endings)):
-            return False
-        return Ending.SAME in map(self.ending, self.controls(settings))
+        is_beyond_luck = self.rate.is_beyond_luck(len(self.endings(settings)))
+        return is_beyond_luck and Ending.SAME in map(self.ending, self.controls(settings))
 
     def _price(self, settings: Settings, measure: str) -> float | None:
-        sides = [self.runs(self.passing, each) for each in (settings, ())] if self.passing else [[], []]
-        numbers = [[run.number(measure) or 0 for run in own if run.outcome is Outcome.PASS] for own in sides]
-        return (
-            round(median(numbers[0]) / median(numbers[1]), 3)
-            if all(map(any, numbers)) and median(numbers[1])
-            else None
+        cured, plain = (
+            [run.number(measure) or 0 for run in self.runs(self.passing, each) if run.outcome is Outcome.PASS]
+            for each in (settings, ())
         )
+        return round(median(cured) / median(plain), 3) if any(cured) and plain and median(plain) else None
 
     def _workaround(self, settings: Settings) -> Workaround:
-        runs = self.runs(self.failing, settings)
-        far = [self.ending(each) for each in self.runs(self.far, settings)] if self.far else []
-        near = self.runs(self.passing, settings) if self.passing else []
+        runs, near = self.runs(self.failing, settings), self.runs(self.passing, settings)
+        far = [self.ending(each) for each in self.runs(self.far, settings)]
         return Workaround(
             settings=dict(map(name_and_value, settings)),
             slowdown=self._price(settings, "seconds"),
@@ -169,36 +147,29 @@ class CureEvidence:
 
     def findings(self) -> Cures:
         tried = [settings for key, settings in self._runs if key == self.failing.start.key and settings]
-        cures = [each for each in tried if self._is_a_cure(each) and not self._is_a_smaller_job(each)]
+        full_size = (each for each in tried if not _is_smaller(each))
+        passing = [each for each in full_size if set(self.endings(each)) == {Ending.PASS}]
+        cures = list(filter(self._is_a_cure, passing))
         fewest = [each for each in cures if not any(set(other) < set(each) for other in cures)]
-        best = sorted(
-            map(self._workaround, fewest),
-            key=lambda each: (
-                each.breaks_passing_case,
-                bool(each.only_moves_it),
-                len(each.cautions),
-                round(each.slowdown or 1, 1),
-            ),
-        )
+        best = sorted(map(self._workaround, fewest), key=_drawbacks)
         own = [each for each in tried if len(each) == 1 or not any(map(is_of_the_shape, each))]
-        unhelpful = {one for each in own if Ending.SAME in self.endings(each) for one in each}
-        has_open_sets = any(
-            set(self.endings(each)) == {Ending.PASS} for each in own if not self._is_a_smaller_job(each)
-        )
+        unhelpful = sorted({one for each in own if Ending.SAME in self.endings(each) for one in each})
+        is_open = not best and any(each in own for each in passing)
+        failing, rate = self.failing, (self.rate.failures, self.rate.runs)
+        smaller = next(self._smaller_cases(tried), None)
         return Cures(
-            self.failing.values,
-            self.failing.outcome,
-            self.failing.diagnosis.cause,
-            best,
-            (self.rate.failures, self.rate.runs),
-            sorted(unhelpful),
-            has_open_sets and not best,
-            next(self._smaller_cases(tried), None),
+            failing.values, failing.outcome, failing.diagnosis.cause, best, rate, unhelpful, is_open, smaller
         )
 
-    def _is_a_smaller_job(self, settings: Settings) -> bool:
-        """That a job of fewer nodes or ranks passes is no cure."""
-        return any(name_and_value(each)[0] in ("nodes", "ranks") for each in settings)
+
+def _is_smaller(settings: Settings) -> bool:
+    """That a job of fewer nodes or ranks passes is no cure."""
+    return any(name_and_value(each)[0] in ("nodes", "ranks") for each in settings)
+
+
+def _drawbacks(cure: Workaround) -> tuple[float, ...]:
+    price = round(cure.slowdown or 1, 1)
+    return cure.breaks_passing_case, bool(cure.only_moves_it), len(cure.cautions), price
 
 
 def failures_to_cure(inquiry: Inquiry) -> list[Sides]:

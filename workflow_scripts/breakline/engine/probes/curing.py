@@ -1,26 +1,21 @@
 """Runs a failing trial again with the settings that apply to it, to cure it and to bring it on sooner."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property
-from itertools import islice
 
 from breakline.engine.probes.cure_evidence import TO_SHOW_IT, CureEvidence, failures_to_cure
-from breakline.engine.probes.probing import Probing
-from breakline.engine.probes.sides import Sides
+from breakline.engine.probes.probing import Probing, Sides, is_given_up
 from breakline.hostlists import expand_hosts
-from breakline.kinds.inquiry import inquiry_of
-from breakline.model.boundaries import Row
+from breakline.kinds.inquiry import Inquiry
 from breakline.model.outcomes import Outcome
 from breakline.model.records import Probe, Purpose
 from breakline.search.cures import CureSearch, Ending, GivenUp, Lacking, Settings, SettingSearch, groups_of
 from breakline.store.measured import Measured
 from breakline.store.store import Store
-from breakline.store.used import read_uses
-from breakline.study.catalogue import Entry, applies, catalogue, is_of_the_shape, name_and_value, name_of
+from breakline.store.used import uses_of
+from breakline.study.catalogue import Entry, applies, catalogue, is_of_the_shape, name_of
 from breakline.study.deck_values import values_in
-from breakline.study.schema import Config
 from breakline.study.scripts import scripts_of
 from breakline.study.trials import Trial, varied
 
@@ -34,64 +29,52 @@ class _Wanted(Exception):
         self.trial, self.settings, self.hosts = trial, settings, hosts
 
 
-def _would_hide(entry: Entry, failing: Measured) -> bool:
-    """Another layout of the heap stops a crash or wrong results only by hiding corrupted memory."""
-    return entry.library == "glibc" and failing.outcome in (Outcome.CRASH, Outcome.WRONG)
-
-
 def entries_for(store: Store, failing: Measured, own: list[Entry]) -> dict[str, Entry]:
     """Return those that apply to what the trial loaded, the likeliest first. The user's own lead."""
-    uses = (
-        (use for ids, used in read_uses(store.folder) if failing.id in ids for use in used)
-        if store.folder
-        else ()
-    )
-    libraries = [use.name for use in uses if use.state and ".so" in use.name]
+    libraries = [use.name for use in uses_of(store.folder, {failing.id}) if ".so" in use.name]
     stack = store.fingerprints.get(failing.start.fingerprint)
     packages = stack.software.packages if stack else {}
     versions = "\n".join(map(" ".join, (*(failing.end.versions or ()), *packages.items())))
-    evidence = "\n".join(
-        [failing.diagnosis.cause, *(frame for each in store.stacks_of(failing) for frame in each.frames)]
-    )
+    frames = (frame for each in store.stacks_of(failing) for frame in each.frames)
+    evidence = "\n".join([failing.diagnosis.cause, *frames])
     # A job script's own value gives way to ours, but that of any other script does not.
     scripts = scripts_of(failing.trial)[bool(failing.trial.job) :]
-    overridden = {
-        each.name for script in scripts for each in values_in(script.text, "script.sh") if each.is_assigned
-    }
+    values = (each for script in scripts for each in values_in(script.text, "script.sh"))
+    overridden = {each.name for each in values if each.is_assigned}
+
+    def is_usable(entry: Entry) -> bool:
+        # Another layout of the heap stops a crash or wrong results only by hiding corrupted memory.
+        would_hide = entry.library == "glibc" and failing.outcome in (Outcome.CRASH, Outcome.WRONG)
+        return applies(entry, libraries, versions) and name_of(entry.set) not in overridden and not would_hide
 
     def likelihood(entry: Entry) -> tuple[bool, ...]:
         has_signs = bool(entry.signs and re.search(entry.signs, evidence))
         return entry in own, failing.outcome in entry.cures, has_signs, not entry.unsafe
 
-    usable = (
-        each
-        for each in (*own, *catalogue())
-        if applies(each, libraries, versions)
-        and name_of(each.set) not in overridden
-        and not _would_hide(each, failing)
-    )
+    usable = filter(is_usable, (*own, *catalogue()))
     return {each.set: each for each in sorted(usable, key=likelihood, reverse=True)}
 
 
-def _can_change(trial: Trial, shape: Settings) -> bool:
+def _can_change(trial: Trial, settings: Settings) -> bool:
+    """Tell whether the trial can take the shape that these settings ask for."""
+    shape = tuple(filter(is_of_the_shape, settings))
     with suppress(ValueError):
         changed = varied(trial, Probe(Purpose.WORKAROUND, settings=shape))
         is_as_asked = all(
-            str(getattr(changed.shape, name)) == value for name, value in map(name_and_value, shape)
+            f"{name_of(each)}={getattr(changed.shape, name_of(each))}" == each for each in shape
         )
         return is_as_asked and not changed.shape.impossible and trial.matrix.covers(changed.values)
     return False
 
 
-def _lighter_shapes(trial: Trial) -> list[str]:
-    shape, free = trial.shape, trial.matrix.free_axes
-    lighter = (
-        [f"ranks_per_node={shape.ranks_per_node // 2}"]
-        if shape.nodes > 1 and shape.ranks_per_node > 1
-        else []
-    )
-    lighter += ["threads=1"] if shape.threads > 1 else []
-    return [each for each in lighter if name_of(each) not in free and _can_change(trial, (each,))]
+def _lighter_shapes(trial: Trial) -> Iterator[list[str]]:
+    shape = trial.shape
+    for name, value, is_lighter in (
+        ("ranks_per_node", shape.ranks_per_node // 2, shape.nodes > 1 and shape.ranks_per_node > 1),
+        ("threads", 1, shape.threads > 1),
+    ):
+        if is_lighter and name not in trial.matrix.free_axes and _can_change(trial, (f"{name}={value}",)):
+            yield [f"{name}={value}"]
 
 
 def _smaller_shapes(trial: Trial) -> Iterator[Settings]:
@@ -109,7 +92,8 @@ class _Hunt:
     def __init__(self, evidence: CureEvidence, entries: dict[str, Entry], own: list[Entry]) -> None:
         self._evidence, self._entries, self._own = evidence, entries, own
 
-    def _groups(self, settings: list[str]) -> list[list[str]]:
+    def _groups(self, is_chosen: Callable[[Entry], bool]) -> list[list[str]]:
+        settings = [name for name, each in self._entries.items() if is_chosen(each)]
         return groups_of(settings, lambda one, other: self._entries[one].fits(self._entries[other]))
 
     def _appraise(self, cure: Settings) -> None:
@@ -120,18 +104,14 @@ class _Hunt:
             on, runs = evidence.runs(evidence.failing, cure)[-1].start.on, evidence.runs(evidence.failing, ())
             raise _Wanted(evidence.failing, (), on if on != runs[-1].start.on else "")
         for trial, wanted in ((evidence.far, 1), (evidence.passing, _RUNS_FOR_A_PRICE)):
-            if trial and len(evidence.runs(trial, cure)) < wanted and _can_change_for(trial, cure):
+            if trial and len(evidence.runs(trial, cure)) < wanted and _can_change(trial.trial, cure):
                 raise _Wanted(trial, cure)
 
     def _cure(self) -> None:
         evidence = self._evidence
-        curing = [
-            name
-            for name, each in self._entries.items()
-            if each.cures or (each in self._own and not each.provokes)
-        ]
-        lighter = [[each] for each in _lighter_shapes(evidence.failing.trial)]
-        for cure in CureSearch(evidence.endings, evidence.rate).cures([*self._groups(curing), *lighter]):
+        groups = self._groups(lambda each: bool(each.cures) or (each in self._own and not each.provokes))
+        groups += _lighter_shapes(evidence.failing.trial)
+        for cure in CureSearch(evidence.endings, evidence.rate).cures(groups):
             self._appraise(cure)
 
     def _bring_down_to(self, shape: Settings) -> bool:
@@ -143,11 +123,11 @@ class _Hunt:
                 raise Lacking(settings)
             return set(endings(settings)) == {ending}
 
-        groups = self._groups([name for name, each in self._entries.items() if each.provokes])
+        groups = self._groups(lambda each: each.provokes)
         search = SettingSearch(endings, Ending.SAME, _MOST_SMALLER_IN_VAIN)
         try:
-            for group in groups if groups and repeat((), Ending.PASS, 1) else ():
-                if found := search.fewest_in(group):
+            if groups and repeat((), Ending.PASS, 1):
+                for found in filter(None, map(search.fewest_in, groups)):
                     return repeat(found, Ending.SAME, TO_SHOW_IT) and repeat((), Ending.PASS, TO_SHOW_IT)
         except Lacking as lacking:
             raise Lacking(tuple(sorted((*shape, *lacking.settings)))) from None
@@ -167,51 +147,28 @@ class _Hunt:
         return None
 
 
-def _can_change_for(trial: Measured, cure: Settings) -> bool:
-    return _can_change(trial.trial, tuple(filter(is_of_the_shape, cure)))
-
-
 class Curing(Probing):
     purpose = Purpose.WORKAROUND
 
-    def __init__(self, store: Store, run: str, config: Config) -> None:
-        super().__init__(store, run, config)
-        self._own = [*(store.matrix.study.workarounds or ()), *(config.workarounds or ())]
-        self._entries: dict[str, dict[str, Entry]] = {}
-
-    @cached_property
-    def _failures(self) -> list[Sides]:
-        return failures_to_cure(inquiry_of(self._store, self._run))
+    def _failures(self, inquiry: Inquiry) -> list[Sides]:
+        self._entries: dict[str, dict[str, Entry]] = {}  # These are kept by the id of the failing trial.
+        return failures_to_cure(inquiry)
 
     def _next(self, sides: Sides) -> Trial | None:
         evidence = CureEvidence(self._store, sides)
+        own = [*(self._store.matrix.study.workarounds or ()), *(self._config.workarounds or ())]
         if evidence.failing.id not in self._entries:
-            self._entries[evidence.failing.id] = entries_for(self._store, evidence.failing, self._own)
+            self._entries[evidence.failing.id] = entries_for(self._store, evidence.failing, own)
         entries = self._entries[evidence.failing.id]
-        if not (wanted := _Hunt(evidence, entries, self._own).next_run()):
+        if not (wanted := _Hunt(evidence, entries, own).next_run()):
             return None
-        if self._is_given_up(
-            [each for each in evidence.attempts(wanted.trial, wanted.settings) if each.diagnosis.retry]
-        ):
+        trial, settings = wanted.trial, wanted.settings
+        disturbed = (each for each in evidence.attempts(trial, settings) if each.diagnosis.retry)
+        if is_given_up(disturbed, self._run, self._config.retries):
             return None
-        chosen = [entries[each] for each in wanted.settings if each in entries]
-        cautions = [each.unsafe for each in chosen if each.unsafe] + [_ONLY_POSTPONES] * any(
-            each.postpones for each in chosen
-        )
-        hosts = tuple(expand_hosts(wanted.hosts)) if wanted.hosts else ()
-        probe = Probe(
-            self.purpose,
-            required=hosts,
-            varies=wanted.trial.start.key,
-            settings=wanted.settings,
-            cautions=tuple(cautions),
-        )
-        return varied(wanted.trial.trial, probe)
-
-    def wanted(self, row: Row) -> list[Trial]:
-        own = (
-            each
-            for each in self._failures
-            if self._store.row_key(each.failing.values) == self._store.row_key(row)
-        )
-        return list(islice(filter(None, map(self._next, own)), 1))
+        chosen = [entries[each] for each in settings if each in entries]
+        cautions = tuple(each.unsafe for each in chosen if each.unsafe)
+        cautions += (_ONLY_POSTPONES,) if any(each.postpones for each in chosen) else ()
+        hosts = tuple(expand_hosts(wanted.hosts))
+        probe = Probe(self.purpose, required=hosts, varies=trial.key, settings=settings, cautions=cautions)
+        return varied(trial.trial, probe)

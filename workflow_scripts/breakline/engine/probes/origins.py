@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, zip_longest
 from pathlib import Path
 
-from breakline.engine.probes.sides import Sides, deciding_sides
+from breakline.engine.probes.probing import Sides, deciding_sides
 from breakline.kinds.inquiry import Inquiry
 from breakline.model.boundaries import Row
 from breakline.model.outcomes import Outcome
@@ -104,40 +105,42 @@ def _origins_under(store: Store, sides: Sides, tool: Tool) -> Iterator[tuple[Too
         yield report, Origin(*fields, sides.failing.values, not_seen_at, already_at)
 
 
-def _named_by_its_message(failing: Measured, others: Iterable[tuple[str, int]]) -> Origin | None:
+def _named_by_its_message(failing: Measured, others: Iterable[Origin]) -> list[Origin]:
     file, _, line = failing.diagnosis.place.rpartition(":")
-    if not file or any((Path(each).name, at) == (Path(file).name, int(line)) for each, at in others):
-        return None
+    if not file or any((Path(each.file).name, each.line) == (Path(file).name, int(line)) for each in others):
+        return []
     message = clipped(failing.diagnosis.quoted, _LONGEST_MESSAGE)
-    return Origin(file, int(line), "its own message", message, "", failing.values, None, None)
+    return [Origin(file, int(line), "its own message", message, "", failing.values, None, None)]
+
+
+def _one_a_line(origins: Iterable[Origin]) -> list[Origin]:
+    found: dict[tuple[str, int], Origin] = {}
+    for origin in origins:
+        found.setdefault((origin.file, origin.line), origin)
+    return list(found.values())
 
 
 def _explanation(store: Store, sides: Sides) -> Explanation:
-    tools = [tool for tool in Tool if store.examined(sides.failing, tool)]
-    runs = {tool: run for tool in tools if (run := _run_of(store, sides.failing, tool))}
+    failing, attempts = sides.failing, {tool: store.examined(sides.failing, tool) for tool in Tool}
+    runs = {tool: run for tool in Tool if (run := _run_of(store, failing, tool))}
     found = [each for tool in runs for each in _origins_under(store, sides, tool)]
-    origins: dict[tuple[str, int], Origin] = {}
-    for _, origin in sorted(found, key=lambda each: each[0].gravity is Gravity.END):
-        origins.setdefault((origin.file, origin.line), origin)
-    if named := _named_by_its_message(sides.failing, origins):
-        origins[named.file, named.line] = named
+    found.sort(key=lambda each: each[0].gravity is Gravity.END)
+    origins = _one_a_line(origin for _, origin in found)
+    origins += _named_by_its_message(failing, origins)
+    lines = {(each.file, each.line) for each in origins}
     shared = [_gists(run) & _gists(_run_of(store, sides.passing, tool)) for tool, run in runs.items()]
     writes = (each for tool in runs for each in bad_writes_on_both_sides(store, sides, tool))
     return Explanation(
         trial_id=sides.failing.id,
         values=sides.failing.values,
-        origins=list(origins.values()),
+        origins=origins,
         ran=list(runs),
-        vanished=[
-            tool for tool, run in runs.items() if run.outcome is Outcome.PASS and not sides.failing.slowdown
-        ],
+        vanished=[tool for tool, run in runs.items() if run.outcome is Outcome.PASS and not failing.slowdown],
         unusable={
-            tool: store.examined(sides.failing, tool)[-1].diagnosis.cause
-            for tool in tools
-            if tool not in runs
+            tool: own[-1].diagnosis.cause for tool, own in attempts.items() if own and tool not in runs
         },
-        on_both_sides=len({gist[:2] for gists in shared for gist in gists} - origins.keys()),
-        bad_writes=[each for each in writes if (each.file, each.line) not in origins],
+        on_both_sides=len({gist[:2] for gists in shared for gist in gists} - lines),
+        bad_writes=[each for each in writes if (each.file, each.line) not in lines],
     )
 
 
@@ -151,10 +154,5 @@ def explanations(inquiry: Inquiry) -> list[Explanation]:
 
 
 def distinct_origins(found: Sequence[Explanation]) -> list[Origin]:
-    """The first of each explanation, then the second of each, and so on."""
-    ranked = sorted((rank, at) for at, each in enumerate(found) for rank in range(len(each.origins)))
-    origins: dict[tuple[str, int], Origin] = {}
-    for rank, at in ranked:
-        origin = found[at].origins[rank]
-        origins.setdefault((origin.file, origin.line), origin)
-    return list(origins.values())
+    """Return the first of each explanation, then the second of each, and so on."""
+    return _one_a_line(filter(None, chain.from_iterable(zip_longest(*(each.origins for each in found)))))

@@ -1,182 +1,199 @@
-"""After a change: runs the trials that decide the answer again, to show whether the others still count."""
+"""After a change, the trials that decide the answer run again, to show whether the others still count."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from typing import TypeVar
 
-from breakline.engine.probes.agreement import Agreement, Open, agreement
-from breakline.engine.probes.probing import Probing
+from breakline.engine.probes.probing import is_given_up
 from breakline.kinds.inquiry import inquiry_of
-from breakline.model.boundaries import Row, Threshold, Value
+from breakline.model.boundaries import Row, Threshold
 from breakline.model.records import Probe, Purpose, Ruling
+from breakline.search.cures import Rate
 from breakline.store.judging import judged
 from breakline.store.measured import Measured
 from breakline.store.standing import Standing
 from breakline.store.store import Store
-from breakline.study.schema import Config
+from breakline.study.schema import MEASURES, Config, Metric
 from breakline.study.trials import Trial
-from breakline.text import describe_row
+from breakline.text import as_float, describe_row
 
-_MOST_BOUNDARIES = 6  # of one row; a frontier or an irregular row may have hundreds
+_MOST_BOUNDARIES = 6  # A frontier or an irregular row may have hundreds.
+_RUNS_FOR_NOISE, _MOST_RUNS = 3, 50
+_MISSED = 0.01  # This is the chance that a failure by chance does not show again.
+_TIMER_NOISE, _MEMORY_NOISE = 0.05, 32.0 * 2**20
+_Item = TypeVar("_Item")
 
 
-def _spread(items: Sequence[Threshold] | Sequence[Row], count: int) -> list[int]:
-    """So many positions, the first and the last among them."""
-    return sorted({round(step * (len(items) - 1) / (count - 1)) for step in range(count)}) if items else []
+def _is_near(old: Sequence[float], new: Sequence[float], share: float, noise: float = 0) -> bool:
+    room = share * max(map(abs, old)) + noise + 2 * (max(new) - min(new))
+    return any(min(old) - room <= each <= max(old) + room for each in new)
+
+
+def _is_same_metric(metric: Metric, was: set[str | None], now: set[str | None]) -> bool:
+    if was & now:
+        return True
+    # A number that is the same in every run is part of the answer, however little it has moved.
+    if None in was | now or not (metric.better or len(was) > 1 or len(now) > 1):
+        return False
+    if any(as_float(str(text)) is None for text in was | now):
+        return True  # Words that differ from run to run tell nothing.
+    return _is_near([float(str(text)) for text in was], [float(str(text)) for text in now], metric.tolerance)
+
+
+def _other_numbers(old: Sequence[Measured], new: Sequence[Measured]) -> Iterator[str]:
+    """Yield how runs that ran to their end differ."""
+    study = old[0].trial.matrix.study
+    if {each.own_outcome for each in old}.isdisjoint(each.outcome for each in new):
+        yield f"now gives {new[-1].outcome}, not {old[-1].own_outcome}"
+    for name, metric in study.metrics.items():
+        if not _is_same_metric(metric, *({each.metrics.get(name) for each in runs} for runs in (old, new))):
+            yield f"now gives {name}={new[-1].metrics.get(name)}, not {old[-1].metrics.get(name)}"
+    for name in MEASURES:
+        is_time = name == "seconds"
+        if name in study.deciding_metrics or (is_time and study.figures.scaling in ("strong", "weak")):
+            was, now = ([each.number(name) or 0 for each in runs] for runs in (old, new))
+            share, noise = (study.time_tolerance, _TIMER_NOISE) if is_time else (0.25, _MEMORY_NOISE)
+            if not _is_near(was, now, share, noise):
+                yield f"now has {name}={now[-1]:.3g}, not {was[-1]:.3g}"
+
+
+def _difference(old: Sequence[Measured], new: Sequence[Measured], *, by_chance: bool) -> str | None:
+    """Say how the new runs of a trial differ. The answer is empty if they agree, and None if that is open."""
+    failures = [each.failure for each in old if not each.ran_through]
+    were_through, are_through = ([each for each in runs if each.ran_through] for runs in (old, new))
+    for run in new:
+        if (by_chance or were_through) if run.ran_through else run.failure.is_among(failures):
+            continue
+        if run.outcome is old[-1].own_outcome:
+            return f"now fails in other words ({run.diagnosis.cause})"
+        return f"now gives {run.outcome}, not {old[-1].own_outcome}"
+    if failures and len(are_through) == len(new):
+        may_be_luck = Rate(len(failures), len(old)).chance_of_passes(len(new)) > _MISSED
+        return None if may_be_luck and len(new) < _MOST_RUNS else f"no longer fails, in {len(new)} runs"
+    other = next(_other_numbers(were_through, are_through), "") if were_through and are_through else ""
+    return None if other and len(are_through) < _RUNS_FOR_NOISE else other
+
+
+def _spread(items: Sequence[_Item], count: int) -> list[_Item]:
+    """Return up to so many of them, the first and the last included."""
+    places = {round(step * (len(items) - 1) / (count - 1)) for step in range(count)}
+    return [item for place, item in enumerate(items) if place in places]
+
+
+def _telling_points(store: Store) -> Iterator[Row]:
+    """Yield both sides of the boundaries, the ends of each range, and two points between like ends."""
+    matrix, by_row = store.matrix, defaultdict[object, list[Threshold]](list)
+    for line in inquiry_of(store).thresholds:
+        by_row[store.row_key(line.row) if matrix.free_axes else str(line.row)].append(line)
+    for line in (each for lines in by_row.values() for each in _spread(lines, _MOST_BOUNDARIES)):
+        ends = (*line.ends, *line.strays[:2])
+        yield from [line.row | {line.axis: end} for end in ends] if line.axis else [line.row]
+    for rows in [[row] for row in matrix.rows] if matrix.free_axes else [matrix.rows]:
+        evidence, ranges = [each for row in rows for each in store.evidence(row)], matrix.ranges(rows[0])
+        points = list({each.key: each.values for each in evidence}.values())
+        points.sort(key=lambda values: [ranges[axis].number(values[axis]) or 0 for axis in reversed(ranges)])
+        yield from _spread(points, 4 if len({each.own_outcome for each in evidence}) == 1 else 2)
 
 
 def _setup(trial: Trial) -> tuple[object, ...]:
     """A change may well touch the trials of one software, hardware or variant alone."""
     if trial.matrix.free_axes:
-        return ()  # each row of such a study is rechecked in any case
-    return (
-        trial.wording,
-        trial.software,
-        str(trial.placement),
-        trial.shape.gpus_per_node > 0,
-        trial.shape.nodes > 1,
-    )
+        return ()  # Each row of such a study is rechecked in any case.
+    shape = trial.shape
+    return trial.wording, trial.software, str(trial.placement), shape.gpus_per_node > 0, shape.nodes > 1
 
 
-class Recheck(Probing):
+def _failure_rate(runs: Sequence[Measured]) -> float:
+    return sum(not each.ran_through for each in runs) / (len(runs) + 1)
+
+
+class Recheck:
     purpose = Purpose.RECHECK
 
     def __init__(self, store: Store, run: str, config: Config) -> None:
-        super().__init__(store, run, config)
-        self._matrix = store.matrix
+        self._store, self._run, self._retries = store, run, config.retries
         self._earlier = store.of_trials_in_doubt()
-        self._old = defaultdict[str, list[Measured]](list)  # the evidence, by key
-        for each in (each for each in self._earlier.trials() if each.outcome.is_evidence):
-            self._old[each.start.key].append(each)
+        self._old: dict[str, list[Measured]] = {}  # This has the evidence by key, as does the next.
         self._new = defaultdict[str, list[Measured]](list)
-        self._read = 0  # of the store's rechecks
-        self._disagreement = ""
+        for each in (each for each in self._earlier.trials() if each.outcome.is_evidence):
+            self._old.setdefault(each.key, []).append(each)
+        mixed = (runs for runs in self._old.values() if len({each.ran_through for each in runs}) > 1)
+        self._rows_of_chance = {store.row_key(runs[0].values) for runs in mixed}
+        self._deciding = self._choose() if self._old else {}
+        self._differences: dict[str, str | None] = {}
+        self._read, self._disagreement = 0, ""
 
-    def _point(self, values: Row) -> tuple[Value | None, ...]:
-        return tuple(map(values.get, self._matrix.axes))
-
-    def _is_mixed(self, key: str) -> bool:
-        return len({each.ran_through for each in self._old[key]}) > 1
-
-    def _at_boundaries(self, earlier: Store) -> Iterator[Row]:
-        by_row = defaultdict[object, list[Threshold]](list)
-        for line in inquiry_of(earlier).thresholds:
-            by_row[self._store.row_key(line.row) if self._matrix.free_axes else str(line.row)].append(line)
-        for lines in by_row.values():
-            for line in (lines[at] for at in _spread(lines, _MOST_BOUNDARIES)):
-                yield from (
-                    [line.row | {line.axis: end} for end in (*line.ends, *line.strays[:2])]
-                    if line.axis
-                    else [line.row]
-                )
-
-    def _across_ranges(self, earlier: Store) -> Iterator[Row]:
-        """Both ends of each, and two points between them where all runs are alike."""
-        matrix = self._matrix
-        for rows in ([row] for row in matrix.rows) if matrix.free_axes else [matrix.rows]:
-            evidence = [each for row in rows for each in earlier.evidence(row)]
-            points = list({self._point(each.values): each.values for each in evidence}.values())
-            for axis, search in matrix.ranges(rows[0]).items():
-                points.sort(key=lambda values, axis=axis, search=search: search.number(values[axis]) or 0)  # type: ignore[misc]
-            are_alike = len({each.own_outcome for each in evidence}) == 1
-            yield from (points[at] for at in _spread(points, 4 if are_alike else 2))
-
-    @cached_property
-    def _by_chance(self) -> set[tuple[Value, ...]]:
-        return {self._store.row_key(runs[0].values) for key, runs in self._old.items() if self._is_mixed(key)}
-
-    @cached_property
-    def _deciding(self) -> dict[tuple[Value, ...], list[Trial]]:
-        """By row."""
-        found = (*self._at_boundaries(self._earlier), *self._across_ranges(self._earlier))
-        points = set(map(self._point, found))
-        chosen = {key for key, runs in self._old.items() if self._point(runs[0].values) in points}
+    def _choose(self) -> dict[object, list[Trial]]:
+        """Return the trials to run again, by row."""
+        points = {frozenset(values.items()) for values in _telling_points(self._earlier)}
+        chosen = {key for key, runs in self._old.items() if frozenset(runs[0].values.items()) in points}
         # Each kind of setup must be among them, with each way in which it ended.
         kinds = {key: (_setup(runs[0].trial), runs[0].failure) for key, runs in self._old.items()}
         covered = {kinds[key] for key in chosen}
-        chosen |= {*{kind: key for key, kind in kinds.items() if kind not in covered}.values()}
-        by_row = defaultdict[tuple[Value, ...], list[str]](list)
-        for key in (key for key in self._old if key in chosen):
-            by_row[self._store.row_key(self._old[key][0].values)].append(key)
-        for row in self._by_chance & by_row.keys():
-            # A rare failure takes many runs to show again, so the commonest stands for all.
-            own = (key for key, runs in self._old.items() if self._store.row_key(runs[0].values) == row)
-            by_row[row] = [
-                max(own, key=self._failure_rate),
-                *(key for key in by_row[row] if not self._failure_rate(key)),
-            ]
-        return {
-            row: self._with_references([self._old[key][0].trial for key in keys])
-            for row, keys in by_row.items()
-        }
+        chosen.update({kind: key for key, kind in kinds.items() if kind not in covered}.values())
+        by_row, found = defaultdict[object, list[list[Measured]]](list), {}
+        for runs in self._old.values():
+            by_row[self._store.row_key(runs[0].values)].append(runs)
+        for row, every in by_row.items():
+            own = [runs for runs in every if runs[0].key in chosen]
+            if own and row in self._rows_of_chance:
+                # A rare failure takes many runs to show again, so the commonest stands for all.
+                own = [max(every, key=_failure_rate), *(runs for runs in own if not _failure_rate(runs))]
+            trials = [runs[0].trial for runs in own]
+            references = (replace(each.reference, serves=each) for each in trials if each.reference)
+            found[row] = [*trials, *(each for each in references if self._before(each.key))]
+        return found
 
-    def _failure_rate(self, key: str) -> float:
-        return sum(not each.ran_through for each in self._old[key]) / (len(self._old[key]) + 1)
-
-    def _with_references(self, trials: list[Trial]) -> list[Trial]:
-        references = [replace(each.reference, serves=each) for each in trials if each.reference]
-        return [*trials, *(each for each in references if self._before(each))]
-
-    def _before(self, trial: Trial) -> list[Measured]:
-        reference = self._earlier.references.get(trial.key)
-        return self._old.get(trial.key) or (
-            [reference] if reference and reference.outcome.is_evidence else []
-        )
+    def _before(self, key: str) -> list[Measured]:
+        reference = self._earlier.references.get(key)
+        return self._old.get(key) or ([reference] if reference and reference.outcome.is_evidence else [])
 
     def _take_in(self) -> None:
-        """The rechecks that have run since the last call."""
-        every = self._store.not_counting[Standing.RECHECK]
-        for each in (each for each in every[self._read :] if each.start.stamp == self._store.stamps.current):
-            if each.start.key in self._old:
+        """Compare the rechecks that have run since the last call."""
+        store, every = self._store, self._store.not_counting[Standing.RECHECK]
+        news = [each for each in every[self._read :] if each.start.stamp == store.stamps.current]
+        self._read = len(every)
+        for each in news:
+            if each.key in self._old:
                 wanted = each.trial.reference
                 each = judged(each, self._earlier.references.get(wanted.key) if wanted else each)
-            self._new[each.start.key].append(each)
-        keys, self._read = {each.start.key: each.trial for each in every[self._read :]}, len(every)
-        for trial in (trial for trial in keys.values() if self._before(trial)):
-            if isinstance(differs := self._agreement(trial), str) and differs:
-                self._disagreement = f"{describe_row(trial.values)} {differs}"
-
-    def _agreement(self, trial: Trial) -> Agreement:
-        new = [each for each in self._new[trial.key] if each.outcome.is_evidence]
-        return agreement(
-            self._before(trial), new, by_chance=self._store.row_key(trial.values) in self._by_chance
-        )
+            self._new[each.key].append(each)
+        for key, values in {each.key: each.values for each in news}.items():
+            old, new = self._before(key), [each for each in self._new[key] if each.outcome.is_evidence]
+            by_chance = store.row_key(values) in self._rows_of_chance
+            self._differences[key] = _difference(old, new, by_chance=by_chance) if old and new else None
+            if self._differences[key]:
+                self._disagreement = f"{describe_row(values)} {self._differences[key]}"
 
     def wanted(self, row: Row) -> list[Trial]:
         self._take_in()
-        deciding = self._deciding.get(self._store.row_key(row), []) if not self._disagreement else []
-        still_open = (each for each in deciding if self._agreement(each) is Open.RUN_AGAIN)
         return [
             replace(each, probe=Probe(self.purpose))
-            for each in still_open
-            if not self._is_given_up(self._new[each.key])
+            for each in self._deciding.get(self._store.row_key(row), [])
+            if not self._disagreement and self._differences.get(each.key) is None
+            if not is_given_up(self._new[each.key], self._run, self._retries)
         ]
 
-    def is_over(self) -> bool:
-        return not any(map(self.wanted, self._matrix.rows)) if self._old else True
-
     def ruling(self) -> Ruling | None:
-        """Once it is over. Trials that could not be checked stay in doubt, and their rows run anew."""
+        """Call this once it is over. Trials that could not be checked stay in doubt, and run anew."""
         self._take_in()
-        stamp = self._store.stamps.current
+        store = self._store
         if self._disagreement:
-            return Ruling(stamp, disagreement=self._disagreement)
-        agreed = {
-            row: [not self._agreement(each) for each in trials] for row, trials in self._deciding.items()
+            return Ruling(store.stamps.current, disagreement=self._disagreement)
+        agreeing = {
+            row: trials
+            for row, trials in self._deciding.items()
+            if all(self._differences.get(each.key) == "" for each in trials)
         }
-        unchecked = {row for row, each in agreed.items() if not all(each)}
-        cleared = {
-            _setup(each) for row, trials in self._deciding.items() if row not in unchecked for each in trials
-        }
-        has_evidence = {self._store.row_key(runs[0].values) for runs in self._old.values()}
+        cleared = {_setup(each) for trials in agreeing.values() for each in trials}
 
         def is_kept(trial: Measured) -> bool:
-            row = self._store.row_key(trial.values)
+            row = store.row_key(trial.values)
             # What could not be built or run may well do so now.
-            if row in unchecked or trial.end.fault or trial.end.returned:
+            if trial.end.fault or trial.end.returned or (row in self._deciding and row not in agreeing):
                 return False
-            return _setup(trial.trial) in cleared or bool(self._matrix.free_axes and row in has_evidence)
+            return _setup(trial.trial) in cleared or bool(store.matrix.free_axes and row in agreeing)
 
-        kept = tuple(each.id for each in self._store.not_counting[Standing.IN_DOUBT] if is_kept(each))
-        return Ruling(stamp, kept) if kept else None
+        kept = tuple(each.id for each in store.not_counting[Standing.IN_DOUBT] if is_kept(each))
+        return Ruling(store.stamps.current, kept) if kept else None

@@ -4,72 +4,51 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from breakline.engine.probes.origins import bad_writes_on_both_sides, tools_for
-from breakline.engine.probes.probing import Probing
-from breakline.engine.probes.sides import Sides, deciding_sides
-from breakline.kinds.inquiry import inquiry_of
-from breakline.model.boundaries import Row, Value
+from breakline.engine.probes.probing import Probing, Sides, deciding_sides, is_given_up
+from breakline.kinds.inquiry import Inquiry
 from breakline.model.outcomes import Outcome
 from breakline.model.records import Probe, Purpose
 from breakline.model.tools import Tool
 from breakline.store.measured import Measured
-from breakline.store.store import Store
-from breakline.study.schema import Config
 from breakline.study.trials import Trial
 
 _RUNS_OF_A_RACE = 8
 
 
 class CrashStacks(Probing):
-    """One more run of each crash that the answer rests on."""
+    """Each crash that the answer rests on runs once more."""
 
     purpose = Purpose.CRASH_STACK
     outcome: Outcome | None = Outcome.CRASH
 
-    def __init__(self, store: Store, run: str, config: Config) -> None:
-        super().__init__(store, run, config)
-        self._sides: dict[tuple[Value, ...], list[Sides]] = {}
-        has_any = any(self.outcome in (None, each.outcome) for each in store.trials())
-        for sides in deciding_sides(inquiry_of(store, run), self.outcome) if has_any else ():
-            self._sides.setdefault(store.row_key(sides.failing.values), []).append(sides)
+    def _failures(self, inquiry: Inquiry) -> list[Sides]:
+        has_any = any(self.outcome in (None, each.outcome) for each in self._store.trials())
+        return deciding_sides(inquiry, self.outcome) if has_any else []
 
     def _lacks(self, trial: Measured, tool: Tool) -> bool:
-        """A failure by chance gets more tries."""
-        runs = [
-            each
-            for each in self._store.examined(trial, tool)
-            if each.start.purpose is Purpose.EXPLANATION or self.outcome
-        ]
-        if ran := [each for each in runs if each.outcome.is_evidence]:
-            own = [
-                each.outcome.is_failure
-                for each in self._store.evidence(trial.values)
-                if each.values == trial.values
-            ]
-            is_race = trial.outcome.is_failure and not all(own)
-            return is_race and len(ran) < _RUNS_OF_A_RACE and not any(each.outcome.is_failure for each in ran)
-        return not self._is_given_up(runs)
+        """A failure by chance gets more tries. A run for a crash's stack does not serve an explanation."""
+        examined = self._store.examined(trial, tool)
+        runs = [each for each in examined if each.start.purpose in (self.purpose, Purpose.EXPLANATION)]
+        if not (ran := [each for each in runs if each.outcome.is_evidence]):
+            return not is_given_up(runs, self._run, self._config.retries)
+        has_passed = any(each.outcome is Outcome.PASS for each in self._store.evidence_at(trial.values))
+        has_shown = any(each.outcome.is_failure for each in ran)
+        return trial.outcome.is_failure and has_passed and not has_shown and len(ran) < _RUNS_OF_A_RACE
 
     def _runs_for(self, sides: Sides) -> Iterator[tuple[Measured, Tool]]:
         if not self._store.stacks_of(sides.failing):
             yield sides.failing, Tool.PLAIN
 
-    def wanted(self, row: Row) -> list[Trial]:
-        runs = (
-            each for sides in self._sides.get(self._store.row_key(row), ()) for each in self._runs_for(sides)
-        )
-        lacking = next((each for each in runs if self._lacks(*each)), None)
-        if not lacking:
-            return []
-        trial, tool = lacking
-        return [
-            replace(
-                trial.trial, serves=None, probe=Probe(self.purpose, tool=tool, plain_seconds=trial.seconds)
-            )
-        ]
+    def _next(self, sides: Sides) -> Trial | None:
+        for trial, tool in self._runs_for(sides):
+            if self._lacks(trial, tool):
+                probe = Probe(self.purpose, tool=tool, plain_seconds=trial.seconds)
+                return replace(trial.trial, serves=None, probe=probe)
+        return None
 
 
 class Explaining(CrashStacks):
-    """Both sides of each boundary, under the tools that apply."""
+    """Both sides of each boundary run under the tools that apply."""
 
     purpose, outcome = Purpose.EXPLANATION, None
 

@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
 
 from breakline.engine.running.durations import expected_seconds
 from breakline.files import read_json, write_text
@@ -16,7 +16,6 @@ from breakline.model.records import Overhead
 from breakline.paths import WORK
 from breakline.schedulers.protocol import Job
 from breakline.search.costs import QUICK
-from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.study.trials import Trial
 
@@ -25,7 +24,7 @@ _WORTH_A_RECORD = 2  # node-seconds
 
 
 def node_seconds_left(store: Store) -> float:
-    """Of the study's own budget."""
+    """Return what is left of the study's own budget."""
     budget = store.matrix.study.budget.node_hours
     return budget * 3600 - store.spending.node_seconds if budget else math.inf
 
@@ -53,66 +52,48 @@ def with_shares(jobs: Sequence[Job], node_seconds: float) -> list[Job]:
     return [replace(job, share=granted.get(job.name)) for job in jobs if job.refusal or job.name in granted]
 
 
-class Hold(NamedTuple):
-    """Nodes that are paid for, whether or not a trial uses them."""
-
-    nodes: float
-    gpus: int
-    since: float
-
-
 class Meter:
-    """Of one job."""
+    """It counts what one job spends. The nodes that it holds are paid for, used or not."""
 
-    def __init__(self, store: Store, share: float | None = None, hold: Hold | None = None) -> None:
-        self._store, self._hold = store, hold
-        self._share = math.inf if share is None else share
-        self._recorded = Overhead(0)  # all that this job has put in its journal, trials included
-        self._unrecorded = Overhead(0)
+    def __init__(
+        self, store: Store, share: float | None = None, nodes: float = 0, gpus: int = 0, since: float = 0
+    ) -> None:
+        self._store, self._share = store, math.inf if share is None else share
+        self.nodes, self._gpus, self._since = nodes, gpus, since
+        self._recorded = self._gpus_recorded = 0.0  # The job's journal has so many seconds, trials included.
+        self._preparing = 0.0
 
-    def _spent(self) -> Overhead:
-        if hold := self._hold:
-            seconds = time.time() - hold.since
-            return Overhead(seconds * hold.nodes, seconds * hold.gpus)
-        return _sum(self._recorded, self._unrecorded)
+    def _spent(self) -> float:
+        return (time.time() - self._since) * self.nodes or self._recorded + self._preparing
 
     def seconds_left(self, trial: Trial) -> float:
-        nodes = self._hold.nodes if self._hold else trial.shape.nodes
-        return (self._share - self._spent().node_seconds) / nodes
+        return (self._share - self._spent()) / (self.nodes or trial.shape.nodes)
 
     def affordable(self, trials: Sequence[Trial]) -> list[Trial]:
-        """The first of these, as far as they fit together."""
+        """Return the first of these, as far as they fit together."""
         if self._share == math.inf:
             return list(trials)
-        found, node_seconds = [], 0.0
-        for trial in trials:
-            node_seconds += seconds_to_allow(self._store, trial) * trial.shape.nodes
-            if node_seconds >= self.seconds_left(trial) * trial.shape.nodes:
-                break
-            found.append(trial)
-        return found
+        node_seconds = accumulate(seconds_to_allow(self._store, each) * each.shape.nodes for each in trials)
+        pairs = zip(trials, node_seconds, strict=True)
+        return [each for each, total in pairs if total < self.seconds_left(each) * each.shape.nodes]
 
-    def note_trial(self, trial: Measured) -> None:
-        nodes, gpus = trial.start.held or trial.trial.shape.nodes, trial.trial.shape.gpus
-        self._recorded = _sum(self._recorded, Overhead(trial.seconds * nodes, trial.seconds * gpus))
+    def note_recorded(self, cost: Overhead) -> None:
+        self._recorded += cost.node_seconds
+        self._gpus_recorded += cost.gpu_seconds
 
     def note_preparation(self, seconds: float) -> None:
         if seconds > QUICK:
-            self._unrecorded = _sum(self._unrecorded, Overhead(seconds))
+            self._preparing += seconds
 
-    def take_overhead(self, *, is_last: bool = False) -> Overhead | None:
-        """Since the last call, if that is enough for a record."""
-        spent = self._spent()
-        node_seconds = spent.node_seconds - self._recorded.node_seconds
+    def take_overhead(self, *, is_last: bool) -> Overhead | None:
+        """Return what the journal lacks, if that is enough for a record."""
+        node_seconds = self._spent() - self._recorded
         if node_seconds <= (0 if is_last else _WORTH_A_RECORD):
             return None
-        gpu_seconds = max(spent.gpu_seconds - self._recorded.gpu_seconds, 0)
-        self._recorded, self._unrecorded = spent, Overhead(0)
-        return Overhead(round(node_seconds, 3), round(gpu_seconds, 3))
-
-
-def _sum(one: Overhead, other: Overhead) -> Overhead:
-    return Overhead(one.node_seconds + other.node_seconds, one.gpu_seconds + other.gpu_seconds)
+        gpu_seconds = max((time.time() - self._since) * self._gpus - self._gpus_recorded, 0)
+        overhead, self._preparing = Overhead(round(node_seconds, 3), round(gpu_seconds, 3)), 0
+        self.note_recorded(overhead)
+        return overhead
 
 
 def open_ledger(campaign: Path, node_seconds: Mapping[str, float]) -> None:

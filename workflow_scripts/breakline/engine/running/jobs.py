@@ -1,82 +1,118 @@
-"""Packs the rows that have trials left into jobs."""
+"""Packs the rows that have trials left into jobs, and works out what those will take."""
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from breakline.engine.running.budget import seconds_to_allow
+from breakline.engine.running.durations import expected_seconds
 from breakline.engine.running.pending import Pending
-from breakline.engine.running.work import Work, work_of
 from breakline.kinds.inquiry import RowInquiry
 from breakline.schedulers.protocol import Job, JobCost, Needs, Scheduler
+from breakline.store.store import Store
 from breakline.study.schema import Config, Study
-from breakline.study.trials import Trial
+from breakline.study.trials import Trial, extreme_trials, trial_at
 
-_BUILD_ALLOWANCE = 600  # seconds, as are the next two
-_FIRST_LOOK = 600  # that a job asks for while it is unknown how long trials take, unless one may take longer
-_TO_START_A_JOB = 20
+_TRIAL_OVERHEAD, _TO_START_A_JOB, _BUILD_ALLOWANCE = 3, 20, 600  # These are seconds, at most.
+_FIRST_LOOK = 600  # A job asks for so many seconds while it is unknown how long trials take.
+_MARGIN = 1.5  # A job asks for so many times the expected seconds.
 
 
-def _needs(pending: Pending, row: RowInquiry, trial: Trial) -> Needs:
-    """Also those of the row's later trials, so that it runs in one job; but only the nodes needed now."""
+def _with_reference(trial: Trial) -> list[Trial]:
+    return [trial, *filter(None, [trial.serves or trial.reference])]
+
+
+def _likely(row: RowInquiry, first: Trial) -> Iterator[tuple[Trial, float]]:
+    """Yield trials like those that the row has left, each with its number of runs."""
+    for values, runs in row.likely_trials(first.values):
+        with suppress(ValueError):  # The trial itself will say why.
+            trial = first if values == first.values else trial_at(first.matrix, values)
+            yield from ((each, runs) for each in _with_reference(trial))
+
+
+def _worst(row: RowInquiry, first: Trial) -> float:
+    matrix = first.matrix
+    ends = list(extreme_trials(matrix, row.row)) if matrix.free_axes else _with_reference(first)
+    each = max(end.time_limit for end in ends) + _TRIAL_OVERHEAD
+    seconds = min(row.trials_left()[1] * each, row.allowed_seconds + each)
+    return seconds * (2 if matrix.study.reference else 1) * max(end.shape.nodes for end in ends)
+
+
+def _needs(row: RowInquiry | None, trial: Trial) -> Needs:
+    """Include those of the row's later trials, so that it runs in one job; but only the nodes needed now."""
     if trial.shape.impossible:
-        return Needs()  # it will only be skipped
-    now = Needs.with_reference(trial)
-    later = [] if pending.probing else row.trials_to_make_room_for()
-    if not later:
-        return now
+        return Needs()  # It will only be skipped.
+    now, later = Needs.with_reference(trial), row.trials_to_make_room_for() if row else []
     return Needs.covering([now, *map(Needs.of, later)])._replace(nodes=now.nodes, placement=now.placement)
 
 
-def _lanes(pending: Pending, row: RowInquiry, upcoming: Sequence[Trial]) -> int:
+def _job_of(store: Store, position: int, row: RowInquiry | None, upcoming: Sequence[Trial]) -> Job:
+    """Return a job for one row, whose `upcoming` trials may start now. Without `row`, no others follow."""
+    first, nodes = upcoming[0], upcoming[0].shape.nodes
+    if row:
+        likely, trials = list(_likely(row, first.serves or first)), row.trials_left()[0]
+        worst = _worst(row, first)
+    else:
+        likely, trials = [(each, 1) for each in upcoming], len(upcoming)
+        worst = sum((each.time_limit + _TRIAL_OVERHEAD) * each.shape.nodes for each in upcoming)
+    expected = seconds = 0.0
+    for trial, runs in likely:
+        each = expected_seconds(store, trial)
+        expected += runs * trial.shape.nodes * (trial.time_limit if each is None else each)
+        if nodes / 2 < trial.shape.nodes <= nodes:
+            seconds += runs * (trial.time_limit if each is None else _MARGIN * each + _TRIAL_OVERHEAD / 3)
+    # A job script is promised its own time, and a trial that was cut short once gets all of its limit.
+    own, least, longest = expected_seconds(store, first), seconds_to_allow(store, first), first.time_limit
+    if own is not None and not first.job and first.key not in store.out_of_time:
+        longest = min(2 * _MARGIN * own, longest)
+    cost = JobCost(least * nodes, max(longest, least) * nodes, expected, worst, is_known=own is not None)
+    job = Job("", _needs(row, first), [position], trials, seconds, longest + _TRIAL_OVERHEAD, cost)
+    # A launcher of the command's own would take a node's first GPUs.
+    return replace(job, may_share_nodes=not first.own_launcher)
+
+
+def _lanes(store: Store, row: RowInquiry, upcoming: Sequence[Trial]) -> int:
     """A search's first trial runs alone, to show its cost, but its jobs are also those of the later ones."""
-    if pending.probing:
-        return 1
-    later = row.trials_to_make_room_for()
-    if len({each.shape.nodes for each in later}) == 1 and not pending.store.evidence(row.row):
-        return pending.store.matrix.study.parallel
-    return len(upcoming)
+    is_of_one_size = len({each.shape.nodes for each in row.trials_to_make_room_for()}) == 1
+    return store.matrix.study.parallel if is_of_one_size and not store.evidence(row.row) else len(upcoming)
 
 
-def _groups(pending: Pending) -> tuple[dict[Needs, list[Work]], Counter[Needs]]:
-    """The work of each shape, and the most trials of one search that wait for that shape."""
-    groups, lanes = defaultdict[Needs, list[Work]](list), Counter[Needs]()
-    for position in range(len(pending.store.matrix.rows)):
+def _jobs_of_rows(pending: Pending) -> Iterator[tuple[Job, int]]:
+    """Yield a job for each allocation that a row waits for, and how many such can run side by side."""
+    store = pending.store
+    for position in range(len(store.matrix.rows)):
         row, waiting = pending.row(position), defaultdict[Needs, list[Trial]](list)
+        own = None if pending.probing else row
         for trial in pending.next_trials(position, row):
-            waiting[_needs(pending, row, trial)].append(trial)
-        for number, (needs, own) in reversed(list(enumerate(waiting.items()))):
-            work = work_of(pending, position, row, own)
-            if number and not pending.probing:  # the row's total stands with its first trial
-                work = work._replace(cost=work.cost._replace(expected=0, worst=0))
-            groups[needs].append(work)
-            lanes[needs] = max(lanes[needs], _lanes(pending, row, own))
-    if not groups and (control := pending.control(is_last=True)):
-        store, needs = pending.store, Needs.of(control)
-        position = list(map(store.row_key, store.matrix.rows)).index(store.row_key(control.values))
-        node_seconds = seconds_to_allow(store, control) * control.shape.nodes
-        cost = JobCost(node_seconds, node_seconds, node_seconds, control.time_limit * control.shape.nodes)
-        groups[needs], lanes[needs] = [Work(position, 1, 0, control.time_limit, cost)], 1
-    return groups, lanes
+            waiting[_needs(own, trial)].append(trial)
+        for number, upcoming in reversed(list(enumerate(waiting.values()))):
+            job = _job_of(store, position, own, upcoming)
+            if number and own:  # The row's total stands with its first trial.
+                job = replace(job, cost=job.cost._replace(expected=0, worst=0))
+            yield job, _lanes(store, own, upcoming) if own else 1
 
 
-def _job(name: str, needs: Needs, work: Sequence[Work], side_by_side: int, start: float, build: float) -> Job:
-    """One of so many that share these rows. `start` and `build` are the seconds before its first trial."""
-    costs, rounds = [each.cost for each in work], 1 / math.log2(side_by_side + 1)  # of a bisection's trials
+def node_hours_to_finish(pending: Pending) -> float:
+    return sum(job.cost.expected for job, _ in _jobs_of_rows(pending)) / 3600
+
+
+def _joined(parts: Sequence[Job], side_by_side: int, start: float, build: float) -> Job:
+    """Return one of so many jobs that share these rows. `start` and `build` are seconds before any trial."""
+    costs, needs = [each.cost for each in parts], parts[0].needs
+    share = 1 / math.log2(side_by_side + 1)  # Each runs this share of a bisection's trials.
     cost = JobCost(
         least=min(each.least for each in costs) + start * needs.nodes,
         ample=max(each.ample for each in costs) + start * needs.nodes,
-        expected=sum(each.expected for each in costs) * rounds + start * needs.nodes,
+        expected=sum(each.expected for each in costs) * share + start * needs.nodes,
         worst=sum(each.worst for each in costs) / side_by_side,
         is_known=all(each.is_known for each in costs),
     )
-    seconds = sum(each.seconds for each in work) * rounds
-    if not cost.is_known:
-        seconds = min(seconds, _FIRST_LOOK)
-    trials = math.ceil(sum(each.trials for each in work) * rounds)
-    longest = max(each.longest for each in work) + build
-    return Job(name, needs, [each.row for each in work], trials, seconds + build, longest, cost)
+    seconds = min(sum(each.seconds for each in parts) * share, math.inf if cost.is_known else _FIRST_LOOK)
+    trials = math.ceil(sum(each.trials for each in parts) * share)
+    longest = max(each.longest for each in parts)
+    return Job("", needs, [each.rows[0] for each in parts], trials, seconds + build, longest + build, cost)
 
 
 def _has_timings_to_compare(study: Study, config: Config) -> bool:
@@ -85,32 +121,30 @@ def _has_timings_to_compare(study: Study, config: Config) -> bool:
 
 
 def plan_jobs(pending: Pending, config: Config, scheduler: Scheduler) -> list[Job]:
-    matrix = pending.store.matrix
-    groups, lanes = _groups(pending)
-    start, build = (
-        _TO_START_A_JOB if scheduler.is_remote else 0,
-        _BUILD_ALLOWANCE if matrix.study.build else 0,
-    )
-    jobs: list[Job] = []
-    for needs, work in groups.items():
-        # A launcher of the command's own would take a node's first GPUs.
-        is_alone = _has_timings_to_compare(matrix.study, config) or any(
-            each.calls_a_launcher for each in work
+    store, matrix, jobs = pending.store, pending.store.matrix, list[Job]()
+    groups, lanes = defaultdict[Needs, list[Job]](list), Counter[Needs]()
+    for job, count in _jobs_of_rows(pending):
+        groups[job.needs].append(job)
+        lanes[job.needs] = max(lanes[job.needs], count)
+    if not groups and (control := pending.control(is_last=True)):
+        position = list(map(store.row_key, matrix.rows)).index(store.row_key(control.values))
+        groups[_needs(None, control)].append(_job_of(store, position, None, [control]))
+    start = _TO_START_A_JOB if scheduler.is_remote else 0
+    build = _BUILD_ALLOWANCE if matrix.study.build else 0
+    for needs, parts in groups.items():
+        shares = all(each.may_share_nodes for each in parts) and not _has_timings_to_compare(
+            matrix.study, config
         )
-        may_share_nodes = not is_alone
-        sample = Job("", needs, [], 0, sum(each.seconds for each in work), may_share_nodes=may_share_nodes)
+        whole = Job("", needs, [], 0, sum(each.seconds for each in parts), may_share_nodes=shares)
         # In a search, later rows take far fewer trials once the earlier ones are known.
-        wanted = 1 if matrix.free_axes else scheduler.job_count(sample)
-        count = max(min(config.jobs_per_shape or wanted, len(work)), 1)
-        side_by_side = max(min(lanes[needs], scheduler.most_jobs(sample)), 1)
-        if matrix.study.workdir == "shared":  # further jobs would only wait
+        wanted = 1 if matrix.free_axes else scheduler.job_count(whole)
+        count = max(min(config.jobs_per_shape or wanted, len(parts)), 1)
+        side_by_side = max(min(lanes[needs], scheduler.most_jobs(whole)), 1)
+        if matrix.study.workdir == "shared":  # Further jobs would only wait.
             count = side_by_side = 1
-        for share in (work[first::count] for first in range(count) for _ in range(side_by_side)):
+        for own in (parts[first::count] for first in range(count) for _ in range(side_by_side)):
             name = f"job{len(jobs) + 1}-{needs.nodes}x{needs.ranks_per_node}"
-            job = replace(
-                _job(name, needs, share, side_by_side, start, build), may_share_nodes=may_share_nodes
-            )
-            if refusal := scheduler.refusal(job, config):
-                job = replace(job, refusal=refusal, cost=JobCost())
-            jobs.append(job)
+            job = replace(_joined(own, side_by_side, start, build), name=name, may_share_nodes=shares)
+            refusal = scheduler.refusal(job, config)
+            jobs.append(replace(job, refusal=refusal, cost=JobCost()) if refusal else job)
     return jobs

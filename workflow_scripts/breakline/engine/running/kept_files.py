@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from breakline.engine.probes.sides import deciding_sides
+from breakline.engine.probes.probing import deciding_sides
 from breakline.kinds.inquiry import inquiry_of
 from breakline.store.store import Store
 from breakline.trial.files.originals import ELSEWHERE
@@ -21,15 +21,10 @@ def _own_entries(folder: Path) -> list[Path]:
 
 
 def _size(folder: Path) -> int:
-    entries = _own_entries(folder)
-    below = (
-        Path(at, name)
-        for top in entries
-        if not top.is_symlink()
-        for at, _, names in os.walk(top)
-        for name in names
-    )
-    return sum(max(path.lstat().st_size, _LEAST_SIZE) for path in (*entries, *below) if os.path.lexists(path))
+    paths = _own_entries(folder)
+    for top in [each for each in paths if not each.is_symlink()]:
+        paths += (Path(at, name) for at, _, names in os.walk(top) for name in names)
+    return sum(max(path.lstat().st_size, _LEAST_SIZE) for path in paths if os.path.lexists(path))
 
 
 class KeptFiles:
@@ -47,7 +42,7 @@ class KeptFiles:
 
     def _to_compare_with(self, *, is_last: bool) -> set[str]:
         """Later trials need the latest references, and later campaigns the first pass of each row."""
-        store, starts = self._store, self._store.starts()
+        store = self._store
         if store.matrix.study.compare is None:
             return set()
         needed = {each.id for row in store.matrix.rows for each in store.evidence(row)[:1]}
@@ -55,26 +50,21 @@ class KeptFiles:
             return needed | {each.id for each in store.references.values()}
         keys = list(store.references)[-_LATEST_REFERENCES if store.matrix.free_axes else 0 :]
         # Another job has yet to compare the trials that this one has not seen end.
-        ended = starts.keys() - {start.id for start in store.running}
-        in_use = {name for name in self._sizes if name not in ended or starts[name].key in keys}
+        ended = store.every.keys() - {start.id for start in store.running}
+        in_use = {name for name in self._sizes if name not in ended or store.every[name].key in keys}
         return in_use if keys else in_use | needed
 
     def trim(self, *, is_last: bool = True) -> None:
         """Count the files of all jobs, and remove the oldest until they fit."""
-        self._sizes = {
-            path.name: self._sizes.get(path.name) or _size(path) for path in self._folder.glob("*")
-        }
+        known, every = self._sizes, self._store.every
+        self._sizes = {path.name: known.get(path.name) or _size(path) for path in self._folder.glob("*")}
         self._total = sum(self._sizes.values())
         if self._total <= self._most_bytes:
             return
-        deciding = {
-            each.id for sides in deciding_sides(inquiry_of(self._store)) for each in sides[:2] if each
-        }
-        needed, starts = self._to_compare_with(is_last=is_last), self._store.starts()
-        deciding |= needed
-        for name in sorted(
-            self._sizes, key=lambda name: (name in deciding, starts[name].started if name in starts else 0)
-        ):
+        needed, sides = self._to_compare_with(is_last=is_last), deciding_sides(inquiry_of(self._store))
+        deciding = needed | {each.id for pair in sides for each in pair[:2] if each}
+        started = {name: each.start.started for name, each in every.items()}
+        for name in sorted(self._sizes, key=lambda name: (name in deciding, started.get(name, 0))):
             if name in needed and not is_last:
                 continue
             if self._total > self._most_bytes * (1 if name in deciding else _TRIMMED_TO):

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
@@ -87,17 +88,9 @@ class Loop:
     def _begin(self, trial: Trial, prior: Prior | None) -> Attempt:
         journal, now = self._journal, round(time.time(), 4)
         name = f"{journal.tag if journal else self._pending.run}-{next(self._numbers)}"
-        start = Start(
-            name,
-            trial.key,
-            trial.values,
-            now,
-            prior=prior,
-            inputs={},
-            stamp=self._store.stamps.current,
-            nodes=trial.shape.nodes,
-            gpus=trial.shape.gpus,
-            probe=trial.probe,
+        start = Start(name, trial.key, trial.values, now, prior=prior, inputs={}, probe=trial.probe)
+        start = replace(
+            start, stamp=self._store.stamps.current, nodes=trial.shape.nodes, gpus=trial.shape.gpus
         )
         attempt = self._runner.prepare(trial, start)
         self._meter.note_preparation(time.time() - now)
@@ -122,16 +115,14 @@ class Loop:
         if self._journal:
             end = self._journal.finish(attempt.start, end, log)
         record = Record(self._pending.run, attempt.start, end)
-        self._store.spending.add_trial(record, trial)
-        measured = self._store.add(record, trial, log)
-        self._meter.note_trial(measured)
+        self._meter.note_recorded(self._store.spending.add_trial(record, trial))
         self.record_overhead()
-        return measured
+        return self._store.add(record, trial, log)
 
     def record_overhead(self, *, is_last: bool = False) -> None:
         if self._journal and (overhead := self._meter.take_overhead(is_last=is_last)):
             self._journal.write(overhead)
-            self._store.spending.add_overhead(self._pending.run, overhead)
+            self._store.spending.add(self._pending.run, overhead)
 
 
 def _results(attempts: list[Attempt]) -> list[tuple[End, str]]:

@@ -5,8 +5,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice, takewhile
 
-from breakline.engine.probes.probing import Probing
-from breakline.engine.running.settling import unsettled
+from breakline.engine.answers.baseline import unsettled
+from breakline.engine.probes.curing import Curing
+from breakline.engine.probes.host_check import HostCheck
+from breakline.engine.probes.probing import Probing, is_given_up
+from breakline.engine.probes.recheck import Recheck
+from breakline.engine.probes.under_tools import CrashStacks, Explaining
 from breakline.errors import UserError
 from breakline.kinds.inquiry import Expectation, Inquiry, RowInquiry, inquiry_of
 from breakline.model.boundaries import Row
@@ -16,9 +20,11 @@ from breakline.search.policy import CARE
 from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.store.timeline import Timeline
+from breakline.study.schema import Config
 from breakline.study.trials import Trial, trial_at
 from breakline.text import describe_row
 
+_PROBINGS: list[type[Probing | Recheck]] = [Recheck, HostCheck, Explaining, CrashStacks, Curing]
 _NOTHING_EXPECTED = Expectation()
 _MOST_RUNS_FOR_A_TWIN = 4  # A second pass of a reference shows what varies by itself.
 
@@ -29,17 +35,20 @@ class Pending:
     run: str
     retries: int
     expected: Mapping[int, Expectation] = field(default_factory=dict)  # by position of the row
-    probing: Probing | None = None  # While it lasts, nothing else runs.
+    probing: Probing | Recheck | None = None  # While it lasts, nothing else runs.
+
+    def with_purpose(self, purpose: Purpose | None, config: Config) -> "Pending":
+        """Return what is pending of such probes. Without a purpose, that is the rows' own trials."""
+        probings = (each(self.store, self.run, config) for each in _PROBINGS if each.purpose is purpose)
+        return replace(self, probing=next(probings, None))
 
     @cached_property
     def inquiry(self) -> Inquiry:
         return inquiry_of(self.store, self.run)
 
     def row(self, position: int) -> RowInquiry:
-        values = self.store.matrix.rows[position]
-        if self.probing:
-            return self.inquiry.row(values)
-        return self.inquiry.row(values, self.expected.get(position, _NOTHING_EXPECTED))
+        expected = None if self.probing else self.expected.get(position, _NOTHING_EXPECTED)
+        return self.inquiry.row(self.store.matrix.rows[position], expected)
 
     def stops_row(self, trial: Measured) -> bool:
         """A search goes round a skip, and a trial runs also if its reference cannot."""
@@ -48,17 +57,14 @@ class Pending:
         is_gone_round = trial.outcome is Outcome.SKIPPED and self.store.matrix.free_axes
         return not (trial.outcome.is_evidence or is_gone_round)
 
-    def _is_given_up(self, row: Row) -> bool:
-        """Each run of the workflow tries afresh, since the user may have mended the cause."""
-        latest_first = reversed(self.store.history(row))
-        misses = list(takewhile(lambda each: self.stops_row(each) and each.run == self.run, latest_first))
-        return bool(misses) and (not misses[0].diagnosis.retry or len(misses) > self.retries)
-
     def next_trials(self, position: int, row: RowInquiry) -> list[Trial]:
-        """Those that may start now, the most useful first."""
+        """Return those that may start now, the most useful first."""
         if self.probing:
             return self.probing.wanted(row.row)
-        trials = [] if self._is_given_up(row.row) else self._own_trials(position, row)
+        misses = list(takewhile(self.stops_row, reversed(self.store.history(row.row))))
+        if is_given_up(reversed(misses), self.run, self.retries):
+            return []
+        trials = self._own_trials(position, row)
         return self._references_first(trials) if self.store.matrix.study.reference else trials
 
     def _references_first(self, trials: list[Trial]) -> list[Trial]:
@@ -73,17 +79,12 @@ class Pending:
         return found
 
     def _lacks(self, reference: Trial) -> bool:
-        if not (last := self.store.references.get(reference.key)):
-            return True
-        misses = self.store.reference_misses[reference.key, self.run]
-        if (
-            self.store.matrix.study.compare is not None
-            and last.outcome is Outcome.PASS
-            and not self.store.twins
-        ):
-            return self.store.reference_runs[reference.key] < _MOST_RUNS_FOR_A_TWIN
-        is_given_up = last.run == self.run and (not last.diagnosis.retry or misses > self.retries)
-        return not last.outcome.is_evidence and not is_given_up
+        store = self.store
+        best, runs = store.references.get(reference.key), store.reference_runs[reference.key]
+        if not best or not best.outcome.is_evidence:
+            return not is_given_up(runs, self.run, self.retries)
+        lacks_a_twin = store.matrix.study.compare is not None and not store.twins
+        return lacks_a_twin and best.outcome is Outcome.PASS and len(runs) < _MOST_RUNS_FOR_A_TWIN
 
     def _own_trials(self, position: int, row: RowInquiry) -> list[Trial]:
         wanted = row.wanted()
@@ -108,7 +109,7 @@ class Pending:
     def _control_amid(self, row: RowInquiry, *, is_done: bool) -> Trial | None:
         if not row.takes_controls():
             return None
-        timeline = self.store.timeline_of(row.row)
+        timeline = self.store.timelines[self.store.row_key(row.row)]
         is_in_doubt = timeline.is_suspicious(by_length=self._makes_checks) or (self._makes_checks and is_done)
         if not is_in_doubt or row.is_waiting() or row.is_out_of_budget():
             return None
@@ -133,10 +134,8 @@ class Pending:
         """None also if controls keep being skipped or disturbed."""
         if not (control := timeline.control(self.run)):
             return None
-        controls = (
-            each
-            for each in self.store.history(control.values)
-            if each.start.is_control and each.run == self.run
+        own = (each for each in self.store.history(control.values) if each.run == self.run)
+        misses = sum(
+            each.start.is_control and not (each.outcome.is_evidence or each.in_outage) for each in own
         )
-        misses = sum(not (each.outcome.is_evidence or each.in_outage) for each in controls)
         return None if misses > self.retries else replace(control.trial, probe=Probe(Purpose.CONTROL))

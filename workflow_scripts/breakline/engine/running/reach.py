@@ -16,21 +16,19 @@ from breakline.trial.watch import gpu
 
 def name_places(matrix: Matrix, config: Config, scheduler: Scheduler) -> None:
     """Fills in `all` hosts or GPUs. Raises UserError where none can be chosen."""
-    if not matrix.fewest_places:
-        return
-    if HOSTS in matrix.suspects:
-        axis, names = HOSTS, scheduler.hosts(config, next(extreme_trials(matrix, matrix.rows[0])))
-        if not names:
-            raise UserError(f"{matrix.name}: hosts need Slurm; use --profile slurm, or run inside salloc")
-    else:
-        axis, names = GPUS, gpu.indices()
-        if scheduler.is_remote:
+    for axis, places in matrix.suspects.items():
+        if not isinstance(places, Hosts):
+            continue
+        if axis == GPUS and scheduler.is_remote:
             raise UserError(
                 f"{matrix.name}: GPUs are those of one node; run there, as with `srun --pty bash`"
             )
-    if isinstance(places := matrix.suspects[axis], Hosts) and not places.names:
+        trial = next(extreme_trials(matrix, matrix.rows[0]))
+        names = gpu.indices() if axis == GPUS else scheduler.hosts(config, trial)
+        if axis == HOSTS and not names:
+            raise UserError(f"{matrix.name}: hosts need Slurm; use --profile slurm, or run inside salloc")
         try:
-            places.name(names)
+            places.name(places.names or names)
         except ValueError as error:
             raise UserError(f"{matrix.name}: {error}") from None
         vars(matrix).pop("columns", None)
@@ -38,9 +36,9 @@ def name_places(matrix: Matrix, config: Config, scheduler: Scheduler) -> None:
 
 def limit_searches(store: Store, config: Config, scheduler: Scheduler) -> None:
     matrix = store.matrix
-    for row in matrix.rows if matrix.study.search else ():
-        if len(set(map(Needs.of, extreme_trials(matrix, row)))) > 1:
-            for axis in (axis for axis in matrix.study.search if axis in matrix.numeric):
+    for axis in (axis for axis in matrix.study.search if axis in matrix.numeric):
+        for row in matrix.rows:
+            if len(set(map(Needs.of, extreme_trials(matrix, row)))) > 1:
                 _limit(store, row, axis, config, scheduler)
 
 
