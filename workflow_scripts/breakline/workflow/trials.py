@@ -31,7 +31,7 @@ from breakline.trial.files.workplace import remove_abandoned_copies
 from breakline.trial.prepare.environments import pip_key, provide
 from breakline.trial.prepare.preparation import scratch_of
 from breakline.trial.runner import Attempt, ProcessRunner
-from breakline.trial.watch.remote import NodeLost
+from breakline.trial.watch.nodes import NodeLost
 from breakline.trial.watch.supervisor import Supervisor
 from breakline.workflow.plan import Plan
 from breakline.workflow.progress import ProgressLog
