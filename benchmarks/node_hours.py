@@ -48,8 +48,8 @@ class Program:
     def run(self, trial):
         """Stand in for the supervisor, which ends a trial early where the search allows that."""
         value = trial.values[self.axis]
-        if self.duration(value) > (trial.early_end or math.inf):
-            return End(seconds=trial.early_end, ended_early=True), ""
+        if self.duration(value) > trial.early_end.seconds:
+            return End(seconds=trial.early_end.seconds, ended_early=True), ""
         ending, said = Diagnosis(Outcome.PASS), self.message(value) if self.message else ""
         if value >= self.threshold:
             ending = Diagnosis(

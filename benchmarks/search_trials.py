@@ -6,25 +6,41 @@
 import argparse
 import random
 from collections import Counter
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 from statistics import mean
+from unittest import mock
 
 from untidy_programs import KINDS, Grade, Program
 
 import breakline
+from breakline.api import functions
+from breakline.model.outcomes import Diagnosis, Outcome
+from breakline.model.records import End
+from breakline.study.trials import Trial
+
+SECONDS = {"linear": lambda n: 2 + abs(n) / 16 if isinstance(n, int | float) else 2, "hour": lambda _: 3600}
 
 
-def with_linear_cost(run: Callable[..., object]) -> Callable[..., object]:
-    def costly(n: object, **others: object) -> dict[str, object]:
-        try:
-            outcome = run(n=n, **others)
-        except ValueError:
-            outcome = "error"
-        return {"outcome": outcome, "seconds": 2 + abs(n) / 16 if isinstance(n, int | float) else 2}
+def find_taking_time(program: Program, cost: str, share: float = 1, **options: object) -> breakline.Result:
+    """Stand in for the supervisor. A failure strikes after that share of a pass, or as the program says."""
+    call = functions._FunctionRunner._call
 
-    return costly
+    def supervised(runner: object, trial: Trial) -> tuple[End, str]:
+        (end, log), n = call(runner, trial), trial.values["n"]
+        seconds = SECONDS[cost](float(n) if "n" in trial.matrix.numeric else n)
+        if end.returned.outcome.is_failure:
+            seconds *= program.strikes(n) if program.strikes else share
+        if seconds > trial.early_end.seconds:
+            return End(seconds=trial.early_end.seconds, ended_early=True), ""
+        # Only a failure that strikes, and not a wrong result, lets trials be ended early.
+        if end.returned.outcome is Outcome.WRONG:
+            end = replace(end, returned=Diagnosis(Outcome.CRASH))
+        return replace(end, seconds=seconds), log
+
+    with mock.patch.object(functions._FunctionRunner, "_call", supervised):
+        return breakline.find(program.run, **program.study, **options)
 
 
 def is_true_as_far_as_tried(program: Program, result: breakline.Result, again: Program) -> bool:
@@ -44,13 +60,16 @@ def is_true_as_far_as_tried(program: Program, result: breakline.Result, again: P
 
 def search(options: argparse.Namespace, title: str, seed: int) -> tuple[Grade, int]:
     program = KINDS[title](random.Random(f"{options.seed} {title} {seed}"))
-    run = with_linear_cost(program.run) if options.linear_cost else program.run
-    result = breakline.find(run, **program.study, effort=options.effort, parallel=options.parallel)
+    care = {"effort": options.effort, "parallel": options.parallel}
+    if options.cost:
+        result = find_taking_time(program, options.cost, options.strikes, **care)
+    else:
+        result = breakline.find(program.run, **program.study, **care)
     table = result.thresholds.astype(object)
     lines = table.where(table.notna(), None).to_dict("records")
     grade = program.grade(lines)
     again = KINDS[title](random.Random(f"{options.seed} {title} {seed}"))
-    if grade == "wrong" and options.linear_cost and is_true_as_far_as_tried(program, result, again):
+    if grade == "wrong" and options.cost and is_true_as_far_as_tried(program, result, again):
         grade = "vague"
     if options.verbose and grade != "right":
         print(f"{title}, search {seed}, {grade}: {result.summary}")
@@ -69,7 +88,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--effort", default="normal")
     parser.add_argument("--parallel", type=int, default=1)
-    parser.add_argument("--linear-cost", action="store_true", help="a trial takes 2 + n/16 seconds")
+    parser.add_argument("--cost", choices=SECONDS, help="a pass takes 2 + n/16 seconds, or an hour")
+    parser.add_argument("--strikes", type=float, default=1, help="failures strike after this share of a pass")
     parser.add_argument("--only", default="", help="the kinds whose title has this")
     parser.add_argument("--verbose", action="store_true", help="show each answer that is not right")
     options = parser.parse_args()

@@ -17,6 +17,7 @@ class Program:
     is_right: Callable[[list[Line]], bool]
     study: dict[str, Any] = field(default_factory=lambda: {"search": {"n": {"min": 1, "max": TOP}}})
     onset: int | None = None  # the first value that can fail, which a band must hold
+    strikes: Callable[[int], float] | None = None  # the share of a pass's time after which a value fails
 
     def grade(self, lines: list[Line]) -> Grade:
         if self.is_right(lines):
@@ -158,16 +159,21 @@ def blurred_limit(rng: random.Random) -> Program:
     )
 
 
-@kind
-def window(rng: random.Random) -> Program:
-    """A window of 3 to 5 octaves below the threshold"""
+def _window(rng: random.Random, share_above: float) -> Program:
     start = size(rng, 2, 18)
     end = round(start * 2 ** rng.uniform(3, 5))
     first = end * size(rng, 4.2, 8)
     return Program(
         lambda n: not (start <= n <= end or n >= first),
         found((start - 1, start), (end + 1, end), (first - 1, first)),
+        strikes=(lambda n: share_above if n >= first else 1) if share_above < 1 else None,
     )
+
+
+@kind
+def window(rng: random.Random) -> Program:
+    """A window of 3 to 5 octaves below the threshold"""
+    return _window(rng, 1)
 
 
 @kind
@@ -317,3 +323,31 @@ def bad_release(rng: random.Random) -> Program:
         ),
         {"search": {"n": releases}},
     )
+
+
+@kind
+def early_and_late(rng: random.Random) -> Program:
+    """Fails early above one size, and at its end above a smaller one"""
+    late = size(rng, 4, 26)
+    early = late + size(rng, 0, math.log2(late) + 4)
+    return Program(lambda n: n < late, step_at(late), strikes=lambda n: 0.02 if n >= early else 1)
+
+
+@kind
+def later_near_the_threshold(rng: random.Random) -> Program:
+    """Fails the sooner the larger it is, as a leak does"""
+    first, power = size(rng), rng.choice([1, 2, 3])
+    return Program(lambda n: n < first, step_at(first), strikes=lambda n: (first / n) ** power)
+
+
+@kind
+def at_any_moment(rng: random.Random) -> Program:
+    """Fails at any moment, mostly early"""
+    first = size(rng)
+    return Program(lambda n: n < first, step_at(first), strikes=lambda _: rng.random() ** 4)
+
+
+@kind
+def late_window(rng: random.Random) -> Program:
+    """Fails early above one size, and at its end in a window below"""
+    return _window(rng, 0.02)

@@ -6,7 +6,7 @@ from statistics import median
 
 import pytest
 from node_hours import PROGRAMS, attempt
-from search_trials import is_true_as_far_as_tried, with_linear_cost
+from search_trials import find_taking_time, is_true_as_far_as_tried
 from untidy_programs import KINDS
 
 from breakline import UserError, find
@@ -36,7 +36,7 @@ def test_a_search_costs_about_what_a_careful_person_spends(title, most):
 @pytest.mark.parametrize("title", KINDS)
 def test_saving_makes_no_answer_wrong(title):
     program, again = (KINDS[title](random.Random(0)) for _ in range(2))
-    result = find(with_linear_cost(program.run), **program.study)
+    result = find_taking_time(program, "linear")
     table = result.thresholds.astype(object)
     grade = program.grade(table.where(table.notna(), None).to_dict("records"))
     assert grade != "wrong" or is_true_as_far_as_tried(program, result, again)

@@ -194,3 +194,20 @@ def test_a_budget_that_ends_on_the_way_up_leaves_no_answer(study, trials):
     result = breakline.find(program, **study, budget={"trials": trials})
     if max(result.trials["n"]) < 2**39:
         assert set(result.thresholds["status"]) == {"incomplete"}
+
+
+def test_nothing_is_predicted_where_only_short_trials_passed(monkeypatch):
+    result = simulated(monkeypatch, node_hours.Program(614, lambda _: 3600, fails_after=0.02))
+    assert [result.predict(n=n) for n in (1, 30, 613, 700)] == ["pass", None, "pass", "hang"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("progress", ["", "progress: step (\\d+)\n"])
+def test_a_trial_is_not_ended_before_it_has_got_as_far_as_the_failures(quick, progress):
+    """A pass takes its first step long after a failure ends, and so the time alone would end it."""
+    failing = "echo step 1; sleep 1.2; echo broken; exit 3"
+    passing = "timeout 5.5 md5sum /dev/zero; echo step 2; timeout 4 md5sum /dev/zero; true"
+    command = f"if test {{n}} -gt 21; then {failing}; fi; {passing}"
+    study = f"command: {command}\n{progress}search: {{n: 20..23}}\neffort: quick\nexpected_failures: true"
+    early = [each for each in quick(study).table("trials") if each["cause"].startswith("ended early")]
+    assert early and all(5.5 <= float(each["seconds"]) < 9 for each in early)

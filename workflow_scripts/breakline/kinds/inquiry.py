@@ -14,7 +14,7 @@ from breakline.model.boundaries import Row, Threshold
 from breakline.model.findings import Cliff, VersionChange
 from breakline.model.laws import Law, LawResult
 from breakline.model.outcomes import Diagnosis, Outcome
-from breakline.model.records import Prior
+from breakline.model.records import EarlyEnd, Prior
 from breakline.model.verdicts import RowVerdict
 from breakline.store.measured import Measured
 from breakline.store.store import Store
@@ -76,9 +76,9 @@ class RowInquiry(ABC):
         """Return the time after which this trial can no longer show what is sought, if there is one."""
         return None
 
-    def early_end(self, values: Row) -> float | None:
-        """Return the time after which this trial has shown enough to steer by, if there is one."""
-        return None
+    def early_end(self, values: Row) -> EarlyEnd:
+        """Return the point after which this trial has shown enough to steer by."""
+        return EarlyEnd()
 
     def why_stuck(self) -> Diagnosis | None:
         """Say why it has no answer, though it met no fault."""

@@ -1,5 +1,6 @@
 """The raw evidence of a trial, as a journal holds it. Field names are part of the stored format."""
 
+import math
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import Literal
@@ -237,6 +238,19 @@ class LogPlace:
     crc: int | None = None
 
 
+@dataclass(frozen=True)
+class EarlyEnd:
+    """A trial has shown enough to steer by once it has passed all of these."""
+
+    seconds: float = math.inf
+    lines: int = 0
+    steps: float | None = None
+
+    def is_reached(self, seconds: float, lines: int, steps: float | None) -> bool:
+        is_beyond_the_step = self.steps is None or (steps is not None and steps > self.steps)
+        return seconds >= self.seconds and lines >= self.lines and is_beyond_the_step
+
+
 @dataclass(frozen=True, slots=True)
 class End:
     fault: Diagnosis | None = None  # why the trial says nothing, whatever else is here
@@ -256,6 +270,7 @@ class End:
     descriptor_limit: int = 0
     kernel_oom: bool = False
     steps: float | None = None
+    lines: int = 0  # It printed so many before its last burst of output, such as a failure's report.
     series: Series = field(default_factory=dict)
     ranks: tuple[dict[str, Number | str], ...] = ()
     ranks_seen: int = 0

@@ -15,6 +15,7 @@ from breakline.search.chance import Chance, rates_between
 from breakline.search.early_ends import seconds_for_a_look, steering
 from breakline.search.evidence import Evidence
 from breakline.search.pattern import Pattern
+from breakline.search.policy import CARE
 from breakline.search.skips import is_closed, is_likely_skipped, skips_note
 from breakline.search.space import Hints, Space
 from breakline.search.steps import Steps, between, neighbours
@@ -91,7 +92,7 @@ class Reading:
             return whole.kind(position).outcome
         verdicts = [(each.fails_at(position), each.evidence) for each in self.hypotheses]
         if all(fails is False for fails, _ in verdicts):
-            return Outcome.PASS
+            return None if _rests_on_early_ends(whole, position) else Outcome.PASS
         outcomes = {
             evidence.kind(at).outcome
             for fails, evidence in verdicts
@@ -99,6 +100,15 @@ class Reading:
             for at in [at for at in neighbours(evidence, position) if evidence.fails(at)] or evidence.failing
         }
         return outcomes.pop() if len(outcomes) == 1 else None
+
+
+def _rests_on_early_ends(evidence: Evidence, position: int) -> bool:
+    """Tell whether the whole runs around a position lie further apart than a search leaves its passes."""
+    if evidence.whole_passes == evidence.passes.keys():
+        return False
+    below = max((at for at in evidence.whole_passes if at <= position), default=0)
+    above = min((at for at in evidence.whole_passes if at >= position), default=evidence.last)
+    return evidence.space.octaves(below, above) > CARE[evidence.hints.effort].passing_gap
 
 
 def _part_tried(whole: Evidence) -> Space | None:

@@ -42,7 +42,7 @@ def seconds_by_which_it_fails(seen: Sequence[Observation]) -> float | None:
     if not may_steer(seen) or any(each.forbids_early_ends for each in seen):
         return None
     failures = sorted(_failures(seen), key=lambda each: each.value)
-    nearest = [each for each in failures if each.value <= 2 * failures[0].value]
+    nearest = [each for each in failures if each.value <= failures[0].value + abs(failures[0].value)]
     return _MARGIN * max(each.seconds for each in nearest) + _TO_START
 
 

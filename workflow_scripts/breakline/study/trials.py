@@ -5,13 +5,13 @@ import json
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from breakline.model.boundaries import Row
-from breakline.model.records import Probe
+from breakline.model.records import EarlyEnd, Probe
 from breakline.model.tools import Tool
 from breakline.study.catalogue import name_and_value, shell_lines
 from breakline.study.deck_values import values_in, with_values
@@ -58,7 +58,7 @@ class Trial:
     job: JobScript | None = None  # if its command is a call of sbatch
     patience: float | None = None  # without a stall limit: the idle seconds after which it may be a hang
     seconds_allowed: float | None = None  # It takes the place of a longer time limit.
-    early_end: float | None = None  # After so many seconds it has shown enough.
+    early_end: EarlyEnd = field(default_factory=EarlyEnd)
     plain_variables: Mapping[str, str | None] | None = None  # for a report: culprits, where None is unset
 
     @property

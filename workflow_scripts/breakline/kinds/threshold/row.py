@@ -14,7 +14,7 @@ from breakline.kinds.threshold.moves import Searched, compare_lists, compare_sea
 from breakline.model.boundaries import Observation, Row, Status, Threshold, Value
 from breakline.model.laws import Levels
 from breakline.model.outcomes import Outcome
-from breakline.model.records import Prior
+from breakline.model.records import EarlyEnd, Prior
 from breakline.model.verdicts import Change, Verdict
 from breakline.search.conclusion import Reading
 from breakline.search.costs import QUICK
@@ -124,8 +124,13 @@ class ThresholdRow(ChoosingRow):
         is_plain = study.runs == 1 and study.effort != "thorough" and not self._varies_nodes
         return is_undone and is_plain and self.space.has_sizes
 
-    def early_end(self, values: Row) -> float | None:
-        return self.reading().early_end(self.number(values[self.axis])) if self._may_end_early else None
+    def early_end(self, values: Row) -> EarlyEnd:
+        seconds = self.reading().early_end(self.number(values[self.axis])) if self._may_end_early else None
+        if seconds is None:
+            return EarlyEnd()
+        ends = [each.end for each in self.observed() if each.outcome.is_failure]
+        steps = [each.steps for each in ends if each.steps is not None]
+        return EarlyEnd(seconds, max((each.lines for each in ends), default=0), max(steps, default=None))
 
     def learn(self, others: Sequence[SolvedRow], baseline: Prior | None) -> None:
         """Laws are consulted before the first trial, and rules at any time."""

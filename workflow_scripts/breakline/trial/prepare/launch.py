@@ -1,6 +1,5 @@
 """The command that starts a trial: a line that runs once, one for each rank, or the body of a job script."""
 
-import math
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -111,7 +110,7 @@ class Launcher:
             stacks=self._preparation.config.stacks,
             scratch=folders.get("scratch"),
             patience=trial.patience,
-            early_end=trial.early_end or math.inf,
+            early_end=trial.early_end,
         )
         return command if job or self.starts_once(trial) else self._on_its_ranks(trial, command)
 

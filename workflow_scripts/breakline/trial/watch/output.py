@@ -16,6 +16,7 @@ from breakline.trial.judge.inner_failures import is_fault
 HEAD = TAIL = 256 * 1024  # characters
 _LONGEST_LINE = 64 * 1024
 _STDIO_BUFFER = 4000
+_BURST = 1.0  # Lines that come within so many seconds of the first of them are one burst.
 # No SIGABRT, since ranks also abort because another has failed.
 _OWN_FAULTS = {128 + each for each in (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)}
 RANK_EXIT = "\x1ebreakline-exit"
@@ -51,7 +52,8 @@ class Output:
         self._echo, self.is_followed = echo, bool(progress or gauges)
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._pending = self._head = self._tail = self._progress_line = ""
-        self.dropped = 0
+        self.dropped = self.lines = self.lines_before_the_last_burst = 0
+        self._burst_at = 0.0
         self._kept: dict[re.Pattern[str], str] = {}
         self.progressed_at = self.last_exit_at = time.monotonic()
         self.reports_progress = False
@@ -81,6 +83,7 @@ class Output:
         if self.is_followed:
             self.buffered |= len(chunk) >= _STDIO_BUFFER
             self._follow(plain(lines))
+        self._count(lines)
         self._store(lines)
         if self._echo:
             self._echo.write(lines.encode())
@@ -116,6 +119,11 @@ class Output:
         for name, pattern in self._gauges.items():
             if match := last_match(pattern, lines):
                 self.levels[f"metric:{name}"] = as_float(captured(match))
+
+    def _count(self, lines: str) -> None:
+        if lines and time.monotonic() - self._burst_at > _BURST:
+            self._burst_at, self.lines_before_the_last_burst = time.monotonic(), self.lines
+        self.lines += lines.count("\n")
 
     def _store(self, lines: str) -> None:
         if not self._tail and len(self._head) < HEAD:

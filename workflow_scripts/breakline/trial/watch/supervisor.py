@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
-from breakline.model.records import End, Limit
+from breakline.model.records import EarlyEnd, End, Limit
 from breakline.schedulers.protocol import ALLOCATION_MARGIN, Allocation
 from breakline.study.schema import Limits
 from breakline.text import last_line
@@ -47,7 +47,7 @@ class Command:
     stacks: bool = True
     scratch: Path | None = None
     patience: float | None = None  # See Trial.patience.
-    early_end: float = math.inf
+    early_end: EarlyEnd = field(default_factory=EarlyEnd)
     notes: str = field(default_factory=new_notes_path)  # The observer writes to this file on each node.
 
     @property
@@ -289,8 +289,9 @@ class _Run:
         if seconds >= limits.time:
             return "time"
         # A trial that stands still, or is already failing, has not got beyond the point of failure.
-        is_going_well = quiet < self._command.early_end / 2 and not (output.first_failure or output.raised_on)
-        if seconds >= self._command.early_end and is_going_well:
+        early_end = self._command.early_end
+        is_going_well = quiet < early_end.seconds / 2 and not (output.first_failure or output.raised_on)
+        if is_going_well and early_end.is_reached(seconds, output.lines, output.levels.get("step")):
             self._end = replace(self._end, ended_early=True)
             return "over"
         allocation = self._supervisor.allocation
@@ -342,6 +343,7 @@ class _Run:
             busy_threads=round(self._nodes.monitor.busy_threads, 2),
             limits={name: value for name, value in self._command.limits if value},
             steps=output.levels.get("step"),
+            lines=output.lines_before_the_last_burst,
             series=series,
             hosts=tuple(sorted(output.hosts.union(end.hosts))),
             raised_on=tuple(output.raised_on),
