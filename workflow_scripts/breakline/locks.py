@@ -21,11 +21,10 @@ STALE_SECONDS = 120
 
 @cache
 def _machine() -> str:
-    """Within which process ids mean the same."""
+    """Return a name for the system within which process ids mean the same."""
     boot = Path("/proc/sys/kernel/random/boot_id").read_text()
-    return hashlib.sha256(f"{boot}{Path('/proc/self/ns/pid').readlink()}{os.getuid()}".encode()).hexdigest()[
-        :12
-    ]
+    namespace = Path("/proc/self/ns/pid").readlink()
+    return hashlib.sha256(f"{boot}{namespace}{os.getuid()}".encode()).hexdigest()[:12]
 
 
 def _birth(pid: int | str) -> str:

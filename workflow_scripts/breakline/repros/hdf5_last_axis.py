@@ -5,6 +5,7 @@ MPI-IO keeps a list of them all, so its memory grows with the ranks though the a
 """
 
 import argparse
+import contextlib
 import math
 import sys
 import time
@@ -66,58 +67,30 @@ def redistribute(data: np.ndarray, shape: Shape, old: int, new: int) -> np.ndarr
     return result
 
 
-class Hdf5File:
-    def __init__(self, path: str, shape: Shape) -> None:
-        import h5py
-
-        self.file = h5py.File(path, "w", driver="mpio", comm=WORLD)
-        self.dataset = self.file.create_dataset("data", shape, "f8")
-
-    def transfer(self, box: Box, data: np.ndarray, *, write: bool, collective: bool) -> None:
-        if collective:
-            with self.dataset.collective:
-                self.transfer(box, data, write=write, collective=False)
-        elif write:
-            self.dataset[box] = data
-        elif data.size:
-            self.dataset.read_direct(data, box)
-
-    def flush(self) -> None:
-        self.file.flush()
-
-    def close(self) -> None:
-        self.file.close()
-
-
-class MpiFile:
-    def __init__(self, path: str, shape: Shape) -> None:
-        self.shape = shape
-        self.file = MPI.File.Open(WORLD, path, MPI.MODE_CREATE | MPI.MODE_RDWR)
-
-    def transfer(self, box: Box, data: np.ndarray, *, write: bool, collective: bool) -> None:
+def transfer(file: Any, shape: Shape, box: Box, data: np.ndarray, *, write: bool, collective: bool) -> None:
+    """The file is one of MPI-IO, or a dataset of h5py."""
+    if isinstance(file, MPI.File):
         starts = [part.start for part in box]
-        layout = (
-            MPI.DOUBLE.Create_subarray(self.shape, extent(box), starts) if data.size else MPI.DOUBLE.Dup()
-        )
-        self.file.Set_view(0, MPI.DOUBLE, layout.Commit())
-        getattr(self.file, ("Write" if write else "Read") + ("_all" if collective else ""))(data)
+        layout = MPI.DOUBLE.Create_subarray(shape, extent(box), starts) if data.size else MPI.DOUBLE.Dup()
+        file.Set_view(0, MPI.DOUBLE, layout.Commit())
+        getattr(file, ("Write" if write else "Read") + ("_all" if collective else ""))(data)
         layout.Free()
-
-    def flush(self) -> None:
-        self.file.Sync()
-
-    def close(self) -> None:
-        self.file.Close()
+        return
+    with file.collective if collective else contextlib.nullcontext():
+        if write:
+            file[box] = data
+        elif data.size:
+            file.read_direct(data, box)
 
 
 def transfer_in_parts(file: Any, options: argparse.Namespace, axis: int, data: np.ndarray) -> None:
-    shape, write = options.shape, options.operation == "write"
+    shape, write, collective = options.shape, options.operation == "write", options.mode == "collective"
     box, cut = box_of(shape, axis, WORLD.rank), outer_axis(shape, axis, options.parts)
     for index in range(options.parts):
         part = share(shape[cut], index, options.parts)
         local = replaced((slice(None),) * len(shape), cut, part)
         piece = np.ascontiguousarray(data[local])
-        file.transfer(replaced(box, cut, part), piece, write=write, collective=options.mode == "collective")
+        transfer(file, shape, replaced(box, cut, part), piece, write=write, collective=collective)
         if not write:
             data[local] = piece
 
@@ -144,7 +117,7 @@ def write_and_check(file: Any, options: argparse.Namespace) -> tuple[float, int]
     wrong = 0
     for box in slabs(shape):
         found = np.zeros(extent(box))
-        file.transfer(box, found, write=False, collective=False)
+        transfer(file, shape, box, found, write=False, collective=False)
         wrong += int(np.count_nonzero(found != expected(shape, box)))
     return seconds, wrong
 
@@ -152,7 +125,7 @@ def write_and_check(file: Any, options: argparse.Namespace) -> tuple[float, int]
 def read_and_check(file: Any, options: argparse.Namespace) -> tuple[float, int]:
     shape = options.shape
     for box in slabs(shape):
-        file.transfer(box, expected(shape, box), write=True, collective=False)
+        transfer(file, shape, box, expected(shape, box), write=True, collective=False)
     settle(file)
     axis = outer_axis(shape, options.axis, WORLD.size) if options.redistribute == "yes" else options.axis
     data = np.zeros(extent(box_of(shape, axis, WORLD.rank)))
@@ -166,9 +139,10 @@ def read_and_check(file: Any, options: argparse.Namespace) -> tuple[float, int]:
 
 def settle(file: Any) -> None:
     """MPI-IO shows one rank's writes to another only after sync, barrier, sync."""
-    file.flush()
+    sync = file.Sync if isinstance(file, MPI.File) else file.file.flush
+    sync()
     WORLD.Barrier()
-    file.flush()
+    sync()
 
 
 def main() -> None:
@@ -192,9 +166,17 @@ def main() -> None:
     hosts = len(set(WORLD.allgather(MPI.Get_processor_name())))
     if WORLD.rank == 0:
         print(f"world={WORLD.size} hosts={hosts}", flush=True)
-    file = (Hdf5File if options.backend == "h5py" else MpiFile)(options.file, options.shape)
-    seconds, wrong = (write_and_check if options.operation == "write" else read_and_check)(file, options)
-    file.close()
+    check = write_and_check if options.operation == "write" else read_and_check
+    if options.backend == "h5py":
+        import h5py
+
+        file = h5py.File(options.file, "w", driver="mpio", comm=WORLD)
+        seconds, wrong = check(file.create_dataset("data", options.shape, "f8"), options)
+        file.close()
+    else:
+        file = MPI.File.Open(WORLD, options.file, MPI.MODE_CREATE | MPI.MODE_RDWR)
+        seconds, wrong = check(file, options)
+        file.Close()
     seconds, wrong = WORLD.allreduce(seconds, MPI.MAX), WORLD.allreduce(wrong)
     if WORLD.rank == 0:
         print(f"MISMATCH in {wrong} elements" if wrong else f"verified io_seconds={seconds:.3f}")

@@ -25,47 +25,29 @@ libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 
 
-class Reader:
-    """Reads a buffer in one of the four ways, and counts the views that it holds."""
-
-    def __init__(self, buffer: int, variant: str) -> None:
-        self.buffer = buffer
-        self.variant = variant
-        self.view = 0
-        self.objects = 0
-
-    def read(self, size: int) -> bytes:
-        if self.variant == "plain":
-            return os.pread(self.buffer, size, 0)
-        if self.variant != "reuse" or not self.view:
-            self.view = libc.mmap(None, mmap.PAGESIZE, mmap.PROT_READ, mmap.MAP_SHARED, self.buffer, 0)
-            if self.view == MAP_FAILED:
-                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-            self.objects += 1
-        data = ctypes.string_at(self.view, size)
-        if self.variant == "destroy":
-            libc.munmap(self.view, mmap.PAGESIZE)
-            self.objects -= 1
-        elif self.variant == "leak":  # As after cudaFree, the memory goes and the handle stays.
-            libc.madvise(self.view, mmap.PAGESIZE, mmap.MADV_DONTNEED)
-        return data
-
-
-def run(reader: Reader, steps: int, seconds: float) -> None:
-    start = time.monotonic()
+def run(buffer: int, variant: str, steps: int, seconds: float) -> None:
+    """Read a buffer in one of the four ways, and count the views that are held."""
+    start, view, objects = time.monotonic(), 0, 0
     for step in range(1, steps + 1):
         data = (step * 2654435761).to_bytes(8, "little")
-        os.pwrite(reader.buffer, data, 0)
-        try:
-            seen = reader.read(len(data))
-        except OSError as error:
-            print(f"failed_step={step} objects={reader.objects}")
-            sys.exit(f"mmap failed: {error}")
+        os.pwrite(buffer, data, 0)
+        if variant in ("leak", "destroy") or (variant == "reuse" and not view):
+            view = libc.mmap(None, mmap.PAGESIZE, mmap.PROT_READ, mmap.MAP_SHARED, buffer, 0)
+            if view == MAP_FAILED:
+                print(f"failed_step={step} objects={objects}")
+                sys.exit(f"mmap failed: {os.strerror(ctypes.get_errno())}")
+            objects += 1
+        seen = ctypes.string_at(view, len(data)) if view else os.pread(buffer, len(data), 0)
+        if variant == "destroy":
+            libc.munmap(view, mmap.PAGESIZE)
+            objects -= 1
+        elif variant == "leak":  # As after cudaFree, the memory goes and the handle stays.
+            libc.madvise(view, mmap.PAGESIZE, mmap.MADV_DONTNEED)
         if seen != data:
             print(f"MISMATCH: step {step} read {seen.hex()}, not {data.hex()}")
             sys.exit(1)
         if step % REPORT_EVERY == 0:
-            print(f"step={step} objects={reader.objects}", flush=True)
+            print(f"step={step} objects={objects}", flush=True)
             time.sleep(max(0, start + seconds * step / steps - time.monotonic()))
 
 
@@ -85,7 +67,7 @@ def main() -> None:
         print(f"SKIPPED: {steps} steps exceed this program's cap of {MAX_STEPS}")
         sys.exit(77)
     with tempfile.TemporaryFile() as buffer:
-        run(Reader(buffer.fileno(), args.variant), steps, args.seconds)
+        run(buffer.fileno(), args.variant, steps, args.seconds)
     print("VERIFIED")
 
 

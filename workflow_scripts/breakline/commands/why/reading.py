@@ -14,7 +14,7 @@ from breakline.trial.judge.complaints import is_routine
 from breakline.trial.judge.diagnosis import diagnose, hidden_failure
 from breakline.trial.judge.first_rank import host_in
 from breakline.trial.judge.inner_failures import KILLED, MOST, announced
-from breakline.trial.judge.known_messages import known_messages, known_patterns, regex
+from breakline.trial.judge.known_messages import known, known_messages, line_of, was_killed_by_its_job
 from breakline.trial.judge.printed import Printed, without_labels
 from breakline.trial.judge.statuses import ENDED_BY_OTHERS, signal_in
 
@@ -48,10 +48,10 @@ class Reading:
 
 def _ends_in_trouble(text: str, usual: Collection[int]) -> bool:
     printed = Printed(text, usual)
-    known = list(known_messages(printed.text))
-    if any(message.fatal for message, _ in known):
+    listed = list(known_messages(printed.text))
+    if any(message.fatal for message, _ in listed):
         return True
-    lines = [match.string.count("\n", 0, match.start()) + 1 for _, match in known]
+    lines = [line_of(match) for _, match in listed]
     if printed.complaint and printed.complaint.is_marked:
         lines.append(printed.complaint.line)
     if not lines:
@@ -80,7 +80,7 @@ def _by_the_log(text: str, usual: Collection[int]) -> Diagnosis | None:
 def _stopped_by_slurm(job: Job | None, text: str) -> tuple[Diagnosis, str] | None:
     """Return why Slurm stopped the job from outside, and what it had printed until then."""
     state = job.state if job else ""
-    if any(each.by_the_job for each, _ in known_messages(text)):
+    if was_killed_by_its_job(text):
         return None
     for name, notice, found in (
         ("TIMEOUT", _AT_THE_LIMIT, Diagnosis(Outcome.TIMEOUT, "it was still running at its time limit")),
@@ -120,8 +120,7 @@ def _fault(found: Diagnosis, job: Job | None, text: str) -> str | None:
 
 
 def _is_own_complaint(words: str) -> bool:
-    known = known_patterns()
-    return bool(regex(known.trouble).search(words)) and not regex(known.echo).search(words)
+    return bool(known().trouble.search(words)) and not known().echo.search(words)
 
 
 def judged(reading: Reading, usual: Collection[int] = ()) -> Reading:
@@ -136,7 +135,7 @@ def judged(reading: Reading, usual: Collection[int] = ()) -> Reading:
         return Reading(reading.name, job, reading.logs, reading.text, found)
     fault, lost = _fault(found, job, text), None
     if fault == "site":
-        named = regex(known_patterns().lost_host).search(text)
+        named = known().lost_host.search(text)
         lost = (job and job.lost_host) or (named and named[1]) or None
     host = lost or (host_in(without_labels(text), found.rank) if found.outcome.is_failure else None)
     if not host and job and len(job.hosts) == 1:

@@ -8,22 +8,12 @@ from typing import NamedTuple
 from breakline.model.records import StackGroup
 from breakline.tools import NoAnswer, ask
 from breakline.trial.examine.sources import Place
-from breakline.trial.watch.stacks import merge
+from breakline.trial.watch.stacks import Frame, merge, python_frames
 from breakline.units import format_bytes
 
 _MOST_PROCESSES, _MOST_FRAMES = 64, 40
 _OF_THE_INTERPRETER = re.compile(r"_?Py(Eval|Object|Function|Run|_)|pyrun|pymain|run_(mod|eval)|cfunction_")
 _RAISES = re.compile(r"(__GI_|__)?(raise|abort|gsignal|pthread_kill\w*|assert_fail\w*|libc_message|_dl_\w+)$")
-
-
-class Frame(NamedTuple):
-    function: str
-    file: str  # its source; without a line, its program or library
-    line: int = 0
-
-    def __str__(self) -> str:
-        place = f"{Path(self.file).name}:{self.line}" if self.line else Path(self.file).name
-        return f"{self.function or '?'} ({place})"
 
 
 class Crash(NamedTuple):
@@ -80,29 +70,23 @@ def _overflow(text: str) -> str:
     return f"overflows a thread's stack of {size}; see OMP_STACKSIZE and `ulimit -s`"
 
 
-def _python_frames(text: str) -> list[Frame]:
-    found = re.findall(r'File "([^"\n]+)", line (\d+) in (\S+)', text)
-    return [Frame(function, file, int(line)) for file, line, function in found]
+def written_in(folder: Path, *kinds: str) -> list[Path]:
+    """Return the files of these kinds that hold anything, the earliest first."""
+    paths = (path for kind in kinds for path in folder.glob(f"{kind}-*") if path.stat().st_size)
+    return sorted(paths, key=lambda path: path.stat().st_mtime)
 
 
 def crashes_in(folder: Path, variables: Mapping[str, str], until: float) -> list[Crash]:
     """Return those before the time `until`, the earliest first."""
-    written = (
-        path
-        for kind in ("native", "python")
-        for path in folder.glob(f"{kind}-*")
-        if path.stat().st_size and path.stat().st_mtime < until
-    )
-    processes = dict.fromkeys(
-        path.name.partition("-")[2] for path in sorted(written, key=lambda path: path.stat().st_mtime)
-    )
+    written = (path for path in written_in(folder, "native", "python") if path.stat().st_mtime < until)
+    processes = dict.fromkeys(path.name.partition("-")[2] for path in written)
     crashes = []
     for process in list(processes)[:_MOST_PROCESSES]:
         native, python = (
             path.read_text(errors="replace") if path.exists() else ""
             for path in (folder / f"native-{process}", folder / f"python-{process}")
         )
-        frames, in_python = list(_native_frames(native, variables)), _python_frames(python)
+        frames, in_python = list(_native_frames(native, variables)), python_frames(python)
         if in_python:  # they say more than the interpreter's own
             inner = next(
                 (at for at, each in enumerate(frames) if _OF_THE_INTERPRETER.match(each.function)), None

@@ -11,7 +11,7 @@ from pathlib import Path
 from breakline.model.records import End, StackGroup
 from breakline.model.tools import Gravity, Tool, ToolReport
 from breakline.study.trials import Trial
-from breakline.trial.examine.crash_stacks import crashes_in, grouped
+from breakline.trial.examine.crash_stacks import crashes_in, grouped, written_in
 from breakline.trial.examine.readers import reports_in
 from breakline.trial.examine.sources import Sources
 from breakline.trial.judge.printed import without_labels
@@ -88,7 +88,7 @@ class Examination:
 
     def _of_logs(self, log: str, sources: Sources) -> Iterator[ToolReport | None]:
         texts = [without_labels(log)]
-        for path in sorted(self._folder.glob("log-*"), key=lambda path: path.stat().st_mtime):
+        for path in written_in(self._folder, "log"):
             with path.open(errors="replace") as file:
                 texts.append(file.read(_MOST_READ))
         for each in (each for text in texts for each in reports_in(text)):
@@ -99,7 +99,7 @@ class Examination:
             yield report
 
     def _of_python(self, sources: Sources, until: float) -> Iterator[ToolReport | None]:
-        for path in sorted(self._folder.glob("events-*"), key=lambda path: path.stat().st_mtime):
+        for path in written_in(self._folder, "events"):
             events = map(json.loads, path.read_text().split("\n")[:-1])
             for _, tool, gravity, message, places in (each for each in events if each[0] < until):
                 # An exception is first shown where it was raised, which may be in a library.

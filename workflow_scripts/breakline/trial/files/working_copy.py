@@ -220,29 +220,29 @@ class WorkingCopy:
         for name in touched & self._copied.keys():
             with suppress(OSError):
                 os.close(os.open(self._at(name), os.O_RDONLY | os.O_NONBLOCK))
-        return list(self._changes_in(""))
+        changes, replaced = list[str](), set[str]()
+        for name, entry in self._copied.items():  # A folder comes before its entries.
+            if name.rpartition("/")[0] in replaced:
+                replaced.add(name)
+            elif (mark := _mark(self._at(name))) == entry.mark:
+                continue
+            elif name in self._children and (mark[:1], mark[3:4]) == (entry.mark[:1], entry.mark[3:4]):
+                changes += self._changed_links(name)
+            else:
+                changes.append(name)
+                replaced.add(name)
+        return changes
 
-    def _changes_in(self, name: str) -> Iterable[str]:
-        entry, mark = self._copied[name], _mark(self._at(name))
-        if name not in self._children or (mark[:1], mark[3:4]) != (entry.mark[:1], entry.mark[3:4]):
-            yield from [name] if mark != entry.mark else []
-            return
-        prefix, expected = f"{name}/" if name else "", self._children[name]
-        if mark != entry.mark:
-            with os.scandir(self._at(name)) as listing:
-                found = {each.name: each for each in listing}
-            for last in expected | found.keys():
-                if prefix + last not in self._copied and not self._is_as_linked(
-                    prefix + last, found.get(last)
-                ):
-                    yield prefix + last
-        # A crowded folder holds mostly links, which need no look of their own.
-        inner = (
-            (prefix + last for last in expected) if len(expected) < len(self._copied) else list(self._copied)
-        )
-        for each in inner:
-            if each and each in self._copied and each.rpartition("/")[0] == name:
-                yield from self._changes_in(each)
+    def _changed_links(self, folder: str) -> list[str]:
+        """Return the entries of a folder that are new, and its links that are changed or gone."""
+        with os.scandir(self._at(folder)) as listing:
+            found = {each.name: each for each in listing}
+        inner = {
+            f"{folder}/{last}".lstrip("/"): found.get(last) for last in self._children[folder] | found.keys()
+        }
+        return [
+            name for name in inner if name not in self._copied and not self._is_as_linked(name, inner[name])
+        ]
 
     def _is_as_linked(self, name: str, found: os.DirEntry[str] | None) -> bool:
         parent, _, last = name.rpartition("/")
@@ -257,10 +257,8 @@ class WorkingCopy:
 
     def remove_all_but(self, changes: Collection[str]) -> list[str]:
         """Remove the topmost entries that hold no change, and return their names."""
-        above = {
-            "",
-            *(str(parent) for name in changes for parent in Path(name).parents),
-        } & self._children.keys()
+        above = {str(parent) for name in changes for parent in Path(name).parents} & self._children.keys()
+        above.add("")
         inner = (f"{folder}/{last}".lstrip("/") for folder in above for last in self._children[folder])
         unchanged = sorted(set(inner) - above - set(changes))
         for name in unchanged:
@@ -273,6 +271,15 @@ class WorkingCopy:
             if Path(path).parent in Path(self._folder).parents and not os.path.lexists(path):
                 remove(f"{self.mirror}{path}")
 
+    def _forget(self, name: str) -> None:
+        entry = self._copied.pop(name, None)
+        if name in self._children:
+            for last in self._children.pop(name):
+                self._forget(f"{name}/{last}".lstrip("/"))
+        elif entry:
+            self._files_left += 1
+            self._bytes_left += entry.source_mark[1]
+
     def reset(self, changes: Collection[str], keep_in: Path) -> None:
         """Move these entries to `keep_in`, and put the user's own in their places."""
         for name in changes:
@@ -284,18 +291,7 @@ class WorkingCopy:
                 with suppress(OSError):  # A full disk must not cost the trial.
                     shutil.move(path, target)
             remove(path)
-            below = (
-                [each for each in self._copied if not name or f"{each}/".startswith(f"{name}/")]
-                if name in self._children
-                else [name]
-            )
-            for each in below:
-                entry = self._copied.pop(each, None)
-                if self._children.pop(each, None) is None and entry:
-                    self._files_left, self._bytes_left = (
-                        self._files_left + 1,
-                        self._bytes_left + entry.source_mark[1],
-                    )
+            self._forget(name)
             parent, _, last = name.rpartition("/")
             if not name:
                 self.path.parent.mkdir(parents=True, exist_ok=True)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from breakline.trial.judge.known_messages import LONGEST_QUOTE, known_messages, known_patterns, regex
+from breakline.trial.judge.known_messages import LONGEST_QUOTE, known, known_messages
 
 _EXCEPTION = re.compile(r"[\w.]*(?:Error|Exception|Interrupt)\b(?:$|: |:$|\()")
 _PYTHON_FRAME = re.compile(r' +File "(.*)", line (\d+)')
@@ -43,12 +43,8 @@ class Complaint(NamedTuple):
     is_exception: bool = False
 
 
-def _is(kind: str, text: str) -> bool:
-    return bool(regex(getattr(known_patterns(), kind)).search(text))
-
-
 def is_routine(text: str) -> bool:
-    is_alarming = _EXCEPTION.match(text) or _is("complaint", text) or _is("launcher", text)
+    is_alarming = _EXCEPTION.match(text) or known().complaint.search(text) or known().launcher.search(text)
     return not (_FRAME.match(text) or is_alarming or any(known_messages(text)))
 
 
@@ -60,7 +56,13 @@ def own_lines(lines: Sequence[Line]) -> tuple[list[Line], dict[int, str]]:
         if frame := _PYTHON_FRAME.match(rest):
             frames[line.rank] = "" if frame[1].startswith("<") else f"{frame[1]}:{frame[2]}"
         is_source = line.rank in frames and rest.startswith(" ")
-        if not rest or is_source or not re.search(r"\w", rest) or _FRAME.match(rest) or _is("launcher", rest):
+        if (
+            not rest
+            or is_source
+            or not re.search(r"\w", rest)
+            or _FRAME.match(rest)
+            or known().launcher.search(rest)
+        ):
             continue
         if _EXCEPTION.match(rest) or (line.rank in frames and re.match(r"[\w.]+(?::|$)", rest)):
             raised_at[line.number] = frames.pop(line.rank, "")
@@ -77,25 +79,24 @@ def _last_group(own: Sequence[Line], chosen: Sequence[Line], most_apart: int) ->
     return group[::-1]
 
 
+def _is_noise(text: str) -> bool:
+    return bool(known().launcher.search(text) or known().harmless.search(text))
+
+
 def _indent(text: str) -> int:
     return len(text) - len(text.lstrip())
 
 
 def _whole(first: Line, lines: Sequence[Line], *, goes_on: bool) -> str:
     """Join a heading such as "Fatal error:" with its paragraph, and any line with its indented rest."""
-    texts, is_heading = [first.text], _is("heading", first.text)
+    texts, is_heading = [first.text], known().heading.search(first.text)
     for line in (each for each in lines if each.number > first.number and each.rank == first.rank):
         if is_heading and len(texts) == 1 and not line.text.strip():
             continue
         is_indented = _indent(line.text) > _indent(first.text) and re.search(r"[a-z]{3}", line.text)
         is_of_another = _FRAME.match(line.text) or _EXCEPTION.match(line.text) or line.text == first.text
-        is_noise = _is("launcher", line.text) or _is("harmless", line.text)
-        if (
-            is_of_another
-            or is_noise
-            or not re.search(r"\w", line.text)
-            or not (goes_on or is_heading or is_indented)
-        ):
+        is_noise = _is_noise(line.text) or not re.search(r"\w", line.text)
+        if is_of_another or is_noise or not (goes_on or is_heading or is_indented):
             break
         texts.append(line.text)
     return " ".join(" ".join(texts[:_MOST_LINES]).split())[:LONGEST_QUOTE]
@@ -104,7 +105,7 @@ def _whole(first: Line, lines: Sequence[Line], *, goes_on: bool) -> str:
 def _place(first: Line, lines: Sequence[Line]) -> str:
     near = (each for each in lines if -5 <= each.number - first.number <= 5 and each.rank == first.rank)
     for line in sorted(near, key=lambda each: abs(each.number - first.number)):
-        is_another = line is not first and (_is("harmless", line.text) or _is("launcher", line.text))
+        is_another = line is not first and _is_noise(line.text)
         if not is_another and not _FRAME.match(line.text) and (found := _PLACE.search(line.text)):
             return f"{found['file'] or found['then']}:{found['line'] or found['first']}"
     return ""
@@ -117,14 +118,14 @@ def complaint_in(lines: Sequence[Line], *, is_alone: bool = False) -> Complaint 
         return None
     lines = [each._replace(text=each.text[:2000]) for each in lines[said[0] : said[-1] + 1]]
     own, raised_at = own_lines(lines)
-    echoes = [each for each in own if _is("echo", each.text)]
+    echoes = [each for each in own if known().echo.search(each.text)]
     own = sorted(set(own) - set(echoes), key=lambda each: each.number)
-    alarming = [each for each in own if not _is("harmless", each.text)]
-    marked = [each for each in alarming if each.number in raised_at or _is("complaint", each.text)]
+    alarming = [each for each in own if not known().harmless.search(each.text)]
+    marked = [each for each in alarming if each.number in raised_at or known().complaint.search(each.text)]
     marked = _last_group(own, marked, _LINES_APART)
-    troubled = [each for each in alarming if each in own[-_LAST_LINES:] and _is("trouble", each.text)]
+    troubled = [each for each in alarming if each in own[-_LAST_LINES:] and known().trouble.search(each.text)]
     troubled = _last_group(own, troubled, 1) or echoes
-    last_words = [each for each in own if _is("last_words", each.text)]
+    last_words = [each for each in own if known().last_words.search(each.text)]
     raised = [each for each in marked if each.number in raised_at]
     # A rank may have handled its earlier exceptions.
     of_the_first_rank = [each for each in raised if each.rank == raised[0].rank]

@@ -11,7 +11,14 @@ from breakline.study.schema import Patterns
 from breakline.text import clipped, plain
 from breakline.trial.judge.first_rank import first_rank
 from breakline.trial.judge.inner_failures import KILLED, is_fault
-from breakline.trial.judge.known_messages import citing, first_of, known_messages, known_patterns, regex
+from breakline.trial.judge.known_messages import (
+    citing,
+    known,
+    known_messages,
+    passing_fault_in,
+    regex,
+    was_killed_by_its_job,
+)
 from breakline.trial.judge.printed import Printed
 from breakline.trial.judge.statuses import ENDED_BY_OTHERS, failure_with, quoting, signal_in
 from breakline.trial.watch.stacks import summarise
@@ -22,42 +29,41 @@ _LAST_WORDS = 4  # lines
 _PASSED = Diagnosis(Outcome.PASS)
 
 
+def _status(end: End) -> int:
+    return end.first_failure.status if end.first_failure else end.exit or 0
+
+
 def _study_pattern(log: str, patterns: Patterns) -> Diagnosis | None:
     for name, expressions in patterns:
-        for pattern in expressions if name != "pass_" else ():
-            if match := regex(pattern).search(log):
+        for pattern in expressions:
+            if name != "pass_" and (match := regex(pattern).search(log)):
                 found = citing(Outcome(name), match, retry=name == Outcome.INFRASTRUCTURE)
                 return replace(found, by_pattern=True)
     return None
 
 
 def _ended_by_supervisor(end: End, printed: Printed) -> Diagnosis:
-    if fault := first_of(found for found in known_messages(printed.text) if found[0].retry):
+    if fault := passing_fault_in(printed.text):
         return fault
     limits, stacks = end.limits, summarise(end.stacks)
     for rank in end.raised_on:
         raised = failure_with(1, printed, end)
         cause = f"rank {rank}: {raised.cause}; the others waited"
         return replace(raised, cause=cause, rank=rank, others_waited=True)
-    outcome, cause = (
-        (Outcome.TIMEOUT, f"still running at the time limit of {format_seconds(limits['time'])}")
-        if end.ended == "time"
-        else (
-            Outcome.HANG,
-            f"no progress for {format_seconds(end.idle_for or limits['stall'])} ({end.stalled})",
+    if end.ended == "time":
+        outcome, cause = (
+            Outcome.TIMEOUT,
+            f"still running at the time limit of {format_seconds(limits['time'])}",
         )
-    )
+    else:
+        outcome, idle = Outcome.HANG, format_seconds(end.idle_for or limits["stall"])
+        cause = f"no progress for {idle} ({end.stalled})"
     # A launcher may overlook a rank that leaves without MPI_Finalize.
     cause += "".join(f", after rank {rank} exited with 0" for rank in end.left_early)
     cause += f": {stacks}" if stacks else ""
-    complaint = printed.complaint
-    if (
-        outcome is Outcome.HANG
-        and complaint
-        and complaint.is_trouble
-        and (complaint.place or not complaint.is_exception)
-    ):
-        return quoting(outcome, f"{cause}; it had said", complaint)
+    said = printed.complaint if outcome is Outcome.HANG else None
+    if said and said.is_trouble and (said.place or not said.is_exception):
+        return quoting(outcome, f"{cause}; it had said", said)
     return Diagnosis(outcome, cause)
 
 
@@ -84,7 +90,7 @@ def hidden_failure(end: End, expected: Sequence[str]) -> InnerFailure | None:
         # A script may well kill a helper of its own.
         and (each.of != "process" or each.status != KILLED or end.kernel_oom)
     ]
-    status = end.first_failure.status if end.first_failure else end.exit or 0
+    status = _status(end)
     if fault := next((each for each in unexpected if is_fault(each.status)), None):
         is_known = signal_in(status) or (status and fault.of == "launcher") or end.left_early
         return None if is_known else fault
@@ -108,14 +114,9 @@ def _inside(failure: InnerFailure, end: End, printed: Printed) -> Diagnosis:
 def _by_status(end: End, printed: Printed, expected: Sequence[str]) -> Diagnosis:
     if hidden := hidden_failure(end, expected):
         return _inside(hidden, end, printed)
-    first, log = end.first_failure, printed.text
-    status = first.status if first else end.exit or 0
-    if (
-        not status
-        and not end.ended_own_step
-        and regex(known_patterns().cancelled).search(log)
-        and not regex(known_patterns().task_ended).search(log)
-    ):
+    status, log = _status(end), printed.text
+    was_cancelled = not status and not end.ended_own_step and known().cancelled.search(log)
+    if was_cancelled and not known().task_ended.search(log):
         status = 128 + signal.SIGKILL  # srun may exit with 0 from a step that a rank aborted
     if (status or end.ended) and (fault := _failed_launch(end, log)):
         return fault
@@ -135,14 +136,10 @@ def _by_status(end: End, printed: Printed, expected: Sequence[str]) -> Diagnosis
 
 def _printed(end: End, log: str, usual: Collection[int]) -> tuple[Printed, str]:
     """Return what it printed, and the name of a file that tells more than its log does."""
-    killer = signal_in(end.first_failure.status if end.first_failure else end.exit or 0)
+    killer = signal_in(_status(end))
     is_abrupt = bool(end.ended or (killer and killer not in (*ENDED_BY_OTHERS, signal.SIGABRT)))
-    printed = Printed(
-        log,
-        usual,
-        ended_abruptly=is_abrupt,
-        is_alone=not end.inner_failures and end.ranks_seen < 2 and end.ranks_started < 2,
-    )
+    is_alone = not end.inner_failures and end.ranks_seen < 2 and end.ranks_started < 2
+    printed = Printed(log, usual, ended_abruptly=is_abrupt, is_alone=is_alone)
     if not end.written:
         return printed, ""
     own = printed.complaint
@@ -172,25 +169,24 @@ def _by_evidence(end: End, log: str, usual: Collection[int], expected: Sequence[
 
 
 def _ends_in_a_complaint(text: str) -> bool:
-    launcher = regex(known_patterns().launcher)
-    own = [line for line in text.split("\n")[:-1] if line.strip() and not launcher.search(line)]
+    own = [line for line in text.split("\n")[:-1] if line.strip() and not known().launcher.search(line)]
     complaint = Printed("\n".join(own[-_LAST_WORDS:]), ()).complaint
     return bool(complaint and complaint.is_marked)
 
 
 def _cancelled_step(end: End, log: str) -> Diagnosis | None:
     """A launcher cancels a step too, but only once a task has failed or aborted."""
-    known = known_patterns()
-    if end.ended_own_step or not (cancelled := regex(known.cancelled).search(log)):
+    if end.ended_own_step or not (cancelled := known().cancelled.search(log)):
         return None
     before = log[: cancelled.start()]
-    failed_first = (end.first_failure and not end.cancelled_first) or end.kernel_oom
-    failed_first = failed_first or any(
-        regex(each).search(before)
-        for each in (known.task_ended, *known.ranks, *known.crashed_ranks, *known.exited_ranks)
-    )
-    failed_first = failed_first or any(each.outcome is Outcome.CRASH for each, _ in known_messages(before))
-    if failed_first or any(message.ends_step for message, _ in known_messages(log)):
+    of_ranks = (known().task_ended, *known().ranks, *known().crashed_ranks, *known().exited_ranks)
+    if (
+        (end.first_failure and not end.cancelled_first)
+        or end.kernel_oom
+        or any(each.search(before) for each in of_ranks)
+        or any(message.outcome is Outcome.CRASH for message, _ in known_messages(before))
+        or any(message.ends_step for message, _ in known_messages(log))
+    ):
         return None
     # Open MPI's abort cancels the step, with no word but the program's own.
     if _ends_in_a_complaint(before) or (
@@ -206,24 +202,15 @@ def _cancelled_step(end: End, log: str) -> Diagnosis | None:
 def may_be_an_abort(end: End, log: str) -> bool:
     """Whether its step was cancelled, with no word of why."""
     cancelled = not end.fault and CANCELLED in log and _cancelled_step(end, plain(log))
-    return bool(cancelled) and not first_of(found for found in known_messages(log) if found[0].retry)
+    return bool(cancelled) and not passing_fault_in(log)
 
 
 def _failed_launch(end: End, log: str) -> Diagnosis | None:
     """For a command that calls the launcher itself, whose ranks cannot report their start."""
-    ran = (
-        end.ranks_started
-        or end.ranks_seen
-        or end.first_failure
-        or regex(known_patterns().task_ended).search(log)
-    )
+    ran = end.ranks_started or end.ranks_seen or end.first_failure or known().task_ended.search(log)
     went_on = not log.rstrip().rpartition("\n")[2].startswith("srun: ")
-    refusal = None if ran or went_on else regex(known_patterns().launch_failed).search(log)
+    refusal = None if ran or went_on else known().launch_failed.search(log)
     return refusal and citing(Outcome.INFRASTRUCTURE, refusal, "the launch failed", retry=True)
-
-
-def _was_killed_for_memory(end: End, log: str) -> bool:
-    return end.kernel_oom or any(message.by_the_job for message, _ in known_messages(log))
 
 
 def diagnose(
@@ -256,7 +243,12 @@ def diagnose(
         found = Diagnosis(Outcome.ERROR, f"exit status 0, but no line matches '{pattern}'")
     if found.outcome.is_failure and end.full_disk:
         return passing_fault(f"the file system of {end.full_disk} was full when it failed: {found.cause}")
-    if in_job and not limit and found.outcome is Outcome.OOM and _was_killed_for_memory(end, log):
+    if (
+        in_job
+        and not limit
+        and found.outcome is Outcome.OOM
+        and (end.kernel_oom or was_killed_by_its_job(log))
+    ):
         cause = "it outgrew its job's memory, which the study does not choose; set limits.memory"
         return Diagnosis(Outcome.INFRASTRUCTURE, cause, line=found.line)
     return found

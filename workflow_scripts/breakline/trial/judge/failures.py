@@ -6,7 +6,7 @@ from pathlib import Path
 
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.search.sameness import Failure
-from breakline.trial.judge.known_messages import known_patterns, regex
+from breakline.trial.judge.known_messages import known
 
 _BARE_EXCEPTION = re.compile(r"(?:Error|Exception):?$")
 _EXCEPTION_TYPE = re.compile(r"\b\w+(?:Error|Exception)\b")
@@ -15,19 +15,19 @@ _WITH_A_MESSAGE = (Outcome.ERROR, Outcome.CRASH)
 
 
 def _without_incidentals(cause: str) -> str:
-    return " ".join(regex(known_patterns().incidental).sub("", cause).split())
+    return " ".join(known().incidental.sub("", cause).split())
 
 
 def reads_like_rejection(diagnosis: Diagnosis) -> bool:
     if diagnosis.outcome is not Outcome.ERROR:
         return False
-    return bool(regex(known_patterns().rejection).search(diagnosis.cause))
+    return bool(known().rejection.search(diagnosis.cause))
 
 
 def own_message(diagnosis: Diagnosis) -> str:
     """The program's words in an error, a crash or a hang, if they read like a complaint."""
     words = diagnosis.quoted
-    is_complaint = " " in words and regex(known_patterns().trouble).search(words)
+    is_complaint = " " in words and known().trouble.search(words)
     return words if is_complaint and diagnosis.outcome in (*_WITH_A_MESSAGE, Outcome.HANG) else ""
 
 
@@ -55,6 +55,6 @@ def failure_of(diagnosis: Diagnosis, places: frozenset[str], settings: tuple[str
         # A bare `assert` has no words to tell it from others.
         raised_at=Path(diagnosis.place).name if _BARE_EXCEPTION.search(message) else "",
         is_rejection=reads_like_rejection(diagnosis),
-        is_clash=bool(regex(known_patterns().clash).search(words)),
+        is_clash=bool(known().clash.search(words)),
         is_named=diagnosis.by_pattern,
     )

@@ -13,19 +13,16 @@ _LABEL = re.compile(
     r"(?: {0,4}\d+: )?(?:\[default(\d+)\]:)?\[rank(\d+)\]: ?|\[default(\d+)\]:| {0,4}(\d+): "
     r"|\[\S+,(\d+)\]<std(?:out|err)>: ?|\[(\d+)\] "
 )
-_NUMBER = re.compile(
-    r"\S*/\S*|0x\w+|-?[\d.,:]*[1-9][\d.,:]*(?:[eE][-+]?\d+)?"
-)  # A zero stays, since it often means that all is well.
+# A zero stays, since it often means that all is well.
+_NUMBER = re.compile(r"\S*/\S*|0x\w+|-?[\d.,:]*[1-9][\d.,:]*(?:[eE][-+]?\d+)?")
 _WENT_ON = 50  # A program that prints so many routine lines has survived what it said before.
 
 
 def _line(number: int, text: str) -> Line:
     label = _LABEL.match(text)
-    return (
-        Line(number, int(label[label.lastindex or 0]), text[label.end() :])
-        if label
-        else Line(number, None, text)
-    )
+    if label:
+        return Line(number, int(label[label.lastindex or 0]), text[label.end() :])
+    return Line(number, None, text)
 
 
 def _without_task(line: Line, text: str) -> Line:

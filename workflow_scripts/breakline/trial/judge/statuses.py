@@ -10,7 +10,7 @@ from breakline.model.records import End
 from breakline.schedulers.launchers import CANCELLED
 from breakline.trial.judge.complaints import Complaint
 from breakline.trial.judge.inner_failures import FAULTS, NOT_STARTED, SKIP_STATUS
-from breakline.trial.judge.known_messages import citing, first_of, known_messages, known_patterns, regex
+from breakline.trial.judge.known_messages import citing, first_of, known, known_messages, line_of, regex
 from breakline.trial.judge.printed import Printed
 from breakline.trial.watch.output import line_around
 
@@ -28,7 +28,7 @@ def _deciding_message(log: str, *, killed: bool, started: bool) -> Diagnosis | N
         return None
     message, match = found
     if started and message.outcome is Outcome.INFRASTRUCTURE and not (message.retry or message.fatal):
-        line = match.string.count("\n", 0, match.start()) + 1
+        line = line_of(match)
         later = "\n" * line + "".join(log.splitlines(keepends=True)[line:])
         next_message = first_of(known_messages(later))
         raised = "Error" in line_around(match)  # what follows an exception is its own consequence
@@ -64,30 +64,30 @@ def quoting(outcome: Outcome, cause: str, complaint: Complaint, status: int = 0)
     )
 
 
-def _in_own_words(known: Diagnosis, printed: Printed) -> Diagnosis:
+def _in_own_words(listed: Diagnosis, printed: Printed) -> Diagnosis:
     """Prefer the program's complaint to a launcher's banner, and to a library's error that follows it."""
-    complaint, kind = printed.complaint, known.cause.partition(": ")[0]
-    if not complaint or not known.outcome.is_failure:
-        return known
-    if known.line == complaint.line:
-        return replace(known, place=complaint.place, rank=complaint.rank)
-    if not known.quoted:
-        is_enough = known.outcome is Outcome.ERROR and (complaint.is_trouble or printed.is_contrasted)
-        return quoting(known.outcome, kind, complaint) if complaint.is_marked or is_enough else known
-    is_earlier = complaint.is_marked and complaint.line < (known.line or 0)
-    if known.outcome is Outcome.ERROR and is_earlier and not any(known_messages(complaint.words)):
+    complaint, kind = printed.complaint, listed.cause.partition(": ")[0]
+    if not complaint or not listed.outcome.is_failure:
+        return listed
+    if listed.line == complaint.line:
+        return replace(listed, place=complaint.place, rank=complaint.rank)
+    if not listed.quoted:
+        is_enough = listed.outcome is Outcome.ERROR and (complaint.is_trouble or printed.is_contrasted)
+        return quoting(listed.outcome, kind, complaint) if complaint.is_marked or is_enough else listed
+    is_earlier = complaint.is_marked and complaint.line < (listed.line or 0)
+    if listed.outcome is Outcome.ERROR and is_earlier and not any(known_messages(complaint.words)):
         return quoting(Outcome.ERROR, "it failed", complaint)
-    return known
+    return listed
 
 
-def _crash(killer: signal.Signals, known: Diagnosis | None, complaint: Complaint | None) -> Diagnosis:
+def _crash(killer: signal.Signals, listed: Diagnosis | None, complaint: Complaint | None) -> Diagnosis:
     cause, status = f"killed by {killer.name}", 128 + killer
     if killer in ENDED_BY_OTHERS:
         return Diagnosis(Outcome.CRASH, f"{cause}, which Breakline did not send", status=status)
-    if complaint and complaint.is_marked and not (known and known.quoted and known.line != complaint.line):
+    if complaint and complaint.is_marked and not (listed and listed.quoted and listed.line != complaint.line):
         return quoting(Outcome.CRASH, cause, complaint, status)
-    if known:
-        return replace(known, outcome=Outcome.CRASH, cause=f"{cause}; {known.cause}", status=status)
+    if listed:
+        return replace(listed, outcome=Outcome.CRASH, cause=f"{cause}; {listed.cause}", status=status)
     return Diagnosis(Outcome.CRASH, cause, status=status)
 
 
@@ -96,30 +96,30 @@ def failure_with(status: int, printed: Printed, end: End) -> Diagnosis:
     if status == SKIP_STATUS and (reason := regex(r"^SKIPPED: *(.*)").search(log)):
         return replace(citing(Outcome.SKIPPED, reason), cause=reason[1])
     killer = None if "forrtl: severe (408)" in log else signal_in(status)  # That one exits with 152.
-    if known := _deciding_message(log, killed=bool(killer), started=status not in NOT_STARTED):
-        known = _in_own_words(known, printed)
-    if known and known.outcome not in (Outcome.ERROR, Outcome.CRASH):
-        return known
+    if listed := _deciding_message(log, killed=bool(killer), started=status not in NOT_STARTED):
+        listed = _in_own_words(listed, printed)
+    if listed and listed.outcome not in (Outcome.ERROR, Outcome.CRASH):
+        return listed
     if complaint and complaint.is_exception and _LEFT_A_THREAD in log.split("\n")[complaint.line :][:2]:
         return quoting(Outcome.ERROR, "it raised an exception", complaint)
-    if killer == signal.SIGKILL and end.kernel_oom and not (known and known.outcome is Outcome.CRASH):
+    if killer == signal.SIGKILL and end.kernel_oom and not (listed and listed.outcome is Outcome.CRASH):
         return Diagnosis(Outcome.OOM, "the kernel's out-of-memory killer ended it")
-    if exited := regex(known_patterns().task_failed).search(log):
+    if exited := known().task_failed.search(log):
         status, killer = int(exited[1]), signal_in(int(exited[1]))
-    if known and known.outcome is Outcome.CRASH:
+    if listed and listed.outcome is Outcome.CRASH:
         if not killer or killer in ENDED_BY_OTHERS:
-            return replace(known, status=_status_named_in(known.cause))
-        if not known.quoted or any(known_messages(known.quoted)):
-            return replace(known, status=128 + killer)
+            return replace(listed, status=_status_named_in(listed.cause))
+        if not listed.quoted or any(known_messages(listed.quoted)):
+            return replace(listed, status=128 + killer)
     is_of_an_abort = killer in ENDED_BY_OTHERS and CANCELLED in log
-    if not known and is_of_an_abort and complaint and complaint.is_marked:
+    if not listed and is_of_an_abort and complaint and complaint.is_marked:
         return quoting(Outcome.ERROR, "it aborted its step", complaint)
-    if not known and end.ranks_started and not end.first_failure and (status < 0 or 128 < status < 160):
+    if not listed and end.ranks_started and not end.first_failure and (status < 0 or 128 < status < 160):
         return passing_fault("a signal from outside ended its ranks")  # had one failed, it would have said so
-    if killer and not (known and killer in ENDED_BY_OTHERS):
-        return _crash(killer, known, complaint)
-    if known:
-        return known
+    if killer and not (listed and killer in ENDED_BY_OTHERS):
+        return _crash(killer, listed, complaint)
+    if listed:
+        return listed
     if end.left_early and not end.ended:
         rank = end.left_early[0]
         cause = (
@@ -127,8 +127,6 @@ def failure_with(status: int, printed: Printed, end: End) -> Diagnosis:
         )
         return Diagnosis(Outcome.ERROR, cause, rank=rank)
     cause = f"exit status {status}"
-    return (
-        quoting(Outcome.ERROR, cause, complaint, status)
-        if complaint
-        else Diagnosis(Outcome.ERROR, cause, status=status)
-    )
+    if complaint:
+        return quoting(Outcome.ERROR, cause, complaint, status)
+    return Diagnosis(Outcome.ERROR, cause, status=status)

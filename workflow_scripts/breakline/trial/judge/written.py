@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from breakline.study.publishing import is_a_table
-from breakline.trial.judge.known_messages import known_messages, known_patterns, regex
+from breakline.trial.judge.known_messages import known, known_messages, line_of
 from breakline.trial.observer.notes import Note, Notes
 
 _MOST_LOOKED_AT, _MOST_KEPT = 20, 4
@@ -27,13 +27,13 @@ def _end_of(path: Path, start: int) -> str:
 
 def _telling_part(name: str, text: str, *, has_failed: bool) -> str:
     """Return nothing of a table. Of another file that is not named as a log, only an error is kept."""
-    is_a_log, patterns, lines = _LOG.search(name), known_patterns(), text.split("\n")
+    is_a_log, lines = _LOG.search(name), text.split("\n")
     if not is_a_log and is_a_table(text):
         return ""
-    known = {text.count("\n", 0, match.start()) for _, match in known_messages(text)}
-    alarm = regex(patterns.trouble if is_a_log else patterns.complaint)
+    listed = {line_of(match) - 1 for _, match in known_messages(text)}
+    alarm = known().trouble if is_a_log else known().complaint
     alarming = [
-        at for at, line in enumerate(lines) if at in known or alarm.search(line) or "Traceback" in line
+        at for at, line in enumerate(lines) if at in listed or alarm.search(line) or "Traceback" in line
     ]
     if not alarming or not has_failed:
         return "\n".join(lines[at] for at in alarming)

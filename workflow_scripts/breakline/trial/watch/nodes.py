@@ -122,7 +122,7 @@ class Nodes:
             if node == self.here:
                 send([pid], stacks.DUMP_SIGNAL)
             self._order("dump", node, pid)
-            if frames := stacks.parse_dump(_read_dump(pipe)):
+            if frames := list(map(str, stacks.python_frames(_read_dump(pipe)))):
                 groups.append(stacks.group_of(rank, frames))
         return stacks.merge(groups), bool(refused)
 
@@ -145,10 +145,11 @@ class Nodes:
 
 
 def _read_dump(pipe: int) -> str:
+    """Return what it printed of the main thread, which comes last."""
     text, deadline = b"", time.monotonic() + 0.5
     while (left := deadline - time.monotonic()) > 0:
         patience = 0.04 if re.search(rb"in <module>\n", text) else left
         if not select.select([pipe], [], [], patience)[0] or not (chunk := os.read(pipe, 2**16)):
             break
         text = (text + chunk)[-(2**18) :]
-    return text.decode(errors="replace")
+    return text.decode(errors="replace").rpartition("(most recent call first):")[2]

@@ -1,7 +1,6 @@
 """Reads /proc directly, several times cheaper than psutil does. A process that is gone reads as empty."""
 
 import os
-import re
 from typing import NamedTuple
 
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
@@ -83,7 +82,3 @@ def number(text: bytes, label: bytes) -> int:
 def environment(pid: int) -> dict[str, str]:
     pairs = (os.fsdecode(entry).partition("=") for entry in read(pid, "environ").split(b"\0"))
     return {name: value for name, _, value in pairs}
-
-
-def mapped_files(maps: bytes, pattern: bytes) -> set[str]:
-    return {os.fsdecode(path) for path in re.findall(rb" (/[^\n]*)", maps) if re.search(pattern, path)}

@@ -6,6 +6,7 @@ A killed MPI job leaves its segments in /dev/shm, where they can break the next 
 import contextlib
 import ctypes
 import os
+import re
 from collections.abc import Collection
 from pathlib import Path
 
@@ -21,8 +22,7 @@ def _names() -> set[str]:
 
 def _held_by(pids: Collection[int]) -> set[str]:
     paths = {procfs.link(pid, f"fd/{fd}") for pid in pids for fd in procfs.entries(pid, "fd")}
-    for pid in pids:
-        paths |= procfs.mapped_files(procfs.read(pid, "maps"), rb"^/dev/shm/")
+    paths |= {os.fsdecode(path) for pid in pids for path in re.findall(rb" (/.*)", procfs.read(pid, "maps"))}
     return {path.removeprefix(f"{_FOLDER}/") for path in paths if path.startswith(f"{_FOLDER}/")}
 
 

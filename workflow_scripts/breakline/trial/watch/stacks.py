@@ -8,6 +8,8 @@ import sysconfig
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
 
 from breakline.hostlists import runs_in
 from breakline.model.records import StackGroup
@@ -24,6 +26,16 @@ _API_CALL = re.compile(
 _OURS = re.compile(r"libbreakline-|sitecustomize\.py|breakline_examine\.py")
 _OF_A_LIBRARY = re.compile(r"\((lib.*\.so.*|.*\.cpython-.*|.*\.pyx.*)\)$")
 _SOURCE_LINE = re.compile(r"\.py:\d+\)$")
+
+
+class Frame(NamedTuple):
+    function: str
+    file: str  # This is its source, or without a line its program or library.
+    line: int = 0
+
+    def __str__(self) -> str:
+        place = f"{Path(self.file).name}:{self.line}" if self.line else Path(self.file).name
+        return f"{self.function or '?'} ({place})"
 
 
 def _tool(*command: str) -> str:
@@ -72,11 +84,10 @@ def can_dump_itself(pid: int) -> bool:
     return bool(caught and int(caught[1], 16) >> (DUMP_SIGNAL - 1) & 1)
 
 
-def parse_dump(text: str) -> list[str]:
-    """The main thread's frames in what faulthandler printed; it prints that thread last."""
-    last = re.split(r"\(most recent call first\):", text)[-1]
-    found = re.findall(r'File "(?:[^"\n]*/)?([^"\n]+)", line (\d+) in (\S+)', last)
-    return [f"{name} ({file}:{line})" for file, line, name in found]
+def python_frames(text: str) -> list[Frame]:
+    """Return the frames that faulthandler printed."""
+    found = re.findall(r'File "([^"\n]+)", line (\d+) in (\S+)', text)
+    return [Frame(function, file, int(line)) for file, line, function in found]
 
 
 def group_of(rank: int | None, frames: Sequence[str]) -> StackGroup:
