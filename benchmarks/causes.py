@@ -15,7 +15,7 @@ from pathlib import Path
 
 import breakline
 from breakline.paths import WORKFLOW
-from breakline.trial.prepare import conda
+from breakline.trial.prepare.installing import conda_environment
 
 GROMPP = "gmx grompp -f pull.mdp -c pair.gro -p pair.top -o pull.tpr"
 MDRUN = f"{GROMPP} && gmx mdrun -deffnm pull"
@@ -100,7 +100,7 @@ def main() -> None:
     part = parser.parse_args().part
     chosen = [at for at in range(len(CASES)) if part in ("all", "aside" if at % 3 == 2 else "tuned")]
     apps, more = (
-        conda.provide(each, WORKFLOW, WORKFLOW / ".envs")
+        conda_environment(each, WORKFLOW, WORKFLOW / ".envs")
         for each in ("envs/apps.yaml", "benchmarks/causes.yaml")
     )
     os.environ |= {"PATH": f"{apps}/bin:{more}/bin:{os.environ['PATH']}", "GLOO_SOCKET_IFNAME": "lo"}

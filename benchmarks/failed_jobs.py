@@ -25,7 +25,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from breakline.paths import WORKFLOW
-from breakline.trial.prepare import conda
+from breakline.trial.prepare.installing import conda_environment
 
 SOURCES = Path(__file__).resolve().with_suffix("")
 PROGRAMS = {
@@ -213,7 +213,7 @@ def make_and_score(options):
     sys.path.append(str(WORKFLOW / "tests"))
     from slurm.clusters import running
 
-    prefix = conda.provide("envs/apps.yaml", WORKFLOW, WORKFLOW / ".envs")
+    prefix = conda_environment("envs/apps.yaml", WORKFLOW, WORKFLOW / ".envs")
     with (
         tempfile.TemporaryDirectory(dir="/tmp") as scratch,
         running(NODE_CPUS=128, NODE_MEM=99000) as cluster,

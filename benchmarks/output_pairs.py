@@ -22,7 +22,7 @@ import numpy as np
 from breakline.comparing.pairing import Output
 from breakline.comparing.runs import Comparison
 from breakline.paths import WORKFLOW
-from breakline.trial.prepare import conda
+from breakline.trial.prepare.installing import conda_environment
 
 SOURCES = Path(__file__).resolve().with_suffix("")
 H5DIFF = Path(sys.executable).with_name("h5diff")
@@ -128,7 +128,7 @@ FAULTY = {
 
 
 def run_all(pairs, folder):
-    prefix = conda.provide("envs/apps.yaml", WORKFLOW, WORKFLOW / ".envs")
+    prefix = conda_environment("envs/apps.yaml", WORKFLOW, WORKFLOW / ".envs")
     variables = os.environ | {
         "PATH": f"{prefix}/bin:{os.environ['PATH']}",
         "PREFIX": str(prefix),

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from breakline.paths import WORKFLOW
-from breakline.trial.prepare import conda
+from breakline.trial.prepare.installing import conda_environment
 from harness import BIN, ENVIRONMENTS, Result, contents
 from slurm.clusters import running
 
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.apps
 @pytest.fixture
 def application(tmp_path, monkeypatch):
     """Gives a copy of an application's folder, and a shell in it that has the programs."""
-    prefix = conda.provide("envs/apps.yaml", WORKFLOW, ENVIRONMENTS)
+    prefix = conda_environment("envs/apps.yaml", WORKFLOW, ENVIRONMENTS)
     monkeypatch.setenv("PATH", f"{prefix}/bin:{BIN}:{os.environ['PATH']}")
 
     def open_folder(name, *way_in):

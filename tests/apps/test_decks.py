@@ -6,7 +6,7 @@ import pytest
 
 from breakline.paths import WORKFLOW
 from breakline.study.decks import edited
-from breakline.trial.prepare import conda
+from breakline.trial.prepare.installing import conda_environment
 from harness import ENVIRONMENTS
 
 pytestmark = pytest.mark.apps
@@ -31,7 +31,7 @@ run 0
 
 @pytest.fixture
 def lammps(workflow, monkeypatch):
-    prefix = conda.provide("envs/apps.yaml", WORKFLOW, ENVIRONMENTS)
+    prefix = conda_environment("envs/apps.yaml", WORKFLOW, ENVIRONMENTS)
     monkeypatch.setenv("PATH", f"{prefix}/bin:{os.environ['PATH']}")
     (workflow.folder / "in.lj-melt").write_bytes(DECK.encode())
     return lambda text: workflow.quick(f"command: lmp -in in.lj-melt\neffort: quick\n{text}")

@@ -3,7 +3,7 @@ from importlib.metadata import distributions
 
 import pytest
 
-from breakline.trial.prepare.conda import provide
+from breakline.trial.prepare.installing import conda_environment
 from breakline.trial.prepare.software import Unavailable
 from repros.programs import REPROS, ROOT, run
 
@@ -16,7 +16,7 @@ OLD, NEW = "0.4.31", "0.12.1"
 def python_with(version):
     """The interpreter of the study's own environment, which the first call creates."""
     try:
-        return provide(f"envs/jax-{version}.yaml", ROOT, ROOT / ".envs") / "bin/python"
+        return conda_environment(f"envs/jax-{version}.yaml", ROOT, ROOT / ".envs") / "bin/python"
     except Unavailable as reason:
         pytest.skip(str(reason))
 

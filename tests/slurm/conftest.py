@@ -1,14 +1,14 @@
 import pytest
 
 from breakline.paths import WORKFLOW
-from breakline.trial.prepare import conda
+from breakline.trial.prepare.installing import conda_environment
 from harness import ENVIRONMENTS
 from slurm.clusters import running
 
 
 @pytest.fixture(scope="session")
 def cluster():
-    conda.provide("envs/openmpi.yaml", WORKFLOW, ENVIRONMENTS)  # the cluster has no network
+    conda_environment("envs/openmpi.yaml", WORKFLOW, ENVIRONMENTS)  # the cluster has no network
     with running() as started:
         yield started
 

@@ -10,7 +10,7 @@ import pytest
 from packaging.specifiers import SpecifierSet
 
 from breakline.paths import WORKFLOW
-from breakline.trial.prepare import conda
+from breakline.trial.prepare.installing import conda_environment
 from harness import BIN, ENVIRONMENTS, need, need_conda
 
 CATALOGUE = tomllib.loads((WORKFLOW / "workflow_scripts/breakline/study/workarounds.toml").read_text())
@@ -58,7 +58,7 @@ def absent(names, prefix, pattern):
 
 def environment(name):
     need_conda()
-    return conda.provide(f"envs/{name}.yaml", WORKFLOW, ENVIRONMENTS)
+    return conda_environment(f"envs/{name}.yaml", WORKFLOW, ENVIRONMENTS)
 
 
 def test_each_library_is_well_formed():

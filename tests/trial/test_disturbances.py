@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from breakline.trial.watch.clock import Clock
+from breakline.trial.watch.supervisor import Clock
 from harness import need, wait_for
 
 pytestmark = pytest.mark.slow

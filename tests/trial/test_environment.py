@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from itertools import pairwise
@@ -12,7 +13,7 @@ import pytest
 from breakline.files import read_json
 from breakline.model.records import End
 from breakline.trial.crowding import was_starved
-from breakline.trial.prepare import conda
+from breakline.trial.prepare.installing import conda_environment
 from breakline.trial.watch import gpu
 from harness import BIN, need
 from trial.as_by_hand import LINE, PROBE, SETTING, TERMINAL_SHELL, differences
@@ -61,11 +62,11 @@ def test_a_conda_environment_brings_its_variables(quick, workflow):
 
 
 def test_the_base_environment_is_found_by_its_name(tmp_path, monkeypatch):
-    need(conda.shutil.which("micromamba"), "micromamba")
+    need(shutil.which("micromamba"), "micromamba")
     for name in ("bin", "conda-meta"):
         (tmp_path / "miniforge" / name).mkdir(parents=True)
     monkeypatch.setenv("MAMBA_ROOT_PREFIX", str(tmp_path / "miniforge"))
-    assert conda.provide("base", tmp_path, tmp_path) == tmp_path / "miniforge"
+    assert conda_environment("base", tmp_path, tmp_path) == tmp_path / "miniforge"
 
 
 def test_an_nvidia_card_wins_over_the_processors_own_graphics(monkeypatch):

@@ -172,12 +172,12 @@ def test_a_row_runs_in_the_software_it_names_or_is_skipped(quick, workflow, tmp_
 def test_a_row_runs_inside_its_container(quick, workflow, tmp_path, monkeypatch):
     need_conda()
     need(os.geteuid() == 0, "root, for a container without user namespaces")
-    from breakline.trial.prepare import conda
+    from breakline.trial.prepare.installing import conda_environment
     from harness import ENVIRONMENTS
 
     workflow.write("apptainer.yaml", "channels: [conda-forge, nodefaults]\ndependencies: [apptainer=1.4.5]\n")
     monkeypatch.setenv(
-        "PATH", f"{os.environ['PATH']}:{conda.provide('apptainer.yaml', tmp_path, ENVIRONMENTS)}/bin"
+        "PATH", f"{os.environ['PATH']}:{conda_environment('apptainer.yaml', tmp_path, ENVIRONMENTS)}/bin"
     )
     image, bash = tmp_path / "image", shutil.which("bash")
     libraries = [

@@ -2,10 +2,10 @@
 
 import math
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import islice, starmap
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,25 +16,21 @@ from breakline.study.schema import Config
 from breakline.study.trials import Trial, digest
 from breakline.tools import NoAnswer, python_in
 from breakline.trial.examine.examination import Examination
-from breakline.trial.examine.sources import Sources
 from breakline.trial.files.guard import Guard, Observe, until_undisturbed
-from breakline.trial.files.uses import Use, UseFinder
+from breakline.trial.files.uses import Use
 from breakline.trial.files.workplace import FILES, Workplace
 from breakline.trial.judge.diagnosis import diagnose, may_be_an_abort
 from breakline.trial.judge.inner_failures import MOST, InnerJudge, announced, ended_own_step
 from breakline.trial.judge.known_messages import regex
-from breakline.trial.judge.launch_check import handed_off, with_launch_checked
 from breakline.trial.judge.masked import Secrets, masked_end, masked_fingerprint
 from breakline.trial.judge.written import alarming_ends
 from breakline.trial.observer.notes import Note, Notes
 from breakline.trial.prepare import fingerprint
-from breakline.trial.prepare.building import Builds, Built
+from breakline.trial.prepare.building import with_build
 from breakline.trial.prepare.environments import Environments
-from breakline.trial.prepare.launch import Launcher
-from breakline.trial.prepare.loaded_versions import with_what_it_loaded
-from breakline.trial.prepare.preparation import Preparation
-from breakline.trial.prepare.releases import other_release, other_tree
-from breakline.trial.prepare.requirements import check_allocation, check_placement, check_requirements
+from breakline.trial.prepare.launch import Launcher, handed_off, with_launch_checked
+from breakline.trial.prepare.loaded import other_release, other_tree, with_what_it_loaded
+from breakline.trial.prepare.preparation import Preparation, Setup, check_placement
 from breakline.trial.prepare.software import Unavailable
 from breakline.trial.restarts import restarted
 from breakline.trial.watch.output import Output
@@ -67,10 +63,8 @@ class ProcessRunner:
         """`folder` is the study's own. `placed` says that the allocation has these trials' placement."""
         self._supervisor, self._results, self._placed, self._echo = supervisor, results, placed, echo
         self._preparation = preparation = Preparation(results, config, environments, stamp, supervisor)
-        self._guard = Guard(results.parents[1], folder, supervisor)
-        finder = UseFinder(folder, [results, preparation.scratch, results.parents[1] / ".observer"])
-        self._builds = Builds(preparation, self._guard, finder)
-        self._workplace = Workplace(self._guard, finder, preparation.scratch, preparation.left_out)
+        self._guard = Guard(preparation, folder)
+        self._workplace = Workplace(self._guard, preparation.scratch)
         self._launcher, self._secrets = Launcher(preparation), Secrets()
         self._handed_off: Diagnosis | None = None  # Once a trial has, no other may fill the queue.
         self.uses: list[Use] = []  # These are of the last trial.
@@ -83,31 +77,26 @@ class ProcessRunner:
         allocation = self._supervisor.allocation
         nodes = allocation.nodes if trial.job else allocation.nodes[: trial.shape.nodes]
         start = replace(start, slurm_job=allocation.job_id, on=fold_hosts(nodes) if allocation.job_id else "")
-        built, self.uses, self._supervisor.deadline = Built(), [], math.inf
+        self.uses, self._supervisor.deadline = [], math.inf
         try:
             if self._handed_off:
                 raise Unavailable(self._handed_off.cause, self._handed_off.outcome)
-            check_allocation(trial, allocation)
-            folders = self._preparation.sources(trial)
-            check_requirements(trial, self._preparation, folders)
+            setup = self._preparation.set_up(trial)
             if not self._placed:
                 check_placement(trial)
             if trial.settings.build:
-                built = self._builds.build(trial)
-                folders["build"] = Path(built.folder)
-            used = [self._fingerprint(trial, folders)]
+                setup = with_build(setup, self._guard)
+            used = [self._fingerprint(setup)]
         except (Unavailable, NoAnswer) as refusal:
             return Attempt(start, partial(self._refused, refusal))
-        run = partial(self._run, trial, built, folders, used, self._results / FILES / start.id)
-        return Attempt(
-            replace(start, fingerprint=used[0].id), partial(self._run_until_clear, trial, run), used
-        )
+        run = partial(self._run_until_clear, setup, used, self._results / FILES / start.id)
+        return Attempt(replace(start, fingerprint=used[0].id), run, used)
 
-    def _run_until_clear(self, trial: Trial, run: Callable[[], tuple[End, str]]) -> tuple[End, str]:
+    def _run_until_clear(self, setup: Setup, used: list[Fingerprint], keep_in: Path) -> tuple[End, str]:
         """Under srun, an abort whose message is redirected looks like a cancelled step, but it repeats."""
-        end, log = run()
-        runs = (run() for _ in range(_RUNS_TO_SHOW_AN_ABORT - 1))
-        if not trial.tool and may_be_an_abort(end, log) and all(may_be_an_abort(*again) for again in runs):
+        runs = (self._run(setup, used, keep_in) for _ in range(_RUNS_TO_SHOW_AN_ABORT))
+        end, log = next(runs)
+        if not setup.trial.tool and may_be_an_abort(end, log) and all(starmap(may_be_an_abort, runs)):
             end = replace(end, cancelled_each_time=True)
         return end, log
 
@@ -120,44 +109,35 @@ class ProcessRunner:
         end = End(returned=refusal.diagnosis) if is_lasting else End(fault=fault or refusal.diagnosis)
         return masked_end(end, self._secrets.mask), ""
 
-    def _run(
-        self, trial: Trial, built: Built, folders: Mapping[str, Path], used: list[Fingerprint], keep_in: Path
-    ) -> tuple[End, str]:
-        work = partial(self._examine, trial, built) if trial.tool else partial(self._run_plainly, trial)
-        attempt = partial(self._workplace.run, trial, built, folders, keep_in, work)
+    def _run(self, setup: Setup, used: list[Fingerprint], keep_in: Path) -> tuple[End, str]:
+        trial = setup.trial
+        attempt = partial(self._workplace.run, setup, keep_in, self._examine if trial.tool else self._launch)
         try:
             ran, self.uses = until_undisturbed(attempt)
             if self._launcher.was_wrong(trial, ran, self.uses):
                 ran, self.uses = until_undisturbed(attempt)
-            end = ran.end if trial.tool else self._with_software_checked(trial, folders, ran, used)
+            end = ran.end if trial.tool else self._with_software_checked(setup, ran, used)
         except (Unavailable, NoAnswer) as refusal:
             return self._refused(refusal)
         self._secrets.learn_files(trial.matrix.folder, self.uses)
         return self._secrets.for_storing(trial, end, ran.log)
 
-    def _run_plainly(self, trial: Trial, folders: dict[str, Path], observe: Observe) -> Ran:
-        return self._run_as_often_as_asked(trial, self._launcher.command(trial, folders), folders, observe)
-
-    def _examine(self, trial: Trial, built: Built, folders: dict[str, Path], observe: Observe) -> Ran:
+    def _examine(self, setup: Setup, observe: Observe) -> Ran:
         with tempfile.TemporaryDirectory(dir=self._preparation.scratch, ignore_cleanup_errors=True) as name:
-            examination = Examination(trial, Path(name), self._results.parents[1])
-            plain, folder = self._preparation.variables(trial, folders), trial.matrix.folder
-            command = self._launcher.command(trial, folders, examination.prefix(plain))
+            examination = Examination(setup, Path(name))
+            command = self._launcher.command(setup, examination.prefix())
             command = replace(command, variables=examination.variables(command.variables), stacks=True)
-            end, log, notes = self._run_as_often_as_asked(trial, command, folders, observe)
-            roots = [command.folder, folder, Path(f"{built.mirror}{folder}"), *folders.values()]
-            sources = Sources(roots, notes.of(Note.READ))
-            return Ran(examination.read(end, log, sources, plain, self._supervisor.ending_at), log, notes)
+            ran = self._launch(setup, observe, command)
+            return ran._replace(end=examination.read(ran))
 
-    def _run_as_often_as_asked(
-        self, trial: Trial, command: Command, folders: Mapping[str, Path], observe: Observe
-    ) -> Ran:
-        """The first run that fails decides, or else the last."""
-        every, study = Notes(), trial.matrix.study
+    def _launch(self, setup: Setup, observe: Observe, given: Command | None = None) -> Ran:
+        """Run it as often as the study asks. The first run that fails decides, or else the last."""
+        every, trial, study = Notes(), setup.trial, setup.trial.matrix.study
+        command = given or self._launcher.command(setup)
         judge = partial(diagnose, patterns=study.patterns, expected=study.expected_failures)
 
         def run() -> Ran:
-            ran = self._supervise(trial, command, folders, observe)
+            ran = self._supervise(setup, command, observe)
             every.add(ran.notes)
             return ran
 
@@ -168,10 +148,8 @@ class ProcessRunner:
         restart = restarted(ran, run, judge) if study.restart and not trial.probe else None
         return Ran(replace(ran.end, run_number=number, restart=restart), ran.log, every)
 
-    def _supervise(
-        self, trial: Trial, command: Command, folders: Mapping[str, Path], observe: Observe
-    ) -> Ran:
-        study = trial.matrix.study
+    def _supervise(self, setup: Setup, command: Command, observe: Observe) -> Ran:
+        trial, study = setup.trial, setup.trial.matrix.study
         metrics = {name: regex(metric.pattern) for name, metric in study.metrics.items()}
         output = Output(
             keep=[*map(regex, study.patterns.every), *metrics.values()],
@@ -181,7 +159,7 @@ class ProcessRunner:
         )
         self._secrets.learn(trial, command.variables)
         end, log, notes = self._supervisor.run(observe(command), output)
-        own = [trial.matrix.folder, *folders.values()]
+        own = [trial.matrix.folder, *setup.folders.values()]
         inner = InnerJudge(notes, own, trial.values.values(), end.cpu or 0).failures(log)
         if not notes.calls or notes.of(Note.UNOBSERVED):
             inner += islice(announced(log), MOST)
@@ -195,35 +173,35 @@ class ProcessRunner:
             patterns_watched=study.patterns.every if output.dropped else None,
         )
         if command.launched and not (end.fault or trial.job or trial.tool):
-            end = with_launch_checked(self._preparation, trial, command, folders, Ran(end, log, notes))
+            end = with_launch_checked(setup, command, end, notes)
         return Ran(end, log, notes)
 
-    def _with_software_checked(
-        self, trial: Trial, folders: Mapping[str, Path], ran: Ran, used: list[Fingerprint]
-    ) -> End:
+    def _with_software_checked(self, setup: Setup, ran: Ran, used: list[Fingerprint]) -> End:
         """A command may start another Python than the first on its PATH, or import another release."""
-        (end, log, notes), software, found, cause = ran, trial.software, used[0], ""
+        (end, log, notes), software, found, cause = ran, setup.trial.software, used[0], ""
         pythons = [each for each in notes.pythons() if Path(each).exists() and not software.container]
-        fingerprints = (self._fingerprint(trial, folders, python) for python in pythons)
+        fingerprints = (self._fingerprint(setup, python) for python in pythons)
         if other := next((each for each in fingerprints if each != used[0]), None):
             used.append(other)
             found, end = other, replace(end, fingerprint=other.id)
         if software.pip:
             layer = self._preparation.pip_folder(software)
             cause = other_release(software.pip, layer, found.software.packages, notes)
-        if "checkout" in folders and not cause:
-            cause = other_tree(folders["checkout"], notes)
+        if "checkout" in setup.folders and not cause:
+            cause = other_tree(setup.folders["checkout"], notes)
         self._handed_off = handed_off(log)
         fault = self._handed_off or (Diagnosis(Outcome.INFRASTRUCTURE, cause) if cause else None)
         return replace(end, fault=fault) if fault and not end.fault else end
 
-    def _fingerprint(
-        self, trial: Trial, folders: Mapping[str, Path], python: str | None = None
-    ) -> Fingerprint:
-        own, software, build = trial.env(folders), trial.software, trial.settings.build
+    def _fingerprint(self, setup: Setup, python: str | None = None) -> Fingerprint:
+        own, software, build = (
+            setup.trial.env(setup.folders),
+            setup.trial.software,
+            setup.trial.settings.build,
+        )
         paths = {name: own[name] for name in ("PATH", "PYTHONPATH") if own.get(name)}
         if software.pip:
-            paths["PYTHONPATH"] = self._preparation.variables(trial, folders)["PYTHONPATH"]
+            paths["PYTHONPATH"] = setup.variables()["PYTHONPATH"]
         variables = self._preparation.software_variables(software) | paths
         python = python or python_in(variables)
 

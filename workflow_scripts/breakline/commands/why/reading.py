@@ -10,13 +10,10 @@ from breakline.commands.why.accounting import Job
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.records import End
 from breakline.study.schema import Patterns
-from breakline.trial.judge.complaints import is_routine
-from breakline.trial.judge.diagnosis import diagnose, hidden_failure
-from breakline.trial.judge.first_rank import host_in
+from breakline.trial.judge.diagnosis import ENDED_BY_OTHERS, diagnose, hidden_failure, signal_in
 from breakline.trial.judge.inner_failures import KILLED, MOST, announced
 from breakline.trial.judge.known_messages import known, known_messages, line_of, was_killed_by_its_job
-from breakline.trial.judge.printed import Printed, without_labels
-from breakline.trial.judge.statuses import ENDED_BY_OTHERS, signal_in
+from breakline.trial.judge.printed import Printed, host_in, is_routine, without_labels
 
 _MOST_LINES_AFTER = 3  # Without an exit status, a complaint counts only so near the end.
 _AT_THE_LIMIT = re.compile(r"(?m)^.*\*\*\* (?:JOB|STEP) .* DUE TO TIME LIMIT")

@@ -16,8 +16,7 @@ from breakline.search.sameness import DistinctFailures
 from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.study.catalogue import is_of_the_shape, name_and_value
-from breakline.trial.judge.complaints import is_routine
-from breakline.trial.judge.printed import shape_of_line, shapes_in, without_labels
+from breakline.trial.judge.printed import is_routine, shape_of_line, shapes_in, without_labels
 
 _MOST_FAILURES = 3
 _WELL_BEYOND = 1.25  # At the threshold itself, any setting that moves it a little would pass.

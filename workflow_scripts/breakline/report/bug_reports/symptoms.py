@@ -12,11 +12,11 @@ from breakline.report.bug_reports.examples import Example
 from breakline.report.study_results import StudyResults
 from breakline.store.measured import Measured
 from breakline.study.expressions import REFERENCE, expression
-from breakline.trial.judge.complaints import THEN
 from breakline.trial.judge.diagnosis import hidden_failure
 from breakline.trial.judge.failures import own_message
 from breakline.trial.judge.inner_failures import ANNOUNCED
 from breakline.trial.judge.known_messages import regex
+from breakline.trial.judge.printed import THEN
 
 MARGIN = 0.05  # The script counts memory a little differently, and its two cases lie close to the limit.
 _GAUGES = ("memory", "descriptors", "mappings", "threads")

@@ -7,26 +7,125 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from breakline.model.records import End, StackGroup
 from breakline.model.tools import Gravity, Tool, ToolReport
-from breakline.study.trials import Trial
-from breakline.trial.examine.crash_stacks import crashes_in, grouped, written_in
-from breakline.trial.examine.readers import reports_in
-from breakline.trial.examine.sources import Sources
+from breakline.tools import NoAnswer, ask
+from breakline.trial.examine.readers import Sources, reports_in
 from breakline.trial.judge.printed import without_labels
 from breakline.trial.observer.library import compiled, preloading
+from breakline.trial.observer.notes import Note
+from breakline.trial.prepare.preparation import WORKING, Setup
 from breakline.trial.prepare.software import Unavailable
-from breakline.trial.watch.stacks import name_ranks
+from breakline.trial.watch.stacks import Frame, merge, name_ranks, python_frames
+from breakline.trial.watch.supervisor import Ran
+from breakline.units import format_bytes
 
+_MOST_PROCESSES, _MOST_FRAMES = 64, 40
+_OF_THE_INTERPRETER = re.compile(r"_?Py(Eval|Object|Function|Run|_)|pyrun|pymain|run_(mod|eval)|cfunction_")
+_RAISES = re.compile(r"(__GI_|__)?(raise|abort|gsignal|pthread_kill\w*|assert_fail\w*|libc_message|_dl_\w+)$")
 _MOST_REPORTS = 200
 _MOST_READ = 4 * 2**20
 
 
+class Crash(NamedTuple):
+    rank: int | None
+    frames: list[Frame]  # innermost first
+    overflow: str = ""  # These are the words for a stack that overflowed.
+
+
+def _lines_at(module: str, offsets: Sequence[str], variables: Mapping[str, str]) -> dict[int, list[Frame]]:
+    """By offset. Code that was inlined has several frames."""
+    try:
+        text = ask("addr2line", "-afiC", "-e", module, *offsets, variables=variables).text
+    except NoAnswer:
+        return {}
+    found = {}
+    for address, rest in re.findall(r"^0x(\w+)\n((?:(?!0x).*\n?)*)", text, re.MULTILINE):
+        entries = re.findall(r"(.*)\n(.*):(\d+|\?).*", rest)
+        found[int(address, 16)] = [
+            Frame(function.replace("??", ""), file, int(line.replace("?", "0")))
+            for function, file, line in entries
+        ]
+    return found
+
+
+def _native_frames(text: str, variables: Mapping[str, str]) -> Iterator[Frame]:
+    """From the outermost frame that a signal interrupted, since handlers pass a signal on."""
+    entries = [line.split("\t") for line in text.splitlines() if line.count("\t") == 3]
+    start = max((at for at, entry in enumerate(entries) if entry[0] == "1"), default=len(entries))
+    entries = [entry for entry in entries[start:] if entry[3]]
+    by_module = {
+        module: _lines_at(module, [offset for _, offset, _, own in entries if own == module], variables)
+        for module in {entry[3] for entry in entries}
+    }
+    for _, offset, symbol, module in entries:
+        frames = by_module[module].get(int(offset, 16), [])
+        if frames and frames[0].line:
+            yield from frames
+        else:
+            # In a stripped library, addr2line would name the nearest symbol that is left.
+            is_named = frames and (symbol or ".so" not in module)
+            yield Frame(frames[0].function if is_named else symbol, module)
+
+
+def _overflow(text: str) -> str:
+    if not (found := re.search(r"^overflow (\d+) (main|thread)", text, re.MULTILINE)):
+        return ""
+    size = format_bytes(round(int(found[1]) / 2**16) * 2**16 or int(found[1]))
+    if found[2] == "main":
+        return f"overflows its stack of {size}; see `ulimit -s`"
+    return f"overflows a thread's stack of {size}; see OMP_STACKSIZE and `ulimit -s`"
+
+
+def written_in(folder: Path, *kinds: str) -> list[Path]:
+    """Return the files of these kinds that hold anything, the earliest first."""
+    paths = (path for kind in kinds for path in folder.glob(f"{kind}-*") if path.stat().st_size)
+    return sorted(paths, key=lambda path: path.stat().st_mtime)
+
+
+def crashes_in(folder: Path, variables: Mapping[str, str], until: float) -> list[Crash]:
+    """Return those before the time `until`, the earliest first."""
+    written = (path for path in written_in(folder, "native", "python") if path.stat().st_mtime < until)
+    processes = dict.fromkeys(path.name.partition("-")[2] for path in written)
+    crashes = []
+    for process in list(processes)[:_MOST_PROCESSES]:
+        native, python = (
+            path.read_text(errors="replace") if path.exists() else ""
+            for path in (folder / f"native-{process}", folder / f"python-{process}")
+        )
+        frames, in_python = list(_native_frames(native, variables)), python_frames(python)
+        if in_python:  # they say more than the interpreter's own
+            inner = next(
+                (at for at, each in enumerate(frames) if _OF_THE_INTERPRETER.match(each.function)), None
+            )
+            frames = [*frames[:inner], *in_python]
+        # A shell passes its child's signal on by raising it again.
+        is_of_a_shell = any(Path(each.file).name in ("bash", "dash", "sh") for each in frames)
+        rank = process.rpartition(".")[2]
+        if frames and not is_of_a_shell:
+            crashes.append(Crash(int(rank) if rank.isdecimal() else None, frames, _overflow(native)))
+    return crashes
+
+
+def grouped(crashes: Sequence[Crash]) -> list[StackGroup]:
+    groups = []
+    for rank, frames, overflow in crashes:
+        named = [each for each in frames if each.function and not _RAISES.match(each.function)] or frames
+        with_source = (each for each in named if each.line and Path(each.file).exists())
+        where = str(next(with_source, named[0])) + (f", where it {overflow}" if overflow else "")
+        groups.append(
+            StackGroup([] if rank is None else [rank], where, list(map(str, frames[:_MOST_FRAMES])))
+        )
+    return merge(groups)
+
+
 class Examination:
-    def __init__(self, trial: Trial, folder: Path, results: Path) -> None:
-        """The tools write to `folder`, which all nodes see. `results` holds all campaigns."""
-        self._trial, self._tool, self._folder, self._results = trial, trial.tool, folder, results
+    def __init__(self, setup: Setup, folder: Path) -> None:
+        """The tools write to `folder`, which all nodes see."""
+        trial, self._setup, self._folder = setup.trial, setup, folder
+        self._trial, self._tool, self._results = trial, trial.tool, setup.preparation.results.parents[1]
         self._seeks_leaks = trial.matrix.study.leaks is not None and not trial.matrix.free_axes
 
     def variables(self, variables: Mapping[str, str]) -> dict[str, str]:
@@ -47,13 +146,13 @@ class Examination:
                 variables = preloading(variables, library)
         return {**variables, **own}
 
-    def prefix(self, variables: Mapping[str, str]) -> list[str]:
-        """What goes before the shell of each rank."""
+    def prefix(self) -> list[str]:
+        """Return what goes before the shell of each rank."""
         without_cores = ["sh", "-c", 'ulimit -c 0; exec "$@"', "sh"]
         if not self._tool or not self._tool.wraps_the_program:
             return without_cores
         trial = self._trial
-        if not shutil.which(self._tool, path=variables.get("PATH")):
+        if not shutil.which(self._tool, path=self._setup.variables().get("PATH")):
             raise Unavailable("it is not on the PATH")
         if trial.job or trial.own_launcher.endswith("srun") or trial.software.container:
             raise Unavailable("it cannot follow srun, or into a container; give the program's own command")
@@ -65,19 +164,19 @@ class Examination:
         leaks = ["--leak-check=full", "--show-leak-kinds=all"] if self._seeks_leaks else []
         return [*without_cores, self._tool, "-q", "--trace-children=yes", "--fullpath-after=", *leaks, log]
 
-    def read(
-        self, end: End, log: str, sources: Sources, variables: Mapping[str, str], ending_at: float
-    ) -> End:
-        """What a process did after `ending_at` is its answer to our own signal."""
-        until = ending_at if end.ended else math.inf
-        crashes = crashes_in(self._folder, variables, until)
+    def read(self, ran: Ran) -> End:
+        """What a process did once we had begun to end it is its answer to our own signal."""
+        (end, log, notes), setup, folder = ran, self._setup, self._trial.matrix.folder
+        roots = [setup.folders.get(WORKING, folder), folder, Path(f"{setup.built.mirror}{folder}")]
+        sources = Sources([*roots, *setup.folders.values()], notes.of(Note.READ))
+        until = setup.preparation.supervisor.ending_at if end.ended else math.inf
+        crashes = crashes_in(self._folder, setup.variables(), until)
         found = [*self._of_logs("\n".join([log, *dict(end.written).values()]), sources)]
         found += self._of_python(sources, until)
         for crash in crashes:
             who = "" if crash.rank is None else f"rank {crash.rank} "
-            found.append(
-                sources.report("stack", f"{who}{crash.overflow or 'dies here'}", crash.places, Gravity.END)
-            )
+            places = [(each.file, each.line) for each in crash.frames]
+            found.append(sources.report("stack", who + (crash.overflow or "dies here"), places, Gravity.END))
         if end.ended:
             found += _where_they_wait(end.stacks, sources)
         by_place: dict[object, ToolReport] = {}

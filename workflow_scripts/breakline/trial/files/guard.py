@@ -14,11 +14,13 @@ from breakline.model.outcomes import Outcome
 from breakline.model.records import End
 from breakline.study.schema import Limits
 from breakline.trial.files.originals import ORIGINALS, TOUCH_SECONDS, forget, originals_in, recover, restore
-from breakline.trial.files.working_copy import WorkingCopy
+from breakline.trial.files.uses import UseFinder
+from breakline.trial.files.working_copy import WorkingCopy, remove
 from breakline.trial.observer import library
 from breakline.trial.observer.notes import Note, Notes
+from breakline.trial.prepare.preparation import Preparation
 from breakline.trial.prepare.software import Unavailable
-from breakline.trial.watch.supervisor import Command, Ran, Supervisor
+from breakline.trial.watch.supervisor import Command, Ran
 
 _TAKE_TURNS = "turns"  # While any job has this claim, all run their trials one at a time.
 _MOST_ATTEMPTS = 20
@@ -38,7 +40,7 @@ class Room:
     copy: WorkingCopy | None  # Without one it runs in the study's folder, and nothing is undone.
     own: Sequence[Path]  # It may change these freely too.
     keep_in: Path
-    placed: Mapping[str, str] = field(default_factory=dict)  # These outside paths get those files meanwhile.
+    placed: dict[str, str] = field(default_factory=dict)  # These outside paths get those files meanwhile.
     is_in_container: bool = False
     keeps_new_files: bool = False  # Those outside the study's folder then stay where they were made.
 
@@ -58,12 +60,16 @@ def until_undisturbed(attempt: Callable[[], _T]) -> _T:
 class Guard:
     """There is one for each job."""
 
-    def __init__(self, results: Path, folder: Path, supervisor: Supervisor) -> None:
-        """`results` holds all campaigns, and `folder` is the study's own."""
+    def __init__(self, preparation: Preparation, folder: Path) -> None:
+        """`folder` is the study's own."""
+        results, scratch = preparation.results.parents[1], preparation.scratch
         self._originals, self._folder = results.resolve() / ORIGINALS, folder
-        self._supervisor = supervisor
+        self._supervisor = preparation.supervisor
+        self._left_out = {preparation.config.environments, str(scratch)}  # No copy holds these.
+        self.finder = UseFinder(folder, [preparation.results, scratch, results / ".observer"])
         self.owner = os.urandom(4).hex()
-        self._claims = [Claim(self._originals, self.owner, TOUCH_SECONDS, is_released_at_exit=False)]
+        self._claim = Claim(self._originals, self.owner, TOUCH_SECONDS, is_released_at_exit=False)
+        self._turns: Claim | None = None
         self._news = self._originals / f"{self.owner}.news"  # Other jobs list here what they have changed.
         self._library = library.compiled("observer", results)
         recover(self._originals)
@@ -72,9 +78,13 @@ class Guard:
         for path in (self._news, *self._originals.glob(f"{self.owner}.link-*")):
             path.unlink(missing_ok=True)
         if not any(each.owner == self.owner for each in originals_in(self._originals)):
-            self._claims[0].release()
-        for claim in self._claims[1:]:
-            claim.release()
+            self._claim.release()
+        if self._turns:
+            self._turns.release()
+
+    def copy_into(self, mirror: Path, products: Mapping[str, str], most_files: int) -> WorkingCopy:
+        remove(mirror)
+        return WorkingCopy(self._folder, mirror, self._left_out, products, most_files)
 
     def run(self, room: Room, work: Callable[[Observe], Ran]) -> Ran:
         """Raise Disturbed if another trial changed a file that this one used. Trials then take turns."""
@@ -91,11 +101,11 @@ class Guard:
                     ran.notes.paths |= dict.fromkeys(Note.CHANGED_OUTSIDE + path for path in room.placed)
             finally:
                 by_others = self._undo(room, ran.notes, began)
-        used = (
-            {os.path.realpath(entry[1:]) for entry in ran.notes.paths} if by_others and room.copy else set()
-        )
-        if contested := {*ran.notes.of(Note.BUSY), *(used & by_others)}:
-            self._claims += [Claim(self._originals, _TAKE_TURNS)] if len(self._claims) == 1 else []
+        contested = set(ran.notes.of(Note.BUSY))
+        if by_others and room.copy:
+            contested |= by_others.intersection(map(os.path.realpath, ran.notes.of(*Note)))
+        if contested:
+            self._turns = self._turns or Claim(self._originals, _TAKE_TURNS)
             while any(
                 str(each.path) in contested and each.owner in self._others()
                 for each in originals_in(self._originals)
@@ -169,9 +179,9 @@ class Guard:
 
 def require_all_saved(notes: Notes) -> None:
     read_instead = {Path(path).name for path in notes.of(Note.READ_INSTEAD)}
-    for path in (path for path in notes.of(Note.NOT_SAVED) if Path(path).name not in read_instead):
+    if refused := [path for path in notes.of(Note.NOT_SAVED) if Path(path).name not in read_instead]:
         raise Unavailable(
-            f"it was kept from changing {path}, since no copy of that could be saved first; "
+            f"it was kept from changing {refused[0]}, since no copy of that could be saved first; "
             "let it write to a new file, or set `workdir: shared`",
             Outcome.INFRASTRUCTURE,
         )

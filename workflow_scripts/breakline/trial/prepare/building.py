@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from itertools import count
 from pathlib import Path
 from time import time
@@ -12,15 +12,15 @@ from breakline.locks import locked
 from breakline.model.outcomes import Outcome
 from breakline.model.tools import Tool
 from breakline.study.schema import Limits
-from breakline.study.trials import Trial, build_line, builds_differ, digest
+from breakline.study.trials import build_line, builds_differ, digest
 from breakline.text import last_line
 from breakline.trial.examine.rebuilding import USED, with_stand_ins
 from breakline.trial.files.guard import Guard, Room, require_all_saved, until_undisturbed
 from breakline.trial.files.originals import ELSEWHERE
-from breakline.trial.files.uses import READ, Use, UseFinder, path_of, state_of
+from breakline.trial.files.uses import READ, Use, path_of, state_of
 from breakline.trial.files.working_copy import WorkingCopy, link_again, remove
 from breakline.trial.observer.notes import Note
-from breakline.trial.prepare.preparation import WORKING, Preparation
+from breakline.trial.prepare.preparation import WORKING, Built, Setup
 from breakline.trial.prepare.software import Unavailable
 
 BUILDS = "builds"
@@ -37,36 +37,6 @@ _MAY_PASS = re.compile(
 )
 
 
-@dataclass
-class Built:
-    """What a build left. It is stored as JSON beside its folder."""
-
-    folder: str = ""  # This is {build}.
-    mirror: str = ""  # Its copy of the study's folder lies in here.
-    products: dict[str, str] = field(default_factory=dict)  # Each name in that folder has its file.
-    placed: dict[str, str] = field(default_factory=dict)  # Likewise each path outside.
-    linked: list[str] = field(default_factory=list)  # It left these alone, so links stand in for them.
-    uses: list[Use] = field(default_factory=list)
-    is_the_only_one: bool = True  # All rows of the study share it.
-    status: int = 0
-    is_broken: bool = False  # It failed, by a fault of its sources.
-
-
-def _failure(trial: Trial, built: Built) -> Unavailable:
-    log = Path(built.folder).with_suffix(".log")
-    # A commit or a mix of suspects that does not build is gone round.
-    is_of_version = bool(trial.matrix.histories or (trial.matrix.suspects and not trial.matrix.fewest_places))
-    return Unavailable(
-        f"the build failed: {last_line(log.read_text()) or 'it printed nothing'} (see {BUILDS}/{log.name})",
-        Outcome.SKIPPED if is_of_version else Outcome.INFRASTRUCTURE,
-        is_lasting=is_of_version and built.is_broken,
-    )
-
-
-def _is_examined(trial: Trial) -> bool:
-    return bool(trial.tool and trial.tool.builds_again)
-
-
 def _stored(folder: Path) -> Built | None:
     if not folder.with_suffix(".json").exists():
         return None
@@ -75,7 +45,7 @@ def _stored(folder: Path) -> Built | None:
 
 
 def _is_outdated(folder: Path, study_folder: Path) -> bool:
-    """So is a build whose results have been moved, since it names its own paths."""
+    """Tell whether a file that the build read has changed, or it was moved, since it names its own paths."""
     if not (built := _stored(folder)):
         return False
     read = (use for use in built.uses if use.how == READ)
@@ -101,76 +71,76 @@ def remove_links(results: Path) -> None:
                     path.unlink()
 
 
-class Builds:
-    def __init__(self, preparation: Preparation, guard: Guard, finder: UseFinder) -> None:
-        self._preparation, self._guard, self._finder = preparation, guard, finder
-        self._folder, self._stamp = preparation.results / BUILDS, preparation.stamp
+def with_build(setup: Setup, guard: Guard) -> Setup:
+    """Build on the node that runs the trial, and once for the campaign however many jobs need it."""
+    built = setup.preparation.once(setup.trial.build_key, lambda: _stored_or_new(setup, guard))
+    return replace(setup.with_folders({"build": Path(built.folder)}), built=built)
 
-    def build(self, trial: Trial) -> Built:
-        """Build on the node that runs the trial, and once for the campaign however many jobs need it."""
-        return self._preparation.once(trial.build_key, lambda: self._stored_or_new(trial))
 
-    def _stored_or_new(self, trial: Trial) -> Built:
-        """A build whose files have changed stays, since they may be changed back."""
-        with locked(self._folder, trial.build_key):
-            folders = (self._folder / digest([trial.build_key, self._stamp, number]) for number in count())
-            folder = next(each for each in folders if not _is_outdated(each, trial.matrix.folder))
-            built = _stored(folder)
-            # That others were built shows that the fault is this commit's, and not the machine's.
-            if not built or (
-                built.status and not (trial.commit and built.is_broken and any(self._folder.glob("*.done")))
-            ):
-                built = until_undisturbed(lambda: self._run(trial, folder))
-        if built.status:
-            raise _failure(trial, built)
-        if (
-            _is_examined(trial)
-            and trial.tool is not Tool.CUDA
-            and not (folder.with_suffix(".compilers") / USED).exists()
-        ):
-            raise Unavailable(
-                "the build calls no fitting compiler by a name on the PATH, or by $CC, $CXX or $FC"
-            )
-        link_again(trial.matrix.folder, Path(built.mirror), built.linked)
-        return built
-
-    def _run(self, trial: Trial, folder: Path) -> Built:
-        preparation, study_folder = self._preparation, trial.matrix.folder
-        mirror, left, stand_ins = map(folder.with_suffix, (".copy", ".left", ".compilers"))
-        for earlier in (folder, mirror, left, folder.with_suffix(".done")):
-            remove(earlier)
-        folder.mkdir()
-        copy = WorkingCopy(study_folder, mirror, preparation.left_out, {}, _MOST_FILES)
-        _point_caches_at(copy, study_folder)
-        folders = preparation.sources(trial) | {"build": folder, WORKING: copy.path}
-        built = Built(str(folder), str(mirror), is_the_only_one=not builds_differ(trial.matrix))
-        own = [folder, stand_ins, folders.get("checkout", folder)]
-        room = Room(copy, own, left, is_in_container=bool(trial.software.container))
-        # No other build can be misled by the new files of a study's only one, so those stay where they are.
-        room.keeps_new_files = built.is_the_only_one and not _is_examined(trial)
-        command = preparation.command(
-            trial, trial.shell(build_line(trial), folders), folders, Limits(time=_BUILD_SECONDS)
+def _stored_or_new(setup: Setup, guard: Guard) -> Built:
+    """A build whose files have changed stays, since they may be changed back."""
+    trial, matrix, builds = setup.trial, setup.trial.matrix, setup.preparation.results / BUILDS
+    with locked(builds, trial.build_key):
+        folders = (builds / digest([trial.build_key, setup.preparation.stamp, number]) for number in count())
+        folder = next(each for each in folders if not _is_outdated(each, matrix.folder))
+        built = _stored(folder)
+        # That others were built shows that the fault is this commit's, and not the machine's.
+        is_hopeless = trial.commit and built and built.is_broken and any(builds.glob("*.done"))
+        if not built or (built.status and not is_hopeless):
+            built = until_undisturbed(lambda: _build(setup, guard, folder))
+    if built.status:
+        log = folder.with_suffix(".log")
+        complaint = last_line(log.read_text()) or "it printed nothing"
+        # A commit or a mix of suspects that does not build is gone round.
+        is_of_version = bool(matrix.histories or (matrix.suspects and not matrix.fewest_places))
+        raise Unavailable(
+            f"the build failed: {complaint} (see {BUILDS}/{log.name})",
+            Outcome.SKIPPED if is_of_version else Outcome.INFRASTRUCTURE,
+            is_lasting=is_of_version and built.is_broken,
         )
-        if trial.tool and trial.tool.builds_again:
-            command = replace(command, variables=with_stand_ins(command.variables, trial.tool, stand_ins))
-        began = time()
-        end, log, notes = self._guard.run(room, lambda observe: preparation.supervisor.run(observe(command)))
-        require_all_saved(notes)
-        if end.ended:
-            log = f"error: no result within {_BUILD_SECONDS} s"
-        folder.with_suffix(".log").write_text(log.replace(str(mirror), ""))
-        built.status = -1 if end.exit is None or end.fault else end.exit
-        built.is_broken = 0 < built.status <= 128 and not (end.full_disk or _MAY_PASS.search(log))
-        built.uses = self._finder.find(notes, copy, [str(mirror)], began)
-        changes = copy.changes()
-        built.products = {name: str(copy.path / name) for name in changes}
-        built.linked = copy.remove_all_but(changes)
-        for path in notes.of(Note.CHANGED_OUTSIDE):
-            if os.path.lexists(made := f"{left / ELSEWHERE}{path}") and not Path(made).is_dir():
-                built.placed[path] = made
-                if Path(path).is_relative_to(study_folder):
-                    built.products[str(Path(path).relative_to(study_folder))] = made
-        write_json(folder.with_suffix(".json"), asdict(built))
-        if not built.status:
-            folder.with_suffix(".done").touch()
-        return built
+    needs_flags = trial.tool and trial.tool.builds_again and trial.tool is not Tool.CUDA
+    if needs_flags and not (folder.with_suffix(".compilers") / USED).exists():
+        raise Unavailable("the build calls no fitting compiler by a name on the PATH, or by $CC, $CXX or $FC")
+    link_again(matrix.folder, Path(built.mirror), built.linked)
+    return built
+
+
+def _build(setup: Setup, guard: Guard, folder: Path) -> Built:
+    trial, study_folder = setup.trial, setup.trial.matrix.folder
+    mirror, left, stand_ins = map(folder.with_suffix, (".copy", ".left", ".compilers"))
+    for earlier in (folder, left, folder.with_suffix(".done")):
+        remove(earlier)
+    folder.mkdir()
+    copy = guard.copy_into(mirror, {}, _MOST_FILES)
+    _point_caches_at(copy, study_folder)
+    setup = setup.with_folders({"build": folder, WORKING: copy.path})
+    built = Built(str(folder), str(mirror), is_the_only_one=not builds_differ(trial.matrix))
+    own = [folder, stand_ins, setup.folders.get("checkout", folder)]
+    room = Room(copy, own, left, is_in_container=bool(trial.software.container))
+    command = setup.command(setup.shell(build_line(trial)), Limits(time=_BUILD_SECONDS))
+    if trial.tool and trial.tool.builds_again:
+        command = replace(command, variables=with_stand_ins(command.variables, trial.tool, stand_ins))
+    else:
+        # No other build can be misled by the new files of a study's only one, so those stay where they are.
+        room.keeps_new_files = built.is_the_only_one
+    began = time()
+    end, log, notes = guard.run(room, lambda observe: setup.preparation.supervisor.run(observe(command)))
+    require_all_saved(notes)
+    if end.ended:
+        log = f"error: no result within {_BUILD_SECONDS} s"
+    folder.with_suffix(".log").write_text(log.replace(str(mirror), ""))
+    built.status = -1 if end.exit is None or end.fault else end.exit
+    built.is_broken = 0 < built.status <= 128 and not (end.full_disk or _MAY_PASS.search(log))
+    built.uses = guard.finder.find(notes, copy, [str(mirror)], began)
+    changes = copy.changes()
+    built.products = {name: str(copy.path / name) for name in changes}
+    built.linked = copy.remove_all_but(changes)
+    for path in notes.of(Note.CHANGED_OUTSIDE):
+        if os.path.lexists(made := f"{left / ELSEWHERE}{path}") and not Path(made).is_dir():
+            built.placed[path] = made
+            if Path(path).is_relative_to(study_folder):
+                built.products[str(Path(path).relative_to(study_folder))] = made
+    write_json(folder.with_suffix(".json"), asdict(built))
+    if not built.status:
+        folder.with_suffix(".done").touch()
+    return built

@@ -10,8 +10,7 @@ from breakline.study.schema import Config
 from breakline.study.software import Software
 from breakline.study.trials import Trial, digest
 from breakline.study.versions import published
-from breakline.trial.prepare import conda
-from breakline.trial.prepare.pip import Installer
+from breakline.trial.prepare.installing import Installer, conda_environment
 from breakline.trial.prepare.software import Unavailable, variables_for
 
 Environments = dict[str, str | Diagnosis]  # This has the prefix of each, or why there is none.
@@ -46,7 +45,7 @@ def provide(trial: Trial, config: Config, found: Environments, *, packages: bool
     """Add what `found` lacks."""
     software, store = trial.software, Path(config.environments)
     if software.conda and software.conda not in found:
-        found[software.conda] = _made(lambda: conda.provide(software.conda, trial.matrix.folder, store))
+        found[software.conda] = _made(lambda: conda_environment(software.conda, trial.matrix.folder, store))
     if packages and software.has_packages and (key := pip_key(software)) not in found:
         found[key] = _made(lambda: Installer(trial, variables_in(software, config, found), store).install())
 

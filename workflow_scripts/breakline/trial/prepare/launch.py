@@ -1,19 +1,34 @@
-"""The command that starts a trial: a line that runs once, one for each rank, or the body of a job script."""
+"""Starts a trial as one line, once for each rank or as a job script, and checks that its launch was sound."""
 
 import os
 import re
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from breakline.schedulers.launchers import PROCESS_NAME, RANK_VARIABLES, Mpiexec
+from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
+from breakline.model.records import End, World
+from breakline.schedulers.launchers import (
+    AFFECTS_LAUNCH,
+    FLAVOUR_ADVICE,
+    MPI_LIBRARY,
+    PROCESS_NAME,
+    RANK_VARIABLES,
+    Mpiexec,
+    own_launch,
+)
 from breakline.schedulers.protocol import ALLOCATION_MARGIN, Allocation
+from breakline.schedulers.slurm_site import of_job
 from breakline.study.job_script import JobScript
 from breakline.study.sbatch_options import megabytes_in
+from breakline.study.schema import Limits
 from breakline.study.trials import Trial
+from breakline.tools import NoAnswer, ask
 from breakline.trial.files.uses import INSTALLED, READ, Use, path_of
-from breakline.trial.prepare.preparation import BASH, Preparation
+from breakline.trial.observer.notes import Notes
+from breakline.trial.prepare.preparation import BASH, Preparation, Setup
 from breakline.trial.prepare.software import Unavailable
 from breakline.trial.watch.output import RANK_EXIT
 from breakline.trial.watch.supervisor import Command, Ran
@@ -29,6 +44,15 @@ _REPORT_EXIT = (
     'trap : TERM; report started; "$@"; status=$?; '
     "case $status in 137|143) sleep 0.3; esac; report $status; exit $status"
 )
+_PROBE = Path(__file__).with_name("mpi_probe.py")
+_ASK_MPI4PY = (
+    "import mpi4py; mpi4py.rc.initialize = False; import mpi4py.MPI; print(open('/proc/self/maps').read())"
+)
+_SUBMITTED = re.compile(
+    r"^(?:Submitted batch job (\d+)|Job <\d+> is submitted|Your job \d+ .* submitted)", re.MULTILINE
+)
+_AWAITED = re.compile(r"^<<Job is finished>>|^Job \d+ exited with|^<<Starting on", re.MULTILINE)
+_OVER = ("COMPLETED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY")
 
 
 def reporting_exit(program: Sequence[str]) -> list[str]:
@@ -49,13 +73,9 @@ def _reads_its_rank(path: str) -> bool:
 
 def _is_given_its_count(trial: Trial) -> bool:
     """Tell whether we would launch a command on one node that is told the count of ranks itself."""
+    is_told = re.search(r"\{ranks(_per_node)?\}", trial.settings.command or "")
     is_ours_to_launch = trial.shape.has_ranks and not (trial.own_launcher or trial.job)
-    names = ("{ranks}", "{ranks_per_node}")
-    return (
-        is_ours_to_launch
-        and trial.shape.nodes == 1
-        and any(each in (trial.settings.command or "") for each in names)
-    )
+    return bool(is_told) and is_ours_to_launch and trial.shape.nodes == 1
 
 
 def _needs_a_launcher(trial: Trial, ran: Ran, uses: Iterable[Use]) -> bool:
@@ -96,10 +116,10 @@ class Launcher:
         was_once = ran.end.started_once
         return was_once != self.starts_once(trial) and (was_once or trial.shape.ranks > 1)
 
-    def command(self, trial: Trial, folders: Mapping[str, Path], tool: Sequence[str] = ()) -> Command:
+    def command(self, setup: Setup, tool: Sequence[str] = ()) -> Command:
         """The `tool` goes before the shell of each rank."""
-        line = trial.preamble + trial.shell(trial.settings.command, folders)
-        command = self._preparation.command(trial, line, folders, trial.limits)
+        trial, folders = setup.trial, setup.folders
+        command = setup.command(trial.preamble + setup.shell(trial.settings.command), trial.limits)
         if job := trial.job and trial.job_script(folders):
             command = self._as_a_job(trial, job, folders["scratch"], command)
         command = replace(
@@ -131,9 +151,8 @@ class Launcher:
     def _as_a_job(self, trial: Trial, job: JobScript, scratch: Path, command: Command) -> Command:
         """Run the script's body as if our job were its own, which has asked for some things in its place."""
         allocation, limits = self._allocation, trial.limits
-        of_job = {
-            name: value for name, value in allocation.job_variables.items() if name != "SLURM_EXPORT_ENV"
-        }
+        inherited = dict(allocation.job_variables)
+        inherited.pop("SLURM_EXPORT_ENV", None)
         own = {
             "SLURM_JOB_NAME": job.name,
             "SLURM_SUBMIT_DIR": os.path.normpath(command.folder / job.submission.folder),
@@ -141,11 +160,90 @@ class Launcher:
             "SLURM_MEM_PER_NODE": megabytes_in(str(job.request.get("mem"))),
             "SLURM_MPI_TYPE": trial.placement.get("mpi") or self._preparation.config.slurm_mpi,
         }
-        of_job |= {name: str(value) for name, value in own.items() if value}
+        inherited |= {name: str(value) for name, value in own.items() if value}
         # Where the site grants no more than the script's own time, the first trial gets all that is left.
         left = allocation.seconds_left() - ALLOCATION_MARGIN - 5
         if self._is_first and max(limits.time - 60, 0.8 * limits.time) < left < limits.time:
             limits = limits.model_copy(update={"time": int(left)})
         self._is_first = False
         argv = [BASH, "-c", trial.preamble + job.line(_write_copy(job, scratch), allocation.job_id)]
-        return replace(command, argv=argv, variables={**of_job, **command.variables}, limits=limits)
+        return replace(command, argv=argv, variables={**inherited, **command.variables}, limits=limits)
+
+
+def handed_off(log: str) -> Diagnosis | None:
+    """Return the fault of a command that submitted a job, which its text did not show, and did not wait."""
+    if not (submitted := _SUBMITTED.search(log)) or _AWAITED.search(log):
+        return None
+    with suppress(NoAnswer):  # Then nothing shows that the command waited for it.
+        if submitted[1] and of_job(submitted[1], "%T", patience=0) in _OVER:
+            return None
+    cause = f'it only handed its work off ("{submitted[0]}"); make the command `sbatch SCRIPT ARGUMENTS`'
+    return Diagnosis(Outcome.INFRASTRUCTURE, cause)
+
+
+def _read_probe(log: str, ranks: int) -> World | None:
+    if not (answers := re.findall(r"probe-world (\d+) (\S+) (.*)", log)):
+        broken = World(broken="MPI does not start with this launcher, even in a trivial program")
+        return broken if "probe-loaded" in log else None
+    sizes, hosts, libraries = zip(*answers, strict=True)
+    size = min(map(int, sizes))
+    split = (
+        f"the {ranks} ranks did not form one job: each saw a world of {size}. The launcher does not "
+        f"fit {libraries[0]}; {FLAVOUR_ADVICE}"
+    )
+    return World(size, tuple(sorted(set(hosts))), libraries[0], split if size != ranks else "")
+
+
+def _library_of_mpi4py(setup: Setup, command: Command, notes: Notes) -> str:
+    """A rank that crashes before any sample has seen it never lists its libraries."""
+    pythons = notes.pythons()
+    if not pythons or not any("/mpi4py/MPI." in entry for entry in notes.paths):
+        return ""
+    key = ("mpi4py", pythons[0], setup.trial.software, *setup.trial.env().items())
+    maps = setup.preparation.once(
+        key, lambda: ask(pythons[0], "-c", _ASK_MPI4PY, variables=command.variables)
+    )
+    return next(filter(MPI_LIBRARY.search, re.findall(r" (/.*)", maps.text)), "")
+
+
+def _world(setup: Setup, command: Command, notes: Notes) -> World | None:
+    """Start the library that the program loaded again, alone, in the same way, and ask what it sees.
+
+    A launcher that does not fit the MPI library starts N jobs of one rank each, and all exit 0.
+    """
+    trial, supervisor = setup.trial, setup.preparation.supervisor
+    is_its_own, container = trial.own_launcher, trial.software.container
+    # A script may load modules and set variables that a probe would lack.
+    if trial.launcher_in_script or (container if is_its_own else trial.shape.ranks < 2):
+        return None
+    if not (library := notes.mpi_library() or _library_of_mpi4py(setup, command, notes)):
+        return None
+    if is_its_own:
+        launch = own_launch(setup.shell(trial.settings.command), trial.own_launcher, trial.shape.nodes)
+    else:
+        launch = launch_prefix(supervisor.allocation, trial, command.variables)
+
+    def probe() -> World | None:
+        program = setup.inside(["python3" if container else sys.executable, "-I", "-S", str(_PROBE), library])
+        argv, limits = [*launch, *program], Limits(time=60)
+        probing = Command(argv, command.folder, command.variables, limits, launched=True, stacks=False)
+        return _read_probe(supervisor.run(probing).log, int(launch[launch.index("-n") + 1]))
+
+    tuning = [item for item in trial.env().items() if AFFECTS_LAUNCH.search(item[0])]
+    key = ("world", library, *launch, trial.software, trial.placement.get("mpi"), *tuning)
+    found = setup.preparation.once(key, probe)
+    # The probe stood in for a launch of unknown size, so only its refusals count.
+    return World(library=found.library, split=found.split) if found and is_its_own else found
+
+
+def with_launch_checked(setup: Setup, command: Command, end: End, notes: Notes) -> End:
+    """Check that the trial ran as one MPI job, and on the nodes that it should."""
+    shape, supervisor = setup.trial.shape, setup.preparation.supervisor
+    world = _world(setup, command, notes)
+    fault = supervisor.fault() if not world and supervisor.signalled else None
+    if world and world.split:
+        fault = Diagnosis(Outcome.INFRASTRUCTURE, world.split)
+    elif max(end.ranks_started, end.ranks_seen) >= shape.ranks and 0 < len(end.hosts) < shape.nodes:
+        fault = passing_fault(f"the ranks ran on {len(end.hosts)} host(s), not on {shape.nodes}")
+    flavour = command.variables.get("SLURM_MPI_TYPE", "") if supervisor.allocation.job_id else ""
+    return replace(end, world=world, fault=fault, mpi_flavour=flavour)

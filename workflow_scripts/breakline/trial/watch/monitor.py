@@ -20,10 +20,8 @@ from breakline.trial.observer.notes import Note, NoteReader
 from breakline.trial.watch import gpu, procfs, stacks, waits
 from breakline.trial.watch.gather import NodeReport, Sample
 from breakline.trial.watch.memory import MemoryMeter
-from breakline.trial.watch.processes import TrialProcesses
-from breakline.trial.watch.shared_memory import SharedMemory
-from breakline.trial.watch.spin import WAITING_LIBRARY
-from breakline.trial.watch.stall import StallWatch
+from breakline.trial.watch.processes import SharedMemory, TrialProcesses
+from breakline.trial.watch.waits import WAITING_LIBRARY, StallWatch
 
 _SHELLS = {"bash", "sh", "dash", "starter", "starter-suid"}
 _MAPPED_CODE = re.compile(rb" r-xp [^/\n]*(/[^\n]*)(?<!\(deleted\))\n")

@@ -1,12 +1,14 @@
-"""Finds the processes of a trial on this node, and ends them. No other process is ever signalled.
+"""Finds the processes of a trial on this node, ends them, and removes the shared memory that they left.
 
 A process belongs to a trial if it descends from one that does, or carries the trial's marker in its
 environment: a scheduler's ranks are children of its own daemon, and an orphan loses its parent.
+No other process is ever signalled.
 """
 
 import contextlib
 import ctypes
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -23,6 +25,8 @@ _EXEC_WINDOW = 10  # seconds for which a new process may yet exec into a rank
 _GRACE = 0.3
 _SETSID = shutil.which("setsid") or "/usr/bin/setsid"
 _MOST_PIDS = 2**22
+_SHARED = Path("/dev/shm")
+_IPC_RMID = 0
 
 
 class TrialProcesses:
@@ -135,3 +139,51 @@ def end_trials_if_killed(marker: str, clear_up: Callable[[], None]) -> None:
             clear_up()
     finally:
         os._exit(0)
+
+
+def _shared_files() -> set[str]:
+    return set(os.listdir(_SHARED)) if _SHARED.is_dir() else set()  # noqa: PTH208
+
+
+def _held_by(pids: Collection[int]) -> set[str]:
+    paths = {procfs.link(pid, f"fd/{fd}") for pid in pids for fd in procfs.entries(pid, "fd")}
+    paths |= {os.fsdecode(path) for pid in pids for path in re.findall(rb" (/.*)", procfs.read(pid, "maps"))}
+    return {path.removeprefix(f"{_SHARED}/") for path in paths if path.startswith(f"{_SHARED}/")}
+
+
+def _segments() -> dict[int, tuple[int, int]]:
+    """System V segments: the creator and the number of processes attached, by id."""
+    lines = (line.split() for line in procfs.read("sysvipc", "shm").splitlines()[1:])
+    return {int(fields[1]): (int(fields[4]), int(fields[6])) for fields in lines}
+
+
+class SharedMemory:
+    """A killed MPI job leaves its segments in /dev/shm, where they can break the next job's MPI_Init."""
+
+    def __init__(self) -> None:
+        self._before = _shared_files()
+        self._segments_before = set(_segments())
+        self._looks: dict[str, int] = {}
+        self._ours: set[str] = set()
+        self._pids: set[int] = set()
+
+    def observe(self, pids: Collection[int]) -> None:
+        """A file is the trial's if it is new and one of its processes has it open or mapped."""
+        self._pids |= set(pids)
+        unclaimed = [
+            name for name in _shared_files() - self._before - self._ours if self._looks.get(name, 0) < 3
+        ]
+        if unclaimed:
+            self._ours |= _held_by(pids) - self._before
+            self._looks |= {name: self._looks.get(name, 0) + 1 for name in unclaimed}
+
+    def remove(self) -> None:
+        if left := self._ours and self._ours & _shared_files():
+            for name in left - _held_by(procfs.pids()):
+                with contextlib.suppress(OSError):
+                    (_SHARED / name).unlink()
+        if not self._pids:
+            return
+        for segment, (creator, attached) in _segments().items():
+            if creator in self._pids and not attached and segment not in self._segments_before:
+                ctypes.CDLL(None).shmctl(segment, _IPC_RMID, None)

@@ -20,7 +20,6 @@ from breakline.study.schema import Limits
 from breakline.text import last_line
 from breakline.trial.observer.notes import Note, Notes, new_notes_path
 from breakline.trial.watch import waits
-from breakline.trial.watch.clock import Clock
 from breakline.trial.watch.disks import DiskWatch
 from breakline.trial.watch.gather import SampleSeries, across_nodes, with_report
 from breakline.trial.watch.monitor import Watch
@@ -29,10 +28,38 @@ from breakline.trial.watch.output import Output
 from breakline.trial.watch.processes import MARKER, TrialProcesses, end_trials_if_killed, has_children
 from breakline.units import format_seconds, plural
 
+_LONGEST_PASS = 1.5  # seconds for one pass of the supervisor's loop, beyond its own work
+_USUAL_LAUNCH = 1
 _LAUNCHER_GRACE = 5
 _LONGEST_SAMPLE_GAP = 0.5
 _LEAST_PATIENCE = 30  # seconds for a launch, or for a stopped process to go on, however short the time limit
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+
+class Clock:
+    """It keeps a trial's own time, without a slow launch or a suspension."""
+
+    def __init__(self) -> None:
+        self.launched = self.ticked = time.monotonic()
+        self._worked = time.process_time()
+        self.suspended = 0.0
+        self._launch_delay = 0.0
+
+    def seconds(self, at_most_until: float = math.inf) -> float:
+        """Up to the last tick, since we may have been stopped after it."""
+        return max(min(self.ticked, at_most_until) - self.launched - self.suspended - self._launch_delay, 0)
+
+    def tick(self, *, stopped: bool) -> bool:
+        """Whether the time since the last tick was lost: the trial was `stopped`, or we ourselves were."""
+        now, worked = time.monotonic(), time.process_time()
+        gap = now - self.ticked - (worked - self._worked)
+        self.ticked, self._worked = now, worked
+        if lost := stopped or gap > _LONGEST_PASS:
+            self.suspended += max(gap, 0)
+        return lost
+
+    def note_ranks_started(self) -> None:
+        self._launch_delay = max(self.seconds() - _USUAL_LAUNCH, 0)
 
 
 @dataclass(frozen=True)
