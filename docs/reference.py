@@ -7,9 +7,9 @@ from typing import Literal, get_args, get_origin
 from typer.main import get_command
 
 from breakline.cli import app
+from breakline.study.axes import Budget
 from breakline.study.fields import Model
 from breakline.study.schema import Config, Override, Patterns, Placement, Study
-from breakline.study.searches import Budget
 from breakline.study.versions import Commits, Releases
 from breakline.units import format_bytes, format_seconds
 

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from breakline.paths import WORKFLOW
-from breakline.study.decks import edited
+from breakline.study.deck_parts import edited
 from breakline.trial.prepare.installing import conda_environment
 from harness import ENVIRONMENTS
 

@@ -14,7 +14,7 @@ from breakline.comparing.fields import Field
 from breakline.comparing.onset import onset
 from breakline.comparing.pairing import Output
 from breakline.comparing.runs import Comparison
-from breakline.store.difference_words import difference_words
+from breakline.store.comparisons import difference_words
 
 WAVE = 2 + np.sin(np.arange(1000) / 7)
 STEPS = np.arange(20)

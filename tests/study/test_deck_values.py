@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from breakline.commands.why.candidates import candidates_in
-from breakline.study.deck_values import shortest_name, value_at, values_in, with_values
+from breakline.study.decks import shortest_name, value_at, values_in, with_values
 
 
 def changed(text, axis, value):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from breakline.kinds.reduce.cutting import Cutter, Deck
-from breakline.study.decks import edited
+from breakline.study.deck_parts import edited
 
 CELLS = (
     "awk -F'[=,]' '/nx/ { if ($2 * $4 > 600) { print \"ERROR: too many cells\"; exit 1 } }' sub/my-run.nml"

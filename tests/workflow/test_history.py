@@ -11,7 +11,7 @@ from breakline.analysis.drift import change_over_nights
 from breakline.commands.history import accept, show_history
 from breakline.model.verdicts import Verdict
 from breakline.store.archive import export_campaign, import_campaign
-from breakline.store.metric_text import last_reading
+from breakline.store.judging import last_reading
 from breakline.trial.judge.known_messages import regex
 from harness import read_table
 

@@ -5,6 +5,7 @@ import re
 from datetime import UTC, datetime
 from decimal import Decimal
 from fractions import Fraction
+from typing import NamedTuple
 
 _DIGITS = r"(?:\d[\d_]*(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,3})?"
 _SIZES = {"b": 1}
@@ -22,6 +23,9 @@ _TIMES: dict[str, Fraction] = {
     )
     for name in names.split()
 }
+_PRINTED_TIMES = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "usec": 1e-6, "ms": 1e-3, "msec": 1e-3}
+_PRINTED_TIMES |= {"min": 60, "h": 3600} | dict.fromkeys(("s", "sec", "secs", "seconds"), 1)
+_AMOUNT = re.compile(r"(?:([kKMGTP])(i)?)?(B|b|bytes?|(?i:flops?))(/s(?:ec)?|ps)?")
 # Where nothing says whether a size or a time is meant, `m` could be either, so it is neither.
 UNIT_LITERAL = rf"{_DIGITS}\s?(?:[kKMGTP]i?B|[KMGTP]i?|k|B|ms|s|min|h)\b"
 
@@ -102,3 +106,32 @@ def timestamp(seconds: float) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+class Unit(NamedTuple):
+    """The unit that a program prints after a metric."""
+
+    dimension: str
+    factor: float
+    better: str  # It is "lower", "higher", or empty if the unit does not tell.
+
+
+def unit_of(text: str) -> Unit | None:
+    if text in _PRINTED_TIMES:
+        return Unit("time", _PRINTED_TIMES[text], "lower")
+    if not (amount := _AMOUNT.fullmatch(text)):
+        return Unit(text, 1, "higher") if re.search(r"\w/(s|sec|day|h)$", text) else None
+    prefix, is_binary, what, is_rate = amount.groups()
+    factor = (1024 if is_binary else 1000) ** " KMGTP".index((prefix or " ").upper())
+    if what.lower().startswith("flop"):
+        return Unit("work rate", factor, "higher")
+    factor = factor / 8 if what == "b" else factor
+    return Unit("data rate", factor, "higher") if is_rate else Unit("data", factor, "lower")
+
+
+def converted(number: float, unit: str, wanted: str) -> float | None:
+    """The answer is None for a unit of another dimension. Without both units the number stays."""
+    own, other = unit_of(unit), unit_of(wanted)
+    if not own or not other or own == other:
+        return number
+    return number * own.factor / other.factor if own.dimension == other.dimension else None

@@ -25,8 +25,7 @@ from breakline.study.checks import likely_typos
 from breakline.study.schema import Config
 from breakline.text import one_line
 from breakline.units import format_hours, format_seconds, plural
-from breakline.workflow.campaign import needs_slurm, study_runs
-from breakline.workflow.study_run import StudyRun
+from breakline.workflow.study_run import StudyRun, needs_slurm, study_runs
 
 _REFRESH_SECONDS = 5
 _NEVER_CUT = 10_000  # columns

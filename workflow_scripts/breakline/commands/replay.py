@@ -16,7 +16,7 @@ from breakline.store.judging import judged
 from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.study.inputs import input_digest
-from breakline.study.sbatch_options import as_words
+from breakline.study.job_script import as_words
 from breakline.study.schema import Config
 from breakline.text import one_line
 from breakline.trial.prepare.building import remove_links

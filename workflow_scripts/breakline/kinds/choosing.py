@@ -19,7 +19,7 @@ from breakline.search.policy import Policy
 from breakline.search.space import Space
 from breakline.store.measured import Measured
 from breakline.store.store import Store
-from breakline.study.searches import Search
+from breakline.study.axes import Search
 from breakline.text import describe_row
 
 _FEWEST_EXPECTED = 4  # A row that is not over is expected to take at least so many further trials.

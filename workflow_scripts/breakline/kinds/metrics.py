@@ -10,10 +10,10 @@ from breakline.model.boundaries import Row
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import Change, Verdict
 from breakline.store.measured import Measured
-from breakline.store.metric_text import unit_of
+from breakline.study.axes import Search
 from breakline.study.matrix import Matrix
-from breakline.study.searches import Search
 from breakline.text import describe_row
+from breakline.units import unit_of
 
 
 @dataclass(frozen=True)

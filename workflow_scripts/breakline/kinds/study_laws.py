@@ -7,9 +7,8 @@ from functools import partial
 from breakline.kinds.quantities import law_quantities, law_values
 from breakline.model.boundaries import Row
 from breakline.model.laws import Law, LawResult, NoLaw, Point
-from breakline.store.limits import limits_of
 from breakline.store.measured import Measured
-from breakline.store.store import Store
+from breakline.store.store import Store, limits_of
 from breakline.study.matrix import Matrix
 
 _LIMIT_NAMES = {"peak_memory": "the memory limit", "peak_gpu_memory": "the GPU's memory"}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from breakline.model.records import StackGroup
-from breakline.store.logs import LogLost
+from breakline.store.journal import LogLost
 from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.text import plain

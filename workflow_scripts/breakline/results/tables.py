@@ -8,7 +8,7 @@ from statistics import median
 
 from breakline import columns
 from breakline.engine.answers.answer import Answer
-from breakline.engine.answers.gross_changes import in_units
+from breakline.engine.answers.baseline import in_units
 from breakline.files import write_json, write_table
 from breakline.model.findings import RowSummary
 from breakline.report.words.wording import full_note

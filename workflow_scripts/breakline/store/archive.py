@@ -25,8 +25,7 @@ from breakline.store.old_formats import with_current_keys
 from breakline.store.public import Public
 from breakline.store.reading import read_trial
 from breakline.store.store import Store
-from breakline.study.inputs import input_digest, input_files
-from breakline.study.publishing import why_private
+from breakline.study.inputs import input_digest, input_files, why_private
 from breakline.trial.judge.masked import masked_diagnosis, masked_fingerprint
 
 _PROGRAM = "program"  # Each study of an export has this folder.

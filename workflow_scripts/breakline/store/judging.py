@@ -1,14 +1,46 @@
-"""What `fail_if` and `cliff` make of a trial that ran to its end."""
+"""Reads a trial's metrics from its log, and judges them by `fail_if` and `cliff`."""
 
 import math
+import re
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.store.measured import Measured
 from breakline.study.expressions import REFERENCE, Expression, NotANumber, expression
 from breakline.study.schema import Study
 from breakline.text import as_float, as_number, describe_row
+from breakline.trial.watch.output import captured, last_match
+from breakline.units import unit_of
+
+_NO_NUMBER = re.compile(
+    r"(?i)[-+]?\b(?:nan|inf(?:inity)?)\b|\*{3,}"
+)  # Fortran prints stars for a number too wide.
+_STAND_INS = ("1", "1.0", "1.0e-01", "1.0E-01")
+_UNIT = re.compile(r" ?([A-Za-zµ]+(?:/s(?:ec)?)?)(?![\w=:])")
+
+
+class Reading(NamedTuple):
+    text: str
+    unit: str
+    offset: int
+
+
+def last_reading(pattern: re.Pattern[str], log: str) -> Reading | None:
+    """A pattern for digits passes over a final nan, so it is tried again with a number in that place."""
+    match = last_match(pattern, log)
+    for odd in reversed(list(_NO_NUMBER.finditer(log, match.end() if match else len(log)))[-20:]):
+        start, end = log.rfind("\n", 0, odd.start()) + 1, log.find("\n", odd.end())
+        for number in _STAND_INS:
+            line = log[start : odd.start()] + number + log[odd.end() : end if end >= 0 else None]
+            if any(
+                each.start(min(each.re.groups, 1)) == odd.start() - start for each in pattern.finditer(line)
+            ):
+                return Reading("nan" if "*" in odd[0] else odd[0], "", odd.start())
+    if not match:
+        return None
+    unit = _UNIT.match(log, max(match.end(min(match.re.groups, 1)), 0))
+    return Reading(captured(match), unit[1] if unit and unit_of(unit[1]) else "", match.start())
 
 
 class _Unjudged(Exception):

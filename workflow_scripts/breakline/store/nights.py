@@ -11,8 +11,8 @@ from breakline import columns
 from breakline.analysis.stack_changes import is_loaded
 from breakline.files import read_json
 from breakline.store.campaigns import study_folders
-from breakline.store.metric_text import converted
 from breakline.text import as_float, describe_row
+from breakline.units import converted
 
 HISTORY = "history"  # As a baseline it stands for the earlier good campaigns.
 ACCEPTED = "accepted"  # This file in a study's results makes them the new normal.

@@ -10,7 +10,7 @@ from breakline.masking import Mask
 from breakline.model.records import Record
 from breakline.schedulers.caller import caller_variables
 from breakline.store.campaigns import frozen, matrix_from
-from breakline.store.logs import LogLost, read_log
+from breakline.store.journal import LogLost, read_log
 from breakline.study.matrix import Matrix
 from breakline.study.trials import Trial, extreme_trials, trial_at
 from breakline.trial.judge.masked import masked_end

@@ -13,9 +13,9 @@ from breakline.files import write_bytes
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.records import End, Fingerprint, Node, Record
 from breakline.paths import PACKAGE, WORK
-from breakline.store.logs import EditedLogs, LogLost, read_log
+from breakline.store.journal import EditedLogs, LogLost, read_log
+from breakline.store.judging import last_reading
 from breakline.store.measured import Measured
-from breakline.store.metric_text import last_reading
 from breakline.study.matrix import Matrix
 from breakline.study.schema import Study
 from breakline.study.trials import Trial, digest

@@ -366,3 +366,16 @@ class Store:
                 ends.setdefault(each.start.fingerprint, []).append(each.end)
         own = set().union(*(settings.env for settings in (self.matrix.study, *self.matrix.study.when)))
         return [as_used(self.fingerprints[name], ends[name], own) for name in ends]
+
+
+def limits_of(store: Store, evidence: Sequence[Measured]) -> dict[str, float]:
+    """Return the limit of each measurement, where all these trials had the same."""
+    nodes = (node for each in store.fingerprints.values() for node in each.nodes)
+    candidates: dict[str, set[float | None]] = {
+        "peak_memory": {each.trial.settings.limits.memory for each in evidence},
+        "peak_gpu_memory": {node.gpu_memory for node in nodes if node.gpu_memory},
+        **{name: {metric.limit} for name, metric in store.matrix.study.metrics.items()},
+    }
+    return {
+        name: limit for name, limits in candidates.items() if len(limits) == 1 and (limit := limits.pop())
+    }

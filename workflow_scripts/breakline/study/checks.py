@@ -10,8 +10,7 @@ from pathlib import Path
 from breakline.columns import NOT_FOR_AXES, NOT_FOR_METRICS, NOT_FOR_QUANTITIES
 from breakline.errors import suggestion
 from breakline.study.axes import MAX_TRIALS, names_in
-from breakline.study.deck_values import file_of, value_at
-from breakline.study.decks import deck_placeholders
+from breakline.study.decks import file_of, value_at
 from breakline.study.expressions import REFERENCE, expression
 from breakline.study.matrix import FOLDER_NAMES, Matrix
 from breakline.study.schema import MEASURES, Settings
@@ -19,7 +18,7 @@ from breakline.study.scripts import read_scripts
 from breakline.study.shape import RANK_NAMES, SHAPE_NAMES
 from breakline.study.source import Location
 from breakline.study.suspects import ENV, HOSTS, PIP
-from breakline.study.templates import false_placeholders, placeholders
+from breakline.study.templates import deck_placeholders, false_placeholders, placeholders
 from breakline.study.trials import extreme_trials
 
 _CURLY_QUOTED = re.compile(r"(?<!\S)[\u2018\u201c][^\u2019\u201d]*[\u2019\u201d]")

@@ -9,8 +9,8 @@ from itertools import groupby
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-from breakline.model.boundaries import Value
-from breakline.study.deck_values import without_comment
+from breakline.model.boundaries import Row, Value
+from breakline.study.decks import file_of, numbered_values, value_at, with_values, without_comment
 
 WHOLE = "all"
 _OPENS_A_GROUP = re.compile(r"(?i)[&$](?!end)[a-z]\w*(?![\w=]|.*(/|[&$]end)\s*$)")
@@ -127,3 +127,13 @@ class CutAxis:
 
     def covers(self, value: Value) -> bool:
         return value == WHOLE or str(value).startswith("lines ")
+
+
+def edited(text: str, file: str, values: Row, *, is_cut: bool) -> str:
+    """Return the file with the values of its axes, and with only the lines that the trial keeps."""
+    changes = [(value_at(text, axis), value) for axis, value in values.items() if file_of(axis) == file]
+    if not is_cut or values[file] == WHOLE:
+        return with_values(text, changes)
+    cut, numbers = Cut.read(values[file]), numbered_values(text, file)
+    changes += [(numbers[place], new) for place, new in cut.numbers.items() if place in numbers]
+    return cut.keep(with_values(text, changes), file)

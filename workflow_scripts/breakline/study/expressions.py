@@ -12,7 +12,6 @@ from typing import Any
 from simpleeval import DEFAULT_OPERATORS, EvalWithCompoundTypes, InvalidExpression
 
 from breakline.errors import suggestion
-from breakline.study.values import Spelled, version_order
 from breakline.text import FILE_VALUE
 from breakline.units import UNIT_LITERAL, exact, read_unit_literal
 
@@ -24,6 +23,24 @@ _SIZED_TYPE = re.compile(r"(?:u?int|b?float|complex|real|fp|bf|[fiuc])(8|16|32|6
 _SPELLINGS = re.compile(
     rf"""("[^"]*"|'[^']*')|`([^`]+)`|([\w.]*[A-Za-z][\w.]*:[A-Za-z_][\w.@#]*)|(\^)|(?<![\w.])({UNIT_LITERAL})"""
 )
+
+
+class Spelled(float):
+    """A decimal that remembers how it was typed."""
+
+    text: str
+
+    def __new__(cls, text: str) -> "Spelled":
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def version_order(text: str) -> list[tuple[int, str]]:
+    return [(int(part), "") if part.isdecimal() else (-1, part) for part in re.findall(r"\d+|[^\d.]+", text)]
 
 
 class NotANumber(ArithmeticError):

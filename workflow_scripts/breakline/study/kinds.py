@@ -8,10 +8,10 @@ from collections.abc import Callable, Collection, Sequence
 from itertools import pairwise
 
 from breakline.model.boundaries import Value
+from breakline.study.axes import is_numeric
 from breakline.study.expressions import itemsize
 from breakline.study.schema import Study
 from breakline.study.templates import placeholders
-from breakline.study.values import is_numeric
 
 _RELEASE = re.compile(r"v?\d+(\.\d+)+\w*")
 _NUMBERED_WORD = re.compile(r"\D+\d.*")

@@ -13,8 +13,7 @@ from breakline.paths import BUILT_IN_STUDIES, WORKFLOW
 from breakline.study.axes import names_in
 from breakline.study.checks import problems
 from breakline.study.deck_parts import included_files
-from breakline.study.deck_values import file_of, value_at
-from breakline.study.decks import read_deck
+from breakline.study.decks import file_of, read_deck, value_at
 from breakline.study.fields import as_list, read_value
 from breakline.study.inputs import input_digest
 from breakline.study.matrix import Matrix

@@ -14,18 +14,15 @@ from pydantic import BaseModel
 
 from breakline.model.boundaries import Row, Value
 from breakline.paths import BUILT_IN_STUDIES
-from breakline.study.axes import names_in
+from breakline.study.axes import Search, is_numeric, names_in
 from breakline.study.deck_parts import CutAxis
-from breakline.study.deck_values import file_of
-from breakline.study.decks import deck_placeholders
-from breakline.study.expressions import expression
+from breakline.study.decks import file_of
+from breakline.study.expressions import Spelled, expression
 from breakline.study.kinds import kind_of, looks_like_releases
 from breakline.study.schema import Settings, Study
-from breakline.study.searches import Search
 from breakline.study.shape import RANK_NAMES, SHAPE_NAMES, shape_of
 from breakline.study.suspects import HOSTS, Items, names_chosen
-from breakline.study.templates import placeholders
-from breakline.study.values import Spelled, is_numeric
+from breakline.study.templates import deck_placeholders, placeholders
 from breakline.study.versions import History
 from breakline.text import describe_row
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, TypeAdapter, WithJsonSchema, model_serializer, model_validator
 
-from breakline.study.axes import Axis
+from breakline.study.axes import Axis, Search, StudyBudget, long_search, long_shrink
 from breakline.study.catalogue import Entry, long_entries
 from breakline.study.expressions import expression
 from breakline.study.fields import (
@@ -25,7 +25,6 @@ from breakline.study.fields import (
     Words,
     problem,
 )
-from breakline.study.searches import Search, StudyBudget, long_search, long_shrink
 from breakline.study.suspects import Suspects, long_suspects
 from breakline.study.versions import Commits, Releases
 

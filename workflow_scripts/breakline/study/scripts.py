@@ -6,15 +6,21 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from breakline.study.decks import filled, read_deck
+from breakline.study.decks import read_deck
 from breakline.study.inputs import locate
-from breakline.study.job_script import AXIS_OPTIONS, SBATCH_VARIABLES, WRAPPED, shape_in, submission_in
+from breakline.study.job_script import (
+    AXIS_OPTIONS,
+    SBATCH_VARIABLES,
+    WRAPPED,
+    directives,
+    shape_in,
+    submission_in,
+)
 from breakline.study.matrix import Matrix
-from breakline.study.sbatch_options import directives
 from breakline.study.shape import RANK_NAMES, Shape
 from breakline.study.shell import SHELLS, calls, program_name, starts_ranks
 from breakline.study.suspects import HOSTS
-from breakline.study.templates import placeholders
+from breakline.study.templates import filled, placeholders
 from breakline.study.trials import Trial, extreme_trials, trial_at
 
 _MOST_BYTES = 2**20

@@ -8,6 +8,8 @@ from functools import cache
 from breakline.study.shell import quoting_at
 
 _PLACEHOLDER = re.compile(r"\{\{([A-Za-z_]\w*)\}\}|(?<!\$)\{([A-Za-z_]\w*)\}")
+# ${x} is the deck's own, as in LAMMPS and the shell.
+_IN_A_DECK = re.compile(r"(?<!\$)\{(\{)?([A-Za-z_]\w*)(?(1)\})\}")
 _FORMULA = re.compile(r"(?<![${])\{([\w\s.+*/%^()-]*[\w)]) *(:[<>^+#\d.,_]*[a-z%]?)?\}")
 _AWK_ACTIONS = {"print", "next", "exit", "getline"}
 _Quote = Callable[[str], str]
@@ -79,3 +81,17 @@ def render(template: str, values: Mapping[str, object], *, shell: bool = False) 
         literal + (_filled(literal, values[name], quote) if name in values else name and f"{{{name}}}")
         for literal, name, quote in _pieces(template, shell)
     )
+
+
+def deck_placeholders(text: str) -> set[str]:
+    return {match[2] for match in _IN_A_DECK.finditer(text) if not match[1]}
+
+
+def filled(deck: str, values: Mapping[str, object]) -> str:
+    """Fill in a deck. Braces around any other name stay as they are, also double ones."""
+
+    def fill(match: re.Match[str]) -> str:
+        name = match[2]
+        return match[0] if name not in values else f"{{{name}}}" if match[1] else str(values[name])
+
+    return _IN_A_DECK.sub(fill, deck)

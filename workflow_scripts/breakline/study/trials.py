@@ -14,8 +14,8 @@ from breakline.model.boundaries import Row
 from breakline.model.records import EarlyEnd, Probe
 from breakline.model.tools import Tool
 from breakline.study.catalogue import name_and_value, shell_lines
-from breakline.study.deck_values import values_in, with_values
-from breakline.study.decks import deck_placeholders, edited, filled
+from breakline.study.deck_parts import edited
+from breakline.study.decks import values_in, with_values
 from breakline.study.inputs import locate
 from breakline.study.job_script import AXIS_OPTIONS, JobScript, shape_in, submission_in
 from breakline.study.matrix import Matrix
@@ -23,7 +23,7 @@ from breakline.study.schema import Limits, Settings
 from breakline.study.shape import RANK_NAMES, SHAPE_NAMES, Shape, shape_of
 from breakline.study.software import Software
 from breakline.study.suspects import HOSTS, names_chosen
-from breakline.study.templates import placeholders, render
+from breakline.study.templates import deck_placeholders, filled, placeholders, render
 from breakline.text import describe_row, without_comments
 
 _CALLS_LAUNCHER = re.compile(

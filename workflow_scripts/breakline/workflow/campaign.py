@@ -15,45 +15,19 @@ from breakline.locks import Claim
 from breakline.paths import WORK, stage_command
 from breakline.results.ownership import OwnFiles
 from breakline.schedulers.caller import keep_variables, keep_variables_of_job
-from breakline.schedulers.choice import AnyScheduler
 from breakline.schedulers.local import RUN_CLAIM
 from breakline.schedulers.protocol import Job
 from breakline.schedulers.slurm import IN_JOB_RESOURCES
 from breakline.schedulers.slurm_site import require_slurm
-from breakline.store.campaigns import lock_campaign, require_campaign
-from breakline.store.nights import HISTORY
+from breakline.store.campaigns import lock_campaign
 from breakline.study.fields import as_list
-from breakline.study.load import load_studies
-from breakline.study.schema import Config
 from breakline.study.source import Source
 from breakline.study.trials import digest
 from breakline.text import one_line
 from breakline.workflow import invocation, terminal
 from breakline.workflow.plan import plan_path
 from breakline.workflow.progress import Progress
-from breakline.workflow.study_run import StudyRun
-
-
-def needs_slurm(runs: Mapping[str, StudyRun], scheduler: AnyScheduler) -> bool:
-    """Whether a run without a profile is one of job scripts, and so goes through Slurm all the same."""
-    others = [name for name, run in runs.items() if not run.matrix.job_scripts]
-    if scheduler.is_remote or len(others) == len(runs):
-        return False
-    if others:
-        raise UserError(f"{others[0]} has no job script; run it apart, or submit all with --profile slurm")
-    return True
-
-
-def study_runs(config: Config, scheduler: AnyScheduler) -> dict[str, StudyRun]:
-    studies = load_studies(config, scheduler.preset)
-    if config.baseline and config.baseline != HISTORY:
-        require_campaign(Path(config.results), config.baseline)
-    runs = {matrix.name: StudyRun(path, matrix, config, scheduler) for path, matrix in studies.items()}
-    if config.max_node_hours:
-        with_work = sum(bool(run.wanted_jobs) for run in runs.values())
-        for run in runs.values():
-            run.share_of_the_run = config.max_node_hours * 3600 / with_work if run.wanted_jobs else 0
-    return runs
+from breakline.workflow.study_run import StudyRun, needs_slurm, study_runs
 
 
 def _require_plain_rows(runs: Mapping[str, StudyRun], executor: str) -> None:

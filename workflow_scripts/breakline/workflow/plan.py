@@ -13,11 +13,10 @@ from pydantic import BaseModel, Field
 from breakline.engine.answers.baseline import expectations
 from breakline.engine.probes.recheck import Recheck
 from breakline.engine.running.budget import ledger, node_seconds_left, with_shares
-from breakline.engine.running.jobs import node_hours_to_finish, plan_jobs
+from breakline.engine.running.jobs import limit_searches, name_places, node_hours_to_finish, plan_jobs
 from breakline.engine.running.kept_files import KeptFiles
 from breakline.engine.running.loop import Loop
 from breakline.engine.running.pending import Pending
-from breakline.engine.running.reach import limit_searches, name_places
 from breakline.files import read_json, write_text
 from breakline.kinds.inquiry import Expectation
 from breakline.model.outcomes import Diagnosis, Outcome

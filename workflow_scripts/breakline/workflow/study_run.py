@@ -3,6 +3,7 @@
 import math
 import os
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -16,8 +17,10 @@ from breakline.paths import WORK
 from breakline.results.ownership import OwnFiles
 from breakline.schedulers.choice import AnyScheduler
 from breakline.schedulers.protocol import Job
-from breakline.store.campaigns import STUDY_FILE, frozen, thaw
+from breakline.store.campaigns import STUDY_FILE, frozen, require_campaign, thaw
 from breakline.store.journal import journal_files
+from breakline.store.nights import HISTORY
+from breakline.study.load import load_studies
 from breakline.study.matrix import Matrix
 from breakline.study.schema import Config
 from breakline.study.trials import digest
@@ -83,3 +86,25 @@ class StudyRun:
             number += 1
             checkpoint.get(study=self.matrix.name, run=self.name, round=number)
         return str(plan_path(self.folder, self.name, number))
+
+
+def needs_slurm(runs: Mapping[str, StudyRun], scheduler: AnyScheduler) -> bool:
+    """Whether a run without a profile is one of job scripts, and so goes through Slurm all the same."""
+    others = [name for name, run in runs.items() if not run.matrix.job_scripts]
+    if scheduler.is_remote or len(others) == len(runs):
+        return False
+    if others:
+        raise UserError(f"{others[0]} has no job script; run it apart, or submit all with --profile slurm")
+    return True
+
+
+def study_runs(config: Config, scheduler: AnyScheduler) -> dict[str, StudyRun]:
+    studies = load_studies(config, scheduler.preset)
+    if config.baseline and config.baseline != HISTORY:
+        require_campaign(Path(config.results), config.baseline)
+    runs = {matrix.name: StudyRun(path, matrix, config, scheduler) for path, matrix in studies.items()}
+    if config.max_node_hours:
+        with_work = sum(bool(run.wanted_jobs) for run in runs.values())
+        for run in runs.values():
+            run.share_of_the_run = config.max_node_hours * 3600 / with_work if run.wanted_jobs else 0
+    return runs

@@ -7,12 +7,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from breakline.engine.running.budget import Meter
-from breakline.engine.running.durations import expected_seconds, patience_with
+from breakline.engine.running.budget import Meter, expected_seconds, patience_with
 from breakline.engine.running.kept_files import KeptFiles
-from breakline.engine.running.loop import Loop
+from breakline.engine.running.loop import Loop, SharedSearch
 from breakline.engine.running.pending import Pending
-from breakline.engine.running.sharing import SharedSearch
 from breakline.errors import UserError
 from breakline.model.records import End, Start
 from breakline.paths import stage_command

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from breakline.hostlists import expand_hosts
 from breakline.schedulers.slurm_site import AT_START_SECONDS, ask_slurm
-from breakline.study.sbatch_options import seconds_in
+from breakline.study.job_script import seconds_in
 from breakline.tools import NoAnswer
 
 _FIELDS = "JobID JobIDRaw JobName State ExitCode Elapsed Timelimit NodeList AllocTRES MaxRSS WorkDir"

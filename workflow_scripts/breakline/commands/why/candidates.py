@@ -8,11 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from breakline.study.checks import MOST_SHRUNK, is_free_name
-from breakline.study.deck_values import DeckValue, shortest_name
-from breakline.study.decks import read_deck, sizes_in
-from breakline.study.inputs import is_source
+from breakline.study.decks import DeckValue, read_deck, shortest_name, sizes_in
+from breakline.study.inputs import is_a_table, is_source
 from breakline.study.job_script import submission_in
-from breakline.study.publishing import is_a_table
 from breakline.study.shell import commands, nodes_in, parsed, starts_ranks
 from breakline.study.trials import Trial
 

@@ -5,10 +5,10 @@ from functools import cached_property
 
 from breakline.analysis.stack_changes import differences, is_loaded, stack_of
 from breakline.engine.answers import baseline as against
+from breakline.engine.answers.baseline import units_of
 from breakline.engine.answers.findings import findings
-from breakline.engine.answers.gross_changes import units_of
 from breakline.engine.answers.scaling import Scaling, scaling_of
-from breakline.engine.probes.cure_evidence import CureEvidence, failures_to_cure
+from breakline.engine.probes.curing import CureEvidence, failures_to_cure
 from breakline.engine.probes.host_check import failures_to_check
 from breakline.engine.probes.origins import explanations
 from breakline.engine.probes.probing import deciding_sides

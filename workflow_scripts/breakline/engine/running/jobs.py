@@ -1,4 +1,4 @@
-"""Packs the rows that have trials left into jobs, and works out what those will take."""
+"""Packs the rows that have trials left into jobs, as far as the scheduler can grant them."""
 
 import math
 from collections import Counter, defaultdict
@@ -6,14 +6,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from breakline.engine.running.budget import seconds_to_allow
-from breakline.engine.running.durations import expected_seconds
+from breakline.engine.running.budget import expected_seconds, seconds_to_allow
 from breakline.engine.running.pending import Pending
+from breakline.errors import UserError
+from breakline.kinds.choosing import space_of
 from breakline.kinds.inquiry import RowInquiry
+from breakline.model.boundaries import Row, Value
+from breakline.model.outcomes import Diagnosis
 from breakline.schedulers.protocol import Job, JobCost, Needs, Scheduler
+from breakline.search.ranges import first_where
 from breakline.store.store import Store
+from breakline.study.matrix import Matrix
 from breakline.study.schema import Config, Study
+from breakline.study.suspects import GPUS, HOSTS, Hosts
 from breakline.study.trials import Trial, extreme_trials, trial_at
+from breakline.trial.watch import gpu
 
 _TRIAL_OVERHEAD, _TO_START_A_JOB, _BUILD_ALLOWANCE = 3, 20, 600  # These are seconds, at most.
 _FIRST_LOOK = 600  # A job asks for so many seconds while it is unknown how long trials take.
@@ -148,3 +155,54 @@ def plan_jobs(pending: Pending, config: Config, scheduler: Scheduler) -> list[Jo
             refusal = scheduler.refusal(job, config)
             jobs.append(replace(job, refusal=refusal, cost=JobCost()) if refusal else job)
     return jobs
+
+
+def name_places(matrix: Matrix, config: Config, scheduler: Scheduler) -> None:
+    """Fills in `all` hosts or GPUs. Raises UserError where none can be chosen."""
+    for axis, places in matrix.suspects.items():
+        if not isinstance(places, Hosts):
+            continue
+        if axis == GPUS and scheduler.is_remote:
+            raise UserError(
+                f"{matrix.name}: GPUs are those of one node; run there, as with `srun --pty bash`"
+            )
+        trial = next(extreme_trials(matrix, matrix.rows[0]))
+        names = gpu.indices() if axis == GPUS else scheduler.hosts(config, trial)
+        if axis == HOSTS and not names:
+            raise UserError(f"{matrix.name}: hosts need Slurm; use --profile slurm, or run inside salloc")
+        try:
+            places.name(places.names or names)
+        except ValueError as error:
+            raise UserError(f"{matrix.name}: {error}") from None
+        vars(matrix).pop("columns", None)
+
+
+def limit_searches(store: Store, config: Config, scheduler: Scheduler) -> None:
+    """Cut each search short where the scheduler can grant no more, so that the rest is still searched."""
+    matrix = store.matrix
+    for axis in (axis for axis in matrix.study.search if axis in matrix.numeric):
+        for row in matrix.rows:
+            if len(set(map(Needs.of, extreme_trials(matrix, row)))) > 1:
+                _limit(store, row, axis, config, scheduler)
+
+
+def _limit(store: Store, row: Row, axis: str, config: Config, scheduler: Scheduler) -> None:
+    """With any other searched axes at their least."""
+    matrix, ranges = store.matrix, store.matrix.ranges(row)
+    search, least = ranges[axis], {name: each.ends()[0] for name, each in ranges.items()}
+    space = space_of(search, is_numeric=True)
+
+    def value(position: int) -> Value:
+        return search.value(space.value(position))
+
+    def refusal(position: int) -> Diagnosis | None:
+        trial = trial_at(matrix, row | least | {axis: value(position)})
+        job = Job("", Needs.of(trial), [], 1, longest=trial.settings.limits.time)
+        return scheduler.refusal(job, config, with_cure=False)
+
+    if refusal(0) or not refusal(space.last):
+        return
+    refused = first_where(lambda at: bool(refusal(at)), 0, space.last)
+    tested = (space.floor(search.number(each.values[axis]) or 0) for each in store.evidence(row))
+    if 0 < (last := max(refused - 1, *tested, 0)) < space.last and (why := refusal(refused)):
+        matrix.set_ceiling(row, axis, value(last), why.cause)

@@ -17,7 +17,7 @@ from breakline.search.tallies import RUNS_FOR_A_RATE, Tallies
 from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.study.deck_parts import WHOLE, lines_of
-from breakline.study.deck_values import file_of, value_at
+from breakline.study.decks import file_of, value_at
 
 _UNCUT = (0,)
 _MOST_TRIALS, _USUAL_TRIALS = 3000, 60

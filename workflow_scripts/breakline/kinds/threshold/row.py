@@ -23,7 +23,7 @@ from breakline.search.prediction import SolvedRow, expected_boundaries, suspects
 from breakline.search.space import Hints
 from breakline.search.strategy import MOST_TRIALS, next_values
 from breakline.store.store import Store
-from breakline.study.searches import Search
+from breakline.study.axes import Search
 from breakline.study.trials import Trial, extreme_trials, trial_at
 from breakline.text import describe_row
 from breakline.units import plural

@@ -10,8 +10,8 @@ from breakline.model.findings import VersionChange
 from breakline.model.outcomes import Outcome
 from breakline.store.measured import Measured
 from breakline.study.axes import names_in
+from breakline.study.expressions import version_order
 from breakline.study.matrix import Matrix
-from breakline.study.values import version_order
 from breakline.trial.judge.failures import own_message
 
 

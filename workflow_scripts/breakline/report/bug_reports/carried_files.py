@@ -10,9 +10,8 @@ from pathlib import Path
 from breakline.report.bug_reports.examples import Example
 from breakline.report.study_results import StudyResults
 from breakline.store.used import read_uses
-from breakline.study.inputs import input_digest, is_environment, locate
+from breakline.study.inputs import input_digest, is_environment, locate, why_private
 from breakline.study.job_script import WRAPPED
-from breakline.study.publishing import why_private
 from breakline.study.trials import Trial
 from breakline.trial.files.uses import INSTALLED, READ, Use
 from breakline.trial.files.workplace import decks_by_place

@@ -25,8 +25,7 @@ from breakline.report.study_results import StudyResults
 from breakline.report.words.provenance import software_lines
 from breakline.report.words.wording import VERBS
 from breakline.schedulers.slurm_allocation import step_memory
-from breakline.study.job_script import WRAPPED, submission_in
-from breakline.study.sbatch_options import as_words
+from breakline.study.job_script import WRAPPED, as_words, submission_in
 from breakline.study.trials import Trial, build_line
 from breakline.trial.prepare.software import FIND_MODULE_COMMAND
 

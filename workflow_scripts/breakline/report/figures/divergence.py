@@ -8,7 +8,7 @@ from breakline.report.drawing.scales import numbers
 from breakline.report.drawing.style import LIMIT, series_looks
 from breakline.report.figures.studies import StudyChart, shown_of
 from breakline.report.study_results import StudyResults
-from breakline.store.difference_words import difference_words, name_of
+from breakline.store.comparisons import difference_words, name_of
 
 
 def charts(results: StudyResults) -> Iterator[Chart]:

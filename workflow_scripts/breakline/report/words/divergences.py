@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from breakline.engine.answers.answer import Answer
 from breakline.model.divergence import Likeness, Reason
 from breakline.report.words.wording import FEW_LINES, capped, case_words, listed
-from breakline.store.difference_words import difference_words
+from breakline.store.comparisons import difference_words
 from breakline.text import first_few
 from breakline.units import plural
 

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from breakline.study.publishing import is_a_table
+from breakline.study.inputs import is_a_table
 from breakline.trial.judge.known_messages import known, known_messages, line_of
 from breakline.trial.observer.notes import Note, Notes
 

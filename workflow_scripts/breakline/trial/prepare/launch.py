@@ -21,8 +21,7 @@ from breakline.schedulers.launchers import (
 )
 from breakline.schedulers.protocol import ALLOCATION_MARGIN, Allocation
 from breakline.schedulers.slurm_site import of_job
-from breakline.study.job_script import JobScript
-from breakline.study.sbatch_options import megabytes_in
+from breakline.study.job_script import JobScript, megabytes_in
 from breakline.study.schema import Limits
 from breakline.study.trials import Trial
 from breakline.tools import NoAnswer, ask
