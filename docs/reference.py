@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
-from typer.main import get_command
 
-from breakline.cli import app
 from breakline.study.axes import Budget
+from breakline.cli import COMMANDS, OF_A_COMMAND, OPTIONS
 from breakline.study.fields import Model
 from breakline.study.schema import Config, Override, Patterns, Placement, Study
 from breakline.study.versions import Commits, Releases
@@ -15,7 +14,6 @@ from breakline.units import format_bytes, format_seconds
 
 PAGE = Path(__file__).with_name("reference.md")
 NAMES_SUFFICE = (Patterns, Placement, Budget)
-LIKE_FIND = ("shrink", "suspects")
 UNITS = {
     **dict.fromkeys(("time", "wait", "max_job_time"), format_seconds),
     **dict.fromkeys(("default_memory", "keep_files"), format_bytes),
@@ -70,25 +68,16 @@ def keys(model, indent="", seen=()) -> Iterator[str]:
 
 
 def commands() -> Iterator[str]:
-    """List the commands. An option is described where it first appears."""
-    every = get_command(app).commands
-    described = set()
-    for name in dict.fromkeys(["find", *LIKE_FIND, "run", *every]):
-        command = every[name]
-        purpose = command.help.split("\n\n")[0].partition(": breakline ")[0].rstrip(".")
-        arguments = [each for each in command.params if each.param_type_name == "argument"]
-        usage = " ".join([name, *(each.metavar or each.name.upper() for each in arguments)])
-        options = {(each.opts[0], each.help): each for each in command.params if each not in arguments}
-        line = f"- **`{usage}`**: {purpose}."
-        if name in LIKE_FIND:
-            line += " It has the options of `find`."
-        elif known := [flag for flag, text in options if (flag, text) in described]:
-            line += f" It takes {quoted(known)}."
-        yield line
-        for (flag, text), option in options.items():
-            if (flag, text) not in described:
-                yield f"  - `{' '.join(filter(None, (flag, option.metavar)))}`: {text}"
-        described |= options.keys()
+    """List the commands with their flags, and then what each flag means."""
+    for name, command in COMMANDS.items():
+        words = command.takes.replace(OF_A_COMMAND, "COMMAND...").split()
+        flags = [word for word in words if word.startswith("--") and word != "--"]
+        usage = " ".join([name, *(word for word in words if word not in flags)])
+        yield f"- **`{usage}`**: {command.purpose}" + (f" It takes {quoted(flags)}." if flags else "")
+    yield from ("", f"Each that has a `COMMAND` also takes {quoted(OF_A_COMMAND.split())}.")
+    for title, options in OPTIONS.items():
+        yield from ("", f"### {title}", "")
+        yield from (f"- `{usage}`: {text}" for usage, text in options.items())
 
 
 def page() -> str:

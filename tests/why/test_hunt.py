@@ -1,13 +1,12 @@
 """`breakline why -- COMMAND`, with the stages in the place of Snakemake."""
 
 import os
-import sys
 from pathlib import Path
 
 import pytest
 
 from breakline import cli
-from breakline.commands.why import hunt
+from breakline.api.launch import Launch
 from breakline.errors import UserError
 from breakline.kinds.shrink.evidence import counted_failures
 from breakline.model.outcomes import Outcome
@@ -22,23 +21,21 @@ def why(workflow, monkeypatch, capsys):
     """Hunts the failure of a script. The result has all that was printed, and the last step's findings."""
     results = []
 
-    def run_stages(command, *_):
-        config = dict(word.split("=", 1) for word in command[command.index("--config") + 1 :])
-        study = Path(config["studies"]).absolute()
+    def run_stages(launch, *_, **__):
+        study = Path(launch.overrides["studies"]).absolute()
         results.append(workflow.quick(study, study_folder=str(workflow.folder)))
         return 0
 
     def run(script, *options, command=("bash", "job.sh")):
         if script:
             workflow.write("job.sh", script)
-        monkeypatch.setattr(sys, "argv", ["breakline", "why", "--campaign", "c", *options, "--", *command])
-        status = cli.app(sys.argv[1:], standalone_mode=False)
+        status = cli.call(["why", "--campaign", "c", *options, "--", *command])
         result = results[-1]
         result.returncode, result.output = status, capsys.readouterr().out + result.output
         return result
 
     monkeypatch.chdir(workflow.folder)
-    monkeypatch.setattr(hunt, "run_snakemake", run_stages)
+    monkeypatch.setattr(Launch, "run", run_stages)
     return run
 
 

@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
-from breakline.commands.starter import json_schema
+from breakline.commands.campaigns import json_schema
 from breakline.paths import BUILT_IN_STUDIES, WORKFLOW
 from harness import BIN, Result, wait_for
 from workflow.counting import ran

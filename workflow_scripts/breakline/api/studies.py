@@ -11,9 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from breakline.api.launch import Launch, end_with_parent
 from breakline.api.result import Result
 from breakline.api.spelling import spelt
-from breakline.commands.workflow import command_line, end_with_parent
 from breakline.engine.answers.answer import Answer
 from breakline.errors import UserError
 from breakline.files import write_text
@@ -24,7 +24,6 @@ from breakline.results.findings_file import open_answer
 from breakline.store.campaigns import STUDY_FILE, study_folders
 from breakline.store.store import Store
 from breakline.study.load import check_name, checked_study, load_config, study_paths
-from breakline.study.schema import Config
 from breakline.study.trials import digest
 from breakline.workflow.gate import has_current_tables
 
@@ -32,14 +31,18 @@ PathLike = str | os.PathLike[str]
 _LINES_KEPT = 20
 
 
-def load(folder: PathLike) -> Result:
-    """Reads results/CAMPAIGN/STUDY from its journals. It runs nothing and writes nothing."""
+def stored_study(folder: PathLike) -> Path:
     path = Path(folder).expanduser().resolve()
     if not (path / STUDY_FILE).is_file():
         nearby = ", ".join(map(str, study_folders(Path(folder)) or study_folders(Path(folder).parent)))
         hint = f"there are: {nearby}" if nearby else "name results/CAMPAIGN/STUDY"
         raise UserError(f"{folder} holds no study's results; {hint}")
-    return Result(open_answer(path))
+    return path
+
+
+def load(folder: PathLike) -> Result:
+    """Read results/CAMPAIGN/STUDY from its journals. This runs nothing and writes nothing."""
+    return Result(open_answer(stored_study(folder)))
 
 
 def run(
@@ -61,13 +64,18 @@ def run(
     overrides = spelt({"campaign": campaign, "results": results, "baseline": baseline, **config})
     settings = load_config(overrides)
     if isinstance(study, Mapping):
-        study = _saved(spelt(study), name, settings)
+        check_name(name, name)
+        checked_study(data := spelt(study), name, Path.cwd())
+        # It is saved under its own digest, so that no other call can replace it.
+        study = Path(settings.results, settings.campaign, WORK, digest(data), f"{name}.yaml")
+        write_text(study, json.dumps(data, indent=1, ensure_ascii=False))
         overrides.setdefault("study_folder", str(Path.cwd()))
     overrides["studies"] = [os.fspath(study)]
     (path,) = study_paths(load_config(overrides))
     # Snakemake reads each value as YAML. The spaces keep it from stripping the quotes first.
     typed = {key: f" {json.dumps(value, ensure_ascii=False)} " for key, value in overrides.items()}
-    status, last_lines = _follow(command_line(typed, [os.fspath(profile)] if profile else [], cores), quiet)
+    launch = Launch(typed, [os.fspath(profile)] if profile else [], cores)
+    status, last_lines = _follow(launch.command_line(), quiet)
     folder = Path(settings.results, settings.campaign, path.stem)
     if status in (0, 1) and (folder / STUDY_FILE).exists():
         compared = Baseline(settings.baseline, settings.inconclusive) if settings.baseline else None
@@ -77,15 +85,6 @@ def run(
         if status == 0 or (ran and not result.ok and has_current_tables(folder)):
             return result
     raise UserError("".join(last_lines).strip().removeprefix("breakline: "))
-
-
-def _saved(data: dict[str, Any], name: str, config: Config) -> Path:
-    """Under its own digest, so that no other call can replace it."""
-    path = Path(config.results, config.campaign, WORK, digest(data), f"{name}.yaml")
-    check_name(name, name)
-    checked_study(data, name, Path.cwd())
-    write_text(path, json.dumps(data, indent=1, ensure_ascii=False))
-    return path
 
 
 def _follow(command: Sequence[str], quiet: bool) -> tuple[int, Sequence[str]]:

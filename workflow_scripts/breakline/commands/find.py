@@ -1,4 +1,4 @@
-"""Makes a study from a command line."""
+"""Makes a study from a command line, for find, shrink, suspects, workaround, compare and why."""
 
 import io
 import itertools
@@ -6,14 +6,15 @@ import re
 import shlex
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from argparse import Namespace
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedSeq
 
+from breakline.api.launch import Launch, node_hours
 from breakline.errors import UserError
 from breakline.study.axes import range_in
 from breakline.study.checks import unused_axis
@@ -28,6 +29,13 @@ _STARTS_ANOTHER = re.compile(
     r"(mpirun|mpiexec|[asjl]*run|ibrun|sbatch|torchrun|python|(ba|da|z)?sh)([\d.]*|\.\w+mpi\w*|\.hydra)"
 )
 _BUDGET = re.compile(r"^budget:\n(?:  .*\n)+", re.MULTILINE)
+_SECTIONS = ("suspects", "search", "shrink", "matrix")
+# These commands need a key of the study to be filled, and ask for it in these words.
+_WANTED = {
+    "shrink": ("shrink", "a setting to shrink, from its simplest value to the reported one: n=1..1000"),
+    "suspects": ("suspects", "suspects, such as env=good.txt,bad.txt, hosts=all or flags=-O3,-ffast-math"),
+    "compare": ("reference", "two sides, the reference first: breakline compare ranks=1,4 -- ./app"),
+}
 
 
 def pairs(entries: Sequence[str], example: str) -> list[tuple[str, str]]:
@@ -40,19 +48,15 @@ def shell_line(words: Sequence[str]) -> str:
     """One word is a whole shell line; several are a program and its arguments."""
     if len(words) == 1:
         return words[0]
-    return " ".join(
-        word if re.fullmatch(r"(?:[\w@%+=:,./-]|\{\w+\})+", word) else shlex.quote(word) for word in words
-    )
+    is_plain = re.compile(r"(?:[\w@%+=:,./-]|\{\w+\})+").fullmatch
+    return " ".join(word if is_plain(word) else shlex.quote(word) for word in words)
 
 
-def submits(words: Sequence[str]) -> bool:
-    return any(program_name(call) == "sbatch" for call in calls(shell_line(words)))
-
-
-def metrics(entries: Sequence[str], better: Sequence[str]) -> dict[str, object]:
+def _metrics(given: Namespace) -> dict[str, object]:
     found: dict[str, Any] = {}
-    sides = dict(pairs(better, "gflops=higher"))
-    for name, _, pattern in (entry.partition("=") for entry in (*entries, *sides)):
+    sides = dict(pairs(given.better, "gflops=higher"))
+    for entry in filter(None, (*given.metric, given.cliff, *sides)):
+        name, _, pattern = entry.partition("=")
         if name not in MEASURES or pattern:
             found.setdefault(name, pattern or rf"\b{re.escape(name)} *[=:] *((?:[^\s,;]|,(?=\d))+)")
     for name, side in sides.items():
@@ -62,89 +66,136 @@ def metrics(entries: Sequence[str], better: Sequence[str]) -> dict[str, object]:
     return found
 
 
-def node_hours(typed: str | None) -> str | None:
-    """The number in 2000nh, 2000 node-hours or node_hours=2000."""
-    return typed and re.sub(
-        r"(?i)^node[-_ ]?hours?\s*[=:]\s*|\s*(n?h|node[-_ ]?h(ours?)?)$", "", typed.strip()
-    )
-
-
-def budget(typed: str) -> dict[str, str | None]:
+def budget(typed: str) -> dict[str, str]:
     if named := re.fullmatch(r"(trials|time)=(.+)", typed):
         return {named[1]: named[2]}
     return {"trials": typed} if node_hours(typed) == typed.strip() else {"node_hours": node_hours(typed)}
+
+
+def _listed(text: str) -> list[str]:
+    values = CommentedSeq(text.split(","))
+    values.fa.set_flow_style()
+    return values
 
 
 def _axis(name: str, text: str) -> str | list[str] | dict[str, str]:
     if found := re.fullmatch(r"git:(?:(.+):)?([^:]+)", text):
         return {"git": found[1] or ".", "range": found[2]}
     if found := re.fullmatch(r"pypi:(?:([^:]+):)?(.*?)\.\.(.*)", text):
-        return {"pypi": found[1] or name} | {
-            key: end for key, end in (("min", found[2]), ("max", found[3])) if end
-        }
-    if re.match(r"-?\d[^,]*\.\.-?\d", text):
-        return text
-    return _in_one_line(text.split(","))
+        releases = {"pypi": found[1] or name, "min": found[2], "max": found[3]}
+        return {key: value for key, value in releases.items() if value}
+    return text if re.match(r"-?\d[^,]*\.\.-?\d", text) else _listed(text)
 
 
-def _in_one_line(values: Sequence[str]) -> list[str]:
-    (listed := CommentedSeq(values)).fa.set_flow_style()
-    return listed
-
-
-def suspects_sections(axes: Sequence[str], at_least: str | None) -> dict[str, Any]:
+def _suspects(name: str, text: str, at_least: str | None) -> tuple[str, object]:
     """A single value is an ordinary axis, as in ranks_per_node=4."""
-    study: dict[str, Any] = {"suspects": {}, "search": {}, "shrink": {}, "matrix": {}}
-    for name, text in pairs(axes, "env=good.txt,bad.txt or flags=-O3,-ffast-math"):
-        values = text.split(",")
-        if name in study["suspects"] | study["matrix"]:
-            raise UserError(f"'{name}' is given twice")
-        if name in PLACES:
-            study["suspects"][name] = {"values": text} | ({"at_least": at_least} if at_least else {})
-        elif name in SET_TYPES:
-            if len(values) != 2:
-                raise UserError(f"give two files, the good one first: {name}=good.txt,bad.txt")
-            study["suspects"][name] = dict(zip(("good", "bad"), values, strict=True))
-        else:
-            study["suspects" if len(values) > 1 else "matrix"][name] = _in_one_line(values)
-    if not study["suspects"]:
-        raise UserError("give suspects, such as env=good.txt,bad.txt, hosts=all or flags=-O3,-ffast-math")
-    if at_least and study["suspects"].keys().isdisjoint(PLACES):
-        raise UserError("--at-least belongs to hosts and gpus")
-    return study
+    values = _listed(text)
+    if name in PLACES:
+        return "suspects", {"values": text, "at_least": at_least} if at_least else {"values": text}
+    if name not in SET_TYPES:
+        return "suspects" if len(values) > 1 else "matrix", values
+    if len(values) != 2:
+        raise UserError(f"give two files, the good one first: {name}=good.txt,bad.txt")
+    return "suspects", {"good": values[0], "bad": values[1]}
 
 
-def axis_sections(
-    axes: Sequence[str], searched: Sequence[str] | None, *, may_have_none: bool = False
-) -> dict[str, Any]:
-    """`searched` is None for a shrink; empty, the first range."""
-    if not axes and not may_have_none:
-        raise UserError("give an axis and a command: breakline find n=1..1000 -- ./app {n}")
-    study: dict[str, Any] = {"search": {}, "shrink": {}, "matrix": {}}
+def _sections(given: Namespace, axes: Sequence[str]) -> dict[str, Any]:
+    """Put each axis in its section. Without --search, the first range and the first history are searched."""
+    study: dict[str, Any] = {section: {} for section in _SECTIONS}
+    searched = list(filter(None, (given.search or "").split(",")))
     for name, text in pairs(axes, "n=1..2**32 or dtype=float32,float64"):
-        if name in study["search"] | study["shrink"] | study["matrix"]:
+        if any(name in section for section in study.values()):
             raise UserError(f"the axis '{name}' is given twice")
-        values = _axis(name, text)
-        if searched is None:
+        values: Any = _axis(name, text)
+        if given.name == "suspects":
+            section, values = _suspects(name, text, given.at_least)
+        elif given.name == "compare":
+            section, values = "matrix", _listed(text)
+        elif given.name == "shrink":
             section = "shrink" if len(values) > 1 else "matrix"
         elif searched:
             section = "search" if name in searched else "matrix"
         else:
-            is_first = not any(type(each) is type(values) for each in study["search"].values())
-            section = "search" if is_first and not isinstance(values, list) else "matrix"
+            taken = (list, *map(type, study["search"].values()))
+            section = "matrix" if isinstance(values, taken) else "search"
         study[section][name] = values
-    if missing := [name for name in searched or () if name not in study["search"]]:
+    if missing := [name for name in searched if name not in study["search"]]:
         raise UserError(f"--search {missing[0]}: there is no such axis")
-    if searched is None and not study["shrink"] and not may_have_none:
-        raise UserError("give a setting to shrink, from its simplest value to the reported one: n=1..1000")
+    if given.at_least and study["suspects"].keys().isdisjoint(PLACES):
+        raise UserError("--at-least belongs to hosts and gpus")
     return study
 
 
-def compare_sections(axes: Sequence[str]) -> dict[str, Any]:
-    matrix = {name: _in_one_line(text.split(",")) for name, text in pairs(axes, "ranks=1,4")}
-    if not (reference := {name: values[0] for name, values in matrix.items() if len(values) > 1}):
-        raise UserError("give two sides, the reference first: breakline compare ranks=1,4 -- ./app")
-    return {"search": {}, "shrink": {}, "matrix": matrix, "reference": reference}
+def _complete_axes(study: dict[str, Any], precision: str | None) -> None:
+    """Have the releases of an axis installed, and give each range that is searched its precision."""
+    for name, axis in (study["search"] | study["shrink"] | study["matrix"]).items():
+        if isinstance(axis, dict) and "pypi" in axis and f"{{{name}}}" not in " ".join(study["pip"]):
+            study["pip"].append(f"{axis['pypi']}=={{{name}}}")
+    if precision:
+        free = study["search"] or study["shrink"]
+        ranges = {
+            name: ends for name, text in free.items() if isinstance(text, str) and (ends := range_in(text))
+        }
+        if not ranges:
+            raise UserError("--precision needs a range to search, such as x=0.0..1.0")
+        free |= {name: ends | {"precision": precision} for name, ends in ranges.items()}
+
+
+def study_of(given: Namespace, axes: Sequence[str] = ()) -> dict[str, Any]:
+    """The order of its keys is fixed, since a saved study is known again by its text."""
+    if not given.command or (given.name == "find" and not axes):
+        raise UserError(
+            f"put -- between the axes and the command: breakline {given.name} n=1..9 -- ./app {{n}}"
+        )
+    command, sections = shell_line(given.command), _sections(given, axes)
+    reference, seeks_cures = dict(pairs(given.reference, "dtype=float64")), given.name == "workaround"
+    if given.name == "compare" and not reference:
+        reference = {name: values[0] for name, values in sections["matrix"].items() if len(values) > 1}
+    if given.compare and not reference:
+        raise UserError("--compare needs a run to compare with, such as --reference ranks=1")
+    submits = any(program_name(call) == "sbatch" for call in calls(command))
+    limits = {
+        "time": given.time or (None if submits else "10min"),
+        "stall": given.stall,
+        "memory": given.memory,
+    }
+    study = {
+        "command": command,
+        **sections,
+        "quantities": dict(pairs(given.quantity, "bytes=8*n")),
+        "limits": {
+            name: value for name, value in limits.items() if value and (name, value) != ("stall", "off")
+        },
+        "metrics": _metrics(given),
+        "fail_if": dict(pairs(given.fail_if, "'slow=seconds > 30'")),
+        "reference": reference,
+        "compare": (given.compare or given.name == "compare") and "true",
+        "tolerances": given.tolerance,
+        "cliff": given.cliff,
+        "leaks": given.leaks and "true",
+        "progress": given.progress,
+        "templates": given.template,
+        "reduce": given.file,
+        "workdir": given.workdir,
+        "runs": given.runs,
+        "pip": list(given.pip),
+        "build": given.build,
+        "workarounds": seeks_cures and (given.setting or "true"),
+        "repeats": given.repeats or (seeks_cures and not sections["search"] and "3"),
+        "figures": given.scaling and {"scaling": given.scaling},
+        "exclude": given.exclude,
+        "effort": given.effort,
+        "parallel": given.parallel,
+        "budget": budget(given.budget) if given.budget else {},
+        "cost": given.cost,
+        "patterns": {},
+    }
+    for outcome, regex in pairs(given.pattern, "wrong=^MISMATCH"):
+        study["patterns"].setdefault(outcome, []).append(regex)
+    if given.name in _WANTED and not study[_WANTED[given.name][0]] and not given.file:
+        raise UserError(f"give {_WANTED[given.name][1]}")
+    _complete_axes(study, given.precision)
+    return study
 
 
 def as_yaml(study: Mapping[str, Any]) -> str:
@@ -154,34 +205,6 @@ def as_yaml(study: Mapping[str, Any]) -> str:
     yaml.Resolver = type("Untyped", (yaml.Resolver,), {"versioned_resolver": {}})
     yaml.dump({key: value for key, value in study.items() if value}, text)
     return text.getvalue()
-
-
-def study_of(
-    sections: Mapping[str, Any],
-    words: Sequence[str],
-    keys: Mapping[str, object],
-    patterns: Sequence[str],
-    quantities: Sequence[str],
-    precision: str | None,
-) -> dict[str, Any]:
-    """`sections` and `keys` go into the study as they are."""
-    if not words:
-        raise UserError("give an axis and a command: breakline find n=1..1000 -- ./app {n}")
-    study = {"command": shell_line(words), **sections}
-    study["quantities"] = dict(pairs(quantities, "bytes=8*n"))
-    study |= keys
-    for name, axis in (study["search"] | study["shrink"] | study["matrix"]).items():
-        if isinstance(axis, dict) and "pypi" in axis and f"{{{name}}}" not in " ".join(study["pip"] or ()):
-            study["pip"] = [*(study["pip"] or ()), f"{axis['pypi']}=={{{name}}}"]
-    free = study["search"] or study["shrink"]
-    ranges = {name: ends for name, text in free.items() if isinstance(text, str) and (ends := range_in(text))}
-    if precision and not ranges:
-        raise UserError("--precision needs a range to search, such as x=0.0..1.0")
-    for name, ends in ranges.items() if precision else ():
-        free[name] = ends | {"precision": precision}
-    for outcome, regex in pairs(patterns, "wrong=^MISMATCH"):
-        study.setdefault("patterns", {}).setdefault(outcome, []).append(regex)
-    return study
 
 
 def checked(study: Mapping[str, Any]) -> Matrix:
@@ -197,62 +220,46 @@ def checked(study: Mapping[str, Any]) -> Matrix:
     return matrix
 
 
-def in_this_folder(path: Path) -> Path:
-    if path.resolve().parent != Path.cwd():
+def _program(words: Sequence[str]) -> str:
+    """Return the first word of the main call that names a program, past launchers and interpreters."""
+    every = list(calls(shell_line(words))) or [list(words)]
+    call = next((call for call in every if any("{" in word for word in call)), every[-1])
+    for before, word in itertools.pairwise(["", *call]):
+        is_a_path = re.fullmatch(r"[\w{}./-]*[./][A-Za-z][\w-]*", word)
+        if (before == "-m" or is_a_path or shutil.which(word)) and not _STARTS_ANOTHER.fullmatch(
+            Path(word).name
+        ):
+            return word
+    return call[0]
+
+
+def study_file(given: Namespace, ending: str, may_replace: Callable[[str], bool]) -> Path:
+    """Return the file of --save, or one named after the program. It is free, or its text may be replaced."""
+    if given.save and Path(given.save).resolve().parent != Path.cwd():
         raise UserError("--save takes a name in this folder, since the command runs in the study's folder")
-    return path
+    program = re.sub(r"[^A-Za-z0-9_]+", "-", Path(_program(given.command)).stem).strip("-") or "find"
+    numbered = (f"{program}-{ending}-{number}.yaml" for number in itertools.count(2))
+    for path in map(
+        Path, [given.save] if given.save else itertools.chain([f"{program}-{ending}.yaml"], numbered)
+    ):
+        if not path.exists() or may_replace(path.read_text(encoding="utf-8", errors="replace")):
+            return path
+    raise UserError(f"{given.save} exists, and holds another study")
 
 
-def save_study(study: Mapping[str, Any], words: Sequence[str], path: Path | None, command: str) -> Path:
-    """A study is named after its program, and after its axes or the `command` that made it."""
+def find(given: Namespace) -> int:
+    launch, study, ending = Launch.of(given), study_of(given, given.axis), given.name
     matrix, text = checked(study), as_yaml(study)
-    if path and in_this_folder(path).exists() and not _holds(path, text):
-        raise UserError(f"{path} exists, and holds another study")
-    path = path or _free_name(
-        stem_for(words, _short_names(matrix) if command in ("find", "suspects") else command), text
-    )
+    if given.name in ("find", "suspects"):
+        names = (axis.rpartition(":")[2] for axis in matrix.free_axes or matrix.axes[-1:])
+        ending = "-".join(re.sub(r"\W+", "-", name).strip("-") for name in names)
+    # With another budget it is the same study, and goes on from its trials.
+    path = study_file(given, ending, lambda stored: _BUDGET.sub("", stored) == _BUDGET.sub("", text))
     path.write_text(text, encoding="utf-8")
     print(f"Saved the study as {path}", flush=True)
     ranges = [name for name, search in matrix.study.search.items() if not search.values]
     further = [name for name, axis in study["matrix"].items() if isinstance(axis, str)]
     if ranges and further and len(matrix.rows) > _MANY_ROWS:
-        axes = [*ranges, *further][:3]
-        print(
-            f"Each of its {len(matrix.rows):,} rows is searched on its own; "
-            f"--search {','.join(axes)} maps a frontier in fewer trials",
-            flush=True,
-        )
-    return path
-
-
-def _short_names(matrix: Matrix) -> str:
-    axes = matrix.free_axes or matrix.axes[-1:]
-    return "-".join(re.sub(r"\W+", "-", axis.rpartition(":")[2]).strip("-") for axis in axes)
-
-
-def _program(words: Sequence[str]) -> str:
-    """Return the first word of the main call that names a program, past launchers and interpreters."""
-    every = list(calls(shell_line(words))) or [list(words)]
-    call = next((call for call in every if any("{" in word for word in call)), every[-1])
-    for before, word in pairwise(["", *call]):
-        is_program = (
-            before == "-m" or shutil.which(word) or re.fullmatch(r"[\w{}./-]*[./][A-Za-z][\w-]*", word)
-        )
-        if is_program and not _STARTS_ANOTHER.fullmatch(Path(word).name):
-            return word
-    return call[0]
-
-
-def stem_for(words: Sequence[str], ending: str) -> str:
-    return f"{re.sub(r'[^A-Za-z0-9_]+', '-', Path(_program(words)).stem).strip('-') or 'find'}-{ending}"
-
-
-def _free_name(stem: str, text: str) -> Path:
-    paths = (Path(f"{stem}{f'-{number}' * (number > 1)}.yaml") for number in itertools.count(1))
-    return next(path for path in paths if not path.exists() or _holds(path, text))
-
-
-def _holds(path: Path, text: str) -> bool:
-    """With another budget it is the same study, and goes on from its trials."""
-    stored = path.read_text(encoding="utf-8", errors="replace")
-    return _BUDGET.sub("", stored) == _BUDGET.sub("", text)
+        advice = f"--search {','.join([*ranges, *further][:3])} maps a frontier in fewer trials"
+        print(f"Each of its {len(matrix.rows):,} rows is searched on its own; {advice}", flush=True)
+    return launch.setting(studies=path).run()

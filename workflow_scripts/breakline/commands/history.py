@@ -2,11 +2,13 @@
 
 import json
 import os
+from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from breakline.api.launch import Launch
 from breakline.errors import UserError
 from breakline.files import read_json, write_table, write_text
 from breakline.paths import WORK
@@ -18,19 +20,8 @@ from breakline.text import one_line
 from breakline.units import plural
 from breakline.workflow.outputs import tabulate_answer
 
-COLUMNS = (
-    "campaign",
-    "study",
-    "measured",
-    "hosts",
-    "row",
-    "outcome",
-    "verdict",
-    "quantity",
-    "value",
-    "unit",
-    "evidence",
-)
+_OF_A_NIGHT = ("campaign", "study", "measured", "hosts")
+COLUMNS = (*_OF_A_NIGHT, "row", "outcome", "verdict", "quantity", "value", "unit", "evidence")
 _CACHE_FORMAT = 1
 
 
@@ -110,3 +101,10 @@ def show_history(results: Path) -> None:
     print(
         f"{plural(len(campaigns), 'campaign')}: {os.path.relpath(results / 'history.html')}, and history.tsv"
     )
+
+
+def history(given: Namespace) -> None:
+    results = Launch.of(given).campaign.parent
+    if given.accept:
+        accept(results, given.accept)
+    show_history(results)

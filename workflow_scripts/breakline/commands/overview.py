@@ -2,6 +2,7 @@
 
 import math
 import time
+from argparse import Namespace
 from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -12,12 +13,13 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from breakline.api.launch import Launch
 from breakline.engine.running.budget import node_seconds_left
 from breakline.files import read_json
 from breakline.kinds.inquiry import inquiry_of
 from breakline.paths import WORK
 from breakline.report.words.provenance import spent_words
-from breakline.schedulers.choice import AnyScheduler
+from breakline.schedulers.choice import AnyScheduler, for_profiles
 from breakline.schedulers.slurm import Slurm, queued
 from breakline.store.campaigns import study_folders
 from breakline.store.store import Store
@@ -46,8 +48,9 @@ def _jobs_table(run: StudyRun, config: Config, scheduler: AnyScheduler) -> Table
             "node-hours": _hours(job.cost.expected),
             "worst": _hours(job.cost.worst),
         }
-        for heading in cells if not table.columns else ():
-            table.add_column(heading)
+        if not table.columns:
+            for heading in cells:
+                table.add_column(heading)
         table.add_row(*map(str, cells.values()))
     return table
 
@@ -68,7 +71,9 @@ def _cost_lines(runs: Collection[StudyRun], config: Config) -> Iterator[str]:
     yield f"Worst case: {_hours(worst)} node-hours, {why}."
 
 
-def show_plan(config: Config, scheduler: AnyScheduler) -> None:
+def plan(given: Namespace) -> None:
+    launch = Launch.of(given, given.study)
+    config, scheduler = launch.config, for_profiles(launch.profiles, launch.cores)
     runs = study_runs(config, scheduler)
     if needs_slurm(runs, scheduler):
         runs = study_runs(config, scheduler := Slurm())
@@ -115,8 +120,9 @@ def _status(campaign: Path) -> Text:
     return Text("\n".join(map(one_line, lines)))
 
 
-def show_status(campaign: Path, *, watch: bool) -> None:
-    if not watch:
+def status(given: Namespace) -> None:
+    campaign = Launch.of(given).stored_campaign()
+    if not given.watch:
         print(_status(campaign).plain)
         return
     with Live(_status(campaign), auto_refresh=False) as live:

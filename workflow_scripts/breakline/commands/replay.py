@@ -3,9 +3,11 @@
 import contextlib
 import shlex
 import sys
+from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
+from breakline.api.launch import Launch
 from breakline.errors import UserError
 from breakline.model.outcomes import Outcome
 from breakline.model.records import Record
@@ -17,7 +19,7 @@ from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.study.inputs import input_digest
 from breakline.study.job_script import as_words
-from breakline.study.schema import Config
+from breakline.study.load import load_config
 from breakline.text import one_line
 from breakline.trial.prepare.building import remove_links
 from breakline.trial.prepare.environments import provide_all
@@ -33,8 +35,9 @@ def _stored(campaign: Path, trial_id: str) -> tuple[Store, Measured]:
     raise UserError(f"no trial '{trial_id}' in {campaign}; see the column trial_id of a trials.tsv")
 
 
-def replay(campaign: Path, trial_id: str, config: Config) -> int:
-    store, before = _stored(campaign, trial_id)
+def replay(given: Namespace) -> int:
+    trial_id, config = given.trial_id, load_config({})
+    store, before = _stored(Launch.of(given).stored_campaign(), trial_id)
     trial, matrix = before.trial, store.matrix
     if not matrix.folder.is_dir():
         raise UserError(f"the trial ran in {matrix.folder}, which does not exist here")

@@ -1,16 +1,16 @@
 """`breakline why -- COMMAND`: runs the job once, and then the study that its numbers and decks make."""
 
-import itertools
-import os
 import re
+import subprocess
+from argparse import Namespace
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from breakline.api.launch import Launch
 from breakline.commands import find
 from breakline.commands.why.candidates import Hunt, hunt_for
-from breakline.commands.workflow import command_line, run_snakemake
+from breakline.commands.why.finished_jobs import say_why
 from breakline.errors import UserError
 from breakline.files import write_text
 from breakline.kinds.inquiry import inquiry_of
@@ -25,7 +25,6 @@ from breakline.store.store import Store
 from breakline.store.used import read_uses
 from breakline.study.deck_parts import WHOLE
 from breakline.study.decks import MAYBE_SEED_OR_PORT
-from breakline.study.load import load_config
 from breakline.study.trials import digest, trial_at
 from breakline.text import one_line
 from breakline.trial.files.uses import INSTALLED, READ
@@ -38,21 +37,10 @@ _TRIALS_PER_SETTING = 20  # So many lower each setting once.
 _SEAL = re.compile(r"# Written by `breakline why` \((\w+)\).*\n")
 
 
-def _is_untouched(path: Path, command: str) -> bool:
+def _is_untouched(text: str, command: str) -> bool:
     """Tell whether an earlier hunt of this command wrote it, and nobody has edited it since."""
-    text = path.read_text(encoding="utf-8", errors="replace")
     seal = _SEAL.match(text)
     return bool(seal and seal[1] == digest([command, text[seal.end() :]]))
-
-
-def _file_for(words: Sequence[str], wanted: Path | None) -> Path:
-    stem = find.stem_for(words, "why")
-    numbered = (Path(f"{stem}-{number}.yaml") for number in itertools.count(2))
-    paths = [wanted] if wanted else itertools.chain([Path(f"{stem}.yaml")], numbered)
-    for path in paths:
-        if not path.exists() or _is_untouched(path, find.shell_line(words)):
-            return find.in_this_folder(path)
-    raise UserError(f"{wanted} exists, and holds another study")
 
 
 def _say(line: str) -> None:
@@ -83,21 +71,18 @@ def _to_hold(case: Smallest, trials: Iterable[Measured], hunt: Hunt) -> Row:
     return {axis: case.values[axis] for axis in own if axis in case.matters and axis not in passing}
 
 
-@dataclass
-class Hunting:
-    words: Sequence[str]
-    study: dict[str, Any]  # It has the command, and what the options say.
-    overrides: Mapping[str, str]
-    profiles: Sequence[str]
-    cores: int | None
+class _Hunting:
+    def __init__(self, given: Namespace) -> None:
+        self.launch, self.study = Launch.of(given), find.study_of(given)
+        self.path = find.study_file(given, "why", lambda text: _is_untouched(text, self.study["command"]))
 
     def _settle_budget(self) -> None:
         matrix = find.checked(self.study)
         trial = trial_at(matrix, matrix.rows[0])
-        if trial.job and not trial.job.seconds and "time" not in self.study.get("limits", {}):
+        if trial.job and not trial.job.seconds and "time" not in self.study["limits"]:
             _say(f"The job names no time limit, so a run gets {format_seconds(trial.time_limit)}; see --time")
         one_run = trial.time_limit * trial.shape.nodes / 3600
-        budget = self.study["budget"] = dict(self.study.get("budget") or {})
+        budget = self.study["budget"]
         if "node_hours" not in budget and one_run >= _LARGEST_SHARE * _DEFAULT_NODE_HOURS:
             need = format_hours(_RUNS_AT_FULL_SIZE * one_run)
             raise UserError(
@@ -107,62 +92,58 @@ class Hunting:
         budget.setdefault("node_hours", str(_DEFAULT_NODE_HOURS))
         _say(f"This spends at most {budget['node_hours']} node-hours. First the job runs once, as it is.")
 
-    def _run_step(self, name: str, study: Mapping[str, Any]) -> Store:
+    def _run_step(self, study: Mapping[str, Any]) -> Store:
         """Run a study as far as its tables. Each step has the same name, so all share trials and budget."""
-        config = load_config(self.overrides)
-        campaign = Path(config.results, config.campaign)
+        campaign, name = self.launch.campaign, self.path.stem
         write_text(study_file := campaign / WORK / "hunts" / f"{name}.yaml", find.as_yaml(study))
         (table := campaign / name / "trials.tsv").unlink(missing_ok=True)  # Snakemake would take it as done.
-        overrides = {**self.overrides, "studies": str(study_file), "study_folder": str(Path.cwd())}
-        with Path(os.devnull).open("w") as no_summary:
-            status = run_snakemake(command_line(overrides, self.profiles, self.cores, str(table)), no_summary)
-        if status:
+        launch = self.launch.setting(studies=study_file, study_folder=Path.cwd())
+        if status := launch.run(str(table), output=subprocess.DEVNULL):
             raise SystemExit(status)
         return Store.open(table.parent)
 
-    def _first_run(self, name: str) -> tuple[Measured, list[str]]:
+    def _first_run(self) -> tuple[Measured, list[str]]:
         """Return the trial, and the files of the user's that it read."""
-        store = self._run_step(name, self.study | {"restart": "true", "effort": "quick"})
+        store = self._run_step(self.study | {"restart": "true", "effort": "quick"})
         if not (trials := list(store.trials())) or not store.folder:
             raise UserError("the budget does not cover one run of the job; raise it with --budget")
         trial = next((each for each in trials if each.outcome.is_failure), trials[-1])
         uses = (use for ids, own in read_uses(store.folder) if trial.id in ids for use in own if use.state)
         return trial, [use.name for use in uses if use.how == READ and not INSTALLED.search(use.name)]
 
-    def _settings_to_hold(self, name: str, study: dict[str, Any], hunt: Hunt) -> Row:
+    def _settings_to_hold(self, study: dict[str, Any], hunt: Hunt) -> Row:
         """Shrink for a while only, since two settings that move each other's threshold go on for long."""
         if not any(each.axis in study["shrink"] for each in hunt.settings):
             return {}
         trials = _TRIALS_PER_SETTING * (len(study["shrink"]) + 2)
-        store = self._run_step(name, study | {"budget": {"trials": str(trials)} | study["budget"]})
+        store = self._run_step(study | {"budget": {"trials": str(trials)} | study["budget"]})
         found = getattr(inquiry_of(store), "smallest", [])
         whole = (each for each in store.trials() if all(each.values[deck] == WHOLE for deck in hunt.decks))
         return _to_hold(found[0], whole, hunt) if found else {}
 
-    def _save(self, path: Path, study: Mapping[str, Any], notes: Sequence[str]) -> None:
+    def _save(self, study: Mapping[str, Any], notes: Sequence[str]) -> None:
         find.checked(study := {**study, "workarounds": "true"})
         text = "".join(f"# {one_line(note)}\n" for note in notes) + find.as_yaml(study)
-        seal = digest([find.shell_line(self.words), text])
-        write_text(path, f"# Written by `breakline why` ({seal}). To repeat it: breakline run {path}\n{text}")
+        seal = digest([self.study["command"], text])
+        heading = f"# Written by `breakline why` ({seal}). To repeat it: breakline run {self.path}"
+        write_text(self.path, f"{heading}\n{text}")
 
-    def _hunt(self, path: Path, hunt: Hunt, notes: Sequence[str]) -> int:
+    def _hunt(self, hunt: Hunt, notes: Sequence[str]) -> int:
         own = {"command": hunt.command, "shrink": hunt.shrink, "reduce": hunt.decks}
         study: dict[str, Any] = self.study | own | {"quantities": self.study["quantities"] | hunt.quantities}
-        self._save(path, study, notes)
-        _say(f"Saved the study as {path}")
-        while held := self._settings_to_hold(path.stem, study, hunt):
+        self._save(study, notes)
+        _say(f"Saved the study as {self.path}")
+        while held := self._settings_to_hold(study, hunt):
             study["shrink"] = {axis: span for axis, span in study["shrink"].items() if axis not in held}
-            study["matrix"] = study.get("matrix", {}) | {axis: str(value) for axis, value in held.items()}
-            self._save(path, study, notes)
+            study["matrix"] = study["matrix"] | {axis: str(value) for axis, value in held.items()}
+            self._save(study, notes)
             _say(f"From here on, it holds {case_words(held)}")
-        overrides = {**self.overrides, "studies": str(path), "explain": "true"}
-        return run_snakemake(command_line(overrides, self.profiles, self.cores))
+        return self.launch.setting(studies=self.path, explain="true").run()
 
-    def run(self, save: Path | None) -> int:
+    def run(self) -> int:
         """Do the whole hunt, and return the exit status."""
-        path = _file_for(self.words, save)
         self._settle_budget()
-        first, files_read = self._first_run(path.stem)
+        first, files_read = self._first_run()
         after = format_seconds(round(first.seconds, 1))
         if first.outcome is Outcome.PASS:
             _say(f"The job passes, in {after}, so there is nothing to hunt.")
@@ -179,7 +160,7 @@ class Hunting:
         ranks = " * ".join(axis for axis in hunt.shape if axis != "threads")
         if ranks and first.outcome is Outcome.HANG and "MPI_" in first.diagnosis.cause:
             # A lone rank may wait for itself at any size, which is another bug.
-            self.study["exclude"] = [*(self.study.get("exclude") or ()), f"{ranks} == 1"]
+            self.study["exclude"].append(f"{ranks} == 1")
         steps = [f"shrinking {plural(len(hunt.shrink), 'setting')}"] if hunt.shrink else []
         steps += [f"cutting {listed(hunt.decks)}"] if hunt.decks else []
         _say(f"Next: {listed([*steps, 'looking for the line at fault'])}")
@@ -187,4 +168,15 @@ class Hunting:
             _say(f"It leaves {listed(unclear)} alone, as a seed or port; `breakline shrink` can lower it")
         if hunt.left_out:
             _say(f"{plural(hunt.left_out, 'smaller number')} of the decks stay as they are")
-        return self._hunt(path, hunt, notes)
+        return self._hunt(hunt, notes)
+
+
+def why(given: Namespace) -> int:
+    if given.command is None and given.job_or_log:
+        say_why(given.job_or_log, given.good, as_json=given.json)
+        return 0
+    if not given.command or given.job_or_log or given.good or given.json:
+        raise UserError(
+            "write `breakline why JOB_OR_LOG`, which takes --good and --json, or `why -- COMMAND`"
+        )
+    return _Hunting(given).run()
