@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
-
-from breakline.study.axes import Budget
 from breakline.cli import COMMANDS, OF_A_COMMAND, OPTIONS
+from breakline.study.axes import Budget
 from breakline.study.fields import Model
 from breakline.study.schema import Config, Override, Patterns, Placement, Study
 from breakline.study.versions import Commits, Releases

@@ -5,7 +5,7 @@ import textwrap
 from breakline.kinds.inquiry import inquiry_of
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.model.records import End, Fingerprint, Node, Record, Start, Versions
-from breakline.report.figures.overview import findings_of, overview_chart
+from breakline.report.figures.lanes import findings_of, overview_chart
 from breakline.report.study_results import StudyResults
 from breakline.results.findings_file import open_answer
 from breakline.store.campaigns import freeze

@@ -10,10 +10,10 @@ from matplotlib.colors import to_rgb
 from matplotlib.image import imread
 from matplotlib.text import Text
 
-from breakline.report.campaigns import history_of
 from breakline.report.drawing.scales import numbers
 from breakline.report.drawing.style import MARKS, theme
 from breakline.report.figures.studies import study_charts
+from breakline.report.history import history_of
 from breakline.report.words.wording import VERBS
 from breakline.study.schema import Figures
 from breakline.workflow import outputs

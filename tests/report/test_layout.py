@@ -7,12 +7,12 @@ import pytest
 from matplotlib.text import Text
 
 from breakline.model.outcomes import Outcome
-from breakline.report.campaigns import history_of
 from breakline.report.drawing.chart import Chart
 from breakline.report.drawing.scales import numbers
 from breakline.report.drawing.style import theme
-from breakline.report.figures.history import history_chart
+from breakline.report.figures.lanes import history_chart
 from breakline.report.figures.studies import study_charts
+from breakline.report.history import history_of
 from breakline.study.schema import Figures
 from report import shapes
 from report.simulated import overview_of, results_in, simulate
@@ -89,6 +89,17 @@ def test_a_very_long_name_loses_its_middle_in_the_figure_and_not_in_its_caption(
         texts = [text.get_text() for text in chart.figure.findobj(Text)]
         assert list(faults(chart.figure)) == [] and max(map(len, texts)) < 100
         assert "the_width_of…_long_name_width=4" in texts and second in chart.caption
+
+
+@pytest.mark.parametrize("section", ["matrix", "search"])
+def test_a_long_name_stays_whole_and_wraps_between_its_parts(tmp_path, section):
+    first, second = "number_of_neighbour_cells", "atmosphere_boundary_layer_vertical_levels"
+    study = f"command: run {{{first}}} {{{second}}}\n{section}: {{{first}: 1..4, {second}: 1..3}}"
+    folder = simulate(tmp_path, study, lambda **at: at[first] * at[second] > 7)
+    chart = next(study_charts(results_in(folder)))
+    (panel,) = chart.figure.axes
+    assert [text.replace("_\n", "_") for text in (panel.get_xlabel(), panel.get_ylabel())] == [first, second]
+    assert list(faults(chart.figure)) == []
 
 
 def test_figures_of_several_campaigns(tmp_path):

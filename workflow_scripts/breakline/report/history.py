@@ -1,18 +1,26 @@
-"""The page and the words of `breakline history`: studies against nights, and against machines."""
+"""A study in other campaigns: for its figure, and for the page and the words of `breakline history`."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import pairwise
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
 from breakline.analysis.machines import Parting, partings
+from breakline.engine.answers.answer import Answer
+from breakline.errors import UserError
+from breakline.model.findings import Past
 from breakline.report.markup import render
+from breakline.report.study_results import StudyResults
+from breakline.store.campaigns import thaw
 from breakline.store.nights import Night
+from breakline.store.store import Store
 from breakline.text import as_float, first_few
 from breakline.units import format_bytes
 
-_MOST_COLUMNS, _MOST_CURVES = 31, 12
+_MOST_COLUMNS, _MOST_CURVES, _MOST_DRAWN = 31, 12, 20
 _WIDTH, _HEIGHT = 360, 44
 _OF_A_MACHINE = ("cpu", "memory", "gpu", "gpu_memory", "driver", "cuda", "mpi", "hdf5", "kernel", "libc")
 _OF_EVERY_TRIAL = ("seconds", "peak_memory")
@@ -23,6 +31,27 @@ class Curve(NamedTuple):
     points: str  # These are those of an SVG polyline.
     bad: list[tuple[float, float]]
     course: str
+
+
+def history_of(results: StudyResults, folder: Path) -> list[Past]:
+    """Return the study in sibling campaigns, oldest first and up to this one, if that shows a threshold.
+
+    Later campaigns are left out, so that running another never changes this one's figures.
+    """
+    if not results.across or not results.presenter.has_lanes or not results.answer.provenance.span:
+        return []
+    every = {}
+    for sibling in (campaign / folder.name for campaign in folder.parents[1].iterdir()):
+        with suppress(UserError, OSError):  # It lacks this study, or is no concern of this run.
+            if set((matrix := thaw(sibling)).axes) == set(results.matrix.axes):
+                answer = results.answer if sibling == folder else Answer(Store(matrix, sibling))
+                if span := answer.provenance.span:
+                    name, stack = sibling.parent.name, answer.provenance.stack
+                    every[sibling] = Past(span[1], span[0], name, answer.thresholds, stack)
+    history = sorted(past for past in every.values() if past <= every[folder])[-_MOST_DRAWN:]
+    lines = (line for each in history for line in each.thresholds)
+    has_failed = any(line.axis == results.across and line.fails_at is not None for line in lines)
+    return history if history[1:] and has_failed else []
 
 
 def link_to(night: Night) -> str:

@@ -27,7 +27,7 @@ class NamedFailure(NamedTuple):
 
 
 class Presenter(ABC, Generic[InquiryType]):
-    figures: Sequence[str]  # These are modules of report/figures/.
+    figures: Sequence[str]  # These are functions in report/figures/.
     has_lanes = False  # Its thresholds lie along one axis, so figures of several studies can show them.
 
     def __init__(self, answer: Answer) -> None:

@@ -140,9 +140,11 @@ class StudyResults:
         mark = f" [{fidelity}]" if fidelity and not self.has_one_fidelity else ""
         return (", ".join(parts) + mark).strip()
 
+    def label(self, group: Group) -> str:
+        return self.describe(group.key, fidelity_of([row for row in group.rows if row.trials] or group.rows))
+
     def labels(self, groups: Iterable[Group]) -> list[str]:
-        marked = ((group.key, [row for row in group.rows if row.trials] or group.rows) for group in groups)
-        return [self.describe(key, fidelity_of(rows)) for key, rows in marked]
+        return list(map(self.label, groups))
 
 
 def failing_first(groups: Sequence[Group], most: int) -> list[Group]:

@@ -8,7 +8,7 @@ from breakline.model.outcomes import failures_in
 from breakline.model.verdicts import Baseline
 from breakline.paths import DRAWN
 from breakline.report.bug_reports.bug_report import write_bug_reports
-from breakline.report.campaigns import CampaignFigures
+from breakline.report.history import history_of
 from breakline.report.page import Page
 from breakline.report.study_results import StudyResults
 from breakline.report.threshold_tables import write_threshold_tables
@@ -71,19 +71,27 @@ def report(campaign: str) -> None:
         study: found for study in every if (found := last_judged(study)) and (study / "trials.tsv").exists()
     }
     with_overview = len(judged) > 1 and any(failures_in(each.outcomes) for each in judged.values())
-    figures, drawn = None, fresh_folder(folder / DRAWN, "figures")
-    if folder / "figures" not in every:  # a study of that name keeps its files
-        figures = CampaignFigures(drawn / "figures", with_overview=with_overview)
+    drawn, findings, stacks = fresh_folder(folder / DRAWN, "figures"), [], {}
     page = Page(folder, [sum(each.outcomes.values()) for each in judged.values()])
     for study in judged:
         results = StudyResults(open_answer(study))
         if (study / "figures").exists() and not (study / DRAWN).exists():  # an earlier version drew it
             _draw_answer(results.answer, study)
-        if figures:
-            figures.add(results, study)
+        history = history_of(results, study)
+        if (
+            history or with_overview
+        ) and folder / "figures" not in every:  # A study of that name keeps its files.
+            from breakline.report.drawing.style import theme  # These are slow to import.
+            from breakline.report.figures import lanes
+
+            findings += lanes.findings_of(results)
+            stacks[results.name] = results.stack
+            if history:
+                with theme(results.style):
+                    lanes.history_chart(results, history).save(drawn / "figures")
         page.add(results, study)
-    if figures:
-        figures.finish()
+    if findings and with_overview:
+        lanes.draw_overviews(findings, stacks, drawn / "figures")
     own = OwnFiles(folder)
     own.copy_drafts(drawn)
     own.release_tables()

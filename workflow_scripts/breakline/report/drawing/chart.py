@@ -85,6 +85,7 @@ class Chart:
         is_a_list = y.has_names and y.low > y.high
         self._least_height = max(len(y_texts) * _pitch([*y_texts, *notes]) if is_a_list else 0, 3 * em)
         height = em * (height or (9.5 if self._rows > 2 else 12 if len(titles) > 2 else 17))
+        height = max(height, min(lettering.width(y.label), _PANEL_EMS * em) / self._rows)
         if style.height:
             height = (72 * style.height - 3 * em) / self._rows - 5 * em
         self.panel_height = max(height, self._least_height)

@@ -1,7 +1,6 @@
 """Makes any text printable in the figure's font, and wraps it. Lengths are in points."""
 
 import re
-import textwrap
 from collections import Counter
 from collections.abc import Sequence
 
@@ -13,7 +12,7 @@ from breakline.text import one_line
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _POWER = re.compile(r"(?<![\w.^])2\^(\d+)\b(?: ([+-]) 1\b)?")
 _SIGNS = {None: "", "+": "\xa0+\xa01", "-": "\xa0\N{MINUS SIGN}\xa01"}
-_LONG_WORD = re.compile(r"(?<!\S)(\S{12})\S{8,}(\S{18})")
+_LONG_WORD = re.compile(r"(?<!\S)(\S{12})\S{30,}(\S{18})")
 _CHARACTER_EMS = 0.58  # This is a little above DejaVu's average.
 
 formulas: list[str] = []  # The theme lists those of the study's labels here.
@@ -45,7 +44,8 @@ def wrap(text: str, room: float, most_lines: int = 3) -> str:
     if any(each in text for each in formulas):
         return printable(text)
     text, columns = printable(text).strip(), max(int(room / width("n")), 4)
-    lines = textwrap.wrap(text, columns, break_on_hyphens=False)
+    line = rf"(?! ).{{1,{columns}}}"  # It ends between words if it can, and else between a name's parts.
+    lines = re.findall(rf"{line}(?= |$)|{line}(?<=[_:/=-])|{line}", text)
     if len(lines) > most_lines:
         lines[most_lines - 1 :] = [f"…{text[1 - columns :]}"]
     return "\n".join(lines)

@@ -20,6 +20,7 @@ class Scale:
     anchor: int = 0  # The tick with this index is never left out.
     has_names: bool = False
     place: Callable[[Value], float] = float
+    axis: str = ""  # It shows this axis of a study.
 
 
 def spell(value: float, unit: str = "") -> str:

@@ -1,1 +1,1 @@
-"""What each figure shows. A module that a presenter names has `charts`, which yields its figures."""
+"""What each figure shows. A presenter names the functions that yield its figures."""

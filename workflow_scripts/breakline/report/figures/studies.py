@@ -1,23 +1,32 @@
 """What the figures of a study share: their scales, and the provenance in their captions."""
 
-from collections.abc import Generator, Iterable, Mapping, Sequence
-from importlib import import_module
-from typing import Any, Self
+import math
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from dataclasses import replace
+from pkgutil import resolve_name
+from typing import Any, NamedTuple, Self
 
 from matplotlib.axes import Axes
 
-from breakline.model.boundaries import Value
-from breakline.model.findings import Stack
-from breakline.report.drawing.chart import Chart, Data
+from breakline.analysis.stack_changes import stack_of
+from breakline.engine.answers.baseline import if_same_axes
+from breakline.kinds.inquiry import inquiry_of
+from breakline.model.boundaries import Row, Value
+from breakline.model.verdicts import RowVerdict, Verdict
+from breakline.report.drawing.chart import Chart, Data, most_rows
 from breakline.report.drawing.scales import Scale, names, numbers
 from breakline.report.drawing.style import theme
-from breakline.report.study_results import StudyResults
+from breakline.report.study_results import Group, StudyResults, failing_first
 from breakline.report.words.provenance import stack_words
 from breakline.report.words.wording import value_words
 from breakline.store.measured import Measured
-from breakline.units import format_bytes
+from breakline.text import describe_row
+from breakline.units import format_bytes, plural
 
 MOST_CHARTS = 6  # A figure that is drawn for each row stops at so many.
+MOST_ROWS, MOST_PANELS = 200, 48  # All pages of an outcome map hold so many.
+_MOST_COMPARED = 24
+_QUIET = [Verdict.INCONCLUSIVE, Verdict.UNCHANGED, Verdict.NOT_COMPARABLE]
 _MEASURED = {
     "peak_memory": ("Peak memory per node", "B"),
     "peak_gpu_memory": ("Peak GPU memory", "B"),
@@ -34,20 +43,6 @@ class StudyChart(Chart):
         super().__init__(f"{name}_{page + 1}" if page else name, results.style, *layout, **sizes)
         self._results = results
 
-    def mark_trials(
-        self,
-        panel: Axes,
-        trials: Iterable[Measured],
-        x: tuple[str, Scale],
-        y: tuple[str, Scale],
-        size: float = 1,
-    ) -> None:
-        """Mark each at its values of two axes, which are given with their scales."""
-        places = ((each.values[x[0]], each.values.get(y[0], 0), each.outcome) for each in trials)
-        self.mark(
-            panel, [(x[1].place(across), y[1].place(up), outcome) for across, up, outcome in places], size
-        )
-
     def finish(self, sentences: Iterable[str], data: Data, *remarks: str) -> Self:
         """Add the study's title, fidelity and stack. Rows that differ in fidelity have it in their labels."""
         results = self._results
@@ -62,16 +57,8 @@ class StudyChart(Chart):
 def study_charts(results: StudyResults) -> Generator[Chart, None, None]:
     """Yield the study's figures. Save each before the next, since its theme holds only while this runs."""
     with theme(results.style):
-        for name in ("divergence", *results.presenter.figures):
-            yield from import_module(f"breakline.report.figures.{name}").charts(results)
-
-
-def stacks_of(named: Mapping[str, Stack]) -> list[str]:
-    """Return a sentence for each distinct stack, with the names that share it."""
-    sharing: dict[str, list[str]] = {}
-    for name, stack in named.items():
-        sharing.setdefault(stack_words(stack), []).append(name)
-    return [f"Stack of {', '.join(own)}: {words}." for words, own in sharing.items() if words]
+        for name in ("estimates:divergence", *results.presenter.figures, "measures:over_time"):
+            yield from resolve_name(f"breakline.report.figures.{name}")(results)
 
 
 def shown_of(some: Sequence[object], every: Sequence[object], what: str, table: str) -> str:
@@ -114,9 +101,8 @@ def names_of(results: StudyResults, axis: str, values: Sequence[Value]) -> Scale
             return format_bytes(value)
         return value_words(value) if axis else "the command"
 
-    scale = names(label, list(map(name, values)))
-    scale.place = {value: float(at) for at, value in enumerate(values)}.__getitem__
-    return scale
+    places = {value: float(at) for at, value in enumerate(values)}
+    return replace(names(label, list(map(name, values))), axis=axis, place=places.__getitem__)
 
 
 def axis_scale(results: StudyResults, axis: str, values: Sequence[Value]) -> Scale:
@@ -124,5 +110,76 @@ def axis_scale(results: StudyResults, axis: str, values: Sequence[Value]) -> Sca
     search = (results.matrix.study.search | results.matrix.study.shrink).get(axis)
     listed = search.values if search else None
     if axis in results.matrix.numeric and not listed:
-        return scale_of(results, axis, map(float, values))
+        return replace(scale_of(results, axis, map(float, values)), axis=axis)
     return names_of(results, axis, list(dict.fromkeys([*(listed or results.order(axis)), *values])))
+
+
+def place(values: Row, x: Scale, y: Scale) -> tuple[float, float]:
+    return x.place(values[x.axis]), y.place(values.get(y.axis, 0))
+
+
+def mark_trials(chart: Chart, panel: Axes, trials: Iterable[Measured], x: Scale, y: Scale) -> None:
+    chart.mark(panel, [(*place(each.values, x, y), each.outcome) for each in trials], 0.8)
+
+
+class MapPage(NamedTuple):
+    number: int
+    groups: list[Group]
+    omissions: list[str]  # These are sentences for its caption.
+    remark: str  # This is for its legend.
+
+
+def pages(
+    results: StudyResults, every: list[Group], beside: Sequence[str], most: int, on_a_page: int
+) -> Iterator[MapPage]:
+    """Share out the groups of an outcome map, and say what it leaves out."""
+    groups = failing_first(every, most)
+    hidden = sum(not row.trials for row in results.rows)
+    hidden -= sum(not row.trials for group in every for row in group.rows)
+    remark = f"Not shown: {plural(hidden, 'skipped row')}" if hidden else ""
+    naming = set(results.matrix.naming_axes) - set(beside)
+    shared = {axis: value for axis, value in results.answer.shared.items() if axis in naming}
+    sentences = [
+        shown_of(groups, every, "rows or panels", "thresholds.tsv"),
+        f"All rows shown have {describe_row(shared)}." if shared else "",
+        remark and f"{remark} ({'; '.join(gap.cause for gap in results.findings.skipped[:2])}).",
+    ]
+    count = math.ceil(len(groups) / on_a_page)
+    for at in range(count):
+        own = groups[at * len(groups) // count : (at + 1) * len(groups) // count]
+        yield MapPage(at, own, [f"Part {at + 1} of {count}." if count > 1 else "", *sentences], remark)
+
+
+class Comparison:
+    """It holds the verdicts that fit a figure, the gravest first. Without a baseline there are none."""
+
+    def __init__(self, results: StudyResults, lanes_a_row: int) -> None:
+        self._results, answer, self.verdicts = results, results.answer, list[RowVerdict]()
+        if not answer.baseline or not (before := if_same_axes(answer.before, answer.store)):
+            return
+        self._baseline, self.sides = answer.baseline, {"before": inquiry_of(before), "after": answer.inquiry}
+        order = [*(each for each in Verdict if each not in _QUIET), *_QUIET]
+        every = [
+            each for each in answer.verdicts if before.evidence(each.row) or answer.store.evidence(each.row)
+        ]
+        every.sort(key=lambda each: (not answer.fails_gate(each), order.index(each.change.verdict)))
+        room = most_rows(results.style, ["", *(f"{self.label(each)}: before" for each in every)])
+        self.verdicts = every[: max(min(room, _MOST_COMPARED) // lanes_a_row, 1)]
+
+    def label(self, verdict: RowVerdict) -> str:
+        matrix = self._results.matrix
+        key = {name: verdict.row[name] for name in matrix.row_naming_axes()}
+        return self._results.describe(key, matrix.settings(verdict.row).fidelity or "")
+
+    def cells(self, verdict: RowVerdict, side: str) -> dict[str, object]:
+        fidelity = self._results.matrix.settings(verdict.row).fidelity
+        return {**verdict.row, "side": side, "verdict": verdict.change.verdict, "fidelity": fidelity}
+
+    def sentences(self) -> list[str]:
+        return [
+            f"Each row before (campaign {self._baseline.campaign}) and after, with its verdict.",
+            shown_of(
+                self.verdicts, self._results.answer.verdicts, "rows, the changed ones first,", "verdicts.tsv"
+            ),
+            f"Stack before: {stack_words(stack_of(self.sides['before'].store.used_fingerprints()))}.",
+        ]

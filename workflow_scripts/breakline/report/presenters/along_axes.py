@@ -16,6 +16,7 @@ from breakline.report.words.laws import law_note
 
 
 class AlongAxesPresenter(Presenter[AlongAxes]):
+    figures: Sequence[str] = ("lanes:laws", "measures:metrics", "estimates:rates")
     has_lanes = True
 
     def claims(self) -> Iterator[Claim]:

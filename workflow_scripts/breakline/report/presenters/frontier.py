@@ -76,7 +76,7 @@ def _details(row: FrontierRow) -> Iterator[str]:
 
 
 class FrontierPresenter(Presenter[Frontiers]):
-    figures = ("frontier", "over_time")
+    figures = ("trials:frontiers",)
 
     def claims(self) -> Iterator[Claim]:
         for row in self.inquiry.measured_rows:

@@ -11,7 +11,7 @@ from breakline.report.words.wording import VERBS, shown
 
 
 class GridPresenter(AlongAxesPresenter):
-    figures = ("outcomes", "law", "metrics", "scaling", "over_time", "rates", "before_after")
+    figures = ("cells:outcomes", *AlongAxesPresenter.figures, "estimates:scaling", "estimates:before_after")
 
     def claims_beside_laws(self, failing: Sequence[Threshold]) -> Iterator[Claim]:
         if not self.inquiry.laws and (leak := self._leak()):

@@ -92,7 +92,7 @@ def _named_failure(case: Smallest) -> NamedFailure:
 
 
 class ShrinkPresenter(Presenter[Shrinks]):
-    figures = ("shrink", "over_time")
+    figures = ("trials:shrink",)
 
     def claims(self) -> Iterator[Claim]:
         return map(smallest_claim, self.inquiry.smallest)

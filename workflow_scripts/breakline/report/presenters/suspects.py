@@ -45,7 +45,7 @@ def unit_of(matrix: Matrix) -> str:
 
 
 class SuspectsPresenter(Presenter[SuspectsInquiry]):
-    figures = ("sets",)
+    figures = ("cells:sets",)
 
     def _item(self, axis: str, name: str) -> str:
         """Name an item with its two values."""

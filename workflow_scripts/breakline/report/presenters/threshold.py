@@ -10,7 +10,7 @@ from breakline.text import describe_row
 
 
 class ThresholdPresenter(AlongAxesPresenter):
-    figures = ("outcomes", "law", "metrics", "over_time", "rates", "before_after")
+    figures = ("lanes:outcomes", *AlongAxesPresenter.figures, "lanes:before_after")
 
     def row_lines(self, told: Collection[str]) -> Iterator[str]:
         yield from super().row_lines(told)

@@ -85,7 +85,7 @@ def version_details(answer: Answer) -> Iterator[str]:
 
 
 class VersionsPresenter(Presenter[Versions]):
-    figures = ("versions", "over_time")
+    figures = ("trials:versions",)
 
     def claims(self) -> Iterator[Claim]:
         yield from version_claims(self.answer)
