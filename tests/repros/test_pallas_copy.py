@@ -3,8 +3,8 @@ from importlib.metadata import distributions
 
 import pytest
 
+from breakline.errors import Unavailable
 from breakline.trial.prepare.installing import conda_environment
-from breakline.trial.prepare.software import Unavailable
 from repros.programs import REPROS, ROOT, run
 
 pytestmark = pytest.mark.apps

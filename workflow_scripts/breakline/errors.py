@@ -1,11 +1,22 @@
-"""The one error that users are meant to see."""
+"""The errors that users are meant to see."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from breakline.model.outcomes import Diagnosis, Outcome
+
 
 class UserError(Exception):
     """Something that the user can mend. It is shown as a message, never as a traceback."""
+
+
+class Unavailable(Exception):
+    """A row cannot run here. It is `skipped`, unless something failed that should have worked."""
+
+    def __init__(self, cause: str, outcome: Outcome = Outcome.SKIPPED, *, is_lasting: bool = False) -> None:
+        """It `is_lasting` if it is the program's own doing, so that a later run need not ask again."""
+        super().__init__(cause)
+        self.diagnosis, self.is_lasting = Diagnosis(outcome, cause), is_lasting
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

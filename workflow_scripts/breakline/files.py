@@ -35,7 +35,7 @@ def read_json(path: Path) -> Any:
 
 
 def _needs_guard(text: str) -> bool:
-    """Whether a spreadsheet would take it for a formula. Options such as -O2 only give #NAME?."""
+    """Tell whether a spreadsheet would take it for a formula. Options such as -O2 only give #NAME?."""
     return (
         text.startswith(_FORMULA_START) and as_float(text) is None and not re.fullmatch(r"-[\w=.,: -]*", text)
     )

@@ -28,7 +28,7 @@ def _machine() -> str:
 
 
 def _birth(pid: int | str) -> str:
-    """Tells a process from a later one with its id. Empty if it has ended."""
+    """Return what tells a process from a later one with its id. It is empty if it has ended."""
     with suppress(OSError):
         fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()
         return "" if fields[0] == b"Z" else fields[19].decode()
@@ -45,12 +45,12 @@ def is_alive(path: Path) -> bool:
 
 
 def claimed(folder: Path) -> set[str]:
-    """The labels of the live claims."""
+    """Return the labels of the live claims."""
     return {path.name.rpartition("@")[0] for path in folder.glob("*@*") if is_alive(path)}
 
 
 def drop_claims_from_elsewhere(folder: Path) -> None:
-    """Without waiting for them to lapse. On this machine a claim ends with its process."""
+    """Do not wait for them to lapse. On this machine a claim ends with its process."""
     for path in folder.glob("*@*"):
         if not path.name.rpartition("@")[2].startswith(_machine()):
             path.unlink(missing_ok=True)

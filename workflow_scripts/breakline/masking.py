@@ -3,7 +3,7 @@
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain
+from itertools import chain, count
 from typing import Any
 from urllib.parse import quote
 
@@ -56,7 +56,7 @@ def _as_variable(name: str) -> str:
 
 
 def is_secret(name: str, value: str) -> bool:
-    """By its name, unless the value is plainly a setting, a number or a file."""
+    """Judge by its name, unless the value is plainly a setting, a number or a file."""
     name = _as_variable(name)
     if name.endswith("ACCESS_KEY_ID"):
         name = name.removesuffix("_ID")
@@ -64,9 +64,8 @@ def is_secret(name: str, value: str) -> bool:
         name = "SECRET"
     least = 8 if name in ("PASS", "PW") else 16
     is_random = len(value) >= least and re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])(?![a-z]+_)[^\s.(]+", value)
-    if not (
-        _SAYS_SECRET.search(name) or (is_random and _MAY_SAY_SECRET.search(name))
-    ) or _SAYS_OTHERWISE.search(name):
+    says_secret = _SAYS_SECRET.search(name) or (is_random and _MAY_SAY_SECRET.search(name))
+    if not says_secret or _SAYS_OTHERWISE.search(name):
         return False
     is_number = re.fullmatch(r"[\d.eE+-]+", value) and not re.search("PASSW|SECRET", name)
     is_plain = re.fullmatch(
@@ -109,7 +108,7 @@ def _is_literal(match: re.Match[str], text: str) -> bool:
 
 
 def _found_in(text: str) -> Iterator[tuple[str, int, int]]:
-    """The name and the place of each secret that its shape or its neighbours give away."""
+    """Yield the name and the place of each secret that its shape or its neighbours give away."""
     for name, pattern in _PATTERNS.items():
         for shape in pattern.finditer(text):
             if not shape[shape.lastindex or 0].startswith((MASKED, "{")):
@@ -119,7 +118,7 @@ def _found_in(text: str) -> Iterator[tuple[str, int, int]]:
         start = hint.end()
         before = re.search(r"[\w.-]*\Z", text[max(hint.start() - 60, 0) : hint.start()])
         match = _NAMED.match(text, hint.start() - len(before[0] if before else ""))
-        if not match or _PLACEHOLDER.search(match[group := match.lastgroup or 0]):
+        if not match or not (group := match.lastgroup) or _PLACEHOLDER.search(match[group]):
             continue
         if is_secret(match["name"], match[group]) and _is_literal(match, text):
             yield _as_variable(match["name"]), *match.span(group)
@@ -136,7 +135,7 @@ class Mask:
         # A number of a few digits may as well be a result.
         if value in self._marks or len(value) < (2 * _SHORTEST if value.isdecimal() else _SHORTEST):
             return
-        marks = (f"{MASKED}{name}{f'_{number}' * (number > 1)}" for number in range(1, len(self._marks) + 2))
+        marks = chain([f"{MASKED}{name}"], (f"{MASKED}{name}_{number}" for number in count(2)))
         mark = next(mark for mark in marks if mark not in self._marks.values())
         self._marks |= dict.fromkeys((value, quote(value, safe="")), mark)
         self._values = re.compile("|".join(map(re.escape, sorted(self._marks, key=len, reverse=True))))
@@ -180,7 +179,7 @@ class Mask:
         return "".join([*pieces, text[done:]])
 
     def within(self, content: Any) -> Any:
-        """In all text of lists and dicts. The value of a variable whose name says so goes, however short."""
+        """Mask all text in lists and dicts. A variable whose name says so loses its value, however short."""
         if isinstance(content, dict):
             return {self.within(key): self._under(key, value) for key, value in content.items()}
         if isinstance(content, list | tuple):

@@ -14,14 +14,14 @@ FILE_VALUE = re.compile(rf"[^:=,`*<>(){{}}]+{_VALUE_NAME}")  # It is the name of
 
 
 def plain(text: str) -> str:
-    """Without colours and carriage returns, which would hide a line from `^` and `$`."""
+    """Remove colours and carriage returns, which would hide a line from `^` and `$`."""
     if "\x1b" in text:
         text = _ESCAPE.sub("", text)
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def one_line(text: str) -> str:
-    """Safe for a terminal, a table cell and XML."""
+    """Make it safe for a terminal, a table cell and XML."""
     return text if text.isprintable() else _CONTROL.sub(" ", plain(text))
 
 
@@ -38,7 +38,7 @@ def as_number(text: str) -> int | float | None:
 
 
 def as_text(value: object) -> str:
-    """A value as a table spells it."""
+    """Return a value as a table spells it."""
     return "" if value is None else f"{value:.10g}" if isinstance(value, float) else one_line(str(value))
 
 
@@ -49,7 +49,7 @@ def last_line(text: str) -> str:
 
 
 def short_hash(value: object) -> str:
-    """A commit as people quote it; any other value as it is."""
+    """Return a commit as people quote it, and any other value as it is."""
     return value[:10] if isinstance(value, str) and _COMMIT.fullmatch(value) else str(value)
 
 
@@ -62,7 +62,7 @@ def clipped(text: str, longest: int) -> str:
 
 
 def without_comments(source: str) -> str:
-    """Less empty lines and those that are only a comment. In C, and for sbatch, `#word` is none."""
+    """Remove empty lines and those that are only a comment. In C, and for sbatch, `#word` is none."""
     return _COMMENT_LINE.sub("", f"{source}\n")
 
 

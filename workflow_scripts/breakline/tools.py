@@ -51,7 +51,7 @@ def ask(
 
 
 def python_in(variables: Mapping[str, str]) -> str | None:
-    """The first on the PATH, by either name."""
+    """Return the first Python on the PATH, by either name."""
     folders = variables.get("PATH", os.defpath).split(os.pathsep)
     found = (shutil.which(name, path=folder) for folder in folders for name in ("python", "python3"))
     return next(filter(None, found), None)

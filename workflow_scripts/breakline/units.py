@@ -39,7 +39,7 @@ def _fraction(digits: str) -> Fraction:
 
 
 def read_size(text: str) -> int | float | None:
-    """Bytes in `4GiB`, `4G` (binary, as in Slurm) or `4 GB` (decimal); None if it is no size."""
+    """Return the bytes in `4GiB`, `4G` (binary, as in Slurm) or `4 GB` (decimal), or else None."""
     match = re.fullmatch(rf"({_DIGITS})\s*([a-z]+)", text.strip().lower())
     if not match or match[2] not in _SIZES:
         return None
@@ -47,7 +47,7 @@ def read_size(text: str) -> int | float | None:
 
 
 def read_duration(text: str) -> int | float | None:
-    """Seconds in `90s`, `1h30m` or Slurm's `[days-][hh:]mm:ss`; None if it is no duration."""
+    """Return the seconds in `90s`, `1h30m` or Slurm's `[days-][hh:]mm:ss`, or else None."""
     text = text.strip().lower()
     if clock := re.fullmatch(r"(?:(?:(\d+)-)?(\d+):)?(\d+):([0-5]\d)", text):
         days, hours, minutes, seconds = (int(part or 0) for part in clock.groups())
@@ -78,12 +78,12 @@ def format_seconds(seconds: float) -> str:
 
 
 def format_hours(hours: float) -> str:
-    """To three digits or more, and never with an exponent."""
+    """Give three digits or more, and never an exponent."""
     return f"{hours:.0f}" if hours >= 100 else f"{Decimal(f'{hours:.3g}'):f}"
 
 
 def format_count(number: float) -> str:
-    """Large powers of two and their neighbours by name, since those are what thresholds are made of."""
+    """Name large powers of two and their neighbours, since those are what thresholds are made of."""
     if number != int(number):
         return f"{number:.6g}"
     if number >= 2**16 - 1:
@@ -94,7 +94,7 @@ def format_count(number: float) -> str:
 
 
 def format_apart(first: float, second: float) -> tuple[str, str]:
-    """With every digit that a search can have told apart."""
+    """Give every digit that a search can have told apart."""
     one, other = (format_count(each) if each == int(each) else f"{each:.15g}" for each in (first, second))
     is_close = abs(first - second) < abs(first) / 100
     return (one, other) if is_close else (format_count(first), format_count(second))

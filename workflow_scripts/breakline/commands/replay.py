@@ -22,7 +22,7 @@ from breakline.study.job_script import as_words
 from breakline.study.load import load_config
 from breakline.text import one_line
 from breakline.trial.prepare.building import remove_links
-from breakline.trial.prepare.environments import provide_all
+from breakline.trial.prepare.software import provide_all
 from breakline.trial.runner import ProcessRunner
 from breakline.trial.watch.supervisor import Supervisor
 

@@ -34,7 +34,7 @@ def restore_locale() -> None:
 
 
 def _is_own(name: str) -> bool:
-    """Whether the user set it, and not a job or a launcher that the shell runs in."""
+    """Tell whether the user set it, and not a job or a launcher that the shell runs in."""
     if not is_stale(name):
         return True
     if not _OF_A_RANK.isdisjoint(os.environ):
@@ -57,7 +57,7 @@ def _keep(names: list[str]) -> None:
 
 
 def keep_variables(*, path: bool = True) -> None:
-    """In the process that the user started. Snakemake's solver changes the PATH while jobs start.
+    """Call this in the process that the user started. Snakemake's solver changes the PATH while jobs start.
 
     Its Slurm executor drops the settings of launchers, and /bin/sh may drop functions such as `module`.
     """

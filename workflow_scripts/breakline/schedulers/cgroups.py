@@ -11,7 +11,7 @@ ROOT = Path("/sys/fs/cgroup")
 
 @cache
 def own_groups(listing: Path = Path("/proc/self/cgroup"), root: Path = ROOT) -> list[Path]:
-    """The innermost first. In a container only those from its own root on exist."""
+    """Return the innermost first. In a container only those from its own root on exist."""
     found = []
     with suppress(OSError):
         for _, controllers, path in (line.split(":", 2) for line in listing.read_text().splitlines()):
@@ -56,5 +56,5 @@ def _kill_counter(groups: tuple[Path, ...]) -> Path:
 
 
 def kills_for_memory(groups: list[Path] | None = None) -> int:
-    """A count that rises with each; of the whole machine, where no group of ours has one."""
+    """Return a count that rises with each kill. It is the whole machine's, if no group of ours has one."""
     return _number(_kill_counter(tuple(groups or own_groups())), "oom_kill ") or 0

@@ -11,7 +11,7 @@ from breakline.schedulers.launchers import NODE_VARIABLE
 from breakline.schedulers.local import Local
 from breakline.schedulers.protocol import Allocation
 from breakline.schedulers.slurm import Slurm
-from breakline.schedulers.slurm_inside import InsideJob
+from breakline.schedulers.slurm_allocation import InsideJob
 from breakline.study.schema import Config
 
 AnyScheduler = Local | InsideJob | Slurm
@@ -23,7 +23,7 @@ def profile_path(profile: str) -> str:
 
 
 def read_profiles(profiles: Sequence[str]) -> Namespace | None:
-    """As Snakemake will read them."""
+    """Read the profiles as Snakemake will."""
     if not profiles and "SNAKEMAKE_PROFILE" not in os.environ:
         return None
     from snakemake.cli import parse_args  # slow to import
@@ -51,5 +51,5 @@ def for_snakemake(arguments: Namespace | None, cores: int, memory: int | None) -
 
 
 def enclosing_allocation(config: Config) -> Allocation:
-    """Of a command that a person started."""
+    """Return the nodes of a command that a person started."""
     return Slurm().allocation(config) if NODE_VARIABLE in os.environ else Allocation()

@@ -85,7 +85,7 @@ def _version_of(mpiexec: str, path: str, library_path: str) -> str:
 
 
 def own_launch(line: str, launcher: str, nodes: int) -> list[str]:
-    """How to start a probe as a command that calls the launcher itself would."""
+    """Return how to start a probe as a command that calls the launcher itself would."""
     flavour = re.search(r"--mpi[= ]\S+", line)
     options = shlex.split(flavour[0]) if flavour and launcher.endswith("srun") else []
     options += ["--oversubscribe"] if "--oversubscribe" in line else []

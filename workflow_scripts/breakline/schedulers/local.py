@@ -1,5 +1,6 @@
 """Runs jobs side by side on this machine."""
 
+import fcntl
 import os
 import signal
 import tempfile
@@ -26,6 +27,15 @@ def open_turns_file() -> None:
     descriptor, name = tempfile.mkstemp()
     Path(name).unlink()
     os.environ[TURNS_FILE] = f"/proc/{os.getpid()}/fd/{descriptor}"
+
+
+def try_bytes(file: int, first: int, count: int) -> bool:
+    """Lock these bytes of that file, unless another job holds any of them."""
+    try:
+        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, count, first)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True
 
 
 def stop_with_the_run() -> None:

@@ -73,7 +73,7 @@ IN_JOB_RESOURCES: Resources = {"mpi": ""}
 
 
 def options_of(job: Job, config: Config) -> Options:
-    """By sbatch's long names; `_AS_TYPED` holds further ones."""
+    """Return the options by sbatch's long names. `_AS_TYPED` holds further ones."""
     usual = _usual_options(job, config)
     if not (script := job.needs.script):
         return _with_hosts(usual, job)
@@ -82,7 +82,7 @@ def options_of(job: Job, config: Config) -> Options:
 
 
 def _with_hosts(options: Options, job: Job) -> Options:
-    """Last on the command line, so the hosts that the user excludes must be named again."""
+    """These come last on the command line, so the hosts that the user excludes must be named again."""
     words = [f"--nodelist={fold_hosts(hosts)}"] if (hosts := job.needs.placement.required) else []
     if avoided := job.needs.placement.avoided:
         typed = read_options(_typed(options), before_script=False)[0]
@@ -92,14 +92,14 @@ def _with_hosts(options: Options, job: Job) -> Options:
 
 
 def least_minutes(job: Job) -> int:
-    """For one trial. A site may well grant no more than a job script's own time."""
+    """Return what one trial needs. A site may well grant no more than a job script's own time."""
     seconds = job.needs.script and job.needs.script.seconds
     is_enough = seconds and seconds > job.longest - 60
     return math.ceil((seconds if seconds and is_enough else job.longest + _JOB_OVERHEAD) / 60)
 
 
 def _choices_for_script(job: Job, config: Config, usual: Options, script: ScriptRequest) -> list[Options]:
-    """With time for many trials and memory for their supervisor, and then with less, down to what it asks."""
+    """The first has time for many trials and memory for their supervisor. The last has what it asks."""
     own: Options = {
         name: os.path.expandvars(value) if isinstance(value, str) else value
         for name, value in script.options.items()
@@ -162,7 +162,7 @@ def words_of(options: Options, *without: str) -> list[str]:
 
 
 def _submit(*words: str) -> tuple[str, str]:
-    """What sbatch prints, and its objection if that is for good."""
+    """Return what sbatch prints, and its objection if that is for good."""
     try:
         reply = ask("sbatch", *words, "--wrap=true")
     except NoAnswer:
@@ -202,7 +202,7 @@ def _objection(options: Options, *without: str) -> str:
 
 
 def _choices(name: str) -> list[str]:
-    """What the site offers for an option."""
+    """Return what the site offers for an option."""
     own = ["sacctmgr", "-nP", "show", "associations", f"user={getpass.getuser()}", f"format={name}"]
     commands = {
         "partition": ["sinfo", "-ho", "%R"],
@@ -215,7 +215,7 @@ def _choices(name: str) -> list[str]:
 
 
 def _cure(options: Options) -> str:
-    """A line of config with which Slurm takes the job, found by trying."""
+    """Return a line of config with which Slurm takes the job, found by trying."""
     if "mem" in options and not _objection(options, "mem"):
         refuses_any = _objection(options | {"mem": 64})
         return "slurm_mem: false" if refuses_any else "a lower limits.memory or default_memory"

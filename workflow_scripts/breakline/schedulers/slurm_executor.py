@@ -93,12 +93,10 @@ class QueueWatch:
         waited = time.monotonic() - request.since
         if waited < min(_FIRST_LOOK, request.patience):
             return False
-        left, hosts = (
-            request.patience - waited,
-            expand_hosts(of_job(job, "%n", patience=0).replace("(null)", "")),
-        )
+        left = request.patience - waited
+        hosts = expand_hosts(of_job(job, "%n", patience=0).replace("(null)", ""))
         lacking = (busy_beyond(hosts, left, own_jobs) | out_of_service(hosts, 0)) if hosts else {}
-        if not lacking and left > 0 and "Nodes required" not in reason and "Unavailable" not in reason:
+        if not lacking and left > 0 and not re.search("Nodes required|Unavailable", reason):
             return False
         ask_slurm("scancel", job, patience=0)
         write_json(request.output, lacking or dict.fromkeys(hosts, "busy for too long"))

@@ -32,7 +32,7 @@ def is_away(reply: Reply) -> bool:
 
 
 def ask_slurm(*command: str, patience: float = OUTAGE_SECONDS) -> str:
-    """What the command prints; empty for a job that Slurm has forgotten. Raises NoAnswer."""
+    """Return what the command prints, which is nothing for a job that Slurm has forgotten."""
     deadline = time.monotonic() + patience
     while True:
         try:
@@ -80,7 +80,7 @@ def mpi_flavours() -> list[str]:
 
 
 def placement(config: Config, of_row: Iterable[tuple[str, Any]], *, gpus: bool) -> Placement:
-    """The site's settings, then those for its GPUs, then the row's."""
+    """Merge the site's settings, then those for its GPUs, then the row's."""
     merged: dict[str, Any] = {name: getattr(config, f"slurm_{name}") for name in Placement.model_fields}
     if gpus:
         merged["partition"] = config.slurm_gpu_partition or merged["partition"]
@@ -89,7 +89,7 @@ def placement(config: Config, of_row: Iterable[tuple[str, Any]], *, gpus: bool) 
 
 
 def hosts_of_partition(partition: str) -> list[str]:
-    """Of the default one, if none is named."""
+    """Return those of the default one, if none is named."""
     lines = (line.split() for line in ask_slurm("sinfo", "-h", "-o", "%P %N").splitlines())
     wanted = partition.split(",")
     own = (hosts for name, *hosts in lines if name.rstrip("*") in wanted or (not partition and "*" in name))
@@ -109,7 +109,7 @@ def out_of_service(hosts: Collection[str], patience: float = OUTAGE_SECONDS) -> 
 
 
 def busy_beyond(hosts: Collection[str], seconds: float, own_jobs: Collection[str]) -> dict[str, str]:
-    """Those that another job may hold for longer than that."""
+    """Return those that another job may hold for longer than that."""
     found: dict[str, str] = {}
     listing = ask_slurm("squeue", "--all", "-h", "-t", "running", "-o", "%A %L %N", patience=0)
     for job, left, held in (line.split() for line in listing.splitlines() if len(line.split()) == 3):

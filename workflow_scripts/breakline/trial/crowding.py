@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from breakline.model.records import End
-from breakline.schedulers.local import TURNS_FILE
+from breakline.schedulers.local import TURNS_FILE, try_bytes
 
 _GATE, _CORES = 0, 1  # bytes of the file; the gate keeps newcomers from passing one who waits to be alone
 _SHORTEST = 0.2  # seconds; less shows too little
@@ -14,7 +14,7 @@ _ENOUGH = 0.8  # of the processor time that it could have used
 
 
 def was_starved(end: End, reserved: int, cores: int) -> bool:
-    """Whether it waited for cores, and either took more than its share or ran into a limit."""
+    """Tell whether it waited for cores, and either took more than its share or ran into a limit."""
     if not end.seconds or end.seconds < _SHORTEST or end.fault:
         return False
     waited = (end.cpu or 0) < _ENOUGH * min(end.busy_threads, cores) * end.seconds
@@ -31,7 +31,7 @@ class Turns:
     """A study need not say how many threads its libraries start, so that is learnt from its trials."""
 
     def __init__(self, reserved: int, *, is_shared: bool) -> None:
-        """`reserved` are the cores that the job was given; `is_shared` if other jobs may run beside it."""
+        """The job was given `reserved` cores. It `is_shared` if other jobs may run beside it."""
         self._reserved, self._runs_alone = reserved, False
         self._name = b"%10d" % os.getpid()
         self._file: int | None = None
@@ -58,13 +58,9 @@ class Turns:
     @staticmethod
     @contextmanager
     def _turn(file: int, kind: int) -> Iterator[bool]:
-        """Yields whether another trial was running."""
+        """Yield whether another trial was running."""
         fcntl.lockf(file, fcntl.LOCK_EX, 1, _GATE)
-        try:
-            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, _CORES)
-            is_taken = False
-        except (BlockingIOError, PermissionError):
-            is_taken = True
+        is_taken = not try_bytes(file, _CORES, 1)
         fcntl.lockf(file, kind, 1, _CORES)
         fcntl.lockf(file, fcntl.LOCK_UN, 1, _GATE)
         try:

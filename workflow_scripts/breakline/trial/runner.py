@@ -9,6 +9,7 @@ from itertools import islice, starmap
 from pathlib import Path
 from typing import BinaryIO
 
+from breakline.errors import Unavailable
 from breakline.hostlists import fold_hosts
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.records import End, Fingerprint, Start
@@ -16,9 +17,8 @@ from breakline.study.schema import Config
 from breakline.study.trials import Trial, digest
 from breakline.tools import NoAnswer, python_in
 from breakline.trial.examine.examination import Examination
-from breakline.trial.files.guard import Guard, Observe, until_undisturbed
 from breakline.trial.files.uses import Use
-from breakline.trial.files.workplace import FILES, Workplace
+from breakline.trial.files.workplace import FILES, Guard, Observe, Workplace, until_undisturbed
 from breakline.trial.judge.diagnosis import diagnose, may_be_an_abort
 from breakline.trial.judge.inner_failures import MOST, InnerJudge, announced, ended_own_step
 from breakline.trial.judge.known_messages import regex
@@ -27,11 +27,10 @@ from breakline.trial.judge.written import alarming_ends
 from breakline.trial.observer.notes import Note, Notes
 from breakline.trial.prepare import fingerprint
 from breakline.trial.prepare.building import with_build
-from breakline.trial.prepare.environments import Environments
+from breakline.trial.prepare.fingerprint import other_release, other_tree, with_what_it_loaded
 from breakline.trial.prepare.launch import Launcher, handed_off, with_launch_checked
-from breakline.trial.prepare.loaded import other_release, other_tree, with_what_it_loaded
 from breakline.trial.prepare.preparation import Preparation, Setup, check_placement
-from breakline.trial.prepare.software import Unavailable
+from breakline.trial.prepare.software import Environments
 from breakline.trial.restarts import restarted
 from breakline.trial.watch.output import Output
 from breakline.trial.watch.supervisor import Command, Ran, Supervisor

@@ -38,7 +38,7 @@ from breakline.study.trials import Trial, extreme_trials
 from breakline.trial.files.originals import ORIGINALS, recover
 from breakline.trial.observer.library import compiled
 from breakline.trial.prepare.building import remove_links
-from breakline.trial.prepare.environments import Environments, provide, provide_all
+from breakline.trial.prepare.software import Environments, provide, provide_all
 from breakline.trial.runner import Attempt
 from breakline.trial.watch import gpu
 

@@ -26,8 +26,8 @@ from breakline.study.trials import Trial
 from breakline.trial.crowding import Turns
 from breakline.trial.files.originals import ORIGINALS, recover
 from breakline.trial.files.workplace import remove_abandoned_copies
-from breakline.trial.prepare.environments import pip_key, provide
 from breakline.trial.prepare.preparation import scratch_of
+from breakline.trial.prepare.software import pip_key, provide
 from breakline.trial.runner import Attempt, ProcessRunner
 from breakline.trial.watch.nodes import NodeLost
 from breakline.trial.watch.supervisor import Supervisor

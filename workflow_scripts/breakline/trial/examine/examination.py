@@ -5,10 +5,12 @@ import math
 import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from breakline.errors import Unavailable
 from breakline.model.records import End, StackGroup
 from breakline.model.tools import Gravity, Tool, ToolReport
 from breakline.tools import NoAnswer, ask
@@ -17,7 +19,6 @@ from breakline.trial.judge.printed import without_labels
 from breakline.trial.observer.library import compiled, preloading
 from breakline.trial.observer.notes import Note
 from breakline.trial.prepare.preparation import WORKING, Setup
-from breakline.trial.prepare.software import Unavailable
 from breakline.trial.watch.stacks import Frame, merge, name_ranks, python_frames
 from breakline.trial.watch.supervisor import Ran
 from breakline.units import format_bytes
@@ -36,12 +37,10 @@ class Crash(NamedTuple):
 
 
 def _lines_at(module: str, offsets: Sequence[str], variables: Mapping[str, str]) -> dict[int, list[Frame]]:
-    """By offset. Code that was inlined has several frames."""
-    try:
+    """Return the frames by offset. Code that was inlined has several frames."""
+    text, found = "", {}
+    with suppress(NoAnswer):
         text = ask("addr2line", "-afiC", "-e", module, *offsets, variables=variables).text
-    except NoAnswer:
-        return {}
-    found = {}
     for address, rest in re.findall(r"^0x(\w+)\n((?:(?!0x).*\n?)*)", text, re.MULTILINE):
         entries = re.findall(r"(.*)\n(.*):(\d+|\?).*", rest)
         found[int(address, 16)] = [
@@ -52,7 +51,7 @@ def _lines_at(module: str, offsets: Sequence[str], variables: Mapping[str, str])
 
 
 def _native_frames(text: str, variables: Mapping[str, str]) -> Iterator[Frame]:
-    """From the outermost frame that a signal interrupted, since handlers pass a signal on."""
+    """Start at the outermost frame that a signal interrupted, since handlers pass a signal on."""
     entries = [line.split("\t") for line in text.splitlines() if line.count("\t") == 3]
     start = max((at for at, entry in enumerate(entries) if entry[0] == "1"), default=len(entries))
     entries = [entry for entry in entries[start:] if entry[3]]

@@ -68,7 +68,7 @@ class Sources:
         return str(path.relative_to(root)) if root else str(path)
 
     def report(self, tool: str, message: str, places: Iterable[Place], gravity: Gravity) -> ToolReport | None:
-        """At the innermost of these places that is the user's own, or else whose source is at hand."""
+        """Report at the innermost of these places that is the user's own, or else whose source is at hand."""
         at_hand = [(path, line) for name, line in places if line and (path := self._file(name))]
         if not at_hand:
             return None

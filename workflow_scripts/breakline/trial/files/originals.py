@@ -50,9 +50,8 @@ class Original(NamedTuple):
         if not self.disk or self.host == socket.gethostname():
             return True
         folder = next(each for each in self.path.parents if each.exists())
-        return (
-            self.disk == f"{procfs.read('sys/kernel/random', 'boot_id')[:8].decode()}-{folder.stat().st_dev}"
-        )
+        boot = procfs.read("sys/kernel/random", "boot_id")[:8].decode()
+        return self.disk == f"{boot}-{folder.stat().st_dev}"
 
 
 def originals_in(folder: Path) -> list[Original]:
@@ -207,14 +206,9 @@ def restore_here(originals: str, owner: str, keep_in: str, *lent: str) -> None:
 
 def _closed(paths: Collection[str], pids: Collection[int]) -> set[str]:
     """Return the paths that none of these processes has open or mapped."""
-    held = {procfs.link(pid, f"fd/{name}") for pid in pids for name in procfs.entries(pid, "fd")}
+    held = procfs.open_files(pids)
     inodes = {_mark(path)[1] for path in held if path.startswith("/")} - {0}
-    mapped = b"".join(procfs.read(pid, "maps") for pid in pids)
-    return {
-        path
-        for path in paths
-        if path not in held and _mark(path)[1] not in inodes and os.fsencode(path) not in mapped
-    }
+    return {path for path in set(paths) - held - procfs.mapped_files(pids) if _mark(path)[1] not in inodes}
 
 
 class OthersWrites:

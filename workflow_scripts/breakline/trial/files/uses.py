@@ -108,10 +108,8 @@ class UseFinder:
 
     def _ways_of_use(self, notes: Notes, mirrors: Collection[str]) -> Iterator[tuple[str, str]]:
         """Yield how each name was used. What a trial reads after it has replaced it is its own."""
-        not_inputs, listed = (
-            {self.name_of(each, ()) for each in notes.of(Note.APPENDED_OUTSIDE, Note.CACHED)},
-            [],
-        )
+        not_inputs = {self.name_of(each, ()) for each in notes.of(Note.APPENDED_OUTSIDE, Note.CACHED)}
+        listed: list[str] = []
         endings = defaultdict[str, set[str]](set)
         for kind, name in ((entry[0], self.name_of(entry[1:], mirrors)) for entry in notes.paths):
             if name is None or name in not_inputs:

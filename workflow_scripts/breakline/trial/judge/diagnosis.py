@@ -170,10 +170,8 @@ def _ended_by_supervisor(end: End, printed: Printed) -> Diagnosis:
         cause = f"rank {rank}: {raised.cause}; the others waited"
         return replace(raised, cause=cause, rank=rank, others_waited=True)
     if end.ended == "time":
-        outcome, cause = (
-            Outcome.TIMEOUT,
-            f"still running at the time limit of {format_seconds(limits['time'])}",
-        )
+        outcome, limit = Outcome.TIMEOUT, format_seconds(limits["time"])
+        cause = f"still running at the time limit of {limit}"
     else:
         outcome, idle = Outcome.HANG, format_seconds(end.idle_for or limits["stall"])
         cause = f"no progress for {idle} ({end.stalled})"
@@ -200,7 +198,7 @@ def _with_rank(failure: Diagnosis, end: End, printed: Printed) -> Diagnosis:
 
 
 def hidden_failure(end: End, expected: Sequence[str]) -> InnerFailure | None:
-    """The failure inside that decides, if the command's own status tells less than it does."""
+    """Return the failure inside that decides, if the command's own status tells less than it does."""
     unexpected = [
         each
         for each in end.inner_failures
@@ -319,13 +317,13 @@ def _cancelled_step(end: End, log: str) -> Diagnosis | None:
 
 
 def may_be_an_abort(end: End, log: str) -> bool:
-    """Whether its step was cancelled, with no word of why."""
+    """Tell whether its step was cancelled, with no word of why."""
     cancelled = not end.fault and CANCELLED in log and _cancelled_step(end, plain(log))
     return bool(cancelled) and not passing_fault_in(log)
 
 
 def _failed_launch(end: End, log: str) -> Diagnosis | None:
-    """For a command that calls the launcher itself, whose ranks cannot report their start."""
+    """Find the refusal of a launcher that the command calls itself, whose ranks cannot report their start."""
     ran = end.ranks_started or end.ranks_seen or end.first_failure or known().task_ended.search(log)
     went_on = not log.rstrip().rpartition("\n")[2].startswith("srun: ")
     refusal = None if ran or went_on else known().launch_failed.search(log)
@@ -362,12 +360,8 @@ def diagnose(
         found = Diagnosis(Outcome.ERROR, f"exit status 0, but no line matches '{pattern}'")
     if found.outcome.is_failure and end.full_disk:
         return passing_fault(f"the file system of {end.full_disk} was full when it failed: {found.cause}")
-    if (
-        in_job
-        and not limit
-        and found.outcome is Outcome.OOM
-        and (end.kernel_oom or was_killed_by_its_job(log))
-    ):
+    may_be_the_jobs_limit = in_job and not limit and found.outcome is Outcome.OOM
+    if may_be_the_jobs_limit and (end.kernel_oom or was_killed_by_its_job(log)):
         cause = "it outgrew its job's memory, which the study does not choose; set limits.memory"
         return Diagnosis(Outcome.INFRASTRUCTURE, cause, line=found.line)
     return found

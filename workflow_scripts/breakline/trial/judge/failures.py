@@ -25,7 +25,7 @@ def reads_like_rejection(diagnosis: Diagnosis) -> bool:
 
 
 def own_message(diagnosis: Diagnosis) -> str:
-    """The program's words in an error, a crash or a hang, if they read like a complaint."""
+    """Return the program's words in an error, a crash or a hang, if they read like a complaint."""
     words = diagnosis.quoted
     is_complaint = " " in words and known().trouble.search(words)
     return words if is_complaint and diagnosis.outcome in (*_WITH_A_MESSAGE, Outcome.HANG) else ""

@@ -81,7 +81,7 @@ def _follows_own_failure(log: str, match: re.Match[str]) -> bool:
 
 
 def known_messages(log: str) -> Iterator[tuple[_Message, re.Match[str]]]:
-    """In the order of messages.toml, which puts the most specific first."""
+    """Yield them in the order of messages.toml, which puts the most specific first."""
     log = _QUOTED_SOURCE.sub(r"\1", log)
     if not log:
         return

@@ -74,13 +74,7 @@ def own_lines(lines: Sequence[Line]) -> tuple[list[Line], dict[int, str]]:
         if frame := _PYTHON_FRAME.match(rest):
             frames[line.rank] = "" if frame[1].startswith("<") else f"{frame[1]}:{frame[2]}"
         is_source = line.rank in frames and rest.startswith(" ")
-        if (
-            not rest
-            or is_source
-            or not re.search(r"\w", rest)
-            or _FRAME.match(rest)
-            or known().launcher.search(rest)
-        ):
+        if is_source or not re.search(r"\w", rest) or _FRAME.match(rest) or known().launcher.search(rest):
             continue
         if _EXCEPTION.match(rest) or (line.rank in frames and re.match(r"[\w.]+(?::|$)", rest)):
             raised_at[line.number] = frames.pop(line.rank, "")

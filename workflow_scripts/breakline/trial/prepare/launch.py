@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from breakline.errors import Unavailable
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.records import End, World
 from breakline.schedulers.launchers import (
@@ -28,7 +29,6 @@ from breakline.tools import NoAnswer, ask
 from breakline.trial.files.uses import INSTALLED, READ, Use, path_of
 from breakline.trial.observer.notes import Notes
 from breakline.trial.prepare.preparation import BASH, Preparation, Setup
-from breakline.trial.prepare.software import Unavailable
 from breakline.trial.watch.output import RANK_EXIT
 from breakline.trial.watch.supervisor import Command, Ran
 

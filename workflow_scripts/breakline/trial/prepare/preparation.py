@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from breakline.errors import Unavailable
 from breakline.model.outcomes import Outcome
 from breakline.paths import PACKAGE, REPROS
 from breakline.schedulers.local import NEEDS_SUBMITTING
@@ -18,9 +19,15 @@ from breakline.study.shape import RANK_NAMES
 from breakline.study.software import Software
 from breakline.study.trials import Trial
 from breakline.trial.files.uses import Use
-from breakline.trial.prepare.checkouts import check_out
-from breakline.trial.prepare.environments import Environments, pip_key, prefix_of, variables_in
-from breakline.trial.prepare.software import Unavailable, container_prefix, with_module_command
+from breakline.trial.prepare.installing import check_out
+from breakline.trial.prepare.software import (
+    Environments,
+    container_prefix,
+    pip_key,
+    prefix_of,
+    variables_of,
+    with_module_command,
+)
 from breakline.trial.watch import gpu
 from breakline.trial.watch.supervisor import Command, Supervisor
 from breakline.units import format_bytes, plural
@@ -100,7 +107,7 @@ class Preparation:
 
     def software_variables(self, software: Software) -> dict[str, str]:
         def resolve() -> dict[str, str]:
-            variables = variables_in(software, self.config, self.environments)
+            variables = variables_of(software, self.config, self.environments)
             if software.has_packages:
                 _put_first(variables, "PATH", prefix_of(pip_key(software), self.environments) / "bin")
             return variables

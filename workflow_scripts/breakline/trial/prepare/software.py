@@ -1,21 +1,27 @@
-"""Puts a row into the software that it names: a conda environment, modules and a container."""
+"""Puts a row into the software that it names: a conda environment, packages, modules and a container."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
+from breakline.errors import Unavailable, UserError
 from breakline.files import read_json
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.schedulers.caller import caller_variables, set_in_the_job
 from breakline.study.inputs import locate
 from breakline.study.listings import is_left_alone, read_listing, variables_in
+from breakline.study.schema import Config
 from breakline.study.software import Dumps, Software
 from breakline.study.suspects import digest_of_listings
+from breakline.study.trials import Trial, digest
+from breakline.study.versions import published
 from breakline.text import last_line
+from breakline.trial.prepare.installing import Installer, conda_environment
 from breakline.trial.watch import gpu
 
 FIND_MODULE_COMMAND = """
@@ -28,15 +34,7 @@ _NEED_MODULE_COMMAND = (
     FIND_MODULE_COMMAND
     + 'type module >/dev/null 2>&1 || { echo "there is no module command" >&2; exit 1; }\n'
 )
-
-
-class Unavailable(Exception):
-    """The row cannot run here. It is `skipped`, unless something failed that should have worked."""
-
-    def __init__(self, cause: str, outcome: Outcome = Outcome.SKIPPED, *, is_lasting: bool = False) -> None:
-        """`is_lasting` if it is the program's own doing, so that a later run need not ask again."""
-        super().__init__(cause)
-        self.diagnosis, self.is_lasting = Diagnosis(outcome, cause), is_lasting
+Environments = dict[str, str | Diagnosis]  # This has the prefix of each, or why there is none.
 
 
 def _path_with_own_tools(path: str, of_site: bool | None, of_row: bool | None) -> str:
@@ -49,7 +47,7 @@ def _path_with_own_tools(path: str, of_site: bool | None, of_row: bool | None) -
 
 
 def _variables_of_conda(prefix: Path) -> dict[str, str]:
-    """Those that its packages set, and then those of its file or of `conda env config vars`."""
+    """Return those that its packages set, and then those of its file or of `conda env config vars`."""
     variables: dict[str, str] = {}
     for path in sorted(prefix.glob("etc/conda/env_vars.d/*.json")):
         variables |= read_json(path)
@@ -79,17 +77,17 @@ def _as_dumped(dumps: Dumps) -> dict[str, str]:
 
 def _loading_modules(software: Software) -> str:
     """Old module commands exit 0 whatever happens, so the result is checked too."""
-    is_whole_list = software.barred_modules is not None
-    script = _NEED_MODULE_COMMAND + ("module purge\n" if is_whole_list else "")
+    script = _NEED_MODULE_COMMAND + ("" if software.barred_modules is None else "module purge\n")
     for name in map(shlex.quote, software.modules):
         script += f"module load {name} || exit\n"
         script += f'case ":$LOADEDMODULES:" in *:{name}[:/]*) ;; *) module is-loaded {name} || exit ;; esac\n'
+    if software.barred_modules is None:
+        return script
     # One module may swap or bring in another, and the mix would not be what was asked for.
-    for name in map(shlex.quote, software.modules if is_whole_list else ()):
-        script += (
-            f"[[ :$LOADEDMODULES: == *:{name}[:/]* ]] || {{ echo error: {name} was unloaded; exit 1; }}\n"
-        )
-    for name in map(shlex.quote, software.barred_modules or ()):
+    for name in map(shlex.quote, software.modules):
+        script += f"[[ :$LOADEDMODULES: == *:{name}[:/]* ]] "
+        script += f"|| {{ echo error: {name} was unloaded; exit 1; }}\n"
+    for name in map(shlex.quote, software.barred_modules):
         script += f"[[ :$LOADEDMODULES: != *:{name}:* ]] || {{ echo error: {name} came along; exit 1; }}\n"
     return script
 
@@ -126,7 +124,7 @@ def _of_login(variables: Mapping[str, str], software: Software) -> dict[str, str
 
 
 def with_module_command(variables: Mapping[str, str], software: Software) -> dict[str, str]:
-    """For a job script, where the user's shell does not pass that function on."""
+    """Add the function `module` for a job script, where the user's shell does not pass it on."""
     if any(name.startswith("BASH_FUNC_module") for name in variables):
         return dict(variables)
     try:
@@ -161,3 +159,57 @@ def container_prefix(
         image = str(locate(folder, image))
     gpu_option = ["--rocm" if gpu.is_amd() else "--nv"] if gpus else []
     return [runtime, "exec", *gpu_option, *(f"--bind={path}" for path in (folder, *binds)), image]
+
+
+def pip_key(software: Software) -> str:
+    return f"pip {digest(software)}"
+
+
+def prefix_of(key: str, environments: Environments) -> Path:
+    found = environments.get(
+        key, Diagnosis(Outcome.INFRASTRUCTURE, f"the environment {key} was not made yet")
+    )
+    if isinstance(found, Diagnosis):
+        raise Unavailable(found.cause, found.outcome)
+    return Path(found)
+
+
+def variables_of(software: Software, config: Config, environments: Environments) -> dict[str, str]:
+    prefix = prefix_of(software.conda, environments) if software.conda else None
+    return variables_for(software, prefix, bundled_tools=config.bundled_tools)
+
+
+def _made(make: Callable[[], Path]) -> str | Diagnosis:
+    try:
+        return str(make())
+    except Unavailable as refusal:
+        return refusal.diagnosis
+
+
+def provide(trial: Trial, config: Config, found: Environments, *, packages: bool = True) -> None:
+    """Add what `found` lacks."""
+    software, store = trial.software, Path(config.environments)
+    if software.conda and software.conda not in found:
+        found[software.conda] = _made(lambda: conda_environment(software.conda, trial.matrix.folder, store))
+    if packages and software.has_packages and (key := pip_key(software)) not in found:
+        found[key] = _made(lambda: Installer(trial, variables_of(software, config, found), store).install())
+
+
+def _check_names(trial: Trial) -> None:
+    names = (re.match(r"[A-Za-z][\w.-]*(?=$|\s*[=<>!~\[])", each) for each in trial.software.pip)
+    for name in filter(None, names):
+        try:
+            published(name[0])
+        except ValueError as error:
+            raise UserError(f"{trial.matrix.name}: pip: {error}") from None
+
+
+def provide_all(trials: Iterable[Trial], config: Config, known: Environments | None = None) -> Environments:
+    """Raise UserError for a package that does not exist, unless others of its releases were installed."""
+    found, with_packages = dict(known or {}), list[Trial]()
+    for trial in trials:
+        provide(trial, config, found)
+        with_packages += [trial] if trial.settings.pip else []
+    if with_packages and all(isinstance(found[pip_key(each.software)], Diagnosis) for each in with_packages):
+        _check_names(with_packages[0])
+    return found

@@ -55,9 +55,9 @@ def _note_the_end() -> None:
         frames = traceback.extract_tb(error.__traceback__)
         words = traceback.format_exception_only(type(error), error)[0].strip()
         _write("Python", "end", words, [(frame.filename, frame.lineno) for frame in reversed(frames)])
-    for site in tracemalloc.take_snapshot().statistics("lineno")[:1] if tracemalloc.is_tracing() else ():
-        if site.size < _LEAST_LEAK:
-            continue
+    sites = tracemalloc.take_snapshot().statistics("lineno") if tracemalloc.is_tracing() else []
+    if sites and sites[0].size >= _LEAST_LEAK:
+        site = sites[0]
         words = str(site.size) + " bytes in " + str(site.count) + " blocks are still held at the end"
         _write("tracemalloc", "end", words, [(frame.filename, frame.lineno) for frame in site.traceback])
 

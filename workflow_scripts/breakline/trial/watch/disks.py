@@ -28,7 +28,7 @@ class DiskWatch:
         self.due = 0.0
 
     def look(self) -> None:
-        """Not only at the end, as a program may remove what it could not finish."""
+        """Call this during a trial too, as a program may remove what it could not finish."""
         self.due = time.monotonic() + 1
         self.full = next((str(folder) for folder in self._folders if _is_full(folder)), self.full)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from functools import cache
 from pathlib import Path
@@ -19,7 +20,7 @@ class GpuSample(NamedTuple):
 
 
 def _answers(ask: Callable[[Any], _T], about: Iterable[Any]) -> list[_T]:
-    """Less those that NVML refuses: a card that the job may not open, or an unsupported query."""
+    """Leave out what NVML refuses: a card that the job may not open, or an unsupported query."""
     found = []
     for each in about:
         with contextlib.suppress(pynvml.NVMLError):
@@ -49,7 +50,8 @@ def is_amd() -> bool:
 
 
 def _visible() -> list[str] | None:
-    names = ("CUDA_VISIBLE_DEVICES", *(("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES") if is_amd() else ()))
+    of_amd = ("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES") if is_amd() else ()
+    names = ("CUDA_VISIBLE_DEVICES", *of_amd)
     visible = next((os.environ[name] for name in names if name in os.environ), None)
     return None if visible is None else [name for name in visible.split(",") if name not in ("", "-1")]
 
@@ -82,21 +84,17 @@ def describe() -> dict[str, Any]:
 
 
 def sample(pids: Collection[int]) -> GpuSample:
-    held: dict[int, dict[int, int]] = {}
     listings = (pynvml.nvmlDeviceGetComputeRunningProcesses, pynvml.nvmlDeviceGetMPSComputeRunningProcesses)
-    for index, card in enumerate(_cards()):
+    used, totals, by_process = [], [], Counter[int]()
+    for card in _cards():
         processes = (each for listing in listings for listed in _answers(listing, [card]) for each in listed)
         if ours := {each.pid: each.usedGpuMemory or 0 for each in processes if each.pid in pids}:
-            held[index] = ours
-    try:
+            used.append(card)
+            totals.append(sum(ours.values()))
+            by_process.update(ours)
+    utilisation = None
+    with contextlib.suppress(pynvml.NVMLError):  # MIG slices have no utilisation.
         # In a container NVML reports the host's process ids, so any card may be ours.
-        cards = [_cards()[index] for index in held] or _cards()
-        utilisation = max((pynvml.nvmlDeviceGetUtilizationRates(card).gpu for card in cards), default=None)
-    except pynvml.NVMLError:  # MIG slices have no utilisation
-        utilisation = None
-    by_process = {
-        pid: sum(ours.get(pid, 0) for ours in held.values()) for ours in held.values() for pid in ours
-    }
-    return GpuSample(
-        max((sum(ours.values()) for ours in held.values()), default=None), utilisation, by_process
-    )
+        rates = map(pynvml.nvmlDeviceGetUtilizationRates, used or _cards())
+        utilisation = max((each.gpu for each in rates), default=None)
+    return GpuSample(max(totals, default=None), utilisation, by_process)

@@ -28,7 +28,7 @@ def _usage(status: bytes) -> Usage:
 
 
 def _huge_pages(statuses: Mapping[int, bytes]) -> int:
-    """Those of hugetlbfs, which are no part of a resident set."""
+    """Return the bytes of hugetlbfs, which are no part of a resident set."""
     users = (pid for pid, text in statuses.items() if procfs.number(text, b"HugetlbPages:"))
     rollups = [procfs.read(pid, "smaps_rollup") for pid in users]
     shared = max((procfs.number(text, b"Shared_Hugetlb:") for text in rollups), default=0)
@@ -36,7 +36,7 @@ def _huge_pages(statuses: Mapping[int, bytes]) -> int:
 
 
 def _in_parents_memory(pid: int, stats: Mapping[int, procfs.Stat], usage: Mapping[int, Usage]) -> bool:
-    """Between vfork and exec, while its parent waits. PSS shows the pages in full for both."""
+    """Tell whether it is between vfork and exec. PSS then shows the pages in full for its parent too."""
     parent = stats[pid].parent
     return stats[pid].forked and usage[pid] == usage.get(parent) and stats[parent].state == "D"
 
@@ -48,7 +48,7 @@ def _sharing_changed(old: Mapping[int, Usage], new: Mapping[int, Usage]) -> bool
 
 
 def _total_at_marks(total: int, usage: Mapping[int, Usage], marks: Mapping[int, int]) -> dict[int, int]:
-    """A sample's total, had one process stood at its mark, with as much mapped as any other has."""
+    """Return a sample's total, had one process stood at its mark, with as much mapped as any other has."""
     mapped = max((each.mapped for each in usage.values()), default=0)
     own = {pid: each.resident - each.mapped for pid, each in usage.items()}
     return {pid: total + mark - own.get(pid, 0) - mapped for pid, mark in marks.items()}
@@ -97,7 +97,7 @@ class MemoryMeter:
     def _with_new_forks(
         self, stats: Mapping[int, procfs.Stat], usage: Mapping[int, Usage]
     ) -> dict[int, Usage]:
-        """The last sample, and the forks since then with the most that they can have inherited."""
+        """Return the last sample, and the forks since then with the most that they can have inherited."""
         forks = {pid for pid in usage.keys() - self.usage.keys() if stats[pid].forked}
         most = max((usage[pid].high_water for pid in usage.keys() - forks), default=0)
         return self.usage | dict.fromkeys(forks, Usage(most, most))
@@ -114,7 +114,7 @@ class MemoryMeter:
         )
 
     def _refresh(self, usage: Mapping[int, Usage]) -> dict[int, int]:
-        """Reads PSS anew, and returns what each process held all the while.
+        """Read PSS anew, and return what each process held all the while.
 
         They are read in turn: if sharers come or go meanwhile, a page's shares add up to more than one.
         """

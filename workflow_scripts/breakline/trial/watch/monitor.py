@@ -156,7 +156,7 @@ class Monitor:
         return bool(spinning) and spinning == {each.rank for each in ranked.values()}
 
     def _is_suspended(self, stats: Mapping[int, procfs.Stat]) -> bool:
-        """Not if the rest gets on without the stopped processes: then the program stopped them itself."""
+        """If the rest gets on without the stopped processes, the program has stopped them itself."""
         if not any(stat.state == "T" for stat in stats.values()):
             self._states_in_stop.clear()
             return False
@@ -195,7 +195,7 @@ class Monitor:
                 parent.is_launcher, parent.rank = True, None
 
     def _count_resources(self, now: float, stats: Mapping[int, procfs.Stat], library_size: int) -> None:
-        """Descriptors, mappings, libraries and busy threads, which are dearer to read than the rest."""
+        """Count descriptors, mappings, libraries and busy threads, which cost more to read than the rest."""
         if now < self._count_due and library_size == self._library_size:
             return
         self._library_size = library_size
@@ -247,7 +247,7 @@ class Monitor:
         self.due = max(now + interval, time.monotonic() + interval / 2)
 
     def take_stacks(self) -> tuple[list[StackGroup], list[tuple[int, int | None]]]:
-        """Grouped stacks, and the processes that refused ptrace but can print their own."""
+        """Return grouped stacks, and the processes that refused ptrace but can print their own."""
         chosen = [
             (pid, process.rank)
             for pid, process in self._processes.items()

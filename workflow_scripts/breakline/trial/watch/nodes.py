@@ -39,7 +39,7 @@ class Inbox:
         self._pieces: dict[str, list[str]] = {}
 
     def feed(self, chunk: bytes) -> Iterator[tuple[str, Any]]:
-        """Yields the replies that this chunk completes."""
+        """Yield the replies that this chunk completes."""
         *lines, self._pending = (self._pending + chunk).split(b"\n")
         for line in (line.decode(errors="replace") for line in lines):
             if not line.startswith(PREFIX):

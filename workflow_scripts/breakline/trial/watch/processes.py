@@ -8,11 +8,11 @@ No other process is ever signalled.
 import contextlib
 import ctypes
 import os
-import re
 import shutil
 import signal
 import subprocess
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
@@ -26,7 +26,7 @@ _GRACE = 0.3
 _SETSID = shutil.which("setsid") or "/usr/bin/setsid"
 _MOST_PIDS = 2**22
 _SHARED = Path("/dev/shm")
-_IPC_RMID = 0
+_IPC_RMID, _MOST_LOOKS = 0, 3
 
 
 class TrialProcesses:
@@ -47,7 +47,7 @@ class TrialProcesses:
         self._members = {}
 
     def start(self, argv: Sequence[str], folder: Path, variables: Mapping[str, str], output: int) -> int:
-        """Starts a program in a session of its own, as our adopted child, and returns its id.
+        """Start a program in a session of its own, as our adopted child, and return its id.
 
         The kernel's mark of peak memory begins at the size of the process that forked. So we leave the
         fork to `setsid`, which is tiny, and which forks and exits if it leads a group.
@@ -88,19 +88,17 @@ class TrialProcesses:
         return self._marker in procfs.read(pid, "environ") and procfs.link(pid, "ns/uts") == self._host
 
     def end(self, patience: float = 10) -> list[int]:
-        """Ask, then force. Returns the processes that even SIGKILL did not end."""
+        """Ask, then force. Return the processes that even SIGKILL did not end."""
         start = time.monotonic()
         asked: set[int] = set()
         while (alive := self.scan()) and time.monotonic() - start < patience:
-            if time.monotonic() - start < _GRACE:
+            waited = time.monotonic() - start
+            if waited < _GRACE:
                 send(alive.keys() - asked, signal.SIGTERM)
                 asked |= alive.keys()
             else:
-                patient = time.monotonic() - start < patience / 2
-                send(
-                    [pid for pid, stat in alive.items() if not (patient and stat.name == ENDS_REMOTE_RANKS)],
-                    signal.SIGKILL,
-                )
+                spared = ENDS_REMOTE_RANKS if waited < patience / 2 else None
+                send([pid for pid, stat in alive.items() if stat.name != spared], signal.SIGKILL)
             time.sleep(0.01)
         return list(alive)
 
@@ -146,13 +144,12 @@ def _shared_files() -> set[str]:
 
 
 def _held_by(pids: Collection[int]) -> set[str]:
-    paths = {procfs.link(pid, f"fd/{fd}") for pid in pids for fd in procfs.entries(pid, "fd")}
-    paths |= {os.fsdecode(path) for pid in pids for path in re.findall(rb" (/.*)", procfs.read(pid, "maps"))}
+    paths = procfs.open_files(pids) | procfs.mapped_files(pids)
     return {path.removeprefix(f"{_SHARED}/") for path in paths if path.startswith(f"{_SHARED}/")}
 
 
 def _segments() -> dict[int, tuple[int, int]]:
-    """System V segments: the creator and the number of processes attached, by id."""
+    """Return the creator and the number of attached processes of each System V segment, by its id."""
     lines = (line.split() for line in procfs.read("sysvipc", "shm").splitlines()[1:])
     return {int(fields[1]): (int(fields[4]), int(fields[6])) for fields in lines}
 
@@ -163,19 +160,17 @@ class SharedMemory:
     def __init__(self) -> None:
         self._before = _shared_files()
         self._segments_before = set(_segments())
-        self._looks: dict[str, int] = {}
+        self._looks = Counter[str]()
         self._ours: set[str] = set()
         self._pids: set[int] = set()
 
     def observe(self, pids: Collection[int]) -> None:
         """A file is the trial's if it is new and one of its processes has it open or mapped."""
         self._pids |= set(pids)
-        unclaimed = [
-            name for name in _shared_files() - self._before - self._ours if self._looks.get(name, 0) < 3
-        ]
-        if unclaimed:
+        new = _shared_files() - self._before - self._ours
+        if unclaimed := [name for name in new if self._looks[name] < _MOST_LOOKS]:
             self._ours |= _held_by(pids) - self._before
-            self._looks |= {name: self._looks.get(name, 0) + 1 for name in unclaimed}
+            self._looks.update(unclaimed)
 
     def remove(self) -> None:
         if left := self._ours and self._ours & _shared_files():

@@ -1,6 +1,8 @@
 """Reads /proc directly, several times cheaper than psutil does. A process that is gone reads as empty."""
 
 import os
+import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
@@ -20,15 +22,10 @@ class Stat(NamedTuple):
 
 def read(pid: int | str, name: str) -> bytes:
     try:
-        descriptor = os.open(f"/proc/{pid}/{name}", os.O_RDONLY)
+        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
+            return b"".join(iter(lambda: file.read(2**16), b""))
     except OSError:
         return b""
-    try:
-        return b"".join(iter(lambda: os.read(descriptor, 2**16), b""))
-    except OSError:
-        return b""
-    finally:
-        os.close(descriptor)
 
 
 def entries(pid: int, folder: str) -> list[str]:
@@ -43,6 +40,14 @@ def link(pid: int | str, name: str) -> str:
         return os.readlink(f"/proc/{pid}/{name}")  # noqa: PTH115
     except OSError:
         return ""
+
+
+def open_files(pids: Iterable[int]) -> set[str]:
+    return {link(pid, f"fd/{name}") for pid in pids for name in entries(pid, "fd")}
+
+
+def mapped_files(pids: Iterable[int]) -> set[str]:
+    return {os.fsdecode(path) for pid in pids for path in re.findall(rb" (/.*)", read(pid, "maps"))}
 
 
 def is_python(pid: int) -> bool:
@@ -67,14 +72,14 @@ def stat(pid: int) -> Stat | None:
 
 
 def busy_threads(pid: int, whole: Stat) -> int:
-    """Those that run, or wait for a core."""
+    """Count the threads that run, or wait for a core."""
     if whole.threads == 1:
         return whole.state == "R"
     return sum(b") R " in read(pid, f"task/{thread}/stat") for thread in entries(pid, "task"))
 
 
 def number(text: bytes, label: bytes) -> int:
-    """The number after `label` in a file such as status or io; 0 if it is missing."""
+    """Return the number after `label` in a file such as status or io, or 0 if it is missing."""
     start = text.find(label)
     return int(text[start + len(label) : start + len(label) + 40].split()[0]) if start >= 0 else 0
 

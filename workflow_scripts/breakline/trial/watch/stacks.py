@@ -51,11 +51,9 @@ def _py_spy(pid: int) -> list[str]:
         threads = json.loads(_tool(program, "dump", "--json", "--pid", str(pid), *options) or "[]")
         if threads:
             main = next((thread for thread in threads if thread["os_thread_id"] == pid), threads[0])
-            return [
-                f"{frame['name']} ({frame['short_filename']}{':%d' % frame['line'] if frame['line'] else ''})"  # noqa: UP031
-                for frame in main["frames"]
-                if not frame["name"].startswith("0x")
-            ]
+            named = (frame for frame in main["frames"] if not frame["name"].startswith("0x"))
+            frames = (f"{each['name']} ({each['short_filename']}:{each['line']})" for each in named)
+            return [frame.replace(":0)", ")") for frame in frames]
     return []
 
 
@@ -69,7 +67,7 @@ def _gdb(pid: int) -> list[str]:
 
 
 def take(pids: Sequence[int]) -> list[list[str]]:
-    """Each process's main stack, through ptrace; empty where that is forbidden."""
+    """Return each process's main stack. It is taken through ptrace, and empty where that is forbidden."""
 
     def frames(pid: int) -> list[str]:
         # py-spy finds nothing in an interpreter that has shut down and waits in MPI_Finalize.
@@ -102,7 +100,7 @@ def group_of(rank: int | None, frames: Sequence[str]) -> StackGroup:
 
 
 def merge(groups: Iterable[StackGroup]) -> list[StackGroup]:
-    """Largest group first. Beyond MAX_GROUPS kinds of stack, the rest are lumped together."""
+    """The largest group comes first. Beyond MAX_GROUPS kinds of stack, the rest are lumped together."""
     ranks: dict[tuple[str, ...], set[int]] = {}
     for group in groups:
         key = (group.where, *group.frames)
@@ -126,7 +124,7 @@ def called_from(group: StackGroup) -> str:
 
 
 def summarise(groups: Sequence[StackGroup]) -> str:
-    """Such as "ranks 0-2 in MPI_File_write_at_all, rank 3 in H5Fclose"."""
+    """Return such as "ranks 0-2 in MPI_File_write_at_all, rank 3 in H5Fclose"."""
     places: dict[str, list[int]] = {}
     for group in groups:
         places.setdefault(group.where, []).extend(group.ranks)

@@ -46,11 +46,11 @@ class Clock:
         self._launch_delay = 0.0
 
     def seconds(self, at_most_until: float = math.inf) -> float:
-        """Up to the last tick, since we may have been stopped after it."""
+        """Count up to the last tick, since we may have been stopped after it."""
         return max(min(self.ticked, at_most_until) - self.launched - self.suspended - self._launch_delay, 0)
 
     def tick(self, *, stopped: bool) -> bool:
-        """Whether the time since the last tick was lost: the trial was `stopped`, or we ourselves were."""
+        """Tell whether the time since the last tick was lost: the trial was `stopped`, or we were."""
         now, worked = time.monotonic(), time.process_time()
         gap = now - self.ticked - (worked - self._worked)
         self.ticked, self._worked = now, worked
@@ -124,7 +124,7 @@ class Supervisor:
         self.stop_reason = f"its job was stopped by {signal.Signals(number).name}"
 
     def fault(self) -> Diagnosis | None:
-        """What to record for a trial that the end of its job cut short."""
+        """Return what to record for a trial that the end of its job cut short."""
         return passing_fault(self.stop_reason) if self.stop_reason else None
 
     def run(self, command: Command, output: Output | None = None) -> Ran:
@@ -143,12 +143,8 @@ class Supervisor:
 
 class _Run:
     def __init__(self, supervisor: Supervisor, command: Command, output: Output, marker: str) -> None:
-        self._supervisor, self._nodes, self._command, self._output = (
-            supervisor,
-            supervisor.nodes,
-            command,
-            output,
-        )
+        self._supervisor, self._nodes = supervisor, supervisor.nodes
+        self._command, self._output = command, output
         self._nodes.begin(command.watch(marker))
         self._series, self._notes, self._stuck_on = SampleSeries(), Notes(), ""
         self._end = End()
@@ -274,7 +270,7 @@ class _Run:
                     self._status, self._usage = os.waitstatus_to_exitcode(child[1]), child[2]
 
     def _sample(self) -> Limit | Literal["over"] | None:
-        """Why the trial must end now, if it must: it met a limit, or nothing is left to wait for."""
+        """Say why the trial must end now, if it must: it met a limit, or nothing is left to wait for."""
         limits, output = self._command.limits, self._output
         levels = dict(output.levels)
         samples = self._nodes.samples()

@@ -64,7 +64,7 @@ def awaits_a_child(pid: int) -> bool:
 
 
 def may_go_on(pid: int) -> bool:
-    """Whether any thread sleeps, has a time-out running, or waits for something that we cannot see."""
+    """Tell whether any thread sleeps, has a time-out running, or waits for something that we cannot see."""
     is_spinning = b") R " in procfs.read(pid, f"task/{pid}/stat")
     for thread in procfs.entries(pid, "task"):
         state = procfs.read(pid, f"task/{thread}/stat").rpartition(b") ")[2][:1]
@@ -75,9 +75,8 @@ def may_go_on(pid: int) -> bool:
         if state != b"S" or number == b"running" or (not number and is_helper and is_spinning):
             continue
         call = _NUMBERS.get(int(number), "") if number.isdigit() else ""
-        if not (is_helper and call in _OF_HELPERS) and not _is_endless(
-            pid, call, [int(each, 16) for each in arguments]
-        ):
+        is_usual = is_helper and call in _OF_HELPERS
+        if not is_usual and not _is_endless(pid, call, [int(each, 16) for each in arguments]):
             return True
     return False
 
@@ -87,7 +86,7 @@ def _thread_times(pid: int) -> dict[str, bytes]:
 
 
 def _touched_mappings(smaps: bytes) -> Iterator[tuple[bytes, bytes, int, int, int]]:
-    """Access and path, and the KiB that are resident, referenced and private."""
+    """Yield the access and path, and the KiB that are resident, referenced and private."""
     # Each mapping ends with its VmFlags line, so what is left of that line starts the next block.
     for block in (b"\n" + smaps).split(b"\nVmFlags:")[:-1]:
         if _UNTOUCHED not in block:
@@ -167,7 +166,7 @@ class StallWatch:
     def update(
         self, cpu: Mapping[int, float], io: int, memory: int, gpu_busy: bool, may_spin: Collection[int]
     ) -> float:
-        """Seconds for which there is proof of no progress."""
+        """Return the seconds for which there is proof of no progress."""
         now = time.monotonic()
         state = (frozenset(cpu), io)
         if state != self._state or abs(memory - self._memory) >= _MEMORY_STEP or gpu_busy:
