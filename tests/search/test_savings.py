@@ -1,10 +1,13 @@
 """What trials tell beyond their verdict saves time, and never changes the answer."""
 
+import random
 from itertools import pairwise
 from statistics import median
 
 import node_hours
 import pytest
+from search_trials import find_taking_time
+from untidy_programs import KINDS
 
 import breakline
 from breakline.api import functions
@@ -211,3 +214,11 @@ def test_a_trial_is_not_ended_before_it_has_got_as_far_as_the_failures(quick, pr
     study = f"command: {command}\n{progress}search: {{n: 20..23}}\neffort: quick\nexpected_failures: true"
     early = [each for each in quick(study).table("trials") if each["cause"].startswith("ended early")]
     assert early and all(5.5 <= float(each["seconds"]) < 9 for each in early)
+
+
+@pytest.mark.parametrize("word", ["A window of 3", "A real axis", "All but the multiples"])
+def test_early_ends_hide_nothing_that_strikes_early_or_is_refused_late(word):
+    (make,) = (make for title, make in KINDS.items() if word in title)
+    for program in map(make, map(random.Random, range(8))):
+        table = find_taking_time(program, "hour", 0.02).thresholds.astype(object)
+        assert program.grade(table.where(table.notna(), None).to_dict("records")) == "right"

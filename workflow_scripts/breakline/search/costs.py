@@ -142,18 +142,14 @@ class Costs:
 
     def early_end(self, position: int) -> float | None:
         """Return the seconds after which a trial here may be ended, if that saves most of a pass."""
-        is_worth_it = self._enough and self._seconds(position, False) > _WORTH_AN_EARLY_END * self._enough
-        return (
-            self._enough
-            if is_worth_it
-            and not any(
-                each.value <= self._space.value(position) for each in self._every if each.outcome.is_failure
-            )
-            else None
-        )
+        if not self._enough or self._seconds(position, False) <= _WORTH_AN_EARLY_END * self._enough:
+            return None
+        value = self._space.value(position)
+        is_among_failures = any(each.value <= value and each.outcome.is_failure for each in self._every)
+        return None if is_among_failures else self._enough
 
-    def of(self, position: int, *, fails: bool) -> float:
-        seconds = (not fails and self.early_end(position)) or self._seconds(position, fails)
+    def of(self, position: int, *, fails: bool, is_whole: bool = False) -> float:
+        seconds = (not fails and not is_whole and self.early_end(position)) or self._seconds(position, fails)
         return self.nodes(position) * max(min(seconds, self._hints.time_limit), QUICK)
 
     @cached_property

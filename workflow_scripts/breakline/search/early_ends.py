@@ -21,6 +21,9 @@ def may_steer(seen: Sequence[Observation]) -> bool:
     if not failures or any(each.outcome not in _STRIKE for each in failures):
         return False
     passes = [each for each in seen if each.outcome is Outcome.PASS]
+    refused = {each.value for each in seen if each.outcome is Outcome.SKIPPED}
+    if any(each.ended_early and each.value in refused for each in passes):
+        return False  # The program refuses values only late.
     return bool(passes) and max(each.value for each in passes) < min(each.value for each in failures)
 
 

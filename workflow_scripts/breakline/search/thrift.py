@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from breakline.search.checks import is_on_landmark
 from breakline.search.costs import cost_of_a_halving
+from breakline.search.evidence import Evidence
 from breakline.search.guesses import is_foretold, overflows
 from breakline.search.steps import Steps, neighbours
 
@@ -48,6 +49,13 @@ def _unit_and_count(steps: Steps) -> tuple[float, float]:
     return unit, share * (_TRIALS_BESIDE_BISECTION + halvings)
 
 
+def _trifle(evidence: Evidence, unit: float) -> float:
+    """Return the cost up to which every check is made. A trial that is ended early mostly costs less."""
+    passing = (evidence.sides(flip)[0] for flip in evidence.flips)
+    saved = [evidence.costs.of(at, fails=False, is_whole=True) for at in passing if evidence.costs.early_end(at)]
+    return max(evidence.costs.negligible, _TRIFLE * max([unit, *saved]))
+
+
 def affordable(steps: Steps, checks: Iterable[int], first: Iterable[int] = ()) -> Iterator[int]:
     """All that are cheap; then the `first`, and the others from the cheapest, while the allowance lasts.
 
@@ -57,7 +65,7 @@ def affordable(steps: Steps, checks: Iterable[int], first: Iterable[int] = ()) -
         yield from checks
         return
     (unit, count), decisive = _unit_and_count(steps), dict(steps.needed())
-    cheap, dear = max(steps.evidence.costs.negligible, _TRIFLE * unit), []
+    cheap, dear = _trifle(steps.evidence, unit), []
     for position in checks:
         if _cost(steps, position) <= cheap:
             yield position
