@@ -5,6 +5,7 @@
 
 import argparse
 import random
+import re
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
@@ -58,6 +59,13 @@ def is_true_as_far_as_tried(program: Program, result: breakline.Result, again: P
     return claims(full) == claims(result)
 
 
+def says_only_short_runs(result: breakline.Result, window: tuple[int, int]) -> bool:
+    """Tell whether the headline leaves late failures open throughout the window."""
+    said = re.search(r"only short runs between n=([\d,]+) and ([\d,]*\d)", result.headline)
+    low, high = (int(each.replace(",", "")) for each in said.groups()) if said else (0, 0)
+    return low < window[0] and window[1] < high
+
+
 def search(options: argparse.Namespace, title: str, seed: int) -> tuple[Grade, int]:
     program = KINDS[title](random.Random(f"{options.seed} {title} {seed}"))
     care = {"effort": options.effort, "parallel": options.parallel}
@@ -70,6 +78,8 @@ def search(options: argparse.Namespace, title: str, seed: int) -> tuple[Grade, i
     grade = program.grade(lines)
     again = KINDS[title](random.Random(f"{options.seed} {title} {seed}"))
     if grade == "wrong" and options.cost and is_true_as_far_as_tried(program, result, again):
+        grade = "vague"
+    if grade == "wrong" and program.late_window and says_only_short_runs(result, program.late_window):
         grade = "vague"
     if options.verbose and grade != "right":
         print(f"{title}, search {seed}, {grade}: {result.summary}")

@@ -18,6 +18,7 @@ class Program:
     study: dict[str, Any] = field(default_factory=lambda: {"search": {"n": {"min": 1, "max": TOP}}})
     onset: int | None = None  # the first value that can fail, which a band must hold
     strikes: Callable[[int], float] | None = None  # the share of a pass's time after which a value fails
+    late_window: tuple[int, int] | None = None
 
     def grade(self, lines: list[Line]) -> Grade:
         if self.is_right(lines):
@@ -167,6 +168,7 @@ def _window(rng: random.Random, share_above: float) -> Program:
         lambda n: not (start <= n <= end or n >= first),
         found((start - 1, start), (end + 1, end), (first - 1, first)),
         strikes=(lambda n: share_above if n >= first else 1) if share_above < 1 else None,
+        late_window=(start, end) if share_above < 1 else None,
     )
 
 

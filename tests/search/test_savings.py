@@ -202,6 +202,7 @@ def test_a_budget_that_ends_on_the_way_up_leaves_no_answer(study, trials):
 def test_nothing_is_predicted_where_only_short_trials_passed(monkeypatch):
     result = simulated(monkeypatch, node_hours.Program(614, lambda _: 3600, fails_after=0.02))
     assert [result.predict(n=n) for n in (1, 30, 613, 700)] == ["pass", None, "pass", "hang"]
+    assert "only short runs between n=1 and 613" in result.headline
 
 
 @pytest.mark.slow

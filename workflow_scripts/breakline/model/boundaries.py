@@ -86,6 +86,7 @@ class Boundary:
     is_rejection: bool = False
     untested: tuple[tuple[bool, int, int], ...] = ()  # See Threshold.
     tried_span: tuple[int, int] | None = None  # where trials beyond it were too dear
+    only_short_runs: tuple[int, ...] = ()  # See Threshold.
 
     def noting(self, note: str) -> "Boundary":
         return replace(self, note="; ".join(filter(None, (self.note, note))))
@@ -111,6 +112,7 @@ class Threshold:
     is_rejection: bool = False  # it reads like a usage error, and the row fails in another way too
     # The widest stretch between trials among the passes, and among the failures, has a verdict and two ends.
     untested: tuple[tuple[bool, Value, Value], ...] = ()
+    only_short_runs: tuple[Value, ...] = ()  # Between these two, far apart, all trials were ended early.
     highest_tried: Value | None = None  # where larger values were too dear
     lowest_tried: Value | None = None  # likewise
 

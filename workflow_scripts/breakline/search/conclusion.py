@@ -8,12 +8,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 
 from breakline.model.boundaries import Boundary, FailureKind, Observation, Status
 from breakline.model.outcomes import Outcome
 from breakline.search.chance import Chance, rates_between
 from breakline.search.early_ends import seconds_for_a_look, steering
-from breakline.search.evidence import Evidence
+from breakline.search.evidence import Bracket, Evidence
 from breakline.search.pattern import Pattern
 from breakline.search.policy import CARE
 from breakline.search.skips import is_closed, is_likely_skipped, skips_note
@@ -54,6 +55,9 @@ class Reading:
             found += [first, *others]
         found.sort(key=lambda boundary: boundary.fails_at or 0)
         found[0] = found[0].noting(skips_note(self.evidence))
+        if gaps := _gaps_in_whole_runs(self.evidence):
+            ends = tuple(map(self.evidence.space.value, (gaps[0][0], gaps[-1][1])))
+            found[0] = replace(found[0], only_short_runs=ends)
         if self.is_cut_short:
             space = self.evidence.space
             side = f"above {space.words(space.last)}"
@@ -92,7 +96,8 @@ class Reading:
             return whole.kind(position).outcome
         verdicts = [(each.fails_at(position), each.evidence) for each in self.hypotheses]
         if all(fails is False for fails, _ in verdicts):
-            return None if _rests_on_early_ends(whole, position) else Outcome.PASS
+            is_unsure = any(low < position < high for low, high in _gaps_in_whole_runs(whole))
+            return None if is_unsure else Outcome.PASS
         outcomes = {
             evidence.kind(at).outcome
             for fails, evidence in verdicts
@@ -102,13 +107,15 @@ class Reading:
         return outcomes.pop() if len(outcomes) == 1 else None
 
 
-def _rests_on_early_ends(evidence: Evidence, position: int) -> bool:
-    """Tell whether the whole runs around a position lie further apart than a search leaves its passes."""
-    if evidence.whole_passes == evidence.passes.keys():
-        return False
-    below = max((at for at in evidence.whole_passes if at <= position), default=0)
-    above = min((at for at in evidence.whole_passes if at >= position), default=evidence.last)
-    return evidence.space.octaves(below, above) > CARE[evidence.hints.effort].passing_gap
+def _gaps_in_whole_runs(evidence: Evidence) -> list[Bracket]:
+    """Return where trials were ended early, and whole runs lie further apart than a search leaves them."""
+    short = evidence.passes.keys() - evidence.whole_passes
+    return [
+        (low, high)
+        for low, high in pairwise(sorted(evidence.whole_passes))
+        if any(low < at < high for at in short)
+        and evidence.space.octaves(low, high) > CARE[evidence.hints.effort].passing_gap
+    ]
 
 
 def _part_tried(whole: Evidence) -> Space | None:

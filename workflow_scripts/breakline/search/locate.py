@@ -16,6 +16,7 @@ from breakline.search.space import Space
 _NEAR_MISSES = (4, 64)  # how far from a wrong prediction to look before giving it up
 # A power of two, and an overflow, at the end of a bracket is tried once that has shrunk to so many octaves.
 _POINTED_TO_A_POWER, _POINTED_TO_AN_OVERFLOW = 0.17, 0.33
+_LEAST_SHARE_AMONG_MANY = 0.3  # With several boundaries, smaller steps would use up a search's trials.
 _WORTH_A_GUESS = 8  # positions
 
 
@@ -71,6 +72,8 @@ def _split_by_cost(evidence: Evidence, bracket: Bracket) -> int:
     """Towards the cheaper end. A power of two at an end is tried once bisection has pointed to it."""
     space, (low, high) = evidence.space, bracket
     share = share_to_cut(*(evidence.costs.of(at, fails=evidence.fails(at)) for at in bracket))
+    if len(evidence.flips) > 1:
+        share = min(max(share, _LEAST_SHARE_AMONG_MANY), 1 - _LEAST_SHARE_AMONG_MANY)
     # Cuts towards the cheaper end say less of the other end, so they must get closer to it.
     width = space.octaves(low, high) / (2 * min(share, 1 - share))
     beside_marks = {at for mark in landmarks(space, evidence.hints) for at in (*mark.bracket, mark.position)}

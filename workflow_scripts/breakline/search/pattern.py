@@ -7,7 +7,7 @@ from functools import cached_property
 from breakline.model.boundaries import Boundary, Status
 from breakline.search.evidence import Bracket, Evidence
 from breakline.search.rules import Rule, fitting_rules, fitting_wrap
-from breakline.search.skips import open_ends
+from breakline.search.skips import is_closed, open_ends
 from breakline.search.steps import between
 
 STEADY = 6  # values that agree beyond the zone, before it is said to end
@@ -38,7 +38,10 @@ class Pattern:
 
     @property
     def is_established(self) -> bool:
-        return self.repeats_lacking <= 0 and not open_ends(self.evidence)
+        evidence = self.evidence
+        if self.scoped and fitting_wrap(evidence) and not is_closed(evidence, evidence.flips[0]):
+            return False  # Its answer names the first value that wraps.
+        return self.repeats_lacking <= 0 and not open_ends(evidence)
 
     def candidates(self) -> Iterator[Scoped]:
         """Rules for the whole range, then those that leave out its first stretch, its last, or both."""

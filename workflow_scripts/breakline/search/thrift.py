@@ -52,7 +52,9 @@ def _unit_and_count(steps: Steps) -> tuple[float, float]:
 def _trifle(evidence: Evidence, unit: float) -> float:
     """Return the cost up to which every check is made. A trial that is ended early mostly costs less."""
     passing = (evidence.sides(flip)[0] for flip in evidence.flips)
-    saved = [evidence.costs.of(at, fails=False, is_whole=True) for at in passing if evidence.costs.early_end(at)]
+    saved = [
+        evidence.costs.of(at, fails=False, is_whole=True) for at in passing if evidence.costs.early_end(at)
+    ]
     return max(evidence.costs.negligible, _TRIFLE * max([unit, *saved]))
 
 

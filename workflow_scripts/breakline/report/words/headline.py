@@ -73,6 +73,9 @@ def _how_far(answer: Answer) -> Iterator[str]:
             span = " to ".join(dict.fromkeys(map(shown, (ends[0], ends[-1]))))
             is_of_all = len(ends) == 1 and len({str(each.row) for each in cut}) == len(answer.measured_rows)
             yield f"not tried {side} {cut[0].axis}={span}{'' if is_of_all else ', depending on the row'}"
+    if unsure := [each for each in answer.thresholds if each.only_short_runs]:
+        low, high = map(shown, unsure[0].only_short_runs)
+        yield f"only short runs between {unsure[0].axis}={low} and {high}, which may yet fail late"
 
 
 def _failure_in_passes(answer: Answer) -> Iterator[str]:
