@@ -6,12 +6,11 @@ import re
 import pytest
 
 from breakline.paths import BUILT_IN_STUDIES
-from breakline.report.bug_reports.bug_report import write_bug_reports
+from breakline.report.bug_reports.bug_report import ruled_out_quantities, write_bug_reports
 from breakline.report.bug_reports.examples import failing_examples
-from breakline.report.bug_reports.ruled_out import ruled_out_quantities
 from breakline.report.figures.lanes import note_on
 from breakline.report.figures.studies import study_charts
-from breakline.report.words.headline import headline_of
+from breakline.report.words.summary import headline_of
 from breakline.report.words.wording import VERBS
 from breakline.study.expressions import expression, read_number
 from breakline.study.load import load_study

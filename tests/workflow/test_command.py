@@ -1,14 +1,18 @@
 import json
 import os
 import re
+import shlex
 import signal
 import subprocess
 import tarfile
+from pkgutil import resolve_name
 
 import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
+from breakline import cli
+from breakline.api.launch import Launch
 from breakline.commands.campaigns import json_schema
 from breakline.paths import BUILT_IN_STUDIES, WORKFLOW
 from harness import BIN, Result, wait_for
@@ -167,5 +171,40 @@ def test_the_schema_is_current_and_accepts_our_studies(shell, tmp_path):
         jsonschema.validate({"command": "x", "limts": {}}, schema)
 
 
-def test_a_second_wide_range_is_pointed_to_a_frontier(shell):
-    assert "--search a,b maps a frontier" in shell("breakline find a=1..2 b=1..60 -- true {a} {b}")
+@pytest.fixture
+def saved(tmp_path, monkeypatch):
+    """Return the study that a command line saves, and run nothing."""
+
+    def call(line):
+        assert cli.call(shlex.split(line)) == 0
+        (path,) = tmp_path.glob("*.yaml")
+        return YAML(typ="safe").load(path)
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Launch, "run", lambda _: 0)
+    return call
+
+
+def test_a_second_wide_range_is_pointed_to_a_frontier(saved, capsys):
+    saved("find a=1..2 b=1..60 -- true {a} {b}")
+    assert "--search a,b maps a frontier" in capsys.readouterr().out
+
+
+def test_options_stand_anywhere_before_the_command_and_may_begin_with_a_dash(saved):
+    study = saved("find --time 9s n=1..9 --progress -step v=a,b --stall off -- app {n} {v} --time 3 -- x")
+    assert study == {
+        "command": "app {n} {v} --time 3 -- x",
+        "search": {"n": "1..9"},
+        "matrix": {"v": ["a", "b"]},
+        "limits": {"time": "9s"},
+        "progress": "-step",
+    }
+
+
+@pytest.mark.parametrize("name", cli.COMMANDS)
+def test_every_command_has_its_function_and_explains_its_options(name, capsys):
+    command = cli.COMMANDS[name]
+    assert callable(resolve_name(f"breakline.commands.{command.function}"))
+    with pytest.raises(SystemExit, match="0"):
+        cli.call([name, "--help"])
+    assert set(re.findall(r"--[\w-]+", command.takes)) <= set(capsys.readouterr().out.split())

@@ -209,7 +209,11 @@ def call(words: Sequence[str]) -> int:
     given = Namespace(name=name, command=None)
     if "--" in rest and "--" in COMMANDS[name].takes.split():
         rest, given.command = rest[: rest.index("--")], rest[rest.index("--") + 1 :]
-    _parser(name).parse_intermixed_args(rest, given)
+    # Joined to its flag, a value may begin with a dash.
+    valued = {usage.split()[0] for options in OPTIONS.values() for usage in options if " " in usage}
+    left = iter(rest)
+    joined = [f"{word}={next(left)}" if word in valued and word != rest[-1] else word for word in left]
+    _parser(name).parse_intermixed_args(joined, given)
     return resolve_name(f"breakline.commands.{COMMANDS[name].function}")(given) or 0
 
 

@@ -109,9 +109,9 @@ def _matrix_of(function: Callable[..., object], study: Mapping[str, Any], origin
 
 
 def _judged_names(data: Mapping[str, Any]) -> Iterator[str]:
-    for text in filter(
-        None, (data.get("cliff"), *(rules.values() if isinstance(rules := data.get("fail_if"), dict) else ()))
-    ):
+    rules = data.get("fail_if")
+    conditions = list(rules.values()) if isinstance(rules, dict) else []
+    for text in filter(None, (data.get("cliff"), *conditions)):
         with suppress(ValueError, TypeError):  # the study's check words it
             yield from expression(text).names
 

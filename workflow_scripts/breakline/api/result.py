@@ -16,12 +16,10 @@ from breakline.engine.answers.predictor import beyond_trials, predict
 from breakline.errors import UserError, suggestion
 from breakline.model.boundaries import Value
 from breakline.report.study_results import StudyResults
-from breakline.report.words.headline import headline_of
-from breakline.report.words.summary import summary
+from breakline.report.words.summary import headline_of, summary
 from breakline.report.words.wording import shown
 from breakline.results.findings_file import findings_json
-from breakline.results.tables import Table, thresholds_table, trials_table
-from breakline.results.verdict_files import verdicts_table
+from breakline.results.tables import Table, thresholds_table, trials_table, verdicts_table
 from breakline.study.expressions import REFERENCE
 from breakline.text import as_float
 

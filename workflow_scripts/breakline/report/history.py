@@ -180,7 +180,7 @@ def _cell(night: Night) -> dict[str, str]:
     )
     state = {True: "fails", False: "passes", None: "skipped"}[night.fails]
     words = [state] if night.fails or not night.verdict else []
-    words += [night.verdict.replace("_", " "), "accepted" * night.is_accepted]
+    words += [night.verdict.replace("_", " "), "accepted" if night.is_accepted else ""]
     return {
         "state": ", ".join(filter(None, words)),
         "kind": "bad" if _is_bad(night) else state,

@@ -7,35 +7,145 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from breakline.columns import VERDICT
-from breakline.model.boundaries import Threshold
+from breakline.model.boundaries import Threshold, Value
 from breakline.model.outcomes import Outcome, failures_in
 from breakline.model.verdicts import Verdict
 from breakline.paths import DRAWN
-from breakline.report.bug_reports.ruled_out import ruled_out_quantities
+from breakline.report import logs
+from breakline.report.bug_reports.bug_report import ruled_out_quantities
 from breakline.report.markup import render
-from breakline.report.page_trials import allowances, packed_trials, threshold_trials
-from breakline.report.study_results import StudyResults
+from breakline.report.study_results import StudyResults, spread
 from breakline.report.threshold_tables import Table, failing_words
-from breakline.report.words.laws import law_note
-from breakline.report.words.probes import explanation_lines
+from breakline.report.words.boundaries import law_note
+from breakline.report.words.probes import explanation_lines, workaround_lines
 from breakline.report.words.provenance import (
     describe_changes,
     kept_words,
     measured_words,
     relevant_stack,
+    software_lines,
     spent_words,
 )
 from breakline.report.words.summary import cautions, definitions, evidence
-from breakline.report.words.wording import capped, case_words, full_note, value_words, verdict_cells
-from breakline.report.words.workarounds import workaround_lines
+from breakline.report.words.wording import VERBS, capped, case_words, full_note, value_words, verdict_cells
 from breakline.store.measured import Measured
-from breakline.text import as_text
+from breakline.study.trials import Trial
+from breakline.text import as_text, one_line
+from breakline.units import format_bytes, format_seconds, plural, timestamp
 
+_LOG_CHARACTERS = 8_000_000  # This holds for the whole page.
+_MOST_STACKS = 500
 MOST_TRIALS = 20_000
 _MOST_LINES = 300
 _LARGEST_SVG = 400_000
 _FIRST_FIGURES = ("before_after", "outcomes", "shrink", "sets", "frontier", "versions")
 _ZOOM = 1.9  # So many pixels go to the point, since a paper's type is small for a screen.
+
+
+def _allowances(counts: list[int], left: int) -> list[int]:
+    """Share out what is `left` evenly, except that nobody gets more than their count."""
+    shares = {}
+    for done, index in enumerate(sorted(range(len(counts)), key=counts.__getitem__)):
+        shares[index] = min(counts[index], left // (len(counts) - done))
+        left -= shares[index]
+    return [shares[index] for index in range(len(counts))]
+
+
+def _sides(results: StudyResults, line: Threshold) -> tuple[Measured | None, Measured | None]:
+    """Return a trial that passes at a line's one value, and a trial that fails at the other."""
+
+    def trial(end: Value | None, outcome: Outcome | None) -> Measured | None:
+        if line.axis and end is None:
+            return None
+        values = line.row | ({line.axis: end} if line.axis and end is not None else {})
+        own = (each for each in results.answer.store.history(values) if values.items() <= each.values.items())
+        return next((each for each in own if each.outcome is outcome), None)
+
+    passing = trial(line.passes_at, Outcome.PASS) or trial(line.passes_at, Outcome.SLOW)
+    return passing, trial(line.fails_at, line.outcome)
+
+
+def _chosen(results: StudyResults, most: int) -> list[Measured]:
+    """Keep the trials at boundaries, and a share of each outcome, so that a rare one is never crowded out."""
+    if len(results.trials) <= most:
+        return results.trials
+    kept = {each.id for line in results.thresholds[: most // 2] for each in _sides(results, line) if each}
+    others = [
+        [each.id for each in results.trials if each.outcome is kind and each.id not in kept]
+        for kind in Outcome
+    ]
+    for own, share in zip(others, _allowances(list(map(len, others)), most - len(kept)), strict=True):
+        kept.update(spread(own, share))
+    return [each for each in results.trials if each.id in kept]
+
+
+def _setting(planned: Trial) -> str:
+    """Describe what surrounds the command: launcher, variables, software and build."""
+    shape = planned.shape
+    lines = [f"{name}={value}" for name, value in planned.env().items()]
+    if shape.has_ranks and not planned.own_launcher:
+        lines.append(f"started once per rank: {shape.ranks} on {plural(shape.nodes, 'node')}")
+    lines += software_lines(planned)
+    if build := planned.shell(planned.settings.build):
+        lines.append(f"build: {build}")
+    return logs.visible("\n".join(lines))
+
+
+def _packed_trials(results: StudyResults, most: int, on_page: int) -> dict[str, object]:
+    """Each trial is a list of indices into `texts`, since most of its cells repeat."""
+    trials = _chosen(results, most)
+    room = min(_LOG_CHARACTERS // max(on_page, 1), 4000)
+    stacks_of = results.answer.store.stacks_of
+    with_stacks = set([trial.id for trial in trials if stacks_of(trial)][:_MOST_STACKS])
+    study, texts = results.matrix.study, dict[str, int]()
+
+    def cells(each: Measured) -> dict[str, str]:
+        end, trial = each.end, each.trial
+        details = {
+            **{name: each.metrics.get(name) for name in study.metrics},
+            **{name: trial.quantities.get(name) for name in study.quantities},
+            "Fidelity": each.fidelity,
+            "Exit status": end.exit,
+            "First failed rank": each.diagnosis.rank,
+            "Hosts": ",".join(each.hosts),
+            "Started": timestamp(each.start.started),
+            "Slurm job": each.start.slurm_job,
+        }
+        log, marked = logs.excerpt(logs.log_of(results.answer.store, each), each, room)
+        unshown = "[in stacks.json]" if stacks_of(each) else ""
+        return {
+            "id": each.id,
+            "outcome": each.outcome,
+            "inWords": VERBS.get(each.outcome, "no answer" if each.outcome is Outcome.INFRASTRUCTURE else ""),
+            "cause": one_line(each.diagnosis.cause),
+            "time": "" if end.seconds is None else format_seconds(end.seconds),
+            "memory": format_bytes(end.peak_memory) if end.peak_memory else "",
+            "command": trial.shell(trial.settings.command),
+            "setting": _setting(trial),
+            "log": log,
+            "marked": as_text(marked),
+            "seconds": as_text(end.seconds),
+            "bytes": as_text(end.peak_memory),
+            "logFile": end.log.file if end.log else "",
+            "logLine": str(end.log.line) if end.log else "",
+            "stacks": logs.stacks_text(stacks_of(each)) if each.id in with_stacks else unshown,
+            **{f"axis:{axis}": as_text(value) for axis, value in each.values.items()},
+            **{f"detail:{name}": as_text(value) for name, value in details.items()},
+        }
+
+    constant = {} if results.findings.skipped else results.answer.shared
+    columns, packed = list[str](), []
+    for line in map(cells, trials):
+        columns = columns or list(line)
+        packed.append([texts.setdefault(text, len(texts)) for text in line.values()])
+    return {
+        "study": results.name,
+        "namingAxes": [axis for axis in results.matrix.naming_axes if axis not in constant],
+        "worded": [axis for axis in results.matrix.axes if axis not in results.matrix.numeric],
+        "columns": columns,
+        "texts": list(texts),
+        "trials": packed,
+    }
 
 
 def _data_address(content: bytes, kind: str) -> str:
@@ -80,9 +190,8 @@ def _verdict_table(results: StudyResults) -> Table:
     return [header, *([as_text(line[name]) for name in used] for line in lines)]
 
 
-def _threshold_line(
-    results: StudyResults, line: Threshold, passing: Measured | None, failing: Measured | None
-) -> dict[str, object]:
+def _threshold_line(results: StudyResults, line: Threshold) -> dict[str, object]:
+    passing, failing = _sides(results, line)
     axes = set(results.matrix.naming_axes) - results.answer.shared.keys()
     passes, fails = value_words(line.passes_at), failing_words(line)
     rule = line.fails_when and f"fails when {line.axis} is {line.fails_when}"
@@ -114,7 +223,6 @@ def _section(results: StudyResults, folder: Path, shown_trials: int) -> dict[str
     lines = every = [each for each in results.thresholds if each.outcome is not Outcome.SKIPPED]
     if len(every) > _MOST_LINES:
         lines = sorted(every, key=lambda line: line.status.order)[:_MOST_LINES]
-    sides = zip(lines, threshold_trials(results, lines), strict=True)
     history = folder.parent / DRAWN / "figures" / f"history_{results.name}.svg"
     has_passed = Outcome.PASS in findings.outcomes and not findings.unanswered
     return {
@@ -132,7 +240,7 @@ def _section(results: StudyResults, folder: Path, shown_trials: int) -> dict[str
         "remarks": list(_remarks(results)),
         "cautions": list(cautions(answer)),
         "figures": _figures([*(folder / DRAWN / "figures").glob("*.svg"), history]),
-        "thresholds": [_threshold_line(results, line, *trials) for line, trials in sides],
+        "thresholds": [_threshold_line(results, line) for line in lines],
         "threshold_count": len(every),
         "baseline": answer.baseline,
         "verdicts": _verdict_table(results),
@@ -155,14 +263,14 @@ def _section(results: StudyResults, folder: Path, shown_trials: int) -> dict[str
 class Page:
     def __init__(self, campaign: Path, trial_counts: list[int]) -> None:
         """Add the studies in the order of their counts."""
-        self._campaign, self._shares = campaign, allowances(trial_counts, MOST_TRIALS)
+        self._campaign, self._shares = campaign, _allowances(trial_counts, MOST_TRIALS)
         self._sections: list[dict[str, object]] = []
         self._trials: list[dict[str, object]] = []
 
     def add(self, results: StudyResults, folder: Path) -> None:
         share = max(self._shares[len(self._sections)], 1)
         self._sections.append(_section(results, folder, share))
-        self._trials.append(packed_trials(results, share, sum(self._shares)))
+        self._trials.append(_packed_trials(results, share, sum(self._shares)))
 
     def html(self, without_tables: Sequence[str]) -> str:
         return render(

@@ -13,7 +13,7 @@ from breakline.model.boundaries import Row, Status, Threshold, Value
 from breakline.model.findings import RowSummary
 from breakline.model.outcomes import Outcome
 from breakline.report.presenter import presenter_of
-from breakline.report.words.headline import headline_of
+from breakline.report.words.summary import headline_of
 from breakline.report.words.wording import value_words
 from breakline.store.measured import Measured
 from breakline.text import one_line

@@ -18,10 +18,9 @@ from breakline.model.findings import Gap
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import Baseline, RowVerdict, Verdict
 from breakline.report.presenter import presenter_of
-from breakline.report.words.headline import headline_of
-from breakline.report.words.laws import law_note
+from breakline.report.words.boundaries import law_note
 from breakline.report.words.provenance import describe_changes, kept_words
-from breakline.report.words.summary import notable_verdicts
+from breakline.report.words.summary import headline_of, notable_verdicts
 from breakline.store.campaigns import study_folders
 from breakline.store.nights import HISTORY
 from breakline.store.store import Store

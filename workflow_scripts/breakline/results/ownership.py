@@ -11,13 +11,8 @@ from pathlib import Path
 from breakline.files import read_json, write_bytes, write_json
 from breakline.paths import WORK
 
-_DRAFTS = (
-    "figures/",
-    "bug-reports/",
-    "reduced/",
-    "thresholds.md",
-    "thresholds.tex",
-)  # which people go on to edit
+# People go on to edit these.
+_DRAFTS = ("figures/", "bug-reports/", "reduced/", "thresholds.md", "thresholds.tex")
 
 
 def _digest(path: Path) -> str:
@@ -33,9 +28,9 @@ def _written_before_digests(folder: Path) -> dict[str, list[str]]:
     """Format 2 kept only a list of names, made once they were all written."""
     with suppress(FileNotFoundError, ValueError):
         listing = folder / WORK / "derived.json"
-        files = (name for name in read_json(listing) if (folder / name).is_file() and name != "study.json")
-        made = listing.stat().st_mtime
-        return {name: [_digest(folder / name)] * ((folder / name).stat().st_mtime <= made) for name in files}
+        paths = {name: folder / name for name in read_json(listing) if name != "study.json"}
+        made, files = listing.stat().st_mtime, (each for each in paths.items() if each[1].is_file())
+        return {name: [_digest(path)] if path.stat().st_mtime <= made else [] for name, path in files}
     return {}
 
 

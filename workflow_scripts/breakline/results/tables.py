@@ -1,44 +1,34 @@
-"""The result tables of a study. docs/outputs.md describes their columns."""
+"""The result tables of a study, and junit.xml. docs/outputs.md describes their columns."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from statistics import median
+from xml.etree import ElementTree
 
 from breakline import columns
 from breakline.engine.answers.answer import Answer
 from breakline.engine.answers.baseline import in_units
-from breakline.files import write_json, write_table
+from breakline.files import write_json, write_table, write_text
 from breakline.model.findings import RowSummary
-from breakline.report.words.wording import full_note
+from breakline.model.verdicts import Verdict
+from breakline.report.words.wording import full_note, verdict_cells, verdict_words
 from breakline.search.rates import wilson
 from breakline.store.measured import Measured
 from breakline.store.standing import Standing
 from breakline.store.store import Store
 from breakline.study.expressions import REFERENCE, expression
+from breakline.text import describe_row, one_line
 from breakline.units import timestamp
 
-TABLE_FILES = (
-    *(
-        f"{name}.tsv"
-        for name in (
-            "trials",
-            "references",
-            "rechecks",
-            "under_tools",
-            "set_aside",
-            "thresholds",
-            "rows",
-            "samples",
-            "ranks",
-        )
-    ),
-    *("stacks.json", "fingerprints.json"),
-)
+_OF_TRIALS = ("trials.tsv", "references.tsv", "rechecks.tsv", "under_tools.tsv", "set_aside.tsv")
+_OF_RESOURCES = ("samples.tsv", "ranks.tsv", "stacks.json", "fingerprints.json")
+TABLE_FILES = (*_OF_TRIALS, *_OF_RESOURCES, "thresholds.tsv", "rows.tsv")
 _USAGE = ("cpu", "read", "written", "descriptors", "mappings", "threads", "gpu_memory")
 _SAMPLED = ("seconds", "step", "memory", *_USAGE, "gpu_utilisation")
 Table = tuple[list[str], Iterable[Mapping[str, object]]]  # columns and lines
+VERDICT_FILES = ("verdicts.tsv", "junit.xml")
 
 
 def _trial_lines(answer: Answer, trials: Iterable[Measured]) -> Iterator[dict[str, object]]:
@@ -165,3 +155,42 @@ def write_tables(answer: Answer, folder: Path) -> None:
         for each in answer.store.used_fingerprints()
     }
     write_json(folder / "fingerprints.json", fingerprints)
+
+
+def _junit(answer: Answer) -> str:
+    name, found = answer.matrix.name, answer.verdicts
+    suite = ElementTree.Element("testsuite", name=name, tests=str(len(found)), errors="0")
+    for verdict in found:
+        case = ElementTree.SubElement(
+            suite, "testcase", classname=name, name=one_line(describe_row(verdict.row))
+        )
+        if answer.fails_gate(verdict):
+            ElementTree.SubElement(
+                case, "failure", type=verdict.change.verdict, message=verdict_words(verdict)
+            )
+        elif verdict.change.verdict in (Verdict.INCONCLUSIVE, Verdict.NOT_COMPARABLE):
+            ElementTree.SubElement(case, "skipped", message=verdict_words(verdict))
+        else:
+            ElementTree.SubElement(case, "system-out").text = verdict_words(verdict)
+    suite.attrib |= {
+        "failures": str(len(suite.findall("*/failure"))),
+        "skipped": str(len(suite.findall("*/skipped"))),
+    }
+    root = ElementTree.Element("testsuites")
+    root.append(suite)
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
+
+
+def verdicts_table(answer: Answer) -> Table:
+    lines = (verdict_cells(answer, each) for each in answer.verdicts)
+    return [*answer.matrix.row_axes, *columns.VERDICT], lines
+
+
+def write_verdicts(answer: Answer, folder: Path) -> None:
+    if not answer.baseline:
+        for name in VERDICT_FILES:
+            (folder / name).unlink(missing_ok=True)
+        return
+    write_table(folder / VERDICT_FILES[0], *verdicts_table(answer))
+    write_text(folder / VERDICT_FILES[1], _junit(answer))

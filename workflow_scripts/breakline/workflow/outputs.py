@@ -15,8 +15,7 @@ from breakline.report.threshold_tables import write_threshold_tables
 from breakline.report.words.summary import summary
 from breakline.results.findings_file import FINDINGS_FILE, findings_json, last_judged, open_answer
 from breakline.results.ownership import OwnFiles, fresh_folder
-from breakline.results.tables import TABLE_FILES, write_tables
-from breakline.results.verdict_files import VERDICT_FILES, write_verdicts
+from breakline.results.tables import TABLE_FILES, VERDICT_FILES, write_tables, write_verdicts
 from breakline.store.campaigns import BRIEF, require_campaign, study_folders
 from breakline.store.nights import HISTORY
 from breakline.store.store import Store

@@ -11,8 +11,7 @@ from pathlib import Path
 
 from breakline.analysis.changes import fisher_greater
 from breakline.commands.why.accounting import Job, job_of, job_that_wrote
-from breakline.commands.why.excerpt import excerpt_of
-from breakline.commands.why.reading import Reading, judged, last_words
+from breakline.commands.why.reading import Reading, excerpt_of, judged, last_words
 from breakline.errors import UserError
 from breakline.masking import Mask
 from breakline.model.outcomes import Outcome

@@ -27,7 +27,6 @@ class Input:
     name: str  # as the script knows it
     text: str | None = None
     missing: str = ""  # why it is not embedded
-    edited: bool = False
 
     @property
     def is_outside(self) -> bool:
@@ -40,11 +39,10 @@ class Input:
 
 
 def uses_of(results: StudyResults, example: Example) -> list[Use]:
-    folder, ids = (
-        results.answer.store.folder,
-        {each.id for each in (example.failing, example.passing) if each},
-    )
-    uses = (use for own, uses in (read_uses(folder) if folder else ()) if ids & set(own) for use in uses)
+    if not (folder := results.answer.store.folder):
+        return []
+    ids = {each.id for each in (example.failing, example.passing) if each}
+    uses = (use for own, uses in read_uses(folder) if ids & set(own) for use in uses)
     return [use._replace(name=_as_neighbour(results, use.name)) for use in uses if use.state]
 
 
@@ -61,9 +59,8 @@ def subfolders(results: StudyResults, uses: Sequence[Use]) -> list[str]:
     names = {use.name for use in uses if re.match(r"(\.\./)?\w", use.name) and "/." not in use.name}
     paths = {name: results.matrix.folder / name for name in sorted(names)}
     ours = results.answer.store.folder or Path()
-    return [name for name, path in paths.items() if path.is_dir() and not ours.is_relative_to(path)][
-        :_MOST_SUBFOLDERS
-    ]
+    folders = [name for name, path in paths.items() if path.is_dir() and not ours.is_relative_to(path)]
+    return folders[:_MOST_SUBFOLDERS]
 
 
 def _input(trial: Trial, name: str, scrub: Scrub) -> Input:
@@ -79,8 +76,7 @@ def _input(trial: Trial, name: str, scrub: Scrub) -> Input:
     text = path.read_bytes().decode(errors="replace")
     if re.search("[\0\ufffd]", text):
         return Input(own, missing="it is not text")
-    public = text if name.startswith("{repros}") else scrub(text)
-    return Input(own, public, edited=public != text)
+    return Input(own, text if name.startswith("{repros}") else scrub(text))
 
 
 def read_files(
@@ -94,9 +90,8 @@ def read_files(
     for name in sorted(others & read if read else others):
         reason = why_private(matrix.folder, name)
         yield Input(scrub(name), missing=reason) if reason else _input(trials[0], name, scrub)
-    for name in sorted(
-        {use.name for use in uses if use.how == READ and re.match(r"\.\./\w", use.name)} - declared.keys()
-    ):
+    beside = {use.name for use in uses if use.how == READ and re.match(r"\.\./\w", use.name)}
+    for name in sorted(beside - declared.keys()):
         if (matrix.folder / name).is_file():
             yield Input(scrub(name), missing="it lies outside the study's folder")
 
@@ -117,9 +112,8 @@ def _texts(trial: Trial) -> dict[str, str]:
 
 
 def filled_decks(trial: Trial, scrub: Scrub) -> list[Input]:
-    public = ((name, text, scrub(text)) for name, text in _texts(trial).items())
     return [
-        Input(name, own.encode(errors="replace").decode(), edited=own != text) for name, text, own in public
+        Input(name, scrub(text).encode(errors="replace").decode()) for name, text in _texts(trial).items()
     ]
 
 

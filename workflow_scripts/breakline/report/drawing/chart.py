@@ -16,9 +16,17 @@ from matplotlib.lines import Line2D
 
 from breakline.files import write_table, write_text
 from breakline.model.outcomes import Outcome
-from breakline.report.drawing import lettering
 from breakline.report.drawing.scales import Scale
-from breakline.report.drawing.style import MARKS, Look, marker_of
+from breakline.report.drawing.style import (
+    MARKS,
+    Look,
+    line_height,
+    marker_of,
+    printable,
+    text_width,
+    wrap,
+    wrap_apart,
+)
 from breakline.study.schema import Figures
 from breakline.text import one_line
 
@@ -41,12 +49,12 @@ def most_panels(style: Figures) -> int:
 
 
 def _pitch(texts: Iterable[str]) -> float:
-    return (max(text.count("\n") for text in texts) + 1.6) * lettering.line_height()
+    return (max(text.count("\n") for text in texts) + 1.6) * line_height()
 
 
 def most_rows(style: Figures, labels: Sequence[str]) -> int:
     """Return how many rows with such labels fit a page."""
-    wrapped = lettering.wrap_apart(labels, _LABEL_SHARE * _WIDTHS[style.width or "double"])
+    wrapped = wrap_apart(labels, _LABEL_SHARE * _WIDTHS[style.width or "double"])
     return max(int(_TALLEST // _pitch(wrapped)), 1)
 
 
@@ -80,31 +88,31 @@ class Chart:
         em, xs = style.font_size, x if isinstance(x, list) else [x] * len(titles)
         self._rows = math.ceil(len(titles) / max(self._width // (least_width * em), 1))
         columns = math.ceil(len(titles) / self._rows)
-        notes = [lettering.wrap(note, _NOTE_SHARE * self._width) for note in notes]
-        y_texts = lettering.wrap_apart(list(y.ticks.values()), _LABEL_SHARE * self._width)
+        notes = [wrap(note, _NOTE_SHARE * self._width) for note in notes]
+        y_texts = wrap_apart(list(y.ticks.values()), _LABEL_SHARE * self._width)
         is_a_list = y.has_names and y.low > y.high
         self._least_height = max(len(y_texts) * _pitch([*y_texts, *notes]) if is_a_list else 0, 3 * em)
         height = em * (height or (9.5 if self._rows > 2 else 12 if len(titles) > 2 else 17))
-        height = max(height, min(lettering.width(y.label), _PANEL_EMS * em) / self._rows)
+        height = max(height, min(text_width(y.label), _PANEL_EMS * em) / self._rows)
         if style.height:
             height = (72 * style.height - 3 * em) / self._rows - 5 * em
         self.panel_height = max(height, self._least_height)
-        y_label = lettering.wrap(y.label, self._rows * self.panel_height + 2 * em)
-        margins = sum(lettering.width("\n".join(texts)) for texts in (y_texts, notes))
-        margins += lettering.line_height() * (len(y_label.splitlines()) + 0.7)
+        y_label = wrap(y.label, self._rows * self.panel_height + 2 * em)
+        margins = sum(text_width("\n".join(texts)) for texts in (y_texts, notes))
+        margins += line_height() * (len(y_label.splitlines()) + 0.7)
         self.panel_width = (self._width - margins) / columns - 14
 
         self.figure = Figure((self._width / 72, self._rows * (self.panel_height + 30 * em) / 72), dpi=72)
         FigureCanvasAgg(self.figure)
         self.panels = [self.figure.add_subplot(self._rows, columns, at + 1) for at in range(len(titles))]
-        titles = lettering.wrap_apart(titles, self.panel_width, 4)
+        titles = wrap_apart(titles, self.panel_width, 4)
         for at, (panel, own) in enumerate(zip(self.panels, xs, strict=True)):
             panel.set_title(titles[at], loc="left", pad=4, y=1)
             self._set_scales(panel, own, y)
-            _set_ticks(panel.yaxis, y, y_texts, self.panel_height, 1.5 * lettering.line_height())
+            _set_ticks(panel.yaxis, y, y_texts, self.panel_height, 1.5 * line_height())
             panel.tick_params(axis="y", labelleft=at % columns == 0, left=not y.has_names)
             if at + columns >= len(xs) or xs[at + columns].label != own.label:
-                panel.set_xlabel(lettering.wrap(own.label, self.panel_width))
+                panel.set_xlabel(wrap(own.label, self.panel_width))
         for row, note in enumerate(notes):
             panel.annotate(note, (1, row), (5, 0), ("axes fraction", "data"), "offset points", va="center")
         (self.figure.supylabel if y_label and self._rows > 1 else self.panels[0].set_ylabel)(y_label)
@@ -116,14 +124,14 @@ class Chart:
         panel.set(xlim=(x.low, x.high), ylim=(y.low, y.high))
         panel.minorticks_off()
         panel.spines["left"].set_visible(not y.has_names)
-        texts, line = list(map(lettering.printable, x.ticks.values())), lettering.line_height()
-        room = lettering.width("\n".join(texts)) + line
+        texts, line = list(map(printable, x.ticks.values())), line_height()
+        room = text_width("\n".join(texts)) + line
         if x.has_names and len(texts) <= 40:
             cell = self.panel_width / len(texts) - 4
-            if lettering.width("\n".join(texts).replace(" ", "\n")) <= cell:
-                texts, room = lettering.wrap_apart(list(x.ticks.values()), cell), 0
+            if text_width("\n".join(texts).replace(" ", "\n")) <= cell:
+                texts, room = wrap_apart(list(x.ticks.values()), cell), 0
             else:
-                texts, room = lettering.wrap_apart(list(x.ticks.values()), 10 * line, 1), line
+                texts, room = wrap_apart(list(x.ticks.values()), 10 * line, 1), line
                 panel.tick_params(axis="x", labelrotation=90)
         _set_ticks(panel.xaxis, x, texts, self.panel_width, room)
 
@@ -144,9 +152,9 @@ class Chart:
             handles, labels = panel.get_legend_handles_labels()
             keys |= zip(labels, handles, strict=True)
         keys |= dict.fromkeys(filter(None, remarks), Line2D([], [], linestyle="none"))
-        swatch = 2.6 * lettering.line_height()
-        labels = [lettering.wrap(words, self._width - swatch) for words in keys]
-        widths = [lettering.width(label) + swatch for label in labels]
+        swatch = 2.6 * line_height()
+        labels = [wrap(words, self._width - swatch) for words in keys]
+        widths = [text_width(label) + swatch for label in labels]
         counts = range(len(labels), 1, -1)
         fitting = (count for count in counts if sum(map(max, np.array_split(widths, count))) <= self._width)
         self.figure.legend(list(keys.values()), labels, loc="outside lower center", ncols=next(fitting, 1))

@@ -1,19 +1,29 @@
-"""Fonts, colours and marks. Every outcome has its own shape, so colour is never the only clue."""
+"""Fonts, lettering, colours and marks. Every outcome has its own shape, so colour is never the only clue."""
 
-from collections.abc import Iterator
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import matplotlib as mpl
 import matplotlib.style
 from matplotlib.colors import to_hex, to_rgb
+from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.patheffects import withStroke
 
 from breakline.model.outcomes import Outcome
-from breakline.report.drawing import lettering
 from breakline.study.checks import FORMULA
 from breakline.study.schema import Figures
+from breakline.text import one_line
 
+_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+_POWER = re.compile(r"(?<![\w.^])2\^(\d+)\b(?: ([+-]) 1\b)?")
+_SIGNS = {None: "", "+": "\xa0+\xa01", "-": "\xa0\N{MINUS SIGN}\xa01"}
+_LONG_WORD = re.compile(r"(?<!\S)(\S{12})\S{30,}(\S{18})")
+_CHARACTER_EMS = 0.58  # This is a little above DejaVu's average.
+
+_formulas: list[str] = []  # The theme lists those of the study's labels here.
 INK, FAINT, ACCENT = "#1a1a1a", "#8c8c8c", "#0b5394"
 NEVER_TRIED = "never tried"
 Look = dict[str, Any]  # These are keywords of matplotlib's.
@@ -26,6 +36,49 @@ GUIDE: Look = {"color": "#bbbbbb", "linewidth": 0.6, "zorder": 1}
 DOT: Look = {"color": INK, "marker": "o", "markersize": 3.4, "linestyle": "none", "clip_on": False}
 INTERVAL: Look = {"facecolor": "#dddddd", "linewidth": 0, "zorder": 0}
 CHANCE: Look = {"facecolor": "none", "edgecolor": FAINT, "hatch": "/////", "linewidth": 0}
+
+
+def line_height() -> float:
+    return 1.25 * mpl.rcParams["font.size"]
+
+
+def text_width(text: str) -> float:
+    return max(map(len, text.split("\n"))) * _CHARACTER_EMS * mpl.rcParams["font.size"]
+
+
+def printable(text: str) -> str:
+    """Raise powers of two, cut the middle of long names, and give the code of what the font lacks."""
+    if formula := next((each for each in _formulas if each in text), None):
+        return formula.join(map(printable, text.split(formula)))
+    font = get_font(findfont(FontProperties()))
+    text = _POWER.sub(lambda power: f"2{power[1].translate(_RAISED)}{_SIGNS[power[2]]}", one_line(text))
+    text = _LONG_WORD.sub(r"\1…\2", text)
+    text = "".join(each if font.get_char_index(ord(each)) else ascii(each)[1:-1] for each in text)
+    return text.replace("$", r"\$") if _formulas else text
+
+
+def wrap(text: str, room: float, most_lines: int = 3) -> str:
+    """Wrap each line. One that is too long loses its middle, since labels tend to differ at their ends."""
+    if "\n" in text:
+        return "\n".join(wrap(line, room, most_lines) for line in text.split("\n") if line)
+    if any(each in text for each in _formulas):
+        return printable(text)
+    text, columns = printable(text).strip(), max(int(room / text_width("n")), 4)
+    line = rf"(?! ).{{1,{columns}}}"  # It ends between words if it can, and else between a name's parts.
+    lines = re.findall(rf"{line}(?= |$)|{line}(?<=[_:/=-])|{line}", text)
+    if len(lines) > most_lines:
+        lines[most_lines - 1 :] = [f"…{text[1 - columns :]}"]
+    return "\n".join(lines)
+
+
+def wrap_apart(texts: Sequence[str], room: float, most_lines: int = 3) -> list[str]:
+    """Number the labels that shortening would make alike."""
+    wrapped = [wrap(text, room, most_lines) for text in texts]
+    meanings = Counter(short for short, _ in set(zip(wrapped, texts, strict=True)))
+    return [
+        wrap(f"{text} ({place})", room, most_lines) if meanings[short] > 1 else short
+        for place, (short, text) in enumerate(zip(wrapped, texts, strict=True), start=1)
+    ]
 
 
 class Mark(NamedTuple):
@@ -87,13 +140,13 @@ def marker_of(outcome: Outcome | None, style: Figures, size: float = 1) -> Look:
 @contextmanager
 def theme(style: Figures) -> Iterator[None]:
     """Start from matplotlib's defaults and its own fonts, so that no user's settings reach a figure."""
-    lettering.formulas[:] = FORMULA.findall("\n".join(style.labels.values())) if style.math else []
+    _formulas[:] = FORMULA.findall("\n".join(style.labels.values())) if style.math else []
     settings = {
         **dict.fromkeys(("font.size", "axes.titlesize", "figure.labelsize"), style.font_size),
         **dict.fromkeys(("axes.linewidth", "xtick.major.width", "ytick.major.width"), 0.6),
         **dict.fromkeys(("xtick.major.size", "ytick.major.size", "xtick.major.pad", "ytick.major.pad"), 2.5),
         "font.family": "DejaVu Serif" if style.font == "serif" else "DejaVu Sans",
-        "text.parse_math": bool(lettering.formulas),
+        "text.parse_math": bool(_formulas),
         "mathtext.fontset": "dejavuserif" if style.font == "serif" else "dejavusans",
         "text.hinting": "no_hinting",  # so that text is as wide in a PNG as in a PDF
         "axes.spines.top": False,

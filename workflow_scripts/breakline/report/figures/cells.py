@@ -13,10 +13,9 @@ from matplotlib.patches import Patch
 
 from breakline.model.boundaries import Row, Threshold
 from breakline.model.outcomes import Outcome, commonest_failure, failures_in
-from breakline.report.drawing import lettering
 from breakline.report.drawing.chart import RASTER_FROM, Chart, most_panels, most_rows, trace
 from breakline.report.drawing.scales import names
-from breakline.report.drawing.style import EDGE, LIMIT, MARKS, NEVER_TRIED, Look, marker_of, tone
+from breakline.report.drawing.style import EDGE, LIMIT, MARKS, NEVER_TRIED, Look, marker_of, text_width, tone
 from breakline.report.figures.studies import (
     MOST_CHARTS,
     MOST_PANELS,
@@ -75,7 +74,7 @@ def _draw_cells(
         counts = cells.get((x, y), Counter())
         places[_outcome(counts)].append((x, y))
         share = f"{failures_in(counts)}/{failures_in(counts) + counts[Outcome.PASS]}"
-        if failures_in(counts) and counts[Outcome.PASS] and is_roomy and lettering.width(share) < width:
+        if failures_in(counts) and counts[Outcome.PASS] and is_roomy and text_width(share) < width:
             plate = {"facecolor": "white", "linewidth": 0, "pad": 0.8}
             panel.text(x, y, share, ha="center", va="center", bbox=plate, zorder=5)
     for outcome in filter(places.__contains__, MARKS):

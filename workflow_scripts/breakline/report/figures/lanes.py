@@ -29,9 +29,9 @@ from breakline.report.figures.studies import (
     spelt,
     trial_data,
 )
+from breakline.report.presenter import scope_of, scope_words
 from breakline.report.study_results import Group, StudyResults, failing_first, fidelity_of
-from breakline.report.words.claims import scope_of, scope_words
-from breakline.report.words.laws import law_note
+from breakline.report.words.boundaries import law_note
 from breakline.report.words.provenance import stack_words
 from breakline.report.words.wording import failing_stretches, shown, value_words
 from breakline.store.measured import Measured

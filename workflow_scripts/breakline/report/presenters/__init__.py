@@ -1,1 +1,1 @@
-"""The words and figures of each kind of inquiry, in a module of its name."""
+"""The words and figures of each kind of inquiry."""

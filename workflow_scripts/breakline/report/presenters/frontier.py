@@ -7,9 +7,8 @@ from breakline.kinds.frontier.inquiry import FrontierRow, Frontiers
 from breakline.model.boundaries import Status
 from breakline.model.laws import Cut
 from breakline.model.outcomes import Outcome
-from breakline.report.presenter import Presenter
-from breakline.report.words.claims import Claim
-from breakline.report.words.laws import law_note
+from breakline.report.presenter import Claim, Presenter
+from breakline.report.words.boundaries import law_note
 from breakline.report.words.wording import MOST_LINES, case_words, shown, verb_for
 from breakline.units import format_apart, plural
 
@@ -98,6 +97,3 @@ class FrontierPresenter(Presenter[Frontiers]):
     def findings_fields(self) -> dict[str, object]:
         frontiers = [row.frontier for row in self.inquiry.measured_rows]
         return {"frontier": next(iter(frontiers), None), "frontier_by_row": frontiers}
-
-
-PRESENTER = FrontierPresenter

@@ -5,8 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from breakline.hostlists import fold_hosts
 from breakline.kinds.suspects.inquiry import SuspectsInquiry
 from breakline.model.accusations import Accusation, Culprit, TriedSet
-from breakline.report.presenter import NamedFailure, Presenter
-from breakline.report.words.claims import Claim
+from breakline.report.presenter import Claim, NamedFailure, Presenter
 from breakline.report.words.wording import MOST_LINES, VERBS, listed
 from breakline.study.matrix import Matrix
 from breakline.study.suspects import ENV, GPUS, HOSTS, MODULES, PIP, release_in
@@ -183,6 +182,3 @@ class SuspectsPresenter(Presenter[SuspectsInquiry]):
                 sides = culprit.failing.trial_id, culprit.passing.values
                 named.append(NamedFailure(*sides, explanation, self._where(culprit), culprit.names))
         return named
-
-
-PRESENTER = SuspectsPresenter

@@ -7,9 +7,8 @@ from breakline.kinds.versions.changes import changes_by_row, latest_stretch
 from breakline.kinds.versions.inquiry import Versions
 from breakline.model.findings import VersionChange
 from breakline.model.outcomes import Outcome
-from breakline.report.presenter import NamedFailure, Presenter
+from breakline.report.presenter import Claim, NamedFailure, Presenter
 from breakline.report.words.boundaries import boundaries_claim, boundary_lines
-from breakline.report.words.claims import Claim
 from breakline.report.words.wording import VERBS, capped, case_words, shown
 from breakline.text import clipped
 
@@ -110,6 +109,3 @@ class VersionsPresenter(Presenter[Versions]):
                 NamedFailure(change.trial_id, change.row | change.at | {change.axis: versions[good]})
             )
         return found or None
-
-
-PRESENTER = VersionsPresenter

@@ -20,9 +20,7 @@
 # What the command writes by an absolute path is not undone.
 # Exit status, as `git bisect run` wants it: 1 reproduced, 0 not reproduced, 125 could not tell.
 # LAUNCHER="mpiexec -n RANKS" replaces the launcher; KEEP_SOFTWARE=1 skips modules, conda and pip.
-{% if script.is_edited %}
-# Names of users, homes or hosts were replaced below; check that it still says what you mean.
-{% endif %}
+# Any names of users, homes or hosts were replaced below; check that it still says what you mean.
 
 give_up() { echo "COULD NOT TELL: $*"; exit 125; }
 {% if secrets %}

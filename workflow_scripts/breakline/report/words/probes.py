@@ -1,17 +1,21 @@
-"""What further runs of a failing trial showed: under tools, on other hosts, or from its restart files."""
+"""What further runs showed: under tools, on other hosts, resumed, with other settings, or as a reference."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from breakline.engine.answers.answer import Answer
 from breakline.engine.probes.origins import distinct_origins
 from breakline.hostlists import fold_hosts
+from breakline.model.divergence import Likeness, Reason
+from breakline.model.findings import Cures, Workaround
 from breakline.model.outcomes import Outcome
 from breakline.model.records import StackGroup
 from breakline.model.tools import Explanation, Origin, Tool
-from breakline.report.words.wording import VERBS, capped, case_words
+from breakline.report.words.wording import FEW_LINES, VERBS, capped, case_words, listed
+from breakline.store.comparisons import difference_words
 from breakline.store.measured import Measured
+from breakline.study.catalogue import catalogue, is_of_the_shape, shell_lines
 from breakline.text import first_few
 from breakline.trial.watch.stacks import called_from, name_ranks, summarise
 from breakline.units import format_count, format_seconds, plural
@@ -30,6 +34,8 @@ _SOON = 0.5  # A restart that fails within this share of the first run's time ha
 _LONG = 5  # In a run of fewer seconds, starting up may take most of the time.
 _BY_AGE = "so the failure follows the age of the process, as a leak does, or is a matter of chance"
 _BY_STEP = "so the failure follows the simulation's step"
+_NOTABLE = 1.15  # A smaller factor is within the noise of two runs.
+_TIMER_NOISE = 0.1
 
 
 def _origin_words(origin: Origin) -> str:
@@ -136,3 +142,120 @@ def restart_words(trial: Measured) -> str:
     if trial.seconds > _LONG and again.seconds < _SOON * trial.seconds:
         return f"{opening} fails again after only {after}, {_BY_STEP}"
     return f"{opening} fails again after {after}; its log does not show whether at the same step"
+
+
+def _settings(settings: Mapping[str, str]) -> list[str]:
+    return [f"{name}{' ' if name.startswith('ulimit') else '='}{value}" for name, value in settings.items()]
+
+
+def _lines_to_paste(settings: Mapping[str, str]) -> Iterator[str]:
+    yield from (f"    {line}" for line in shell_lines(_settings(settings)))
+    yield from (f"    # Submit it with {each}." for each in _settings(settings) if is_of_the_shape(each))
+
+
+def _at(answer: Answer, values: Mapping[str, object]) -> str:
+    own = {axis: value for axis, value in values.items() if len(answer.matrix.columns[axis]) > 1}
+    return f" at {case_words(own)}" if 0 < len(own) <= 4 else ""  # type: ignore[arg-type]
+
+
+def _price(answer: Answer, cure: Workaround) -> str:
+    if cure.breaks_passing_case:
+        return f"But it breaks the case that passes without it{_at(answer, cure.priced_at or {})}"
+    if cure.slowdown is None:
+        seconds = format_seconds(round(cure.seconds, 2))
+        return f"A run takes {seconds}; its price is unknown, since no case passes both ways"
+    factors = (
+        (cure.slowdown if cure.seconds > _TIMER_NOISE else 1, "time"),
+        (cure.memory_factor or 1, "memory"),
+    )
+    notable = [
+        f"{factor:.2g} times the {what}" for factor, what in factors if not 1 / _NOTABLE < factor < _NOTABLE
+    ]
+    where = _at(answer, cure.priced_at or {})
+    return f"It takes {listed(notable) if notable else 'about the same time and memory'}{where}"
+
+
+def _cure_lines(answer: Answer, found: Cures, cure: Workaround) -> Iterator[str]:
+    names, does = _settings(cure.settings), {each.set: each.does for each in catalogue()}
+    does |= {each.set: each.does for each in answer.matrix.study.workarounds or () if each.does}
+    runs = f"all {plural(cure.passes, 'run')} pass{_at(answer, cure.values)}"
+    yield f"Workaround: {listed(names)}. With it {runs}; without, {found.rate[0]} of {found.rate[1]} fail"
+    yield from (f"  {does[name]}" for name in names if does.get(name))
+    if cure.largest_tried:
+        where = _at(answer, cure.largest_tried) or " at the reported case"
+        moved = f"It only moves the threshold: the program still fails{where}"
+        yield f"  {moved if cure.only_moves_it else f'It also passes{where}, the largest failing case tried'}"
+    yield f"  {_price(answer, cure)}"
+    yield from (f"  Caution: {each}" for each in cure.cautions)
+
+
+def _without_a_cure(found: Cures) -> str:
+    if found.is_open:
+        return "some settings passed, but in too few runs to call them a cure"
+    if not found.unhelpful:
+        return "no setting could be tried"
+    return f"none of the {plural(len(found.unhelpful), 'setting')} tried helps"
+
+
+def workaround_lines(answer: Answer, every: list[Cures]) -> Iterator[str]:
+    for found in every:
+        for cure in found.workarounds:
+            yield from _cure_lines(answer, found, cure)
+        if not found.workarounds:
+            yield f"No workaround{_at(answer, found.values)}: {_without_a_cure(found)}"
+        if smaller := found.smaller_case:
+            shape = " on ".join(plural(int(smaller.shape[f"{name}s"]), name) for name in ("rank", "node"))
+            runs = f"fail in the same way in {smaller.runs} runs of {smaller.runs}"
+            yield f"A smaller case, brought on by settings: {shape} {runs}, and pass without these lines:"
+            yield from _lines_to_paste(smaller.settings)
+        if found.workarounds:
+            yield "For the first workaround, paste this into the job script, before the program starts:"
+            yield from _lines_to_paste(found.workarounds[0].settings)
+
+
+def workaround_caveats(answer: Answer) -> Iterator[str]:
+    """Yield the words for the headline."""
+    for found in answer.cures[:1]:
+        if not found.workarounds:
+            yield _without_a_cure(found)
+        else:
+            best = found.workarounds[0]
+            yield f"{'postponed' if best.only_moves_it else 'cured'} by {listed(_settings(best.settings))}"
+
+
+def divergence_answers(answer: Answer) -> Iterator[str]:
+    """Yield one for each row that was compared, the gravest first."""
+    rows = {str(each.values): each for each in reversed(answer.compared)}
+    for trial in sorted(rows.values(), key=answer.compared.index):
+        found, side = trial.divergence, answer.matrix.prefix(trial.values).removesuffix(": ")
+        assert found
+        opening = "cannot tell: " if found.verdict is Likeness.CANNOT_TELL else ""
+        words = (
+            f"{side} against {case_words(answer.matrix.study.reference)}: {opening}{difference_words(found)}"
+        )
+        slight = (
+            each
+            for each in found.fields
+            if (each.verdict, each.reason) == (Likeness.ROUND_OFF, Reason.NUMBERS)
+        )
+        names = list(dict.fromkeys(each.field or each.file for each in slight))
+        if names and found.verdict is Likeness.DIFFERS:
+            what = listed(names) if len(names) <= 3 else first_few(names)
+            words += f"; {what} {'differs' if len(names) == 1 else 'differ'} only by round-off"
+        yield words
+
+
+def divergence_details(answer: Answer) -> Iterator[str]:
+    if not answer.compared or not (found := answer.compared[0].divergence):
+        return
+    prefix = answer.prefix(answer.compared[0].values) if answer.matrix.free_axes else ""
+    later = [each for each in found.fields[not prefix :] if each.verdict is not Likeness.ROUND_OFF]
+    yield from capped([prefix + difference_words(each) for each in later], most=FEW_LINES)
+    if found.verdict is Likeness.ROUND_OFF and found.reason is Reason.NUMBERS:
+        yield f"{prefix}It begins in the last digits, and nowhere jumps"
+    if found.size:
+        yield "A difference is given relative to the field's largest value"
+    if found.identical_fields:
+        yield f"Identical: {plural(found.identical_fields, 'field')}"
+    if found.left_aside:
+        yield f"Left aside, such as timings and unknown formats: {first_few(found.left_aside, 6)}"
