@@ -85,6 +85,18 @@ def test_a_leak_has_its_slope_and_forecast(tmp_path):
     assert "leaky\n+2 MiB per step, limit near step\xa0487" in texts(chart)
 
 
+def test_memory_is_drawn_over_time_on_both_sides_of_an_oom(tmp_path):
+    def behave(n):
+        memory = [n * step * shapes.MIB for step in range(1, 21)]
+        end = {"series": {"seconds": list(range(1, 21)), "memory": memory}, "peak_memory": memory[-1]}
+        return end | ({"ended": "memory"} if n > 5 else {})
+
+    study = "{command: 'run {n}', matrix: {n: [1, 2, 4, 8, 16]}, limits: {memory: 100MiB}}"
+    chart = charts(simulate(tmp_path, study, behave))["over_time_memory"]
+    assert {(line["n"], line["outcome"]) for line in chart.data} == {(4, "pass"), (8, "oom")}
+    assert "limit, 100 MiB" in keys(chart)
+
+
 def test_one_failure_shows_among_pooled_cells(tmp_path):
     folder = simulate(tmp_path, "{command: run, matrix: {n: {min: 1, max: 2000}}}", lambda n: n == 777)
     chart = charts(folder)["outcomes"]

@@ -145,7 +145,7 @@ def study_of(given: Namespace, axes: Sequence[str] = ()) -> dict[str, Any]:
     """The order of its keys is fixed, since a saved study is known again by its text."""
     if not given.command or (given.name == "find" and not axes):
         raise UserError(
-            f"put -- between the axes and the command: breakline {given.name} n=1..9 -- ./app {{n}}"
+            f"give axes and a command, and put -- between: breakline {given.name} n=1..9 -- ./app {{n}}"
         )
     command, sections = shell_line(given.command), _sections(given, axes)
     reference, seeks_cures = dict(pairs(given.reference, "dtype=float64")), given.name == "workaround"

@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import product
+from itertools import groupby, product
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -170,7 +170,8 @@ def sets(results: StudyResults) -> Iterator[Chart]:
         notes = [counted(tried[case]) for case in shown.values()]
         chart = StudyChart(results, "sets", x, y, page=page, notes=notes, is_wide=len(items) > 8, height=5)
         for line, case in enumerate(shown.values()):
-            mark, bars = MARKS[_outcome(tried[case])], [(item - 0.5, 1) for item in case]
+            runs = (list(run) for _, run in groupby(enumerate(case), lambda each: each[1] - each[0]))
+            mark, bars = MARKS[_outcome(tried[case])], [(run[0][1] - 0.5, len(run)) for run in runs]
             colour = tone(mark.fill, results.style)
             chart.panels[0].broken_barh(bars, (line - 0.35, 0.7), color=colour, lw=0.3, label=mark.words)
         for group in culprits:
