@@ -6,7 +6,6 @@ command as `1.10`; expressions see them as numbers unless the axis holds version
 
 import math
 import re
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
@@ -29,6 +28,7 @@ from breakline.study.fields import (
     hashes_as_text,
     problem,
     read_value,
+    repeated,
 )
 from breakline.study.source import Unquoted
 from breakline.units import exact
@@ -37,8 +37,10 @@ _DECIMAL = re.compile(r"[+-]?(\d+\.\d*|\.\d+|\d+)([eE][+-]?\d{1,3})?")
 MAX_TRIALS = 1_000_000
 Table = list[list[Value]]  # a line per combination; an ordinary axis has one column
 _RANGE_TEXT = re.compile(r"(-?\d[^./]*(?:\.\d+(?:[eE][+-]?\d+)?)?)\.\.(\s*-?\d[^/]*)")
-_OPEN_RANGE = re.compile(r"-?\d[\w*^]*\.\.|\.\.-?\d[\w*^]*")
-_STRAY_RANGE = re.compile(r"-?\d[\d_*^]*\s*(\.\.+|…)\s*-?\d[\d_*^]*")
+_BAD_RANGES = {
+    r"-?\d[\w*^]*\.\.|\.\.-?\d[\w*^]*": "needs both ends, as in 1..2**40",
+    r"-?\d[\d_*^]*\s*(\.\.+|…)\s*-?\d[\d_*^]*": "has two dots and stands alone, as in 1..100",
+}
 _REAL_PRECISION = 0.001
 _DIGITS = 14  # that a real axis resolves, below its smallest magnitude; a double holds 15
 _MOST_DECADES = 60
@@ -49,7 +51,7 @@ Bound = Annotated[int | Decimal, WithJsonSchema({"type": ["number", "string"]})]
 
 
 def is_numeric(values: Sequence[Value]) -> bool:
-    """Whether an axis holds numbers. `[1.9, 1.10]` does not: only as versions is it in order."""
+    """Tell whether an axis holds numbers. `[1.9, 1.10]` does not: only as versions is it in order."""
     if all(isinstance(value, int) for value in values):
         return True
     if not all(isinstance(value, int) or _DECIMAL.fullmatch(value) for value in values):
@@ -61,9 +63,7 @@ def is_numeric(values: Sequence[Value]) -> bool:
     if numbers in (sorted(numbers), sorted(numbers, reverse=True)):
         return True
     as_versions = sorted(distinct, key=version_order)
-    fractions = all(0 <= number < 1 for number in numbers) and not any(
-        text.endswith("0") for text in distinct
-    )
+    fractions = all(0 <= float(text) < 1 and not text.endswith("0") for text in distinct)
     # Nobody pads one decimal and not the others, so 3.10 beside 3.9 is a version in any order.
     places = [text.partition(".")[2] for text in distinct]
     padded = any(len(each) > 1 and each.endswith("0") for each in places) and len(set(map(len, places))) > 1
@@ -76,10 +76,6 @@ def names_in(key: str) -> list[str]:
 
 def range_in(text: str) -> dict[str, str] | None:
     return {"min": ends[1].strip(), "max": ends[2].strip()} if (ends := _RANGE_TEXT.fullmatch(text)) else None
-
-
-def spelt_range(typed: Any) -> Any:
-    return (isinstance(typed, Unquoted) and range_in(typed)) or typed
 
 
 class Range(Model):
@@ -109,24 +105,20 @@ class Range(Model):
         return list(dict.fromkeys(n if isinstance(n, int) else str(n) for n in tidy if n <= self.max))
 
 
-def refuse_repeats(lines: Table) -> None:
-    line, count = Counter(map(tuple, lines)).most_common(1)[0]
-    if count > 1:
+def _refuse_repeats(lines: Table) -> None:
+    for line in repeated(map(tuple, lines)):
         raise ValueError(f"{', '.join(map(str, line))} is listed twice; use `repeats` to run a row again")
 
 
-def no_range(typed: Any) -> Any:
-    if isinstance(typed, Unquoted) and _OPEN_RANGE.fullmatch(typed):
-        raise ValueError(f"a range needs both ends, as in 1..2**40; if '{typed}' is text, put it in quotes")
-    if isinstance(typed, Unquoted) and _STRAY_RANGE.fullmatch(typed):
-        raise ValueError(
-            f"a range has two dots and stands alone, as in 1..100; if '{typed}' is text, put it in quotes"
-        )
+def _no_range(typed: Any) -> Any:
+    for pattern, rule in _BAD_RANGES.items():
+        if isinstance(typed, Unquoted) and re.fullmatch(pattern, typed):
+            raise ValueError(f"a range {rule}; if '{typed}' is text, put it in quotes")
     return typed
 
 
 def _table(typed: Any) -> Table:
-    typed = spelt_range(typed)
+    typed = (isinstance(typed, Unquoted) and range_in(typed)) or typed
     if isinstance(typed, dict):
         return [[value] for value in Range.model_validate(typed).values()]
     if typed is None or typed == []:
@@ -134,17 +126,15 @@ def _table(typed: Any) -> Table:
     if isinstance(typed, Unquoted) and "," in typed:
         raise ValueError(f"write a list as [{typed}], or put one value in quotes")
     lines: Table = []
-    for index, line in enumerate(hashes_as_text(as_list(typed))):
+    for index, line in enumerate(hashes_as_text(typed)):
         try:
-            lines.append([read_value(no_range(cell)) for cell in as_list(line)])
+            lines.append([read_value(_no_range(cell)) for cell in as_list(line)])
         except ValueError as error:
             raise problem(str(error), index) from None
         follows_number = index > 0 and all(isinstance(value, int) for value in lines[index - 1])
         if isinstance(line, Unquoted) and follows_number and re.fullmatch(r"0\d\d", line):
-            raise problem(
-                f"a comma separates values, so '{line}' stands alone; write 1_000, not 1,000", index
-            )
-    refuse_repeats(lines)
+            raise problem(f"a comma separates values, so '{line}' stands alone; write 1_000", index)
+    _refuse_repeats(lines)
     return lines
 
 
@@ -173,12 +163,8 @@ class StudyBudget(Budget):
     """What all rows together may spend in a campaign, with references, builds, retries and idle nodes."""
 
 
-def _listed(typed: Any) -> Any:
-    return hashes_as_text(typed) if isinstance(typed, list) else typed
-
-
 def _decimal_text(number: Decimal) -> str:
-    """With a point or a negative exponent, so that it is read as a real number again."""
+    """Spell it with a point or a negative exponent, so that it is read as a real number again."""
     if number and number.adjusted() < -6:
         return f"{number.normalize():e}"
     text = f"{number.normalize():f}"
@@ -196,7 +182,7 @@ class Search(Model):
     """Stop once the bracket is this narrow, relative to its values: 0.01 or 1%. For real numbers, 0.1%."""
     scale: Literal["linear", "log"] | None = None
     """How real numbers are halved. If left out, `log` where max is at least 100 times a positive min."""
-    values: Annotated[list[AxisValue], BeforeValidator(_listed)] | None = None
+    values: Annotated[list[AxisValue], BeforeValidator(hashes_as_text)] | None = None
     """An ordered list, such as versions, in place of min and max."""
     versions: bool | None = None
     """Whether `values`, searched beside a size, are versions. If left out, their look and their use tell."""
@@ -228,7 +214,7 @@ class Search(Model):
         if self.values is not None:
             if len(self.values) < 2 or self.min is not None or self.max is not None:
                 raise ValueError("give at least two values, and neither min nor max")
-            refuse_repeats([[value] for value in self.values])
+            _refuse_repeats([[value] for value in self.values])
         elif self.min is None or self.max is None:
             raise ValueError("give min and max, or a list of values")
         elif self.min >= self.max or self.min + (self.step or 0) > self.max:
@@ -251,7 +237,7 @@ class Search(Model):
         return min(min(each.adjusted() for each in given) - _DIGITS, finest)
 
     def number(self, value: Value | Decimal) -> int | None:
-        """The integer that the search knows a value by."""
+        """Return the integer that the search knows a value by."""
         if self.values:
             return next((place for place, each in enumerate(self.values) if each == value), None)
         if not self.is_real:
@@ -268,7 +254,7 @@ class Search(Model):
 
     @cached_property
     def span(self) -> tuple[int, int, int]:
-        """The lowest and the highest integer, and their step."""
+        """Return the lowest and the highest integer, and their step."""
         if self.values:
             return 0, len(self.values) - 1, 1
         return self.span_of(self)
@@ -284,13 +270,11 @@ class Search(Model):
 
     @property
     def closeness(self) -> float:
-        """The precision in force."""
-        return (
-            0 if self.values else self.precision or (_REAL_PRECISION if self.is_real and not self.step else 0)
-        )
+        """Return the precision in force."""
+        usual = _REAL_PRECISION if self.is_real and not self.step else 0
+        return 0 if self.values else self.precision or usual
 
     def ends(self) -> list[Value]:
-        """Values that between them need all the software and all the room that the search can."""
         return self.values or [self.value(end) for end in self.span[:2]]
 
     def covers(self, value: Value) -> bool:
@@ -313,7 +297,7 @@ def long_shrink(typed: Any) -> Any:
 
 
 def long_search(typed: Any) -> Any:
-    typed = {"values": list(map(no_range, typed))} if isinstance(typed, list) else typed
+    typed = {"values": list(map(_no_range, typed))} if isinstance(typed, list) else typed
     # One value cannot be searched, so text in quotes is a range here too.
     typed = (isinstance(typed, str) and range_in(typed)) or typed
     if isinstance(typed, str):

@@ -11,9 +11,9 @@ from typing import Annotated, Any
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BeforeValidator
 
-from breakline.study.fields import Model, Regex, Words, as_list
+from breakline.study.fields import Model, Regex, Words, as_list, short_for
 from breakline.study.shape import SHAPE_NAMES
 
 
@@ -56,17 +56,15 @@ class Entry(Model):
         return not is_excluded and name_of(self.set) != name_of(other.set)
 
 
-def long_entries(typed: Any) -> Any:
-    """Read `true`, a list of settings, or a table of variables with their values."""
-    if isinstance(typed, dict) and "set" not in typed:
-        typed = [
-            f"{name}{' ' if name.startswith('ulimit') else '='}{value}"
-            for name, values in typed.items()
-            for value in as_list(values)
-        ]
-    if str(typed).lower() in ("true", "yes", "on", "false", "no", "off"):
-        return [] if str(typed).lower() in ("true", "yes", "on") else None
-    return typed and [{"set": each} if isinstance(each, str) else each for each in as_list(typed)]
+def _listed(typed: Any) -> Any:
+    """Read one setting, a list of them, or a table of variables with their values."""
+    if not isinstance(typed, dict) or "set" in typed:
+        return as_list(typed)
+    pairs = ((name, value) for name, values in typed.items() for value in as_list(values))
+    return [f"{name} {value}" if name.startswith("ulimit") else f"{name}={value}" for name, value in pairs]
+
+
+EntryList = Annotated[list[Annotated[Entry, short_for("set", Entry | str)]], BeforeValidator(_listed)]
 
 
 def name_and_value(setting: str) -> tuple[str, str]:

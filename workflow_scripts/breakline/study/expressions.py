@@ -19,9 +19,10 @@ MAX_BITS = 256
 REFERENCE = "reference."
 _NAMED_SIZES = {"bool": 1, "char": 1, "byte": 1, "half": 2, "short": 2, "single": 4, "double": 8, "long": 8}
 _SIZED_TYPE = re.compile(r"(?:u?int|b?float|complex|real|fp|bf|[fiuc])(8|16|32|64|128)(?:_\w+)?")
-# Beside operators, such a name stands in backquotes if it holds a slash, a hyphen or a space.
+# Beside operators, FILE:NAME stands in backquotes if it holds a slash, a hyphen or a space.
 _SPELLINGS = re.compile(
-    rf"""("[^"]*"|'[^']*')|`([^`]+)`|([\w.]*[A-Za-z][\w.]*:[A-Za-z_][\w.@#]*)|(\^)|(?<![\w.])({UNIT_LITERAL})"""
+    rf"""("[^"]*"|'[^']*')|`([^`]+)`|([\w.]*[A-Za-z][\w.]*:[A-Za-z_][\w.@#]*|\breference\.\w+)"""
+    rf"|(\^)|(?<![\w.])({UNIT_LITERAL})"
 )
 
 
@@ -47,19 +48,17 @@ class NotANumber(ArithmeticError):
     """Every comparison with nan is false, so that a broken result would pass any test."""
 
 
-class _DottedNames(ast.NodeTransformer):
-    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
-        is_reference = isinstance(node.value, ast.Name) and f"{node.value.id}." == REFERENCE
-        return ast.copy_location(ast.Name(REFERENCE + node.attr, ast.Load()), node) if is_reference else node
+class Uncomputable(ValueError):
+    def __init__(self, formula: str, message: str) -> None:
+        super().__init__(message)
+        self.formula = formula
 
 
 class _Quotients(ast.NodeTransformer):
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
-        is_quotient = isinstance(node.op, ast.Div)
-        return (
-            ast.Call(ast.Name("quotient", ast.Load()), [node.left, node.right], []) if is_quotient else node
-        )
+        call = ast.Call(ast.Name("quotient", ast.Load()), [node.left, node.right], [])
+        return call if isinstance(node.op, ast.Div) else node
 
 
 def itemsize(dtype: object) -> int:
@@ -108,60 +107,45 @@ def _comparison(operation: Callable[[Any, Any], bool]) -> Callable[[Any, Any], b
     return compare
 
 
-_equal = _comparison(operator.eq)
-
-
 def _contains(item: Any, collection: Any) -> bool:
     if isinstance(collection, str):
         return str(item) in collection
-    return any(_equal(item, member) for member in collection)
+    return any(_OPERATORS[ast.Eq](item, member) for member in collection)
 
 
-_OPERATORS = DEFAULT_OPERATORS | {
+_COMPARISONS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+_OPERATORS: dict[Any, Any] = {
+    **DEFAULT_OPERATORS,
+    **{each: _comparison(DEFAULT_OPERATORS[each]) for each in _COMPARISONS},
     ast.Add: _on_numbers(operator.add),
     ast.Mult: _on_numbers(operator.mul),
     ast.Div: _on_numbers(_quotient),
     ast.Mod: _on_numbers(operator.mod),
     ast.Pow: _on_numbers(_power),
     ast.LShift: _on_numbers(lambda number, bits: number * _power(2, bits)),
-    ast.Eq: _equal,
-    ast.NotEq: _comparison(operator.ne),
-    ast.Lt: _comparison(operator.lt),
-    ast.LtE: _comparison(operator.le),
-    ast.Gt: _comparison(operator.gt),
-    ast.GtE: _comparison(operator.ge),
     ast.In: _contains,
     ast.NotIn: lambda item, collection: not _contains(item, collection),
 }
-FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "itemsize": itemsize,
-    "min": min,
-    "max": max,
-    "abs": abs,
-    "int": int,
-    "round": round,
-    "ceil": math.ceil,
-    "floor": math.floor,
-    "sqrt": math.sqrt,
-    "log2": math.log2,
-}
+_CALLABLE = (itemsize, min, max, abs, int, round, math.ceil, math.floor, math.sqrt, math.log2)
+FUNCTIONS: dict[str, Any] = {function.__name__: function for function in _CALLABLE}
 
 
 class Expression:
     def __init__(self, text: str) -> None:
         self.text = text
-        in_files: dict[str, str] = {}
+        names_of: dict[str, str] = {}  # Each stands in for a name that Python would not take.
 
         def for_python(match: re.Match[str]) -> str:
             if name := match[2] or match[3]:
-                in_files[stand_in := f"_in_a_file{len(in_files)}"] = name
+                stand_in = f"_name{len(names_of)}"
+                names_of[stand_in] = name
                 return stand_in
             return match[1] or ("**" if match[4] else str(read_unit_literal(match[5])))
 
         is_one_name = FILE_VALUE.fullmatch(text) and " " not in text
         source = _SPELLINGS.sub(for_python, f"`{text}`" if is_one_name else text.strip())
         try:
-            self._tree = _DottedNames().visit(ast.parse(source, mode="eval").body)
+            self._tree = ast.parse(source, mode="eval").body
         except (SyntaxError, RecursionError, MemoryError) as error:
             hint = "; compare with ==" if re.search(r"[^=!<>]=[^=]", source) else ""
             raise ValueError(f"'{text}' is not an expression{hint}") from error
@@ -173,7 +157,7 @@ class Expression:
                 if (name := ast.unparse(node.func)) not in FUNCTIONS:
                     raise ValueError(f"unknown function '{name}'; {suggestion(name, FUNCTIONS)}")
             elif isinstance(node, ast.Name) and node not in called:
-                node.id = in_files.get(node.id, node.id)
+                node.id = names_of.get(node.id, node.id)
                 self.names.add(node.id)
             elif isinstance(node, ast.Constant) and isinstance(node.value, float):
                 spelling = ast.get_source_segment(source, node) or ""
@@ -204,9 +188,9 @@ class Expression:
         try:
             result = self._evaluator.eval(self.text, previously_parsed=self._tree)
         except (InvalidExpression, ArithmeticError, LookupError, TypeError, ValueError) as error:
-            raise ValueError(f"cannot compute '{self.text}': {error}") from error
+            raise Uncomputable(self.text, f"cannot compute '{self.text}': {error}") from error
         if isinstance(result, int | float) and not abs(result) <= 2**MAX_BITS:
-            raise ValueError(f"'{self.text}' is too large (above 2**{MAX_BITS})")
+            raise Uncomputable(self.text, f"'{self.text}' is too large (above 2**{MAX_BITS})")
         return exact(result) if type(result) is float else result
 
 

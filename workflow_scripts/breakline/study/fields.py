@@ -2,7 +2,9 @@
 
 import re
 import shlex
-from typing import Annotated, Any
+from collections import Counter
+from collections.abc import Iterable
+from typing import Annotated, Any, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -25,11 +27,12 @@ from breakline.units import UNIT_LITERAL, read_duration, read_size
 _TERM = rf"(?:{UNIT_LITERAL}|(?:0|[1-9][\d_]*)(?:\.\d+)?(?:[eE][+-]?\d{{1,3}})?)"
 _ARITHMETIC = re.compile(rf"-?\(*{_TERM}\)*(?:\s*(?:\*\*|[\^*+/-]|<<)\s*\(*{_TERM}\)*)*")
 _HASH = re.compile(r"(?=.*[a-f])[\da-f]{7,}")
+_Item = TypeVar("_Item")
 _NUMBER_OR_TEXT = WithJsonSchema({"type": ["number", "string"]})
 
 
 def problem(message: str, *location: str | int) -> PydanticCustomError:
-    """An error at a place below the model that is being validated."""
+    """Return an error at a place below the model that is being validated."""
     return PydanticCustomError("problem", "{message}", {"message": message, "below": location})
 
 
@@ -50,7 +53,7 @@ class Model(BaseModel):
 
 
 def read_value(typed: Any) -> Value:
-    """An axis value: an integer if it spells one, else the text as typed."""
+    """Return the integer that an axis value spells, or else its text as typed."""
     if isinstance(typed, int):
         return typed
     if not isinstance(typed, str):
@@ -77,8 +80,9 @@ def read_value(typed: Any) -> Value:
     return number if isinstance(number, int) else str(typed if number is None else number)
 
 
-def hashes_as_text(listed: list[Any]) -> list[Any]:
+def hashes_as_text(typed: Any) -> list[Any]:
     """Beside a hash that can be no number, 12345e1 is one too."""
+    listed = as_list(typed)
     hashes = {each for each in listed if isinstance(each, str) and _HASH.fullmatch(each)}
     certain = not all(map(_ARITHMETIC.fullmatch, hashes))
     return [str(each) if certain and isinstance(each, str) and each in hashes else each for each in listed]
@@ -132,12 +136,23 @@ def _options(text: str) -> str:
     return text
 
 
-def _expression(text: str) -> str:
-    return expression(text).text
+def repeated(items: Iterable[_Item]) -> list[_Item]:
+    return [item for item, count in Counter(items).items() if count > 1]
 
 
 def as_list(typed: Any) -> Any:
     return typed if isinstance(typed, list | tuple) else [typed]
+
+
+def short_for(key: str, spellings: Any) -> BeforeValidator:
+    """Take whatever is no mapping as the value of this one key."""
+    return BeforeValidator(lambda typed: typed if isinstance(typed, dict) else {key: typed}, spellings)
+
+
+def switch(on: object, off: object, spellings: Any) -> BeforeValidator:
+    """Let `true` and `false` stand for these values."""
+    words = dict.fromkeys(("true", "yes", "on"), on) | dict.fromkeys(("false", "no", "off"), off)
+    return BeforeValidator(lambda typed: words.get(str(typed).lower(), typed), spellings)
 
 
 def _one_or_many(schema: dict[str, Any]) -> None:
@@ -162,5 +177,5 @@ Text = Annotated[
 ]
 Options = Annotated[str, AfterValidator(_options)]
 Regex = Annotated[str, Field(min_length=1), AfterValidator(_regex)]
-ExpressionText = Annotated[str, AfterValidator(_expression), _NUMBER_OR_TEXT]
+ExpressionText = Annotated[str, AfterValidator(lambda text: expression(text).text), _NUMBER_OR_TEXT]
 Words = Annotated[list[str], *OneOrMany]

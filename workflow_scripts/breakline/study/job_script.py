@@ -8,10 +8,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
+from breakline.model.boundaries import Row
 from breakline.study.shape import Shape
 from breakline.study.shell import commands
-from breakline.study.templates import filled
 from breakline.text import without_comments
 
 Options = dict[str, str | bool]  # by their long names; True for one without a value
@@ -41,6 +42,8 @@ _WITH_VALUE = set(_SHORT.values()) - _SWITCHES | set(
     switches thread-spec threads-per-core time-min tmp tres-bind tres-per-task uid wait-all-nodes wckey
     wrap""".split()  # noqa: SIM905
 )
+_AWAITS_A_VALUE = {f"-{letter}" for letter, name in _SHORT.items() if name in _WITH_VALUE}
+_AWAITS_A_VALUE |= {f"--{name}" for name in _WITH_VALUE}
 MEMORY_OPTIONS = ("mem", "mem-per-cpu", "mem-per-gpu")
 HETEROGENEOUS = "hetjob"  # stands among the options for what divides a heterogeneous job
 _TIME = re.compile(r"(?:(\d+)-)?(\d+)(?::(\d+))?(?::(\d+))?")
@@ -52,26 +55,20 @@ AXIS_OPTIONS = {
     "threads": "cpus-per-task",
 }
 _WITHOUT_SBATCH = "write `sbatch OPTIONS SCRIPT ARGUMENTS`, with no more than a `cd` or variables before it"
+_IN_A_CONTAINER = "the container would hold Breakline too; give that option to the script's srun"
+_RUNS_NOTHING = ("hold", "test-only", "help", "usage", "version")
 _REFUSED = {
     "array": "an array is several runs; give the study an axis, and pass its value to the script",
     "dependency": "a trial cannot wait for another job; run that first, or as the study's `build`",
     HETEROGENEOUS: "heterogeneous jobs are not supported",
-    **dict.fromkeys(
-        ("container", "container-image"),
-        "the container would hold Breakline too; give that option to the script's srun",
-    ),
+    "container": _IN_A_CONTAINER,
+    "container-image": _IN_A_CONTAINER,
     "export-file": "--export-file is not supported; use --export, or the study's `env`",
-    **{
-        name: f"with --{name} the script does not run"
-        for name in ("hold", "test-only", "help", "usage", "version")
-    },
+    **{name: f"with --{name} the script does not run" for name in _RUNS_NOTHING},
 }
 # Breakline's job holds many trials, so these are carried out for each, or left out.
 _OF_A_TRIAL = {"time", "chdir", "export", "input", "job-name", "wrap", "output", "error", "open-mode"}
-SBATCH_VARIABLES = {
-    "SBATCH_EXPORT": "export",
-    "SBATCH_TIMELIMIT": "time",
-}  # The job's request has the others.
+SBATCH_VARIABLES = {"SBATCH_EXPORT": "export", "SBATCH_TIMELIMIT": "time"}  # The request has the others.
 _LEFT_OUT = {
     *("mail-type", "mail-user", "wait", "parsable", "quiet", "verbose", "comment", "signal", "time-min"),
     *("requeue", "no-requeue", "ignore-pbs", "get-user-env"),
@@ -88,7 +85,7 @@ def _long_name(typed: str) -> str:
 
 
 def read_options(words: Sequence[str], *, before_script: bool) -> tuple[Options, int]:
-    """The options that the words begin with, and how many words those take."""
+    """Return the options that the words begin with, and how many words those take."""
     options, rest = Options(), list(words)
     while rest and rest[0].startswith("-") and rest[0] != "-":
         word = rest.pop(0)
@@ -101,7 +98,7 @@ def read_options(words: Sequence[str], *, before_script: bool) -> tuple[Options,
             has_value = value = word[2:]
         elif name:
             has_value = value = ""
-            rest[:0] = [f"-{word[2:]}"] * bool(word[2:])  # as in -WQ
+            rest[:0] = [f"-{word[2:]}"] if word[2:] else []  # as in -WQ
         else:
             raise ValueError(f"sbatch has no option {word[:2]}")
         is_unknown = name not in _WITH_VALUE and name not in _SWITCHES
@@ -124,7 +121,8 @@ def directives(script: str) -> Options:
             continue
         try:
             words = [*waiting, *shlex.split(line.removeprefix("#SBATCH").rstrip(), comments=True)]
-            waiting = [words.pop()] if words and _lacks_its_value(words[-1]) and not waiting else []
+            # An option's value may stand on the next #SBATCH line.
+            waiting = [words.pop()] if words and words[-1] in _AWAITS_A_VALUE and not waiting else []
             found, count = read_options(words, before_script=False)
             if words[count:] in (["hetjob"], ["packjob"]):
                 found[HETEROGENEOUS] = True
@@ -136,19 +134,12 @@ def directives(script: str) -> Options:
     return options | read_options(waiting, before_script=False)[0]
 
 
-def _lacks_its_value(word: str) -> bool:
-    """The value may stand on the next #SBATCH line."""
-    return (
-        word[2:] if word.startswith("--") else _SHORT.get(word[1:]) if word[:1] == "-" else ""
-    ) in _WITH_VALUE
-
-
 def as_words(options: Mapping[str, object]) -> list[str]:
     return [f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items()]
 
 
 def seconds_in(time: str) -> int | None:
-    """None for no limit."""
+    """Return None for no limit."""
     if time.lower() in ("unlimited", "infinite", "-1"):
         return None
     if not (match := _TIME.fullmatch(time)):
@@ -159,7 +150,7 @@ def seconds_in(time: str) -> int | None:
 
 
 def megabytes_in(memory: str) -> int:
-    """0 for all of a node, and for what only sbatch can read."""
+    """Return 0 for all of a node, and for what only sbatch can read."""
     match = re.fullmatch(r"(\d+)([KMGT]?)B?", memory.upper())
     return math.ceil(int(match[1]) * 1024.0 ** ("KMGT".index(match[2] or "M") - 1)) if match else 0
 
@@ -177,7 +168,7 @@ class Submission:
 
 
 def submission_in(line: str) -> Submission | None:
-    """None unless the line is one call of sbatch. Raises ValueError for a call that cannot be a trial."""
+    """Return None unless the line is one call of sbatch. Raise ValueError if that cannot be a trial."""
     if "sbatch" not in line:
         return None
     *before, words = commands(line) or [[]]
@@ -199,14 +190,14 @@ def submission_in(line: str) -> Submission | None:
 
 
 def _count(options: Options, name: str) -> int:
-    """0 if it is not given; of a range, its lower end."""
+    """Return 0 if it is not given, and of a range its lower end."""
     if not (match := re.fullmatch(r"(\d+)(?:[-,][\d,:-]+)?", str(options.get(name, 0)))):
         raise ValueError(f"--{name} needs a number or a placeholder, not '{options[name]}'")
     return int(match[1])
 
 
 def _gpus(request: object) -> int:
-    """In such as 2, a100:2 and gpu:a100:2,nvme:100."""
+    """Count those in such as 2, a100:2 and gpu:a100:2,nvme:100."""
     last = str(request).rpartition(":")[2]
     return int(last) if last.isdecimal() else int(request is not None)
 
@@ -232,20 +223,12 @@ class JobScript:
     submission: Submission
     text: str  # with its placeholders filled
     typed: Options  # by the script, and above that by the command
-    of_axes: Options  # what those leave open, and the row names
+    of_axes: Options  # The row names these, which hold where nothing is typed.
 
     @classmethod
-    def of(
-        cls,
-        submission: Submission,
-        template: str,
-        names: Mapping[str, object],
-        axes: Mapping[str, object],
-        of_shell: Mapping[str, str],
-    ) -> "JobScript":
-        """`names` fill the placeholders, and `axes` are those of them that the study names itself."""
-        is_wrapped = submission.script == WRAPPED
-        text = f"#!/bin/sh\n{submission.options['wrap']}\n" if is_wrapped else filled(template, names)
+    def of(cls, submission: Submission, text: str, axes: Row, of_shell: Mapping[str, str]) -> Self:
+        """`axes` are the values and quantities that the study names itself."""
+        text = f"#!/bin/sh\n{submission.options['wrap']}\n" if submission.script == WRAPPED else text
         try:
             written = directives(text)
         except ValueError as error:
@@ -257,20 +240,18 @@ class JobScript:
             del typed["dependency"]
         for name in sorted(typed.keys() & _REFUSED.keys()):
             raise ValueError(_REFUSED[name])
-        left_open = ((axis, option) for axis, option in AXIS_OPTIONS.items() if option not in typed)
-        return cls(
-            submission, text, typed, {option: str(axes[axis]) for axis, option in left_open if axis in axes}
-        )
+        of_axes: Options = {option: str(axes[axis]) for axis, option in AXIS_OPTIONS.items() if axis in axes}
+        return cls(submission, text, typed, of_axes)
 
     @cached_property
     def request(self) -> Options:
-        """What the job that holds its trials must ask for."""
+        """Return what the job that holds its trials must ask for."""
         options = self.of_axes | self.typed
         return {name: options[name] for name in sorted(options.keys() - _OF_A_TRIAL - _LEFT_OUT)}
 
     @property
     def of_script_alone(self) -> list[str]:
-        return sorted(self.request.keys() - self.submission.options.keys() - self.of_axes.keys())
+        return sorted((self.request.keys() & self.typed.keys()) - self.submission.options.keys())
 
     @property
     def seconds(self) -> int | None:
@@ -288,15 +269,12 @@ class JobScript:
 
     @property
     def inherited(self) -> tuple[str, ...] | None:
-        """The variables of the user's shell that it gets; None for all."""
-        return (
-            None
-            if "ALL" in map(str.upper, self.exports)
-            else tuple(each for each in self.exports if "=" not in each)
-        )
+        """Return the variables of the user's shell that it gets, or None for all."""
+        named = tuple(each for each in self.exports if "=" not in each)
+        return None if "ALL" in map(str.upper, named) else named
 
     def _logs_that_it_reads(self, job_id: str) -> list[str]:
-        """Its --output and --error, if its own lines name one of them."""
+        """Return its --output and --error, if its own lines name one of them."""
         output = str(self.typed.get("output", "slurm-%j.out"))
         names = [output, str(self.typed.get("error", output))]
         body = without_comments(re.sub(r"(?m)^#SBATCH.*", "", self.text))
@@ -307,7 +285,7 @@ class JobScript:
         return [re.sub(r"%(.)", lambda match: fields.get(match[1], match[0]), name) for name in names]
 
     def line(self, copy: Path, job_id: str) -> str:
-        """The shell line that runs this copy of the script, as Slurm would run its own."""
+        """Return the shell line that runs this copy of the script, as Slurm would run its own."""
         first, typed = self.text.partition("\n")[0], self.typed
         interpreter = first[2:].strip().split(maxsplit=1) if first.startswith("#!") else ["bash"]
         assigned = [
@@ -331,6 +309,6 @@ class JobScript:
 
 
 def _expanding(word: str) -> str:
-    """One word for the shell, in which only $NAME and ${NAME} are expanded."""
+    """Return one word for the shell, in which only $NAME and ${NAME} are expanded."""
     pieces = re.split(r"(\$\w+|\$\{\w+\})", word)
     return "".join(f'"{piece}"' if at % 2 else shlex.quote(piece) for at, piece in enumerate(pieces) if piece)

@@ -11,7 +11,6 @@ from breakline.model.boundaries import Value
 from breakline.study.axes import is_numeric
 from breakline.study.expressions import itemsize
 from breakline.study.schema import Study
-from breakline.study.templates import placeholders
 
 _RELEASE = re.compile(r"v?\d+(\.\d+)+\w*")
 _NUMBERED_WORD = re.compile(r"\D+\d.*")
@@ -24,14 +23,6 @@ def looks_like_releases(values: Sequence[Value]) -> bool:
     return all(_RELEASE.fullmatch(str(value)) for value in values)
 
 
-def _selects_software(study: Study, axis: str) -> bool:
-    for settings in (study, *study.when):
-        for text in (*settings.pip, *settings.modules, settings.conda, settings.container):
-            if axis in placeholders(text):
-                return True
-    return False
-
-
 def _is_data_type(value: Value) -> bool:
     try:
         return bool(itemsize(value))
@@ -40,7 +31,7 @@ def _is_data_type(value: Value) -> bool:
 
 
 def _counts_up_like_releases(values: Sequence[Value]) -> bool:
-    """As 1.0, 1.1, 1.2, 2.0 do, and a setting's decimals seldom."""
+    """Tell whether they go like 1.0, 1.1, 1.2, 2.0, as a setting's decimals seldom do."""
     matches = [re.fullmatch(r"([1-9]\d*)(?:\.(\d+))?", str(value)) for value in values]
     pairs = [(int(match[1]), int(match[2] or 0)) for match in matches if match]
     if len(pairs) < len(values) or not any(minor for _, minor in pairs):
@@ -48,13 +39,13 @@ def _counts_up_like_releases(values: Sequence[Value]) -> bool:
     return all(later in ((major, minor + 1), (major + 1, 0)) for (major, minor), later in pairwise(pairs))
 
 
-def lists_versions(study: Study, axis: str) -> bool:
-    """Of a searched axis. Quotes make no difference."""
+def _lists_versions(study: Study, axis: str) -> bool:
+    """Tell whether a searched axis holds versions. Quotes make no difference."""
     search = study.search[axis]
     if search.versions is not None or not search.values:
         return bool(search.versions and search.values)
     values = search.values
-    if _selects_software(study, axis) or _NAMES_SOFTWARE.search(axis):
+    if axis in study.placeholders("pip", "modules", "conda", "container") or _NAMES_SOFTWARE.search(axis):
         return True
     if is_numeric(values):
         return _counts_up_like_releases(values)
@@ -70,7 +61,7 @@ def searched_versions(study: Study, histories: Collection[str]) -> list[str]:
         return [axis for axis, each in study.search.items() if each.values and not is_numeric(each.values)]
     if with_history or len(study.search) != 2:
         return with_history
-    return [axis for axis in study.search if lists_versions(study, axis)]
+    return [axis for axis in study.search if _lists_versions(study, axis)]
 
 
 # The first that applies. Each is given the study, and its axes of commits or releases.

@@ -2,7 +2,9 @@
 
 import os
 import re
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +13,13 @@ from pydantic import ValidationError
 from breakline.errors import UserError, suggestion
 from breakline.paths import BUILT_IN_STUDIES, WORKFLOW
 from breakline.study.axes import names_in
-from breakline.study.checks import problems
+from breakline.study.checks import Problems, problems
 from breakline.study.deck_parts import included_files
 from breakline.study.decks import file_of, read_deck, value_at
 from breakline.study.fields import as_list, read_value
 from breakline.study.inputs import input_digest
 from breakline.study.matrix import Matrix
-from breakline.study.schema import Config, Study
+from breakline.study.schema import SECTIONS, Config, Study
 from breakline.study.source import Location, Source, Unquoted
 from breakline.study.suspects import items_of
 from breakline.study.templates import placeholders
@@ -27,7 +29,7 @@ from breakline.study.versions import Commits, History, Releases, commits, releas
 _HARM_OTHERS = ("cuda-launch-pressure",)  # It fills a GPU, so it runs only when named.
 SITE_CONFIG = Path("breakline.yaml")
 BASE_PRESET = "laptop"
-_MOST_LINES_CUT = 20_000
+_MOST_LINES_CUT, _MOST_PROBLEMS = 20_000, 10
 # OpenMP takes a bare number for KiB, and sbatch for MiB or minutes.
 _READ_IN_TWO_WAYS = re.compile(r"[\d.]+ ?[kKMGT]|(\d+-)?\d+:\d\d:\d\d")
 _PLAIN_WORDS = {
@@ -40,31 +42,28 @@ _PLAIN_WORDS = {
 }
 
 
-def _explained(error: ValidationError) -> list[tuple[Location, str]]:
-    found: list[tuple[Location, str]] = []
+def _explained(error: ValueError, where: Location = ()) -> Problems:
+    if not isinstance(error, ValidationError):
+        yield where, str(error)
+        return
     for item in error.errors():
-        context: Mapping[str, Any] = item.get("ctx", {})
         message = _PLAIN_WORDS.get(item["type"]) or item["msg"].removeprefix("Value error, ")
-        found.append(
-            ((*item["loc"], *context.get("below", ())), message.replace("Input should", "this should"))
-        )
-    return found
+        below = item.get("ctx", {}).get("below", ())
+        yield (*where, *item["loc"], *below), message.replace("Input should", "this should")
 
 
-def _refusal(lines: Iterable[tuple[str, Location, str]]) -> UserError:
-    worded = [
-        f"{place}: {'.'.join(part for part in location if isinstance(part, str)) or 'study'}: {message}"
-        for place, location, message in lines
-    ]
-    return UserError("\n".join(line.removeprefix(": ") for line in worded[:10]))
+def _refusal(found: Iterable[tuple[Location, str]], place: Callable[[Location], str]) -> UserError:
+    lines = []
+    for location, message in islice(found, _MOST_PROBLEMS):
+        key = ".".join(part for part in location if isinstance(part, str)) or "study"
+        lines.append(f"{place(location)}: {key}: {message}".removeprefix(": "))
+    return UserError("\n".join(lines))
 
 
 def load_config(overrides: Mapping[str, Any]) -> Config:
-    """config/config.yaml, then breakline.yaml in the working folder, then the overrides."""
+    """Read config/config.yaml, then breakline.yaml in the working folder, and then the overrides."""
     sources = [Source(path) for path in (WORKFLOW / "config" / "config.yaml", SITE_CONFIG) if path.exists()]
-    merged: dict[str, Any] = {}
-    for layer in (*(source.data for source in sources), overrides):
-        merged |= layer
+    merged = dict(ChainMap(dict(overrides), *(source.data for source in reversed(sources))))
 
     def place(location: Location) -> str:
         holders = [source for source in sources if source.has(location[:1])]
@@ -73,7 +72,7 @@ def load_config(overrides: Mapping[str, Any]) -> Config:
     try:
         config = Config.model_validate(merged)
     except ValidationError as error:
-        raise _refusal((place(where), where, message) for where, message in _explained(error)) from None
+        raise _refusal(_explained(error), place) from None
     # Jobs and trials run in other folders.
     paths = {key: getattr(config, key) for key in ("results", "scratch", "environments", "study_folder")}
     return config.model_copy(
@@ -91,11 +90,10 @@ def _with_preset(data: dict[str, Any], name: str) -> dict[str, Any]:
     return data | chosen | merged
 
 
-def _version_axes(data: Mapping[str, Any]) -> Iterator[tuple[str, str, dict[str, Any]]]:
-    for section in ("matrix", "search", "shrink"):
-        for axis, spec in axes.items() if isinstance(axes := data.get(section), dict) else ():
-            if isinstance(spec, dict) and spec.keys() & {"git", "range", "pypi"}:
-                yield section, axis, spec
+def _axes_in(data: Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:
+    """Yield the section and the key of each axis, and what is typed there."""
+    for section in (each for each in SECTIONS if isinstance(data.get(each), dict)):
+        yield from ((section, key, typed) for key, typed in data[section].items())
 
 
 def _history(spec: dict[str, Any], section: str, folder: Path, *, will_run: bool) -> History:
@@ -113,15 +111,11 @@ def _history(spec: dict[str, Any], section: str, folder: Path, *, will_run: bool
 def _spellings(data: Mapping[str, Any]) -> dict[str, dict[str, str]]:
     """Return the listed values whose unit a program may read in its own way, by axis and by their number."""
     found: dict[str, dict[str, str]] = {}
-    for key, listed in (
-        item for name in ("matrix", "search", "shrink") for item in (data.get(name) or {}).items()
-    ):
-        listed = listed.get("values", []) if isinstance(listed, dict) else listed
-        for axis, typed in (
-            pair for line in as_list(listed) for pair in zip(names_in(key), as_list(line), strict=False)
-        ):
-            if isinstance(typed, Unquoted) and _READ_IN_TWO_WAYS.fullmatch(typed):
-                found.setdefault(axis, {})[str(read_value(typed))] = str(typed)
+    for _, key, listed in _axes_in(data):
+        for line in as_list(listed.get("values", []) if isinstance(listed, dict) else listed):
+            for axis, typed in zip(names_in(key), as_list(line), strict=False):
+                if isinstance(typed, Unquoted) and _READ_IN_TWO_WAYS.fullmatch(typed):
+                    found.setdefault(axis, {})[str(read_value(typed))] = str(typed)
     return found
 
 
@@ -137,12 +131,6 @@ def _read_reduced(matrix: Matrix) -> None:
         waiting += included_files(matrix.folder, name, text)
 
 
-def _axes_in_files(study: Study) -> Iterator[tuple[str, str]]:
-    for section in ("matrix", "search", "shrink"):
-        names = (name for key in getattr(study, section) for name in names_in(key))
-        yield from ((section, name) for name in names if file_of(name))
-
-
 def checked_study(
     data: Mapping[str, Any],
     name: str,
@@ -152,41 +140,34 @@ def checked_study(
     will_run: bool = True,
 ) -> Matrix:
     where: Location = ()
-    found: list[tuple[Location, str]]
     try:
         listed, histories = dict(data), dict[str, History]()
-        for section, axis, spec in _version_axes(data):
-            where = (section, axis)
-            histories[axis] = _history(spec, section, folder, will_run=will_run)
-            names = histories[axis].names
-            rest = {"budget": spec["budget"]} if "budget" in spec else {}
-            listed[section] = listed[section] | {
-                axis: names if section == "matrix" else {"values": names, **rest}
-            }
+        for section, axis, spec in _axes_in(data):
+            if isinstance(spec, dict) and spec.keys() & {"git", "range", "pypi"}:
+                where = (section, axis)
+                histories[axis] = _history(spec, section, folder, will_run=will_run)
+                names = histories[axis].names
+                searched = {"values": names, "budget": spec.get("budget")}
+                listed[section] = listed[section] | {axis: names if section == "matrix" else searched}
         where = ()
-        matrix = Matrix(name, folder, Study.model_validate(listed), histories=histories)
-        matrix.spellings = _spellings(data)
-        for index, deck in enumerate(matrix.study.templates):
+        study = Study.model_validate(listed)
+        matrix = Matrix(name, folder, study, histories=histories, spellings=_spellings(data))
+        for index, deck in enumerate(study.templates):
             where = ("templates", index)
             matrix.decks[deck] = read_deck(folder, deck)
         where = ("reduce",)
         _read_reduced(matrix)
-        for section, axis in _axes_in_files(matrix.study):
-            where = (section, axis)
-            if (file := file_of(axis)) not in matrix.decks:
-                matrix.decks[file] = read_deck(folder, file, as_it_is=True)
-            value_at(matrix.decks[file], axis)
-        for axis, given in matrix.study.suspects.items():
+        for section, key, _ in _axes_in(data):
+            for axis in filter(file_of, names_in(key)):
+                where, file = (section, axis), file_of(axis)
+                value_at(matrix.decks.setdefault(file, read_deck(folder, file, as_it_is=True)), axis)
+        for axis, given in study.suspects.items():
             where = ("suspects", axis)
             matrix.suspects[axis] = items_of(axis, given, folder)
-    except ValidationError as error:
-        found = [((*where, *location), message) for location, message in _explained(error)]
     except ValueError as error:
-        found = [(where, str(error))]
-    else:
-        found = problems(matrix, will_run=will_run)
-    if found:
-        raise _refusal((place(location), location, message) for location, message in found)
+        raise _refusal(_explained(error, where), place) from None
+    if found := problems(matrix, will_run=will_run):
+        raise _refusal(found, place)
     return matrix
 
 
@@ -195,17 +176,12 @@ def _validated(source: Source, preset: str | None, folder: Path, *, will_run: bo
         in_preset = preset and source.has(("presets", preset, *location[:1]))
         return source.place(("presets", preset or "", *location) if in_preset else location)
 
-    return checked_study(
-        _with_preset(source.data, preset) if preset else source.data,
-        source.path.stem,
-        folder,
-        place,
-        will_run=will_run,
-    )
+    data = _with_preset(source.data, preset) if preset else source.data
+    return checked_study(data, source.path.stem, folder, place, will_run=will_run)
 
 
 def load_study(path: Path, preset: str | None = None, folder: str | None = None) -> Matrix:
-    """The study at this preset, if it has one of that name. The other presets are checked too."""
+    """Load the study at this preset, if it has one of that name. The other presets are checked too."""
     source, runs_in = Source(path), Path(folder or path.resolve().parent)
     chosen = preset if preset and source.has(("presets", preset)) else None
     base = _validated(source, None, runs_in, will_run=not chosen)
@@ -227,7 +203,7 @@ def _digest_inputs(matrix: Matrix, source: Source) -> None:
             matrix.files[name] = found
     for index, name in enumerate(study.inputs):
         if not placeholders(name) and name not in matrix.files:
-            raise _refusal([(source.place(("inputs", index)), ("inputs",), f"no file matches '{name}'")])
+            raise _refusal([(("inputs", index), f"no file matches '{name}'")], source.place)
 
 
 def check_name(name: str, place: str) -> None:

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -55,12 +54,8 @@ class Matrix:
     histories: dict[str, History] = field(default_factory=dict)  # of the axes of commits or releases
     suspects: dict[str, Items] = field(default_factory=dict)
     bad_hosts: tuple[str, ...] = ()  # that its trials keep off, since a failure followed them
-    decks: dict[str, str] = field(
-        default_factory=dict
-    )  # Each file that trials fill in, change or cut has its text.
-    reduced: list[str] = field(
-        default_factory=list
-    )  # These are the files of `reduce`, and those they include.
+    decks: dict[str, str] = field(default_factory=dict)  # Trials fill in, change or cut these files' texts.
+    reduced: list[str] = field(default_factory=list)  # These are the files of `reduce`, with their includes.
     job_scripts: dict[str, str] = field(default_factory=dict)  # the text of each that the command submits
     launchers: dict[str, str] = field(default_factory=dict)  # called in scripts; by Trial.wording
     file: str = ""  # the study file: its name in `folder`, or in the built-in ones, or else its path
@@ -75,7 +70,7 @@ class Matrix:
         return self.study.title or self.name
 
     def study_file(self) -> Path | None:
-        """If it is still there. Earlier formats did not store its name."""
+        """Return it if it is still there. Earlier formats did not store its name."""
         names = [self.file] if self.file else [f"{self.name}.{ending}" for ending in ("yaml", "yml", "json")]
         paths = (folder / name for folder in (self.folder, BUILT_IN_STUDIES) for name in names)
         return next((path for path in paths if path.is_file()), None)
@@ -86,29 +81,16 @@ class Matrix:
 
     @cached_property
     def searched(self) -> str | None:
-        """The axis along which each row is searched, if there is just one and it is no history."""
+        """Return the axis along which each row is searched, if there is just one and it is no history."""
         axes = list(self.study.search)
         return axes[0] if len(axes) == 1 and axes[0] not in self.histories else None
 
     @cached_property
     def version_axes(self) -> list[str]:
-        """Those of commits or releases, also where the study lists releases itself."""
-        installed = {
-            name
-            for each in (self.study, *self.study.when)
-            for text in each.pip
-            for name in placeholders(text)
-        }
-        return [
-            axis
-            for axis, values in self.columns.items()
-            if axis in self.histories
-            or (
-                len(values) > 1
-                and looks_like_releases(values)
-                and (axis in installed or axis not in self.numeric)
-            )
-        ]
+        """Return the axes of commits or releases, also where the study lists releases itself."""
+        worded = self.study.placeholders("pip") | self.columns.keys() - self.numeric
+        listed = {axis for axis, values in self.columns.items() if values[1:] and looks_like_releases(values)}
+        return [axis for axis in self.columns if axis in self.histories or axis in listed & worded]
 
     @cached_property
     def commit_axis(self) -> str | None:
@@ -116,12 +98,12 @@ class Matrix:
 
     @cached_property
     def has_checkout(self) -> bool:
-        """Whether {checkout} stands for the tree of a commit, and not for an axis or a quantity."""
+        """Tell whether {checkout} stands for the tree of a commit, and not for an axis or a quantity."""
         return bool(self.commit_axis) and "checkout" not in (*self.axes, *self.study.quantities)
 
     @cached_property
     def free_axes(self) -> list[str]:
-        """Those whose values Breakline chooses. A grid has none."""
+        """Return those whose values Breakline chooses. A grid has none."""
         return [*self.study.search, *self.study.shrink, *self.study.suspects, *self.reduced]
 
     @cached_property
@@ -129,23 +111,18 @@ class Matrix:
         """Return how many hosts or GPUs a trial needs, if those are the suspects, and otherwise 0."""
         return max((each.fewest for each in self.suspects.values()), default=0)
 
-    def free(self, row: Row) -> dict[str, FreeAxis]:
-        return {**self.ranges(row), **self._other_free_axes}
-
-    @property
-    def _other_free_axes(self) -> dict[str, FreeAxis]:
-        return {**self.suspects, **dict.fromkeys(self.reduced, CutAxis())}
+    def free(self, row: Row | None = None) -> dict[str, FreeAxis]:
+        ranges = self.study.search | self.study.shrink if row is None else self.ranges(row)
+        return {**ranges, **self.suspects, **dict.fromkeys(self.reduced, CutAxis())}
 
     @property
     def templates(self) -> dict[str, str]:
         """Return the text of each file whose placeholders are filled in."""
-        return {
-            name: self.decks[name] for name in self.study.templates if name in self.decks
-        } | self.job_scripts
+        return {name: self.decks[name] for name in self.study.templates} | self.job_scripts
 
     @cached_property
     def words(self) -> tuple[str, ...]:
-        """The values of the free axes that are no numbers, the longest first."""
+        """Return the values of the free axes that are no numbers, the longest first."""
         lists = (self.columns[axis] for axis in self.free_axes if axis not in (*self.numeric, *self.reduced))
         words = {str(value) for values in lists for value in values}
         if self.suspects:
@@ -162,14 +139,13 @@ class Matrix:
 
     @cached_property
     def columns(self) -> dict[str, list[Value]]:
-        """The distinct values of each axis, as listed; for a searched range, its ends."""
+        """Return the distinct values of each axis, as listed; for a searched range, its ends."""
         columns = {
             name: list(dict.fromkeys(line[index] for line in table))
             for key, table in self.study.matrix.items()
             for index, name in enumerate(names_in(key))
         }
-        free: dict[str, FreeAxis] = {**self.study.search, **self.study.shrink, **self._other_free_axes}
-        return columns | {name: axis.ends() for name, axis in free.items()}
+        return columns | {name: axis.ends() for name, axis in self.free().items()}
 
     @cached_property
     def numeric(self) -> set[str]:
@@ -177,7 +153,7 @@ class Matrix:
         return {name for name, values in self.columns.items() if name not in worded and is_numeric(values)}
 
     def row_naming_axes(self, beside: Sequence[str] = ()) -> list[str]:
-        """The axes that name a row, with those `beside` them. Of axes that vary together, few will do."""
+        """Return the axes that name a row, given those `beside` them. Of tied axes, few will do."""
         found = []
         for key, table in self.study.matrix.items():
             names = list(names_in(key))
@@ -207,14 +183,9 @@ class Matrix:
         return tuple(values[axis] for axis in self.row_axes)
 
     def prefix(self, values: Mapping[str, object]) -> str:
-        """Names a row at the start of a line."""
+        """Name a row at the start of a line."""
         named = {axis: values[axis] for axis in self.naming_axes if axis in values}
         return f"{describe_row(named)}: " if named else ""
-
-    @property
-    def size(self) -> int:
-        """Rows before exclusions."""
-        return math.prod(len(table) for table in self.study.matrix.values())
 
     @cached_property
     def rows(self) -> list[Row]:
@@ -222,16 +193,19 @@ class Matrix:
             dict(zip(self.row_axes, itertools.chain.from_iterable(lines), strict=True))
             for lines in itertools.product(*self.study.matrix.values())
         )
-        conditions = [expression(text) for text in self.study.exclude if text not in self.value_exclusions]
-        return [row for row in rows if not any(met(_Names(self, row)) for met in conditions)]
+        conditions = [text for text in self.study.exclude if text not in self.value_exclusions]
+        return [row for row in rows if not any(self.compute(text, row) for text in conditions)]
 
     @cached_property
     def value_exclusions(self) -> list[str]:
-        """Those that speak of a free axis."""
+        """Return the exclusions that speak of a free axis."""
         return [text for text in self.study.exclude if self.axes_behind(text) & set(self.free_axes)]
 
+    def compute(self, formula: str, values: Row) -> Any:
+        return expression(formula)(_Names(self, values))
+
     def excludes(self, values: Row) -> bool:
-        return any(expression(text)(_Names(self, values)) for text in self.value_exclusions)
+        return any(self.compute(text, values) for text in self.value_exclusions)
 
     def as_numbers(self, values: Mapping[str, Any]) -> dict[str, Any]:
         return {
@@ -240,21 +214,18 @@ class Matrix:
         }
 
     def quantities(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """The declared quantities, less those that cannot be computed at these values."""
-        if not self.study.quantities:
-            return _implied(self, values)
-        names, found = _Names(self, values), _implied(self, values)
+        """Return the declared quantities, less those that cannot be computed at these values."""
+        found = _implied(self, values)
+        names = _Names(self, values) if self.study.quantities else {}
         for name in self.study.quantities:
-            try:
+            with suppress(ValueError):
                 found[name] = names[name]
-            except ValueError:
-                continue
         return found
 
     def estimated_seconds(self, values: Row) -> float | None:
-        """By the study's `cost`, if it has one that can be computed there."""
+        """Return the study's `cost`, if it has one that can be computed there."""
         with suppress(ValueError, TypeError, OverflowError):
-            return float(expression(self.study.cost)(_Names(self, values))) if self.study.cost else None
+            return float(self.compute(self.study.cost, values)) if self.study.cost else None
         return None
 
     def settings(self, values: Row) -> Settings:
@@ -275,7 +246,6 @@ class Matrix:
         return self._settings[applying]
 
     def ranges(self, row: Row) -> dict[str, Search]:
-        """Of the free axes."""
         settings = self.settings(row)
         return {
             axis: search.up_to(ceiling[0]) if (ceiling := self.ceiling(row, axis)) else search
@@ -283,7 +253,7 @@ class Matrix:
         }
 
     def covers(self, values: Row) -> bool:
-        """Whether each free axis has its value within its row's range."""
+        """Tell whether each free axis has its value within its row's range."""
         free = self.free({axis: values[axis] for axis in self.row_axes})
         return all(axis.covers(values[name]) for name, axis in free.items())
 
@@ -301,40 +271,26 @@ class Matrix:
 
     def axes_behind(self, formula: str) -> set[str]:
         names = expression(formula).names
-        derived = (
-            self.axes_behind(self.study.quantities[name]) for name in names & set(self.study.quantities)
-        )
+        quantities = self.study.quantities
+        derived = [self.axes_behind(quantities[name]) for name in names & quantities.keys()]
         # A rank count that no axis gives follows from those that do.
-        implied = (
-            set(RANK_NAMES) if (names - {*self.axes, *self.study.quantities}) & set(RANK_NAMES) else set()
-        )
-        return ((names | implied) & set(self.axes)).union(*derived)
+        if (names - {*self.axes, *quantities}).intersection(RANK_NAMES):
+            names = names.union(RANK_NAMES)
+        return names.intersection(self.axes).union(*derived)
 
     @cached_property
     def unused_axes(self) -> list[str]:
-        """Those that change nothing about a trial, alone or through an axis that varies with them."""
-        names = {*SHAPE_NAMES, *(name for text in self.study.inputs for name in placeholders(text))}
+        """Return those that change nothing about a trial, alone or through an axis that varies with them."""
+        study = self.study
+        names = {*SHAPE_NAMES, *study.placeholders(), *self.reduced, *filter(file_of, self.axes)}
+        names.update(*map(placeholders, study.inputs), *map(deck_placeholders, self.templates.values()))
         names.update(axis for axis, items in self.suspects.items() if not items.needs_placeholder)
-        names.update(*(expression(override.if_).names for override in self.study.when))
-        names.update(
-            self.reduced, filter(file_of, self.axes), *map(deck_placeholders, self.templates.values())
-        )
-        for each in (self.study, *self.study.when):
-            texts = [each.command or "", each.build, each.conda, each.container, *each.modules, *each.pip]
-            texts += [text for _, text in each.slurm if isinstance(text, str)]
-            names.update(*map(placeholders, [*texts, *each.env.values(), *each.requires.values()]))
-        names.update(
-            [self.commit_axis] if self.has_checkout and "checkout" in names and self.commit_axis else []
-        )
+        names.update(*(expression(override.if_).names for override in study.when))
+        if self.commit_axis and self.has_checkout and "checkout" in names:
+            names.add(self.commit_axis)
         used = names.union(*map(self.axes_behind, names & set(self.study.quantities)))
         groups = map(names_in, [*self.study.matrix, *self.free_axes])
         return [axis for group in groups if used.isdisjoint(group) for axis in group]
-
-    def check_quantities(self, values: Row) -> None:
-        """Raises ValueError, with the reason, if one cannot be computed."""
-        names = _Names(self, values)
-        for name in self.study.quantities:
-            names[name]
 
 
 def _implied(matrix: Matrix, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,12 +1,14 @@
 """The study file and the config. Docstrings here become editors' help, through the JSON Schema."""
 
 import re
+from collections.abc import Iterator
+from itertools import product
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, TypeAdapter, WithJsonSchema, model_serializer, model_validator
 
 from breakline.study.axes import Axis, Search, StudyBudget, long_search, long_shrink
-from breakline.study.catalogue import Entry, long_entries
+from breakline.study.catalogue import Entry, EntryList
 from breakline.study.expressions import expression
 from breakline.study.fields import (
     AxisValue,
@@ -23,23 +25,28 @@ from breakline.study.fields import (
     Text,
     Whole,
     Words,
+    as_list,
     problem,
+    short_for,
+    switch,
 )
-from breakline.study.suspects import Suspects, long_suspects
+from breakline.study.source import Location
+from breakline.study.suspects import Suspects
+from breakline.study.templates import placeholders
 from breakline.study.versions import Commits, Releases
 
 MOST_PARALLEL = 64
 DEFAULT_RETRIES = 2
 MEASURES = ("seconds", "peak_memory", "peak_gpu_memory")  # that need no metric
+_WITH_PLACEHOLDERS = ("command", "build", "conda", "container", "modules", "pip", "slurm", "env", "requires")
+SECTIONS = ("matrix", "search", "shrink")  # These keys hold axes.
 Fidelity = Literal["original", "mechanism", "analogue", "control"]
 Failure = Literal["wrong", "slow", "error", "crash", "oom", "hang", "timeout", "leak"]
 GpuRequest = Literal["gpus-per-node", "gres", "none"]
 _Free = Search | Commits | Releases | list[Any] | str
-Entries = Annotated[
-    list[Entry] | None,
-    BeforeValidator(long_entries, json_schema_input_type=list[Entry | str] | dict[str, Any] | bool),
-]
+Entries = Annotated[EntryList | None, switch([], None, list[Entry | str] | dict[str, Any] | bool)]
 Regexes = Annotated[list[Regex], *OneOrMany]
+_Regexes = Annotated[list[Regex], BeforeValidator(as_list)]
 
 
 class Limits(Model):
@@ -87,35 +94,9 @@ class Metric(Model):
     """Forecasts say where the metric reaches this value. It fails no trial."""
 
 
-def _long_metric(typed: Any) -> Any:
-    return {"pattern": typed} if isinstance(typed, str) else typed
-
-
 class Leaks(Model):
     metrics: Words = []
     """Metrics to watch as well as the sampled resources."""
-
-
-def _switch(typed: Any) -> Any:
-    if isinstance(typed, str) and typed.lower() in ("true", "yes", "on", "false", "no", "off"):
-        return {} if typed.lower() in ("true", "yes", "on") else None
-    return typed
-
-
-def _all_or_some(typed: Any) -> Any:
-    switched = _switch(str(typed) if isinstance(typed, bool) else typed)
-    if switched == {}:
-        return ["^"]
-    return [switched] if isinstance(switched, str) else switched or []
-
-
-def _all_files_or_some(typed: Any) -> Any:
-    switched = _switch(typed)
-    return [] if switched == {} else [switched] if isinstance(switched, str) else switched
-
-
-def _by_field(typed: Any) -> Any:
-    return typed if isinstance(typed, dict) else {"*": typed}
 
 
 class Figures(Model):
@@ -228,12 +209,7 @@ class Study(Settings):
     """Words for an axis or a quantity, or for AXIS=VALUE, which answers use in its place."""
     matrix: dict[str, Axis] = {}
     """Every combination of these axes is a row. Axes named in one key, with commas, vary together."""
-    suspects: dict[
-        str,
-        Annotated[
-            Suspects, BeforeValidator(long_suspects, json_schema_input_type=Suspects | list[Any] | str)
-        ],
-    ] = {}
+    suspects: dict[str, Annotated[Suspects, short_for("values", Suspects | list[Any] | str)]] = {}
     """Among these, find the culprits: `env`, `pip`, `modules`, `hosts`, `gpus`, or a list of your own."""
     reduce: Words = []
     """Decks to cut down to what the failure needs. The files that they include are cut too."""
@@ -257,25 +233,17 @@ class Study(Settings):
     """Files (globs allowed) that count as read by each trial, and that the bug report carries."""
     patterns: Patterns = Patterns()
     """Regular expressions that decide the outcome, whatever the exit status. `pass` is a required line."""
-    expected_failures: Annotated[
-        list[Regex], BeforeValidator(_all_or_some, json_schema_input_type=list[str] | str | bool)
-    ] = []
+    expected_failures: Annotated[_Regexes, switch(["^"], [], list[str] | str | bool)] = []
     """Failures inside the command that do not count: true, or regular expressions for their commands."""
-    metrics: dict[
-        str, Annotated[Metric, BeforeValidator(_long_metric, json_schema_input_type=Metric | str)]
-    ] = {}
+    metrics: dict[str, Annotated[Metric, short_for("pattern", Metric | str)]] = {}
     """Numbers that the program prints. A regular expression alone is short for `pattern`."""
     fail_if: dict[Failure, ExpressionText] = {}
     """Outcomes decided by metrics, axes, `seconds` and `peak_memory`: `slow: seconds > 30`."""
     reference: dict[str, AxisValue] = {}
     """The run with these values gives `reference.METRIC` to `fail_if`, and its output to `compare`."""
-    compare: Annotated[
-        list[str] | None, BeforeValidator(_all_files_or_some, json_schema_input_type=list[str] | str | bool)
-    ] = None
+    compare: Annotated[Words | None, switch([], None, list[str] | str | bool)] = None
     """Compare what trials write and print with their `reference`, or with the baseline: true, or globs."""
-    tolerances: Annotated[
-        dict[str, Share], BeforeValidator(_by_field, json_schema_input_type=dict[str, Share] | Share)
-    ] = {}
+    tolerances: Annotated[dict[str, Share], short_for("*", dict[str, Share] | Share)] = {}
     """For `compare`: the relative difference allowed, for all or by field. 0 asks for identical bits."""
     cliff: str | None = None
     """A metric, `seconds` or `peak_memory`: find the size or version at which it jumps."""
@@ -291,7 +259,7 @@ class Study(Settings):
     """After a failure, run again from the restart files, to tell whether it follows the step."""
     progress: Regex | None = None
     """A line that shows progress. Its first group, if any, is the step."""
-    leaks: Annotated[Leaks | None, BeforeValidator(_switch, json_schema_input_type=Leaks | bool)] = None
+    leaks: Annotated[Leaks | None, switch({}, None, Leaks | bool)] = None
     """Look for resources that grow without end."""
     time_tolerance: Share = 0.2
     """How much longer a row may take than in the baseline."""
@@ -309,6 +277,20 @@ class Study(Settings):
         """Return the study's own settings, and those under `when`."""
         return [self, *self.when]
 
+    def texts(self, *keys: str) -> Iterator[tuple[Location, str]]:
+        """Yield each layer's texts with their places: of these keys, or of all that take placeholders."""
+        bases: list[Location] = [(), *(("when", index) for index in range(len(self.when)))]
+        for (base, layer), key in product(zip(bases, self.layers, strict=True), keys or _WITH_PLACEHOLDERS):
+            given = getattr(layer, key)
+            if isinstance(given, dict | Placement):
+                named = dict(given).items()
+                yield from (((*base, key, name), text) for name, text in named if isinstance(text, str))
+            elif given:
+                yield from (((*base, key), text) for text in as_list(given))
+
+    def placeholders(self, *keys: str) -> set[str]:
+        return {name for _, text in self.texts(*keys) for name in placeholders(text)}
+
     def is_rate(self, metric: str) -> bool:
         return metric in self.metrics and self.metrics[metric].better == "higher"
 
@@ -320,7 +302,7 @@ class Study(Settings):
 
     @property
     def compared_metrics(self) -> list[str]:
-        """Those by which a set of suspects may be slow beside its peers."""
+        """Return those by which a set of suspects may be slow beside its peers."""
         return [self.cliff] if self.cliff else [name for name, each in self.metrics.items() if each.better]
 
 

@@ -50,7 +50,7 @@ def _text_of(folder: Path, name: str) -> str | None:
 
 
 def _files_called(call: list[str]) -> Iterator[tuple[str, bool]]:
-    """Each with whether it is run as the call's program."""
+    """Yield each with whether it is run as the call's program."""
     program, arguments = program_name(call), [word for word in call[1:] if not word.startswith(("-", "+"))]
     if program in ("source", "."):
         yield from ((word, False) for word in arguments[:1])
@@ -63,7 +63,7 @@ def _files_called(call: list[str]) -> Iterator[tuple[str, bool]]:
 
 
 def scripts_of(trial: Trial) -> list[Script]:
-    """The command or its job script, and then those that these name, at any depth."""
+    """Return the command or its job script, and then those that these name, at any depth."""
     matrix, job = trial.matrix, trial.job
     decks = {f"{{scratch}}/{name}": text for name, text in trial.decks().items()}
     places, found = {"", job.submission.folder if job else ""}, dict[str, Script]()
@@ -83,12 +83,8 @@ def scripts_of(trial: Trial) -> list[Script]:
                     if path not in found and (content := decks.get(path) or _text_of(matrix.folder, path)):
                         read(path, content, program_name(call), is_run and runs)
 
-    read(
-        job.submission.script if job else "",
-        job.text if job else trial.shell(trial.settings.command),
-        "",
-        True,
-    )
+    name, text = (job.submission.script, job.text) if job else ("", trial.shell(trial.settings.command))
+    read(name, text, caller="", is_run=True)
     return list(found.values())
 
 
@@ -98,11 +94,9 @@ def _check_submitting(script: Script, *, is_in_job: bool) -> None:
         if program in _SUBMITTERS and not re.search(_AWAITS.get(program, "(?!)"), arguments):
             if is_in_job:
                 raise ValueError(f"{script.name} calls {program}, as each trial would; take that call out")
-            advice = (
-                "make the whole command `sbatch SCRIPT ARGUMENTS`"
-                if program == "sbatch"
-                else "give the command that the job runs"
-            )
+            advice = "give the command that the job runs"
+            if program == "sbatch":
+                advice = "make the whole command `sbatch SCRIPT ARGUMENTS`"
             raise ValueError(
                 f"{script.name or 'the command'} calls {program}, which only hands the work off, "
                 f"so every trial would pass; {advice}"
@@ -128,9 +122,8 @@ def _check_directives(script: Script, trial: Trial) -> None:
 def _check_shape(trial: Trial, launches: list[list[str]]) -> None:
     """An axis of the shape must reach the launcher, through the allocation or a placeholder."""
     job, passed = trial.job, trial.placeholders
-    has_own_count = bool(launches) and all(
-        _FIXED_COUNT.search(" ".join(_own_options(each))) for each in launches
-    )
+    has_own_count = launches and all(_FIXED_COUNT.search(" ".join(_own_options(each))) for each in launches)
+    is_ignored = has_own_count and passed.isdisjoint(RANK_NAMES)
     if job and HOSTS in trial.chosen and {"nodelist", "ntasks"} & job.request.keys():
         raise ValueError("the chosen hosts decide --nodelist and --ntasks; use --ntasks-per-node")
     for axis, option in AXIS_OPTIONS.items():
@@ -143,12 +136,7 @@ def _check_shape(trial: Trial, launches: list[list[str]]) -> None:
                 f"write `sbatch --{option}={{{axis}}} ...`"
             )
         # In a job script, the same ranks may be spread over more nodes.
-        if (
-            has_own_count
-            and axis in RANK_NAMES
-            and passed.isdisjoint(RANK_NAMES)
-            and not (job and axis == "nodes")
-        ):
+        if is_ignored and axis in RANK_NAMES and not (job and axis == "nodes"):
             raise ValueError(
                 f"`{' '.join(launches[0])}` has its own count, so the axis '{axis}' would change nothing; "
                 f"pass {{{axis}}} to it"
@@ -156,7 +144,7 @@ def _check_shape(trial: Trial, launches: list[list[str]]) -> None:
 
 
 def _own_options(launch: list[str]) -> list[str]:
-    """The words before the program that a launcher starts, whose own -n means something else."""
+    """Return the words before the program that a launcher starts, whose own -n means something else."""
     for at, word in enumerate(launch[1:], start=1):
         follows_option = at > 1 and launch[at - 1].startswith("-") and "=" not in launch[at - 1]
         if not word.startswith("-") and (not follows_option or "/" in word):
@@ -168,15 +156,10 @@ def _read_job_script(matrix: Matrix, trial: Trial) -> None:
     submission = submission_in(trial.shell(trial.settings.command))
     if not submission or submission.script in matrix.job_scripts:
         return
-    name, decks = (
-        submission.script,
-        {f"{{scratch}}/{Path(name).name}": text for name, text in matrix.decks.items()},
-    )
+    name = submission.script
+    decks = {f"{{scratch}}/{Path(file).name}": text for file, text in matrix.decks.items()}
     text = "" if name == WRAPPED else decks.get(name) or read_deck(matrix.folder, name)
-    if (
-        re.search(r"^#(PBS|BSUB)\b", text, re.MULTILINE)
-        and "--ignore-pbs" not in f"{text} {trial.settings.command}"
-    ):
+    if re.search(r"(?m)^#(PBS|BSUB)\b", text) and "--ignore-pbs" not in f"{text} {trial.settings.command}":
         advice = "which sbatch applies too; add --ignore-pbs, or " if "#SBATCH" in text else "so "
         raise ValueError(
             f"{name} has the directives of another scheduler, {advice}write them as #SBATCH lines"
@@ -202,7 +185,7 @@ def _distinct_trials(matrix: Matrix) -> Iterator[Trial]:
 
 
 def read_scripts(matrix: Matrix) -> None:
-    """Tells the matrix of its job scripts and launchers. Raises ValueError if a trial would mislead."""
+    """Tell the matrix of its job scripts and launchers. Raise ValueError if a trial would mislead."""
     for plain in _distinct_trials(matrix):
         _read_job_script(matrix, plain)
         trial = trial_at(matrix, plain.values)

@@ -15,18 +15,7 @@ _QUOTING = {"raw_string": "'", "string": '"', "comment": "#", "command_substitut
 _QUOTED = re.compile(r"""'([^']*)'|"((?:\\.|[^"\\])*)"|\\(.)""", re.DOTALL)
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?-([^{}]*))?\})")
-_RUN_WHAT_FOLLOWS = (
-    "time",
-    "exec",
-    "env",
-    "nohup",
-    "nice",
-    "timeout",
-    "stdbuf",
-    "taskset",
-    "numactl",
-    "xargs",
-)
+_WRAPPERS = ("time", "exec", "env", "nohup", "nice", "timeout", "stdbuf", "taskset", "numactl", "xargs")
 SHELLS = {"bash", "sh", "dash", "zsh", "ksh"}
 
 
@@ -92,7 +81,7 @@ def _program_first(words: list[str]) -> list[str]:
     """Drop the assignments and wrappers before the program."""
     is_wrapped = False
     for index, word in enumerate(words):
-        if word.rpartition("/")[2] in _RUN_WHAT_FOLLOWS:
+        if word.rpartition("/")[2] in _WRAPPERS:
             is_wrapped = True
         elif not (_ASSIGNMENT.match(word) or (is_wrapped and re.match(r"[-\d]", word))):
             return words[index:]

@@ -6,12 +6,12 @@ import shlex
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 from breakline.hostlists import expand_hosts
 from breakline.masking import Mask
 from breakline.model.boundaries import Value
-from breakline.study.fields import Count, Model, Seconds, as_list
+from breakline.study.fields import Count, Model, Seconds, as_list, repeated
 from breakline.study.inputs import locate
 from breakline.study.listings import is_left_alone, modules_in, packages_in, read_listing, variables_in
 from breakline.study.software import Dumps, Software
@@ -34,10 +34,6 @@ class Suspects(Model):
     """The fewest hosts or GPUs that a trial may have."""
     wait: Seconds = 3600
     """Hosts that stay busy for longer than this are left untested."""
-
-
-def long_suspects(typed: Any) -> Any:
-    return {"values": typed} if isinstance(typed, list | str) else typed
 
 
 def spelt_choice(names: Sequence[str]) -> str:
@@ -104,8 +100,8 @@ def _values(given: Suspects) -> list[str] | str:
 def _checked(names: list[str]) -> list[str]:
     if len(names) > MOST_ITEMS:
         raise ValueError(f"a list may hold up to {MOST_ITEMS:,} suspects")
-    if len(set(names)) < len(names):
-        raise ValueError(f"{next(each for each in names if names.count(each) > 1)} is listed twice")
+    for name in repeated(names):
+        raise ValueError(f"{name} is listed twice")
     if "" in names:
         raise ValueError("an item cannot be empty")
     return names
@@ -233,13 +229,7 @@ class Modules(Differences):
         return software._replace(modules=(*mix, *software.modules), barred_modules=barred)
 
 
-SET_TYPES: dict[str, type[Items]] = {
-    ENV: Variables,
-    PIP: Packages,
-    MODULES: Modules,
-    HOSTS: Hosts,
-    GPUS: Gpus,
-}
+SET_TYPES = {ENV: Variables, PIP: Packages, MODULES: Modules, HOSTS: Hosts, GPUS: Gpus}
 
 
 def set_type(axis: str) -> type[Items]:

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +34,7 @@ _TO_START_A_TOOL = 30  # seconds
 # Without the assignments, a Makefile of Automake's would also write the user's `configure` again.
 _MAKE_EVERYTHING = 'export MAKEFLAGS="-B $MAKEFLAGS ACLOCAL=: AUTOCONF=: AUTOHEADER=: AUTOMAKE=:"; '
 _ONLY_BILLING = ("account", "qos", "reservation")
-_RUN_TIME_VARIABLE = re.compile(
+_RUN_TIME = re.compile(
     r"(OMP|OMPI_MCA|MPIR_CVAR|NCCL|UCX|FI|XLA)_\w+|\w+_NUM_THREADS|CUDA_(MODULE|VISIBLE)_\w+"
 )
 
@@ -67,7 +67,7 @@ class Trial:
 
     @cached_property
     def chosen(self) -> dict[str, list[str]]:
-        """The items of each entry of `suspects`."""
+        """Return the items of each entry of `suspects`."""
         return {axis: names_chosen(self.values[axis]) for axis in self.matrix.suspects}
 
     @cached_property
@@ -79,12 +79,10 @@ class Trial:
 
     def texts(self, folders: Mapping[str, object] | None) -> dict[str, Any]:
         """Return what each placeholder stands for. A listed value such as 8M stays as it was typed."""
-        spellings = self.matrix.spellings
-        typed = {
-            axis: spellings[axis].get(str(value), value)
-            for axis, value in self.values.items()
-            if axis in spellings
-        }
+        spelt = (
+            (axis, known.get(str(self.values.get(axis)))) for axis, known in self.matrix.spellings.items()
+        )
+        typed = {axis: text for axis, text in spelt if text}
         return {**self.names, **typed, **(folders or {})}
 
     @property
@@ -93,7 +91,7 @@ class Trial:
 
     @property
     def limits(self) -> Limits:
-        """With room for what a tool itself takes."""
+        """Return them with room for what a tool itself takes."""
         limits = self.settings.limits
         if self.seconds_allowed and self.seconds_allowed < limits.time:
             return limits.model_copy(update={"time": math.ceil(self.seconds_allowed)})
@@ -119,12 +117,8 @@ class Trial:
 
     @property
     def variables_of_sets(self) -> dict[str, str]:
-        sets = self.matrix.suspects
-        return {
-            name: value
-            for axis, items in self.chosen.items()
-            for name, value in sets[axis].variables(items).items()
-        }
+        sets = (self.matrix.suspects[axis].variables(items) for axis, items in self.chosen.items())
+        return {name: value for each in sets for name, value in each.items()}
 
     @property
     def required_hosts(self) -> list[str]:
@@ -136,15 +130,10 @@ class Trial:
 
     @cached_property
     def software(self) -> Software:
-        modules = (word for text in self.settings.modules for word in render(text, self.names).split())
-        conda, container = (
-            render(text, self.names) for text in (self.settings.conda, self.settings.container)
-        )
-        packages = tuple(render(text, self.names) for text in self.settings.pip)
+        own, fill = self.settings, partial(render, values=self.names)
+        modules, pip = tuple(fill(" ".join(own.modules)).split()), tuple(map(fill, own.pip))
         inherited = self.job.inherited if self.job else None
-        software = Software(
-            conda, tuple(modules), container, self.settings.bundled_tools, packages, inherited
-        )
+        software = Software(fill(own.conda), modules, fill(own.container), own.bundled_tools, pip, inherited)
         for axis, items in self.chosen.items():
             given = self.matrix.study.suspects[axis]
             files = [str(locate(self.matrix.folder, file)) for file in (given.good, given.bad) if file]
@@ -153,11 +142,9 @@ class Trial:
 
     @property
     def _of_listings(self) -> list[object]:
-        """What the files of `suspects` decide."""
-        suspects = self.matrix.suspects
-        return [
-            [suspects[axis].digest, items] for axis, items in self.chosen.items() if suspects[axis].digest
-        ]
+        """Return what the files of `suspects` decide."""
+        digests = {axis: items.digest for axis, items in self.matrix.suspects.items() if items.digest}
+        return [[digest, self.chosen[axis]] for axis, digest in digests.items()]
 
     def job_script(self, folders: Mapping[str, object] | None = None) -> JobScript | None:
         scripts = self.matrix.job_scripts
@@ -166,32 +153,20 @@ class Trial:
         name = submission.script.replace(str((folders or {}).get("scratch", "{scratch}")), "{scratch}")
         if name not in scripts:
             raise ValueError(f"the job script {name} was not read; its name cannot hold a searched range")
-        names, settings = (
-            self.texts(folders),
-            dict(map(name_and_value, self.probe.settings if self.probe else ())),
-        )
+        settings = dict(map(name_and_value, self.probe.settings if self.probe else ()))
         shape = {AXIS_OPTIONS[axis]: settings[axis] for axis in AXIS_OPTIONS.keys() & settings.keys()}
         if "ntasks-per-node" in shape:
             shape.setdefault("ntasks", str(self.shape.nodes * int(shape["ntasks-per-node"])))
-        submission, script = (
-            replace(submission, options=submission.options | shape),
-            self._edited(name, scripts[name]),
-        )
+        submission = replace(submission, options=submission.options | shape)
+        script = self._edited(name, scripts[name])
         own = [each for each in values_in(script, name) if each.is_assigned and each.name in settings]
-        script = with_values(
-            script, [(each, settings[each.name]) for each in own if settings[each.name][:2] != "--"]
-        )
-        return JobScript.of(
-            submission,
-            script,
-            names,
-            self.values | self.quantities,
-            self.matrix.sbatch_variables,
-        )
+        changes = [(each, settings[each.name]) for each in own if not settings[each.name].startswith("--")]
+        text = filled(with_values(script, changes), self.texts(folders))
+        return JobScript.of(submission, text, self.values | self.quantities, self.matrix.sbatch_variables)
 
     @property
     def placeholders(self) -> set[str]:
-        """The names that reach the program, and the axes behind those."""
+        """Return the names that reach the program, and the axes behind those."""
         names = set().union(
             *map(placeholders, (self.settings.command or "", *self.settings.env.values())),
             *map(deck_placeholders, self.matrix.templates.values()),
@@ -200,14 +175,13 @@ class Trial:
 
     @property
     def wording(self) -> str:
-        """Its command, with the placeholders of numbers left in."""
-        words = {name: value for name, value in self.names.items() if isinstance(value, str)}
-        return render(
-            self.settings.command or "", {name: words[name] for name in words.keys() - self.matrix.numeric}
-        )
+        """Return its command, with the placeholders of numbers left in."""
+        names, numeric = self.names, self.matrix.numeric
+        words = {name: names[name] for name in names.keys() - numeric if isinstance(names[name], str)}
+        return render(self.settings.command or "", words)
 
     def decks(self, folders: Mapping[str, object] | None = None) -> dict[str, str]:
-        """The text of each, by its name in {scratch}."""
+        """Return the text of each, by its name in {scratch}."""
         return {Path(name).name: self.deck(name, folders) for name in self.matrix.decks}
 
     def _edited(self, name: str, text: str) -> str:
@@ -219,7 +193,7 @@ class Trial:
 
     @cached_property
     def reference(self) -> "Trial | None":
-        """None also if it is its own."""
+        """Return None also if it is its own."""
         values = self.values | self.matrix.study.reference
         return None if values == self.values else trial_at(self.matrix, values)
 
@@ -229,21 +203,16 @@ class Trial:
 
     @cached_property
     def placement(self) -> dict[str, str | bool]:
-        """Only what the study sets."""
-        given = (
-            (name, getattr(self.settings.slurm, name))
-            for name in sorted(self.settings.slurm.model_fields_set)
-        )
-        return {
-            name: render(each, self.texts(None), shell=name.endswith("extra"))
-            if isinstance(each, str)
-            else each
-            for name, each in given
-        }
+        """Return those of the `slurm` keys that the study sets."""
+        slurm = self.settings.slurm
+        found = {name: getattr(slurm, name) for name in sorted(slurm.model_fields_set)}
+        for name in (name for name in found if isinstance(found[name], str)):
+            found[name] = render(found[name], self.texts(None), shell=name.endswith("extra"))
+        return found
 
     @cached_property
     def own_launcher(self) -> str:
-        """The `mpiexec` or `srun` that the command calls itself, or through a script, if any."""
+        """Return the `mpiexec` or `srun` that the command calls itself, or through a script, if any."""
         call = _CALLS_LAUNCHER.search(_COMMENT.sub("", self.shell(self.settings.command)))
         return call[1] if call else self.launcher_in_script
 
@@ -267,30 +236,16 @@ class Trial:
     @property
     def build_key(self) -> str:
         """Rows that agree in this share a build. Any variable may steer one, bar those known not to."""
-        software = self.software
-        variables = {
-            name: value
-            for name, value in self.env().items()
-            if not _RUN_TIME_VARIABLE.fullmatch(name) or name in self.settings.build
-        }
-        sources = self.input_digests()
-        return digest(
-            [
-                self.shell(self.settings.build),
-                software.conda,
-                software.modules,
-                software.container,
-                variables,
-                sources,
-                *(["the machine's own tools"] if software.bundled_tools is False else []),
-                *filter(None, (software.pip, self.commit, self._of_listings)),
-                *([self.tool] if self.tool and self.tool.builds_again else []),
-            ]
-        )
+        software, line, env = self.software, self.settings.build, self.env()
+        env = {name: env[name] for name in env if name in line or not _RUN_TIME.fullmatch(name)}
+        parts: list[object] = [self.shell(line), *software[:3], env, self.input_digests()]
+        parts += ["the machine's own tools"] if software.bundled_tools is False else []
+        parts += filter(None, (software.pip, self.commit, self._of_listings))
+        return digest([*parts, self.tool] if self.tool and self.tool.builds_again else parts)
 
     @cached_property
     def key(self) -> str:
-        """Covers all that decides the run. Stored results are found by it, so it must never change."""
+        """It covers all that decides the run. Stored results are found by it, so it must never change."""
         if self.probe and self.probe.settings:
             return trial_at(self.matrix, self.values).key
         return self.key_with(self.input_digests())
@@ -307,10 +262,7 @@ class Trial:
                 [study.progress, watched],
                 *(["the machine's own tools"] if software.bundled_tools is False else []),
                 *([name, value] for name, value in self.placement.items() if name not in _ONLY_BILLING),
-                *filter(
-                    None,
-                    (software.pip, self.decks(), self.job and without_comments(self.job.text)),
-                ),
+                *filter(None, (software.pip, self.decks(), self.job and without_comments(self.job.text))),
                 *self._of_listings,
                 *(["in the study's own folder"] if study.workdir == "shared" else []),
                 *([["runs", study.runs]] if study.runs > 1 else []),
@@ -347,7 +299,7 @@ def varied(trial: Trial, probe: Probe) -> Trial:
 
 
 def extreme_trials(matrix: Matrix, row: Row) -> Iterator[Trial]:
-    """The row's trial, or those at the ends of each free axis, with the others at either end."""
+    """Yield the row's trial, or those at the ends of each free axis, with the others at either end."""
     points = [row]
     if matrix.free_axes:
         ends = {name: axis.ends() for name, axis in matrix.free(row).items()}
@@ -359,8 +311,7 @@ def extreme_trials(matrix: Matrix, row: Row) -> Iterator[Trial]:
 
 
 def builds_differ(matrix: Matrix) -> bool:
-    lines = [each.build for each in (matrix.study, *matrix.study.when) if each.build]
-    if any(placeholders(line) - {"build", "repros"} for line in lines):
+    if matrix.study.placeholders("build") - {"build", "repros"}:
         return True
     keys = (trial.build_key for row in matrix.rows for trial in extreme_trials(matrix, row))
     first = next(keys)

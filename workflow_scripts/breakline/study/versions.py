@@ -3,24 +3,25 @@
 import json
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from urllib.parse import unquote
 
 from packaging.tags import platform_tags
 from packaging.utils import parse_wheel_filename
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 from pydantic import Field
 
 from breakline.study.fields import Model
 from breakline.study.inputs import locate
 from breakline.text import last_line
+from breakline.tools import ask
 
 MOST_VERSIONS = 20_000
 _SECONDS = 300
@@ -53,16 +54,11 @@ class History:
     first: int = 0  # where the range begins. Before it stand the older commits at which its branches left.
 
 
-def _output(*command: str | Path) -> str:
-    try:
-        done = subprocess.run(
-            command, capture_output=True, errors="replace", timeout=_SECONDS, stdin=subprocess.DEVNULL
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise ValueError(str(error)) from None
-    if done.returncode:
-        raise ValueError(last_line(done.stderr))
-    return done.stdout.rstrip("\n")
+def _output(problem: str, *command: str | Path) -> str:
+    reply = ask(*command, seconds=_SECONDS)
+    if reply.status:
+        raise ValueError(f"{problem} ({last_line(reply.complaint)})" if reply.complaint else problem)
+    return reply.text
 
 
 def commits(spec: Commits, folder: Path, *, with_forks: bool = True) -> History:
@@ -72,62 +68,40 @@ def commits(spec: Commits, folder: Path, *, with_forks: bool = True) -> History:
     repository = locate(folder, spec.git).resolve()
 
     def git(problem: str, *arguments: str) -> str:
-        try:
-            return _output("git", "-C", repository, *arguments)
-        except ValueError as error:
-            raise ValueError(f"{problem}{f' ({error})' * bool(str(error))}") from None
+        return _output(problem, "git", "-C", repository, *arguments)
 
     top = git(f"{spec.git} is no git repository", "rev-parse", "--absolute-git-dir")
     if len(ends := spec.range.split("..")) != 2 or ends[1].startswith("."):
         raise ValueError(f"write the range '{spec.range}' as OLD..NEW, such as v1.0..main")
     names = [end.strip() or "HEAD" for end in ends]
-    old, new = (
-        git(
-            f"{spec.git} has no commit '{name}'",
-            "rev-parse",
-            "--verify",
-            "--quiet",
-            "--end-of-options",
-            f"{name}^{{commit}}",
-        )
-        for name in names
-    )
+    verify = ("rev-parse", "--verify", "--quiet", "--end-of-options")
+    old, new = (git(f"{spec.git} has no commit '{name}'", *verify, f"{name}^{{commit}}") for name in names)
     base = git(f"{' and '.join(names)} have no common history", "merge-base", old, new)
     if base == new:
         raise ValueError(f"{names[1]} has no commit that {names[0]} lacks; the older one goes first")
-    log = ("log", "--no-show-signature", "--format=%H%x00%P%x00%s")
-    listing = (*log, "--topo-order", "--reverse", f"-{MOST_VERSIONS + 1}")
+
+    def log(*arguments: str) -> list[tuple[str, ...]]:
+        """Return each commit's name, its parents' names and its subject, the oldest first."""
+        options = ("--no-show-signature", "--format=%H%x00%P%x00%s", "--reverse")
+        text = git("cannot list the commits", "log", *options, *arguments, "--")
+        return [tuple(line.split("\0")) for line in text.split("\n") if line]
+
     # The older end may be on a branch of its own, as the tag of a release often is.
-    parts = [
-        git("cannot read a commit", *log, "-1", base, "--"),
-        git("cannot list the commits", *listing, f"{base}..{old}", "--"),
-        git("cannot list the commits", *listing, f"{base}..{new}", "--"),
-    ]
-    lines = list({line: line.split("\0") for part in parts if part for line in part.split("\n")}.values())
+    sides = (log("--topo-order", f"-{MOST_VERSIONS + 1}", f"{base}..{end}") for end in (old, new))
+    lines = list(dict.fromkeys(chain(log("-1", base), *sides)))
     if len(lines) > MOST_VERSIONS:
         raise ValueError(f"{spec.range} has more than {MOST_VERSIONS:,} commits; choose a shorter range")
-    forks = []
-    if with_forks:
-        listed = {line[0] for line in lines}
-        outside = dict.fromkeys(name for line in lines[1:] for name in line[1].split() if name not in listed)
-        if outside:
-            found = git("cannot read a commit", *log, "--no-walk=sorted", "--reverse", *outside, "--")
-            forks = [line.split("\0") for line in found.split("\n")]
-    return _history_of(forks, lines, top)
-
-
-def _history_of(forks: list[list[str]], lines: list[list[str]], repository: str) -> History:
-    """Each has a commit's name, its parents' and its subject."""
-    places = {name: place for place, (name, *_) in enumerate((*forks, *lines))}
-    parents: list[list[int]] = [[] for _ in forks]
-    parents.append(list(range(len(forks))))
-    for _, names, _ in lines[1:]:
-        parents.append([places[name] for name in names.split() if name in places])
-    return History(list(places), repository, [line[2] for line in (*forks, *lines)], parents, len(forks))
+    listed = {line[0] for line in lines}
+    outside = dict.fromkeys(name for line in lines[1:] for name in line[1].split() if name not in listed)
+    forks = log("--no-walk=sorted", *outside) if outside and with_forks else []
+    places = {line[0]: place for place, line in enumerate((*forks, *lines))}
+    parents: list[list[int]] = [*([] for _ in forks), list(range(len(forks)))]
+    parents += [[places[name] for name in line[1].split() if name in places] for line in lines[1:]]
+    return History(list(places), top, [line[2] for line in (*forks, *lines)], parents, len(forks))
 
 
 def _for_other_pythons(log: str) -> Iterator[str]:
-    """The releases whose wheels pip passed over, though they are for this kind of machine."""
+    """Yield the releases whose wheels pip passed over, though they are for this kind of machine."""
     platforms = {"any", *platform_tags()}
     for name in re.findall(r"none of the wheel's tags .*?([^/\s]+\.whl)", log):
         with suppress(ValueError):
@@ -138,26 +112,21 @@ def _for_other_pythons(log: str) -> Iterator[str]:
 
 @cache
 def published(package: str) -> list[str]:
-    """Oldest first, without pre-releases and yanked ones. A row may have another Python than ours."""
+    """List them oldest first, less pre-releases and yanked ones. A row may have another Python than ours."""
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", package):
         raise ValueError(f"'{package}' is no package name")
     pip = (sys.executable, "-m", "pip", "index", "versions", "--json", "--ignore-requires-python")
     with tempfile.NamedTemporaryFile("r", errors="replace") as log:
-        try:
-            names, problem = json.loads(_output(*pip, "--log", log.name, package))["versions"], ""
-        except ValueError as error:
-            names, problem = [], str(error)
+        reply = ask(*pip, "--log", log.name, package, seconds=_SECONDS)
+        names = [] if reply.status else json.loads(reply.text)["versions"]
         by_version = {Version(name): name for name in (*_for_other_pythons(log.read()), *names)}
     if not by_version:
-        raise ValueError(f"pip finds no package '{package}' in its index ({problem})")
+        raise ValueError(f"pip finds no package '{package}' in its index ({last_line(reply.complaint)})")
     return [by_version[version] for version in sorted(by_version)]
 
 
 def releases(spec: Releases) -> History:
-    try:
-        low, high = (Version(end) if end else None for end in (spec.min, spec.max))
-    except InvalidVersion as error:
-        raise ValueError(str(error)) from None
+    low, high = (Version(end) if end else None for end in (spec.min, spec.max))
     every = published(spec.pypi)
     names = [name for name in every if (low or Version(name)) <= Version(name) <= (high or Version(name))]
     if len(names) < 2:
