@@ -11,7 +11,7 @@ sys.path.insert(0, str(Path(workflow.current_basedir.get_path_or_uri(secret_free
 from breakline.workflow.campaign import Campaign
 
 # Reads config/config.yaml, breakline.yaml and --config through one schema.
-campaign = Campaign(workflow, config)
+campaign = Campaign(workflow, config, checkpoints)
 
 
 report: "rules/captions/workflow.rst"
@@ -24,7 +24,7 @@ include: "rules/results.smk"
 rule all:
     default_target: campaign.is_main
     input:
-        campaign.once_ready(checkpoints.ready, campaign.gate_marker),
+        campaign.gate_marker,
     localrule: True
 
 

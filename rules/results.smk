@@ -2,7 +2,7 @@
 # for current, and would draw from them.
 rule tabulate:
     input:
-        campaign.once_ready(checkpoints.ready, campaign.last_plan(checkpoints.plan)),
+        campaign.last_plan,
     output:
         trials=campaign.path("{study}", "trials.tsv"),
         thresholds=campaign.path("{study}", "thresholds.tsv"),
@@ -31,7 +31,7 @@ rule tabulate:
 rule draw:
     input:
         findings=rules.tabulate.output.findings,
-        plan=campaign.once_ready(checkpoints.ready, campaign.last_plan(checkpoints.plan)),
+        plan=campaign.last_plan,
     output:
         figures=report(
             directory(campaign.path("{study}", ".drawn", "figures")),
@@ -73,8 +73,8 @@ rule draw:
 
 rule report:
     input:
-        campaign.once_ready(checkpoints.ready, campaign.in_every_study(".drawn/figures")),
-        campaign.once_ready(checkpoints.ready, campaign.last_plans(checkpoints.plan)),
+        campaign.in_every_study(".drawn/figures"),
+        campaign.last_plans,
     output:
         report(campaign.path("report.html"), caption="captions/report.rst", category="Campaign"),
     log:
@@ -96,7 +96,7 @@ rule gate:
     input:
         report=rules.report.output,
         findings=campaign.in_every_study("findings.json"),
-        plans=campaign.once_ready(checkpoints.ready, campaign.last_plans(checkpoints.plan)),
+        plans=campaign.last_plans,
     output:
         campaign.path(".work", "passed-{runs}"),
     log:

@@ -1,13 +1,11 @@
 """What a study's trials show beyond its thresholds."""
 
-from collections import Counter
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from breakline.model.boundaries import Row, Status, Threshold, Value
 from breakline.model.laws import Cut
 from breakline.model.outcomes import Outcome
-from breakline.model.records import Shortfall
 
 Memoryless = Literal["yes", "no", "too few failures"]
 
@@ -270,25 +268,6 @@ class Spent:
     node_hours: float
     gpu_hours: float
     jobs: int = 0  # These are Slurm's.
-
-
-@dataclass(frozen=True)
-class Findings:
-    """Those that every kind of inquiry has."""
-
-    beyond_limits: list[Excess]
-    leaks: list[TrialLeak]
-    forecasts: list[Trend]
-    hazards: list[tuple[Row, Hazard]]
-    tabulation: list[tuple[Row, Counter[Outcome]]]
-    outcomes: Counter[Outcome]
-    skipped: list[Gap]
-    unanswered: list[Gap]
-    fidelity: list[str]
-    limits: dict[str, float]
-    warnings: list[str]
-    spent: Spent
-    shortfall: Shortfall | None  # if that left a row without its answer
 
 
 @dataclass(frozen=True)

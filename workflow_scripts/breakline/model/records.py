@@ -317,3 +317,6 @@ class Record:
     start: Start
     end: End
     format: int = FORMAT
+
+
+Entry = Fingerprint | Start | End | Stamp | Ruling | Outdated | Overhead | Shortfall | Leftovers

@@ -24,7 +24,6 @@ from breakline.report.words.summary import headline_of, notable_verdicts
 from breakline.store.campaigns import study_folders
 from breakline.store.nights import HISTORY
 from breakline.store.store import Store
-from breakline.store.timeline import describe_outage
 from breakline.units import timestamp
 
 FINDINGS_FILE = "findings.json"
@@ -150,7 +149,7 @@ def findings_json(answer: Answer) -> str:
             for key, field in (("zones", "zone"), ("strays", "strays"))
         },
         "outages": [
-            {"after_trial": each.number, "after_trial_id": each.after.id, "note": describe_outage(each)}
+            {"after_trial": each.number, "after_trial_id": each.after.id, "note": str(each)}
             for each in answer.store.outages
         ],
         "tabulation": [{"values": values, "outcomes": outcomes} for values, outcomes in found.tabulation],

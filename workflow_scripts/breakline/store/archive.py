@@ -16,11 +16,11 @@ from breakline.analysis.stack_changes import stack_of
 from breakline.errors import UserError
 from breakline.files import read_json, write_bytes, write_json, write_text
 from breakline.masking import MASKED, Mask
-from breakline.model.records import Fingerprint, Outdated, Record, Ruling
+from breakline.model.records import Entry, Fingerprint, Outdated, Record, Ruling
 from breakline.paths import BUILT_IN_STUDIES
 from breakline.store.campaigns import freeze, study_folders, thaw
 from breakline.store.comparisons import COMPARISONS
-from breakline.store.journal import Entry, Journal, Journals
+from breakline.store.journal import Journal, Journals
 from breakline.store.old_formats import with_current_keys
 from breakline.store.public import Public
 from breakline.store.reading import read_trial

@@ -3,17 +3,18 @@
 import json
 import math
 import os
+import re
 import resource
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from breakline.files import read_json, write_text
 from breakline.model.outcomes import Outcome
-from breakline.model.records import Fingerprint, Node, Outdated, Stamp, Start
+from breakline.model.records import Node, Outdated, Stamp, Start
 from breakline.paths import STAMP
 from breakline.schedulers.caller import caller_variables
 from breakline.store.old_formats import changed_inputs
@@ -30,68 +31,48 @@ from breakline.trial.prepare import fingerprint
 from breakline.trial.watch import procfs
 
 NODES = "the driver or system of nodes with"
-_LIMITS = {
-    name: getattr(resource, name)
-    for name in dir(resource)
-    if name.startswith("RLIMIT_") and name != "RLIMIT_OFILE"
-}
-_SETTINGS = (
-    "bundled_tools",
-    "launcher",
-    "slurm_partition",
-    "slurm_gpu_partition",
-    "slurm_constraint",
-    "slurm_gpu_type",
-    "slurm_mpi",
-    "slurm_extra",
-    "slurm_srun_extra",
-)
+_LIMITS = [name for name in dir(resource) if name.startswith("RLIMIT_") and name != "RLIMIT_OFILE"]
+_OF_SLURM = ("partition", "gpu_partition", "constraint", "gpu_type", "mpi", "extra", "srun_extra")
+_SETTINGS = ("bundled_tools", "launcher", *(f"slurm_{name}" for name in _OF_SLURM))
 _UNKNOWN = "Breakline, or its record of what the trials depend on,"
 _MOST_OF_A_PROGRAM = 2000
 _MOST_RESTARTS = 3  # A run ends, though new files change in every round.
 
 
 def _variables(matrix: Matrix) -> Iterator[tuple[str, str]]:
-    """As short digests, since any may be a secret."""
+    """Yield them as short digests, since any may be a secret."""
     for name, value in caller_variables().items():
         if name not in OF_A_LOGIN and not name.startswith(OF_OUR_OWN) and name not in matrix.study.env:
             # A shell within a shell adds the same folders again.
             parts = list(dict.fromkeys(value.split(os.pathsep))) if "PATH" in name else value
-            is_function = name.startswith("BASH_FUNC_")
-            words = (
-                f"the shell function {name.removeprefix('BASH_FUNC_').rstrip('%()')}"
-                if is_function
-                else f"${name}"
-            )
-            yield words, digest([name, parts])[:8]
+            function = re.fullmatch(r"BASH_FUNC_(.*?)[%()]*", name)
+            yield f"the shell function {function[1]}" if function else f"${name}", digest([name, parts])[:8]
 
 
 def _system(node: Node) -> str:
     return f"{node.driver} {node.cuda} {node.kernel} {node.libc}"
 
 
-def surroundings(
-    matrix: Matrix, config: Config, fingerprints: Iterable[Fingerprint], *, is_here: bool
-) -> dict[str, str]:
-    """By the words for each. Unless trials run here, their nodes are known only from those that have run."""
+def _surroundings(store: Store, config: Config, *, is_here: bool) -> dict[str, str]:
+    """Return each by its words. Nodes other than this one are known only from the trials that ran there."""
+    matrix = store.matrix
     found = dict(_variables(matrix))
     found |= {f"the setting {name}": str(getattr(config, name)) for name in _SETTINGS}
-    found["the study's bundled_tools"] = str(
-        [each.bundled_tools for each in (matrix.study, *matrix.study.when) if each.bundled_tools]
-    )
-    found |= {f"the limit {name}": str(resource.getrlimit(limit)) for name, limit in _LIMITS.items()}
+    bundled = [each.bundled_tools for each in matrix.study.layers if each.bundled_tools]
+    found["the study's bundled_tools"] = str(bundled)
+    found |= {f"the limit {name}": str(resource.getrlimit(vars(resource)[name])) for name in _LIMITS}
     found["the study's folder"] = digest(str(matrix.folder))
     if is_here:
         found["the number of usable cores"] = str(len(os.sched_getaffinity(0)))
         node = fingerprint.node()
         return found | {"this machine's driver or system": f"{node.cpu} {node.gpu} {_system(node)}"}
     systems = defaultdict[str, set[str]](set)
-    for node in (node for each in fingerprints for node in each.nodes):
+    for node in (node for each in store.fingerprints.values() for node in each.nodes):
         systems[f"{NODES} {node.gpu or node.cpu}"].add(_system(node))
     return found | {kind: digest(sorted(seen)) for kind, seen in systems.items()}
 
 
-def own_logs() -> Iterator[str]:
+def _own_logs() -> Iterator[str]:
     """Yield the files that the run's output goes to, also through such as `tee`."""
     open_files: dict[int, list[str]] = {}
     for pid in procfs.pids():
@@ -138,10 +119,10 @@ class Changes:
         """`is_here` says that trials run on this machine. A file sets trials aside only once in a `run`."""
         assert store.folder
         self._store, self._run, self._file = store, run, store.folder / STAMP / "surroundings.json"
-        self._surroundings = surroundings(store.matrix, config, store.fingerprints.values(), is_here=is_here)
+        self._surroundings = _surroundings(store, config, is_here=is_here)
         self._outdated, self._edited, self._restless = set[str](), set[str](), set[str]()
         self.program: dict[str, str] = {}  # This has the digests of the user's own files that trials read.
-        self._logs, self._state_of = set(own_logs()), cache(state_of)
+        self._logs, self._state_of = set(_own_logs()), cache(state_of)
         self._earlier = [each for each in store.stamps.outdatings if run and each.run == run]
         starts = {name: each.start for name, each in store.every.items()}
         every = list(read_uses(store.folder))
@@ -209,10 +190,8 @@ class Changes:
         now = self._surroundings
         differing = sorted(name for name in before.keys() | now.keys() if before.get(name) != now.get(name))
         files = [name.partition(" ")[2] for name in differing if name.startswith("/") and name in now]
-        others = [
-            name for name in differing if name[0] != "/" and (name in before or not name.startswith(NODES))
-        ]
-        names = [*_shown(files), *others]
+        news = [name for name in differing if name in before or not name.startswith(NODES)]
+        names = [*_shown(files), *(name for name in news if not name.startswith("/"))]
         return Stamp(os.urandom(3).hex(), time.time(), first_few(names)) if names else None
 
     def save(self) -> None:

@@ -1,6 +1,6 @@
 """Compares trials' outputs once, and keeps the result, since the files themselves may not stay."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -53,18 +53,6 @@ class Side(NamedTuple):
         return self.trial.end.left_files and not self.files.exists()
 
 
-def _compared(study: Study, reference: Side, other: Side, noisy: Collection[tuple[str, str]]) -> Divergence:
-    from breakline.comparing.pairing import Output  # NumPy is slow to import.
-    from breakline.comparing.runs import Comparison
-
-    def output(side: Side) -> Output:
-        return Output(side.files, side.log(side.trial.id, side.trial.end), side.trial.trial.shape.ranks)
-
-    return Comparison(
-        output(reference), output(other), study.compare or (), study.tolerances, noisy
-    ).divergence()
-
-
 def divergence_of(study: Study, reference: Side, other: Side, twins: tuple[Side, Side] | None) -> Divergence:
     """What differs between the `twins`, which are two runs of one trial, is left aside."""
     noisy = divergence_of(study, *twins, None).noisy if twins else []
@@ -79,7 +67,14 @@ def divergence_of(study: Study, reference: Side, other: Side, twins: tuple[Side,
             return _Stored.validate_json(stored.read_bytes())
     if is_gone:
         return Divergence(Likeness.CANNOT_TELL, reason=Reason.GONE)
-    found = _compared(study, reference, other, noisy)
+    from breakline.comparing.pairing import Output  # NumPy is slow to import.
+    from breakline.comparing.runs import Comparison
+
+    old, new = (
+        Output(side.files, side.log(side.trial.id, side.trial.end), side.trial.trial.shape.ranks)
+        for side in (reference, other)
+    )
+    found = Comparison(old, new, study.compare or (), study.tolerances, noisy).divergence()
     found = replace(found, fields=found.fields[:_MOST_FIELDS]) if twins else found
     with suppress(OSError):
         write_bytes(path, _Stored.dump_json(found))

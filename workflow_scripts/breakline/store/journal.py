@@ -21,27 +21,14 @@ from pydantic import TypeAdapter
 from breakline.errors import UserError
 from breakline.locks import Claim, claimed
 from breakline.model.outcomes import passing_fault
-from breakline.model.records import (
-    FORMAT,
-    End,
-    Fingerprint,
-    Leftovers,
-    LogPlace,
-    Outdated,
-    Overhead,
-    Record,
-    Ruling,
-    Shortfall,
-    Stamp,
-    Start,
-)
+from breakline.model.records import FORMAT, End, Entry, LogPlace, Overhead, Record, Start
 from breakline.store.old_formats import LAST_OLD_FORMAT, converted_start
 
 _OWN_FILE_ABOVE = 16 * 1024
 _LEAST_LEFT = 0.5  # of a log with a file of its own, after an edit
 _SYNC_SECONDS = 1
 _CHECKSUM = b',"checksum":'  # ends each line, since a lost stretch can leave valid JSON
-Entry = Fingerprint | Start | End | Stamp | Ruling | Outdated | Overhead | Shortfall | Leftovers
+EditedLogs = dict[str, dict[str, bytes]]  # by file, and by trial; under "" the file as a whole
 _TYPES = {each.__name__.lower(): each for each in get_args(Entry)}
 _Kind = TypeVar("_Kind", bound=Entry)
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
@@ -51,42 +38,9 @@ class LogLost(Exception):
     pass
 
 
-def append(file: BinaryIO, content: bytes) -> None:
+def _append(file: BinaryIO, content: bytes) -> None:
     while content:
         content = content[file.write(content) :]
-
-
-class LogFile:
-    def __init__(self, folder: Path, name: str) -> None:
-        self._folder, self._name, self._lines = folder, f"logs/{name}.log", 0
-        (folder / "logs").mkdir(exist_ok=True)
-        self._file = (folder / self._name).open("xb", buffering=0)
-
-    def add(self, trial_id: str, title: str, text: str) -> LogPlace:
-        content = text.encode()
-        if len(content) > _OWN_FILE_ABOVE:
-            name, offset, line = f"logs/{trial_id}.log", 0, 1
-            with (self._folder / name).open("wb", buffering=0) as file:
-                append(file, content)
-                os.fsync(file.fileno())
-        else:
-            header = f"=== trial {trial_id} {title}\n".encode()
-            entry = header + content + (b"\n" if content and not content.endswith(b"\n") else b"")
-            name = self._name
-            offset = self._file.tell() + len(header)
-            line = self._lines + header.count(b"\n") + 1
-            append(self._file, entry)
-            self._lines += entry.count(b"\n")
-        return LogPlace(name, offset, len(content), line, zlib.crc32(content) if content else None)
-
-    def sync(self) -> None:
-        os.fsync(self._file.fileno())
-
-    def close(self) -> None:
-        self._file.close()
-
-
-EditedLogs = dict[str, dict[str, bytes]]  # by file, and by trial; under "" the file as a whole
 
 
 def _as_edited(path: Path) -> dict[str, bytes]:
@@ -132,13 +86,15 @@ class Journal:
         name = f"{run}-{job}-{self.tag}"
         self._claim = Claim(folder / "journal", f".{name}")
         self._file = (folder / "journal" / f"{name}.jsonl").open("xb", buffering=0)
-        self._logs = LogFile(folder, name)
+        self._folder, self._log_name, self._log_lines = folder, f"logs/{name}.log", 0
+        (folder / "logs").mkdir(exist_ok=True)
+        self._log = (folder / self._log_name).open("xb", buffering=0)
         self._synced = time.monotonic()
         self._write({"type": "journal", "format": FORMAT, "run": run})
 
     def _write(self, line: Mapping[str, object]) -> None:
         content = json.dumps(line, separators=(",", ":")).encode()[:-1]
-        append(self._file, b"%s%s%d}\n" % (content, _CHECKSUM, zlib.crc32(content)))
+        _append(self._file, b"%s%s%d}\n" % (content, _CHECKSUM, zlib.crc32(content)))
         if time.monotonic() - self._synced > _SYNC_SECONDS:
             self.sync()
 
@@ -146,21 +102,36 @@ class Journal:
         content = _adapter(type(entry)).dump_python(entry, exclude_defaults=True)
         self._write({"type": type(entry).__name__.lower(), **more, **content})
 
+    def _add_log(self, start: Start, content: bytes) -> LogPlace:
+        crc = zlib.crc32(content) if content else None
+        if len(content) > _OWN_FILE_ABOVE:
+            name = f"logs/{start.id}.log"
+            with (self._folder / name).open("wb", buffering=0) as file:
+                _append(file, content)
+                os.fsync(file.fileno())
+            return LogPlace(name, 0, len(content), 1, crc)
+        title = " ".join(f"{name}={value!r}" for name, value in start.values.items())
+        header = f"=== trial {start.id} {title}\n".encode()
+        entry = header + content + (b"\n" if content and not content.endswith(b"\n") else b"")
+        offset, line = self._log.tell() + len(header), self._log_lines + header.count(b"\n") + 1
+        _append(self._log, entry)
+        self._log_lines += entry.count(b"\n")
+        return LogPlace(self._log_name, offset, len(content), line, crc)
+
     def finish(self, start: Start, end: End, log: str) -> End:
         if end.seconds is not None:
-            title = " ".join(f"{name}={value!r}" for name, value in start.values.items())
-            end = replace(end, log=self._logs.add(start.id, title, log))
+            end = replace(end, log=self._add_log(start, log.encode()))
         self.write(end, id=start.id)
         return end
 
     def sync(self) -> None:
-        self._logs.sync()
+        os.fsync(self._log.fileno())
         os.fsync(self._file.fileno())
         self._synced = time.monotonic()
 
     def close(self) -> None:
         self.sync()
-        self._logs.close()
+        self._log.close()
         self._file.close()
         self._claim.release()
 

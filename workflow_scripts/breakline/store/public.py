@@ -21,12 +21,10 @@ _MOST_ROWS_READ = 200
 class Public:
     def __init__(self, matrix: Matrix, records: Iterable[Record], folder: Path) -> None:
         self._stored, self.mask = matrix, Mask()
-        study = matrix.study
-        for settings in (study, *study.when):
+        for settings in matrix.study.layers:
             self.mask.learn_variables(settings.env)
-            for text in (settings.command or "", settings.build, settings.container, *settings.pip):
-                self.mask.learn_text(text)
-        for text in (*matrix.decks.values(), *matrix.job_scripts.values()):
+        texts = (text for _, text in matrix.study.texts("command", "build", "container", "pip"))
+        for text in (*texts, *matrix.decks.values(), *matrix.job_scripts.values()):
             self.mask.learn_text(text)
         words = [axis for axis in matrix.axes if axis not in matrix.numeric and axis not in matrix.histories]
         for axis in words:

@@ -13,12 +13,12 @@ from breakline.model.accusations import BadHost
 from breakline.model.boundaries import Row, Value
 from breakline.model.divergence import Divergence
 from breakline.model.outcomes import Diagnosis, Outcome
-from breakline.model.records import End, Fingerprint, Leftovers, Purpose, Record, StackGroup, Start
+from breakline.model.records import End, Entry, Fingerprint, Leftovers, Purpose, Record, StackGroup, Start
 from breakline.model.tools import Tool
 from breakline.search.host_doubt import HostDoubt, Sighting
 from breakline.store.campaigns import thaw
 from breakline.store.comparisons import Side, divergence_of, with_divergence
-from breakline.store.journal import Entry, Journals
+from breakline.store.journal import Journals
 from breakline.store.judging import judged, unusable_reference
 from breakline.store.measured import Measured
 from breakline.store.old_formats import LAST_OLD_FORMAT, with_current_keys
@@ -26,7 +26,7 @@ from breakline.store.public import Public
 from breakline.store.reading import Reader
 from breakline.store.spending import Spending
 from breakline.store.standing import Stamps, Standing
-from breakline.store.timeline import Outage, Timeline, describe_outage
+from breakline.store.timeline import Outage, Timeline
 from breakline.study.matrix import Matrix
 from breakline.study.trials import Trial, trial_at
 from breakline.trial.judge.masked import masked_diagnosis, masked_fingerprint
@@ -209,7 +209,7 @@ class Store:
         outage = next((each for each in self.outages if each.first.id == outage.first.id), outage)
         if outage not in self.outages:
             self.outages.append(outage)
-        cause, lost = describe_outage(outage), []
+        cause, lost = str(outage), []
         for each in trials:
             fault = Diagnosis(Outcome.INFRASTRUCTURE, cause, line=each.diagnosis.line)
             lost.append(replace(each, diagnosis=fault, in_outage=True, by_metric=False))
@@ -364,7 +364,7 @@ class Store:
         for each in trials or self.trials():
             if each.start.fingerprint in self.fingerprints:
                 ends.setdefault(each.start.fingerprint, []).append(each.end)
-        own = set().union(*(settings.env for settings in (self.matrix.study, *self.matrix.study.when)))
+        own = set().union(*(settings.env for settings in self.matrix.study.layers))
         return [as_used(self.fingerprints[name], ends[name], own) for name in ends]
 
 

@@ -19,13 +19,12 @@ class Outage:
     number: int  # of that trial, from 1
     first: Measured  # the first that does not
 
-
-def describe_outage(outage: Outage) -> str:
-    last = f"{describe_row(outage.after.values)}; id {outage.after.id}"
-    return (
-        f"it stopped working after trial {outage.number} ({last}): "
-        f"from then on every run failed, also at values that had passed ({outage.first.diagnosis})"
-    )
+    def __str__(self) -> str:
+        last = f"{describe_row(self.after.values)}; id {self.after.id}"
+        return (
+            f"it stopped working after trial {self.number} ({last}): "
+            f"from then on every run failed, also at values that had passed ({self.first.diagnosis})"
+        )
 
 
 class Timeline:

@@ -79,10 +79,9 @@ class Trial:
 
     def texts(self, folders: Mapping[str, object] | None) -> dict[str, Any]:
         """Return what each placeholder stands for. A listed value such as 8M stays as it was typed."""
-        spelt = (
-            (axis, known.get(str(self.values.get(axis)))) for axis, known in self.matrix.spellings.items()
-        )
-        typed = {axis: text for axis, text in spelt if text}
+        typed, values = dict[str, object](), self.values
+        for axis in self.matrix.spellings.keys() & values.keys():
+            typed[axis] = self.matrix.spellings[axis].get(str(values[axis]), values[axis])
         return {**self.names, **typed, **(folders or {})}
 
     @property

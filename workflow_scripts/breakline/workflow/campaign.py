@@ -15,6 +15,7 @@ from breakline.locks import Claim
 from breakline.paths import WORK, stage_command
 from breakline.results.ownership import OwnFiles
 from breakline.schedulers.caller import keep_variables, keep_variables_of_job
+from breakline.schedulers.choice import AnyScheduler
 from breakline.schedulers.local import RUN_CLAIM
 from breakline.schedulers.protocol import Job
 from breakline.schedulers.slurm import IN_JOB_RESOURCES
@@ -24,74 +25,81 @@ from breakline.study.fields import as_list
 from breakline.study.source import Source
 from breakline.study.trials import digest
 from breakline.text import one_line
-from breakline.workflow import invocation, terminal
+from breakline.workflow import terminal
+from breakline.workflow.invocation import Invocation
 from breakline.workflow.plan import plan_path
 from breakline.workflow.progress import Progress
 from breakline.workflow.study_run import StudyRun, needs_slurm, study_runs
 
+_KNOWN_EXECUTORS = (None, "local", "dryrun", "touch", "slurm")
+_NOT_FORCED = "--forceall measures nothing again, as trials cost node-hours; name a new campaign"
 
-def _require_plain_rows(runs: Mapping[str, StudyRun], executor: str) -> None:
-    for name, run in runs.items():
-        for needs in (job.needs for job in run.wanted_jobs):
-            if needs.nodes * needs.ranks_per_node > 1 or needs.gpus_per_node or needs.memory or needs.script:
+
+class Campaign:
+    def __init__(self, workflow: Any, config: Mapping[str, Any], checkpoints: Any) -> None:
+        self._workflow, self._checkpoints, self._invocation = workflow, checkpoints, Invocation(workflow)
+        self._progress: Progress | None = None
+        self._runs: dict[str, StudyRun] = {}  # It stays empty if only `replot` is asked for.
+        self.is_main = self._invocation.is_main
+        gc.freeze()  # Snakemake would scan all that it has imported, again and again.
+        with terminal.refusing(is_module=not self.is_main):
+            self.config = self._invocation.config(config)
+            # A job on a compute node reads the Snakefile again, and needs no more than its plan.
+            self.scheduler = self._invocation.scheduler() if workflow.is_main_process else None
+        self.folder = Path(self.config.results) / self.config.campaign
+        self.stage = shlex.join(stage_command("")[:-1])
+        self.comparison = shlex.join([self.config.baseline or "", self.config.inconclusive])
+        self.retries = self.config.retries if self.scheduler else 0  # Each is a new job.
+        if self.scheduler:
+            keep_variables(path=not self._invocation.uses_conda)
+            self._invocation.take_over(self.scheduler, self.config.results)
+        else:
+            keep_variables_of_job()
+
+    @property
+    def runs(self) -> dict[str, StudyRun]:
+        """The studies are read when a rule first asks, but not before their files are made."""
+        if self.awaited:
+            self._checkpoints.ready.get()
+        if self.scheduler and not self._runs:
+            with terminal.refusing(is_module=not self.is_main):
+                runs = study_runs(self.config, self.scheduler)
+                self._require_a_fitting_executor(runs, self.scheduler)
+                # A dry run starts no job, and nor does Snakemake when it draws, lists, reports or unlocks.
+                if self._workflow.execution_settings is not None and not self._workflow.dryrun:
+                    self._begin(runs)
+            is_forced = getattr(self._invocation.arguments, "forceall", False)
+            if is_forced and any(run.store.record_count for run in runs.values()):
+                terminal.say(_NOT_FORCED)
+            terminal.announce(self.folder, runs)
+            self._runs = runs
+        return self._runs
+
+    def _require_a_fitting_executor(self, runs: Mapping[str, StudyRun], scheduler: AnyScheduler) -> None:
+        executor = getattr(self._invocation.arguments, "executor", None)
+        for name, needs in ((name, job.needs) for name, run in runs.items() for job in run.wanted_jobs):
+            is_plain = needs.nodes * needs.ranks_per_node == 1 and not (needs.gpus_per_node or needs.memory)
+            if executor not in _KNOWN_EXECUTORS and (needs.script or not is_plain):
                 raise UserError(
                     f"{name} needs nodes, ranks, GPUs or memory, which {executor} is not asked for; "
                     "use --profile slurm, or run inside an allocation"
                 )
+        if needs_slurm(runs, scheduler):
+            if not self.is_main:
+                raise UserError("a job script needs the Slurm executor; add --executor slurm")
+            self._invocation.start_again_on_slurm()
 
-
-class Campaign:
-    def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
-        self._workflow = workflow
-        self._progress: Progress | None = None
-        self.is_main = not invocation.is_module(workflow)
-        gc.freeze()  # Snakemake would scan all that it has imported, again and again
-        with terminal.refusing(is_module=not self.is_main):
-            self.config = invocation.read_config(workflow, config)
-            # A job on a compute node reads the Snakefile again, and needs no more than its plan.
-            self.scheduler = invocation.read_scheduler(workflow) if workflow.is_main_process else None
-        self.folder = Path(self.config.results) / self.config.campaign
-        self.stage = shlex.join(stage_command("")[:-1])
-        self.comparison = shlex.join([self.config.baseline or "", self.config.inconclusive])
-        self.retries = self.config.retries if self.scheduler else 0  # each in a new job
-        if self.scheduler:
-            keep_variables(path=not invocation.uses_conda(workflow))
-            terminal.show_errors(workflow)
-            invocation.take_relative_targets(workflow, self.config.results)
-            for name, amount in self.scheduler.take_over(terminal.say).items():
-                workflow.register_resource(name, amount)
-                if name == "_cores":  # the executor makes as many threads
-                    workflow.resource_settings.cores = amount
-        else:
-            keep_variables_of_job()
-
-    @cached_property
-    def runs(self) -> dict[str, StudyRun]:
-        if not self.scheduler:
-            return {}
-        with terminal.refusing(is_module=not self.is_main):
-            runs = study_runs(self.config, self.scheduler)
-            if executor := invocation.other_executor():
-                _require_plain_rows(runs, executor)
-            if needs_slurm(runs, self.scheduler):
-                if not self.is_main:
-                    raise UserError("a job script needs the Slurm executor; add --executor slurm")
-                invocation.start_again_on_slurm(self._workflow.workdir_init)
-            if invocation.runs_jobs(self._workflow):
-                if any(run.matrix.job_scripts and run.first_jobs for run in runs.values()):
-                    require_slurm()
-                self._lock = lock_campaign(self.folder)
-                if self.config.max_node_hours:
-                    open_ledger(self.folder, {name: run.share_of_the_run for name, run in runs.items()})
-                invocation.go_on_whatever_failed(self._workflow)
-                # Snakemake deletes a rule's outputs before it runs.
-                if changing := [run.folder for run in runs.values() if not run.settled_run]:
-                    for folder in (*changing, self.folder):
-                        OwnFiles(folder).release_tables()
-        if invocation.is_forced() and any(run.store.record_count for run in runs.values()):
-            terminal.say("--forceall measures nothing again, as trials cost node-hours; name a new campaign")
-        terminal.announce(self.folder, runs)
-        return runs
+    def _begin(self, runs: Mapping[str, StudyRun]) -> None:
+        if any(run.matrix.job_scripts and run.first_jobs for run in runs.values()):
+            require_slurm()
+        self._lock = lock_campaign(self.folder)
+        if self.config.max_node_hours:
+            open_ledger(self.folder, {name: run.share_of_the_run for name, run in runs.items()})
+        self._invocation.go_on_whatever_failed()
+        # Snakemake deletes a rule's outputs before it runs.
+        if changing := [run.folder for run in runs.values() if not run.settled_run]:
+            for folder in (*changing, self.folder):
+                OwnFiles(folder).release_tables()
 
     @cached_property
     def awaited(self) -> list[str]:
@@ -106,22 +114,11 @@ class Campaign:
         )
         return [*files, *(name for name in named if not re.search(r"[*?{\[]", name)), *self.config.after]
 
-    def once_ready(self, checkpoint: Any, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        """Keep Snakemake from asking about the studies before their files are made."""
-
-        def when_ready(wildcards: Any) -> Any:
-            if self.awaited:
-                checkpoint.get()
-            return function(wildcards)
-
-        return when_ready
-
     def command_of(self, wildcards: Any) -> str:
-        run = self.runs.get(wildcards.study)
-        return one_line(run.matrix.study.command) if run else ""
+        return one_line(self.runs[wildcards.study].matrix.study.command) if self.scheduler else ""
 
     def path(self, *parts: str) -> str:
-        """A pattern for a rule, below the campaign's folder."""
+        """Return a pattern for a rule, below the campaign's folder."""
         return str(Path(str(self.folder).replace("{", "{{").replace("}", "}}"), *parts))
 
     def work_path(self, name: str) -> str:
@@ -147,11 +144,11 @@ class Campaign:
         """On a compute node Snakemake must not look behind the plan, or it might plan again."""
         return [self.plan_of_job(wildcards)] if self.scheduler else []
 
-    def last_plan(self, checkpoint: Any) -> Callable[[Any], str]:
-        return lambda wildcards: self.runs[wildcards.study].last_plan(checkpoint)
+    def last_plan(self, wildcards: Any) -> str:
+        return self.runs[wildcards.study].last_plan(self._checkpoints.plan)
 
-    def last_plans(self, checkpoint: Any) -> Callable[[Any], list[str]]:
-        return lambda _: [run.last_plan(checkpoint) for run in self.runs.values()]
+    def last_plans(self, _: Any) -> list[str]:
+        return [run.last_plan(self._checkpoints.plan) for run in self.runs.values()]
 
     def _job(self, wildcards: Any) -> Job:
         return self.runs[wildcards.study].jobs(int(wildcards.round))[wildcards.job]
@@ -170,16 +167,13 @@ class Campaign:
         if self.scheduler:
             running = Claim(self.folder / WORK, "running")
             os.environ[RUN_CLAIM] = str(running.path)
-            invocation.stop_on_signals(self._workflow, running.release)
-            folders = {name: run.folder / WORK / run.name for name, run in vars(self).get("runs", {}).items()}
-            self._progress = Progress(
-                folders, terminal.say, every_trial=not self._workflow.output_settings.quiet
-            )
+            self._invocation.stop_on_signals(running.release)
+            folders = {name: run.folder / WORK / run.name for name, run in self._runs.items()}
+            self._progress = Progress(folders, terminal.say, is_quiet=self._workflow.output_settings.quiet)
 
     def on_end(self, *, failed: bool) -> None:
-        runs: dict[str, StudyRun] = vars(self).get("runs", {})  # none if only `replot` was asked for
         if self._progress:
             self._progress.close()
-        if failed and runs:
-            terminal.salvage(self.folder, runs, self.config)
-        terminal.conclude(self.folder, [run.folder for run in runs.values()])
+        if failed and self._runs:
+            terminal.salvage(self.folder, self._runs, self.config)
+        terminal.conclude(self.folder, [run.folder for run in self._runs.values()])

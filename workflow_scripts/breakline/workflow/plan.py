@@ -20,14 +20,14 @@ from breakline.engine.running.pending import Pending
 from breakline.files import read_json, write_text
 from breakline.kinds.inquiry import Expectation
 from breakline.model.outcomes import Diagnosis, Outcome
-from breakline.model.records import End, Purpose, Shortfall, Start
+from breakline.model.records import End, Entry, Purpose, Shortfall, Start
 from breakline.paths import WORK
 from breakline.schedulers.choice import AnyScheduler
 from breakline.schedulers.protocol import Job, Needs
 from breakline.schedulers.slurm_site import for_want_of
 from breakline.store.campaigns import carry_over, freeze
 from breakline.store.changes import Changes
-from breakline.store.journal import Entry, Journal
+from breakline.store.journal import Journal
 from breakline.store.standing import Standing
 from breakline.store.store import Store
 from breakline.study.load import load_study
@@ -92,7 +92,7 @@ class _Refusing:
 def _environments(pending: Pending, jobs: list[Job], request: Request) -> Environments:
     """Provide those of each row's next trials and ends. One for CUDA takes gigabytes, so it needs a GPU."""
     matrix, found = pending.store.matrix, Environments()
-    if PIP not in matrix.suspects and not any(each.conda or each.pip for each in matrix.study.layers):
+    if PIP not in matrix.suspects and not any(matrix.study.texts("conda", "pip")):
         return found
     for job in jobs:
         ends = [trial for row in job.rows for trial in extreme_trials(matrix, matrix.rows[row])]

@@ -5,11 +5,11 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from breakline.model.boundaries import Row
 from breakline.report.words.wording import shown
@@ -27,8 +27,12 @@ _PAUSE, _SECONDS_A_LINE = 0.5, 20
 
 
 class _Event(NamedTuple):
+    """It tells how far one job has got."""
+
+    at: float = 0
     line: str = ""  # This goes into the log too.
-    trials: int = 0  # So many have ended since the last event. It is 0 for a remark.
+    is_remark: bool = False
+    trials: int = 0
     state: str = ""  # This has the trial that runs, and the bracket so far.
     spent: str = ""
 
@@ -48,29 +52,29 @@ class ProgressLog:
     def __init__(self, log: Path, planned: int, *, is_remote: bool) -> None:
         self._planned, self._is_remote = planned, is_remote
         self._log, self._events = (path.open("ab", buffering=0) for path in (log, log.with_suffix(".events")))
-        self._trials, self._told, self._shown_at, self._is_shown = 0, 0, 0.0, True
+        self._trials, self._last, self._is_shown = 0, _Event(), True
 
     def close(self) -> None:
         self._log.close()
         self._events.close()
 
-    def _write(self, event: _Event) -> None:
-        line = event.line and f"{event.line}\n"
-        self._events.write(f"{json.dumps(event)}\n".encode())
+    def _write(self, text: str = "", *, is_remark: bool = False, **news: Any) -> None:
+        self._last = self._last._replace(at=time.time(), line=one_line(text), is_remark=is_remark, **news)
+        line = text and f"{self._last.line}\n"
+        self._events.write(f"{json.dumps(self._last)}\n".encode())
         self._log.write(line.encode())
         if self._is_remote:  # Slurm keeps a job's stderr. On this machine the run itself shows the lines.
             print(line, end="", file=sys.stderr, flush=True)
 
     def say(self, line: str) -> None:
-        self._write(_Event(one_line(line)))
+        self._write(line, is_remark=True)
 
     def starting(self, trial: Trial, store: Store) -> None:
         is_few = self._planned <= _EVERY_TRIAL_UP_TO or bool(store.matrix.free_axes)
-        self._is_shown = is_few or time.monotonic() > self._shown_at + 1
+        self._is_shown = is_few or time.time() > self._last.at + 1
         if self._is_shown:
-            self._shown_at = time.monotonic()
             values = clipped(store.matrix.prefix(trial.values).removesuffix(": "), _LONGEST) or "the command"
-            self._write(_Event(state=one_line(f"running {values}{_bracket(store, trial.values)}")))
+            self._write(state=one_line(f"running {values}{_bracket(store, trial.values)}"))
 
     def finished(self, measured: Measured, store: Store) -> None:
         self._trials += 1
@@ -87,49 +91,43 @@ class ProgressLog:
         seconds = store.spending.node_seconds
         spent = f"{format_hours(seconds / 3600)} node-hours" if seconds >= _WORTH_SHOWING else ""
         line = f"[{matrix.name} {count}] {matrix.prefix(measured.values)}{measured.outcome} ({detail})"
-        line = one_line(f"{line}; {spent}" if spent else line)
-        self._write(_Event(line, self._trials - self._told, spent=spent))
-        self._told = self._trials
+        self._write(f"{line}; {spent}" if spent else line, trials=self._trials, spent=spent)
 
 
 class Progress:
-    """A terminal redraws it, and a file gets a line now and then. With `every_trial`, it is the logs."""
+    """It shows the jobs' logs. In a quiet run a terminal redraws it, and a file gets a line now and then."""
 
-    def __init__(self, folders: Mapping[str, Path], say: Callable[[str], None], *, every_trial: bool) -> None:
+    def __init__(self, folders: Mapping[str, Path], say: Callable[[str], None], *, is_quiet: bool) -> None:
         """`folders` has the working folder of each study's run."""
-        self._going, self._say, self._every_trial = dict(folders), say, every_trial
+        self._going, self._say, self._is_quiet = dict(folders), say, is_quiet
         self._has_several, self._offsets = len(folders) > 1, Counter[Path]()
-        self._so_far = dict.fromkeys(folders, _Event())
+        self._latest: dict[Path, _Event] = {}
         self._stop, self._thread = threading.Event(), threading.Thread(target=self._follow, daemon=True)
         self._thread.start()
 
-    def _read(self, name: str, work: Path) -> None:
-        for path in sorted(work.glob("round*-job*.events")):
-            with suppress(OSError, ValueError), path.open("rb") as file:  # A half-written line ends this.
-                file.seek(self._offsets[path])
-                for line in file:
-                    new, old = _Event(*json.loads(line)), self._so_far[name]
-                    self._offsets[path] += len(line)
-                    self._so_far[name] = _Event(
-                        "", old.trials + new.trials, new.state or old.state, new.spent or old.spent
-                    )
-                    if new.line and (self._every_trial or not new.trials):
-                        self._say(new.line)
-        with suppress(OSError):
-            brief = work.parents[1] / BRIEF
-            if self._has_several and brief.stat().st_mtime_ns >= (work / "round0.json").stat().st_mtime_ns:
-                self._say("Done: " + brief.read_text(encoding="utf-8").partition("\n")[0])
-                del self._going[name]
+    def _read(self, path: Path) -> _Event:
+        with suppress(OSError, ValueError), path.open("rb") as file:  # A half-written line ends this.
+            file.seek(self._offsets[path])
+            for line in file:
+                self._latest[path] = event = _Event(*json.loads(line))
+                self._offsets[path] += len(line)
+                if event.line and (event.is_remark or not self._is_quiet):
+                    self._say(event.line)
+        return self._latest.get(path, _Event())
 
-    def _lines(self) -> list[str]:
-        """Take in the new events, and return a line for each study that still lacks its answer."""
+    def _lines(self) -> Iterator[str]:
+        """Take in the new events, and yield a line for each study that still lacks its answer."""
         for name, work in list(self._going.items()):
-            self._read(name, work)
-        lines = []
-        for name, (_, trials, state, spent) in ((name, self._so_far[name]) for name in self._going):
-            so_far = " in ".join(filter(None, (plural(trials, "trial"), spent)))
-            lines.append(f"{name}: {so_far}, {state}" if state else f"{name}: waiting")
-        return lines
+            events = sorted(map(self._read, sorted(work.glob("round*-job*.events")))) or [_Event()]
+            with suppress(OSError):
+                brief, plan = work.parents[1] / BRIEF, work / "round0.json"
+                if self._has_several and brief.stat().st_mtime_ns >= plan.stat().st_mtime_ns:
+                    self._say("Done: " + brief.read_text(encoding="utf-8").partition("\n")[0])
+                    del self._going[name]
+                    continue
+            trials, last = plural(sum(each.trials for each in events), "trial"), events[-1]
+            so_far = f"{trials} in {last.spent}" if last.spent else trials
+            yield f"{name}: {so_far}, {last.state}" if last.state else f"{name}: waiting"
 
     def _follow(self) -> None:
         from rich.console import Console  # Jobs need none of this.
@@ -137,15 +135,15 @@ class Progress:
         from rich.text import Text
 
         console, said_at = Console(stderr=True), time.monotonic()
-        if console.is_terminal and not self._every_trial:
+        if console.is_terminal and self._is_quiet:
             with Live(console=console, auto_refresh=False, transient=True) as live:
                 console.show_cursor()  # A killed run could not bring it back.
                 while not self._stop.wait(_PAUSE):
                     text = Text("\n".join(self._lines()), no_wrap=True, overflow="ellipsis")
                     live.update(text, refresh=True)
         while not self._stop.wait(_PAUSE):
-            lines = self._lines()
-            if lines and not self._every_trial and time.monotonic() > said_at + _SECONDS_A_LINE:
+            lines = list(self._lines())
+            if lines and self._is_quiet and time.monotonic() > said_at + _SECONDS_A_LINE:
                 said_at = time.monotonic()
                 self._say(f"So far: {'. '.join(lines)}")
 
@@ -153,4 +151,4 @@ class Progress:
         self._stop.set()
         self._thread.join()
         self._has_several = False  # The summary follows.
-        self._lines()
+        list(self._lines())

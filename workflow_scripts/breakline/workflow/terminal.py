@@ -1,14 +1,11 @@
 """What the workflow prints besides Snakemake's own log."""
 
 import contextlib
-import logging
 import os
-import re
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from snakemake_interface_common.exceptions import WorkflowError
 
@@ -24,8 +21,6 @@ from breakline.workflow.gate import objections
 from breakline.workflow.study_run import StudyRun
 
 BAD_INPUT = 2
-_OF_THE_GATE = re.compile(r"workflow'? gate ")
-_SAID_BY_THE_SUMMARY = re.compile(r"Exiting because a job|At least one job did not")
 
 
 def say(text: str) -> None:
@@ -45,33 +40,6 @@ def refusing(*, is_module: bool = False) -> Iterator[None]:
         say(f"breakline: {error}")
         sys.stdout.flush()
         os._exit(BAD_INPUT)
-
-
-class _Errors(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        text = self.format(record)
-        if not (_SAID_BY_THE_SUMMARY.search(text) or _OF_THE_GATE.search(text)):
-            say(text)
-
-
-def _is_news(record: logging.LogRecord) -> bool:
-    """The gate has said why it fails, so its command line and its stack add nothing."""
-    return getattr(record, "rule_name", "") != "gate" and not _OF_THE_GATE.search(record.getMessage())
-
-
-def show_errors(workflow: Any) -> None:
-    """Let Snakemake's errors through `--quiet all`, which would hide even a refused job."""
-    from snakemake.logging import DefaultFormatter, logger
-
-    logger.addFilter(_is_news)
-    if any(level.name == "ALL" for level in workflow.output_settings.quiet or ()):
-        handler = _Errors(logging.ERROR)
-        handler.setFormatter(DefaultFormatter())
-        logger.addHandler(handler)
-
-
-def _relative(path: Path) -> str:
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
 def announce(campaign: Path, runs: Mapping[str, StudyRun]) -> None:
@@ -103,8 +71,8 @@ def conclude(campaign: Path, folders: Sequence[Path]) -> None:
     paths = (folder / (BRIEF if is_brief else "summary.txt") for folder in folders)
     summaries = [path.read_text(encoding="utf-8") for path in paths if path.exists()]
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    lines = ["", *summaries, f"Report: {_relative(campaign / 'report.html')}"]
-    lines.append(f"Tables and figures: {_relative(folders[0] if len(folders) == 1 else campaign / '*')}/")
+    place, study = str(campaign).removeprefix(f"{Path.cwd()}/"), folders[0].name if len(folders) == 1 else "*"
+    lines = ["", *summaries, f"Report: {place}/report.html", f"Tables and figures: {place}/{study}/"]
     if is_brief:
         lines.append("Each study's summary.txt has its rows and their evidence.")
     lines += [f"FAILED: {objection}" for objection in objections(folders)]

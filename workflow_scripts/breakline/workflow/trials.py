@@ -164,9 +164,8 @@ def main(plan_file: str, job_name: str, log_file: str, done_file: str) -> None:
     if job := plan.jobs.get(job_name):
         config, scheduler = plan.request.config, plan.request.scheduler
         if prefix := scheduler.way_in(job, config):
-            os.execvp(
-                prefix[0], [*prefix, *stage_command("trials"), plan_file, job_name, log_file, done_file]
-            )
+            own = [*stage_command("trials"), plan_file, job_name, log_file, done_file]
+            os.execvp(prefix[0], [*prefix, *own])
         try:
             clear_up = partial(_clear_up, Path(plan_file).resolve().parents[2], config)
             supervisor = Supervisor(scheduler.allocation(config), clear_up)

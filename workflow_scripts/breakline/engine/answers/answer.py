@@ -6,7 +6,7 @@ from functools import cached_property
 from breakline.analysis.stack_changes import differences, is_loaded, stack_of
 from breakline.engine.answers import baseline as against
 from breakline.engine.answers.baseline import units_of
-from breakline.engine.answers.findings import findings
+from breakline.engine.answers.findings import Findings
 from breakline.engine.answers.scaling import Scaling, scaling_of
 from breakline.engine.probes.curing import CureEvidence, failures_to_cure
 from breakline.engine.probes.host_check import failures_to_check
@@ -14,7 +14,7 @@ from breakline.engine.probes.origins import explanations
 from breakline.engine.probes.probing import deciding_sides
 from breakline.kinds.inquiry import inquiry_of
 from breakline.model.boundaries import Row, Threshold
-from breakline.model.findings import Cures, Findings, Provenance, RowSummary, StackChange
+from breakline.model.findings import Cures, Provenance, RowSummary, StackChange
 from breakline.model.outcomes import Outcome, commonest_failure, failures_in
 from breakline.model.tools import Explanation
 from breakline.model.verdicts import Baseline, RowVerdict, Verdict
@@ -30,7 +30,7 @@ class Answer:
 
     @property
     def store(self) -> Store:
-        """With every trial's final outcome."""
+        """Return the store with every trial's final outcome."""
         return self.inquiry.as_read
 
     @cached_property
@@ -43,12 +43,12 @@ class Answer:
 
     @cached_property
     def shared(self) -> Row:
-        """What all rows that ran have in common."""
+        """Return what all rows that ran have in common."""
         first, *others = self.measured_rows or [{}]
         return {axis: value for axis, value in first.items() if all(row[axis] == value for row in others)}
 
     def prefix(self, values: Row) -> str:
-        """Names a row that ran, at the start of a line."""
+        """Name a row that ran, at the start of a line."""
         return self.matrix.prefix({axis: value for axis, value in values.items() if axis not in self.shared})
 
     @property
@@ -66,7 +66,7 @@ class Answer:
 
     @cached_property
     def host_doubts(self) -> list[HostDoubt]:
-        """Of the boundaries whose failure has always had some host in common."""
+        """Return those of the boundaries whose failure has always had some host in common."""
         doubts = map(self.inquiry.store.host_doubt, failures_to_check(self.inquiry))
         return [each for each in doubts if each.common]
 
@@ -90,7 +90,7 @@ class Answer:
 
     @cached_property
     def findings(self) -> Findings:
-        return findings(self.inquiry)
+        return Findings(self.inquiry)
 
     @cached_property
     def scaling(self) -> Scaling | None:
@@ -119,7 +119,7 @@ class Answer:
 
     @cached_property
     def before(self) -> Store | None:
-        """The same study in the baseline, if it is there."""
+        """Return the same study in the baseline, if it is there."""
         return against.baseline_store(self.store, self.baseline.campaign) if self.baseline else None
 
     @cached_property

@@ -10,11 +10,10 @@ from breakline.kinds.inquiry import Inquiry
 from breakline.kinds.lines import TrialLine
 from breakline.kinds.profiles import profile_along
 from breakline.model.boundaries import Row, Threshold, Value
-from breakline.model.findings import Excess, Findings, Gap, Hazard, Trend, TrialLeak
+from breakline.model.findings import Excess, Gap, Hazard, Trend, TrialLeak
 from breakline.model.outcomes import Outcome, passing_fault
 from breakline.store.measured import Measured
 from breakline.store.store import Store, limits_of
-from breakline.store.timeline import describe_outage
 from breakline.study.checks import likely_typos
 from breakline.trial.judge.diagnosis import hidden_failure
 
@@ -34,7 +33,7 @@ def _excess(store: Store, trials: Sequence[Measured], name: str) -> Excess | Non
     return None
 
 
-def beyond_limits(store: Store, lines: Sequence[TrialLine]) -> list[Excess]:
+def _beyond_limits(store: Store, lines: Sequence[TrialLine]) -> list[Excess]:
     matrix, found = store.matrix, dict[tuple[str, str], Excess]()
     for line in lines:
         trials = line.evidence
@@ -43,10 +42,6 @@ def beyond_limits(store: Store, lines: Sequence[TrialLine]) -> list[Excess]:
         for excess in filter(None, (_excess(store, trials, name) for name in matrix.study.metrics)):
             found[excess.trial_id, excess.metric] = excess
     return list(found.values())
-
-
-def forecasts(store: Store, lines: Sequence[TrialLine]) -> list[Trend]:
-    return list(islice((fit for line in lines for fit in _forecasts(store, line)), MOST_FORECASTS))
 
 
 def _points(store: Store, line: TrialLine, name: str) -> list[tuple[float, float]]:
@@ -60,7 +55,7 @@ def _points(store: Store, line: TrialLine, name: str) -> list[tuple[float, float
     return sorted((x, y) for x, y in points if y and all(x >= step for step in steps))
 
 
-def _forecasts(store: Store, line: TrialLine) -> Iterator[Trend]:
+def _trends(store: Store, line: TrialLine) -> Iterator[Trend]:
     if line.axis not in store.matrix.numeric:
         return
     limits = limits_of(store, line.evidence)
@@ -91,7 +86,7 @@ def _forecasts(store: Store, line: TrialLine) -> Iterator[Trend]:
 
 
 def _hazards(store: Store, found: Sequence[Threshold]) -> Iterator[tuple[Row, Hazard]]:
-    """For rows that report steps and fail by chance, or at steps that differ."""
+    """Yield them for rows that report steps and fail by chance, or at steps that differ."""
     chancy = [threshold.row for threshold in found if threshold.status.is_unsharp]
     for row in store.matrix.rows:
         counted = (each for each in store.evidence(row) if each.end.steps is not None)
@@ -123,8 +118,6 @@ def _gaps(inquiry: Inquiry, open_rows: Sequence[Row]) -> tuple[list[Gap], list[G
 def _tabulation(store: Store, evidence: Sequence[Measured]) -> list[tuple[Row, Counter[Outcome]]]:
     names = store.matrix.study.tabulate
     groups: dict[tuple[Value, ...], Counter[Outcome]] = {}
-    if not names:
-        return []
     for each in evidence:
         known = {**each.values, **each.metrics}
         groups.setdefault(tuple(known.get(name, "?") for name in names), Counter())[each.outcome] += 1
@@ -135,7 +128,7 @@ def _warnings(store: Store, evidence: Sequence[Measured]) -> Iterator[str]:
     yield from store.damage
     for outage in store.outages:
         advice = "Look for a lock or an output file that was left behind, or a licence that ran out"
-        yield f"{describe_outage(outage)}. Those runs do not count. {advice}"
+        yield f"{outage}. Those runs do not count. {advice}"
     for mix in mixtures(store.used_fingerprints()):
         yield f"the stack was not the same throughout: {mix}"
     if not store.matrix.fewest_places:
@@ -156,22 +149,20 @@ def _warnings(store: Store, evidence: Sequence[Measured]) -> Iterator[str]:
                 yield f"{what} still rose late in the run, too unevenly to call it a leak; run it for longer"
 
 
-def findings(inquiry: Inquiry) -> Findings:
-    store, evidence = inquiry.as_read, inquiry.evidence
-    open_rows = [row for row in inquiry.matrix.rows if not inquiry.row(row).is_over()]
-    skipped, unanswered = _gaps(inquiry, open_rows)
-    return Findings(
-        beyond_limits=beyond_limits(store, inquiry.lines),
-        leaks=[TrialLeak(each.values, each.id, leak) for each in evidence for leak in each.leaks],
-        forecasts=forecasts(store, inquiry.lines),
-        hazards=list(_hazards(store, inquiry.thresholds)),
-        tabulation=_tabulation(store, evidence),
-        outcomes=Counter(each.outcome for each in store.trials()),
-        skipped=skipped,
-        unanswered=unanswered,
-        fidelity=sorted({each.fidelity for each in evidence} - {""}),
-        limits=limits_of(store, evidence),
-        warnings=list(dict.fromkeys(_warnings(store, evidence))),
-        spent=store.spending.spent,
-        shortfall=store.spending.shortfall if open_rows else None,
-    )
+class Findings:
+    """Every kind of inquiry has these."""
+
+    def __init__(self, inquiry: Inquiry) -> None:
+        store, evidence, lines = inquiry.as_read, inquiry.evidence, inquiry.lines
+        open_rows = [row for row in inquiry.matrix.rows if not inquiry.row(row).is_over()]
+        self.skipped, self.unanswered = _gaps(inquiry, open_rows)
+        self.beyond_limits, self.limits = _beyond_limits(store, lines), limits_of(store, evidence)
+        self.leaks = [TrialLeak(each.values, each.id, leak) for each in evidence for leak in each.leaks]
+        self.forecasts = list(islice((fit for line in lines for fit in _trends(store, line)), MOST_FORECASTS))
+        self.hazards = list(_hazards(store, inquiry.thresholds))
+        self.tabulation = _tabulation(store, evidence) if store.matrix.study.tabulate else []
+        self.outcomes = Counter(each.outcome for each in store.trials())
+        self.fidelity = sorted({each.fidelity for each in evidence} - {""})
+        self.warnings = list(dict.fromkeys(_warnings(store, evidence)))
+        self.spent = store.spending.spent
+        self.shortfall = store.spending.shortfall if open_rows else None

@@ -39,14 +39,7 @@ class Scaling:
     is_weak: bool
     is_rate: bool  # A rate counts as the time for one unit of work.
     series: list[Series]
-    outnumbered: tuple[float, int] | None  # From this count on, a node's ranks and threads exceed its cores.
-
-    @property
-    def crowding(self) -> str:
-        if not self.outnumbered:
-            return ""
-        count, cores = self.outnumbered
-        return f"from {self.axis}={count:g} on, ranks and threads outnumber the {cores} cores of a node"
+    crowding: str  # This says from where on ranks and threads exceed a node's cores, if they do.
 
 
 def _is_taken_as_strong(matrix: Matrix, axis: str, evidence: Sequence[Measured]) -> bool:
@@ -59,14 +52,13 @@ def _is_taken_as_strong(matrix: Matrix, axis: str, evidence: Sequence[Measured])
     return not (follows or is_tied or any(each.outcome.is_failure for each in evidence))
 
 
-def _outnumbered(store: Store, axis: str, evidence: Sequence[Measured]) -> tuple[float, int] | None:
-    found = []
-    for each in evidence:
+def _crowding(store: Store, axis: str, evidence: Sequence[Measured]) -> str:
+    for each in sorted(evidence, key=lambda each: float(each.values[axis])):
         shape, stack = each.trial.shape, store.fingerprints.get(each.start.fingerprint)
-        cores = stack.nodes[0].cores if stack and stack.nodes else None
+        cores, count = stack.nodes[0].cores if stack and stack.nodes else None, float(each.values[axis])
         if cores and shape.ranks_per_node * shape.threads > cores:
-            found.append((float(each.values[axis]), cores))
-    return min(found, default=None)
+            return f"from {axis}={count:g} on, ranks and threads outnumber the {cores} cores of a node"
+    return ""
 
 
 def scaling_of(store: Store, evidence: Sequence[Measured]) -> Scaling | None:
@@ -93,4 +85,4 @@ def scaling_of(store: Store, evidence: Sequence[Measured]) -> Scaling | None:
     is_long_enough = any(each.ideal_time(min(each.times)) >= _SHORTEST for each in every)
     if not every or not (style.scaling or metric != "seconds" or is_long_enough):
         return None
-    return Scaling(axis, metric, is_weak, is_rate, every, _outnumbered(store, axis, evidence))
+    return Scaling(axis, metric, is_weak, is_rate, every, _crowding(store, axis, evidence))
