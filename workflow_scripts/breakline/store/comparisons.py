@@ -62,7 +62,8 @@ def divergence_of(study: Study, reference: Side, other: Side, twins: tuple[Side,
     path = folder / f"{stem}-{digest([reference.trial.id, noisy])[:8]}.json"
     is_gone = reference.is_gone or other.is_gone
     # The trial's own job may have compared it with another run of the same reference.
-    for stored in [path, *sorted(folder.glob(f"{stem}-*.json"))] if is_gone and is_within else [path]:
+    others = sorted(folder.glob(f"{stem}-*.json")) if is_gone and is_within else []
+    for stored in (path, *others):
         with suppress(OSError, ValueError):
             return _Stored.validate_json(stored.read_bytes())
     if is_gone:

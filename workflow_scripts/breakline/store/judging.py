@@ -13,9 +13,7 @@ from breakline.text import as_float, as_number, describe_row
 from breakline.trial.watch.output import captured, last_match
 from breakline.units import unit_of
 
-_NO_NUMBER = re.compile(
-    r"(?i)[-+]?\b(?:nan|inf(?:inity)?)\b|\*{3,}"
-)  # Fortran prints stars for a number too wide.
+_NO_NUMBER = re.compile(r"(?i)[-+]?\b(?:nan|inf(?:inity)?)\b|\*{3,}")  # Fortran prints stars if too wide.
 _STAND_INS = ("1", "1.0", "1.0e-01", "1.0E-01")
 _UNIT = re.compile(r" ?([A-Za-zµ]+(?:/s(?:ec)?)?)(?![\w=:])")
 
@@ -28,18 +26,16 @@ class Reading(NamedTuple):
 
 def last_reading(pattern: re.Pattern[str], log: str) -> Reading | None:
     """A pattern for digits passes over a final nan, so it is tried again with a number in that place."""
-    match = last_match(pattern, log)
+    match, group = last_match(pattern, log), min(pattern.groups, 1)
     for odd in reversed(list(_NO_NUMBER.finditer(log, match.end() if match else len(log)))[-20:]):
         start, end = log.rfind("\n", 0, odd.start()) + 1, log.find("\n", odd.end())
         for number in _STAND_INS:
             line = log[start : odd.start()] + number + log[odd.end() : end if end >= 0 else None]
-            if any(
-                each.start(min(each.re.groups, 1)) == odd.start() - start for each in pattern.finditer(line)
-            ):
+            if any(each.start(group) == odd.start() - start for each in pattern.finditer(line)):
                 return Reading("nan" if "*" in odd[0] else odd[0], "", odd.start())
     if not match:
         return None
-    unit = _UNIT.match(log, max(match.end(min(match.re.groups, 1)), 0))
+    unit = _UNIT.match(log, max(match.end(group), 0))
     return Reading(captured(match), unit[1] if unit and unit_of(unit[1]) else "", match.start())
 
 

@@ -64,7 +64,7 @@ class Measured:
 
     @property
     def own_outcome(self) -> Outcome:
-        """Before the comparison with other trials made it `slow`."""
+        """Return the one that it had before the comparison with other trials made it `slow`."""
         return Outcome.PASS if self.slowdown else self.outcome
 
     @property
@@ -84,7 +84,7 @@ class Measured:
         return self.end.hosts or ([self.end.peak_host] if self.end.peak_host else [])
 
     def number(self, name: str) -> float | None:
-        """A metric, or one of the measurements that every trial has."""
+        """Return a metric, or one of the measurements that every trial has."""
         if name in ("peak_memory", "seconds"):
             return self.end.seconds if name == "seconds" else self.end.peak_memory
         if name == "peak_gpu_memory":

@@ -2,7 +2,7 @@
 
 import csv
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,41 +55,33 @@ class Night:
 
 def _table(path: Path) -> list[dict[str, str]]:
     with suppress(FileNotFoundError), path.open(encoding="utf-8", newline="") as file:
-        return [
-            {name: cell.removeprefix("'") for name, cell in line.items()}
-            for line in csv.DictReader(file, delimiter="\t")
-        ]
+        lines = csv.DictReader(file, delimiter="\t")
+        return [{name: cell.removeprefix("'") for name, cell in line.items()} for line in lines]
     return []
 
 
-def _row_of(line: dict[str, str], first_result: str) -> str:
-    axes = list(line)[: list(line).index(first_result)]
+def _row_of(line: dict[str, str], results: Sequence[str]) -> str:
+    axes = list(line)[: list(line).index(results[0])]
     return describe_row({axis: line[axis] for axis in axes if line[axis]})
 
 
 def _lines(folder: Path) -> list[tuple[str, str, str, str, str]]:
-    verdicts = {
-        _row_of(each, columns.VERDICT[0]): each["verdict"] for each in _table(folder / "verdicts.tsv")
-    }
+    verdicts = {_row_of(each, columns.VERDICT): each["verdict"] for each in _table(folder / "verdicts.tsv")}
     lines = []
     for each in _table(folder / "rows.tsv"):
-        row, names = _row_of(each, columns.ROW[0]), list(each)[list(each).index("seconds") :]
+        row, names = _row_of(each, columns.ROW), list(each)[list(each).index("seconds") :]
         numbers = [(name, each[name]) for name in names if each[name] and name not in _MEASURES_LEFT_OUT]
         lines += [(row, each["outcome"], verdicts.get(row, ""), *number) for number in numbers or [("", "")]]
     for each in (each for each in _table(folder / "thresholds.tsv") if each["axis"] and each["fails_at"]):
-        row = _row_of(each, columns.THRESHOLD[0])
-        lines.append(
-            (row, each["outcome"], verdicts.get(row, ""), f"fails at {each['axis']}", each["fails_at"])
-        )
+        row, quantity = _row_of(each, columns.THRESHOLD), f"fails at {each['axis']}"
+        lines.append((row, each["outcome"], verdicts.get(row, ""), quantity, each["fails_at"]))
     return lines
 
 
 def read_night(folder: Path) -> Night:
     found, lines = read_json(folder / "findings.json"), _lines(folder)
-    comparison, outcomes = (
-        found.get("comparison") or {},
-        found["outcomes"].keys() - {"skipped", "infrastructure"},
-    )
+    comparison = found.get("comparison") or {}
+    outcomes = found["outcomes"].keys() - {"skipped", "infrastructure"}
     loaded = {name.lower() for name in found["stack"].get("loaded", ())}
     stack = {
         part: ", ".join(values)

@@ -8,7 +8,6 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,9 @@ from breakline.study.templates import render
 from breakline.study.trials import Trial, trial_at
 
 LAST_OLD_FORMAT = 3
+_RENAMED_KINDS = {"cliff": "threshold", "cliff_grid": "grid"}
 _WORD = re.compile(r"""(>\s*|(?<!\S)-o\s+|(?<!<)<\s*)?["']?([^\s;|&()<>"'=]+)""")
+_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
 _NO_INPUT = re.compile(r"^-|\$|\{(scratch|build)\}")
 
 
@@ -42,26 +43,15 @@ def _names_in(line: str) -> Iterator[tuple[str, bool]]:
         previous = word
 
 
-@cache
-def _keyed_names(
-    lines: tuple[str, ...], declared: tuple[str, ...], env: tuple[tuple[str, str], ...]
-) -> list[str]:
-    variables = {"PWD": ".", "HOME": "~", **dict(env)}
-    named = [(name, True) for name in declared if name]
-    for line in lines:
-        line = re.sub(
-            r"\$(?:(\w+)|\{(\w+)\})", lambda match: variables.get(match[1] or match[2], match[0]), line
-        )
-        named += _names_in(re.sub(r"""(?<=[\w.~])"(?=/)""", "", line))
-    return [name for name, _ in dict.fromkeys(named)]
-
-
 def _old_key(trial: Trial) -> str:
     settings, old = trial.settings, trial.matrix.old_inputs
     files = old.get("files", {}) | old.get("keyed_as", {})
-    declared = (*trial.matrix.study.inputs, settings.conda, settings.container)
-    templates = _keyed_names((settings.command or "", settings.build), declared, tuple(settings.env.items()))
-    names = [render(each, trial.names) for each in templates]
+    variables = {"PWD": ".", "HOME": "~", **settings.env}
+    named = [(name, True) for name in (*trial.matrix.study.inputs, settings.conda, settings.container)]
+    for typed in (settings.command or "", settings.build):
+        line = _VARIABLE.sub(lambda match: variables.get(match[1] or match[2], match[0]), typed)
+        named += _names_in(re.sub(r"""(?<=[\w.~])"(?=/)""", "", line))
+    names = [render(name, trial.names) for name, _ in dict.fromkeys(named)]
     script = Path(trial.job.submission.script) if trial.job else None
     return trial.key_with([files[name] for name in names if name in files and Path(name) != script])
 
@@ -77,9 +67,8 @@ def _converted(record: Record, matrix: Matrix, most_read: dict[str, set[str]]) -
     edited += [] if start.inputs is None else sorted(most_read[start.key] - read.keys())
     during = [name for name in end.changed if name in data] or (edited if start.unplanned else [])
     if during and not end.fault:
-        end = replace(
-            end, fault=Diagnosis(Outcome.INFRASTRUCTURE, f"{during[0]} changed during the run; run again")
-        )
+        cause = f"{during[0]} changed during the run; run again"
+        end = replace(end, fault=Diagnosis(Outcome.INFRASTRUCTURE, cause))
     is_current = start.key == _old_key(trial) and (not edited or bool(end.fault))
     return replace(record, start=replace(start, key=trial.key if is_current else ""), end=end)
 
@@ -112,9 +101,7 @@ def convert_study(matrix: Matrix, stored: Mapping[str, Any]) -> None:
     search = matrix.study.search
     if not matrix.stored_kind and len(search) == 2:  # Fewer lists counted as versions before format 3.
         matrix.stored_kind = "frontier" if search.keys().isdisjoint(matrix.version_axes) else "versions"
-    matrix.stored_kind = {"cliff": "threshold", "cliff_grid": "grid"}.get(
-        matrix.stored_kind, matrix.stored_kind
-    )
+    matrix.stored_kind = _RENAMED_KINDS.get(matrix.stored_kind, matrix.stored_kind)
 
 
 def converted_start(line: dict[str, Any]) -> dict[str, Any]:
@@ -126,8 +113,8 @@ def converted_start(line: dict[str, Any]) -> dict[str, Any]:
         "recheck": Purpose.RECHECK,
         "control": Purpose.CONTROL,
     }
-    if purpose := next(
-        (purpose for flag, purpose in flags.items() if line.get(flag) not in (None, False)), None
-    ):
-        return line | {"probe": {"purpose": purpose, "tool": line.get("tool"), **line.get("elsewhere", {})}}
+    for flag, purpose in flags.items():
+        if line.get(flag) not in (None, False):
+            probe = {"purpose": purpose, "tool": line.get("tool"), **line.get("elsewhere", {})}
+            return line | {"probe": probe}
     return line

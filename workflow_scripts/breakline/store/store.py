@@ -191,7 +191,8 @@ class Store:
         # A grid has the repeats that it asks for; a control that passes adds none.
         if matrix.free_axes or not measured.start.is_control or not measured.ran_through:
             history.append(measured)
-        for timeline in (self.timeline, self.timelines[row]) if matrix.free_axes else (self.timeline,):
+        of_its_row = [self.timelines[row]] if matrix.free_axes else []
+        for timeline in (self.timeline, *of_its_row):
             if (lost := timeline.add(measured)) and timeline.outage:
                 self._discount(lost, timeline.outage)
         return history[-1] if history and history[-1].id == measured.id else measured

@@ -36,7 +36,8 @@ Problems = Iterator[tuple[Location, str]]
 def problems(matrix: Matrix, *, will_run: bool) -> list[tuple[Location, str]]:
     """Return the problems of the first stage that has any, since later stages rely on earlier ones."""
     stages = [_names, _one_question, _references, _software, _suspects, _formulas, _rows]
-    for stage in [*stages, _what_runs] if will_run else stages:
+    stages += [_what_runs] if will_run else []
+    for stage in stages:
         if found := list(stage(matrix)):
             return found
     return []

@@ -110,9 +110,8 @@ def _values_on(line: str) -> Iterator[tuple[str, int, str, bool, bool]]:
     while tokens:
         token = tokens.pop(0)
         start, end = token.span()
-        if token[0] in _ASSIGNING or (
-            is_assigned and is_first and token[0][0] in "&!"
-        ):  # YAML's anchors and tags
+        is_a_tag = is_assigned and is_first and token[0][0] in "&!"  # YAML has these, and anchors.
+        if token[0] in _ASSIGNING or is_a_tag:
             is_assigned = True
             continue
         is_a_name = bool(tokens) and tokens[0][0] in _SIGNS
@@ -222,9 +221,8 @@ def _is_a_seed_or_id(value: DeckValue, text: str) -> bool:
     options = MAYBE_SEED_OR_PORT.finditer(before + value.text)
     if any(option.end() > len(before) for option in options):
         return True
-    return not value.is_assigned and bool(
-        _BEFORE_AN_ID.fullmatch(value.name) or _BEFORE_A_SEED.search(before)
-    )
+    is_of_lammps = _BEFORE_AN_ID.fullmatch(value.name) or _BEFORE_A_SEED.search(before)
+    return bool(is_of_lammps) and not value.is_assigned
 
 
 def _only_names_things(variable: str, text: str) -> bool:

@@ -79,16 +79,12 @@ def _content(path: Path) -> bytes:
 
 
 def is_a_table(text: str) -> bool:
-    lines = [line for line in text.splitlines() if line.strip()]
-    for separator in ",\t;|":
-        # A namelist and an indented deck have these too, but no table has assignments.
-        counts = Counter(line.strip().count(separator) for line in lines if "=" not in line)
-        if any(count and alike > max(_MOST_LINES_ALIKE * len(lines), 1) for count, alike in counts.items()):
-            return True
-    widths = Counter(len(line.split()) for line in lines if "=" not in line)
-    return any(
-        width > 2 and alike > max(_MOST_LINES_ALIKE * len(lines), 1) for width, alike in widths.items()
-    )
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    # A namelist and an indented deck have separators too, but no table has assignments.
+    rows = [line for line in lines if "=" not in line]
+    shapes = Counter((mark, line.count(mark)) for line in rows for mark in ",\t;|" if mark in line)
+    shapes.update((" ", len(line.split())) for line in rows if len(line.split()) > 2)
+    return max(shapes.values(), default=0) > max(_MOST_LINES_ALIKE * len(lines), 1)
 
 
 def why_private(folder: Path, name: str) -> str:

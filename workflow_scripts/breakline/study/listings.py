@@ -49,24 +49,21 @@ def read_listing(path: Path) -> str:
 
 
 def is_left_alone(variable: str) -> bool:
-    return (
-        variable in OF_A_LOGIN
-        or variable.startswith(OF_OUR_OWN)
-        or bool(_OF_A_USER_OR_JOB.fullmatch(variable))
-    )
+    is_ours = variable.startswith(OF_OUR_OWN)
+    return is_ours or variable in OF_A_LOGIN or bool(_OF_A_USER_OR_JOB.fullmatch(variable))
 
 
 def variables_in(text: str) -> dict[str, str]:
-    """Of `env` or `env -0`. In the first, a line that sets no variable goes on with the value before it."""
+    """Read `env` or `env -0`. In the first, a line that sets no variable goes on with the value before it."""
     entries = text.strip("\n").split("\0") if "\0" in text else re.sub(r"\A\s+|\n+\Z", "", text).split("\n")
     variables: dict[str, str] = {}
     name = ""
-    for entry in entries if text.strip() else ():
+    for entry in entries:
         goes_on = bool(name) and _goes_on(name, variables[name], entry)
         if (found := _VARIABLE.fullmatch(entry)) and ("\0" in text or not goes_on):
             name = found[1]
             variables[name] = found[2]
-        elif not entry and "\0" in text:
+        elif not entry and ("\0" in text or not name):
             continue
         elif not name or (not goes_on and re.match(r"(export|declare -x) ", entry)):
             raise ValueError(f"'{entry[:40]}' is no NAME=VALUE; make the file with `env -0 > FILE`")
@@ -76,7 +73,7 @@ def variables_in(text: str) -> dict[str, str]:
 
 
 def _goes_on(name: str, value: str, line: str) -> bool:
-    """Whether the line belongs to the value before it, though it may read as NAME=VALUE."""
+    """Tell whether the line belongs to the value before it, though it may read as NAME=VALUE."""
     if name.startswith("BASH_FUNC_"):
         return not value.endswith("}")
     is_in_a_key = value.count("-----BEGIN ") > value.count("-----END ")
@@ -85,7 +82,7 @@ def _goes_on(name: str, value: str, line: str) -> bool:
 
 
 def _without_editing(variables: dict[str, str]) -> dict[str, str]:
-    """Drops the blank lines that an editor left. A terminal's padding could be part of a value."""
+    """Drop the blank lines that an editor left. A terminal's padding could be part of a value."""
     tidied = {name: re.sub(r"\n\s*\Z", "", value) for name, value in variables.items()}
     padded = [name for name, value in tidied.items() if value.endswith(" ")]
     if len(padded) > max(1, len(tidied) / 2):
@@ -94,7 +91,7 @@ def _without_editing(variables: dict[str, str]) -> dict[str, str]:
 
 
 def packages_in(text: str) -> dict[str, str]:
-    """Of `pip freeze` or `pip list`: the requirement for each package, by its normal name."""
+    """Read `pip freeze` or `pip list`, and return the requirement for each package, by its normal name."""
     packages = {}
     for line in (re.sub(r"(^|\s)#.*", "", each).strip() for each in plain(text).splitlines()):
         if not line or re.match(r"Package\s+Version|-+\s+-+|\[notice\]|WARNING: ", line):
@@ -117,7 +114,7 @@ def packages_in(text: str) -> dict[str, str]:
 
 
 def modules_in(text: str) -> dict[str, str]:
-    """Of Lmod's or Tcl's `module list`, also with -t: each module in its order, by its name."""
+    """Read Lmod's or Tcl's `module list`, also with -t, and return the modules in order, by their names."""
     if not text.strip():
         raise ValueError("it is empty; `module list` prints to stderr, so use `module list > FILE 2>&1`")
     body = re.split(r"(?m)^\s*(?:Where:|Key:|Inactive Modules)", plain(text))[0]

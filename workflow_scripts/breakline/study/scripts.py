@@ -176,7 +176,7 @@ def _distinct_trials(matrix: Matrix) -> Iterator[Trial]:
     words = placeholders(command) - matrix.numeric - {"repros", "scratch", "build"}
     is_varying = words or matrix.study.when or "sbatch" in command
     seen = set[object]()
-    for row in matrix.rows if is_varying else matrix.rows[:1]:
+    for row in matrix.rows[: None if is_varying else 1]:
         for trial in extreme_trials(matrix, row):
             line = trial.shell(trial.settings.command)
             if (gist := line if "sbatch" in line else trial.wording) not in seen:

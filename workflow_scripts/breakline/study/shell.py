@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
+from functools import cache
 from typing import NamedTuple
 
 import tree_sitter_bash
@@ -66,6 +67,7 @@ def commands(text: str) -> list[list[Word]]:
     return [_words(text, node) for node in nodes_in(_outline(text), kinds, nested=False)]
 
 
+@cache
 def quoting_at(line: str, position: int) -> str:
     """Tell which kind of quoting is open there. A bracket stands for none."""
     node = _outline(line).descendant_for_byte_range(position, position + 1)

@@ -21,6 +21,7 @@ _DECIMAL_COMMAS = (
     "a comma separates values; write decimals with a point, as in [0.5, 1.25], "
     "or else put a space after every comma"
 )
+_RANGE = re.compile(r"-?\d[^./]*(\.\d+)?\.\.-?\d[^/]*")
 _PROSE = {"title", "source", "labels", "unit"}
 Location = Sequence[str | int]
 
@@ -30,7 +31,7 @@ class Unquoted(str):
 
 
 def _has_decimal_commas(items: Sequence[Node]) -> bool:
-    """As in [0,5, 1,25] or [0,5; 1,25]: some commas stand within numbers, and others between them."""
+    """In [0,5, 1,25] or [0,5; 1,25], some commas stand within numbers, and others between them."""
     if not all(isinstance(item, ScalarNode) and not item.style for item in items):
         return False
     if len({item.start_mark.line for item in items}) > 1:
@@ -66,7 +67,7 @@ class Source:
             raise UserError(f"{path}:1:1: expected lines of the form 'key: value'")
 
     def place(self, location: Location) -> str:
-        """`file:line:column` of this key, or of the nearest one above it."""
+        """Return the `file:line:column` of this key, or of the nearest one above it."""
         for length in range(len(location), 0, -1):
             if found := self._places.get(tuple(location[:length])):
                 return f"{self.path}:{found[0]}:{found[1]}"
@@ -96,15 +97,10 @@ class Source:
             raise UserError(f"{self.path}: expands to more than {MAX_NODES:,} entries")
         if isinstance(node, ScalarNode):
             if not node.style and _IN_CURLY_QUOTES.fullmatch(node.value) and _PROSE.isdisjoint(location):
-                raise UserError(
-                    f"{self.place(location)}: {_CURLY_QUOTES}, around the curly ones if you mean them"
-                )
+                advice = f"{_CURLY_QUOTES}, around the curly ones if you mean them"
+                raise UserError(f"{self.place(location)}: {advice}")
             # JSON has no text without quotes, so there a range is one as it stands.
-            if (
-                self._is_json
-                and location[-2:-1] == ("matrix",)
-                and re.fullmatch(r"-?\d[^./]*(\.\d+)?\.\.-?\d[^/]*", node.value)
-            ):
+            if self._is_json and location[-2:-1] == ("matrix",) and _RANGE.fullmatch(node.value):
                 return Unquoted(node.value)
             return str(node.value) if node.style else Unquoted(node.value.strip()) or None
         if not isinstance(node, MappingNode):
@@ -113,11 +109,7 @@ class Source:
             return [self._child(item, item, (*location, index)) for index, item in enumerate(node.value)]
         if node.flow_style and len(node.value) == 1:
             key, value = node.value[0]
-            if (
-                isinstance(value, ScalarNode)
-                and not value.value
-                and node.end_mark.index == key.end_mark.index + 1
-            ):
+            if value.value == "" and node.end_mark.index == key.end_mark.index + 1:
                 return f"{{{key.value}}}"  # an unquoted `{name}` is a placeholder, not a mapping
         mapping: dict[str, Any] = {}
         merged: dict[str, Any] = {}

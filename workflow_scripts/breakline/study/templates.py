@@ -3,7 +3,6 @@
 import re
 import shlex
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cache
 
 from breakline.study.shell import quoting_at
 
@@ -20,7 +19,7 @@ def placeholders(template: str) -> set[str]:
 
 
 def false_placeholders(template: str, known: Collection[str]) -> list[str]:
-    """Such as `{n*8}` and `{n:05d}`, which look like placeholders but reach the program as typed."""
+    """Find such as `{n*8}` and `{n:05d}`, which look like placeholders but reach the program as typed."""
     return [
         match[0]
         for match in _FORMULA.finditer(template)
@@ -44,20 +43,6 @@ _QUOTES: dict[str, _Quote] = {
 }
 
 
-@cache
-def _pieces(template: str, shell: bool) -> list[tuple[str, str, _Quote]]:
-    """(literal text, the placeholder that follows it, how to quote its value)."""
-    pieces: list[tuple[str, str, _Quote]] = []
-    start = 0
-    for match in _PLACEHOLDER.finditer(template):
-        literal, start = template[start : match.start()], match.end()
-        if match[1]:
-            pieces.append((f"{literal}{{{match[1]}}}", "", str))
-        else:
-            pieces.append((literal, match[2], _QUOTES[quoting_at(template, match.start())] if shell else str))
-    return [*pieces, (template[start:], "", str)]
-
-
 class WordList(str):
     """Several words for one placeholder. In quotes, or after such as `CFLAGS=`, they are one word."""
 
@@ -69,18 +54,19 @@ class WordList(str):
         return joined
 
 
-def _filled(before: str, value: object, quote: _Quote) -> str:
-    if isinstance(value, WordList) and quote is shlex.quote and not before.endswith("="):
-        return shlex.join(value.words)
-    return quote(str(value))
-
-
 def render(template: str, values: Mapping[str, object], *, shell: bool = False) -> str:
     """Fill in the placeholders that have values. In a shell line, each value arrives as one word."""
-    return "".join(
-        literal + (_filled(literal, values[name], quote) if name in values else name and f"{{{name}}}")
-        for literal, name, quote in _pieces(template, shell)
-    )
+
+    def fill(match: re.Match[str]) -> str:
+        if match[2] not in values:
+            return f"{{{match[1] or match[2]}}}"
+        value, quote = values[match[2]], _QUOTES[quoting_at(template, match.start())] if shell else str
+        stands_alone = quote is shlex.quote and not template.endswith("=", 0, match.start())
+        if isinstance(value, WordList) and stands_alone:
+            return shlex.join(value.words)
+        return quote(str(value))
+
+    return _PLACEHOLDER.sub(fill, template)
 
 
 def deck_placeholders(text: str) -> set[str]:

@@ -77,9 +77,8 @@ def report(campaign: str) -> None:
         if (study / "figures").exists() and not (study / DRAWN).exists():  # an earlier version drew it
             _draw_answer(results.answer, study)
         history = history_of(results, study)
-        if (
-            history or with_overview
-        ) and folder / "figures" not in every:  # A study of that name keeps its files.
+        # A study that is named "figures" keeps its files.
+        if (history or with_overview) and folder / "figures" not in every:
             from breakline.report.drawing.style import theme  # These are slow to import.
             from breakline.report.figures import lanes
 

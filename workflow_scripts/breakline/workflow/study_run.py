@@ -80,7 +80,7 @@ class StudyRun:
         return Plan.read(plan_path(self.folder, self.name, round_number)).jobs
 
     def last_plan(self, checkpoint: Any) -> str:
-        """The first plan without jobs. Until it exists, the checkpoint makes Snakemake run one more round."""
+        """Return the first plan without jobs. Until it exists, the checkpoint brings one more round."""
         number = 0
         while number == 0 or self.jobs(number):
             number += 1
@@ -89,7 +89,7 @@ class StudyRun:
 
 
 def needs_slurm(runs: Mapping[str, StudyRun], scheduler: AnyScheduler) -> bool:
-    """Whether a run without a profile is one of job scripts, and so goes through Slurm all the same."""
+    """Tell whether a run without a profile is one of job scripts, which go through Slurm all the same."""
     others = [name for name, run in runs.items() if not run.matrix.job_scripts]
     if scheduler.is_remote or len(others) == len(runs):
         return False

@@ -40,6 +40,7 @@ _SHORTEST_SHARE, _NOTABLE_SECONDS = 0.25, 2
 TO_SHOW_IT = 3  # A smaller case must fail so often with its settings, and pass so often without.
 _MOST_CONTROLS, _RUNS_FOR_A_PRICE = 20, 2
 _MOST_SMALLER_IN_VAIN = 2  # So many sets are tried at each smaller shape while none has worked.
+Entries = dict[str, Entry]  # They go by their settings.
 _ONLY_POSTPONES = "It only raises a limit, so the failure returns at some larger size."
 
 
@@ -207,7 +208,7 @@ class _Wanted(Exception):
         self.trial, self.settings, self.hosts = trial, settings, hosts
 
 
-def entries_for(store: Store, failing: Measured, own: list[Entry]) -> dict[str, Entry]:
+def entries_for(store: Store, failing: Measured, own: list[Entry]) -> Entries:
     """Return those that apply to what the trial loaded, the likeliest first. The user's own lead."""
     libraries = [use.name for use in uses_of(store.folder, {failing.id}) if ".so" in use.name]
     stack = store.fingerprints.get(failing.start.fingerprint)
@@ -264,37 +265,39 @@ def _smaller_shapes(trial: Trial) -> Iterator[Settings]:
             yield shape
 
 
-class _Hunt:
-    """The runs that one failure still needs."""
+class _Hunt(CureEvidence):
+    """It tells which runs one failure still needs."""
 
-    def __init__(self, evidence: CureEvidence, entries: dict[str, Entry], own: list[Entry]) -> None:
-        self._evidence, self._entries, self._own = evidence, entries, own
+    def __init__(self, store: Store, sides: Sides, own: list[Entry], known: dict[str, Entries]) -> None:
+        """The entries that apply are `known` by the id of the failing trial, once they are worked out."""
+        super().__init__(store, sides)
+        if self.failing.id not in known:
+            known[self.failing.id] = entries_for(store, self.failing, own)
+        self.entries, self._own = known[self.failing.id], own
 
     def _groups(self, is_chosen: Callable[[Entry], bool]) -> list[list[str]]:
-        settings = [name for name, each in self._entries.items() if is_chosen(each)]
-        return groups_of(settings, lambda one, other: self._entries[one].fits(self._entries[other]))
+        settings = [name for name, each in self.entries.items() if is_chosen(each)]
+        return groups_of(settings, lambda one, other: self.entries[one].fits(self.entries[other]))
 
     def _appraise(self, cure: Settings) -> None:
         """Show the failure again without the cure, and try the cure on a larger case and on a passing one."""
-        evidence = self._evidence
-        controls = evidence.controls(cure)
-        if Ending.SAME not in map(evidence.ending, controls) and len(controls) < _MOST_CONTROLS:
-            on, runs = evidence.runs(evidence.failing, cure)[-1].start.on, evidence.runs(evidence.failing, ())
-            raise _Wanted(evidence.failing, (), on if on != runs[-1].start.on else "")
-        for trial, wanted in ((evidence.far, 1), (evidence.passing, _RUNS_FOR_A_PRICE)):
-            if trial and len(evidence.runs(trial, cure)) < wanted and _can_change(trial.trial, cure):
+        controls = self.controls(cure)
+        if Ending.SAME not in map(self.ending, controls) and len(controls) < _MOST_CONTROLS:
+            on, runs = self.runs(self.failing, cure)[-1].start.on, self.runs(self.failing, ())
+            raise _Wanted(self.failing, (), on if on != runs[-1].start.on else "")
+        for trial, wanted in ((self.far, 1), (self.passing, _RUNS_FOR_A_PRICE)):
+            if trial and len(self.runs(trial, cure)) < wanted and _can_change(trial.trial, cure):
                 raise _Wanted(trial, cure)
 
     def _cure(self) -> None:
-        evidence = self._evidence
         groups = self._groups(lambda each: bool(each.cures) or (each in self._own and not each.provokes))
-        groups += _lighter_shapes(evidence.failing.trial)
-        for cure in CureSearch(evidence.endings, evidence.rate).cures(groups):
+        groups += _lighter_shapes(self.failing.trial)
+        for cure in CureSearch(self.endings, self.rate).cures(groups):
             self._appraise(cure)
 
     def _bring_down_to(self, shape: Settings) -> bool:
         def endings(settings: Settings) -> list[Ending]:
-            return self._evidence.endings(tuple(sorted((*shape, *settings))))
+            return self.endings(tuple(sorted((*shape, *settings))))
 
         def repeat(settings: Settings, ending: Ending, runs: int) -> bool:
             if set(endings(settings)) <= {ending} and len(endings(settings)) < runs:
@@ -317,9 +320,9 @@ class _Hunt:
         try:
             with suppress(GivenUp):
                 self._cure()
-            any(map(self._bring_down_to, _smaller_shapes(self._evidence.failing.trial)))
+            any(map(self._bring_down_to, _smaller_shapes(self.failing.trial)))
         except Lacking as lacking:
-            return _Wanted(self._evidence.failing, lacking.settings)
+            return _Wanted(self.failing, lacking.settings)
         except _Wanted as wanted:
             return wanted
         return None
@@ -329,22 +332,19 @@ class Curing(Probing):
     purpose = Purpose.WORKAROUND
 
     def _failures(self, inquiry: Inquiry) -> list[Sides]:
-        self._entries: dict[str, dict[str, Entry]] = {}  # These are kept by the id of the failing trial.
+        self._entries: dict[str, Entries] = {}
         return failures_to_cure(inquiry)
 
     def _next(self, sides: Sides) -> Trial | None:
-        evidence = CureEvidence(self._store, sides)
         own = [*(self._store.matrix.study.workarounds or ()), *(self._config.workarounds or ())]
-        if evidence.failing.id not in self._entries:
-            self._entries[evidence.failing.id] = entries_for(self._store, evidence.failing, own)
-        entries = self._entries[evidence.failing.id]
-        if not (wanted := _Hunt(evidence, entries, own).next_run()):
+        hunt = _Hunt(self._store, sides, own, self._entries)
+        if not (wanted := hunt.next_run()):
             return None
         trial, settings = wanted.trial, wanted.settings
-        disturbed = (each for each in evidence.attempts(trial, settings) if each.diagnosis.retry)
+        disturbed = (each for each in hunt.attempts(trial, settings) if each.diagnosis.retry)
         if is_given_up(disturbed, self._run, self._config.retries):
             return None
-        chosen = [entries[each] for each in settings if each in entries]
+        chosen = [hunt.entries[each] for each in settings if each in hunt.entries]
         cautions = tuple(each.unsafe for each in chosen if each.unsafe)
         cautions += (_ONLY_POSTPONES,) if any(each.postpones for each in chosen) else ()
         hosts = tuple(expand_hosts(wanted.hosts))

@@ -94,7 +94,9 @@ def _origins_under(store: Store, sides: Sides, tool: Tool) -> Iterator[tuple[Too
     failing, passing, far = (_run_of(store, each, tool) for each in sides)
     # A run that the tool cut short shows nothing of what it would have reported later.
     is_comparable = bool(passing and passing.ran_through and not passing.end.ended)
-    for report in failing.end.reports if failing else ():
+    if not failing:
+        return
+    for report in failing.end.reports:
         not_seen_at = already_at = None
         if _gist(report) in _gists(passing):
             if report.gravity is not Gravity.BAD_WRITE or not far or _gist(report) in _gists(far):
@@ -148,7 +150,7 @@ def _explanation(store: Store, sides: Sides) -> Explanation:
 
 
 def explanations(inquiry: Inquiry) -> list[Explanation]:
-    """Empty unless `explain` has run; a crash's stack alone is no explanation."""
+    """There are none unless `explain` has run; a crash's stack alone is no explanation."""
     store = inquiry.store
     if not any(each.start.purpose is Purpose.EXPLANATION for runs in store.reruns.values() for each in runs):
         return []

@@ -89,7 +89,8 @@ def _telling_points(store: Store) -> Iterator[Row]:
     for line in (each for lines in by_row.values() for each in _spread(lines, _MOST_BOUNDARIES)):
         ends = (*line.ends, *line.strays[:2])
         yield from [line.row | {line.axis: end} for end in ends] if line.axis else [line.row]
-    for rows in [[row] for row in matrix.rows] if matrix.free_axes else [matrix.rows]:
+    groups = [[row] for row in matrix.rows] if matrix.free_axes else [matrix.rows]
+    for rows in groups:
         evidence, ranges = [each for row in rows for each in store.evidence(row)], matrix.ranges(rows[0])
         points = list({each.key: each.values for each in evidence}.values())
         points.sort(key=lambda values: [ranges[axis].number(values[axis]) or 0 for axis in reversed(ranges)])

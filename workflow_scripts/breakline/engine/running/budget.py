@@ -99,13 +99,13 @@ def node_seconds_left(store: Store) -> float:
 
 
 def seconds_to_allow(store: Store, trial: Trial) -> float:
-    """What the budget must still hold for it to start. Should it take longer, it is ended."""
+    """Return what the budget must still hold for it to start. Should it take longer, it is ended."""
     least = 0 if trial.matrix.calls_a_function else QUICK
     return min(max(_CAUTION * (expected_seconds(store, trial) or 0), least), trial.time_limit)
 
 
 def with_shares(jobs: Sequence[Job], node_seconds: float) -> list[Job]:
-    """Those that can be paid for, in their order. What is over is shared by the work that they expect."""
+    """Return those that can be paid for, in order. What is over is shared by the work that they expect."""
     if node_seconds == math.inf:
         return list(jobs)
     granted: dict[str, float] = {}
@@ -171,7 +171,7 @@ def open_ledger(campaign: Path, node_seconds: Mapping[str, float]) -> None:
 
 @contextmanager
 def ledger(campaign: Path) -> Iterator[dict[str, float]]:
-    """The node-seconds that each study has spent in this run, or may yet. Changes to it are kept."""
+    """Yield the node-seconds that each study has spent in this run, or may yet. Changes to it are kept."""
     path = campaign / WORK / "ledger.json"
     with locked(path.parent, "ledger"):
         entries: dict[str, float] = read_json(path) if path.exists() else {}

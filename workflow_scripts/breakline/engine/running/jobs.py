@@ -138,10 +138,9 @@ def plan_jobs(pending: Pending, config: Config, scheduler: Scheduler) -> list[Jo
         groups[_needs(None, control)].append(_job_of(store, position, None, [control]))
     start = _TO_START_A_JOB if scheduler.is_remote else 0
     build = _BUILD_ALLOWANCE if matrix.study.build else 0
+    is_timed = _has_timings_to_compare(matrix.study, config)
     for needs, parts in groups.items():
-        shares = all(each.may_share_nodes for each in parts) and not _has_timings_to_compare(
-            matrix.study, config
-        )
+        shares = not is_timed and all(each.may_share_nodes for each in parts)
         whole = Job("", needs, [], 0, sum(each.seconds for each in parts), may_share_nodes=shares)
         # In a search, later rows take far fewer trials once the earlier ones are known.
         wanted = 1 if matrix.free_axes else scheduler.job_count(whole)
@@ -158,14 +157,12 @@ def plan_jobs(pending: Pending, config: Config, scheduler: Scheduler) -> list[Jo
 
 
 def name_places(matrix: Matrix, config: Config, scheduler: Scheduler) -> None:
-    """Fills in `all` hosts or GPUs. Raises UserError where none can be chosen."""
+    """Fill in `all` hosts or GPUs. Raise UserError where none can be chosen."""
     for axis, places in matrix.suspects.items():
         if not isinstance(places, Hosts):
             continue
         if axis == GPUS and scheduler.is_remote:
-            raise UserError(
-                f"{matrix.name}: GPUs are those of one node; run there, as with `srun --pty bash`"
-            )
+            raise UserError(f"{matrix.name}: GPUs are those of one node; run there, as in `srun --pty bash`")
         trial = next(extreme_trials(matrix, matrix.rows[0]))
         names = gpu.indices() if axis == GPUS else scheduler.hosts(config, trial)
         if axis == HOSTS and not names:
@@ -187,7 +184,7 @@ def limit_searches(store: Store, config: Config, scheduler: Scheduler) -> None:
 
 
 def _limit(store: Store, row: Row, axis: str, config: Config, scheduler: Scheduler) -> None:
-    """With any other searched axes at their least."""
+    """Any other searched axes stay at their least."""
     matrix, ranges = store.matrix, store.matrix.ranges(row)
     search, least = ranges[axis], {name: each.ends()[0] for name, each in ranges.items()}
     space = space_of(search, is_numeric=True)

@@ -48,7 +48,7 @@ class SharedSearch:
         self._await(lambda: beside.isdisjoint(self._running(own.values)), _GRACE * own.seconds)
 
     def await_news(self, row: Row) -> bool:
-        """Until another job's trial of this row ends. False if there is none."""
+        """Wait until another job's trial of this row ends. Return False if there is none."""
         beside = self._running(row)
         return bool(beside) and self._await(lambda: not beside <= self._running(row), math.inf)
 
@@ -67,7 +67,7 @@ class SharedSearch:
 
 class Runner(Protocol):
     def admits(self, trial: Trial) -> bool:
-        """Whether it can run here and now. If not, its row waits for a later round."""
+        """Tell whether it can run here and now. If not, its row waits for a later round."""
 
     def prepare(self, trial: Trial, start: Start) -> Attempt: ...
 
@@ -91,7 +91,7 @@ class Loop:
         self._stopped = set[int]()  # positions of the rows that met a fault
 
     def run(self, positions: Sequence[int]) -> Iterator[Measured]:
-        """One round over these rows, yielding each trial once it is recorded."""
+        """Go once over these rows, and yield each trial once it is recorded."""
         yield from self._run_all(partial(self._controls, is_last=False))
         while True:
             before = self._finished
@@ -133,10 +133,9 @@ class Loop:
     def _begin(self, trial: Trial, prior: Prior | None) -> Attempt:
         journal, now = self._journal, round(time.time(), 4)
         name = f"{journal.tag if journal else self._pending.run}-{next(self._numbers)}"
+        stamp, nodes, gpus = self._store.stamps.current, trial.shape.nodes, trial.shape.gpus
         start = Start(name, trial.key, trial.values, now, prior=prior, inputs={}, probe=trial.probe)
-        start = replace(
-            start, stamp=self._store.stamps.current, nodes=trial.shape.nodes, gpus=trial.shape.gpus
-        )
+        start = replace(start, stamp=stamp, nodes=nodes, gpus=gpus)
         attempt = self._runner.prepare(trial, start)
         self._meter.note_preparation(time.time() - now)
         self._note_fingerprints(attempt)

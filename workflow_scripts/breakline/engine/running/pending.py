@@ -116,7 +116,7 @@ class Pending:
         return self._control_from(timeline)
 
     def control(self, *, is_last: bool) -> Trial | None:
-        """A trial that has passed, to run again: first, if the last run ended in an outage, or else last."""
+        """Return a pass to run again. It comes first if the last run ended in an outage, and else last."""
         store, timeline = self.store, self.store.timeline
         if self.probing or store.running or not (control := self._control_from(timeline)):
             return None
@@ -131,7 +131,7 @@ class Pending:
         return None if any(self.next_trials(at, self.row(at)) for at in positions) else control
 
     def _control_from(self, timeline: Timeline) -> Trial | None:
-        """None also if controls keep being skipped or disturbed."""
+        """Return None also if controls keep being skipped or disturbed."""
         if not (control := timeline.control(self.run)):
             return None
         own = (each for each in self.store.history(control.values) if each.run == self.run)
