@@ -8,12 +8,13 @@ from itertools import combinations, pairwise
 from statistics import fmean, median
 from typing import NamedTuple
 
+from breakline import tuning
+
 LEAST_JUMP = math.log(1.5)
 CONFIRMING_RUNS = 5
 NARROW = 0.002  # a gap in the logarithm across which no trend matters
 CLOSE = 0.1  # likewise, across which none explains a step
 _LEAST_WIDE_JUMP = 1.7 * LEAST_JUMP
-_NOISE_MULTIPLE = 3.5
 _TREND_POINTS, _TREND_SPACING = 4, 0.3  # on each side of a gap, and the least logarithm between them
 _BEND = 0.5  # between the exponents of two halves
 WIDEST_STEP = 1.2  # in the logarithm; across more, a bend may pass for a step
@@ -130,7 +131,7 @@ class Profile:
 
     def beyond_noise(self, runs: int) -> float:
         """The least jump that counts between two values with so many runs each."""
-        return max(LEAST_JUMP, _NOISE_MULTIPLE * self.noise * math.sqrt(2 / runs))
+        return max(LEAST_JUMP, tuning.JUMP_IN_NOISES * self.noise * math.sqrt(2 / runs))
 
     def _is_step(self, low: int, high: int, runs: int) -> bool:
         width, trends = self.places[high] - self.places[low], self.trends(low, high)

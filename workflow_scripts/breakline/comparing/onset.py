@@ -3,18 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 
+from breakline import tuning
 from breakline.comparing.fields import Step
 from breakline.comparing.measuring import Gap
 from breakline.model.divergence import Likeness
 
 Elsewhere = Callable[[Step], float]  # It gives the size to which round-off has grown in other fields.
 Finding = tuple[Likeness, Gap | None]  # The gap is the first that is not round-off.
-_LEAP = 2  # A smooth difference may rise by so many decades from one output to the next.
-_KICK = 4  # It may rise by so many where a particle crosses a cut-off in one run only.
 _FASTEST = 0.32  # Chaos adds at most so many decades in a step, which is a doubling.
-_SPREAD = 30  # Round-off may show so much larger in one field than in another.
-_MOVES_A_COUNT = 1e-7  # From this size on, round-off may change whole numbers too.
-_SATURATED = 1e-4  # Chaos does not stop growing below this size.
 
 
 def _decades(size: float, base: float) -> float:
@@ -26,16 +22,20 @@ def _carried_over(gaps: Sequence[Gap], at: int, level: float, elsewhere: Elsewhe
     if gaps[at].step == 0:
         return 0
     now, before = elsewhere(gaps[at].step), elsewhere(gaps[at - 1].step) if at else 0
-    return min(_SPREAD * now, max(level, gaps[at].noise) * now / before) if before else _SPREAD * now
+    return (
+        min(tuning.SPREAD_OF_ROUND_OFF * now, max(level, gaps[at].noise) * now / before)
+        if before
+        else tuning.SPREAD_OF_ROUND_OFF * now
+    )
 
 
 def _allowed_rise(gap: Gap, reached: float, *, is_first: bool) -> float:
     """Where nothing has grown yet, the allowance for noise leaves less room for a leap."""
     if reached > gap.noise:
-        return _LEAP
+        return tuning.SMOOTH_LEAP
     if gap.unchanged > 0.9 and gap.noise > 1e-9:
         return 0.5
-    return min(1, _decades(_SATURATED, gap.noise)) if is_first else 1
+    return min(1, _decades(tuning.SATURATED, gap.noise)) if is_first else 1
 
 
 def _share_of_the_run(gaps: Sequence[Gap], at: int) -> float:
@@ -48,21 +48,26 @@ def _jump(gaps: Sequence[Gap], at: int, reached: float, level: float) -> Likenes
     """Judge a difference that has risen by more than is allowed."""
     gap, rise, share = gaps[at], _decades(gaps[at].size, reached), _share_of_the_run(gaps, at)
     later = [_decades(each.size, gap.size) for each in gaps[at + 1 :]]
-    if gap.pair[0].ids is not None and gap.size > 0.9 and reached > max(gap.noise, _MOVES_A_COUNT):
+    if gap.pair[0].ids is not None and gap.size > 0.9 and reached > max(gap.noise, tuning.MOVES_A_COUNT):
         return Likeness.ROUND_OFF  # A particle has left a periodic box in one run only.
-    if gap.unchanged > (0.5 if rise > _KICK else 0.9) or (gap.step == 0 and rise > _LEAP and not at):
+    if gap.unchanged > (0.5 if rise > tuning.KICK else 0.9) or (
+        gap.step == 0 and rise > tuning.SMOOTH_LEAP and not at
+    ):
         return Likeness.DIFFERS  # Grown round-off would be everywhere, and would have needed time.
     if later and later[0] > rise / 2 and share > 0.1:
         return Likeness.ROUND_OFF  # It grows as fast afterwards.
     is_growing = level > 100 * gap.noise or (level > 1e-11 and max(later, default=0) > 1.5)
-    if is_growing and rise < _KICK and gap.size < 10 * _SATURATED:
+    if is_growing and rise < tuning.KICK and gap.size < 10 * tuning.SATURATED:
         return Likeness.ROUND_OFF
     steps = gap.step - ((gaps[at - 1].step or 0) if at else 0) if isinstance(gap.step, int) else math.inf
     # Had it grown evenly since the start, its share of the decades would fall between these two outputs.
-    if rise > max(_LEAP, min(_FASTEST * abs(steps), _LEAP + 2 * share * _decades(gap.size, 1e-16))):
+    if rise > max(
+        tuning.SMOOTH_LEAP,
+        min(_FASTEST * abs(steps), tuning.SMOOTH_LEAP + 2 * share * _decades(gap.size, 1e-16)),
+    ):
         return Likeness.DIFFERS
-    if len(later) > 1 and rise > _LEAP and max(later[:2]) < rise / 4:
-        has_room = gap.size < _SATURATED or max(later) > max(later[:2]) + 1
+    if len(later) > 1 and rise > tuning.SMOOTH_LEAP and max(later[:2]) < rise / 4:
+        has_room = gap.size < tuning.SATURATED or max(later) > max(later[:2]) + 1
         if has_room and not (level and share < 0.5):
             return Likeness.DIFFERS  # Chaos that fast would not pause before it has run its course.
     return Likeness.ROUND_OFF if reached > gap.noise and share < 0.5 else Likeness.CANNOT_TELL
@@ -73,7 +78,7 @@ def onset(gaps: Sequence[Gap], floor: float = 0, elsewhere: Elsewhere = lambda _
     level = 0.0
     for at, gap in enumerate(gaps):
         is_a_count = not gap.noise
-        if gap.size == math.inf or (is_a_count and gap.size and elsewhere(gap.step) < _MOVES_A_COUNT):
+        if gap.size == math.inf or (is_a_count and gap.size and elsewhere(gap.step) < tuning.MOVES_A_COUNT):
             return Likeness.DIFFERS, gap
         reached = max(level, gap.noise, floor, _carried_over(gaps, at, level, elsewhere))
         if not is_a_count and _decades(gap.size, reached) > _allowed_rise(gap, reached, is_first=not at):

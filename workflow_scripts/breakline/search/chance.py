@@ -12,6 +12,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 
+from breakline import tuning
 from breakline.model.boundaries import Boundary, Rate, Status
 from breakline.search.evidence import Evidence, WantedRuns
 from breakline.search.onset import Onset, log_steady, log_sum
@@ -24,9 +25,6 @@ EDGE_RUNS = 8
 ONSET_FAILURES = 3  # seen at the onset itself, so that a slow rise is not taken for a step
 STRAY_PASSES = 3  # for each failure that is called a stray
 _WINDOW_RUNS = 12
-_RISE_ODDS = math.log(4)
-_WINDOW_ODDS = math.log(200)
-_STRAY_RATES = (0.01, 0.04, 0.1)
 _LOG_OTHER_KIND = math.log(0.1)  # that chance fails in another way than the steady failures do
 _MOST_OF_OTHER_KINDS = 5  # More of them only show that the kind is a matter of chance too.
 _LOG_NO_BOUNDARY = math.log(0.2)  # a priori, that the value has no say
@@ -70,14 +68,16 @@ class Chance:
             len(lone) + sum(evidence.failures[at] for at in evidence.mixed),
             evidence.passes.total(),
         )
-        runs = log_sum(strays * math.log(each) + passes * math.log1p(-each) for each in _STRAY_RATES)
+        runs = log_sum(
+            strays * math.log(each) + passes * math.log1p(-each) for each in tuning.RATES_OF_ACCIDENTS
+        )
         flips = [sorted(map(self.turn, flip)) for flip in evidence.flips if set(flip).isdisjoint(lone)]
         steps = sum(self.onset.log_prior(*flip) for flip in flips) if flips else _LOG_NO_BOUNDARY
         ragged = (len(evidence.tested) + 4) * math.log(0.5)
         return (
             self.log_evidence
             + min(unusual, _MOST_OF_OTHER_KINDS) * _LOG_OTHER_KIND
-            - (runs - math.log(len(_STRAY_RATES)) + max(steps, ragged))
+            - (runs - math.log(len(tuning.RATES_OF_ACCIDENTS)) + max(steps, ragged))
         )
 
     @property
@@ -86,17 +86,20 @@ class Chance:
         failures, everywhere = self.evidence.failures.total(), self.evidence.passes.total()
         ends = [everywhere - sum(each.passes for each in way.beyond) for way in (self.onset, self._opposite)]
         inside = everywhere - sum(ends)
-        return log_steady(failures, inside) - log_steady(failures, inside + min(ends)) > _WINDOW_ODDS
+        return (
+            log_steady(failures, inside) - log_steady(failures, inside + min(ends))
+            > tuning.LOG_ODDS_FOR_A_WINDOW
+        )
 
     @property
     def is_rare(self) -> bool:
         """Whether accidents could be all that it has seen."""
         failures, passes = self.evidence.failures.total(), sum(each.passes for each in self.onset.beyond)
-        return passes > _WINDOW_RUNS and failures < _STRAY_RATES[-1] * (failures + passes)
+        return passes > _WINDOW_RUNS and failures < tuning.RATES_OF_ACCIDENTS[-1] * (failures + passes)
 
     @property
     def rises(self) -> bool:
-        return self.onset.log_odds_of_rise > _RISE_ODDS
+        return self.onset.log_odds_of_rise > tuning.LOG_ODDS_FOR_A_RISE
 
     @cached_property
     def enclosure(self) -> tuple[int, int]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from itertools import pairwise
 
+from breakline import tuning
 from breakline.search.coverage import (
     SHORT_LIST,
     beside_overflows,
@@ -19,17 +20,11 @@ from breakline.search.ranges import spread
 from breakline.search.rules import challenges, earlier_wrap, fitting_rules
 from breakline.search.steps import Steps
 
-# How far from a boundary to look, towards its failing side or (if negative) its passing side: in widths of
-# the bracket or, for a fraction, as a share of the value. Neighbours expose a limit that varies from run to
-# run, and a few percent a ragged zone. Where trials are expensive, only the first ones are paid for.
-_DISTANCES = (3, -0.013, -6, 0.017, -0.026, 11, 0.07, -0.043, 0.009, -13, -1)
 # From these shares on, a check moves to a value that programs may treat apart, such as a multiple of 1,000.
 _ALIGNED_AMONG_PASSES, _ALIGNED_AMONG_FAILURES = -0.04, 0.1
-_ON_LANDMARK = 8  # of these; chance or a ragged zone seldom stops bisection on a power of two
-_AS_EXPECTED = 4  # and hardly ever on a value that was predicted
 _NEARBY = (2, -2, 3, -3, 5, -5)  # where strays may instead be the blur of the boundary
 _CLOSELY = (
-    *_DISTANCES,
+    *tuning.CHECK_DISTANCES,
     *_NEARBY,
     *(sign * count for count in (14, 23, 47, 101) for sign in (1, -1)),
     *(
@@ -86,10 +81,14 @@ def checks(steps: Steps) -> Iterator[int]:
 def _usual(evidence: Evidence, flip: Bracket) -> tuple[float, ...]:
     """Return the distances to check. A boundary at a place that was foreseen needs fewer."""
     if evidence.mixed:
-        return _DISTANCES + _NEARBY
+        return tuning.CHECK_DISTANCES + _NEARBY
     if evidence.is_as_expected:
-        return _DISTANCES[:_AS_EXPECTED]
-    return _DISTANCES[:_ON_LANDMARK] if is_on_landmark(evidence, flip) else _DISTANCES
+        return tuning.CHECK_DISTANCES[: tuning.CHECKS_AS_EXPECTED]
+    return (
+        tuning.CHECK_DISTANCES[: tuning.CHECKS_ON_A_LANDMARK]
+        if is_on_landmark(evidence, flip)
+        else tuning.CHECK_DISTANCES
+    )
 
 
 def first_checks(steps: Steps) -> list[int]:

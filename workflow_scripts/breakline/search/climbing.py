@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
+from breakline import tuning
 from breakline.search.chance import Chance
 from breakline.search.conclusion import Reading
 from breakline.search.evidence import Evidence
@@ -17,11 +18,7 @@ from breakline.search.steps import Steps
 # While every trial is quick: values that bisection would try in any case.
 _SCOUTS = (2**8, 2**16, 2**24)
 _OFTEN_ACCEPTED = (2**8, 840, 24_000)  # while none has run
-# In octaves. The longest leave no gap that a search would have to fill.
-_LONGEST_AMONG_PASSES, _LONGEST_AMONG_FAILURES, _SHORTEST = 2.8, 4, 0.55
-_ROOM_FOR_CHECKS, _ROOM_FOR_A_PATTERN = 0.3, 1  # beyond the first failure
 _FEWEST_POSITIONS = 16
-_CHEAPER_OTHER_VALUES = 29  # times
 _MANY_FACTORS = (21_000, 840, 24)
 _RUNGS_SIDE_BY_SIDE = 3
 
@@ -86,13 +83,15 @@ class Climb:
     def _rung_after(self, start: int) -> int:
         """A long stride if it costs little more than the last; else the next power of two."""
         fails = self._evidence.fails(self._turn(self._reached))
-        far = self._beyond(start, _LONGEST_AMONG_FAILURES if fails else _LONGEST_AMONG_PASSES)
+        far = self._beyond(start, tuning.STRIDE_AMONG_FAILURES if fails else tuning.STRIDE_AMONG_PASSES)
         if self._cost(far) <= max(2 * self._cost(start), self._costs.negligible):
             play = (far - start) // 12 if far < self._space.last else 0
             return self._turn(plain_near(self._space, self._turn(far), play))
-        near, twos = self._beyond(start, _SHORTEST), map(self._turn, powers(self._space, 2))
+        near, twos = self._beyond(start, tuning.SHORTEST_STRIDE), map(self._turn, powers(self._space, 2))
         rung = min((at for at in twos if near <= at <= far), default=self._beyond(start, 1))
-        return self._space.last if self._octaves(rung, self._space.last) < _SHORTEST / 2 else rung
+        return (
+            self._space.last if self._octaves(rung, self._space.last) < tuning.SHORTEST_STRIDE / 2 else rung
+        )
 
     def _is_next_rung_cheap(self) -> bool:
         return self._cost(self._rung_after(self._reached)) <= self._costs.negligible
@@ -119,10 +118,10 @@ class Climb:
         space, evidence = self._space, self._evidence
         if not space.is_whole or evidence.failures or evidence.skips:
             return []
-        near = space.value(self._reached) // _CHEAPER_OTHER_VALUES
+        near = space.value(self._reached) // tuning.CHEAPER_OTHER_VALUES
         odd = space.floor(near | 1)
         aligned = round_near(space, odd, odd // 4, _MANY_FACTORS)
-        cheap = 2 * self._cost(self._reached) / _CHEAPER_OTHER_VALUES
+        cheap = 2 * self._cost(self._reached) / tuning.CHEAPER_OTHER_VALUES
         return [at for at in (odd, aligned) if 0 < at < self._reached and self._cost(at) < cheap]
 
     def _expected(self) -> list[int]:
@@ -135,7 +134,7 @@ class Climb:
 
     def _guessed(self) -> list[int]:
         """Go straight to where memory will run out, if that is no further than a long stride."""
-        furthest = self._beyond(self._reached, _LONGEST_AMONG_PASSES)
+        furthest = self._beyond(self._reached, tuning.STRIDE_AMONG_PASSES)
         ahead = (each.first_failing + each.doubt for each in guesses(self._evidence))
         return [
             at for at in ahead if self._reached < at <= furthest and not self._evidence.is_untestable(at)
@@ -150,15 +149,15 @@ class Climb:
         if others or not isinstance(first, Steps):
             onset = min(self._distance_of(within, at) for at in within.failures)
             is_sparse = isinstance(first, Pattern) and not first.scoped and len(within.failing) < STEADY
-            room = max(self._beyond(onset, _ROOM_FOR_A_PATTERN * (3 if is_sparse else 1)), fewest)
+            room = max(self._beyond(onset, tuning.ROOM_FOR_A_PATTERN * (3 if is_sparse else 1)), fewest)
             is_doubtful = isinstance(first, Chance) and first.is_rare
             return self._rung_after(self._reached) if is_doubtful or self._reached < room else None
         if not all(is_closed(within, flip) for flip in within.flips):
             return None
         outermost = max(self._distance_of(within, at) for flip in within.flips for at in flip)
-        if self._reached >= max(self._beyond(outermost, _ROOM_FOR_CHECKS / 2), outermost + 2):
+        if self._reached >= max(self._beyond(outermost, tuning.ROOM_FOR_CHECKS / 2), outermost + 2):
             return None
-        return self._beyond(self._reached, _ROOM_FOR_CHECKS)
+        return self._beyond(self._reached, tuning.ROOM_FOR_CHECKS)
 
     def _expected_further(self) -> int | None:
         """A further boundary of the baseline."""

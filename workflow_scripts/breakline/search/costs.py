@@ -6,6 +6,7 @@ from functools import cached_property
 from statistics import median
 from typing import NamedTuple
 
+from breakline import tuning
 from breakline.model.boundaries import Observation
 from breakline.search.early_ends import seconds_by_which_it_fails
 from breakline.search.space import Hints, Space
@@ -14,8 +15,6 @@ QUICK = 1.0  # seconds; shorter trials count as equal, so that their jitter stee
 NEGLIGIBLE = 10.0  # node-seconds, on which nothing is worth saving
 _APART = 0.9  # octaves between two samples, from which their growth is more than noise
 _WORTH_AN_EARLY_END = 2  # A whole pass must take so many times as long.
-# Beside an end that costs so many times more, the cut lies at this share. Less would take too many trials.
-_FAR_DEARER, _BESIDE_FAR_DEARER = 40, 0.1
 _STEEPEST = 4  # power of the size
 _FURTHEST = 200  # doublings; a float holds no more than about a thousand
 
@@ -56,8 +55,8 @@ def share_to_cut(low_cost: float, high_cost: float) -> float:
     if dearer <= NEGLIGIBLE or not cheaper:
         return 0.5
     share = min(1 / math.log2(2 * dearer / cheaper), 0.5)
-    if dearer > _FAR_DEARER * cheaper:
-        share = min(share, _BESIDE_FAR_DEARER)
+    if dearer > tuning.FAR_MORE_EXPENSIVE * cheaper:
+        share = min(share, tuning.SHARE_BESIDE_THE_CHEAP_END)
     return share if low_cost < high_cost else 1 - share
 
 

@@ -8,14 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
+from breakline import tuning
 from breakline.search.minimising import needed_items, shortest_start
 from breakline.search.ranges import first_where
 
 Settings = tuple[str, ...]
 MOST_CURES = 3
-# A cure's runs may all pass by luck at most so often: with a steady failure, and with one by chance.
-_BY_LUCK, _BY_LUCK_WITH_CHANCE = 0.003, 0.0002
-_ON_THE_WAY, _ON_THE_WAY_WITH_CHANCE = 0.25, 0.04
 _RUNS_FOR_A_RATE, _MOST_RUNS = 16, 60  # These are of one set.
 _MOST_IN_A_CURE = 4
 _MOST_IN_VAIN = 16  # So many sets are tried while none has worked.
@@ -53,7 +51,9 @@ class Rate(NamedTuple):
         return self.failures == self.runs
 
     def is_beyond_luck(self, passes: int) -> bool:
-        return self.chance_of_passes(passes) <= (_BY_LUCK if self.is_steady else _BY_LUCK_WITH_CHANCE)
+        return self.chance_of_passes(passes) <= (
+            tuning.CURED_BY_LUCK if self.is_steady else tuning.CURED_BY_LUCK_IN_A_RACE
+        )
 
 
 def groups_of(settings: Sequence[str], fit: Callable[[str, str], bool]) -> list[list[str]]:
@@ -128,7 +128,7 @@ class CureSearch(SettingSearch):
         self._rate = rate
 
     def runs_to_believe(self) -> int:
-        risk = _ON_THE_WAY if self._rate.is_steady else _ON_THE_WAY_WITH_CHANCE
+        risk = tuning.RISK_ON_THE_WAY if self._rate.is_steady else tuning.RISK_ON_THE_WAY_IN_A_RACE
         return first_where(lambda runs: self._rate.chance_of_passes(runs) <= risk, 1, _MOST_RUNS)
 
     def note_chance(self) -> None:

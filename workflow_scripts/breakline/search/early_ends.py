@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from breakline import tuning
 from breakline.model.boundaries import Observation
 from breakline.model.outcomes import Outcome
 
-_MARGIN, _TO_START = 2, 2.0  # A trial gets so many times the seconds of a failure, and so many more.
 _STRIKE = (Outcome.CRASH, Outcome.ERROR, Outcome.OOM, Outcome.HANG)
 _LONG_PASS, _SHARE_FOR_A_LOOK = 30, 0.1  # After a pass of so many seconds, the top gets a short look.
 
@@ -46,11 +46,11 @@ def seconds_by_which_it_fails(seen: Sequence[Observation]) -> float | None:
         return None
     failures = sorted(_failures(seen), key=lambda each: each.value)
     nearest = [each for each in failures if each.value <= failures[0].value + abs(failures[0].value)]
-    return _MARGIN * max(each.seconds for each in nearest) + _TO_START
+    return tuning.TIMES_A_FAILURE * max(each.seconds for each in nearest) + tuning.SECONDS_TO_START
 
 
 def seconds_for_a_look(seen: Sequence[Observation]) -> float | None:
     """Where even the smallest value takes long, the largest may show the failure for far less."""
     if len(seen) == 1 and seen[0].outcome is Outcome.PASS and seen[0].seconds >= _LONG_PASS:
-        return max(_SHARE_FOR_A_LOOK * seen[0].seconds, 2 * _TO_START)
+        return max(_SHARE_FOR_A_LOOK * seen[0].seconds, 2 * tuning.SECONDS_TO_START)
     return None

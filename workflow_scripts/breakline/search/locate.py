@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 
+from breakline import tuning
 from breakline.search.costs import share_to_cut
 from breakline.search.evidence import Bracket, Evidence
 from breakline.search.guesses import guessed_in, overflows
@@ -14,8 +15,6 @@ from breakline.search.skips import testable_in
 from breakline.search.space import Space
 
 _NEAR_MISSES = (4, 64)  # how far from a wrong prediction to look before giving it up
-# A power of two, and an overflow, at the end of a bracket is tried once that has shrunk to so many octaves.
-_POINTED_TO_A_POWER, _POINTED_TO_AN_OVERFLOW = 0.17, 0.33
 _LEAST_SHARE_AMONG_MANY = 0.3  # With several boundaries, smaller steps would use up a search's trials.
 _WORTH_A_GUESS = 8  # positions
 
@@ -78,7 +77,7 @@ def _split_by_cost(evidence: Evidence, bracket: Bracket) -> int:
     width = space.octaves(low, high) / (2 * min(share, 1 - share))
     beside_marks = {at for mark in landmarks(space, evidence.hints) for at in (*mark.bracket, mark.position)}
     inside = sorted(at for at in beside_marks if low < at < high)
-    if inside and width < _POINTED_TO_A_POWER and high - low > _WORTH_A_GUESS:
+    if inside and width < tuning.POINTED_TO_A_POWER and high - low > _WORTH_A_GUESS:
         return inside[(len(inside) - 1) // 2]
     position = position_at_share(space, low, high, share)
     # Where an overflow lies near that place, trying it there costs nothing.
@@ -86,7 +85,7 @@ def _split_by_cost(evidence: Evidence, bracket: Bracket) -> int:
     if near := [at for at in overflows(space) if 3 * abs(at - position) < 2 * room]:
         return min(near, key=lambda at: abs(at - position))
     beside = [each for at in overflows(space) for each in (at - 1, at) if low < each < high]
-    return beside[0] if beside and width < _POINTED_TO_AN_OVERFLOW else position
+    return beside[0] if beside and width < tuning.POINTED_TO_AN_OVERFLOW else position
 
 
 def position_at_share(space: Space, low: int, high: int, share: float) -> int:

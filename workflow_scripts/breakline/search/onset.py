@@ -7,10 +7,10 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
+from breakline import tuning
 from breakline.search.evidence import Evidence
 from breakline.search.landmarks import landmarks
 
-_LANDMARK_WEIGHT = 0.25
 _RISE_PRIOR = 0.5  # against a steady rate
 
 
@@ -64,8 +64,8 @@ class Onset:
         uniform = (end - start) / self._span
         logarithmic = math.log1p((end - start) / (start + 1)) / math.log1p(self._span)
         marks = bisect_right(self._landmarks, end) - bisect_right(self._landmarks, start)
-        on_marks = _LANDMARK_WEIGHT * marks / max(len(self._landmarks), 1)
-        return math.log((uniform + logarithmic + on_marks) / (2 + _LANDMARK_WEIGHT))
+        on_marks = tuning.LANDMARK_WEIGHT * marks / max(len(self._landmarks), 1)
+        return math.log((uniform + logarithmic + on_marks) / (2 + tuning.LANDMARK_WEIGHT))
 
     def quantile(self, share: float) -> tuple[int, int]:
         """The last tested distance before it, and the quantile itself."""

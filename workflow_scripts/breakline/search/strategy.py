@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, cycle, islice
 
+from breakline import tuning
 from breakline.search import chance
 from breakline.search.chance import Chance
 from breakline.search.checks import aligned_failures, checks, first_checks, suspects
@@ -31,13 +32,8 @@ _SHORT = 16  # Among so few values a pattern is not guessed at; all are tried.
 _TINY = 8  # so few values are all tried, from the bottom up
 _TOP_RUNS = 6  # of a short range that passes
 _BURST = 2
-_DOUBTED_AFTER = 7  # trials that all passed on the way to a failure seen once
-_SOLE_STRAY_PASSES = 20  # where nothing else fails, since it may be all that a rare race shows
 _DOUBT_SOUGHT = chance.DOUBT / 5  # a search stops at a lucky moment, and its rate is uncertain
 _PROBE_QUANTILES = (0.4, 0.2, 0.6, 0.8, 0.1, 0.3, 0.5, 0.7)  # low, as a failure is proof and a pass is not
-# Shares of a zone's width, and the values that must agree between half that distance and all of it.
-# A zone tends to thin out towards its edges.
-_ZONE_MARGINS = ((2, 2), (1, 3), (1 / 2, 12), (1 / 4, 16), (1 / 8, 8), (1 / 16, 4), (1 / 32, 2))
 _DECISIVE = math.log(30)
 
 
@@ -125,7 +121,7 @@ def _opening(evidence: Evidence, is_chancy: bool) -> Iterator[WantedRuns]:
 
 
 def _strays(evidence: Evidence) -> Iterator[WantedRuns]:
-    passes = chance.STRAY_PASSES if evidence.failing else _SOLE_STRAY_PASSES
+    passes = chance.STRAY_PASSES if evidence.failing else tuning.PASSES_FOR_A_SOLE_FAILURE
     return ((position, (passes + 1) * evidence.failures[position]) for position in evidence.mixed)
 
 
@@ -138,7 +134,7 @@ def _checks(steps: Steps, positions: Iterable[int]) -> Iterator[WantedRuns]:
 
 def _is_doubted(evidence: Evidence, passing: int, failing: int) -> bool:
     """Whether enough passes have followed a failure to pay for running it again."""
-    patience: float = _DOUBTED_AFTER - 3 * bool(evidence.mixed)
+    patience: float = tuning.DOUBTED_AFTER - 3 * bool(evidence.mixed)
     if evidence.costs.is_dear(failing, fails=True):
         patience *= max(evidence.costs.of(failing, fails=True) / evidence.costs.of(passing, fails=False), 1)
     return evidence.trials - evidence.latest[failing] >= patience
@@ -267,7 +263,7 @@ def _zone(pattern: Pattern) -> Iterator[WantedRuns]:
     yield from ((at, 1) for at in fill_gaps(evidence, 0.95, math.inf, within=(0, low)))
     for edge, sign in ((low, -1), (high, 1)):
         width = min(high - low + STEADY, abs(space.value(edge)) // space.step + STEADY)
-        for share, count in _ZONE_MARGINS:
+        for share, count in tuning.ZONE_MARGINS:
             reach = int(share * width)
             near, far = sorted(min(max(edge + sign * each, 0), evidence.last) for each in (reach // 2, reach))
             count = 1 if evidence.hints.effort == "quick" else count

@@ -3,19 +3,14 @@
 import math
 from collections.abc import Iterable, Iterator
 
+from breakline import tuning
 from breakline.search.checks import is_on_landmark
 from breakline.search.costs import cost_of_a_halving
 from breakline.search.evidence import Evidence
 from breakline.search.guesses import is_foretold, overflows
 from breakline.search.steps import Steps, neighbours
 
-# Of what it costs to double, bisect and repeat both sides. Chance seldom ends on a power of two.
-_SHARE_FOR_CHECKS, _SHARE_ON_A_LANDMARK = 0.54, 0.3
-_SHARE_AT_AN_OVERFLOW, _SHARE_WHERE_FORETOLD = 0.16, 0.11
 _TRIALS_BESIDE_BISECTION = 4  # what the doubling and the repeats cost, in trials at the boundary
-_TRIALS_AT_THE_TOP = 1.9  # where nothing fails
-_LEAST_WITHOUT_A_BOUNDARY = 1500  # So many node-seconds are always worth spending where nothing fails.
-_TRIFLE = 1 / 16  # of a trial at the boundary
 
 
 def _cost(steps: Steps, position: int) -> float:
@@ -35,16 +30,18 @@ def _unit_and_count(steps: Steps) -> tuple[float, float]:
     """What a trial that decides costs, and how many such the checks may cost."""
     evidence = steps.evidence
     if not evidence.flips:
-        return max(_cost(steps, at) for at in (evidence.tested[0], evidence.tested[-1])), _TRIALS_AT_THE_TOP
+        return max(
+            _cost(steps, at) for at in (evidence.tested[0], evidence.tested[-1])
+        ), tuning.TRIALS_AT_THE_TOP
     low, high = flip = evidence.flips[0]
     halvings = math.log2(high / (high - low) + 1)
-    share = _SHARE_FOR_CHECKS
+    share = tuning.SHARE_FOR_CHECKS
     if is_foretold(evidence):
-        share = _SHARE_WHERE_FORETOLD
+        share = tuning.SHARE_WHERE_FORETOLD
     elif high in overflows(evidence.space):
-        share = _SHARE_AT_AN_OVERFLOW
+        share = tuning.SHARE_AT_AN_OVERFLOW
     elif is_on_landmark(evidence, flip):
-        share = _SHARE_ON_A_LANDMARK
+        share = tuning.SHARE_ON_A_LANDMARK
     unit = cost_of_a_halving(_cost(steps, low), _cost(steps, high))
     return unit, share * (_TRIALS_BESIDE_BISECTION + halvings)
 
@@ -55,7 +52,7 @@ def _trifle(evidence: Evidence, unit: float) -> float:
     saved = [
         evidence.costs.of(at, fails=False, is_whole=True) for at in passing if evidence.costs.early_end(at)
     ]
-    return max(evidence.costs.negligible, _TRIFLE * max([unit, *saved]))
+    return max(evidence.costs.negligible, tuning.TRIFLE * max([unit, *saved]))
 
 
 def affordable(steps: Steps, checks: Iterable[int], first: Iterable[int] = ()) -> Iterator[int]:
@@ -74,7 +71,7 @@ def affordable(steps: Steps, checks: Iterable[int], first: Iterable[int] = ()) -
         else:
             dear.append(position)
     dear.sort(key=lambda at: round(math.log2(_cost(steps, at) / unit) / 2))
-    allowance = max(count * unit, 0 if steps.evidence.flips else _LEAST_WITHOUT_A_BOUNDARY)
+    allowance = max(count * unit, 0 if steps.evidence.flips else tuning.LEAST_WITHOUT_A_BOUNDARY)
     for position in dict.fromkeys([*first, *dear]):
         if position not in decisive and (allowance := allowance - _cost(steps, position)) >= 0:
             yield position

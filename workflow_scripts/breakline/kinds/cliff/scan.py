@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from functools import partial
 from itertools import pairwise, takewhile
 
+from breakline import tuning
 from breakline.analysis.profile import CONFIRMING_RUNS, LEAST_JUMP, NARROW, Profile
 from breakline.kinds.cliff.coverage import FEWEST_POINTS, MOST_CLIFFS, RECURRING, open_gaps, place_of
 from breakline.kinds.cliff.uneven import (
@@ -21,7 +22,6 @@ from breakline.search.ranges import first_where
 from breakline.search.space import Space
 
 _SUSPECT = 0.75 * LEAST_JUMP
-_KEPT = 0.6  # of a gap's jump that one half must hold; else the rise is spread over it
 _DETOURS = 8
 _SIDE_BY_SIDE = 8  # So many cheap values of the way up may run at a time.
 _SMALLEST_WITH_A_TWIN = 8
@@ -265,7 +265,7 @@ class Scan:
             share = profile.jump(low, middle, trend) / whole
             looks_better = (share < 0.5) == profile.is_worse(whole)
             lead = abs(share - 0.5)
-            is_clear = lead * abs(whole) > 2.5 * profile.noise and lead > _KEPT - 0.5
+            is_clear = lead * abs(whole) > 2.5 * profile.noise and lead > tuning.SHARE_OF_A_JUMP - 0.5
             if (is_clear and (looks_better or runs >= 3)) or (runs == 4 and lead > 0.25):
                 return share > 0.5
         return None

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import pairwise, product
 from operator import ge, mul
 
+from breakline import tuning
 from breakline.kinds.frontier.curve import Curve
 from breakline.kinds.frontier.surface import Surface
 from breakline.laws.fitting import FittedLaw, Fitter, Quantity, Values
@@ -14,8 +15,6 @@ from breakline.search.cases import Case, moved
 from breakline.search.space import Space
 
 COARSE = 0.012  # the relative width of a crossing from which the curve is drawn
-SPARE_CROSSINGS = 3  # beyond its constants, before a law is named
-_BITS_A_CONSTANT = 7
 _FAR_BEYOND = 1.5  # These are octaves, summed over the axes.
 _WIDEST_CROSSING, _TOO_CLOSE = 0.5, 0.001  # octaves
 
@@ -100,7 +99,9 @@ class FrontierEvidence:
         if not (law := self.candidate):
             return None
         *shorter, _ = sorted(axis.space.last + 1 for axis in self.axes)
-        if len(self.crossings) < min(law.freedom + SPARE_CROSSINGS, max(math.prod(shorter), law.freedom + 1)):
+        if len(self.crossings) < min(
+            law.freedom + tuning.SPARE_CROSSINGS, max(math.prod(shorter), law.freedom + 1)
+        ):
             return None
         widths = (
             self.axes[each.axis].space.octaves(*sorted((each.passes[each.axis], each.fails[each.axis])))
@@ -108,7 +109,7 @@ class FrontierEvidence:
         )
         spare_bits = sum(sorted(-math.log2(min(max(width, 1e-9), 1)) for width in widths)[: -law.freedom])
         is_fitted = any(quantity.freedom for quantity, _ in law.parts)
-        return law if not is_fitted or spare_bits >= _BITS_A_CONSTANT * law.freedom else None
+        return law if not is_fitted or spare_bits >= tuning.BITS_A_CONSTANT * law.freedom else None
 
     @cached_property
     def curve(self) -> Curve | None:

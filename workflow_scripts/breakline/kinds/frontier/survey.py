@@ -8,28 +8,26 @@ from dataclasses import replace
 from functools import partial
 from itertools import product
 
+from breakline import tuning
 from breakline.kinds.frontier.checks import CHECKS, check, sharpen
-from breakline.kinds.frontier.evidence import COARSE, SPARE_CROSSINGS, FrontierEvidence
+from breakline.kinds.frontier.evidence import COARSE, FrontierEvidence
 from breakline.kinds.frontier.probes import Aim, Probes
 from breakline.laws.fitting import FittedLaw
 from breakline.search.cases import moved
 from breakline.search.narrowing import Line
 from breakline.search.policy import Policy
 
-_TRIALS_PER_AXIS = 150  # beyond the first
 _RESERVE = 24  # trials, for the last line and the checks after it
 _CANDIDATES = 100
 _MISSES = 0, COARSE, 0.05, 0.3, 3  # It looks so far from a wrong guess, relative to the value.
 _FURTHER_MISSES = tuple(4**power for power in range(2, 32))  # These lead to an end that is expensive.
-_ROUGH = 0.06  # the width of crossings on a surface without a law, which needs many more than a curve
-_LAWLESS_LINES = 3  # after which no law is sought
 _DETOURS = 3  # on a line, before it is taken that the program refuses the values that the line holds fixed
 
 Box = list[tuple[int, int]]  # the first and the last position of each axis that can be tested
 
 
 def usual_trials(axes: int, policy: Policy) -> int:
-    return round(_TRIALS_PER_AXIS * (axes - 1) * policy.care.survey_share)
+    return round(tuning.FRONTIER_TRIALS * (axes - 1) * policy.care.survey_share)
 
 
 def _names_in(law: FittedLaw | None) -> list[str]:
@@ -136,12 +134,12 @@ class FrontierSurvey:
     def _cross_interior(self) -> None:
         probes, axes = self._probes, len(self._axes)
         most = usual_trials(axes, self._policy) - _RESERVE - CHECKS * (axes - 1)
-        lines_to_survive = SPARE_CROSSINGS * axes * self._policy.care.survey_share
+        lines_to_survive = tuning.SPARE_CROSSINGS * axes * self._policy.care.survey_share
         survived = lawless = 0  # lines in a row
         for number in range(most + 1):
-            evidence, seeks_a_law = probes.evidence(), lawless < _LAWLESS_LINES
+            evidence, seeks_a_law = probes.evidence(), lawless < tuning.LAWLESS_LINES
             law = evidence.candidate if seeks_a_law else None
-            precision = COARSE if seeks_a_law or axes == 2 else _ROUGH
+            precision = COARSE if seeks_a_law or axes == 2 else tuning.ROUGH_CROSSING
             is_proven = law and evidence.law and survived >= lines_to_survive
             if is_proven or probes.spent >= most or not evidence.curve:
                 return
@@ -198,7 +196,7 @@ class FrontierSurvey:
         if law:
             return replace(aim, guess=self._probes.guess(aim, law))
         space, position = self._axes[aim.axis].space, aim.case[aim.axis]
-        reach = int(min(2 * precision, _ROUGH) * abs(space.value(position)) / space.step) + 1
+        reach = int(min(2 * precision, tuning.ROUGH_CROSSING) * abs(space.value(position)) / space.step) + 1
         return replace(aim, guess=(position - reach, position + reach))
 
     def _cross(self, aim: Aim, evidence: FrontierEvidence, precision: float) -> tuple[int, int] | None:

@@ -8,6 +8,7 @@ import math
 from functools import partial
 from itertools import combinations, islice
 
+from breakline import tuning
 from breakline.kinds.shrink.evidence import ShrinkEvidence
 from breakline.model.boundaries import Observation
 from breakline.search.cases import Case, Request, first_seen, moved
@@ -19,13 +20,10 @@ from breakline.search.tallies import BESIDE_AN_ANSWER, RUNS_FOR_A_RATE
 
 _FEW = 8  # values, which are tried from the simplest up
 _MOST_RUNS = 100  # of one case, should it be skipped or fail in other ways as well
-_SUSPICIOUS_STREAK = 6  # of passes, after which the current case may have been a stray
 _SHORT = 64  # positions, among which every skipped one is stepped over
 _MOST_PERIODS = 12
 _MOST_PAIRS = 6  # So many pairs of settings are lowered together.
 _WORTH_A_SECOND_RUN = 60  # A reported case of more node-seconds runs only once at first.
-_STRIDE = 2.85  # These are octaves.
-_NEAREST_GAP = 0.3  # So many octaves stay untried just below the smallest case, and more further down.
 
 
 class Shrinker:
@@ -105,7 +103,7 @@ class Shrinker:
             for beside in range(position + 1, min(position + width, self._case[axis])):
                 if verdict is False and self._try(axis, beside):
                     return True
-            if self._passes_in_a_row == _SUSPICIOUS_STREAK:
+            if self._passes_in_a_row == tuning.SUSPICIOUS_STREAK:
                 self._repeat()
             return verdict
 
@@ -139,11 +137,11 @@ class Shrinker:
         middle, octaves = (low + high) // 2, setting.octave(high) - setting.octave(low)
         if octaves > 2:
             # Strides from below are cheap, and leave no gap in which a window could hide.
-            middle = setting.at_octave(setting.octave(low) + min(octaves / 2, _STRIDE))
+            middle = setting.at_octave(setting.octave(low) + min(octaves / 2, tuning.SHRINK_STRIDE))
             self._passes_in_a_row = 0  # They are to be expected here.
         if (cheaper := line.towards_the_cheaper(*ends_in_space)) is not None:
             middle = setting.in_space(cheaper)
-        reach = max(min(middle - low, high - middle) // (16 if octaves > _STRIDE else 2), 1)
+        reach = max(min(middle - low, high - middle) // (16 if octaves > tuning.SHRINK_STRIDE else 2), 1)
         if setting.space.scale:
             middle = setting.in_space(plain_near(setting.space, setting.in_space(middle), reach))
         elif setting.space.is_whole:
@@ -265,7 +263,7 @@ class Shrinker:
                     return
 
     def _widest_gap(self, top: float, octave: float) -> float:
-        return min(_NEAREST_GAP * 4.0 ** int(top - octave), self._policy.care.passing_gap)
+        return min(tuning.SHRINK_NEAREST_GAP * 4.0 ** int(top - octave), self._policy.care.passing_gap)
 
     def _like_current(self, axis: int, position: int, low: int, high: int) -> int:
         """One close by that is as likely to run, and to fail, as the current value."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 
+from breakline import tuning
 from breakline.analysis.changes import fisher_greater
 from breakline.model.outcomes import Outcome
 from breakline.search.cases import Case, RunsByCase
@@ -15,9 +16,7 @@ from breakline.search.tallies import Tally, tallies_of
 
 MOST_RISK = 0.01  # of accusing an item whose runs failed by chance
 SETS_FOR_ANY = 6  # of one size that must all fail, before no host is said to matter
-_PASSES_PER_STRAY = 2
 _MOST_LUCK = 0.02
-_RUNS_OF_A_SOLE_STRAY = 24
 _MOST_OVERLAPS = 8  # sets that are tried for further groups that share an item with a known one
 _BLOCKS_RUN_TWICE = 4  # which tells the noise
 
@@ -99,7 +98,7 @@ class SuspectEvidence:
         clear = (
             case
             for case, tally in self._tallies.items()
-            if tally.passes > max(1, _PASSES_PER_STRAY * tally.failures) and not tally.is_repeating
+            if tally.passes > max(1, tuning.PASSES_PER_ACCIDENT * tally.failures) and not tally.is_repeating
         )
         return sorted(clear, key=len)
 
@@ -245,7 +244,7 @@ class SuspectEvidence:
     def has_passed(self, case: Case, runs: int) -> bool:
         """Apart from strays."""
         tally = self.of(case)
-        if tally.failures and not self.groups and tally.runs < _RUNS_OF_A_SOLE_STRAY:
+        if tally.failures and not self.groups and tally.runs < tuning.RUNS_OF_A_SOLE_FAILURE:
             return False  # it may be all that a rare culprit shows
         return tally.passes >= runs and not tally.is_repeating and not tally.may_yet_repeat
 
