@@ -38,8 +38,8 @@ MAX_TRIALS = 1_000_000
 Table = list[list[Value]]  # a line per combination; an ordinary axis has one column
 _RANGE_TEXT = re.compile(r"(-?\d[^./]*(?:\.\d+(?:[eE][+-]?\d+)?)?)\.\.(\s*-?\d[^/]*)")
 _BAD_RANGES = {
-    r"-?\d[\w*^]*\.\.|\.\.-?\d[\w*^]*": "needs both ends, as in 1..2**40",
-    r"-?\d[\d_*^]*\s*(\.\.+|…)\s*-?\d[\d_*^]*": "has two dots and stands alone, as in 1..100",
+    r"-?\d[\w*^]*\.\.|\.\.-?\d[\w*^]*": "a range needs both ends, as in 1..2**40",
+    r"-?\d[\d_*^]*\s*(\.\.+|…)\s*-?\d[\d_*^]*": "a range has two dots and stands alone, as in 1..100",
 }
 _REAL_PRECISION = 0.001
 _DIGITS = 14  # that a real axis resolves, below its smallest magnitude; a double holds 15
@@ -113,7 +113,7 @@ def _refuse_repeats(lines: Table) -> None:
 def _no_range(typed: Any) -> Any:
     for pattern, rule in _BAD_RANGES.items():
         if isinstance(typed, Unquoted) and re.fullmatch(pattern, typed):
-            raise ValueError(f"a range {rule}; if '{typed}' is text, put it in quotes")
+            raise ValueError(f"{rule}; if '{typed}' is text, put it in quotes")
     return typed
 
 
