@@ -34,6 +34,8 @@ class Program:
     late_from: float = math.inf  # From this value on it also fails at its very end.
     memory: Callable[[int], int] | None = None
     message: Callable[[int], str] | None = None
+    # If the peak itself decides, nine runs in ten pass at the first of these values, and fail at the second.
+    band: tuple[int, int] | None = None
 
     @property
     def threshold(self):
@@ -51,11 +53,11 @@ class Program:
         if self.duration(value) > trial.early_end.seconds:
             return End(seconds=trial.early_end.seconds, ended_early=True), ""
         ending, said = Diagnosis(Outcome.PASS), self.message(value) if self.message else ""
-        if value >= self.threshold:
+        memory = min(self.memory(value), MEMORY_LIMIT) if self.memory else None
+        if memory == MEMORY_LIMIT if self.band else value >= self.threshold:
             ending = Diagnosis(
                 Outcome.OOM if self.memory else Outcome.ERROR if said else Outcome.HANG, said, quoted=said
             )
-        memory = min(self.memory(value), MEMORY_LIMIT) if self.memory else None
         return End(seconds=self.duration(value), returned=ending, peak_memory=memory), ""
 
 
@@ -77,11 +79,19 @@ def early_and_late(rng):
     return Program(first, lambda _: 3600, fails_after=0.02, late_from=round(first * rng.uniform(0.1, 0.99)))
 
 
-def fills_memory(rng, noise=0):
+def fills_memory(rng, noise=0, noise_decides=False):
     base, power = rng.randint(2**26, 2**30), rng.choice([1, 1, 2])
     each = (MEMORY_LIMIT - base) / (any_size(rng) + rng.random()) ** power
-    first = math.floor(((MEMORY_LIMIT - base) / each) ** (1 / power)) + 1
-    return Program(first, linear, memory=lambda n: round((base + each * n**power) * rng.gauss(1, noise)))
+
+    def first_above(sigmas):
+        return math.floor(((MEMORY_LIMIT / (1 - sigmas * noise) - base) / each) ** (1 / power)) + 1
+
+    return Program(
+        first_above(0),
+        linear,
+        memory=lambda n: round((base + each * n**power) * rng.gauss(1, noise)),
+        band=(first_above(-1.28), first_above(1.28)) if noise_decides else None,
+    )
 
 
 def tells_its_limit(rng):
@@ -111,6 +121,9 @@ PROGRAMS = {
     "It fails in its first 2% of an hour, and at its end from a smaller `n`": early_and_late,
     "Memory grows with `n` until it meets the limit": fills_memory,
     "The same, with 0.3% of noise in the measurement": lambda rng: fills_memory(rng, 0.003),
+    "The peak itself varies by 0.1 to 2% from run to run": lambda rng: fills_memory(
+        rng, 0.001 * 20 ** rng.random(), noise_decides=True
+    ),
     "The message holds a number that grows with `n`, and its limit": tells_its_limit,
     "`k * n^2` or `k * n^3` overflows": overflows,
     "`nodes` in 1..512, an hour a trial; first fails in 9..100": lambda rng: Program(
@@ -141,9 +154,14 @@ def attempt(title, seed):
         mock.patch.object(Trial, "limits", Limits(memory=MEMORY_LIMIT)),
     ):
         result = breakline.find(lambda **values: None, search={program.axis: f"1..{program.top}"})
-    (line,) = result.thresholds.to_dict("records")
+        (line,) = result.thresholds.to_dict("records")
     is_exact = line["status"] == "all_pass"
-    if program.first <= program.top:
+    if program.band:
+        low, high = program.band
+        is_exact = (
+            line["status"] in ("band", "found") and line["passes_at"] <= low and high <= line["fails_at"]
+        )
+    elif program.first <= program.top:
         is_exact = (line["status"], line["passes_at"], line["fails_at"]) == (
             "found",
             program.threshold - 1,

@@ -22,6 +22,11 @@ POINTED_TO_A_POWER = 0.17  # A power of two is tried once its bracket has shrunk
 POINTED_TO_AN_OVERFLOW = 0.33  # An overflow is tried from so many.
 TIMES_A_FAILURE = 2  # A trial that is ended early gets so many times the seconds of a failure.
 SECONDS_TO_START = 2.0  # It gets so many seconds more.
+CLOSE_TO_A_LIMIT = 0.03  # A peak within this share of the memory limit may have passed by luck.
+LEAST_SCATTER = 0.004  # Such peaks are taken to vary by at least this share of the limit.
+LUCKY_HEADROOM = 6  # A pass may be luck if it left less than so many times the scatter free.
+RUNS_AGAINST_LUCK = 5  # It then runs so often in all.
+TIMES_THE_SCATTER = 2  # A value is safe if its runs leave so many times their scatter free.
 
 # What a search believes. `benchmarks/search_trials.py` set these.
 # Checks lie so far from a boundary, on its failing side or, if negative, its passing side. Whole numbers

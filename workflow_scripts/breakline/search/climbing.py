@@ -9,6 +9,7 @@ from breakline.search.conclusion import Reading
 from breakline.search.evidence import Evidence
 from breakline.search.guesses import guesses
 from breakline.search.landmarks import plain_near, powers, round_near
+from breakline.search.memory_scatter import MemoryScatter
 from breakline.search.pattern import STEADY, Pattern
 from breakline.search.ranges import first_where
 from breakline.search.skips import is_closed, testable_in
@@ -146,6 +147,8 @@ class Climb:
             return further
         within: Evidence = self._reading.evidence
         (first, *others), fewest = self._reading.hypotheses, min(_FEWEST_POSITIONS, self._space.last)
+        if isinstance(first, MemoryScatter):
+            return None
         if others or not isinstance(first, Steps):
             onset = min(self._distance_of(within, at) for at in within.failures)
             is_sparse = isinstance(first, Pattern) and not first.scoped and len(within.failing) < STEADY

@@ -15,6 +15,7 @@ from breakline.model.outcomes import Outcome
 from breakline.search.chance import Chance, rates_between
 from breakline.search.early_ends import seconds_for_a_look, steering
 from breakline.search.evidence import Bracket, Evidence
+from breakline.search.memory_scatter import MemoryScatter
 from breakline.search.pattern import Pattern
 from breakline.search.policy import CARE
 from breakline.search.skips import is_closed, is_likely_skipped, skips_note
@@ -137,7 +138,9 @@ def _part_tried(whole: Evidence) -> Space | None:
 
 
 def _simplest(evidence: Evidence) -> Hypothesis:
-    return Chance.fit(evidence) or Steps.fit(evidence) or Pattern(evidence)
+    counted = Chance.fit(evidence) or Steps.fit(evidence) or Pattern(evidence)
+    scatter = MemoryScatter.fit(evidence)
+    return scatter if scatter and not counted.is_established else counted
 
 
 def _explain(evidence: Evidence) -> list[Hypothesis]:

@@ -19,6 +19,7 @@ from breakline.search.coverage import fill_gaps, likely_failures, likely_passes,
 from breakline.search.evidence import Bracket, Evidence, WantedRuns
 from breakline.search.landmarks import landmarks
 from breakline.search.locate import bisections, split
+from breakline.search.memory_scatter import MemoryScatter, may_be_luck
 from breakline.search.pattern import STEADY, Pattern, Scoped
 from breakline.search.policy import CARE, Policy
 from breakline.search.ranges import spread
@@ -79,6 +80,8 @@ def _plan(reading: Reading) -> Iterator[tuple[Evidence, WantedRuns]]:
             plan = _steps(each)
         elif isinstance(each, Pattern):
             plan = _pattern(each)
+        elif isinstance(each, MemoryScatter):
+            plan = _scatter(each)
         else:
             plan = _chance(each)
         yield from ((each.evidence, runs) for runs in plan)
@@ -161,6 +164,7 @@ def _steps(steps: Steps) -> Iterator[WantedRuns]:
         for at, runs in repeated:
             is_dear = is_saving and evidence.costs.is_dear(at, fails=evidence.fails(at))
             needed.append((at, 2 if is_dear else runs))
+        needed += [(at, tuning.RUNS_AGAINST_LUCK) for at, _ in sides if may_be_luck(evidence, at)]
         # Accidents come in bursts, so a few other trials lie between the runs of a failure.
         if sides and not evidence.mixed:
             yield from islice(_checks(steps, checks(steps)), _BURST)
@@ -271,6 +275,13 @@ def _zone(pattern: Pattern) -> Iterator[WantedRuns]:
             yield from _once(evidence, spread(near, far, count) if is_lacking else ())
     outer = evidence.flips[-1:] if len(evidence.stretches[-1]) >= STEADY else []
     yield from _bisect(evidence, evidence.flips[:1] + outer)
+
+
+def _scatter(found: MemoryScatter) -> Iterator[WantedRuns]:
+    evidence = found.evidence
+    gaps = fill_gaps(evidence, CARE[evidence.hints.effort].passing_gap, math.inf, (0, min(evidence.failures)))
+    yield from ((at, 1) for at in gaps)
+    yield from found.needed()
 
 
 def _chance(found: Chance) -> Iterator[WantedRuns]:
