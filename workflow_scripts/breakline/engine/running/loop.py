@@ -44,8 +44,11 @@ class SharedSearch:
         """A value that is chosen before the results beside it are in tells far less."""
         self._journal.sync()
         self._store.refresh()
-        beside = self._running(own.values)
-        self._await(lambda: beside.isdisjoint(self._running(own.values)), _GRACE * own.seconds)
+        grace = _GRACE * own.seconds
+        # A trial that started much later than this one cannot be expected to end in that time.
+        running = self._store.running_in(own.values)
+        beside = {start.id for start in running if start.started < own.start.started + grace}
+        self._await(lambda: beside.isdisjoint(self._running(own.values)), grace)
 
     def await_news(self, row: Row) -> bool:
         """Wait until another job's trial of this row ends. Return False if there is none."""
