@@ -223,3 +223,8 @@ def test_early_ends_hide_nothing_that_strikes_early_or_is_refused_late(word):
     for program in map(make, map(random.Random, range(8))):
         table = find_taking_time(program, "hour", 0.02).thresholds.astype(object)
         assert program.grade(table.where(table.notna(), None).to_dict("records")) == "right"
+
+
+def test_a_remainder_of_another_axis_is_found_where_checks_are_rationed():
+    for program in map(KINDS["n % batch == 1, in three rows"], map(random.Random, range(8))):
+        assert program.is_right(find_taking_time(program, "linear").thresholds.to_dict("records"))

@@ -7,6 +7,7 @@ from itertools import pairwise
 from breakline import tuning
 from breakline.search.coverage import (
     SHORT_LIST,
+    beside_multiples,
     beside_overflows,
     likely_failures,
     likely_passes,
@@ -99,7 +100,8 @@ def first_checks(steps: Steps) -> list[int]:
     if not evidence.passes:
         return []
     aligned = [_aligned_between(evidence, last >> bits, 3 * last >> bits + 1) for bits in (1, 2, 3)]
-    return [last - 1, *powers(space, 10), *filter(None, aligned), *near_the_top(space)]
+    remainders = beside_multiples(evidence, last >> 5)
+    return [*remainders, last - 1, *powers(space, 10), *filter(None, aligned), *near_the_top(space)]
 
 
 def _aligned_between(evidence: Evidence, near: int, far: int) -> int | None:

@@ -73,11 +73,17 @@ def likely_failures(evidence: Evidence) -> Iterator[int]:
     # Rounding errors gather just below a power of two.
     yield from (at - less for less in (1, 0) for at in reversed(powers(space, 2)))
     yield from (*powers(space, 10), *divisible(space))
-    for divisor in (each for each in evidence.hints.divisors.values() if each > 1 and space.is_whole):
-        yield from (at + offset for at in multiples(space, divisor, last // 3)[:1] for offset in (1, 0, -1))
+    yield from beside_multiples(evidence, last // 3)
     yield from near_the_top(space)
     yield from spread(1, last - 1, 12)
     yield from fill_gaps(evidence, 1.001, math.inf)
+
+
+def beside_multiples(evidence: Evidence, near: int) -> Iterator[int]:
+    """Yield a multiple of each of the row's other integers, such as a batch size, and its neighbours."""
+    space = evidence.space
+    for divisor in (each for each in evidence.hints.divisors.values() if each > 1 and space.is_whole):
+        yield from (at + offset for at in multiples(space, divisor, near)[:1] for offset in (1, 0, -1))
 
 
 def near_the_top(space: Space) -> list[int]:
