@@ -9,6 +9,7 @@ import random
 import re
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from statistics import median
@@ -18,6 +19,7 @@ import breakline
 from breakline.api import functions
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.model.records import End
+from breakline.study.matrix import Matrix
 from breakline.study.schema import Limits
 from breakline.study.trials import Trial
 
@@ -59,6 +61,17 @@ class Program:
                 Outcome.OOM if self.memory else Outcome.ERROR if said else Outcome.HANG, said, quoted=said
             )
         return End(seconds=self.duration(value), returned=ending, peak_memory=memory), ""
+
+
+@contextmanager
+def supervised_by(run):
+    """Let `run` stand in for the supervisor of a function's trials, under a limit on memory."""
+    with (
+        mock.patch.object(functions._FunctionRunner, "_call", run),
+        mock.patch.object(Matrix, "is_supervised", True),
+        mock.patch.object(Trial, "limits", Limits(memory=MEMORY_LIMIT)),
+    ):
+        yield
 
 
 def any_size(rng):
@@ -149,10 +162,7 @@ def careful_values(program):
 def attempt(title, seed):
     """Its cost as a multiple of the careful one, whether it is exact, and the values that it tried."""
     program = PROGRAMS[title](random.Random(f"{title} {seed}"))
-    with (
-        mock.patch.object(functions._FunctionRunner, "_call", program.run),
-        mock.patch.object(Trial, "limits", Limits(memory=MEMORY_LIMIT)),
-    ):
+    with supervised_by(program.run):
         result = breakline.find(lambda **values: None, search={program.axis: f"1..{program.top}"})
         (line,) = result.thresholds.to_dict("records")
     is_exact = line["status"] == "all_pass"

@@ -11,8 +11,8 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
 from statistics import mean
-from unittest import mock
 
+from node_hours import supervised_by
 from untidy_programs import KINDS, Grade, Program
 
 import breakline
@@ -40,7 +40,7 @@ def find_taking_time(program: Program, cost: str, share: float = 1, **options: o
             end = replace(end, returned=Diagnosis(Outcome.CRASH))
         return replace(end, seconds=seconds), log
 
-    with mock.patch.object(functions._FunctionRunner, "_call", supervised):
+    with supervised_by(supervised):
         return breakline.find(program.run, **program.study, **options)
 
 

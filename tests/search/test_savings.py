@@ -12,6 +12,8 @@ from untidy_programs import KINDS
 import breakline
 from breakline.api import functions
 from breakline.model.outcomes import Diagnosis, Outcome
+from breakline.model.records import End
+from breakline.study.matrix import Matrix
 
 
 @pytest.mark.parametrize(
@@ -27,7 +29,7 @@ from breakline.model.outcomes import Diagnosis, Outcome
     ],
 )
 def test_the_threshold_is_exact_at_a_share_of_the_cost_by_hand(title, most):
-    ratios, exact, _ = zip(*(node_hours.attempt(title, seed) for seed in range(7)), strict=True)
+    ratios, exact, _ = zip(*(node_hours.attempt(title, seed) for seed in range(25)), strict=True)
     assert all(exact) and median(ratios) <= most
 
 
@@ -59,6 +61,7 @@ def test_a_search_starts_from_the_boundary_of_an_earlier_campaign(quick, monkeyp
 
 
 def simulated(monkeypatch, program, **study):
+    monkeypatch.setattr(Matrix, "is_supervised", True)
     monkeypatch.setattr(functions._FunctionRunner, "_call", program.run)
     return breakline.find(lambda n: None, search={"n": "1..10000"}, **study)
 
@@ -228,3 +231,60 @@ def test_early_ends_hide_nothing_that_strikes_early_or_is_refused_late(word):
 def test_a_remainder_of_another_axis_is_found_where_checks_are_rationed():
     for program in map(KINDS["n % batch == 1, in three rows"], map(random.Random, range(8))):
         assert program.is_right(find_taking_time(program, "linear").thresholds.to_dict("records"))
+
+
+def supervised(program, **study):
+    """The program returns its seconds, its outcome and its message."""
+
+    def run(_, trial):
+        seconds, outcome, said = program(**trial.values)
+        if seconds > trial.early_end.seconds:
+            return End(seconds=trial.early_end.seconds, ended_early=True), ""
+        return End(seconds=seconds, returned=Diagnosis(Outcome(outcome), said, quoted=said)), ""
+
+    with node_hours.supervised_by(run):
+        return breakline.find(lambda n: None, search={"n": "1..2**24"}, **study)
+
+
+@pytest.mark.parametrize("room", [62_370, 1_234_567, 9_876_543])
+def test_a_guess_that_hits_is_checked_on_its_passing_side(room):
+    def program(n):
+        needs = (32 if n % 2 else 24) * n
+        return 2 + n / 16, "error" if needs > room else "pass", f"needs {needs} of {room}" * (needs > room)
+
+    assert list(supervised(program).thresholds["status"]) != ["found"]
+
+
+@pytest.mark.parametrize("first", [190_001, 777_777, 3_000_001])
+def test_round_values_run_whole_once_short_runs_have_misled(first):
+    def program(n):
+        return (72, "crash", "") if n >= first else (3600, "wrong" if n > 8 and n % 8 else "pass", "")
+
+    assert "wrong" not in {supervised(program).predict(n=n) for n in (64, 4096)}
+
+
+def test_a_function_is_not_given_the_top_for_a_short_look():
+    result = breakline.find(
+        lambda n: {"seconds": 60 + n / 16, "outcome": "crash" if n > 5000 else "pass"},
+        search={"n": "1..2**30"},
+    )
+    assert max(result.trials["n"]) == 8192
+
+
+@pytest.mark.parametrize("unit", [8, 64])
+def test_a_climb_goes_round_excluded_ends(unit):
+    for rng in map(random.Random, range(20)):
+        low, top = rng.choice([1, 301]), rng.choice([1001, 5003, 10**5 + 1])
+        first = rng.randrange(400, top - 64)
+        result = breakline.find(
+            taking_time(lambda n, first=first: n >= first),
+            search={"n": f"{low}..{top}"},
+            exclude=f"n % {unit} != 0",
+        )
+        assert list(result.thresholds["status"]) == ["found"] and result.trials["n"][0] < 400
+        assert result.thresholds["fails_at"][0] == first + -first % unit
+
+
+def test_a_single_step_in_a_range_of_two_brackets_is_no_rule():
+    search = {"n": {"min": 42_072, "max": 42_499, "precision": "1%"}}
+    assert list(breakline.find(lambda n: n < 42_498, search=search).thresholds["status"]) == ["found"]

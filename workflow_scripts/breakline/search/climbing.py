@@ -12,7 +12,7 @@ from breakline.search.landmarks import plain_near, powers, round_near
 from breakline.search.memory_scatter import MemoryScatter
 from breakline.search.pattern import STEADY, Pattern
 from breakline.search.ranges import first_where
-from breakline.search.skips import is_closed, testable_in
+from breakline.search.skips import is_closed, testable_in, testable_near
 from breakline.search.space import Space
 from breakline.search.steps import Steps
 
@@ -47,7 +47,7 @@ class Climb:
         return self._space.last - position if self._costs.fall_with_the_value else position
 
     def first(self) -> int:
-        return self._turn(0)
+        return testable_near(self._evidence, self._turn(0))
 
     def rungs(self) -> list[int]:
         """The positions to try before any other; none once it has climbed as far as it should."""
@@ -61,7 +61,8 @@ class Climb:
         if self._reading.is_cut_short and not self._is_next_rung_cheap():
             room = self._room_wanted()
             return [] if room is None else self._testable(room)
-        return self._expected() or self._guessed() or [*self._other_values(), *self._further_rungs()]
+        rungs = self._expected() or self._guessed() or [*self._other_values(), *self._further_rungs()]
+        return [at for at in rungs if at not in evidence.latest and not evidence.is_untestable(at)]
 
     def _scouts(self) -> list[int]:
         evidence, space = self._evidence, self._space

@@ -18,7 +18,7 @@ from breakline.search.evidence import Bracket, Evidence
 from breakline.search.memory_scatter import MemoryScatter
 from breakline.search.pattern import Pattern
 from breakline.search.policy import CARE
-from breakline.search.skips import is_closed, is_likely_skipped, skips_note
+from breakline.search.skips import is_closed, is_likely_skipped, skips_note, testable_near
 from breakline.search.space import Hints, Space
 from breakline.search.steps import Steps, between, neighbours
 from breakline.units import plural
@@ -26,12 +26,14 @@ from breakline.units import plural
 Hypothesis = Steps | Pattern | Chance
 
 _STRAYS_NAMED = 5
+_DOUBTS_SETTLED = 2
 
 
 class Reading:
     def __init__(self, space: Space, seen: Sequence[Observation], hints: Hints) -> None:
         """Where the rest of the range was too dear to try, it speaks of the part that was tried."""
         self.look = seconds_for_a_look(seen) if hints.may_end_early and not hints.prior.expected else None
+        self._short_runs = {each.value for each in seen if each.ended_early}
         seen = steering(seen)
         self.whole = self.evidence = Evidence(space, seen, hints)
         if part := _part_tried(self.whole):
@@ -79,6 +81,13 @@ class Reading:
             return self.look
         is_named = any(position in flip and is_closed(whole, flip) for flip in whole.flips)
         return None if is_named and position not in whole.whole_passes else whole.costs.early_end(position)
+
+    def in_doubt(self) -> list[int]:
+        """Return the roundest values that passed a short run, and are now taken to fail late."""
+        if not any(each.forbids_early_ends for each in self.whole.seen):
+            return []
+        failing = [value for value in self._short_runs if self.outcome_at(value) not in (None, Outcome.PASS)]
+        return sorted(failing, key=lambda value: (-(value & -value), value))[:_DOUBTS_SETTLED]
 
     @property
     def is_chancy(self) -> bool:
@@ -129,18 +138,20 @@ def _part_tried(whole: Evidence) -> Space | None:
         return None
     if not costs.matter or whole.hints.effort == "thorough":
         return None
-    dear_end = 0 if costs.fall_with_the_value else space.last
+    dear_end = testable_near(whole, 0 if costs.fall_with_the_value else space.last)
     if dear_end in whole.latest or dear_end in whole.skips:
         return None
-    if dear_end:
+    if not costs.fall_with_the_value:
         return replace(space, high=space.value(whole.tested[-1]))
     return replace(space, low=space.value(whole.tested[0]))
 
 
 def _simplest(evidence: Evidence) -> Hypothesis:
     counted = Chance.fit(evidence) or Steps.fit(evidence) or Pattern(evidence)
-    scatter = MemoryScatter.fit(evidence)
-    return scatter if scatter and not counted.is_established else counted
+    if not (scatter := MemoryScatter.fit(evidence)):
+        return counted
+    is_counted_better = isinstance(counted, Chance) or not scatter.is_established
+    return counted if counted.is_established and is_counted_better else scatter
 
 
 def _explain(evidence: Evidence) -> list[Hypothesis]:

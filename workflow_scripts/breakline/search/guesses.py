@@ -1,4 +1,4 @@
-"""Where the trials' own measurements put a threshold. A wrong guess costs only a trial or two."""
+"""Where the trials' own measurements put a threshold. Trials test each guess."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence

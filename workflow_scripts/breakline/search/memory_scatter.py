@@ -6,23 +6,29 @@ The measured peaks then show where a run is safe. Counting failures would take d
 from functools import cached_property
 
 from breakline import tuning
-from breakline.model.boundaries import Boundary, Status
+from breakline.model.boundaries import Boundary, Observation, Status
 from breakline.model.outcomes import Outcome
-from breakline.search.chance import Chance
+from breakline.search.chance import EDGE_RUNS, Chance
 from breakline.search.evidence import Evidence, WantedRuns
 from breakline.search.skips import open_ends, testable_in, testable_near
 
 _SAFE_RUNS, _FAILING_RUNS = 3, 2
+_NEARLY_FULL = 0.15  # This is the headroom of a pass that still counts towards the safe side.
+
+
+def _headroom(run: Observation) -> float:
+    """Return the share of its tightest memory limit that a run left free."""
+    used = (peak / limit for peak, limit in zip(run.memory, run.memory_limits, strict=True) if limit)
+    return 1 - max(used, default=0)
 
 
 def _headrooms(evidence: Evidence) -> dict[int, list[float]]:
-    """Return the share of its tightest memory limit that each whole pass left free, by position."""
+    """Return those of the whole passes, by position."""
     found: dict[int, list[float]] = {}
     for run in evidence.seen:
         position = evidence.space.position(run.value)
         if position is not None and run.outcome is Outcome.PASS and not run.ended_early:
-            used = (peak / limit for peak, limit in zip(run.memory, run.memory_limits, strict=True) if limit)
-            found.setdefault(position, []).append(1 - max(used, default=0))
+            found.setdefault(position, []).append(_headroom(run))
     return found
 
 
@@ -52,9 +58,25 @@ class MemoryScatter(Chance):
         if any(kind.outcome is not Outcome.OOM for kinds in evidence.kinds.values() for kind in kinds):
             return None
         found = cls(evidence)
-        if not found._lucky or max(map(abs, found._lucky)) > tuning.CLOSE_TO_A_LIMIT or found._safe < 0:
+        if found._safe < 0 or not found._lucky or not found._peaks_vary_little():
             return None
         return found if found._nearer or found._failing <= evidence.tested[-1] else None
+
+    def _usual_headroom(self, position: int) -> float:
+        """Interpolate between the passes on both sides. Beyond the last, the position's own runs tell."""
+        below = max(at for at in self._headrooms if at < position)
+        above = min((at for at in self._headrooms if at > position), default=position)
+        share = (position - below) / (above - below)
+        return (1 - share) * max(self._headrooms[below]) + share * max(self._headrooms[above])
+
+    def _peaks_vary_little(self) -> bool:
+        """Tell whether no run has shown a peak far above the usual one, by failing or as measured."""
+        close, last_pass = tuning.CLOSE_TO_A_LIMIT, self.evidence.space.value(max(self._headrooms))
+        is_far_over = any(run.value <= last_pass and _headroom(run) < -close for run in self.evidence.seen)
+        inner = sorted(self._headrooms)[1:]
+        stands_out = any(self._usual_headroom(at) - min(self._headrooms[at]) > 2 * close for at in inner)
+        failed_early = self._usual_headroom(self._first_failing) > close
+        return max(map(abs, self._lucky)) <= close and not (is_far_over or stands_out or failed_early)
 
     @cached_property
     def _lucky(self) -> list[float]:
@@ -98,9 +120,12 @@ class MemoryScatter(Chance):
         if self._nearer:
             return [(self._nearer, 1)]
         repeats = self.evidence.hints.repeats
+        # Passes a little further down also speak against a rare peak that is far higher than the usual one.
+        below = (room for at, own in self._headrooms.items() if at < self._safe for room in own)
+        safe_runs = EDGE_RUNS - sum(room < _NEARLY_FULL for room in below)
         return [
             (testable_near(self.evidence, self._failing), max(_FAILING_RUNS, repeats)),
-            (self._safe, max(_SAFE_RUNS, repeats)),
+            (self._safe, max(_SAFE_RUNS, safe_runs, repeats)),
         ]
 
     @property
@@ -113,4 +138,6 @@ class MemoryScatter(Chance):
         return [self._boundary(Status.BAND, safe, failing, note, [safe + 1, failing])]
 
     def fails_at(self, position: int) -> bool | None:
+        if self._failing <= position <= self.evidence.tested[-1]:
+            return True
         return False if self.evidence.tested[0] <= position <= self._safe else None

@@ -25,11 +25,13 @@ class Steps:
         steps, flips = cls(evidence), len(evidence.flips)
         if flips > MOST_BOUNDARIES:
             return None
+        if flips < 2:
+            return steps
         if evidence.space.is_short:
-            rules = fitting_rules(evidence, evidence.tested) if flips > 1 else ()
+            rules = fitting_rules(evidence, evidence.tested)
             return None if any(rule.family.is_plain for rule in rules) else steps
         # To hit one value that differs takes luck, unless it is round, or many others differ too.
-        islands, ends = steps.islands, {evidence.tested[0], evidence.tested[-1]} if flips else set()
+        islands, ends = steps.islands, {evidence.tested[0], evidence.tested[-1]}
         inner = [island for island in islands if ends.isdisjoint(island)]
         return steps if len(islands) < 2 and all(map(steps._is_round, inner)) else None
 

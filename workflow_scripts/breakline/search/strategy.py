@@ -85,6 +85,8 @@ def _plan(reading: Reading) -> Iterator[tuple[Evidence, WantedRuns]]:
         else:
             plan = _chance(each)
         yield from ((each.evidence, runs) for runs in plan)
+    if reading.is_established:
+        yield from ((whole, (whole.space.floor(value), 1)) for value in reading.in_doubt())
 
 
 def _short_decimal(evidence: Evidence, position: int) -> int:
@@ -169,6 +171,8 @@ def _steps(steps: Steps) -> Iterator[WantedRuns]:
         if sides and not evidence.mixed:
             yield from islice(_checks(steps, checks(steps)), _BURST)
     yield from (runs for runs in needed if evidence.fails(runs[0]))
+    if scatter := MemoryScatter.fit(evidence):  # A failure close to a memory limit is no accident.
+        yield from scatter.needed()
     yield from _strays(evidence)
     passing, failing = CARE[hints.effort].passing_gap, CARE[hints.effort].failing_gap
     if len(sides) > 1:  # one window suggests others
@@ -332,7 +336,8 @@ def _chance(found: Chance) -> Iterator[WantedRuns]:
             yield from again(*(_onset_probe(found, share, clean) for share in _PROBE_QUANTILES))
         if evidence.failures[turn(first)] < care * chance.ONSET_FAILURES:
             yield from again(first)
-        if onset.log_odds_of_rise > 0:  # neither a rise nor a steady rate is clear
+        is_unclear = onset.log_odds_of_rise > 0  # Neither a rise nor a steady rate is shown.
+        if is_unclear and evidence.failures[turn(first)] < 3 * chance.EDGE_RUNS:
             yield from again(*sorted((first, far[0]), key=lambda at: evidence.runs(turn(at))))
     if found.doubt_of_clean_end > _DOUBT_SOUGHT:
         yield from again(found.near_end)

@@ -66,6 +66,11 @@ class Matrix:
     _settings: dict[tuple[int, ...], Settings] = field(default_factory=dict, init=False, repr=False)
 
     @property
+    def is_supervised(self) -> bool:
+        """Tell whether a trial can be ended from outside."""
+        return not self.calls_a_function
+
+    @property
     def title(self) -> str:
         return self.study.title or self.name
 

@@ -122,7 +122,7 @@ class ThresholdRow(ChoosingRow):
             return False
         is_undone = study.workdir == "private" and not any(each.end.unobserved for each in self.observed())
         is_plain = study.runs == 1 and study.effort != "thorough" and not self._varies_nodes
-        return is_undone and is_plain and self.space.has_sizes
+        return self.matrix.is_supervised and is_undone and is_plain and self.space.has_sizes
 
     def early_end(self, values: Row) -> EarlyEnd:
         seconds = self.reading().early_end(self.number(values[self.axis])) if self._may_end_early else None

@@ -78,6 +78,16 @@ def _lane(label: str, axis: str, trials: Iterable[Measured], lines: Sequence[Thr
     return Lane(label, [(each.values[axis], each.outcome) for each in trials], lines, note_on(lines))
 
 
+def _ends_of_all_chance(x: Scale, lane: Lane) -> list[float]:
+    """Return the ends of a lane's only band, if no run beyond it has passed."""
+    line, *others = lane.thresholds
+    if others or line.status is not Status.BAND or len(line.ends) < 2:
+        return []
+    safe, failing = map(x.place, line.ends)
+    passes = (x.place(value) for value, outcome in lane.points if outcome is Outcome.PASS)
+    return [] if any((at - failing) * (failing - safe) >= 0 for at in passes) else [safe, failing]
+
+
 def _draw_lane(chart: Chart, x: Scale, row: int, lane: Lane) -> None:
     """Join neighbours with the same outcome, or else hatch all among which failures are scattered."""
     panel, band, seen = chart.panels[0], (row - 0.4, row + 0.4), dict[float, set[Outcome]]()
@@ -88,6 +98,7 @@ def _draw_lane(chart: Chart, x: Scale, row: int, lane: Lane) -> None:
             index for index, own in enumerate(seen.values()) if any(each.is_failure for each in own)
         ]:
             span = list(seen)[max(failing[0] - 1, 0) : failing[-1] + 2]
+            span = _ends_of_all_chance(x, lane) or span
             panel.fill_between(span, *band, label="no sharp boundary", **CHANCE)
         return
     for (outcome, *others), run in groupby(seen, key=seen.__getitem__):
