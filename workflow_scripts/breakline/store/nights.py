@@ -127,7 +127,7 @@ def good_nights(folder: Path, before: str, hosts: Collection[str]) -> list[Night
     Imported campaigns count only for each other, and only if they ran on the same hosts.
     """
     is_foreign = is_imported(folder.parent)
-    siblings = (each / folder.name for each in folder.parents[1].iterdir() if is_imported(each) == is_foreign)
+    siblings = (each / folder.name for each in folder.parents[1].glob("*") if is_imported(each) == is_foreign)
     nights = []
     for sibling in (each for each in siblings if each != folder and (each / "rows.tsv").exists()):
         with suppress(OSError, ValueError, KeyError):
