@@ -288,3 +288,14 @@ def test_a_climb_goes_round_excluded_ends(unit):
 def test_a_single_step_in_a_range_of_two_brackets_is_no_rule():
     search = {"n": {"min": 42_072, "max": 42_499, "precision": "1%"}}
     assert list(breakline.find(lambda n: n < 42_498, search=search).thresholds["status"]) == ["found"]
+
+
+def test_a_race_that_first_shows_at_the_top_is_no_threshold():
+    calls = iter(range(3))
+    program = taking_time(lambda n: n == 1024 and next(calls, None) is not None)
+    assert "found" not in set(breakline.find(program, search={"n": "1..1024"}).thresholds["status"])
+
+
+def test_a_cheap_boundary_gets_all_its_checks():
+    trials = breakline.find(taking_time(lambda n: n > 349), search={"n": "1..1024"}).trials
+    assert trials["n"].between(350, 385).sum() >= 7

@@ -31,7 +31,7 @@ from breakline.search.thrift import affordable, is_thrifty
 MOST_TRIALS = 600  # whatever the program does
 _SHORT = 16  # Among so few values a pattern is not guessed at; all are tried.
 _TINY = 8  # so few values are all tried, from the bottom up
-_TOP_RUNS = 6  # of a short range that passes
+_TOP_RUNS = 6
 _BURST = 2
 _DOUBT_SOUGHT = chance.DOUBT / 5  # a search stops at a lucky moment, and its rate is uncertain
 _PROBE_QUANTILES = (0.4, 0.2, 0.6, 0.8, 0.1, 0.3, 0.5, 0.7)  # low, as a failure is proof and a pass is not
@@ -166,6 +166,8 @@ def _steps(steps: Steps) -> Iterator[WantedRuns]:
         for at, runs in repeated:
             is_dear = is_saving and evidence.costs.is_dear(at, fails=evidence.fails(at))
             needed.append((at, 2 if is_dear else runs))
+        # Nothing can be checked beyond a failure at the very top, so that failure is repeated instead.
+        needed += [(at, _TOP_RUNS) for _, at in sides if at == evidence.last and at in chain(*steps.islands)]
         needed += [(at, tuning.RUNS_AGAINST_LUCK) for at, _ in sides if may_be_luck(evidence, at)]
         # Accidents come in bursts, so a few other trials lie between the runs of a failure.
         if sides and not evidence.mixed:

@@ -46,6 +46,12 @@ def _unit_and_count(steps: Steps) -> tuple[float, float]:
     return unit, share * (_TRIALS_BESIDE_BISECTION + halvings)
 
 
+def _least_allowance(evidence: Evidence) -> float:
+    if not evidence.flips:
+        return tuning.LEAST_WITHOUT_A_BOUNDARY
+    return 0 if is_foretold(evidence) else tuning.LEAST_AT_A_BOUNDARY
+
+
 def _trifle(evidence: Evidence, unit: float) -> float:
     """Return the cost up to which every check is made. A trial that is ended early mostly costs less."""
     passing = (evidence.sides(flip)[0] for flip in evidence.flips)
@@ -71,7 +77,7 @@ def affordable(steps: Steps, checks: Iterable[int], first: Iterable[int] = ()) -
         else:
             dear.append(position)
     dear.sort(key=lambda at: round(math.log2(_cost(steps, at) / unit) / 2))
-    allowance = max(count * unit, 0 if steps.evidence.flips else tuning.LEAST_WITHOUT_A_BOUNDARY)
+    allowance = max(count * unit, _least_allowance(steps.evidence))
     for position in dict.fromkeys([*first, *dear]):
         if position not in decisive and (allowance := allowance - _cost(steps, position)) >= 0:
             yield position
