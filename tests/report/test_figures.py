@@ -1,5 +1,6 @@
 """Figures say what was measured, and no more."""
 
+import random
 import re
 import shutil
 import subprocess
@@ -43,6 +44,20 @@ def test_chance_and_patterns_get_no_boundary(tmp_path, shape):
     for chart in charts(shape(tmp_path)).values():
         assert not [key for key in keys(chart) if key.startswith(("boundary", "law"))]
         assert not [text for text in texts(chart) if re.match("fails (from|at|up)", text)]
+
+
+def hatched(folder):
+    (area,) = charts(folder)["outcomes"].figure.axes[0].collections
+    along = area.get_paths()[0].vertices[:, 0]
+    return [along.min(), along.max()]
+
+
+def test_hatching_ends_where_chance_does(tmp_path):
+    gauss = random.Random(3).gauss
+    blurred = shapes.searched(tmp_path, lambda n: n > gauss(5000, 500), name="blurred")
+    (line,) = results_in(blurred).thresholds
+    assert hatched(blurred) == line.ends and line.ends[0] < 5000 < line.ends[1] < 7000
+    assert hatched(shapes.band(tmp_path, name="race")) == [4999, 2**20]
 
 
 def test_a_grid_boundary_lies_between_its_tested_values(tmp_path):
