@@ -1,6 +1,6 @@
 """What searches of real programs cost, against a careful person who knows that the top of the range fails.
 
-.venv/bin/python benchmarks/real_programs.py [NAME...]
+PATH=$PWD/.venv/bin:$PATH python benchmarks/real_programs.py [NAME...]
 """
 
 import sys
