@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import partial
 from statistics import mean
 
-from node_hours import supervised_by
+from node_hours import MEMORY_LIMIT, supervised_by
 from untidy_programs import KINDS, Grade, Program
 
 import breakline
@@ -24,7 +24,27 @@ from breakline.study.trials import Trial
 SECONDS = {"linear": lambda n: 2 + abs(n) / 16 if isinstance(n, int | float) else 2, "hour": lambda _: 3600}
 
 
-def find_taking_time(program: Program, cost: str, share: float = 1, **options: object) -> breakline.Result:
+def with_memory(end: End, n: int, limit: int) -> End:
+    """Let the peak grow in step with `n`, and meet the memory limit at that value."""
+    if end.returned.outcome.is_failure:
+        return replace(end, returned=Diagnosis(Outcome.OOM), peak_memory=MEMORY_LIMIT)
+    return replace(end, peak_memory=min(round(MEMORY_LIMIT * n / (limit - 0.5)), MEMORY_LIMIT))
+
+
+def with_message(end: End, n: int, limit: int) -> End:
+    """Let a failure name what it needs, and the room that is used up at that value."""
+    if not end.returned.outcome.is_failure:
+        return end
+    said = f"needs {24 * (n if n >= limit else n + limit)} entries, but has only {24 * limit - 1}"
+    return replace(end, returned=Diagnosis(Outcome.ERROR, said, quoted=said))
+
+
+HINTS = {"memory": with_memory, "message": with_message}
+
+
+def find_taking_time(
+    program: Program, cost: str, share: float = 1, hint: str | None = None, **options: object
+) -> breakline.Result:
     """Stand in for the supervisor. A failure strikes after that share of a pass, or as the program says."""
     call = functions._FunctionRunner._call
 
@@ -38,6 +58,8 @@ def find_taking_time(program: Program, cost: str, share: float = 1, **options: o
         # Only a failure that strikes, and not a wrong result, lets trials be ended early.
         if end.returned.outcome is Outcome.WRONG:
             end = replace(end, returned=Diagnosis(Outcome.CRASH))
+        if hint:
+            end = HINTS[hint](end, n, program.limit)
         return replace(end, seconds=seconds), log
 
     with supervised_by(supervised):
@@ -70,7 +92,7 @@ def search(options: argparse.Namespace, title: str, seed: int) -> tuple[Grade, i
     program = KINDS[title](random.Random(f"{options.seed} {title} {seed}"))
     care = {"effort": options.effort, "parallel": options.parallel}
     if options.cost:
-        result = find_taking_time(program, options.cost, options.strikes, **care)
+        result = find_taking_time(program, options.cost, options.strikes, options.hint, **care)
     else:
         result = breakline.find(program.run, **program.study, **care)
     table = result.thresholds.astype(object)
@@ -100,6 +122,7 @@ def main() -> None:
     parser.add_argument("--parallel", type=int, default=1)
     parser.add_argument("--cost", choices=SECONDS, help="a pass takes 2 + n/16 seconds, or an hour")
     parser.add_argument("--strikes", type=float, default=1, help="failures strike after this share of a pass")
+    parser.add_argument("--hint", choices=HINTS, help="with --cost, this foretells a limit")
     parser.add_argument("--only", default="", help="the kinds whose title has this")
     parser.add_argument("--verbose", action="store_true", help="show each answer that is not right")
     options = parser.parse_args()
@@ -107,6 +130,8 @@ def main() -> None:
     every = []
     with ProcessPoolExecutor() as pool:
         for title in (title for title in KINDS if options.only in title):
+            if options.hint and not KINDS[title](random.Random(0)).limit:
+                continue
             report(title, results := list(pool.map(partial(search, options, title), range(options.runs))))
             every += results
     report("All", every)

@@ -19,6 +19,7 @@ class Program:
     onset: int | None = None  # the first value that can fail, which a band must hold
     strikes: Callable[[int], float] | None = None  # the share of a pass's time after which a value fails
     late_window: tuple[int, int] | None = None
+    limit: int | None = None  # Its memory or its messages may foretell that it fails from this value on.
 
     def grade(self, lines: list[Line]) -> Grade:
         if self.is_right(lines):
@@ -85,7 +86,7 @@ def power_of_two(rng: random.Random) -> Program:
 def any_step(rng: random.Random) -> Program:
     """Any step"""
     first = size(rng)
-    return Program(lambda n: n < first, step_at(first))
+    return Program(lambda n: n < first, step_at(first), limit=first)
 
 
 @kind
@@ -128,9 +129,8 @@ def strays_of_another_kind(rng: random.Random) -> Program:
 
 def _race(rng: random.Random, rate: float, top: int, slack: float) -> Program:
     first = rng.randrange(2, top) if top < 2**16 else size(rng, 4, math.log2(top) - 1)
-    return Program(
-        lambda n: n < first or rng.random() > rate, band_around(first, slack * first + 8), up_to(top), first
-    )
+    is_right = band_around(first, slack * first + 8)
+    return Program(lambda n: n < first or rng.random() > rate, is_right, up_to(top), first, limit=first)
 
 
 @kind
@@ -149,6 +149,12 @@ def rare_race(rng: random.Random) -> Program:
 def wide_race(rng: random.Random) -> Program:
     """A race, one run in two to five, 2^20 values"""
     return _race(rng, rng.uniform(0.2, 0.5), 2**20, 0.1)
+
+
+@kind
+def frequent_race(rng: random.Random) -> Program:
+    """A race, seven runs in ten, 2^20 values"""
+    return _race(rng, 0.7, 2**20, 0.1)
 
 
 @kind
@@ -195,7 +201,8 @@ def _ragged(rng: random.Random, start: int, width: int, block: int) -> Program:
             and (start <= lines[0]["fails_at"] <= start + width / 4)
         )
 
-    return Program(lambda n: n < start or (n < start + width and coin(seed, n // block) < 0.5), is_right)
+    end = start + width
+    return Program(lambda n: n < start or (n < end and coin(seed, n // block) < 0.5), is_right, limit=end)
 
 
 @kind
@@ -203,6 +210,13 @@ def ragged(rng: random.Random) -> Program:
     """A ragged zone"""
     start = size(rng, 8, 30)
     return _ragged(rng, start, round(start * rng.uniform(0.3, 1.5)), 1)
+
+
+@kind
+def narrowly_ragged(rng: random.Random) -> Program:
+    """A ragged zone of 2 to 10% of its start"""
+    start = size(rng, 12, 30)
+    return _ragged(rng, start, round(start * rng.uniform(0.02, 0.1)), 1)
 
 
 @kind

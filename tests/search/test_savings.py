@@ -6,7 +6,7 @@ from statistics import median
 
 import node_hours
 import pytest
-from search_trials import find_taking_time
+from search_trials import HINTS, find_taking_time
 from untidy_programs import KINDS
 
 import breakline
@@ -22,9 +22,9 @@ from breakline.study.matrix import Matrix
         ("It fails in its first 2%, and a pass takes an hour", 0.2),
         ("The same, and a pass takes 2 + n/16 s", 0.45),
         ("It fails in its first 2% of an hour, and at its end from a smaller `n`", 1.3),
-        ("Memory grows with `n` until it meets the limit", 0.6),
+        ("Memory grows with `n` until it meets the limit", 0.85),
         ("The same, with 0.3% of noise in the measurement", 1.3),
-        ("The message holds a number that grows with `n`, and its limit", 0.6),
+        ("The message holds a number that grows with `n`, and its limit", 0.95),
         ("`k * n^2` or `k * n^3` overflows", 0.8),
     ],
 )
@@ -253,6 +253,16 @@ def test_a_guess_that_hits_is_checked_on_its_passing_side(room):
         return 2 + n / 16, "error" if needs > room else "pass", f"needs {needs} of {room}" * (needs > room)
 
     assert list(supervised(program).thresholds["status"]) != ["found"]
+
+
+@pytest.mark.parametrize("hint", HINTS)
+def test_a_ragged_zone_below_a_foretold_limit_is_seldom_taken_for_a_step(hint):
+    """The budget ends each search soon after it could have missed the zone."""
+    statuses = []
+    for program in map(KINDS["A ragged zone"], map(random.Random, range(30))):
+        result = find_taking_time(program, "linear", hint=hint, budget={"trials": 90})
+        statuses.append(result.thresholds["status"][0])
+    assert statuses.count("found") <= 2
 
 
 @pytest.mark.parametrize("first", [190_001, 777_777, 3_000_001])

@@ -6,10 +6,9 @@ import math
 SHARE_FOR_CHECKS = 0.54  # Checks may cost this share of doubling, bisecting and repeating both sides.
 SHARE_ON_A_LANDMARK = 0.3  # Chance seldom ends a search on a power of two, so less will do there.
 SHARE_AT_AN_OVERFLOW = 0.16  # This holds where a multiple of the axis or its powers overflows.
-SHARE_WHERE_FORETOLD = 0.2  # This holds where memory or a message predicted the very boundary.
 TRIALS_AT_THE_TOP = 1.9  # Where nothing fails, checks may cost so many trials at the top.
 LEAST_WITHOUT_A_BOUNDARY = 1500  # So many node-seconds are always spent where nothing fails.
-LEAST_AT_A_BOUNDARY = 600  # Checks may always cost so many where no law foretold the boundary.
+LEAST_AT_A_BOUNDARY = 600  # Checks may always cost so many node-seconds.
 TRIFLE = 1 / 16  # A check below this share of a trial at the boundary is always made.
 FAR_MORE_EXPENSIVE = 40  # One end of a bracket may cost so many times the other.
 SHARE_BESIDE_THE_CHEAP_END = 0.1  # It is then cut at this share. Less would take too many trials.

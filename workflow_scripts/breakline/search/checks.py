@@ -16,7 +16,6 @@ from breakline.search.coverage import (
     recurrences,
 )
 from breakline.search.evidence import Bracket, Evidence
-from breakline.search.guesses import is_foretold
 from breakline.search.landmarks import OVERFLOWS, landmarks, multiples, powers
 from breakline.search.ranges import spread
 from breakline.search.rules import challenges, earlier_wrap, fitting_rules
@@ -84,8 +83,6 @@ def _usual(evidence: Evidence, flip: Bracket) -> tuple[float, ...]:
     """Return the distances to check. A boundary at a place that was foreseen needs fewer."""
     if evidence.mixed:
         return tuning.CHECK_DISTANCES + _NEARBY
-    if is_foretold(evidence):
-        return tuning.CHECKS_AFTER_A_GUESS + tuning.CHECK_DISTANCES
     if evidence.is_as_expected and evidence.costs.matter and not evidence.hints.prior.from_baseline:
         return tuning.CHECKS_AFTER_A_GUESS
     if evidence.is_as_expected:

@@ -128,12 +128,3 @@ def overflows(space: Space) -> list[int]:
         for limit in _WORD_LIMITS
     )
     return sorted({at for value in values if 0 < (at := space.floor(value - 1) + 1) <= space.last})
-
-
-def is_foretold(evidence: Evidence) -> bool:
-    """Tell whether a measured law gives this very threshold. Chance hardly ends there."""
-    if len(evidence.flips) != 1:
-        return False
-    high = evidence.flips[0][1]
-    close = (each for each in guesses(evidence) if 1000 * each.doubt < high)
-    return any(abs(each.first_failing - high) <= each.doubt + 1 for each in close)

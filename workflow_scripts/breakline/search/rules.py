@@ -141,9 +141,11 @@ def fitting_wrap(evidence: Evidence) -> tuple[Rule, list[int]] | None:
     # With a run of one value or two, it would only be a remainder by another name.
     if not space.is_whole or evidence.fails(evidence.tested[0]) or passes < 4 * space.step:
         return None
+    # The largest values come first, since they refute most factors.
+    verdicts = [(space.value(at), evidence.fails(at)) for at in reversed(evidence.tested)]
     for bits in _INTEGER_BITS:
         for factor in range(_turn(fails, bits), (2 ** (bits - 1) - 1) // passes + 1)[:_MOST_WRAPS]:
-            if _wraps_alike(evidence, factor, bits):
+            if all(value * factor >> bits - 1 & 1 == verdict for value, verdict in verdicts):
                 scaled = f" once multiplied by {factor:,}" if factor > 1 else ""
                 words = f"negative as a signed {bits}-bit integer{scaled}, first at {fails:,}"
                 turns = [space.floor(_turn(factor, bits, number) - 1) for number in (2, 3, 4)]
@@ -162,11 +164,6 @@ def earlier_wrap(evidence: Evidence) -> list[int]:
         value, sign = evidence.space.value(position), evidence.fails(position)
         factors = [factor for factor in factors if value * factor >> 31 & 1 == sign]
     return [evidence.space.floor(_turn(factor, 32) - 1) + 1 for factor in factors[:1]]
-
-
-def _wraps_alike(evidence: Evidence, factor: int, bits: int) -> bool:
-    value = evidence.space.value
-    return all(value(at) * factor >> bits - 1 & 1 == evidence.fails(at) for at in evidence.tested)
 
 
 @lru_cache(maxsize=16)

@@ -7,7 +7,7 @@ from breakline import tuning
 from breakline.search.checks import is_on_landmark
 from breakline.search.costs import cost_of_a_halving
 from breakline.search.evidence import Evidence
-from breakline.search.guesses import is_foretold, overflows
+from breakline.search.guesses import overflows
 from breakline.search.steps import Steps, neighbours
 
 _TRIALS_BESIDE_BISECTION = 4  # what the doubling and the repeats cost, in trials at the boundary
@@ -36,20 +36,12 @@ def _unit_and_count(steps: Steps) -> tuple[float, float]:
     low, high = flip = evidence.flips[0]
     halvings = math.log2(high / (high - low) + 1)
     share = tuning.SHARE_FOR_CHECKS
-    if is_foretold(evidence):
-        share = tuning.SHARE_WHERE_FORETOLD
-    elif high in overflows(evidence.space):
+    if high in overflows(evidence.space):
         share = tuning.SHARE_AT_AN_OVERFLOW
     elif is_on_landmark(evidence, flip):
         share = tuning.SHARE_ON_A_LANDMARK
     unit = cost_of_a_halving(_cost(steps, low), _cost(steps, high))
     return unit, share * (_TRIALS_BESIDE_BISECTION + halvings)
-
-
-def _least_allowance(evidence: Evidence) -> float:
-    if not evidence.flips:
-        return tuning.LEAST_WITHOUT_A_BOUNDARY
-    return 0 if is_foretold(evidence) else tuning.LEAST_AT_A_BOUNDARY
 
 
 def _trifle(evidence: Evidence, unit: float) -> float:
@@ -77,7 +69,8 @@ def affordable(steps: Steps, checks: Iterable[int], first: Iterable[int] = ()) -
         else:
             dear.append(position)
     dear.sort(key=lambda at: round(math.log2(_cost(steps, at) / unit) / 2))
-    allowance = max(count * unit, _least_allowance(steps.evidence))
+    least = tuning.LEAST_AT_A_BOUNDARY if steps.evidence.flips else tuning.LEAST_WITHOUT_A_BOUNDARY
+    allowance = max(count * unit, least)
     for position in dict.fromkeys([*first, *dear]):
         if position not in decisive and (allowance := allowance - _cost(steps, position)) >= 0:
             yield position
