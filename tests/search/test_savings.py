@@ -3,6 +3,7 @@
 import random
 from itertools import pairwise
 from statistics import median
+from unittest import mock
 
 import node_hours
 import pytest
@@ -11,6 +12,7 @@ from untidy_programs import KINDS
 
 import breakline
 from breakline.api import functions
+from breakline.kinds.choosing import ChoosingRow
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.model.records import End
 from breakline.study.matrix import Matrix
@@ -206,6 +208,17 @@ def test_nothing_is_predicted_where_only_short_trials_passed(monkeypatch):
     result = simulated(monkeypatch, node_hours.Program(614, lambda _: 3600, fails_after=0.02))
     assert [result.predict(n=n) for n in (1, 30, 613, 700)] == ["pass", None, "pass", "hang"]
     assert "only short runs between n=1 and 613" in result.headline
+    assert "only short runs between n=1 and 613" in result.findings["law_note"]
+
+
+@pytest.mark.slow
+def test_a_figure_tells_trials_that_ended_early_from_skipped_ones(monkeypatch):
+    from breakline.report.figures.studies import study_charts
+    from breakline.report.study_results import StudyResults
+
+    result = simulated(monkeypatch, node_hours.Program(614, lambda _: 3600, fails_after=0.02))
+    keys = {key for chart in study_charts(StudyResults(result._answer)) for key in chart.keys}
+    assert "ended early" in keys and "skipped" not in keys
 
 
 @pytest.mark.slow
@@ -244,6 +257,22 @@ def supervised(program, **study):
 
     with node_hours.supervised_by(run):
         return breakline.find(lambda n: None, search={"n": "1..2**24"}, **study)
+
+
+def test_a_search_aims_at_the_memory_of_the_gpu():
+    def run(_, trial):
+        n = trial.values["n"]
+        ending, used = Diagnosis(Outcome.OOM if n > 54_321 else Outcome.PASS), min(n, 54_321) * 2**20
+        return End(seconds=2 + n / 16, returned=ending, series={"gpu_memory": [used]}), ""
+
+    def tried_with(card):
+        with node_hours.supervised_by(run), mock.patch.object(ChoosingRow, "_least", lambda *_: card):
+            result = breakline.find(lambda n: None, search={"n": "1..2**24"})
+        assert list(result.thresholds["fails_at"]) == [54_322]
+        return list(result.trials["n"])
+
+    aimed, blind = tried_with(54_321 * 2**20 + 5), tried_with(0)
+    assert next(n for n in aimed if n > 54_321) == 54_322 and sum(aimed) < 0.7 * sum(blind)
 
 
 @pytest.mark.parametrize("room", [62_370, 1_234_567, 9_876_543])

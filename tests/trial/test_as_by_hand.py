@@ -71,7 +71,7 @@ SHELL = [
     "perl -e 'print `echo perl`; exit 4'",
     'awk \'BEGIN { system("echo awk"); while ((getline line < "data") > 0) print line }\'',
     "sh -c 'exec 3< data; cat <&3'; /usr/bin/python3 -c 'import multiprocessing as m, os; print(m.Pool(1).map(os.system, [\"true\"]))'",
-    "mpiexec -n 2 sh -c 'test $PMI_RANK = 1 || echo rank'",
+    "mpiexec -n 2 sh -c 'test $PMI_RANK = 1 || echo rank; sleep 0.3'",
     "./with_asan; ./static",
     "gfortran write.f90 -o write && ./write && cat fort.17",
     "ulimit -n 50; ./all_descriptors",

@@ -209,7 +209,7 @@ def _threshold_line(results: StudyResults, line: Threshold) -> dict[str, object]
 
 
 def _remarks(results: StudyResults) -> Iterator[str]:
-    answer, note = results.answer, law_note(results.answer.inquiry.law_result)
+    answer, note = results.answer, law_note(results.answer)
     yield from (*describe_changes(answer.store), *kept_words(answer.store), *evidence(answer))
     if results.laws:
         yield note

@@ -145,8 +145,6 @@ class Presenter(ABC, Generic[InquiryType]):
     def row_lines(self, told: Collection[str]) -> Iterator[str]:
         """Yield lines that take the place of the page's table in the summary, after the answers `told`."""
         observed = [each for row in self.answer.measured_rows for each in self.answer.store.observed(row)]
-        if count := sum(each.end.ended_early for each in observed):
-            yield f"Ended {plural(count, 'trial')} early; a late failure at only their values would be missed"
         if skips := [
             each for each in observed if each.outcome is Outcome.SKIPPED and not each.end.ended_early
         ]:

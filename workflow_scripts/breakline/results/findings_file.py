@@ -114,7 +114,7 @@ def findings_json(answer: Answer) -> str:
         "title": matrix.title,
         "source": matrix.study.source,
         "law": laws.law,
-        "law_note": law_note(laws),
+        "law_note": law_note(answer),
         "laws_by_group": laws.by_group,
         "ruled_out": laws.ruled_out,
         **_OF_EACH_KIND,

@@ -110,7 +110,7 @@ def _where_it_breaks(results: StudyResults, example: Example) -> Iterator[str]:
         if example.failing.leaks:
             yield from (f"It leaks {describe_leak(leak)}." for leak in example.failing.leaks)
         elif any(law.covers(example.failing.values) for law in laws.every):
-            yield law_note(laws)
+            yield law_note(results.answer)
         elif laws.every:
             yield "The study's law is of other rows, and does not cover this failure."
         elif results.presenter.has_lanes:

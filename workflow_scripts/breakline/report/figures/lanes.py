@@ -208,7 +208,7 @@ def laws(results: StudyResults) -> Iterator[Chart]:
             )
         sentences = [
             f"The trials against {spelt(results, quantity)}.",
-            law_note(results.answer.inquiry.law_result),
+            law_note(results.answer),
             shown_of(groups, every, "rows", "the last lane"),
         ]
         yield chart.finish(sentences, [trial_data(trial) | {quantity: str(at)} for at, trial in placed])

@@ -12,6 +12,7 @@ from breakline.analysis.stack_changes import stack_of
 from breakline.engine.answers.baseline import if_same_axes
 from breakline.kinds.inquiry import inquiry_of
 from breakline.model.boundaries import Row, Value
+from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import RowVerdict, Verdict
 from breakline.report.drawing.chart import Chart, Data, most_rows
 from breakline.report.drawing.scales import Scale, names, numbers
@@ -48,6 +49,11 @@ class StudyChart(Chart):
         results = self._results
         fidelity = f"Fidelity: {results.fidelity or 'not stated'}"
         stack = f"Stack: {stack_words(results.stack) or 'none, as nothing ran'}."
+        skips = {each.end.ended_early for each in results.trials if each.outcome is Outcome.SKIPPED}
+        if True in skips and "skipped" in self.keys:
+            self.keys["skipped or ended early" if False in skips else "ended early"] = self.keys.pop(
+                "skipped"
+            )
         key = fidelity if results.fidelity and results.has_one_fidelity else ""
         return super().finish(
             [f"{results.matrix.title}.", *sentences, f"{fidelity}.", stack], data, key, *remarks

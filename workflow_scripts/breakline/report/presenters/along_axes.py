@@ -49,7 +49,7 @@ class AlongAxesPresenter(Presenter[AlongAxes]):
         result, measured = self.inquiry.law_result, [each for each in self.answer.thresholds if each.trials]
         has_rows_to_join = len(measured) > 1 and any(each.status is Status.FOUND for each in measured)
         if has_rows_to_join or (result.law and result.law.hypothesis):
-            yield law_note(result, named_laws(self.answer))
+            yield law_note(self.answer, named_laws(self.answer))
         yield from super().row_lines(told)
 
     def caveats(self) -> Iterator[str]:

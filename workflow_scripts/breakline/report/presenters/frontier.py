@@ -91,7 +91,7 @@ class FrontierPresenter(Presenter[Frontiers]):
     def row_lines(self, told: Collection[str]) -> Iterator[str]:
         result = self.inquiry.law_result
         if result.law and result.law.hypothesis:
-            yield law_note(result, result.every)
+            yield law_note(self.answer, result.every)
         yield from super().row_lines(told)
 
     def findings_fields(self) -> dict[str, object]:

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from breakline.engine.answers.answer import Answer
 from breakline.model.boundaries import Status, Threshold
-from breakline.model.laws import Law, LawResult, NoLaw
+from breakline.model.laws import Law, NoLaw
 from breakline.model.outcomes import Outcome
 from breakline.report.presenter import Claim, by_rows, name_of
 from breakline.report.words.wording import (
@@ -16,6 +16,7 @@ from breakline.report.words.wording import (
     failing_stretches,
     listed,
     row_words,
+    short_runs_words,
     shown,
     threshold_words,
     verb_for,
@@ -257,9 +258,12 @@ def _beyond_the_cut(law: Law) -> Iterator[str]:
         yield f"The data fit {', '.join(law.quantities[1:])} just as well{ending}"
 
 
-def law_note(result: LawResult, told: Collection[Law] = ()) -> str:
+def law_note(answer: Answer, told: Collection[Law] = ()) -> str:
     """Of a law that has been `told`, it gives only the hypothesis and the rivals."""
+    result = answer.inquiry.law_result
     sentences = [_WHY_NONE[result.why_none].format(", ".join(result.might_fit))] if result.why_none else []
     for law in result.every:
         sentences += _beyond_the_cut(law) if law in told else [_describe(law)]
+    if any(law not in told for law in result.every):
+        sentences += (f"There were {words}." for words in short_runs_words(answer.thresholds))
     return " ".join(dict.fromkeys(sentences))

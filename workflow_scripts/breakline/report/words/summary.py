@@ -35,6 +35,7 @@ from breakline.report.words.wording import (
     capped,
     counted,
     excess_words,
+    short_runs_words,
     shown,
     verb_for,
     verdict_words,
@@ -101,9 +102,7 @@ def _how_far(answer: Answer) -> Iterator[str]:
             span = " to ".join(dict.fromkeys(map(shown, (ends[0], ends[-1]))))
             is_of_all = len(ends) == 1 and len({str(each.row) for each in cut}) == len(answer.measured_rows)
             yield f"not tried {side} {cut[0].axis}={span}{'' if is_of_all else ', depending on the row'}"
-    if unsure := [each for each in answer.thresholds if each.only_short_runs]:
-        low, high = map(shown, unsure[0].only_short_runs)
-        yield f"only short runs between {unsure[0].axis}={low} and {high}, which may yet fail late"
+    yield from short_runs_words(answer.thresholds)
 
 
 def _failure_in_passes(answer: Answer) -> Iterator[str]:
@@ -227,6 +226,9 @@ def evidence(answer: Answer, rows: Iterable[str] = ()) -> Iterator[str]:
     yield from presenter_of(answer).details()
     yield from divergence_details(answer)
     yield from rows
+    if count := sum(each.end.ended_early for each in answer.trials):
+        missed = "a late failure at only their values would be missed"
+        yield f"Ended {plural(count, 'trial')} early, and listed them as skipped; {missed}"
     yield from capped(
         [answer.prefix(each.values) + words for each in answer.trials if (words := restart_words(each))]
     )

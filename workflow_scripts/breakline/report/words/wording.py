@@ -86,6 +86,12 @@ def full_note(line: Threshold) -> str:
     return line.noting(f"widest untested stretch: {', '.join(stretches)}" if stretches else "").note
 
 
+def short_runs_words(lines: Sequence[Threshold]) -> Iterator[str]:
+    if unsure := next((each for each in lines if each.only_short_runs), None):
+        low, high = map(shown, unsure.only_short_runs)
+        yield f"only short runs between {unsure.axis}={low} and {high}, which may yet fail late"
+
+
 def listed(words: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
 
