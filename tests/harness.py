@@ -10,14 +10,20 @@ import sys
 import textwrap
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from breakline.files import read_json
-from breakline.paths import WORKFLOW, stage_command
+from breakline.paths import DRAWN, WORKFLOW, stage_command
+from breakline.report.bug_reports.bug_report import write_bug_reports
+from breakline.report.study_results import StudyResults
+from breakline.results.findings_file import open_answer
+from breakline.results.ownership import fresh_folder
 from breakline.schedulers.local import Local
 from breakline.study.load import load_config
 from breakline.workflow import gate, outputs, plan
@@ -140,9 +146,27 @@ class Result:
         (only,) = self.table("trials")
         return only
 
+    def bug_reports(self):
+        """Write them without the figures, and return their folder."""
+        drawn = fresh_folder(self.folder / DRAWN, "bug-reports")
+        write_bug_reports(StudyResults(open_answer(self.folder)), drawn)
+        return drawn / "bug-reports"
+
     def log(self, trial):
         lines = (self.folder / trial["log"]).read_text().split("\n")[int(trial["log_line"]) - 1 :]
         return "\n".join(lines).split("=== trial ")[0]
+
+
+def _errors_of_job(prefix, plan_file, job):
+    arguments = [plan_file, job, plan_file.with_suffix(".log"), plan_file.with_suffix(".done")]
+    errors = plan_file.with_suffix(f".{job}.errors")
+    if prefix:
+        with errors.open("w") as file:
+            status = subprocess.call([*prefix, *stage_command("trials"), *arguments], stderr=file)
+    else:
+        status = run_job(arguments, errors)
+    assert status == 0, errors.read_text()
+    return errors.read_text()
 
 
 class Workflow:
@@ -185,11 +209,11 @@ class Workflow:
     def __call__(self, text, name="study", arguments=(), **config):
         return self.finish(self.start(text, name, arguments, **config))
 
-    def quick(self, text, name="study", campaign="c", prefix=(), **overrides):
+    def quick(self, text, name="study", campaign="c", prefix=(), cores=1, **overrides):
         paths = {"results": str(self.folder / "results"), "environments": str(ENVIRONMENTS)}
         config = load_config({"campaign": campaign, **paths, **overrides})
         study_file = self.write(f"{name}.yaml", text) if isinstance(text, str) else text
-        request = plan.Request(study_file=study_file, config=config, scheduler=Local(1))
+        request = plan.Request(study_file=study_file, config=config, scheduler=Local(cores))
         folder, output = self.folder / "results" / campaign / study_file.stem, ""
         self._runs += 1
         for number in range(20):
@@ -198,16 +222,8 @@ class Workflow:
             plan.main(str(path), request.model_dump_json())
             if not (jobs := plan.Plan.read(path).jobs):
                 break
-            for job in jobs:
-                arguments = [path, job, path.with_suffix(".log"), path.with_suffix(".done")]
-                errors = path.with_suffix(".errors")
-                if prefix:
-                    with errors.open("w") as file:
-                        status = subprocess.call([*prefix, *stage_command("trials"), *arguments], stderr=file)
-                else:
-                    status = run_job(arguments, errors)
-                assert status == 0, errors.read_text()
-                output += errors.read_text()
+            with ThreadPoolExecutor(cores) as pool:
+                output += "".join(pool.map(partial(_errors_of_job, prefix, path), jobs))
             output += path.with_suffix(".log").read_text()
         outputs.tabulate(str(folder), config.baseline or "", config.inconclusive)
         objections = gate.objections([folder])

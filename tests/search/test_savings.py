@@ -35,10 +35,15 @@ def test_the_threshold_is_exact_at_a_share_of_the_cost_by_hand(title, most):
     assert all(exact) and median(ratios) <= most
 
 
+def working(seconds):
+    """Return a command that shows progress for so long, silently and at little cost."""
+    return f"timeout {seconds} sh -c 'while sleep 0.1; do echo >> work; done'"
+
+
 @pytest.mark.slow
 def test_long_passes_are_ended_early_but_the_boundary_runs_whole(quick):
     result = quick(
-        "command: test {n} -le 21 || exit 3; timeout 5 md5sum /dev/zero; true\nsearch: {n: 20..27}\neffort: quick\nexpected_failures: true"
+        f"command: test {{n}} -le 21 || exit 3; {working(5)}; true\nsearch: {{n: 20..27}}\neffort: quick\nexpected_failures: true"
     )
     trials = result.table("trials")
     early = [each for each in trials if each["cause"].startswith("ended early")]
@@ -226,7 +231,7 @@ def test_a_figure_tells_trials_that_ended_early_from_skipped_ones(monkeypatch):
 def test_a_trial_is_not_ended_before_it_has_got_as_far_as_the_failures(quick, progress):
     """A pass takes its first step long after a failure ends, and so the time alone would end it."""
     failing = "echo step 1; sleep 1.2; echo broken; exit 3"
-    passing = "timeout 5.5 md5sum /dev/zero; echo step 2; timeout 4 md5sum /dev/zero; true"
+    passing = f"{working(5.5)}; echo step 2; {working(4)}; true"
     command = f"if test {{n}} -gt 21; then {failing}; fi; {passing}"
     study = f"command: {command}\n{progress}search: {{n: 20..23}}\neffort: quick\nexpected_failures: true"
     early = [each for each in quick(study).table("trials") if each["cause"].startswith("ended early")]

@@ -2,6 +2,7 @@
 
 import json
 import random
+import subprocess
 import tomllib
 
 import pytest
@@ -131,3 +132,18 @@ timeout 600 ./app --size=300 --seed $S --master_port=29500 $N 2>&1 >out_$N.txt
 )
 def test_a_hunt_leaves_seeds_ports_ids_and_paths_alone(file, text, numbers):
     assert [each.number for each in candidates_in(file, text)] == numbers
+
+
+def test_a_deck_is_filled_counts_as_an_input_and_goes_with_the_report(workflow):
+    deck = "x=3 y=4\n# {unknown} {{n}}\ntest $((${x} + $y + {n})) -le LIMIT\n"
+    study = "command: bash {scratch}/in.deck\ntemplates: [in.deck]\nsearch: {n: 1..64}\neffort: quick"
+    (workflow.folder / "in.deck").write_bytes(
+        b"\xef\xbb\xbf" + deck.replace("LIMIT", "20").replace("\n", "\r\n").encode()
+    )
+    assert workflow.quick(study).column("fails_at", "thresholds") == ["14"]
+    workflow.write("in.deck", deck.replace("LIMIT", "30"))
+    result = workflow.quick(study)
+    reports = result.bug_reports()
+    assert result.column("fails_at", "thresholds") == ["24"]
+    assert "# {unknown} {n}\ntest $((${x} + $y + 24))" in (reports / "error.md").read_text()
+    assert subprocess.run(["bash", reports / "error.sh"], cwd=result.folder).returncode == 1

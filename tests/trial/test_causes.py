@@ -174,3 +174,26 @@ def test_a_complaint_just_before_a_step_is_cancelled_is_the_programs_abort(statu
     assert judged(said + "step 1\n" * 9 + cancelled, exit=status).outcome == "infrastructure"
     redirected = judged(cancelled, exit=status, written=(("out", said),), cancelled_each_time=True)
     assert redirected.quoted == said.strip()
+
+
+@pytest.mark.parametrize(
+    ("output", "cause"),
+    [
+        (
+            "ERROR on proc 0: Neighbor list overflow|For more information see https://docs.lammps.org/err0036|Last input line: run 0",
+            "ERROR on proc 0: Neighbor list overflow",
+        ),
+        (
+            "rms error: 1e-9|solver: error: matrix is singular|cleaning up|Total wall time: 3 s",
+            "solver: error: matrix is singular",
+        ),
+        ("forrtl: severe (174): bad record|Image PC Routine", "forrtl: severe (174): bad record"),
+        ("cannot open the mesh|See https://example.org/help", "cannot open the mesh"),
+    ],
+)
+def test_the_cause_is_the_telling_line(quick, output, cause):
+    rank = "rank 0: " if "on proc 0" in output else ""
+    assert (
+        quick(f"command: |\n  echo '{output}' | tr '|' '\\n'; false").trial["cause"]
+        == f"{rank}exit status 1: {cause}"
+    )

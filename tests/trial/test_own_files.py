@@ -66,10 +66,10 @@ def test_no_trial_sees_what_another_left_and_all_is_as_it_was(quick, workflow, t
 
 @pytest.mark.slow
 @pytest.mark.parametrize("file", ["tmp.dat", "../run/tmp.dat", "../run/restart"])
-def test_trials_side_by_side_do_not_meet(workflow, tmp_path, file):
+def test_trials_side_by_side_do_not_meet(quick, tmp_path, file):
     line = f"! grep -qs '[0-9]' {file} && echo {{n}} > {file} && sleep 0.4 && test $(cat {file}) = {{n}} -a {{n}} -le 5"
     before = contents(tmp_path / "run")
-    assert workflow(f"command: {json.dumps(line)}{GRID}").column("outcome") == TRUTH
+    assert quick(f"command: {json.dumps(line)}{GRID}", cores=2).column("outcome") == TRUTH
     assert contents(tmp_path / "run") == before
 
 

@@ -28,25 +28,26 @@ def project(tmp_path):
         ('sh build.sh "{flags}"', "./k"),
     ],
 )
-def test_each_set_of_flags_runs_its_own_program(workflow, quick, project, build, command):
+def test_each_set_of_flags_runs_its_own_program(quick, project, build, command):
     study = f"command: '{command}'\nbuild: '{build}'\nsuspects: {{flags: [-O2, -DA, -g, -DB]}}\nparallel: 2"
-    result = workflow(study)
+    result = quick(study, cores=2)
     assert result.findings["culprits"] == [["-DA", "-DB"]], result.output
     assert quick(study).table("trials") == result.table("trials")
-    (script,) = (result.folder / "bug-reports").glob("*.sh")
+    (script,) = result.bug_reports().glob("*.sh")
     replay = subprocess.run(["bash", script], cwd=project, capture_output=True, text=True, timeout=60)
     assert replay.returncode == 1, replay.stdout + replay.stderr
 
 
-def test_rows_that_differ_in_a_variable_of_the_build_get_their_own(workflow, project):
-    result = workflow(
+def test_rows_that_differ_in_a_variable_of_the_build_get_their_own(quick, project):
+    result = quick(
         """
         command: ./k
         build: make
         matrix: {flags: [-DA, -DA -DB, -DB], ranks: [1, 2]}
         env: {CFLAGS: "{flags}"}
         repeats: 2
-        """
+        """,
+        cores=2,
     )
     outcomes = {(each["flags"], each["outcome"]) for each in result.table("trials")}
     assert outcomes == {("-DA", "pass"), ("-DA -DB", "error"), ("-DB", "pass")}, result.output

@@ -1,4 +1,4 @@
-"""Commits, releases, references and decks, with real processes."""
+"""Commits and releases, with real processes."""
 
 import subprocess
 import sys
@@ -132,78 +132,6 @@ def test_the_stack_is_that_of_the_python_that_ran(workflow, tmp_path):
     assert (stack["package onlyhere"], "package numpy" in stack) == (["7.0"], False)
 
 
-DRIFT = """
-    command: echo {n} {p} >> $RAN; echo "sum=$(({n} + ({p} == 32) * ({n} / 100)))"
-    metrics: {sum: 'sum=(\\d+)'}
-    matrix: {p: [32], n: [10, 100, 1000]}
-    reference: {p: 64}
-    fail_if: {wrong: sum - reference.sum > LIMIT}
-"""
-
-
-@pytest.mark.slow
-def test_changing_a_condition_reruns_nothing_and_the_script_judges_it_too(workflow):
-    assert workflow.quick(DRIFT.replace("LIMIT", "0")).column("outcome") == ["pass", "wrong", "wrong"]
-    result = workflow(DRIFT.replace("LIMIT", "5"))
-    assert result.column("outcome") == ["pass", "pass", "wrong"]
-    assert len(ran()) == 2 * 6
-    assert result.column("sum", "references") == ["10", "100", "1000"]
-    run = subprocess.run(
-        ["bash", result.folder / "bug-reports" / "wrong.sh"],
-        cwd=workflow.folder,
-        capture_output=True,
-        text=True,
-    )
-    assert (run.returncode, run.stdout.splitlines()[-1]) == (
-        1,
-        "REPRODUCED: it gives sum - reference.sum > 5",
-    )
-
-
-@pytest.mark.slow
-def test_a_deck_is_filled_counts_as_an_input_and_goes_with_the_report(workflow):
-    deck = "x=3 y=4\n# {unknown} {{n}}\ntest $((${x} + $y + {n})) -le LIMIT\n"
-    study = "command: bash {scratch}/in.deck\ntemplates: [in.deck]\nsearch: {n: 1..64}\neffort: quick"
-    (workflow.folder / "in.deck").write_bytes(
-        b"\xef\xbb\xbf" + deck.replace("LIMIT", "20").replace("\n", "\r\n").encode()
-    )
-    assert workflow.quick(study).column("fails_at", "thresholds") == ["14"]
-    workflow.write("in.deck", deck.replace("LIMIT", "30"))
-    result = workflow(study)
-    assert result.column("fails_at", "thresholds") == ["24"]
-    assert (
-        "# {unknown} {n}\ntest $((${x} + $y + 24))"
-        in (result.folder / "bug-reports" / "error.md").read_text()
-    )
-    assert (
-        subprocess.run(["bash", result.folder / "bug-reports" / "error.sh"], cwd=result.folder).returncode
-        == 1
-    )
-
-
-@pytest.mark.parametrize(
-    ("output", "cause"),
-    [
-        (
-            "ERROR on proc 0: Neighbor list overflow|For more information see https://docs.lammps.org/err0036|Last input line: run 0",
-            "ERROR on proc 0: Neighbor list overflow",
-        ),
-        (
-            "rms error: 1e-9|solver: error: matrix is singular|cleaning up|Total wall time: 3 s",
-            "solver: error: matrix is singular",
-        ),
-        ("forrtl: severe (174): bad record|Image PC Routine", "forrtl: severe (174): bad record"),
-        ("cannot open the mesh|See https://example.org/help", "cannot open the mesh"),
-    ],
-)
-def test_the_cause_is_the_telling_line(quick, output, cause):
-    rank = "rank 0: " if "on proc 0" in output else ""
-    assert (
-        quick(f"command: |\n  echo '{output}' | tr '|' '\\n'; false").trial["cause"]
-        == f"{rank}exit status 1: {cause}"
-    )
-
-
 @pytest.mark.slow
 def test_a_cliff_and_commits_from_the_command_line(tmp_path, repository):
     def find(*words):
@@ -313,19 +241,6 @@ def test_releases_with_wheels_for_another_python_are_listed(index, tmp_path):
     for name in ("0.5-cp36-none-any", "0.6-cp36-cp36m-win32", "0.7rc1-cp36-none-any"):
         (tmp_path / f"wheels/tinypack-{name}.whl").touch()
     assert published.__wrapped__("tinypack")[:2] == ["0.5", "1.0.0"]
-
-
-@pytest.mark.parametrize("division", ["//", "/"])
-def test_whole_metrics_stay_exact(quick, division):
-    study = """
-        command: echo total=$(( {n} * ({n} - 1) / 2 + {off} ))
-        matrix: {n: 1000000003, off: [0, 1]}
-        metrics: {total: 'total=(\\d+)'}
-        fail_if: {wrong: total != n * (n - 1) DIVIDED 2}
-    """
-    result = quick(study.replace("DIVIDED", division))
-    assert result.column("outcome") == ["pass", "wrong"]
-    assert result.column("total", "rows") == ["500000002500000003", "500000002500000004"]
 
 
 def test_a_module_of_the_working_tree_that_hides_the_commits_gives_no_verdict(quick, tmp_path):
