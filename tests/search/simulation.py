@@ -2,6 +2,7 @@
 
 import random
 
+from breakline.kinds.threshold.boundaries import boundaries_of
 from breakline.model.boundaries import Observation
 from breakline.model.outcomes import Outcome
 from breakline.model.records import Prior
@@ -31,7 +32,7 @@ def search(space, program, hints=None, seen=(), parallel=1):
 
 
 def conclude(space, seen, hints):
-    return Reading(space, seen, hints).boundaries
+    return boundaries_of(Reading(space, seen, hints))
 
 
 def expecting(*expected, from_baseline=False, **hints):

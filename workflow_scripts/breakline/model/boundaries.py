@@ -36,9 +36,6 @@ class FailureKind(NamedTuple):
     outcome: Outcome
     is_rejection: bool = False  # an error that reads like a refusal of the arguments
 
-    def __str__(self) -> str:
-        return "what reads like a usage error" if self.is_rejection else self.outcome
-
 
 @dataclass(frozen=True)
 class Observation:

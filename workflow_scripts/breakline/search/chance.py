@@ -7,16 +7,11 @@ so it is enclosed between values whose runs all agree.
 
 import math
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
-from itertools import pairwise
 
 from breakline import tuning
-from breakline.model.boundaries import Boundary, Rate, Status
 from breakline.search.evidence import Evidence, WantedRuns
 from breakline.search.onset import Onset, log_steady, log_sum
-from breakline.search.rates import rate
 from breakline.search.skips import is_closed, open_ends, testable_near
 
 MOST_TRIALS = 300
@@ -140,69 +135,22 @@ class Chance:
         is_located = is_located or self.is_closed(self.onset.quantile(DOUBT)[0])
         return is_located and not open_ends(self.evidence) and not self.evidence.lacking(self.needed())
 
-    def boundaries(self) -> list[Boundary]:
-        evidence, value = self.evidence, self.evidence.space.value
-        first, last = min(evidence.failures), max(evidence.failures)
-        if self.is_window:
-            note = "passes at both ends of the range; between them it fails, and repeats disagree"
-            before = max(position for position in evidence.tested if position < first)
-            window = self._boundary(Status.IRREGULAR, before, first, note, [first, last + 1])
-            return [replace(window, zone=(value(first), value(last)))]
-        if self.doubt_of_clean_end > DOUBT:
-            status, note = Status.BAND, "fails by chance, and no value is known to be safe"
-            if evidence.fails(evidence.tested[0]) and evidence.fails(evidence.tested[-1]):
-                status, note = (
-                    Status.IRREGULAR,
-                    "always fails at both ends of the range, and passes at times between them",
-                )
-            return [self._boundary(status, None, first, note, [1, evidence.last])]
-        passes_at, fails_at, note = self._band
-        low, high = sorted((passes_at, fails_at))
-        return [
-            self._boundary(Status.BAND, passes_at, fails_at, note, [low + 1, (low + high + 1) // 2, high])
-        ]
+    @cached_property
+    def always_failing(self) -> int | None:
+        """Return the tested distance beyond a rise from which no run has passed, if there is one."""
+        failing = min(each.distance for each in self.onset.tallies if each.distance >= self.enclosure[1])
+        return failing if failing > self.last_pass else None
 
     @cached_property
-    def _band(self) -> tuple[int, int, str]:
-        tallies, beyond = self.onset.tallies, self.onset.beyond
-        if self.rises:
-            clean = max(each.distance for each in tallies if each.distance <= self.enclosure[0])
-            failing = min(each.distance for each in tallies if each.distance >= self.enclosure[1])
-            note = "failure is a matter of chance between these values"
-            if failing <= self.last_pass:
-                failing, note = self.last_failure, "failure grows likelier up to the end of the range"
-        else:
-            clean, failing = self.onset.quantile(DOUBT)[0], self.first_failure
-            failures, passes = sum(each.failures for each in beyond), sum(each.passes for each in beyond)
-            note = (
-                f"failures start between these values, with {1 - DOUBT:.0%} probability if their rate is "
-                f"steady; beyond, {failures} of {failures + passes} runs failed"
-            )
-        return self.turn(clean), self.turn(failing), note
-
-    def _boundary(
-        self, status: Status, passing: int | None, failing: int, note: str, cuts: list[int]
-    ) -> Boundary:
-        evidence, value = self.evidence, self.evidence.space.value
-        # How the runs fail where some pass; an `oom` far beyond is another matter.
-        usual = Counter(map(evidence.kind, evidence.mixed)).most_common(1)[0][0]
-        if evidence.trials >= MOST_TRIALS:
-            note += f"; the search stops at {MOST_TRIALS} trials"
-        passes_at = None if passing is None else value(passing)
-        return Boundary(status, passes_at, value(failing), usual.outcome, note, rates_between(evidence, cuts))
+    def band(self) -> tuple[int, int]:
+        """Return the last position that is safe, and the one that ends the band on its failing side."""
+        if not self.rises:
+            return self.turn(self.onset.quantile(DOUBT)[0]), self.turn(self.first_failure)
+        clean = max(each.distance for each in self.onset.tallies if each.distance <= self.enclosure[0])
+        return self.turn(clean), self.turn(self.always_failing or self.last_failure)
 
     def fails_at(self, position: int) -> bool | None:
         """Beyond the last safe value, runs that passed may have been lucky."""
         if self.is_window or self.doubt_of_clean_end > DOUBT:
             return None
-        return False if self.near_end <= self.turn(position) <= self.turn(self._band[0]) else None
-
-
-def rates_between(evidence: Evidence, cuts: Sequence[int]) -> tuple[Rate, ...]:
-    """Rates for the stretches that start at position 0 and at each of `cuts`."""
-    rates, value = [], evidence.space.value
-    for start, stop in pairwise(sorted({0, *cuts, evidence.last + 1})):
-        if inside := [position for position in evidence.tested if start <= position < stop]:
-            failures, runs = sum(evidence.failures[at] for at in inside), sum(map(evidence.runs, inside))
-            rates.append(rate(value(inside[0]), value(inside[-1]), failures, runs))
-    return tuple(rates)
+        return False if self.near_end <= self.turn(position) <= self.turn(self.band[0]) else None

@@ -7,25 +7,22 @@ So a better strategy changes no stored answer, but a stricter standard here woul
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from itertools import pairwise
 
-from breakline.model.boundaries import Boundary, FailureKind, Observation, Status
+from breakline.model.boundaries import FailureKind, Observation
 from breakline.model.outcomes import Outcome
-from breakline.search.chance import Chance, rates_between
+from breakline.search.chance import Chance
 from breakline.search.early_ends import seconds_for_a_look, steering
 from breakline.search.evidence import Bracket, Evidence
 from breakline.search.memory_scatter import MemoryScatter
 from breakline.search.pattern import Pattern
 from breakline.search.policy import CARE
-from breakline.search.skips import is_closed, is_likely_skipped, skips_note, testable_near
+from breakline.search.skips import is_closed, is_likely_skipped, testable_near
 from breakline.search.space import Hints, Space
-from breakline.search.steps import Steps, between, neighbours
-from breakline.units import plural
+from breakline.search.steps import Steps, neighbours
 
 Hypothesis = Steps | Pattern | Chance
 
-_STRAYS_NAMED = 5
 _DOUBTS_SETTLED = 2
 
 
@@ -45,30 +42,6 @@ class Reading:
     @property
     def is_cut_short(self) -> bool:
         return self.evidence is not self.whole
-
-    @cached_property
-    def boundaries(self) -> list[Boundary]:
-        """In ascending order; `incomplete` ones if the trials do not establish them."""
-        found = []
-        for hypothesis in self.hypotheses:
-            first, *others = hypothesis.boundaries() if hypothesis.is_established else _so_far(hypothesis)
-            if first.status is not Status.INCOMPLETE:
-                first = first if isinstance(hypothesis, Chance) else with_strays(first, hypothesis.evidence)
-                first = _with_untested(first, hypothesis)
-            found += [first, *others]
-        found.sort(key=lambda boundary: boundary.fails_at or 0)
-        found[0] = found[0].noting(skips_note(self.evidence))
-        if gaps := _gaps_in_whole_runs(self.evidence):
-            ends = tuple(map(self.evidence.space.value, (gaps[0][0], gaps[-1][1])))
-            found[0] = replace(found[0], only_short_runs=ends)
-        if self.is_cut_short:
-            space = self.evidence.space
-            side = f"above {space.words(space.last)}"
-            if space.low > self.whole.space.low:
-                side = f"below {space.words(0)}"
-            found[0] = found[0].noting(f"no value {side} was tried, to save time")
-            found = [replace(each, tried_span=(space.low, space.high)) for each in found]
-        return found
 
     @property
     def is_established(self) -> bool:
@@ -106,7 +79,7 @@ class Reading:
             return whole.kind(position).outcome
         verdicts = [(each.fails_at(position), each.evidence) for each in self.hypotheses]
         if all(fails is False for fails, _ in verdicts):
-            is_unsure = any(low < position < high for low, high in _gaps_in_whole_runs(whole))
+            is_unsure = any(low < position < high for low, high in gaps_in_whole_runs(whole))
             return None if is_unsure else Outcome.PASS
         outcomes = {
             evidence.kind(at).outcome
@@ -117,7 +90,7 @@ class Reading:
         return outcomes.pop() if len(outcomes) == 1 else None
 
 
-def _gaps_in_whole_runs(evidence: Evidence) -> list[Bracket]:
+def gaps_in_whole_runs(evidence: Evidence) -> list[Bracket]:
     """Return where trials were ended early, and whole runs lie further apart than a search leaves them."""
     short = evidence.passes.keys() - evidence.whole_passes
     return [
@@ -171,54 +144,3 @@ def _explain(evidence: Evidence) -> list[Hypothesis]:
     parts = [apart[kind], *_explain(only(set(kinds) - {kind}))]
     is_clearer = all(part.evidence.failing or isinstance(part, Chance) for part in parts)
     return parts if is_clearer and sum(isinstance(part, Chance) for part in parts) < 2 else [together]
-
-
-def with_strays(boundary: Boundary, evidence: Evidence) -> Boundary:
-    if not evidence.mixed:
-        return boundary
-    count = sum(evidence.failures[position] for position in evidence.mixed)
-    named = [f"{evidence.space.words(at)} ({evidence.kind(at)})" for at in evidence.mixed[:_STRAYS_NAMED]]
-    note = (
-        f"{plural(count, 'one-off failure')} in {count + evidence.passes.total()} runs of values that "
-        f"otherwise pass, at {', '.join(named)}{' and others' * (len(evidence.mixed) > _STRAYS_NAMED)}"
-    )
-    return replace(boundary, strays=tuple(map(evidence.space.value, evidence.mixed))).noting(note)
-
-
-def _with_untested(boundary: Boundary, hypothesis: Hypothesis) -> Boundary:
-    """Add the widest stretch of each verdict in which a window of the other could hide."""
-    evidence, space = hypothesis.evidence, hypothesis.evidence.space
-    untried = evidence.last + 1 - len(evidence.tested) - len(evidence.skipped)
-    if space.is_short:
-        return boundary.noting(f"{untried} of the {evidence.last + 1} values not tried" if untried else "")
-    whole_runs = [at for at in evidence.tested if at in evidence.whole_passes or evidence.fails(at)]
-    gaps = sorted(
-        each for each in evidence.gaps(whole_runs) if hypothesis.fails_at(sum(each[1]) // 2) is not None
-    )
-    widest = {evidence.fails(low): (space.value(low), space.value(high)) for _, (low, high) in gaps}
-    return replace(boundary, untested=tuple((fails, *ends) for fails, ends in sorted(widest.items())))
-
-
-def _so_far(hypothesis: Hypothesis) -> list[Boundary]:
-    evidence = hypothesis.evidence
-    stopped = f"stopped after {plural(evidence.trials, 'trial')}"
-
-    def unfinished(passing: int | None, failing: int, why: str) -> Boundary:
-        return between(evidence, Status.INCOMPLETE, passing, failing).noting(stopped + why)
-
-    if not evidence.tested:
-        return [Boundary(Status.INCOMPLETE, note="no trial gave evidence")]
-    if not evidence.failures:
-        passes_at = evidence.space.value(evidence.tested[-1])
-        return [Boundary(Status.INCOMPLETE, passes_at, note=f"{stopped}, none of which failed")]
-    if not evidence.passes:
-        return [unfinished(None, evidence.failing[0], ", none of which passed")]
-    if isinstance(hypothesis, Chance) or not evidence.flips:
-        # Under chance a pass vouches for nothing, so there is no passing side to report.
-        first, last = min(evidence.failures), max(evidence.failures)
-        rates = rates_between(evidence, [first, last + 1])
-        return [replace(unfinished(None, first, "; repeats disagree"), rates=rates)]
-    if isinstance(hypothesis, Pattern):
-        return [unfinished(*evidence.sides(evidence.flips[0]), "; passes and failures alternate")]
-    stages = {True: ", before the last checks", False: ", before the bracket closed"}
-    return [unfinished(*evidence.sides(flip), stages[is_closed(evidence, flip)]) for flip in evidence.flips]

@@ -6,7 +6,7 @@ The measured peaks then show where a run is safe. Counting failures would take d
 from functools import cached_property
 
 from breakline import tuning
-from breakline.model.boundaries import Boundary, Observation, Status
+from breakline.model.boundaries import Observation
 from breakline.model.outcomes import Outcome
 from breakline.search.chance import EDGE_RUNS, Chance
 from breakline.search.evidence import Evidence, WantedRuns
@@ -132,10 +132,10 @@ class MemoryScatter(Chance):
     def is_established(self) -> bool:
         return not open_ends(self.evidence) and not self.evidence.lacking(self.needed())
 
-    def boundaries(self) -> list[Boundary]:
+    @cached_property
+    def band(self) -> tuple[int, int]:
         (failing, _), (safe, _) = self.needed()
-        note = "between these values the peak is so close to the limit that chance decides"
-        return [self._boundary(Status.BAND, safe, failing, note, [safe + 1, failing])]
+        return safe, failing
 
     def fails_at(self, position: int) -> bool | None:
         if self._failing <= position <= self.evidence.tested[-1]:

@@ -1,18 +1,15 @@
 """The hypothesis that passes and failures alternate, alike in every run: by a rule, or in a ragged zone."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
-from breakline.model.boundaries import Boundary, Status
 from breakline.search.evidence import Bracket, Evidence
 from breakline.search.rules import Rule, fitting_rules, fitting_wrap
 from breakline.search.skips import is_closed, open_ends
-from breakline.search.steps import between
 
 STEADY = 6  # values that agree beyond the zone, before it is said to end
 _REPEATS = 12  # that rule out chance, which looks the same at first
-_EXAMPLES = 6
 
 
 @dataclass(frozen=True)
@@ -83,46 +80,6 @@ class Pattern:
         return (
             low if len(first) >= STEADY or not self.evidence.fails(first[0]) else first[0],
             high if len(last) >= STEADY else last[-1],
-        )
-
-    def boundaries(self) -> list[Boundary]:
-        evidence = self.evidence
-        boundary = between(evidence, Status.IRREGULAR, *evidence.sides(evidence.flips[0]))
-        if self.scoped:
-            scope = "".join(self._edge_words(self.scoped, edge) for edge in self.scoped.edges)
-            return [
-                replace(
-                    boundary,
-                    rule=self.scoped.rule.words + scope,
-                    note="this rule holds for every value tried",
-                )
-            ]
-        words, (low, high) = evidence.space.words, self.zone
-        inside = [position for position in evidence.tested if low <= position <= high]
-        failing = list(filter(evidence.fails, inside))
-        note = (
-            f"no single threshold: {len(failing)} of the {len(inside)} values tried from {words(low)} to "
-            f"{words(high)} fail, such as {'; '.join(map(words, failing[:_EXAMPLES]))}"
-        )
-        for side, outer in (("below", evidence.tested[0]), ("above", evidence.tested[-1])):
-            if not low <= outer <= high:
-                note += f"; {side} that zone all values tried {'fail' if evidence.fails(outer) else 'pass'}"
-        if len(evidence.tested) <= evidence.last:
-            note += "; untried values may fail too"
-        return [replace(boundary, note=note, zone=(evidence.space.value(low), evidence.space.value(high)))]
-
-    def _edge_words(self, scoped: Scoped, edge: Bracket) -> str:
-        words, (low, high) = self.evidence.space.words, edge
-        if high == scoped.start:
-            return (
-                f", and at all values up to {words(low)}"
-                if self.evidence.fails(low)
-                else f", from {words(high)} up"
-            )
-        return (
-            f", and at all values from {words(high)} up"
-            if self.evidence.fails(high)
-            else f", up to {words(low)}"
         )
 
     def fails_at(self, position: int) -> bool | None:

@@ -33,13 +33,13 @@ class SolvedRow:
     modulus: int = 0  # of that rule
 
     @classmethod
-    def of(cls, values: Levels, reading: Reading) -> "SolvedRow":
+    def of(cls, values: Levels, reading: Reading, boundaries: Sequence[Boundary]) -> "SolvedRow":
         if not (pattern := next((each for each in reading.hypotheses if isinstance(each, Pattern)), None)):
-            return cls(values, reading.boundaries)
+            return cls(values, boundaries)
         evidence, rule = pattern.evidence, pattern.scoped and pattern.scoped.rule
         odd = [at for at in evidence.tested if evidence.fails(at) == (rule.members_fail if rule else True)]
         sample = [evidence.space.value(odd[(len(odd) - 1) * share // 3]) for share in range(4)]
-        return cls(values, reading.boundaries, sample, rule.family.modulus if rule else 0)
+        return cls(values, boundaries, sample, rule.family.modulus if rule else 0)
 
 
 def suspects(space: Space, others: Sequence[SolvedRow], values: Levels) -> tuple[int, ...]:

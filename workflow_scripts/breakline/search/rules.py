@@ -1,9 +1,10 @@
 """Sets of values that a program may treat apart: by remainder, by form, or because a product wraps around."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache
 
 from breakline.search.evidence import Evidence
 from breakline.search.ranges import first_where, spread
@@ -14,20 +15,68 @@ _MOST_WRAPS = 64  # of one width, that change sign at the same place
 _LARGEST_MULTIPLIER = 2**16  # of a wrap whose later windows are recognised
 
 
-@dataclass(frozen=True)
-class Family:
-    words: str  # completes "the value is ..."
-    following: Callable[[int], int]  # the first member from a value on; any other number if there is none
-    is_plain: bool = True  # False if any two values suggest such a family
-    modulus: int = 0
+class Family(ABC):
+    is_plain = True  # It is False if any two values suggest such a family.
+    modulus = 0
 
-    @cached_property
+    @abstractmethod
+    def following(self, value: int) -> int:
+        """Return the first member from a value on, or any other number if there is none."""
+
+    @property
     def fractions(self) -> list[int]:
         """The true period may be one of these."""
         return [self.modulus // prime for prime in prime_factors(self.modulus)]
 
     def has(self, value: int) -> bool:
         return self.following(value) == value
+
+
+@dataclass(frozen=True)
+class Powers(Family):
+    base: int
+
+    def following(self, value: int) -> int:
+        return next(power for exponent in range(300) if (power := int(self.base**exponent)) >= value)
+
+
+@dataclass(frozen=True)
+class Raised(Family):
+    exponent: int
+
+    def following(self, value: int) -> int:
+        most = 2 << value.bit_length() // self.exponent
+        return int(first_where(lambda root: root**self.exponent >= value, 0, most) ** self.exponent)
+
+
+@dataclass(frozen=True)
+class Divisors(Family):
+    axis: str
+    whole: int
+
+    def following(self, value: int) -> int:
+        return next((each for each in _divisors(self.whole) if each >= value), 1)
+
+
+class Remainders(Family):
+    def __init__(self, modulus: int, remainder: int, axes: Sequence[str]) -> None:
+        """The modulus is the value of each of these other axes."""
+        self.modulus, self.remainder, self.axes, self.is_plain = modulus, remainder, axes, not remainder
+
+    def following(self, value: int) -> int:
+        return value + (self.remainder - value) % self.modulus
+
+
+@dataclass(frozen=True)
+class Wrapped(Family):
+    """Its members turn negative in a signed integer, once they are multiplied by the factor."""
+
+    factor: int
+    bits: int
+    first_seen: int
+
+    def following(self, value: int) -> int:
+        return max(value, _turn(self.factor, self.bits, value * self.factor >> self.bits - 1 | 1))
 
 
 @dataclass(frozen=True)
@@ -38,12 +87,11 @@ class Rule:
     def fails(self, value: int) -> bool:
         return self.family.has(value) == self.members_fail
 
-    @property
-    def words(self) -> str:
-        words = self.family.words
-        return words if self.members_fail else {"odd": "even", "even": "odd"}.get(words, f"not {words}")
+
+_FORMS = (Powers(2), Powers(10), Raised(3), Raised(2))
 
 
+@lru_cache(maxsize=256)
 def prime_factors(number: int) -> list[int]:
     primes = []
     for factor in range(2, min(math.isqrt(number), _LARGEST_FACTOR) + 1):
@@ -54,38 +102,10 @@ def prime_factors(number: int) -> list[int]:
     return [*primes, number] if number > 1 else primes
 
 
-def _next_power(base: int, value: int) -> int:
-    return next(power for exponent in range(300) if (power := int(base**exponent)) >= value)
-
-
-def _next_raised(exponent: int, value: int) -> int:
-    root = first_where(lambda root: root**exponent >= value, 0, 2 << value.bit_length() // exponent)
-    return int(root**exponent)
-
-
 @lru_cache(maxsize=64)
-def _divisors(name: str, whole: int) -> Family:
+def _divisors(whole: int) -> list[int]:
     small = [factor for factor in range(1, min(math.isqrt(whole), 2**16) + 1) if whole % factor == 0]
-    factors = sorted({*small, *(whole // factor for factor in small)})
-    return Family(f"a divisor of {name}", lambda value: next((each for each in factors if each >= value), 1))
-
-
-@lru_cache(maxsize=256)
-def _remainders(modulus: int, remainder: int, names: str) -> Family:
-    words = f"divisible by {names}" if names else f"a multiple of {modulus}"
-    if remainder:
-        words = f"{remainder} more than a multiple of {names or modulus}"
-    if modulus == 2 and not names:
-        words = "odd" if remainder else "even"
-    return Family(words, lambda value: value + (remainder - value) % modulus, not remainder, modulus)
-
-
-_FORMS = (
-    Family("a power of two", partial(_next_power, 2)),
-    Family("a power of ten", partial(_next_power, 10)),
-    Family("a cube", partial(_next_raised, 3)),
-    Family("a square", partial(_next_raised, 2)),
-)
+    return sorted({*small, *(whole // factor for factor in small)})
 
 
 def families_with(evidence: Evidence, members: Sequence[int]) -> Iterator[Family]:
@@ -94,12 +114,12 @@ def families_with(evidence: Evidence, members: Sequence[int]) -> Iterator[Family
     if not members or not space.is_whole:
         return
     values = [space.value(position) for position in members]
-    forms = [*(_divisors(name, whole) for name, whole in divisors.items() if whole > 1), *_FORMS]
+    forms = [*(Divisors(name, whole) for name, whole in divisors.items() if whole > 1), *_FORMS]
     yield from (family for family in forms if all(map(family.has, values)))
     modulus = math.gcd(*(value - values[0] for value in values)) or math.lcm(values[0], space.step)
     if modulus > space.step:
-        names = " or ".join(name for name, divisor in divisors.items() if divisor == modulus)
-        yield _remainders(modulus, values[0] % modulus, names)
+        axes = [name for name, divisor in divisors.items() if divisor == modulus]
+        yield Remainders(modulus, values[0] % modulus, axes)
 
 
 def fitting_rules(evidence: Evidence, tested: Sequence[int]) -> list[Rule]:
@@ -130,10 +150,6 @@ def _turn(factor: int, bits: int, number: int = 1) -> int:
     return -((-number << bits - 1) // factor)
 
 
-def _next_negative(factor: int, bits: int, value: int) -> int:
-    return max(value, _turn(factor, bits, value * factor >> bits - 1 | 1))
-
-
 def fitting_wrap(evidence: Evidence) -> tuple[Rule, list[int]] | None:
     """One that first turns negative at the lowest flip and agrees with every trial; and its next turns."""
     space = evidence.space
@@ -146,11 +162,10 @@ def fitting_wrap(evidence: Evidence) -> tuple[Rule, list[int]] | None:
     for bits in _INTEGER_BITS:
         for factor in range(_turn(fails, bits), (2 ** (bits - 1) - 1) // passes + 1)[:_MOST_WRAPS]:
             if all(value * factor >> bits - 1 & 1 == verdict for value, verdict in verdicts):
-                scaled = f" once multiplied by {factor:,}" if factor > 1 else ""
-                words = f"negative as a signed {bits}-bit integer{scaled}, first at {fails:,}"
                 turns = [space.floor(_turn(factor, bits, number) - 1) for number in (2, 3, 4)]
-                family = Family(words, partial(_next_negative, factor, bits))
-                return Rule(family, True), [at + side for at in turns for side in (0, 1)]
+                return Rule(Wrapped(factor, bits, fails), True), [
+                    at + side for at in turns for side in (0, 1)
+                ]
     return None
 
 

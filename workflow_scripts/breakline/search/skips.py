@@ -16,7 +16,7 @@ from breakline.search.rules import Family, Rule, families_with, fitting_rules, p
 
 _PATIENCE = 12  # skips in one gap, after which only its two edges are still sought
 _PATIENCE_WITH_RULE = 3
-_CONVINCING_SKIPS = 6  # behind a rule, or a stretch that is called untestable
+CONVINCING_SKIPS = 6  # behind a rule, or a stretch that is called untestable
 _SCAN = 1024  # values on each side that are held against the study's exclusions
 _BINARY = tuple(2**exponent for exponent in range(64, 0, -1))
 _DECIMAL = tuple(10**exponent for exponent in range(20, 0, -1))
@@ -95,30 +95,10 @@ def open_ends(evidence: Evidence) -> list[int]:
     return [position for position in found if position is not None]
 
 
-def skips_note(evidence: Evidence) -> str:
-    if not evidence.skipped or not evidence.tested:
-        return ""
-    if rule := rule_of_skips(evidence):
-        return f"values that are {rule.words} cannot be tested"
-    words, tested, told = evidence.space.words, evidence.tested, 0
-    stretches = []
-    for low, high in pairwise((-1, *tested, evidence.last + 1)):
-        inside = sum(low < position < high for position in evidence.skipped)
-        is_outer = low < 0 or high > evidence.last
-        if inside >= _CONVINCING_SKIPS or (inside and is_outer):
-            told += inside
-            outer = f"below {words(high)}" if low < 0 else f"above {words(low)}"
-            stretches.append(outer if is_outer else f"between {words(low)} and {words(high)}")
-    if told == len(evidence.skipped):
-        return f"no value tried {', or '.join(stretches)} could be tested"
-    count = len(evidence.skipped)
-    return f"{count} of the {count + len(tested)} values tried could not be tested"
-
-
 @lru_cache(maxsize=512)
 def rule_of_skips(evidence: Evidence) -> Rule | None:
     """Which values are skipped, read as if a skip were a failure."""
-    if len(evidence.skipped) < _CONVINCING_SKIPS or len(evidence.tested) < _PATIENCE_WITH_RULE:
+    if len(evidence.skipped) < CONVINCING_SKIPS or len(evidence.tested) < _PATIENCE_WITH_RULE:
         return None
     marked = ((evidence.tested, Outcome.PASS), (evidence.skipped, Outcome.ERROR))
     seen = [Observation(evidence.space.value(at), outcome) for some, outcome in marked for at in some]

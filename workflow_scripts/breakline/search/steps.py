@@ -1,9 +1,8 @@
 """The hypothesis of a few sharp boundaries, or none: a step, a window, a single round value."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from breakline.model.boundaries import Boundary, Status
 from breakline.search.evidence import Evidence, WantedRuns
 from breakline.search.landmarks import landmarks, powers
 from breakline.search.rules import fitting_rules
@@ -13,7 +12,6 @@ MOST_BOUNDARIES = 4
 FAILING_GAP = 2  # octaves that `all_fail` may leave untested
 _FEWEST_VALUES = 6  # behind `all_pass` or `all_fail`
 _ISLAND = 3  # fewer values than this are no window
-_VALUES_LISTED = 12
 
 
 @dataclass(frozen=True)
@@ -91,39 +89,6 @@ class Steps:
             brackets += [gap for _, gap in evidence.gaps()]
         return all(is_closed(evidence, bracket) for bracket in brackets)
 
-    def boundaries(self) -> list[Boundary]:
-        evidence, space = self.evidence, self.evidence.space
-        found = [between(evidence, Status.FOUND, *evidence.sides(flip)) for flip in evidence.flips]
-        for index, (low, high) in enumerate(evidence.flips):
-            if not space.is_narrow(low, high):
-                found[index] = found[index].noting("no value tried between the two could be tested")
-        if self.islands and self.islands[-1][-1] == evidence.last:
-            found[-1] = found[-1].noting(
-                "this is the very top of the range: widen it to be sure that it is a threshold"
-            )
-        found = found or [self._uniform()]
-        if evidence.kind_changes is None:
-            kinds = sorted(
-                {kind.outcome for position in evidence.failing for kind in evidence.kinds[position]}
-            )
-            found[0] = found[0].noting(
-                f"fails in several ways ({', '.join(kinds)}) with no sharp boundary between them"
-            )
-        return found + kind_boundaries(evidence)
-
-    def _uniform(self) -> Boundary:
-        evidence, words = self.evidence, self.evidence.space.words
-        count, first, last = len(evidence.tested), evidence.tested[0], evidence.tested[-1]
-        if count > evidence.last:
-            tried = "tried every value"
-        elif count <= _VALUES_LISTED:
-            tried = f"tried {'; '.join(map(words, evidence.tested))}"
-        else:
-            tried = f"tried {count} values from {words(first)} to {words(last)}"
-        if evidence.failing:
-            return replace(between(evidence, Status.ALL_FAIL, None, first), note=tried)
-        return Boundary(Status.ALL_PASS, evidence.space.value(last), note=tried)
-
     def fails_at(self, position: int) -> bool | None:
         around = neighbours(self.evidence, position)
         verdicts = set(map(self.evidence.fails, around))
@@ -135,19 +100,3 @@ def neighbours(evidence: Evidence, position: int) -> list[int]:
     below = max((at for at in evidence.tested if at <= position), default=None)
     above = min((at for at in evidence.tested if at >= position), default=None)
     return [] if below is None or above is None else [below, above]
-
-
-def between(evidence: Evidence, status: Status, passing: int | None, failing: int) -> Boundary:
-    value, kind = evidence.space.value, evidence.kind(failing)
-    passes_at = None if passing is None else value(passing)
-    return Boundary(status, passes_at, value(failing), kind.outcome, is_rejection=kind.is_rejection)
-
-
-def kind_boundaries(evidence: Evidence) -> list[Boundary]:
-    return [
-        between(evidence, Status.FOUND, None, new).noting(
-            f"the failure changes from {evidence.kind(old)}, last seen at {evidence.space.words(old)}, "
-            f"to {evidence.kind(new)}"
-        )
-        for old, new in evidence.kind_changes or ()
-    ]

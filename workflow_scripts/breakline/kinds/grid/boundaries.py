@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from breakline.analysis.changes import fisher_greater
+from breakline.kinds.boundaries import between, kind_boundaries, with_strays
 from breakline.model.boundaries import Boundary, Observation, Rate, Status
 from breakline.search.chance import STRAY_PASSES, Chance
-from breakline.search.conclusion import with_strays
 from breakline.search.evidence import Evidence
 from breakline.search.rates import rate
 from breakline.search.space import Hints, Space
-from breakline.search.steps import MOST_BOUNDARIES, between, kind_boundaries
+from breakline.search.steps import MOST_BOUNDARIES
 
 MOST_RATES = 32  # a longer stretch is pooled into this many rates
 _SURPRISE = 0.01

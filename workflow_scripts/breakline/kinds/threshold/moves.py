@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from breakline.analysis.changes import JITTER, gravest, rate_change
+from breakline.kinds.threshold.boundaries import boundaries_of
 from breakline.model.boundaries import Status, Value
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import Change, Verdict
@@ -15,7 +16,11 @@ from breakline.search.conclusion import Reading
 class Searched:
     def __init__(self, reading: Reading) -> None:
         evidence = reading.evidence
-        self.space, self.boundaries, self.is_chancy = evidence.space, reading.boundaries, reading.is_chancy
+        self.space, self.boundaries, self.is_chancy = (
+            evidence.space,
+            boundaries_of(reading),
+            reading.is_chancy,
+        )
         self.outcome_at = reading.outcome_at
         self.statuses = {boundary.status for boundary in self.boundaries}
         strays = {value for boundary in self.boundaries for value in boundary.strays}

@@ -10,8 +10,9 @@ from typing import Self
 from breakline.kinds.choosing import ChoosingRow, space_of, until_trials_change
 from breakline.kinds.lines import TrialLine, thresholds_of
 from breakline.kinds.quantities import law_quantities, law_values
+from breakline.kinds.threshold.boundaries import boundaries_of
 from breakline.kinds.threshold.moves import Searched, compare_lists, compare_searches
-from breakline.model.boundaries import Observation, Row, Status, Threshold, Value
+from breakline.model.boundaries import Boundary, Observation, Row, Status, Threshold, Value
 from breakline.model.laws import Levels
 from breakline.model.outcomes import Outcome
 from breakline.model.records import EarlyEnd, Prior
@@ -152,8 +153,12 @@ class ThresholdRow(ChoosingRow):
     def reading(self) -> Reading:
         return Reading(self.space, self.seen(), self.hints)
 
+    @until_trials_change
+    def boundaries(self) -> list[Boundary]:
+        return boundaries_of(self.reading())
+
     def solved(self) -> SolvedRow:
-        return SolvedRow.of(law_values(self.matrix, self.row), self.reading())
+        return SolvedRow.of(law_values(self.matrix, self.row), self.reading(), self.boundaries())
 
     def _was_finished_in_format_1(self) -> bool:
         """That format knew no `effort`. Its searches stay finished, unless the study asks for more."""
@@ -203,7 +208,7 @@ class ThresholdRow(ChoosingRow):
         return TrialLine(self.row, self.axis, self.trials_with_evidence())
 
     def thresholds(self) -> list[Threshold]:
-        found = thresholds_of(self.store, self.line(), [self.row], self.reading().boundaries, self.value)
+        found = thresholds_of(self.store, self.line(), [self.row], self.boundaries(), self.value)
         if ceiling := self.matrix.ceiling(self.row, self.axis):
             found[-1] = found[-1].noting(
                 f"{self.axis} beyond {ceiling[0]} could not be searched: {ceiling[1]}"
@@ -221,14 +226,13 @@ class ThresholdRow(ChoosingRow):
             values = map(before.value, numbers)
             return tuple(self.number(value) for value in values if self.search.covers(value))
 
-        reading, expected = before.reading(), list[tuple[int, int]]()
-        sharp = [each for each in reading.boundaries if each.status is Status.FOUND]
+        evidence, expected = before.reading().evidence, list[tuple[int, int]]()
+        sharp = [each for each in before.boundaries() if each.status is Status.FOUND]
         for each in sharp:
             ends = renumbered(end for end in (each.passes_at, each.fails_at) if end is not None)
             if len(ends) == 2:
                 expected.append((ends[0], ends[1]))
-        evidence = reading.evidence
-        failed = sorted(evidence.failures) if len(sharp) < len(reading.boundaries) else []
+        failed = sorted(evidence.failures) if len(sharp) < len(before.boundaries()) else []
         passed = sorted(evidence.passes.keys() - evidence.failures.keys())
         added = [self.number(value) for value in self.search.values or () if not before.search.covers(value)]
         retried = renumbered(map(evidence.space.value, _thinned(failed, _FAILURES_RETRIED)))
