@@ -7,7 +7,8 @@ import argparse
 import random
 from pathlib import Path
 
-from breakline.engine.answers.baseline import expectations_from, verdicts
+from breakline.engine.answers.verdicts import verdicts
+from breakline.engine.running.expectations import expectations_from
 from breakline.engine.running.loop import Loop
 from breakline.engine.running.pending import Pending
 from breakline.model.records import End, Start

@@ -3,13 +3,13 @@ import random
 import pytest
 from scipy import stats
 
-from breakline.analysis.changes import fisher_greater
-from breakline.analysis.comparisons import Goal, RowRuns, compare_rows
-from breakline.analysis.stack_changes import mixtures, suspect_hosts
+from breakline.analysis.significance import fisher_greater
+from breakline.engine.answers.warnings import mixtures, suspect_hosts
 from breakline.kinds.threshold.moves import Searched, compare_searches
 from breakline.model.records import Fingerprint, Node, Versions
 from breakline.search.conclusion import Reading
 from breakline.search.space import Hints, Space
+from breakline.verdicts.rows import Goal, RowRuns, compare_rows
 from search.simulation import search
 
 GOALS = {"t": Goal(lower_is_better=True, tolerance=0.1)}

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from breakline.analysis.leak_words import describe_leak
 from breakline.analysis.leaks import find_leaks, fit_leak, still_rising
+from breakline.leak_words import describe_leak
 
 MIB = 2**20
 

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from breakline import find
-from breakline.engine.answers.baseline import verdicts
+from breakline.engine.answers.verdicts import verdicts
 
 RATE = {"cliff": "tflops", "metrics": {"tflops": {"better": "higher"}}}
 

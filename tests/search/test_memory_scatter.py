@@ -8,7 +8,7 @@ import pytest
 
 import breakline
 from breakline.api import functions
-from breakline.engine.answers.baseline import verdicts
+from breakline.engine.answers.verdicts import verdicts
 from breakline.study.matrix import Matrix
 from breakline.study.schema import Limits
 from breakline.study.trials import Trial

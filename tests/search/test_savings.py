@@ -56,9 +56,9 @@ def test_long_passes_are_ended_early_but_the_boundary_runs_whole(quick):
 
 
 def test_a_search_starts_from_the_boundary_of_an_earlier_campaign(quick, monkeypatch):
-    from breakline.engine.answers import baseline
+    from breakline.engine.running import expectations
 
-    monkeypatch.setattr(baseline, "_WORTH_SAVING", 0)
+    monkeypatch.setattr(expectations, "_WORTH_SAVING", 0)
     study = "command: test {n} -le $LIMIT\nsearch: {n: 1..10**9}"
     monkeypatch.setenv("LIMIT", "123456")
     first, again = quick(study, campaign="first"), quick(study, campaign="again")
@@ -166,7 +166,7 @@ def test_a_scan_without_a_cliff_reaches_the_top():
 
 
 def test_a_cliff_above_all_that_the_baseline_tried_is_no_regression():
-    from breakline.engine.answers.baseline import verdicts
+    from breakline.engine.answers.verdicts import verdicts
 
     old, new = (
         breakline.find(stepping(at), search={"n": "1..2**24"}, cliff="seconds")._answer.inquiry.store

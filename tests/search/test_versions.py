@@ -3,7 +3,7 @@ import random
 import pytest
 
 from breakline import find
-from breakline.engine.answers.baseline import verdicts
+from breakline.engine.answers.verdicts import verdicts
 from breakline.kinds.versions.bisection import Bisection
 from breakline.kinds.versions.evidence import VersionEvidence
 from breakline.kinds.versions.lineage import Lineage

@@ -6,13 +6,13 @@ import time
 
 import pytest
 
-from breakline.analysis.comparisons import Goal
-from breakline.analysis.drift import change_over_nights
 from breakline.commands.history import accept, show_history
 from breakline.model.verdicts import Verdict
 from breakline.store.archive import export_campaign, import_campaign
 from breakline.store.judging import last_reading
 from breakline.trial.judge.known_messages import regex
+from breakline.verdicts.nights import change_over_nights
+from breakline.verdicts.rows import Goal
 from harness import read_table
 
 TIMED = "command: echo t=$T\nmetrics: {t: {pattern: 't=(\\S+)', better: lower}}"

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import optimize, special, stats
 
-from breakline.model.findings import Hazard, Memoryless
+from breakline.model.findings import FAILURES_TO_AFFIRM, Hazard, HazardCourse
 
 FAILURES_TO_REFUTE = 3
-FAILURES_TO_AFFIRM = 8
 SIGNIFICANCE = 0.02
 SHAPES = (0.05, 200.0)
 
@@ -22,16 +21,17 @@ def hazard(runs: Sequence[tuple[float, bool]]) -> Hazard | None:
     failures = sum(bool(failed) for _, failed in usable)
     low = float(stats.gamma.ppf(0.025, failures)) if failures else 0.0
     high = float(stats.gamma.ppf(0.975, failures + 1))
-    verdict, note = _memory(np.array([run[0] for run in usable]), np.array([run[1] for run in usable], bool))
+    course = _course(np.array([run[0] for run in usable]), np.array([run[1] for run in usable], bool))
+    first = min((steps for steps, failed in usable if failed), default=None)
     interval = (low / exposure, high / exposure)
-    return Hazard(failures / exposure, interval, failures, len(usable), exposure, verdict, note)
+    return Hazard(failures / exposure, interval, failures, len(usable), exposure, course, first)
 
 
-def _memory(steps: np.ndarray, failed: np.ndarray) -> tuple[Memoryless, str]:
+def _course(steps: np.ndarray, failed: np.ndarray) -> HazardCourse:
     """Compare a constant rate with one that rises or falls over the run (Weibull's law)."""
     failures = int(failed.sum())
     if failures > 1 and np.ptp(steps[failed]) == 0:
-        return "no", f"every failure came at step {steps[failed][0]:.15g}"
+        return "one_step"
     if failures >= FAILURES_TO_REFUTE:
         logs = np.log(np.where(steps > 0, steps, steps[steps > 0].min() / 2))
 
@@ -42,8 +42,5 @@ def _memory(steps: np.ndarray, failed: np.ndarray) -> tuple[Memoryless, str]:
         best = optimize.minimize_scalar(misfit, bounds=np.log(SHAPES), method="bounded")
         # The divisor offsets the test's eagerness on few failures.
         if stats.chi2.sf(2 * (misfit(0) - best.fun) / (1 + 1.5 / failures), df=1) < SIGNIFICANCE:
-            trend = "likelier as a run goes on" if best.x > 0 else "likeliest early in a run"
-            return "no", f"failure is {trend}"
-    if failures < FAILURES_TO_AFFIRM:
-        return "too few failures", f"telling whether the rate is steady takes {FAILURES_TO_AFFIRM} failures"
-    return "yes", "the failures fit a steady rate per step"
+            return "rising" if best.x > 0 else "falling"
+    return "unknown" if failures < FAILURES_TO_AFFIRM else "steady"

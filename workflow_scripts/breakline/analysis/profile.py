@@ -113,7 +113,9 @@ class Profile:
     def _local_slopes(self, low: int, high: int) -> list[float]:
         """Just beside the gap, over about its width. They keep up with growth faster than any power."""
         width, slopes = self.places[high] - self.places[low], []
-        for end, direction in ((low, -1), (high, 1)) if NARROW < width < _TREND_SPACING else ():
+        if not NARROW < width < _TREND_SPACING:
+            return []
+        for end, direction in ((low, -1), (high, 1)):
             at = self._beside(end, direction, 0.6 * width)
             if at is not None and abs(distance := self.places[at] - self.places[end]) <= 2 * width:
                 slopes.append((self.level(at) - self.level(end)) / distance)

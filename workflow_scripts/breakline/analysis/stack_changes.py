@@ -1,16 +1,13 @@
 """What a campaign ran on, whether that was the same throughout, and how it differs from another's."""
 
-from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
-from breakline.analysis.changes import fisher_greater
 from breakline.model.findings import Stack, StackChange
 from breakline.model.records import End, Fingerprint, Versions
 
-_NODE_PARTS = ("cpu", "kernel", "libc", "gpu", "driver", "cuda")
+NODE_PARTS = ("cpu", "kernel", "libc", "gpu", "driver", "cuda")
 _SOFTWARE_PARTS = ("mpi", "hdf5", "container", "compiler")
-_SUSPICION = 0.01
 
 
 def _software_parts(software: Versions) -> dict[str, str]:
@@ -43,7 +40,7 @@ def stack_of(fingerprints: Iterable[Fingerprint]) -> Stack:
     values: dict[str, set[str]] = {}
     for each in fingerprints:
         nodes = (
-            (part, value) for node in each.nodes for part in _NODE_PARTS if (value := getattr(node, part))
+            (part, value) for node in each.nodes for part in NODE_PARTS if (value := getattr(node, part))
         )
         loaded = (("loaded", name) for name in each.loaded)
         for part, value in (*nodes, *loaded, *_software_parts(each.software).items()):
@@ -80,49 +77,3 @@ def differences(before: Stack, after: Stack) -> list[StackChange]:
 def _rank(change: StackChange) -> tuple[bool, bool, bool, str]:
     came_or_went = "none" in (change.was, change.now)
     return not change.part.endswith("_NUM_THREADS"), " " in change.part, came_or_went, change.part
-
-
-def mixtures(fingerprints: Sequence[Fingerprint]) -> list[str]:
-    """Parts that differed between nodes, or between jobs that named the same software."""
-    found = []
-    nodes = [node for fingerprint in fingerprints for node in fingerprint.nodes]
-    for part in _NODE_PARTS:
-        hosts: dict[str, set[str]] = {}
-        for node in (node for node in nodes if getattr(node, part)):
-            hosts.setdefault(getattr(node, part), set()).add(node.host)
-        if len(hosts) > 1:
-            found.append(
-                f"{part}: "
-                + "; ".join(f"{value} on {', '.join(sorted(on)[:4])}" for value, on in sorted(hosts.items()))
-            )
-    for name in sorted({fingerprint.software.name for fingerprint in fingerprints}):
-        stack = stack_of(replace(each, nodes=[]) for each in fingerprints if each.software.name == name)
-        found += [
-            f"{part}: {' and '.join(values)}"
-            for part, values in stack.items()
-            if len(values) > 1 and not part.startswith(("variable", "limit", "loaded", "compiler"))
-        ]
-    return found
-
-
-def suspect_hosts(trials: Iterable[tuple[Sequence[str], bool]]) -> list[str]:
-    """Hosts that took part in every failure, from (hosts, failed) of each trial.
-
-    Only trials on equally many nodes are compared: the fourth node takes part in every four-node failure.
-    """
-    by_size: dict[int, Counter[tuple[frozenset[str], bool]]] = {}
-    for hosts, failed in trials:
-        by_size.setdefault(len(hosts), Counter())[frozenset(hosts), failed] += 1
-    found = []
-    for counts in by_size.values():
-        failing = [hosts for hosts, failed in counts if failed]
-        failures = sum(counts[hosts, True] for hosts in failing)
-        for host in sorted(frozenset.intersection(*failing)) if failing else ():
-            there = sum(count for (hosts, _), count in counts.items() if host in hosts)
-            elsewhere = counts.total() - there
-            if elsewhere and fisher_greater(failures, there, 0, elsewhere) < _SUSPICION:
-                found.append(
-                    f"failures follow host {host}: {failures} of {there} trials there, "
-                    f"none of {elsewhere} elsewhere"
-                )
-    return found

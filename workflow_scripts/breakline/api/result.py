@@ -138,13 +138,10 @@ class Result:
             return native(originals[value])
         if not isinstance(value, str):
             return value
-        for kind in (
-            (int, float)
-            if column.removeprefix(REFERENCE) in (*self._matrix.numeric, *self._matrix.study.metrics)
-            else ()
-        ):
-            with suppress(ValueError):
-                return kind(value)
+        if column.removeprefix(REFERENCE) in (*self._matrix.numeric, *self._matrix.study.metrics):
+            for kind in (int, float):
+                with suppress(ValueError):
+                    return kind(value)
         return str(value)
 
     def _frame(self, table: Table) -> "pd.DataFrame":

@@ -172,8 +172,9 @@ def _of_tables(lines: Sequence[Line], *, is_data: bool) -> Iterator[Field]:
             step = int(first.numbers[0]) if len(rows) == 1 and first.numbers[0].isdigit() else None
         elif is_data:
             counts[step] += 1
-            for each in fields if step is None and counts[step] > 1 else ():
-                each.name += f" of table {counts[step]}"
+            if step is None and counts[step] > 1:
+                for each in fields:
+                    each.name += f" of table {counts[step]}"
             yield from _snapshot(fields, step)
         elif heading and len(rows) == 1 and step is not None:  # GROMACS prints its energies below the step.
             history = histories["step", *names]

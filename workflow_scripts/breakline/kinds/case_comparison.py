@@ -6,13 +6,13 @@ Both campaigns follow the same procedure, so they run the same cases up to the f
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from breakline.analysis.changes import JITTER
-from breakline.analysis.comparisons import RowRuns, compare_rows
 from breakline.model.boundaries import Row, Value
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import Change, Verdict
 from breakline.store.measured import Measured
 from breakline.text import as_float, describe_row
+from breakline.verdicts.changes import JITTER
+from breakline.verdicts.rows import RowRuns, compare_rows
 
 Settings = tuple[tuple[str, Value], ...]
 

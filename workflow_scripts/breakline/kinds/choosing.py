@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, wraps
 from typing import Any, Generic, Self, TypeVar
 
-from breakline.analysis.changes import FALSE_ALARMS, gravest
 from breakline.errors import UserError
 from breakline.kinds.inquiry import Expectation, Inquiry, RowInquiry
 from breakline.kinds.lines import with_obstacle
@@ -21,6 +20,7 @@ from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.study.axes import Search
 from breakline.text import describe_row
+from breakline.verdicts.changes import FALSE_ALARMS, gravest
 
 _FEWEST_EXPECTED = 4  # A row that is not over is expected to take at least so many further trials.
 _WHOLE_NUMBER = re.compile(r"(?<![\w.-])(?<!\w:)(?:\d{1,3}(?:,\d{3})+|\d{1,30})(?!\w|\.\d)")

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from statistics import median
 
-from breakline.analysis.changes import FALSE_ALARMS, FEWEST_RUNS, metric_change, paired_change
-from breakline.analysis.comparisons import Goal
 from breakline.model.boundaries import Row
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import Change, Verdict
@@ -14,6 +12,8 @@ from breakline.study.axes import Search
 from breakline.study.matrix import Matrix
 from breakline.text import describe_row
 from breakline.units import unit_of
+from breakline.verdicts.changes import FALSE_ALARMS, FEWEST_RUNS, metric_change, paired_change
+from breakline.verdicts.rows import Goal
 
 
 @dataclass(frozen=True)

@@ -38,18 +38,11 @@ class FittedLaw:
 
     def fails(self, values: Values) -> bool | None:
         """None inside a bracket."""
-        verdicts = set[bool | None]()
-        for quantity, cut in self.parts:
-            sign, value = 1 if cut.failing_side == "above" else -1, _value(quantity, values)
-            verdicts.add(
-                True
-                if sign * value >= sign * cut.fails_from
-                else False
-                if sign * value <= sign * cut.passes_to
-                else None
-            )
+        verdicts = {cut.fails_at(_value(quantity, values)) for quantity, cut in self.parts}
         decisive = not self.needs_all
-        return decisive if decisive in verdicts else None if None in verdicts else not decisive
+        if decisive in verdicts:
+            return decisive
+        return None if None in verdicts else not decisive
 
 
 def _value(quantity: Quantity, values: Values) -> float:
@@ -209,9 +202,9 @@ class Fitter:
                         )
             except (ArithmeticError, ValueError):
                 continue
-            nearest = list(map(_whole_near, offsets))
-            for choice in product(*nearest) if steps and len(self._middles) > len(used) else ():
-                yield self._product(exponents, choice, sum(map(bool, choice)))
+            if steps and len(self._middles) > len(used):
+                for choice in product(*map(_whole_near, offsets)):
+                    yield self._product(exponents, choice, sum(map(bool, choice)))
 
     def _free_powers(self) -> Iterator[Quantity]:
         if min(min(at) for pair in self._crossings for at in pair) <= 0 or len(self._middles) <= len(
@@ -222,10 +215,11 @@ class Fitter:
         found = fit(
             [[1, *(-each for each in at[1:])] for at in logs], [at[0] for at in logs], self._relative_widths()
         )
-        for digits in range(1, 8) if found else ():
-            yield self._product(
-                (1, *(round(each, digits) for each in (found or [])[1:])), freedom=len(self._names) - 1
-            )
+        if not found:
+            return
+        for digits in range(1, 8):
+            exponents = (1, *(round(each, digits) for each in found[1:]))
+            yield self._product(exponents, freedom=len(self._names) - 1)
 
     def _sums(self, most_terms: int) -> Iterator[Quantity]:
         """Such as 3*a + 40*b. Sums of the axes themselves come first, and with `most_terms` 2 alone."""

@@ -15,12 +15,13 @@ def separating_trial(
     cuts: Sequence[Cut], starts: Sequence[Levels], axes: Sequence[str], quantities_of: QuantitiesOf
 ) -> dict[str, Level] | None:
     """Axis values, near one of `starts`, where the rivals' predictions divide most evenly."""
+    if len(cuts) < 2:
+        return None
     best, best_division = None, 0
-    for values in _variations(starts, axes[:MOST_AXES]) if len(cuts) > 1 else ():
+    for values in _variations(starts, axes[:MOST_AXES]):
         declared = quantities_of(values)
         predictions = [
-            _predicts_failure(cut, declared.get(cut.quantity, _generated_value(cut.quantity, values)))
-            for cut in cuts
+            cut.fails_at(declared.get(cut.quantity, _generated_value(cut.quantity, values))) for cut in cuts
         ]
         division = predictions.count(True) * predictions.count(False)
         if division > best_division:
@@ -51,13 +52,3 @@ def _scale(value: Level, factor: float) -> Level:
     if isinstance(value, int):
         return max(round(value * factor), min(value, 1))
     return float(value) * factor
-
-
-def _predicts_failure(cut: Cut, quantity: float) -> bool | None:
-    """None inside the bracket, where the law predicts nothing."""
-    sign = 1 if cut.failing_side == "above" else -1
-    if sign * quantity <= sign * cut.passes_to:
-        return False
-    if cut.passes_again_from is not None and quantity > (cut.fails_from + cut.passes_again_from) / 2:
-        return None
-    return True if sign * quantity >= sign * cut.fails_from else None

@@ -7,7 +7,8 @@ from breakline.model.boundaries import Row, Status, Threshold, Value
 from breakline.model.laws import Cut
 from breakline.model.outcomes import Outcome
 
-Memoryless = Literal["yes", "no", "too few failures"]
+HazardCourse = Literal["steady", "rising", "falling", "one_step", "unknown"]
+FAILURES_TO_AFFIRM = 8  # It takes so many to call a rate steady.
 
 Stack = dict[str, list[str]]  # each part's distinct values
 
@@ -34,8 +35,12 @@ class Hazard:
     failures: int
     runs: int
     steps: float  # in all runs, those that survived included
-    memoryless: Memoryless
-    note: str
+    course: HazardCourse
+    earliest_step: float | None  # No failure came before this one.
+
+    @property
+    def memoryless(self) -> str:
+        return {"steady": "yes", "unknown": "too few failures"}.get(self.course, "no")
 
 
 @dataclass(frozen=True)

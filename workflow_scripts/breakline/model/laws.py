@@ -28,6 +28,15 @@ class Cut:
     exact: bool = True  # False where a few points between the two lie on the wrong side
     passes_again_from: float | None = None  # where the failures form a window
 
+    def fails_at(self, value: float) -> bool | None:
+        """Return None inside the bracket, and from the middle of a window on."""
+        sign = 1 if self.failing_side == "above" else -1
+        if sign * value <= sign * self.passes_to:
+            return False
+        if self.passes_again_from is not None and value > (self.fails_from + self.passes_again_from) / 2:
+            return None
+        return True if sign * value >= sign * self.fails_from else None
+
 
 @dataclass(frozen=True)
 class Hypothesis:

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from breakline.analysis.leak_words import describe_leak
 from breakline.engine.answers.answer import Answer
 from breakline.engine.probes.origins import distinct_origins
 from breakline.files import read_json
 from breakline.kinds.versions.changes import changes_by_row, latest_stretch
+from breakline.leak_words import describe_leak
 from breakline.model.divergence import Divergence
 from breakline.model.findings import Gap
 from breakline.model.outcomes import Outcome
@@ -21,6 +21,7 @@ from breakline.report.presenter import presenter_of
 from breakline.report.words.boundaries import law_note
 from breakline.report.words.provenance import describe_changes, kept_words
 from breakline.report.words.summary import headline_of, notable_verdicts
+from breakline.report.words.wording import hazard_note
 from breakline.store.campaigns import study_folders
 from breakline.store.nights import HISTORY
 from breakline.store.store import Store
@@ -134,7 +135,10 @@ def findings_json(answer: Answer) -> str:
             for each in found.leaks
         ],
         "forecasts": [{"kind": "forecast", **vars(each)} for each in found.forecasts],
-        "hazards": [{"row": row, **vars(hazard)} for row, hazard in found.hazards],
+        "hazards": [
+            {"row": row, **vars(hazard), "memoryless": hazard.memoryless, "note": hazard_note(hazard)}
+            for row, hazard in found.hazards
+        ],
         "rates": [
             {"row": each.row, "axis": each.axis, "rates": each.rates}
             for each in answer.thresholds

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 from breakline import columns
 from breakline.engine.answers.answer import Answer
-from breakline.engine.answers.baseline import in_units
+from breakline.engine.answers.large_moves import in_units
 from breakline.files import write_json, write_table, write_text
 from breakline.model.findings import RowSummary
 from breakline.model.verdicts import Verdict

@@ -106,8 +106,9 @@ def likely_passes(evidence: Evidence) -> Iterator[int]:
     if space.is_short:
         return
     divisors = [divisor for divisor in evidence.hints.divisors.values() if divisor > 1 and space.is_whole]
-    for unit in (math.lcm(*divisors), *divisors) if divisors else ():
-        yield from multiples(space, unit, 0)[:1]
+    if divisors:
+        for unit in (math.lcm(*divisors), *divisors):
+            yield from multiples(space, unit, 0)[:1]
     yield from divisible(space)
     twos = powers(space, 2)
     yield from (*twos[:: -max(len(twos) // 8, 1)], *powers(space, 10)[2:5], *spread(1, last - 1, 6))
@@ -122,7 +123,9 @@ def _most_of_few(last: int) -> list[int]:
 def recurrences(evidence: Evidence, stretch: Sequence[int]) -> Iterator[int]:
     """Failures that begin or end beside a round number may come back beside its divisors and multiples."""
     space = evidence.space
-    for edge, offset in product((stretch[0], stretch[-1]), (0, 1, -1)) if space.is_whole else ():
+    if not space.is_whole:
+        return
+    for edge, offset in product((stretch[0], stretch[-1]), (0, 1, -1)):
         if (base := space.value(edge) - offset) > 0 and any(base % unit == 0 for unit in _ROUND):
             divisors = (base // prime for prime in prime_factors(base))
             others = (*divisors, 3 * base, (space.high - 1) // base * base)

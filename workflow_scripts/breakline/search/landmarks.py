@@ -53,8 +53,10 @@ def multiples(space: Space, unit: int, near: int) -> list[int]:
 @lru_cache(maxsize=16)
 def divisible(space: Space) -> list[int]:
     """A few positions whose values, between them, are multiples of every small number."""
+    if not space.is_whole:
+        return []
     units: list[int] = []
-    for factor in (1024, 1000, *range(2, _SMALL + 1)) if space.is_whole else ():
+    for factor in (1024, 1000, *range(2, _SMALL + 1)):
         if all(unit % factor for unit in units):
             room = (index for index, unit in enumerate(units) if math.lcm(unit, factor) <= space.high)
             index = next(room, len(units))

@@ -50,8 +50,8 @@ def split(evidence: Evidence, bracket: Bracket) -> int:
         return _middle_landmark(space, starts)
     if ends := [end for start, end in marks if start <= low < end < high]:
         return ends[0]
-    for distance in _NEAR_MISSES:
-        for start, end in evidence.expected if high - low > 8 * distance else ():
+    for distance in (each for each in _NEAR_MISSES if high - low > 8 * each):
+        for start, end in evidence.expected:
             if end <= low < end + distance:
                 return end + distance
             if start - distance < high <= start:

@@ -53,9 +53,9 @@ def suspects(space: Space, others: Sequence[SolvedRow], values: Levels) -> tuple
             if isinstance(new, int) and isinstance(old, int) and new * old > 0
         ]
         found += row.odd_values
-        for ratio in (
-            dict.fromkeys([*ratios, math.prod(ratios), *(1 / each for each in ratios)]) if row.modulus else ()
-        ):
+        if not row.modulus:
+            continue
+        for ratio in dict.fromkeys([*ratios, math.prod(ratios), *(1 / each for each in ratios)]):
             modulus, old = row.modulus * ratio, row.odd_values[0] % row.modulus
             if ratio != 1 and modulus > 1 and modulus == int(modulus):
                 remainders = {old, old - row.modulus, int(old * ratio)} if old > 1 else {old}

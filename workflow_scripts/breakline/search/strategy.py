@@ -49,8 +49,10 @@ def next_values(reading: Reading, count: int = 1, running: Sequence[int] = ()) -
     """
     whole = reading.whole
     count = min(count, most_trials(whole.hints.repeats) - len(whole.seen) - len(running))
+    if count <= 0:
+        return []
     planned, chosen = Counter(running), list[int]()
-    for evidence, (position, runs) in _plan(reading) if count > 0 else ():
+    for evidence, (position, runs) in _plan(reading):
         if 0 <= position <= evidence.last and evidence.runs(position) < runs:
             position = _short_decimal(evidence, position)
             value = evidence.space.value(position)
@@ -75,7 +77,9 @@ def _plan(reading: Reading) -> Iterator[tuple[Evidence, WantedRuns]]:
         if whole.costs.matter and not reading.is_cut_short:
             return
     yield from ((reading.evidence, runs) for runs in _opening(reading.evidence, reading.is_chancy))
-    for each in reading.hypotheses if whole.tested else ():
+    if not whole.tested:
+        return
+    for each in reading.hypotheses:
         if isinstance(each, Steps):
             plan = _steps(each)
         elif isinstance(each, Pattern):

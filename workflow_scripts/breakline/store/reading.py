@@ -8,8 +8,8 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from breakline.analysis.leak_words import describe_leak
 from breakline.files import write_bytes
+from breakline.leak_words import describe_leak
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.records import End, Fingerprint, Node, Record
 from breakline.paths import PACKAGE, WORK

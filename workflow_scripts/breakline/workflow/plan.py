@@ -10,9 +10,9 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from breakline.engine.answers.baseline import expectations
 from breakline.engine.probes.recheck import Recheck
 from breakline.engine.running.budget import ledger, node_seconds_left, with_shares
+from breakline.engine.running.expectations import expectations
 from breakline.engine.running.jobs import limit_searches, name_places, node_hours_to_finish, plan_jobs
 from breakline.engine.running.kept_files import KeptFiles
 from breakline.engine.running.loop import Loop

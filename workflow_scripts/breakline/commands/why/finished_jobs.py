@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from breakline.analysis.changes import fisher_greater
+from breakline.analysis.significance import fisher_greater
 from breakline.commands.why.accounting import Job, job_of, job_that_wrote
 from breakline.commands.why.reading import Reading, excerpt_of, judged, last_words
 from breakline.errors import UserError

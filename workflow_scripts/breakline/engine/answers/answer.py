@@ -4,10 +4,11 @@ from collections import Counter
 from functools import cached_property
 
 from breakline.analysis.stack_changes import differences, is_loaded, stack_of
-from breakline.engine.answers import baseline as against
-from breakline.engine.answers.baseline import units_of
+from breakline.engine.answers.baseline import baseline_store, nights_before, replaced_files
 from breakline.engine.answers.findings import Findings
+from breakline.engine.answers.large_moves import units_of
 from breakline.engine.answers.scaling import Scaling, scaling_of
+from breakline.engine.answers.verdicts import verdicts, verdicts_without_a_store
 from breakline.engine.probes.curing import CureEvidence, failures_to_cure
 from breakline.engine.probes.host_check import failures_to_check
 from breakline.engine.probes.origins import explanations
@@ -120,16 +121,16 @@ class Answer:
     @cached_property
     def before(self) -> Store | None:
         """Return the same study in the baseline, if it is there."""
-        return against.baseline_store(self.store, self.baseline.campaign) if self.baseline else None
+        return baseline_store(self.store, self.baseline.campaign) if self.baseline else None
 
     @cached_property
     def verdicts(self) -> list[RowVerdict]:
         if not self.baseline:
             return []
         if not self.before:
-            return against.verdicts_without_a_store(self.store, self.baseline.campaign)
-        nights = against.nights_before(self.store, self.baseline.campaign)
-        return against.verdicts(self.before, self.inquiry.store, nights)
+            return verdicts_without_a_store(self.store, self.baseline.campaign)
+        nights = nights_before(self.store, self.baseline.campaign)
+        return verdicts(self.before, self.inquiry.store, nights)
 
     @cached_property
     def units(self) -> dict[str, str]:
@@ -153,7 +154,7 @@ class Answer:
         packages = (each for each in every if each.part.startswith("package "))
         unused = [each for each in packages if was_observed and not is_loaded(each.part, loaded)]
         used = [each for each in every if each not in unused]
-        return [*used, *against.replaced_files(self.before, self.store)], unused
+        return [*used, *replaced_files(self.before, self.store)], unused
 
     @property
     def stack_changes(self) -> list[StackChange]:

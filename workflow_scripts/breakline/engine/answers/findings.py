@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from breakline.analysis.stack_changes import mixtures, suspect_hosts
+from breakline.engine.answers.warnings import warnings_of
 from breakline.kinds.inquiry import Inquiry
 from breakline.kinds.lines import TrialLine
 from breakline.kinds.profiles import profile_along
@@ -14,8 +14,6 @@ from breakline.model.findings import Excess, Gap, Hazard, Trend, TrialLeak
 from breakline.model.outcomes import Outcome, passing_fault
 from breakline.store.measured import Measured
 from breakline.store.store import Store, limits_of
-from breakline.study.checks import likely_typos
-from breakline.trial.judge.diagnosis import hidden_failure
 
 MOST_FORECASTS = 60
 _FEWEST_FOR_A_TREND = 5  # of a metric without a limit; a few timings fit any curve
@@ -124,31 +122,6 @@ def _tabulation(store: Store, evidence: Sequence[Measured]) -> list[tuple[Row, C
     return [(dict(zip(names, key, strict=True)), counts) for key, counts in groups.items()]
 
 
-def _warnings(store: Store, evidence: Sequence[Measured]) -> Iterator[str]:
-    yield from store.damage
-    for outage in store.outages:
-        advice = "Look for a lock or an output file that was left behind, or a licence that ran out"
-        yield f"{outage}. Those runs do not count. {advice}"
-    for mix in mixtures(store.used_fingerprints()):
-        yield f"the stack was not the same throughout: {mix}"
-    if not store.matrix.fewest_places:
-        yield from suspect_hosts((each.hosts, each.outcome.is_failure) for each in evidence)
-    yield from likely_typos(store.matrix)
-    # A program that leaks has at least run to its end.
-    has_passed = any(each.outcome in (Outcome.PASS, Outcome.LEAK) for each in evidence)
-    if evidence and not has_passed and store.matrix.study.workarounds is None:
-        yield f"no trial passed. The first ended with: {evidence[0].diagnosis.cause}"
-        if hidden_failure(evidence[0].end, store.matrix.study.expected_failures):
-            yield "if that failure inside the command is no fault, name it under `expected_failures`"
-    if store.matrix.study.leaks is not None and not store.matrix.free_axes:
-        from breakline.analysis.leaks import still_rising  # NumPy is slow to import.
-
-        for each in (each for each in evidence if each.outcome is Outcome.PASS):
-            for resource in still_rising(each.end.series):
-                what = store.matrix.prefix(each.values) + resource.replace("_", " ")
-                yield f"{what} still rose late in the run, too unevenly to call it a leak; run it for longer"
-
-
 class Findings:
     """Every kind of inquiry has these."""
 
@@ -163,6 +136,6 @@ class Findings:
         self.tabulation = _tabulation(store, evidence) if store.matrix.study.tabulate else []
         self.outcomes = Counter(each.outcome for each in store.trials())
         self.fidelity = sorted({each.fidelity for each in evidence} - {""})
-        self.warnings = list(dict.fromkeys(_warnings(store, evidence)))
+        self.warnings = list(dict.fromkeys(warnings_of(store, evidence)))
         self.spent = store.spending.spent
         self.shortfall = store.spending.shortfall if open_rows else None

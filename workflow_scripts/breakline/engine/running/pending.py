@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice, takewhile
 
-from breakline.engine.answers.baseline import unsettled
 from breakline.engine.probes.curing import Curing
 from breakline.engine.probes.host_check import HostCheck
 from breakline.engine.probes.origins import CrashStacks, Explaining
 from breakline.engine.probes.probing import Probing, is_given_up
 from breakline.engine.probes.recheck import Recheck
+from breakline.engine.running.expectations import unsettled
 from breakline.errors import UserError
 from breakline.kinds.inquiry import Expectation, Inquiry, RowInquiry, inquiry_of
 from breakline.model.boundaries import Row

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from breakline.analysis.changes import JITTER
 from breakline.kinds.cliff.courses import Course, worsens_upwards
 from breakline.model.boundaries import Value
 from breakline.model.findings import Cliff
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import Change, Verdict
+from breakline.verdicts.changes import JITTER
 
 _DEEPER = 1.5  # times
 

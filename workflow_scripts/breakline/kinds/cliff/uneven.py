@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean, median
 
-from breakline.analysis.changes import fisher_greater
 from breakline.analysis.profile import CLOSE, CONFIRMING_RUNS, LEAST_JUMP, Profile, robust_slope
+from breakline.analysis.significance import fisher_greater
 
 RUNS_BESIDE_A_SPIKE = 3
 SURELY_ONE_SIDED = 1e-4  # the chance that disturbed runs would gather so

@@ -127,8 +127,10 @@ class FrontierEvidence:
 
     def implied(self, values: Values) -> bool | None:
         """By a trial that fails short of these values, or passes beyond them."""
-        for case, fails in self.verdicts.items() if self.signs else ():
-            pairs = zip(values, self.values(case), self.signs or (), strict=True)
+        if not self.signs:
+            return None
+        for case, fails in self.verdicts.items():
+            pairs = zip(values, self.values(case), self.signs, strict=True)
             if all((value - tried) * sign * (1 if fails else -1) >= 0 for value, tried, sign in pairs):
                 return fails
         return None

@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
 
-from breakline.analysis.changes import fisher_greater
+from breakline.analysis.significance import fisher_greater
 from breakline.kinds.boundaries import between, kind_boundaries, with_strays
 from breakline.model.boundaries import Boundary, Observation, Rate, Status
 from breakline.search.chance import STRAY_PASSES, Chance

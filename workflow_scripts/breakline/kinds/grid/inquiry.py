@@ -6,8 +6,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
-from breakline.analysis.changes import FEWEST_RUNS
-from breakline.analysis.comparisons import CONFIRMING_RUNS, Goal, RowRuns, compare_rows
 from breakline.kinds.along_axes import AlongAxes
 from breakline.kinds.choosing import list_space
 from breakline.kinds.cliff.courses import Course, course_of_grid, slow_trials, with_cliffs
@@ -21,6 +19,8 @@ from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import RowVerdict, Verdict
 from breakline.store.measured import Measured
 from breakline.store.store import Store
+from breakline.verdicts.changes import FEWEST_RUNS
+from breakline.verdicts.rows import CONFIRMING_RUNS, Goal, RowRuns, compare_rows
 
 
 class GridRow(RowInquiry):

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import product
 
 from breakline import tuning
-from breakline.analysis.changes import fisher_greater
+from breakline.analysis.significance import fisher_greater
 from breakline.model.outcomes import Outcome
 from breakline.search.cases import Case, RunsByCase
 from breakline.search.policy import Care

@@ -5,12 +5,12 @@ import operator
 from collections.abc import Mapping
 from dataclasses import replace
 
-from breakline.analysis.changes import JITTER, gravest, rate_change
 from breakline.kinds.threshold.boundaries import boundaries_of
 from breakline.model.boundaries import Status, Value
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import Change, Verdict
 from breakline.search.conclusion import Reading
+from breakline.verdicts.changes import JITTER, gravest, rate_change
 
 
 class Searched:

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
-from breakline.analysis.leak_words import leak_rate
 from breakline.kinds.versions.lineage import Lineage, Turn
+from breakline.leak_words import leak_rate
 from breakline.model.boundaries import Row, Value
 from breakline.model.findings import VersionChange
 from breakline.model.outcomes import Outcome

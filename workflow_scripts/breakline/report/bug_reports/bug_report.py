@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from breakline.analysis.leak_words import describe_leak
 from breakline.analysis.stack_changes import stack_of
 from breakline.engine.answers.answer import Answer
 from breakline.files import write_text
 from breakline.kinds.quantities import evaluate
+from breakline.leak_words import describe_leak
 from breakline.model.boundaries import Row, Status
 from breakline.model.outcomes import Outcome
 from breakline.report import logs

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from breakline.analysis.leak_words import describe_leak
 from breakline.kinds.along_axes import AlongAxes
 from breakline.kinds.cliff.courses import growth_words
 from breakline.kinds.versions.changes import changes_by_row
+from breakline.leak_words import describe_leak
 from breakline.model.boundaries import Status, Threshold
 from breakline.model.findings import Growth
 from breakline.model.outcomes import Outcome

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from breakline.analysis.leak_words import describe_leak
 from breakline.engine.answers.answer import Answer
 from breakline.hostlists import fold_hosts
+from breakline.leak_words import describe_leak
 from breakline.model.boundaries import Row, Status
 from breakline.model.outcomes import Outcome, failures_in
 from breakline.model.verdicts import Baseline, Verdict
@@ -35,6 +35,7 @@ from breakline.report.words.wording import (
     capped,
     counted,
     excess_words,
+    hazard_note,
     short_runs_words,
     shown,
     verb_for,
@@ -95,7 +96,8 @@ def _how_far(answer: Answer) -> Iterator[str]:
     """Yield where the searches stopped, since further values were too expensive or could not run here."""
     matrix, cut = answer.matrix, [each for each in answer.thresholds if each.is_cut_short]
     for axis in matrix.free_axes:
-        if lasts := [ceiling[0] for row in matrix.rows if (ceiling := matrix.ceiling(row, axis))]:
+        ceilings = filter(None, (matrix.ceiling(row, axis) for row in matrix.rows))
+        if lasts := [last for last, _ in ceilings]:
             yield f"searched only up to {axis}={min(lasts, key=float)}"
     for side, field in (("above", "highest_tried"), ("below", "lowest_tried")):
         if ends := sorted({getattr(each, field) for each in cut} - {None}, key=float):
@@ -197,7 +199,7 @@ def _trends(answer: Answer) -> Iterator[str]:
     yield from capped([f"{row}leaks {describe_leak(leak)}" for (row, _), leak in latest.items()])
     rate = "{}fails at a rate of {:.3g} per step ({:.3g} to {:.3g}); {}"
     yield from capped(
-        [rate.format(prefix(row), own.rate, *own.interval, own.note) for row, own in findings.hazards]
+        [rate.format(prefix(row), own.rate, *own.interval, hazard_note(own)) for row, own in findings.hazards]
     )
     yield from capped(
         [f"{describe_row(values)}: {counted(outcomes)}" for values, outcomes in findings.tabulation]

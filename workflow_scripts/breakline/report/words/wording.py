@@ -7,7 +7,7 @@ from typing import Any
 
 from breakline.engine.answers.answer import Answer
 from breakline.model.boundaries import Status, Threshold, Value
-from breakline.model.findings import Excess
+from breakline.model.findings import FAILURES_TO_AFFIRM, Excess, Hazard
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import RowVerdict
 from breakline.text import assignment, one_line, short_hash
@@ -138,6 +138,16 @@ def excess_words(answer: Answer, excess: Excess) -> str:
     where = case_words({axis: excess.values[axis] for axis in answer.matrix.naming_axes})
     measured, limit = format_apart(excess.measured, excess.limit)
     return f"{excess.metric} is {measured}{where and f' at {where}'}, beyond its limit of {limit}"
+
+
+def hazard_note(hazard: Hazard) -> str:
+    return {
+        "steady": "the failures fit a steady rate per step",
+        "rising": "failure is likelier as a run goes on",
+        "falling": "failure is likeliest early in a run",
+        "one_step": f"every failure came at step {hazard.earliest_step or 0:.15g}",
+        "unknown": f"telling whether the rate is steady takes {FAILURES_TO_AFFIRM} failures",
+    }[hazard.course]
 
 
 def side_words(side: Sequence[Threshold] | Counter[Outcome]) -> str:

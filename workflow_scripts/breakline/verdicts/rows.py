@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import median
 
-from breakline.analysis.changes import FALSE_ALARMS, gravest, metric_change, rate_change
 from breakline.model.outcomes import Outcome
 from breakline.model.verdicts import Change, Verdict
+from breakline.verdicts.changes import FALSE_ALARMS, gravest, metric_change, rate_change
 
 CONFIRMING_RUNS = 4  # of a row whose outcome differs from the baseline's
 TIMED_FROM_RUNS = 6

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 from statistics import geometric_mean, median, stdev
 
-from breakline.analysis.comparisons import Goal
+from breakline.analysis.significance import student_tail
 from breakline.model.verdicts import Change, Verdict
+from breakline.verdicts.rows import Goal
 
 _FEWEST_NIGHTS = 3
 _NIGHTS_FOR_NOISE, _LEAST_NOISE = 30, 0.02
@@ -26,8 +27,6 @@ def change_over_nights(
 
     The answer is None if there are too few nights, unless tonight is like one of them.
     """
-    from scipy import stats  # SciPy is slow to import.
-
     if len(nights) < _FEWEST_NIGHTS:
         is_alike = any(abs(now / each - 1) <= goal.tolerance for each in nights)
         return Change(Verdict.UNCHANGED, f"{name} is as on an earlier night") if is_alike else None
@@ -47,7 +46,7 @@ def change_over_nights(
     noise, freedom = _noise(earlier[-_NIGHTS_FOR_NOISE:], suspect)
     error = noise * math.sqrt(1 / len(suspect) + 1.5 / _FEWEST_NIGHTS)
     looks = 3 if len(suspect) == 1 else 5  # The better of two levels is taken, and a stretch for being bad.
-    p_value = min(looks * float(stats.t.sf(shift / error, freedom)), 1)
+    p_value = min(looks * student_tail(shift / error, freedom), 1)
     if p_value > level:
         return Change(Verdict.INCONCLUSIVE, f"{reason}, where nights differ by {noise:.0%}", p_value)
     return Change(Verdict.REGRESSED if sign * relative > 0 else Verdict.IMPROVED, reason, p_value)

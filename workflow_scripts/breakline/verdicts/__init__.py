@@ -1,0 +1,1 @@
+"""Verdicts against a baseline, each with its reason. The tests behind them are in analysis/."""
