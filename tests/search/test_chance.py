@@ -85,3 +85,12 @@ def test_every_search_ends_whatever_the_history_and_the_program():
 def test_rate_intervals_are_wilsons():
     assert rate(1, 1, 6, 20).interval == pytest.approx((0.1455, 0.5190), abs=1e-4)
     assert rate(1, 1, 0, 8).interval[0] == 0
+
+
+def test_a_band_reaches_down_to_a_stretch_of_rare_failures():
+    def rate_at(n):
+        return 1 if n >= 50_000 else 0.25 if n >= 45_000 else 0
+
+    found = [search(Space(1, 2**20), by_chance(rate_at, seed))[0][0] for seed in range(40)]
+    bands = [each for each in found if each.status == "band"]
+    assert len(bands) >= 30 and sum((each.passes_at or 0) >= 45_000 for each in bands) <= 3

@@ -42,6 +42,8 @@ PASSES_FOR_A_SOLE_FAILURE = 20  # It takes so many to discount what may be all t
 # A ragged zone thins out towards its edges. Each pair has a share of its width, and the values that must
 # agree between half that distance and all of it.
 ZONE_MARGINS = ((2, 2), (1, 3), (1 / 2, 12), (1 / 4, 16), (1 / 8, 8), (1 / 16, 4), (1 / 32, 2))
+# Each pair has a distance before a band, in its widths, and the runs that must pass from a quarter of it on.
+BAND_MARGINS = ((16, 4), (4, 6), (1, 6))
 LOG_ODDS_FOR_A_RISE = math.log(4)  # From these odds on, the rate of failure is said to rise.
 LOG_ODDS_FOR_A_WINDOW = math.log(200)  # From these on, passes at both ends are no luck.
 RATES_OF_ACCIDENTS = (0.01, 0.04, 0.1)  # Accidents are taken to strike at one of these rates.

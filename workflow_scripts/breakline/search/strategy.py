@@ -354,7 +354,19 @@ def _chance(found: Chance) -> Iterator[WantedRuns]:
             evidence, CARE[evidence.hints.effort].passing_gap, math.inf, (clean_side[0], clean_side[1])
         )
     )
+    if found.rises:
+        yield from _once(evidence, _before_a_band(found))
     yield from found.needed()
+
+
+def _before_a_band(found: Chance) -> Iterator[int]:
+    """Yield positions on its safe side. Rare failures may reach far beyond those that were seen."""
+    clean, width = found.enclosure[0], max(found.last_pass - found.first_failure, 1)
+    for widths, runs in tuning.BAND_MARGINS:
+        start, end = (max(clean - int(share * widths * width), found.near_end) for share in (1, 1 / 4))
+        done = sum(each.passes for each in found.onset.tallies if start <= each.distance <= end)
+        if done < runs:
+            yield from map(found.turn, spread(start, end, runs))
 
 
 def _onset_probe(found: Chance, share: float, clean: int) -> int:
