@@ -131,3 +131,10 @@ def test_scattered_failures_are_not_called_a_wrap():
             Space(1, 2**32), lambda n, s=seed: n > 2**28 and random.Random(n + s).random() < 0.5
         )
         assert {boundary.rule for boundary in boundaries} == {""}
+
+
+@pytest.mark.parametrize("factor", [2200, 4000, 12_345, 20_011, 40_000])
+def test_a_wrap_that_fails_at_the_top_too_is_no_threshold(factor):
+    first = -(-(2**31) // factor)
+    (boundary,), _ = search(Space(1, 11 * first // 2), lambda n: bool(n * factor & 2**31))
+    assert (boundary.status, boundary.fails_at) == ("irregular", first) and "32-bit" in boundary.rule

@@ -1,6 +1,7 @@
 """What trials tell beyond their verdict saves time, and never changes the answer."""
 
 import random
+import re
 from itertools import pairwise
 from statistics import median
 from unittest import mock
@@ -213,17 +214,28 @@ def test_nothing_is_predicted_where_only_short_trials_passed(monkeypatch):
     result = simulated(monkeypatch, node_hours.Program(614, lambda _: 3600, fails_after=0.02))
     assert [result.predict(n=n) for n in (1, 30, 613, 700)] == ["pass", None, "pass", "hang"]
     assert "only short runs between n=1 and 613" in result.headline
-    assert "only short runs between n=1 and 613" in result.findings["law_note"]
+    assert "no trial ran to its end" in result.findings["law_note"]
+
+
+def test_each_row_has_its_own_stretch_of_short_runs():
+    def program(n, w):
+        return (72, "crash", "") if n * w > 65_479 else (3600, "pass", "")
+
+    result = supervised(program, matrix={"w": [2, 8]})
+    for w, own in result.trials.query("outcome == 'pass'").groupby("w"):
+        low, high = max(pairwise(sorted(set(own["n"]))), key=lambda pair: pair[1] / pair[0])
+        said = re.search(rf"between n=([\d,]+) and ([\d,]+) with w={w}", result.headline.replace(",", ""))
+        assert high < 8 * low or int(said[1]) <= low < high <= int(said[2])
 
 
 @pytest.mark.slow
-def test_a_figure_tells_trials_that_ended_early_from_skipped_ones(monkeypatch):
+def test_a_figure_tells_trials_that_ended_early_from_skipped_ones():
     from breakline.report.figures.studies import study_charts
     from breakline.report.study_results import StudyResults
 
-    result = simulated(monkeypatch, node_hours.Program(614, lambda _: 3600, fails_after=0.02))
-    keys = {key for chart in study_charts(StudyResults(result._answer)) for key in chart.keys}
-    assert "ended early" in keys and "skipped" not in keys
+    result = supervised(lambda n: (72, "crash", "") if n > 2**16 else (3600, "pass", ""))
+    keys = {chart.name: list(chart.keys) for chart in study_charts(StudyResults(result._answer))}
+    assert all("ended early" in keys[name] and "skipped" not in keys[name] for name in ("outcomes", "law"))
 
 
 @pytest.mark.slow
@@ -261,7 +273,7 @@ def supervised(program, **study):
         return End(seconds=seconds, returned=Diagnosis(Outcome(outcome), said, quoted=said)), ""
 
     with node_hours.supervised_by(run):
-        return breakline.find(lambda n: None, search={"n": "1..2**24"}, **study)
+        return breakline.find(lambda **_: None, search={"n": "1..2**24"}, **study)
 
 
 def test_a_search_aims_at_the_memory_of_the_gpu():

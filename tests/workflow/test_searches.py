@@ -227,3 +227,10 @@ def test_jobs_share_a_search_and_it_resumes(workflow):
     assert [boundary(line) for line in result.table("thresholds")] == [("found", "777777", "777778")]
     assert result.column("trial_id")[:14] == first_trials
     assert 2 <= max(map(int, result.column("beside"))) <= 4
+
+
+def test_a_rule_with_a_message_is_not_told_twice(quick):
+    result = quick(
+        "command: test $(({n} % 8)) = 0 || { echo 'error: not aligned'; exit 1; }\nsearch: {n: 1..200}"
+    )
+    assert (result.folder / "summary.txt").read_text().count("not a multiple of 8") == 1

@@ -92,7 +92,7 @@ class Command(NamedTuple):
 COMMANDS = {
     "find": Command(
         "find:find",
-        f"{_AXES} --search",
+        f"{_AXES} --search --baseline",
         "Find a threshold with no study file.",
         "breakline find n=1..2**32 -- ./app --size {n}\n\nOther axes are such as dtype=f32,f64, "
         "in.deck:R=4..12,\ncommit=git:FOLDER:v1..main and msgpack=pypi:0.5.6..1.0.8.",

@@ -18,7 +18,7 @@ from breakline.search.coverage import (
 from breakline.search.evidence import Bracket, Evidence
 from breakline.search.landmarks import OVERFLOWS, landmarks, multiples, powers
 from breakline.search.ranges import spread
-from breakline.search.rules import challenges, earlier_wrap, fitting_rules
+from breakline.search.rules import challenges, earlier_wrap, fitting_rules, later_wrap
 from breakline.search.steps import Steps
 
 # From these shares on, a check moves to a value that programs may treat apart, such as a multiple of 1,000.
@@ -64,7 +64,7 @@ def checks(steps: Steps) -> Iterator[int]:
             yield from _beside(
                 evidence, flip, _CLOSELY if is_thorough or is_crowded else _usual(evidence, flip)
             )
-        yield from (*earlier_wrap(evidence), *_against_rules(evidence))
+        yield from (*earlier_wrap(evidence), *later_wrap(evidence), *_against_rules(evidence))
         yield from _in_stretches(steps)
     if is_thorough and not space.is_short:
         for stretch in evidence.stretches:

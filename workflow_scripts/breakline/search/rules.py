@@ -169,6 +169,19 @@ def fitting_wrap(evidence: Evidence) -> tuple[Rule, list[int]] | None:
     return None
 
 
+def later_wrap(evidence: Evidence) -> list[int]:
+    """Return where it would pass again, if the lowest boundary were the first turn of a 32-bit wrap."""
+    space, (low, high) = evidence.space, evidence.flips[0]
+    first = space.value(high)
+    if not space.is_whole or evidence.fails(low) or high - low > 1 or first <= 0:
+        return []
+    factor = _turn(first, 32)
+    if factor > _LARGEST_MULTIPLIER or _turn(factor, 32) <= space.value(low):
+        return []
+    start, end = (space.floor(_turn(factor, 32, number) - 1) + 1 for number in (2, 3))
+    return [] if any(start <= at < end for at in evidence.tested) else [start]
+
+
 def earlier_wrap(evidence: Evidence) -> list[int]:
     """Where failures would first show if the lowest boundary were only a later turn of a 32-bit wrap."""
     low, high = evidence.flips[0]

@@ -355,13 +355,15 @@ def _chance(found: Chance) -> Iterator[WantedRuns]:
         )
     )
     if found.rises:
-        yield from _once(evidence, _before_a_band(found))
+        yield from _once(evidence, _around_a_band(found))
     yield from found.needed()
 
 
-def _before_a_band(found: Chance) -> Iterator[int]:
-    """Yield positions on its safe side. Rare failures may reach far beyond those that were seen."""
-    clean, width = found.enclosure[0], max(found.last_pass - found.first_failure, 1)
+def _around_a_band(found: Chance) -> Iterator[int]:
+    """Yield one position beyond it, and more on its safe side, where rare failures may reach far."""
+    (clean, certain), width = found.enclosure, max(found.last_pass - found.first_failure, 1)
+    if not any(certain < each.distance <= certain + 2 * width for each in found.onset.tallies):
+        yield found.turn(certain + width)
     for widths, runs in tuning.BAND_MARGINS:
         start, end = (max(clean - int(share * widths * width), found.near_end) for share in (1, 1 / 4))
         done = sum(each.passes for each in found.onset.tallies if start <= each.distance <= end)

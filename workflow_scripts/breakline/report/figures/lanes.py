@@ -69,6 +69,8 @@ def note_on(thresholds: Sequence[Threshold]) -> str:
             notes.append(f"{line.outcome} at {value_words(line.fails_at)}")
         elif line.fails_when:
             notes.append(f"fails when {line.fails_when}")
+        elif line.status is Status.BAND and len(line.ends) == 2:
+            notes.append(f"fails by chance, starting between {' and '.join(map(value_words, line.ends))}")
         else:
             notes.append("fails by chance" if line.status is Status.BAND else line.status.replace("_", " "))
     return "; ".join(dict.fromkeys(notes))
@@ -178,7 +180,8 @@ def outcomes(results: StudyResults) -> Iterator[Chart]:
 
 def _collapsed(results: StudyResults, law: Law, trials: Sequence[Measured]) -> list[tuple[float, Measured]]:
     """Return the trials that the law speaks of, each with its value of the quantity."""
-    covered = (trial for trial in trials if trial.outcome.is_evidence and law.covers(trial.values))
+    ran = (trial for trial in trials if trial.outcome.is_evidence or trial.end.ended_early)
+    covered = (trial for trial in ran if law.covers(trial.values))
     placed = ((evaluate(results.matrix, law.quantities[0], each.values), each) for each in covered)
     return [(value, trial) for value, trial in placed if value is not None]
 

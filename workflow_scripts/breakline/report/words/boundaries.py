@@ -16,7 +16,6 @@ from breakline.report.words.wording import (
     failing_stretches,
     listed,
     row_words,
-    short_runs_words,
     shown,
     threshold_words,
     verb_for,
@@ -220,7 +219,7 @@ def boundary_lines(answer: Answer, told: Collection[str]) -> Iterator[str]:
             values = sorted({each.values[line.axis] for each in answer.store.evidence(line.row)}, key=float)
             line = line.noting(f"{len(values)} values tried, from {shown(values[0])} to {shown(values[-1])}")
         words = threshold_words(line) + (f" [{line.fidelity}]" if line.fidelity else "")
-        if line.note and len(measured) == 1 and words in told:
+        if line.note and len(measured) == 1 and any(each.startswith(words) for each in told):
             words = line.note[0].upper() + line.note[1:]
         elif line.note and (answer.matrix.free_axes or line.strays or line.outcome is Outcome.SLOW):
             words += f" ({line.note})"
@@ -264,6 +263,8 @@ def law_note(answer: Answer, told: Collection[Law] = ()) -> str:
     sentences = [_WHY_NONE[result.why_none].format(", ".join(result.might_fit))] if result.why_none else []
     for law in result.every:
         sentences += _beyond_the_cut(law) if law in told else [_describe(law)]
-    if any(law not in told for law in result.every):
-        sentences += (f"There were {words}." for words in short_runs_words(answer.thresholds))
+    if any(law not in told for law in result.every) and any(
+        each.only_short_runs for each in answer.thresholds
+    ):
+        sentences.append("Over wide stretches of the passing side, no trial ran to its end.")
     return " ".join(dict.fromkeys(sentences))

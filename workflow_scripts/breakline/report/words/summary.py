@@ -36,7 +36,7 @@ from breakline.report.words.wording import (
     counted,
     excess_words,
     hazard_note,
-    short_runs_words,
+    listed,
     shown,
     verb_for,
     verdict_words,
@@ -47,7 +47,7 @@ from breakline.units import format_bytes, plural
 
 _LONGEST_CAUSE = 70
 _LONGEST_PAIR = 110  # Two findings of so many characters share the headline.
-_MOST_NOTABLE = 20
+_MOST_NOTABLE, _MOST_SPANS = 20, 2
 _NOTABLE_HOURS = 0.1
 _WIDEST_FORECAST = 10  # Its ends may differ by this factor.
 
@@ -104,7 +104,13 @@ def _how_far(answer: Answer) -> Iterator[str]:
             span = " to ".join(dict.fromkeys(map(shown, (ends[0], ends[-1]))))
             is_of_all = len(ends) == 1 and len({str(each.row) for each in cut}) == len(answer.measured_rows)
             yield f"not tried {side} {cut[0].axis}={span}{'' if is_of_all else ', depending on the row'}"
-    yield from short_runs_words(answer.thresholds)
+    spans = []
+    for line in (each for each in answer.thresholds if each.only_short_runs):
+        (low, high), row = map(shown, line.only_short_runs), answer.prefix(line.row).removesuffix(": ")
+        spans.append(f"between {line.axis}={low} and {high}" + (f" with {row}" if row else ""))
+    if spans:
+        where = listed(spans) if len(spans) <= _MOST_SPANS else f"over wide stretches in {len(spans):,} rows"
+        yield f"only short runs {where}, which may yet fail late"
 
 
 def _failure_in_passes(answer: Answer) -> Iterator[str]:

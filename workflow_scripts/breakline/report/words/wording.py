@@ -67,7 +67,9 @@ def threshold_words(line: Threshold) -> str:
         if not axis or line.passes_at is None:
             return f"{verb} by chance"
         ends = f"{shown(line.passes_at)} and {shown(line.fails_at)}"
-        return f"{verb} by chance, from somewhere between {axis}={ends}"
+        whole = [end for end in line.ends if isinstance(end, int)]
+        side = "below" if len(whole) == 2 and whole[1] < whole[0] else "from"
+        return f"{verb} by chance, {side} somewhere between {axis}={ends}"
     sides = (("passes", line.passes_at), (verb, line.fails_at))
     bracket = ", ".join(f"{how} at {axis}={shown(end)}" for how, end in sides if axis and end is not None)
     if line.status is Status.FOUND:
@@ -84,12 +86,6 @@ def full_note(line: Threshold) -> str:
         for fails, low, high in line.untested
     ]
     return line.noting(f"widest untested stretch: {', '.join(stretches)}" if stretches else "").note
-
-
-def short_runs_words(lines: Sequence[Threshold]) -> Iterator[str]:
-    if unsure := next((each for each in lines if each.only_short_runs), None):
-        low, high = map(shown, unsure.only_short_runs)
-        yield f"only short runs between {unsure.axis}={low} and {high}, which may yet fail late"
 
 
 def listed(words: Sequence[str]) -> str:
