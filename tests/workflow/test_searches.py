@@ -231,6 +231,6 @@ def test_jobs_share_a_search_and_it_resumes(workflow):
 
 def test_a_rule_with_a_message_is_not_told_twice(quick):
     result = quick(
-        "command: test $(({n} % 8)) = 0 || { echo 'error: not aligned'; exit 1; }\nsearch: {n: 1..200}"
+        "command: test $(({n} % 8)) = 0 || { echo fatal error in the tile size; exit 1; }\nsearch: {n: 1..200}"
     )
     assert (result.folder / "summary.txt").read_text().count("not a multiple of 8") == 1
