@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from breakline.search.evidence import Evidence
 from breakline.search.ranges import first_where, spread
+from breakline.search.space import Space
 
 _LARGEST_FACTOR = 2000  # what trial division leaves is taken to be prime
 _INTEGER_BITS = (32, 64, 16, 8)
@@ -150,6 +151,11 @@ def _turn(factor: int, bits: int, number: int = 1) -> int:
     return -((-number << bits - 1) // factor)
 
 
+def _position_of_turn(space: Space, factor: int, bits: int, number: int = 1) -> int:
+    """Return the first position whose value is at that turn or past it."""
+    return space.floor(_turn(factor, bits, number) - 1) + 1
+
+
 def fitting_wrap(evidence: Evidence) -> tuple[Rule, list[int]] | None:
     """One that first turns negative at the lowest flip and agrees with every trial; and its next turns."""
     space = evidence.space
@@ -162,10 +168,9 @@ def fitting_wrap(evidence: Evidence) -> tuple[Rule, list[int]] | None:
     for bits in _INTEGER_BITS:
         for factor in range(_turn(fails, bits), (2 ** (bits - 1) - 1) // passes + 1)[:_MOST_WRAPS]:
             if all(value * factor >> bits - 1 & 1 == verdict for value, verdict in verdicts):
-                turns = [space.floor(_turn(factor, bits, number) - 1) for number in (2, 3, 4)]
-                return Rule(Wrapped(factor, bits, fails), True), [
-                    at + side for at in turns for side in (0, 1)
-                ]
+                turns = [_position_of_turn(space, factor, bits, number) for number in (2, 3, 4)]
+                both_sides = [at + side for at in turns for side in (-1, 0)]
+                return Rule(Wrapped(factor, bits, fails), True), both_sides
     return None
 
 
@@ -178,7 +183,7 @@ def later_wrap(evidence: Evidence) -> list[int]:
     factor = _turn(first, 32)
     if factor > _LARGEST_MULTIPLIER or _turn(factor, 32) <= space.value(low):
         return []
-    start, end = (space.floor(_turn(factor, 32, number) - 1) + 1 for number in (2, 3))
+    start, end = (_position_of_turn(space, factor, 32, number) for number in (2, 3))
     return [] if any(start <= at < end for at in evidence.tested) else [start]
 
 
@@ -191,7 +196,7 @@ def earlier_wrap(evidence: Evidence) -> list[int]:
     for position in reversed(evidence.tested):
         value, sign = evidence.space.value(position), evidence.fails(position)
         factors = [factor for factor in factors if value * factor >> 31 & 1 == sign]
-    return [evidence.space.floor(_turn(factor, 32) - 1) + 1 for factor in factors[:1]]
+    return [_position_of_turn(evidence.space, factor, 32) for factor in factors[:1]]
 
 
 @lru_cache(maxsize=16)

@@ -49,11 +49,11 @@ class StudyChart(Chart):
         results = self._results
         fidelity = f"Fidelity: {results.fidelity or 'not stated'}"
         stack = f"Stack: {stack_words(results.stack) or 'none, as nothing ran'}."
-        skips = {each.end.ended_early for each in results.trials if each.outcome is Outcome.SKIPPED}
-        if True in skips and "skipped" in self.keys:
-            self.keys["skipped or ended early" if False in skips else "ended early"] = self.keys.pop(
-                "skipped"
-            )
+        if "skipped" in self.keys:
+            early = [each.end.ended_early for each in results.trials if each.outcome is Outcome.SKIPPED]
+            if any(early):
+                label = "ended early" if all(early) else "skipped or ended early"
+                self.keys[label] = self.keys.pop("skipped")
         key = fidelity if results.fidelity and results.has_one_fidelity else ""
         return super().finish(
             [f"{results.matrix.title}.", *sentences, f"{fidelity}.", stack], data, key, *remarks
