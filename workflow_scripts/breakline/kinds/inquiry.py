@@ -134,8 +134,18 @@ class Inquiry(ABC):
         return [each for each in self.as_read.trials() if each.outcome.is_evidence]
 
     @cached_property
+    def one_offs(self) -> set[str]:
+        """Return the ids of the trials that failed by accident."""
+        lines = [each for each in self.thresholds if each.strays or each.odd_failures]
+        return {
+            trial.id
+            for trial in self.evidence
+            if any(line.is_one_off(trial.values, trial.outcome) for line in lines)
+        }
+
+    @cached_property
     def decisive_trials(self) -> list[Measured]:
-        return decisive(self.evidence, self.thresholds)
+        return decisive([each for each in self.evidence if each.id not in self.one_offs], self.thresholds)
 
     @cached_property
     def laws(self) -> list[Law]:

@@ -60,6 +60,7 @@ def thresholds_of(
             ),
             zone=tuple(map(value, each.zone or ())),
             strays=tuple(map(value, each.strays)),
+            odd_failures=tuple((value(at), outcome) for at, outcome in each.odd_failures),
             untested=tuple((fails, value(low), value(high)) for fails, low, high in each.untested),
             only_short_runs=tuple(map(value, each.only_short_runs)),
             is_rejection=each.is_rejection and fails_otherwise,
@@ -110,8 +111,7 @@ def _allowing_for_noise(line: TrialLine, found: list[Threshold]) -> list[Thresho
 
 
 def decisive(evidence: Iterable[Measured], found: Sequence[Threshold]) -> list[Measured]:
-    """Less strays, trials inside a blurred boundary, and usage errors beside another way of failing."""
-    strays = [each.row | {each.axis: value} for each in found for value in each.strays]
+    """Leave out trials inside a blurred boundary, and usage errors beside other failures."""
     has_rejections = any(each.is_rejection for each in found)
     blurred = [each for each in found if each.is_blurred]
 
@@ -119,10 +119,6 @@ def decisive(evidence: Iterable[Measured], found: Sequence[Threshold]) -> list[M
         for each in blurred:
             if each.row.items() <= trial.values.items() and each.encloses(trial.values[each.axis]):
                 return False
-        if trial.outcome is Outcome.PASS:
-            return True
-        if has_rejections and trial.is_rejection:
-            return False
-        return not any(stray.items() <= trial.values.items() for stray in strays)
+        return not (has_rejections and trial.outcome.is_failure and trial.is_rejection)
 
     return list(filter(is_decisive, evidence))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from breakline.analysis.significance import fisher_greater
-from breakline.kinds.boundaries import between, kind_boundaries, with_strays
+from breakline.kinds.boundaries import between, kind_boundaries, with_one_offs
 from breakline.model.boundaries import Boundary, Observation, Rate, Status
 from breakline.search.chance import STRAY_PASSES, Chance
 from breakline.search.evidence import Evidence
@@ -36,7 +36,7 @@ def grid_boundaries(space: Space, seen: Sequence[Observation]) -> list[Boundary]
     else:
         boundaries += _kind_changes(evidence, holes)
     first, *others = sorted(boundaries, key=lambda boundary: boundary.fails_at or 0)
-    return [_mind_holes(boundary, holes) for boundary in (with_strays(first, evidence), *others)]
+    return [_mind_holes(boundary, holes) for boundary in (with_one_offs(first, evidence), *others)]
 
 
 def _are_strays(evidence: Evidence) -> bool:

@@ -94,7 +94,10 @@ def _nearest_pass(results: StudyResults, failing: Measured, passing: Sequence[Me
 def _cheapest_failures(results: StudyResults) -> list[NamedFailure]:
     """Return one for each outcome, at each fidelity and under each law."""
     points: dict[str, list[Measured]] = {}
-    for trial in results.answer.inquiry.evidence:
+    inquiry = results.answer.inquiry
+    repeating = [each for each in inquiry.evidence if each.id not in inquiry.one_offs]
+    # A failure that did not repeat gets a report only where there is no other.
+    for trial in repeating if any(each.outcome.is_failure for each in repeating) else inquiry.evidence:
         points.setdefault(trial.start.key, []).append(trial)
     axis, axes = results.across, results.matrix.axes
     edges = {

@@ -45,17 +45,20 @@ _WHY_NONE = {
 
 
 def _message(trials: Iterable[Measured]) -> str:
-    """Return the program's own words, if all these failures have some, and in at most two ways."""
+    """Return the program's own words: those of all these failures, or else those that most of them have."""
     distinct, failures = DistinctFailures(), [each for each in trials if each.outcome.is_failure]
     # The value at a boundary runs most often, so its numbers are the ones quoted.
     runs = Counter(each.diagnosis.cause for each in failures)
     failures.sort(key=lambda each: runs[each.diagnosis.cause])
-    latest = {distinct.first_like(each.failure): each for each in failures}
-    messages = [own_message(each.diagnosis) for each in latest.values()]
-    if not 0 < len(messages) <= 2 or not all(messages):
+    ways = [distinct.first_like(each.failure) for each in failures]
+    messages = {way: own_message(each.diagnosis) for way, each in zip(ways, failures, strict=True)}
+    if len(messages) <= 2 and all(messages.values()):
+        longest = _LONGEST_MESSAGE if len(messages) == 1 else _LONGEST_OF_TWO
+        return " or ".join(sorted({f'"{clipped(each, longest)}"' for each in messages.values()}))
+    usual, count = Counter(ways).most_common(1)[0]
+    if 2 * count <= len(ways) or not messages[usual]:
         return ""
-    longest = _LONGEST_MESSAGE if len(messages) == 1 else _LONGEST_OF_TWO
-    return " or ".join(sorted({f'"{clipped(each, longest)}"' for each in messages}))
+    return f'"{clipped(messages[usual], _LONGEST_MESSAGE)}" in {count:,} of {len(ways):,} failures'
 
 
 def _cut_claim(law: Law, verb: str, name: str, *, is_sharp: bool) -> Claim:
@@ -181,7 +184,8 @@ def _with_rows(answer: Answer, claim: Claim, lines: Sequence[Threshold]) -> Clai
     alike = (
         each for each in within if each.outcome is first.outcome and each.is_rejection >= first.is_rejection
     )
-    message = _message(alike) if all(each.outcome is first.outcome for each in lines) else ""
+    usual = (each for each in alike if each.id not in answer.inquiry.one_offs)
+    message = _message(usual) if all(each.outcome is first.outcome for each in lines) else ""
     return claim._replace(rows=list(rows.values()), message=message)
 
 
@@ -219,9 +223,10 @@ def boundary_lines(answer: Answer, told: Collection[str]) -> Iterator[str]:
             values = sorted({each.values[line.axis] for each in answer.store.evidence(line.row)}, key=float)
             line = line.noting(f"{len(values)} values tried, from {shown(values[0])} to {shown(values[-1])}")
         words = threshold_words(line) + (f" [{line.fidelity}]" if line.fidelity else "")
+        has_one_offs = line.strays or line.odd_failures
         if line.note and len(measured) == 1 and any(each.startswith(words) for each in told):
             words = line.note[0].upper() + line.note[1:]
-        elif line.note and (answer.matrix.free_axes or line.strays or line.outcome is Outcome.SLOW):
+        elif line.note and (answer.matrix.free_axes or has_one_offs or line.outcome is Outcome.SLOW):
             words += f" ({line.note})"
         texts.append((line.row, words))
     return capped(by_rows(answer, texts), "thresholds.tsv", FEW_LINES)

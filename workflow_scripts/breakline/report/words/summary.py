@@ -129,8 +129,7 @@ def _failure_in_passes(answer: Answer) -> Iterator[str]:
 
 def _caveats(answer: Answer, said: str) -> Iterator[str]:
     failures = [each for each in answer.trials if each.outcome.is_failure]
-    strays = [line.row | {line.axis: at} for line in answer.thresholds for at in line.strays]
-    if count := sum(any(at.items() <= each.values.items() for at in strays) for each in failures):
+    if count := len(answer.inquiry.one_offs):
         yield f"apart from {plural(count, 'one-off failure')}"
     if not failures:
         yield from _failure_in_passes(answer)
