@@ -9,7 +9,7 @@ from unittest import mock
 import node_hours
 import pytest
 from search_trials import HINTS, find_taking_time
-from untidy_programs import KINDS
+from untidy_programs import KINDS, Program, coin, up_to
 
 import breakline
 from breakline.api import functions
@@ -28,7 +28,7 @@ from breakline.study.matrix import Matrix
         ("Memory grows with `n` until it meets the limit", 0.85),
         ("The same, with 0.3% of noise in the measurement", 1.3),
         ("The message holds a number that grows with `n`, and its limit", 0.95),
-        ("`k * n^2` or `k * n^3` overflows", 0.8),
+        ("`k * n^2` or `k * n^3` overflows", 1.0),
     ],
 )
 def test_the_threshold_is_exact_at_a_share_of_the_cost_by_hand(title, most):
@@ -221,6 +221,26 @@ def test_a_ragged_zone_below_a_foretold_limit_is_seldom_taken_for_a_step(hint):
         result = find_taking_time(program, "linear", hint=hint, budget={"trials": 90})
         statuses.append(result.thresholds["status"][0])
     assert statuses.count("found") <= 2
+
+
+def test_a_ragged_zone_below_an_overflow_is_seldom_taken_for_a_step():
+    statuses = []
+    for seed, (multiple, power) in enumerate([(1, 2), (2, 2), (3, 2), (4, 2), (8, 2), (1, 3)] * 4):
+        first = next(n for n in range(2**17) if multiple * n**power >= 2**31)
+
+        def passes(n, first=first, seed=seed):
+            return n < 0.9 * first or (n < first and coin(seed, n) > 0.5)
+
+        result = find_taking_time(Program(passes, None, up_to(2**24)), "linear", budget={"trials": 70})
+        statuses.append(result.thresholds["status"][0])
+    assert statuses.count("found") <= 2
+
+
+def test_a_row_that_the_others_predict_is_checked_on_both_sides():
+    study = up_to(2**24) | {"matrix": {"m": [1, 2, 8]}}
+    trials = find_taking_time(Program(lambda n, m: n * m < 800_000, None, study), "linear").trials
+    near = trials[(trials["m"] == 8) & trials["n"].between(90_000, 110_000)]
+    assert near.groupby("outcome")["n"].nunique().min() >= 4
 
 
 @pytest.mark.parametrize("first", [190_001, 777_777, 3_000_001])

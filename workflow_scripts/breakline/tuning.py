@@ -5,7 +5,6 @@ import math
 # What a search spends. `benchmarks/node_hours.py` set these, against `search_trials.py --cost linear`.
 SHARE_FOR_CHECKS = 0.54  # Checks may cost this share of doubling, bisecting and repeating both sides.
 SHARE_ON_A_LANDMARK = 0.3  # Chance seldom ends a search on a power of two, so less will do there.
-SHARE_AT_AN_OVERFLOW = 0.16  # This holds where a multiple of the axis or its powers overflows.
 TRIALS_AT_THE_TOP = 1.9  # Where nothing fails, checks may cost so many trials at the top.
 LEAST_WITHOUT_A_BOUNDARY = 1500  # So many node-seconds are always spent where nothing fails.
 LEAST_AT_A_BOUNDARY = 600  # Checks may always cost so many node-seconds.
@@ -34,9 +33,7 @@ TIMES_THE_SCATTER = 2  # A value is safe if its runs leave so many times their s
 # value, and expose a ragged zone. Where trials are expensive, only the first ones are paid for.
 CHECK_DISTANCES = (3, -0.013, -6, 0.017, -0.026, 11, 0.07, -0.043, 0.009, -13, -1)
 CHECKS_ON_A_LANDMARK = 8  # So many of them are made at a power of two.
-CHECKS_AS_EXPECTED = 4  # So many are made at a value that was predicted.
-# A guess that hits skips the bisection, which would have tried values on the passing side.
-CHECKS_AFTER_A_GUESS = (-1, -0.013, -0.026, 3)
+CHECKS_AS_EXPECTED = 4  # So many are made where the baseline had the same boundary.
 DOUBTED_AFTER = 7  # A failure seen once runs again after so many passes on the way to it.
 PASSES_FOR_A_SOLE_FAILURE = 20  # It takes so many to discount what may be all that a rare race shows.
 # A ragged zone thins out towards its edges. Each pair has a share of its width, and the values that must

@@ -80,12 +80,10 @@ def checks(steps: Steps) -> Iterator[int]:
 
 
 def _usual(evidence: Evidence, flip: Bracket) -> tuple[float, ...]:
-    """Return the distances to check. A boundary at a place that was foreseen needs fewer."""
+    """Return the distances to check. A boundary that the baseline had too needs fewer."""
     if evidence.mixed:
         return tuning.CHECK_DISTANCES + _NEARBY
-    if evidence.is_as_expected and evidence.costs.matter and not evidence.hints.prior.from_baseline:
-        return tuning.CHECKS_AFTER_A_GUESS
-    if evidence.is_as_expected:
+    if evidence.is_as_expected and evidence.hints.prior.from_baseline:
         return tuning.CHECK_DISTANCES[: tuning.CHECKS_AS_EXPECTED]
     return (
         tuning.CHECK_DISTANCES[: tuning.CHECKS_ON_A_LANDMARK]

@@ -174,25 +174,30 @@ def fitting_wrap(evidence: Evidence) -> tuple[Rule, list[int]] | None:
     return None
 
 
+def _may_be_a_wrap(evidence: Evidence) -> bool:
+    """Tell whether failures begin exactly at a whole number."""
+    low, high = evidence.flips[0]
+    return evidence.space.is_whole and evidence.fails(high) and high - low == 1
+
+
 def later_wrap(evidence: Evidence) -> list[int]:
     """Return where it would pass again, if the lowest boundary were the first turn of a 32-bit wrap."""
-    space, (low, high) = evidence.space, evidence.flips[0]
-    first = space.value(high)
-    if not space.is_whole or evidence.fails(low) or high - low > 1 or first <= 0:
+    space = evidence.space
+    passes, first = map(space.value, evidence.flips[0])
+    if not _may_be_a_wrap(evidence) or first <= 0:
         return []
     factor = _turn(first, 32)
-    if factor > _LARGEST_MULTIPLIER or _turn(factor, 32) <= space.value(low):
+    if factor > _LARGEST_MULTIPLIER or _turn(factor, 32) <= passes:
         return []
     start, end = (_position_of_turn(space, factor, 32, number) for number in (2, 3))
     return [] if any(start <= at < end for at in evidence.tested) else [start]
 
 
 def earlier_wrap(evidence: Evidence) -> list[int]:
-    """Where failures would first show if the lowest boundary were only a later turn of a 32-bit wrap."""
-    low, high = evidence.flips[0]
-    if not evidence.space.is_whole or evidence.fails(low) or high - low > 1:
+    """Return where failures would first show, if the lowest boundary were a later turn of a 32-bit wrap."""
+    if not _may_be_a_wrap(evidence):
         return []
-    factors = _turning(evidence.space.value(low), evidence.space.value(high))
+    factors = _turning(*map(evidence.space.value, evidence.flips[0]))
     for position in reversed(evidence.tested):
         value, sign = evidence.space.value(position), evidence.fails(position)
         factors = [factor for factor in factors if value * factor >> 31 & 1 == sign]

@@ -64,7 +64,8 @@ class Steps:
             elif evidence.space.is_short or evidence.costs.is_dear(evidence.tested[-1], fails=False):
                 top_runs = 2
             return [(evidence.tested[0], repeats), (evidence.tested[-1], max(repeats, top_runs))]
-        runs = repeats if evidence.is_as_expected else max(repeats, 2)
+        is_trusted = evidence.hints.prior.from_baseline or evidence.hints.effort == "quick"
+        runs = repeats if evidence.is_as_expected and is_trusted else max(repeats, 2)
         needed = Counter({at: 2 for change in evidence.kind_changes or () for at in change})
         for passing, failing in map(evidence.sides, evidence.flips):
             is_scarce = evidence.space.is_short and len(evidence.flips) == 1 and not evidence.is_as_expected

@@ -7,7 +7,6 @@ from breakline import tuning
 from breakline.search.checks import is_on_landmark
 from breakline.search.costs import cost_of_a_halving
 from breakline.search.evidence import Evidence
-from breakline.search.guesses import overflows
 from breakline.search.steps import Steps, neighbours
 
 _TRIALS_BESIDE_BISECTION = 4  # what the doubling and the repeats cost, in trials at the boundary
@@ -35,11 +34,7 @@ def _unit_and_count(steps: Steps) -> tuple[float, float]:
         ), tuning.TRIALS_AT_THE_TOP
     low, high = flip = evidence.flips[0]
     halvings = math.log2(high / (high - low) + 1)
-    share = tuning.SHARE_FOR_CHECKS
-    if high in overflows(evidence.space):
-        share = tuning.SHARE_AT_AN_OVERFLOW
-    elif is_on_landmark(evidence, flip):
-        share = tuning.SHARE_ON_A_LANDMARK
+    share = tuning.SHARE_ON_A_LANDMARK if is_on_landmark(evidence, flip) else tuning.SHARE_FOR_CHECKS
     unit = cost_of_a_halving(_cost(steps, low), _cost(steps, high))
     return unit, share * (_TRIALS_BESIDE_BISECTION + halvings)
 

@@ -106,7 +106,7 @@ class ThresholdRow(ChoosingRow):
             divisors={name: value for name, value in self.row.items() if isinstance(value, int)},
             prior=replace(prior, suspects=prior.suspects + self._suspects_from_others),
             repeats=self.policy.repeats,
-            effort=self.policy.effort,
+            effort="quick" if self._is_as_in_format_1() else self.policy.effort,
             excludes=excludes if matrix.value_exclusions else None,
             seconds=seconds if matrix.study.cost else None,
             nodes=cache(self._nodes_at) if self._varies_nodes else lambda _: fixed_nodes,
@@ -160,12 +160,15 @@ class ThresholdRow(ChoosingRow):
     def solved(self) -> SolvedRow:
         return SolvedRow.of(law_values(self.matrix, self.row), self.reading(), self.boundaries())
 
-    def _was_finished_in_format_1(self) -> bool:
-        """That format knew no `effort`. Its searches stay finished, unless the study asks for more."""
+    def _is_as_in_format_1(self) -> bool:
+        """That format knew no `effort`. Its searches count as `quick`, unless the study asks for more."""
         evidence, study = self.trials_with_evidence(), self.matrix.study
         if "effort" in study.model_fields_set and study.effort != "quick":
             return False
-        return bool(evidence) and evidence[-1].start.is_format_1 and self.is_established()
+        return bool(evidence) and evidence[-1].start.is_format_1
+
+    def _was_finished_in_format_1(self) -> bool:
+        return self._is_as_in_format_1() and self.is_established()
 
     def takes_controls(self) -> bool:
         return not self._was_finished_in_format_1()
