@@ -138,6 +138,8 @@ def test_one_failure_of_another_kind_does_not_blur_the_answer(odd_call):
     ]
     assert result.headline.startswith("fails with an error when one is below 58: ")
     assert "neighbour list" in result.headline and "1 one-off failure" in result.headline
+    (crashed,) = result.trials["one"][result.trials["outcome"] == "crash"]
+    assert result.predict(one=crashed) == "error"
 
 
 def test_the_usual_message_is_quoted_beside_failures_that_have_none():

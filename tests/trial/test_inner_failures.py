@@ -185,6 +185,13 @@ def test_a_failure_that_the_script_handles_is_named_where_nothing_else_failed(qu
     assert headline.startswith("no failure") and "`./three` exited with 3" in headline
 
 
+def test_a_command_with_a_long_path_is_still_named(quick, outside):
+    (program := outside / ("project/" * 12) / "solver").parent.mkdir(parents=True)
+    program.write_text("#!/bin/sh\nkill -SEGV $$")
+    program.chmod(0o755)
+    assert "/solver`" in quick(f"command: {program}; true").trial["cause"]
+
+
 def test_a_probe_of_the_machine_fails_no_trial_that_did_other_work(quick, workflow, outside):
     (outside / "card-info").write_text("#!/bin/sh\nexit 9")
     (outside / "card-info").chmod(0o755)

@@ -61,6 +61,11 @@ def clipped(text: str, longest: int) -> str:
     return f"{(words if len(words) > longest // 2 else line[: longest - 3]).rstrip()}..."
 
 
+def clipped_command(line: str, longest: int) -> str:
+    """Give up the folders of its paths first, since the names of programs and files say more."""
+    return clipped(re.sub(r"(?<!\S)/\S+/", ".../", line) if len(line) > longest else line, longest)
+
+
 def without_comments(source: str) -> str:
     """Remove empty lines and those that are only a comment. In C, and for sbatch, `#word` is none."""
     return _COMMENT_LINE.sub("", f"{source}\n")

@@ -25,10 +25,8 @@ def _at(inquiry: Inquiry, point: Row) -> Outcome | None:
     trials = [each for each in inquiry.as_read.history(point) if each.values == point]
     if not trials:
         return inquiry.predict(point)
-    for line in inquiry.thresholds:
-        if line.row.items() <= point.items() and point.get(line.axis) in line.strays:
-            return Outcome.PASS
-    return agreed(each.outcome for each in trials if each.outcome.is_evidence)
+    usual = (each for each in trials if each.outcome.is_evidence and each.id not in inquiry.one_offs)
+    return agreed(each.outcome for each in usual)
 
 
 def beyond_trials(inquiry: Inquiry, values: Row) -> dict[str, tuple[Value, Value]]:

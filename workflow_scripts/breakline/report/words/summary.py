@@ -42,7 +42,7 @@ from breakline.report.words.wording import (
     verdict_words,
 )
 from breakline.store.nights import HISTORY
-from breakline.text import clipped, describe_row, first_few, one_line
+from breakline.text import clipped, clipped_command, describe_row, first_few, one_line
 from breakline.units import format_bytes, plural
 
 _LONGEST_CAUSE = 70
@@ -123,7 +123,7 @@ def _failure_in_passes(answer: Answer) -> Iterator[str]:
         if failure.of == "doubtful" and not any(re.search(pattern, failure.text) for pattern in expected)
     ]
     if inner:
-        failed = f"`{clipped(inner[0].text, _LONGEST_CAUSE)}` exited with {inner[0].status}"
+        failed = f"`{clipped_command(inner[0].text, _LONGEST_CAUSE)}` exited with {inner[0].status}"
         yield f"but a command failed in {plural(len(inner), 'trial')}, which went on: {failed}"
 
 

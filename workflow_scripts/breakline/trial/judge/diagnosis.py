@@ -10,7 +10,7 @@ from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.records import End, InnerFailure
 from breakline.schedulers.launchers import CANCELLED
 from breakline.study.schema import Patterns
-from breakline.text import clipped, plain
+from breakline.text import clipped_command, plain
 from breakline.trial.judge.inner_failures import FAULTS, KILLED, NOT_STARTED, SKIP_STATUS, is_fault
 from breakline.trial.judge.known_messages import (
     citing,
@@ -225,7 +225,8 @@ def _inside(failure: InnerFailure, end: End, printed: Printed) -> Diagnosis:
     if failure.of == "launcher" and found.outcome.is_failure:
         found = _with_rank(found, end, printed)
     went_on = "hung" if end.ended else f"went on, and exited with {end.exit or 0}"
-    return replace(found, cause=f"{found.cause} [in `{clipped(failure.text, 80)}`; the rest {went_on}]")
+    where = f"in `{clipped_command(failure.text, 80)}`; the rest {went_on}"
+    return replace(found, cause=f"{found.cause} [{where}]")
 
 
 def _by_status(end: End, printed: Printed, expected: Sequence[str]) -> Diagnosis:
