@@ -1,10 +1,10 @@
+import gc
+import itertools
 import os
-import shutil
 import zipfile
 
 import pytest
 
-from breakline.trial.observer import library
 from breakline.trial.watch import waits
 from harness import BIN, Workflow
 
@@ -14,12 +14,32 @@ os.environ["PATH"] = f"{BIN}{os.pathsep}{os.environ['PATH']}"  # as the README h
 def pytest_collection_modifyitems(items):
     """The longest go first, so that no worker is left alone with one at the end."""
     items.sort(key=lambda item: (not item.get_closest_marker("slow"), "tutorial" not in item.name))
+    gc.freeze()  # The collector would scan all tests and their imports, again and again.
+    gc.set_threshold(20_000)
+
+
+@pytest.fixture(scope="session")
+def new_folder(tmp_path_factory):
+    """Makes folders with few neighbours, since a trial's working copy links each neighbour of its study."""
+    base, numbers = tmp_path_factory.mktemp("t"), itertools.count()
+
+    def make(name):
+        folder = base.joinpath(*map(str, divmod(next(numbers), 40)), name)
+        folder.mkdir(parents=True)
+        return folder
+
+    return make
+
+
+@pytest.fixture
+def tmp_path(new_folder, request):
+    return new_folder(request.node.originalname[:30])
 
 
 @pytest.fixture(autouse=True)
-def outside(tmp_path_factory, monkeypatch):
+def outside(new_folder, monkeypatch):
     """A folder that is not the study's. The lines that trials append to $RAN, which lies in it, stay there."""
-    folder = tmp_path_factory.mktemp("outside")
+    folder = new_folder("outside")
     monkeypatch.setenv("OUTSIDE", str(folder))
     monkeypatch.setenv("RAN", str(folder / "ran"))
     return folder
@@ -32,17 +52,12 @@ def impatient(monkeypatch):
     monkeypatch.setattr(waits, "DEADLOCK_SECONDS", 4)
 
 
-@pytest.fixture(scope="session")
-def observer(tmp_path_factory):
-    """The folder of the compiled library. Compiling it for each test would take longer than most tests."""
-    return library.compiled("observer", tmp_path_factory.mktemp("compiled")).parent
-
-
 @pytest.fixture
-def workflow(tmp_path, observer):
+def workflow(tmp_path):
     """Runs a study through Snakemake."""
-    shutil.copytree(observer, tmp_path / "results" / observer.name)
-    return Workflow(tmp_path)
+    found = Workflow(tmp_path)
+    found.add_observer()
+    return found
 
 
 @pytest.fixture

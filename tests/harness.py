@@ -1,5 +1,6 @@
 """Runs studies as a user would, from a folder outside the checkout."""
 
+import atexit
 import csv
 import os
 import re
@@ -7,13 +8,14 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import textwrap
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import pytest
@@ -26,6 +28,7 @@ from breakline.results.findings_file import open_answer
 from breakline.results.ownership import fresh_folder
 from breakline.schedulers.local import Local
 from breakline.study.load import load_config
+from breakline.trial.observer import library
 from breakline.workflow import gate, outputs, plan
 from forked import run_job
 
@@ -169,10 +172,22 @@ def _errors_of_job(prefix, plan_file, job):
     return errors.read_text()
 
 
+@cache
+def _observer():
+    """The folder of the compiled library. Compiling it for each test would take longer than most tests."""
+    folder = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, folder)
+    return library.compiled("observer", folder).parent
+
+
 class Workflow:
     def __init__(self, folder, prefix=(), options=("--cores", "2", "--scheduler", "greedy")):
         self.folder, self.prefix, self.options = folder, prefix, options
         self._runs = 0
+
+    def add_observer(self):
+        if shutil.which("cc") and not (target := self.folder / "results" / _observer().name).exists():
+            shutil.copytree(_observer(), target)
 
     def write(self, name, text):
         path = self.folder / name
@@ -213,6 +228,7 @@ class Workflow:
         paths = {"results": str(self.folder / "results"), "environments": str(ENVIRONMENTS)}
         config = load_config({"campaign": campaign, **paths, **overrides})
         study_file = self.write(f"{name}.yaml", text) if isinstance(text, str) else text
+        self.add_observer()
         request = plan.Request(study_file=study_file, config=config, scheduler=Local(cores))
         folder, output = self.folder / "results" / campaign / study_file.stem, ""
         self._runs += 1
