@@ -6,8 +6,9 @@ from typing import Literal, get_args, get_origin
 
 from breakline.cli import COMMANDS, OF_A_COMMAND, OPTIONS
 from breakline.study.axes import Budget
+from breakline.study.config import Config
 from breakline.study.fields import Model
-from breakline.study.schema import Config, Override, Patterns, Placement, Study
+from breakline.study.schema import Override, Patterns, Placement, Study
 from breakline.study.versions import Commits, Releases
 from breakline.units import format_bytes, format_seconds
 

@@ -10,7 +10,8 @@ from typing import get_args
 from breakline.model.records import Entry
 from breakline.paths import PACKAGE
 from breakline.store import journal
-from breakline.study.schema import Config, Study
+from breakline.study.config import Config
+from breakline.study.schema import Study
 from breakline.trial.judge.known_messages import known, regex
 from breakline.trial.watch import waits
 from breakline.workflow import trials

@@ -6,6 +6,7 @@ from statistics import mean
 
 import pytest
 
+from breakline import find
 from breakline.model.boundaries import Observation
 from breakline.model.outcomes import Outcome
 from breakline.search.rates import rate
@@ -94,3 +95,11 @@ def test_a_band_reaches_down_to_a_stretch_of_rare_failures():
     found = [search(Space(1, 2**20), by_chance(rate_at, seed))[0][0] for seed in range(40)]
     bands = [each for each in found if each.status == "band"]
     assert len(bands) >= 30 and sum((each.passes_at or 0) >= 45_000 for each in bands) <= 3
+
+
+def test_a_race_at_small_values_is_said_to_lie_below_its_band():
+    rng = random.Random(1)
+    result = find(lambda n: n >= 300 or rng.random() < 0.5, search={"n": "1..1024"})
+    (line,) = result.thresholds.to_dict("records")
+    assert line["status"] == "band" and line["fails_at"] < 300 <= line["passes_at"]
+    assert "by chance, below somewhere between" in result.headline

@@ -6,7 +6,8 @@ import pytest
 
 from breakline.schedulers import slurm_allocation, slurm_executor, slurm_site
 from breakline.schedulers.slurm_site import placement
-from breakline.study.schema import Config, Placement
+from breakline.study.config import Config
+from breakline.study.schema import Placement
 from breakline.tools import NoAnswer
 from workflow.counting import ran
 

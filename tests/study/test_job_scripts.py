@@ -7,9 +7,9 @@ import subprocess
 import pytest
 
 from breakline.errors import UserError
+from breakline.study.config import Config
 from breakline.study.job_script import as_words, directives, read_options, seconds_in
 from breakline.study.load import load_study, study_paths
-from breakline.study.schema import Config
 from breakline.study.shape import Shape
 from breakline.study.trials import extreme_trials
 from workflow.counting import ran

@@ -135,3 +135,15 @@ def test_a_rate_that_falls_is_slow_once_its_better_side_is_named(tmp_path):
     assert "if a lower rate is better" in breakline(tmp_path, *words[0], *words[1])[1]
     output = breakline(tmp_path, *words[0], "--better", "rate=higher", *words[1])[1]
     assert "is slow when n is above 3000" in output and "if a lower" not in output
+
+
+@pytest.mark.slow
+def test_find_takes_a_baseline(tmp_path):
+    def find(limit, *options):
+        (tmp_path / "limit").write_text(limit)
+        return breakline(tmp_path, "find", "n=1..64", *options, "--", "test {n} -le $(cat limit)")
+
+    assert find("40", "--campaign", "old")[0] == 0
+    status, output = find("30", "--campaign", "new", "--baseline", "old")
+    verdicts = Result(status, output, tmp_path / "results/new/test-n").column("verdict", "verdicts")
+    assert (status, verdicts) == (1, ["regressed"]), output

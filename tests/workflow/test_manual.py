@@ -8,7 +8,8 @@ import pytest
 
 from breakline import columns
 from breakline.paths import WORKFLOW
-from breakline.study.schema import Config, Study
+from breakline.study.config import Config
+from breakline.study.schema import Study
 from harness import BIN, follow_page
 
 MANUAL = [WORKFLOW / "README.md", WORKFLOW / "config/README.md", *sorted(WORKFLOW.glob("docs/*.md"))]

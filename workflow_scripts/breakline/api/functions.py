@@ -33,10 +33,11 @@ from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.model.records import End, Shortfall, Start
 from breakline.store.store import Store
 from breakline.study.axes import names_in
+from breakline.study.config import DEFAULT_RETRIES
 from breakline.study.expressions import REFERENCE, Spelled, expression
 from breakline.study.load import checked_study
 from breakline.study.matrix import Matrix
-from breakline.study.schema import DEFAULT_RETRIES, MEASURES, Metric, Settings
+from breakline.study.schema import MEASURES, Metric, Settings
 from breakline.study.shape import RANK_NAMES
 from breakline.study.suspects import ALL, ENV, MODULES, PIP
 from breakline.study.trials import Trial

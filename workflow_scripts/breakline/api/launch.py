@@ -16,8 +16,8 @@ from breakline.errors import UserError
 from breakline.paths import WORKFLOW, stage_command
 from breakline.schedulers.choice import for_profiles, profile_path
 from breakline.store.campaigns import require_campaign
+from breakline.study.config import Config
 from breakline.study.load import load_config
-from breakline.study.schema import Config
 
 _PR_SET_PDEATHSIG = 1
 

@@ -24,7 +24,7 @@ from breakline.schedulers.slurm import Slurm, queued
 from breakline.store.campaigns import study_folders
 from breakline.store.store import Store
 from breakline.study.checks import likely_typos
-from breakline.study.schema import Config
+from breakline.study.config import Config
 from breakline.text import one_line
 from breakline.units import format_hours, format_seconds, plural
 from breakline.workflow.study_run import StudyRun, needs_slurm, study_runs

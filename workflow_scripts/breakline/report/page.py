@@ -14,7 +14,7 @@ from breakline.paths import DRAWN
 from breakline.report import logs
 from breakline.report.bug_reports.bug_report import ruled_out_quantities
 from breakline.report.markup import render
-from breakline.report.study_results import StudyResults, spread
+from breakline.report.study_results import StudyResults
 from breakline.report.threshold_tables import Table, failing_words
 from breakline.report.words.boundaries import law_note
 from breakline.report.words.probes import explanation_lines, workaround_lines
@@ -28,6 +28,7 @@ from breakline.report.words.provenance import (
 )
 from breakline.report.words.summary import cautions, definitions, evidence
 from breakline.report.words.wording import VERBS, capped, case_words, full_note, value_words, verdict_cells
+from breakline.search.ranges import evenly_spaced
 from breakline.store.measured import Measured
 from breakline.study.trials import Trial
 from breakline.text import as_text, one_line
@@ -75,7 +76,7 @@ def _chosen(results: StudyResults, most: int) -> list[Measured]:
         for kind in Outcome
     ]
     for own, share in zip(others, _allowances(list(map(len, others)), most - len(kept)), strict=True):
-        kept.update(spread(own, share))
+        kept.update(evenly_spaced(own, share))
     return [each for each in results.trials if each.id in kept]
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
-from typing import TypeVar
 
 from breakline.engine.answers.answer import Answer
 from breakline.kinds.grid.lines import grid_axes
@@ -15,10 +14,10 @@ from breakline.model.outcomes import Outcome
 from breakline.report.presenter import presenter_of
 from breakline.report.words.summary import headline_of
 from breakline.report.words.wording import value_words
+from breakline.search.ranges import evenly_spaced
 from breakline.store.measured import Measured
 from breakline.text import one_line
 
-_Item = TypeVar("_Item")
 _NEEDS_ITS_NAME = re.compile(r"[^A-Za-z].*|.?|no|on|yes|true|false|off|none|auto|default", re.IGNORECASE)
 
 
@@ -151,11 +150,5 @@ def failing_first(groups: Sequence[Group], most: int) -> list[Group]:
     """Return at most so many, in their own order. Those that fail go first, with room for a few others."""
     failing = [index for index, group in enumerate(groups) if group.fails]
     others = [index for index, group in enumerate(groups) if not group.fails]
-    kept = spread(failing, most - min(len(others), most // 4))
-    return [groups[index] for index in sorted(kept + spread(others, most - len(kept)))]
-
-
-def spread(items: Sequence[_Item], most: int) -> list[_Item]:
-    """Return at most so many, evenly spaced."""
-    count = min(len(items), most)
-    return [items[step * (len(items) - 1) // max(count - 1, 1)] for step in range(count)]
+    kept = evenly_spaced(failing, most - min(len(others), most // 4))
+    return [groups[index] for index in sorted(kept + evenly_spaced(others, most - len(kept)))]

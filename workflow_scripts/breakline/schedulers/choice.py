@@ -12,7 +12,7 @@ from breakline.schedulers.local import Local
 from breakline.schedulers.protocol import Allocation
 from breakline.schedulers.slurm import Slurm
 from breakline.schedulers.slurm_allocation import InsideJob
-from breakline.study.schema import Config
+from breakline.study.config import Config
 
 AnyScheduler = Local | InsideJob | Slurm
 _PLACING = re.compile(r"slurm_|qos|constraint|cluster|gres")

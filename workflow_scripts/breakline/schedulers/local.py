@@ -15,7 +15,7 @@ from breakline.locks import is_alive
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.schedulers.cgroups import usable_memory
 from breakline.schedulers.protocol import Allocation, Job, Needs, Resources, Scheduler
-from breakline.study.schema import Config
+from breakline.study.config import Config
 
 NEEDS_SUBMITTING = Diagnosis(Outcome.INFRASTRUCTURE, "a job script needs Slurm; run it with --profile slurm")
 TURNS_FILE = "BREAKLINE_TURNS"  # the variable that names the file by which a run's trials take turns

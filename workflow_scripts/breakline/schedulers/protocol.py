@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from breakline.model.outcomes import Diagnosis
 from breakline.schedulers.launchers import Mpiexec
+from breakline.study.config import Config
 from breakline.study.job_script import Options
-from breakline.study.schema import Config
 from breakline.study.suspects import HOSTS, Suspects
 from breakline.study.trials import Trial
 

@@ -34,8 +34,8 @@ from breakline.schedulers.slurm_site import (
     sbatch_takes,
     setting,
 )
+from breakline.study.config import Config
 from breakline.study.job_script import MEMORY_OPTIONS, as_words, megabytes_in, read_options
-from breakline.study.schema import Config
 from breakline.study.trials import Trial
 from breakline.tools import NOT_FOUND, NoAnswer, ask
 from breakline.units import format_bytes

@@ -31,7 +31,8 @@ from breakline.schedulers.slurm_site import (
     placement,
     setting,
 )
-from breakline.study.schema import Config, Placement
+from breakline.study.config import Config
+from breakline.study.schema import Placement
 from breakline.study.trials import Trial
 from breakline.tools import NoAnswer
 from breakline.units import plural, read_duration, read_size

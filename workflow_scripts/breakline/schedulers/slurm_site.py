@@ -10,8 +10,9 @@ from typing import Any
 from breakline.errors import UserError
 from breakline.hostlists import expand_hosts, fold_hosts
 from breakline.model.outcomes import Diagnosis, Outcome
+from breakline.study.config import Config
 from breakline.study.job_script import megabytes_in
-from breakline.study.schema import Config, Placement
+from breakline.study.schema import Placement
 from breakline.text import last_line
 from breakline.tools import NoAnswer, Reply, ask
 from breakline.units import read_duration

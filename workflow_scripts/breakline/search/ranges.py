@@ -1,7 +1,9 @@
 """Ranges of integers of any size; the standard library's tools stop at 2^63 values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
+_Item = TypeVar("_Item")
 _GOLDEN = 0x9E3779B97F4A7C15  # 2^64 divided by the golden ratio
 
 
@@ -16,3 +18,9 @@ def first_where(holds: Callable[[int], bool], start: int, stop: int) -> int:
 def spread(low: int, high: int, count: int) -> list[int]:
     """Numbers that cover low..high evenly however many are used, and share no period."""
     return [low + (index * _GOLDEN % 2**64 * (high - low + 1) >> 64) for index in range(1, count + 1)]
+
+
+def evenly_spaced(items: Sequence[_Item], most: int) -> list[_Item]:
+    """Return at most so many of them, the first and the last included."""
+    count = min(len(items), most)
+    return [items[step * (len(items) - 1) // max(count - 1, 1)] for step in range(count)]

@@ -20,10 +20,10 @@ from breakline.schedulers.caller import caller_variables
 from breakline.store.old_formats import changed_inputs
 from breakline.store.store import Store
 from breakline.store.used import has_content, read_uses
+from breakline.study.config import Config
 from breakline.study.inputs import is_source
 from breakline.study.listings import OF_A_LOGIN, OF_OUR_OWN
 from breakline.study.matrix import Matrix
-from breakline.study.schema import Config
 from breakline.study.trials import digest
 from breakline.text import first_few
 from breakline.trial.files.uses import INSTALLED, READ, UNKNOWN, WRITTEN, Use, path_of, state_of

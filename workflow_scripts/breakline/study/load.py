@@ -14,12 +14,13 @@ from breakline.errors import UserError, suggestion
 from breakline.paths import BUILT_IN_STUDIES, WORKFLOW
 from breakline.study.axes import names_in
 from breakline.study.checks import Problems, problems
+from breakline.study.config import Config
 from breakline.study.deck_parts import included_files
 from breakline.study.decks import file_of, read_deck, value_at
 from breakline.study.fields import as_list, read_value
 from breakline.study.inputs import input_digest
 from breakline.study.matrix import Matrix
-from breakline.study.schema import SECTIONS, Config, Study
+from breakline.study.schema import SECTIONS, Study
 from breakline.study.source import Location, Source, Unquoted
 from breakline.study.suspects import items_of
 from breakline.study.templates import placeholders

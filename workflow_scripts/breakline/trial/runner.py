@@ -13,7 +13,7 @@ from breakline.errors import Unavailable
 from breakline.hostlists import fold_hosts
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.records import End, Fingerprint, Start
-from breakline.study.schema import Config
+from breakline.study.config import Config
 from breakline.study.trials import Trial, digest
 from breakline.tools import NoAnswer, python_in
 from breakline.trial.examine.examination import Examination

@@ -18,8 +18,8 @@ from snakemake.logging import DefaultFormatter, logger
 
 from breakline.paths import WORKFLOW
 from breakline.schedulers.choice import AnyScheduler, for_snakemake, profile_path
+from breakline.study.config import Config
 from breakline.study.load import load_config
-from breakline.study.schema import Config
 from breakline.workflow.terminal import say
 
 _MOST_JOBS = 50

@@ -30,9 +30,9 @@ from breakline.store.changes import Changes
 from breakline.store.journal import Journal
 from breakline.store.standing import Standing
 from breakline.store.store import Store
+from breakline.study.config import Config
 from breakline.study.load import load_study
 from breakline.study.matrix import Matrix
-from breakline.study.schema import Config
 from breakline.study.suspects import PIP
 from breakline.study.trials import Trial, extreme_trials
 from breakline.trial.files.originals import ORIGINALS, recover

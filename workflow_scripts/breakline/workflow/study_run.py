@@ -20,9 +20,9 @@ from breakline.schedulers.protocol import Job
 from breakline.store.campaigns import STUDY_FILE, frozen, require_campaign, thaw
 from breakline.store.journal import journal_files
 from breakline.store.nights import HISTORY
+from breakline.study.config import Config
 from breakline.study.load import load_studies
 from breakline.study.matrix import Matrix
-from breakline.study.schema import Config
 from breakline.study.trials import digest
 from breakline.trial.files.working_copy import require_few_entries
 from breakline.workflow.plan import Plan, Planner, Request, open_store, plan_path

@@ -15,7 +15,7 @@ from breakline.paths import WORK, stage_command
 from breakline.report.words.provenance import measured_words
 from breakline.store.campaigns import BRIEF, study_folders
 from breakline.store.standing import Standing
-from breakline.study.schema import Config
+from breakline.study.config import Config
 from breakline.units import plural
 from breakline.workflow.gate import objections
 from breakline.workflow.study_run import StudyRun

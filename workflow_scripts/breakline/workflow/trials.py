@@ -21,7 +21,7 @@ from breakline.store.journal import Journal, live_journals
 from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.store.used import UseLog
-from breakline.study.schema import Config
+from breakline.study.config import Config
 from breakline.study.trials import Trial
 from breakline.trial.crowding import Turns
 from breakline.trial.files.originals import ORIGINALS, recover

@@ -9,7 +9,7 @@ from breakline.engine.answers.findings import Findings
 from breakline.engine.answers.large_moves import units_of
 from breakline.engine.answers.scaling import Scaling, scaling_of
 from breakline.engine.answers.verdicts import verdicts, verdicts_without_a_store
-from breakline.engine.probes.curing import CureEvidence, failures_to_cure
+from breakline.engine.probes.cure_evidence import CureEvidence, failures_to_cure
 from breakline.engine.probes.host_check import failures_to_check
 from breakline.engine.probes.origins import explanations
 from breakline.engine.probes.probing import deciding_sides

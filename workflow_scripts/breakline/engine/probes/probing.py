@@ -13,7 +13,7 @@ from breakline.model.records import Purpose
 from breakline.search.sameness import DistinctFailures
 from breakline.store.measured import Measured
 from breakline.store.store import Store
-from breakline.study.schema import Config
+from breakline.study.config import Config
 from breakline.study.trials import Trial
 
 _MOST_OF_A_ROW, _MOST = 3, 24  # A frontier may have hundreds of boundaries.

@@ -3,18 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 from breakline.engine.probes.probing import is_given_up
 from breakline.kinds.inquiry import inquiry_of
 from breakline.model.boundaries import Row, Threshold
 from breakline.model.records import Probe, Purpose, Ruling
 from breakline.search.cures import Rate
+from breakline.search.ranges import evenly_spaced
 from breakline.store.judging import judged
 from breakline.store.measured import Measured
 from breakline.store.standing import Standing
 from breakline.store.store import Store
-from breakline.study.schema import MEASURES, Config, Metric
+from breakline.study.config import Config
+from breakline.study.schema import MEASURES, Metric
 from breakline.study.trials import Trial
 from breakline.text import as_float, describe_row
 
@@ -22,7 +23,6 @@ _MOST_BOUNDARIES = 6  # A frontier or an irregular row may have hundreds.
 _RUNS_FOR_NOISE, _MOST_RUNS = 3, 50
 _MISSED = 0.01  # This is the chance that a failure by chance does not show again.
 _TIMER_NOISE, _MEMORY_NOISE = 0.05, 32.0 * 2**20
-_Item = TypeVar("_Item")
 
 
 def _is_near(old: Sequence[float], new: Sequence[float], share: float, noise: float = 0) -> bool:
@@ -75,18 +75,12 @@ def _difference(old: Sequence[Measured], new: Sequence[Measured], *, by_chance: 
     return None if other and len(are_through) < _RUNS_FOR_NOISE else other
 
 
-def _spread(items: Sequence[_Item], count: int) -> list[_Item]:
-    """Return up to so many of them, the first and the last included."""
-    places = {round(step * (len(items) - 1) / (count - 1)) for step in range(count)}
-    return [item for place, item in enumerate(items) if place in places]
-
-
 def _telling_points(store: Store) -> Iterator[Row]:
     """Yield both sides of the boundaries, the ends of each range, and two points between like ends."""
     matrix, by_row = store.matrix, defaultdict[object, list[Threshold]](list)
     for line in inquiry_of(store).thresholds:
         by_row[store.row_key(line.row) if matrix.free_axes else str(line.row)].append(line)
-    for line in (each for lines in by_row.values() for each in _spread(lines, _MOST_BOUNDARIES)):
+    for line in (each for lines in by_row.values() for each in evenly_spaced(lines, _MOST_BOUNDARIES)):
         ends = (*line.ends, *line.strays[:2])
         yield from [line.row | {line.axis: end} for end in ends] if line.axis else [line.row]
     groups = [[row] for row in matrix.rows] if matrix.free_axes else [matrix.rows]
@@ -94,7 +88,7 @@ def _telling_points(store: Store) -> Iterator[Row]:
         evidence, ranges = [each for row in rows for each in store.evidence(row)], matrix.ranges(rows[0])
         points = list({each.key: each.values for each in evidence}.values())
         points.sort(key=lambda values: [ranges[axis].number(values[axis]) or 0 for axis in reversed(ranges)])
-        yield from _spread(points, 4 if len({each.own_outcome for each in evidence}) == 1 else 2)
+        yield from evenly_spaced(points, 4 if len({each.own_outcome for each in evidence}) == 1 else 2)
 
 
 def _setup(trial: Trial) -> tuple[object, ...]:

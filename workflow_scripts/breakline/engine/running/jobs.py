@@ -16,8 +16,9 @@ from breakline.model.outcomes import Diagnosis
 from breakline.schedulers.protocol import Job, JobCost, Needs, Scheduler
 from breakline.search.ranges import first_where
 from breakline.store.store import Store
+from breakline.study.config import Config
 from breakline.study.matrix import Matrix
-from breakline.study.schema import Config, Study
+from breakline.study.schema import Study
 from breakline.study.suspects import GPUS, HOSTS, Hosts
 from breakline.study.trials import Trial, extreme_trials, trial_at
 from breakline.trial.watch import gpu

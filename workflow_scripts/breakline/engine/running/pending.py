@@ -20,7 +20,7 @@ from breakline.search.policy import CARE
 from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.store.timeline import Timeline
-from breakline.study.schema import Config
+from breakline.study.config import Config
 from breakline.study.trials import Trial, trial_at
 from breakline.text import describe_row
 

@@ -145,9 +145,9 @@ def _with_chance(before: Searched, after: Searched, level: float) -> Change:
     if old:
         clean = (-math.inf, old[0]) if old[2] else (old[1], math.inf)
         was, now = _failed(before, *clean), _failed(after, *clean)
-        if was[1] and not was[0] and now[0]:
+        if was[1] and not was[0] and now[0] and changes[0].verdict is not Verdict.REGRESSED:
             change = rate_change(was, now, level)
-            changes.append(replace(change, reason=f"where the baseline passed it {change.reason}"))
+            changes.append(replace(change, reason=f"where the baseline passed, it {change.reason}"))
     old_kinds, new_kinds = ({trial.outcome for trial in side.failures} for side in (before, after))
     if old_kinds and new_kinds and not old_kinds & new_kinds:
         change = rate_change((0, len(before.failures)), (len(after.failures), len(after.failures)), level)
@@ -161,13 +161,14 @@ def _beside_the_bands(before: Searched, after: Searched, level: float) -> Change
     """Tests the stretch between two bands that do not overlap; else the stretch where both fail."""
     old, new = _edge(before), _edge(after)
     edges = [edge for edge in (old, new) if edge]
+    where = "between the old boundary and the new one"
     # Each side's trials beyond its own band, towards the other's, stand for the stretch between them.
     if old and new and old[1] <= new[0]:
         counts = _failed(before, old[1], math.inf), _failed(after, -math.inf, new[0])
     elif old and new and new[1] <= old[0]:
         counts = _failed(before, -math.inf, old[0]), _failed(after, new[1], math.inf)
     else:
-        rising = not edges or edges[0][2]
+        where, rising = "on the failing side", not edges or edges[0][2]
         stretch = (
             (max((edge[1] for edge in edges), default=0), math.inf)
             if rising
@@ -178,4 +179,4 @@ def _beside_the_bands(before: Searched, after: Searched, level: float) -> Change
         return Change(Verdict.INCONCLUSIVE, "too few runs on the failing side of the band")
     change = rate_change(*counts, level)
     verdict = Verdict.IMPROVED if change.verdict == Verdict.FIXED and after.failures else change.verdict
-    return replace(change, verdict=verdict, reason=f"beside the band it {change.reason}")
+    return replace(change, verdict=verdict, reason=f"{where}, it {change.reason}")

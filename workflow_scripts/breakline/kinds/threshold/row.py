@@ -21,6 +21,7 @@ from breakline.search.conclusion import Reading
 from breakline.search.costs import QUICK
 from breakline.search.locate import position_at_share
 from breakline.search.prediction import SolvedRow, expected_boundaries, suspects
+from breakline.search.ranges import evenly_spaced
 from breakline.search.space import Hints
 from breakline.search.strategy import MOST_TRIALS, next_values
 from breakline.store.store import Store
@@ -33,10 +34,6 @@ _FAILURES_RETRIED = 8  # of a baseline without sharp boundaries
 _PASSES_OFFERED = 100
 _TRIALS_AT_A_BOUNDARY = 10  # its repeats and its checks
 _PLACES_GUESSED = 8
-
-
-def _thinned(positions: list[int], most: int) -> list[int]:
-    return positions[:: len(positions) // most + 1]
 
 
 class ThresholdRow(ChoosingRow):
@@ -238,12 +235,12 @@ class ThresholdRow(ChoosingRow):
         failed = sorted(evidence.failures) if len(sharp) < len(before.boundaries()) else []
         passed = sorted(evidence.passes.keys() - evidence.failures.keys())
         added = [self.number(value) for value in self.search.values or () if not before.search.covers(value)]
-        retried = renumbered(map(evidence.space.value, _thinned(failed, _FAILURES_RETRIED)))
+        retried = renumbered(map(evidence.space.value, evenly_spaced(failed, _FAILURES_RETRIED)))
         return Prior(
             tuple(expected),
             from_baseline=True,
             suspects=(*retried, *added[-_FAILURES_RETRIED:]),
-            passed=renumbered(map(evidence.space.value, _thinned(passed, _PASSES_OFFERED))),
+            passed=renumbered(map(evidence.space.value, evenly_spaced(passed, _PASSES_OFFERED))),
         )
 
     def compare(self, before: Self, level: float) -> list[Change]:

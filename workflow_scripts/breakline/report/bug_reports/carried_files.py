@@ -9,7 +9,7 @@ from pathlib import Path
 
 from breakline.report.bug_reports.examples import Example
 from breakline.report.study_results import StudyResults
-from breakline.store.used import read_uses
+from breakline.store.used import uses_of
 from breakline.study.inputs import input_digest, is_environment, locate, why_private
 from breakline.study.job_script import WRAPPED
 from breakline.study.trials import Trial
@@ -38,12 +38,10 @@ class Input:
         return "END_OF_FILE" + "_" * max(map(len, re.findall(r"END_OF_FILE_*", self.text or "")), default=0)
 
 
-def uses_of(results: StudyResults, example: Example) -> list[Use]:
-    if not (folder := results.answer.store.folder):
-        return []
+def files_used(results: StudyResults, example: Example) -> list[Use]:
     ids = {each.id for each in (example.failing, example.passing) if each}
-    uses = (use for own, uses in read_uses(folder) if ids & set(own) for use in uses)
-    return [use._replace(name=_as_neighbour(results, use.name)) for use in uses if use.state]
+    uses = uses_of(results.answer.store.folder, ids)
+    return [use._replace(name=_as_neighbour(results, use.name)) for use in uses]
 
 
 def _as_neighbour(results: StudyResults, name: str) -> str:

@@ -13,11 +13,11 @@ from breakline.model.outcomes import Outcome
 from breakline.report import logs
 from breakline.report.bug_reports.carried_files import (
     Scrub,
+    files_used,
     filled_decks,
     other_lines,
     read_files,
     subfolders,
-    uses_of,
 )
 from breakline.report.bug_reports.examples import Example
 from breakline.report.markup import render
@@ -230,7 +230,7 @@ class ReproScript:
         sides = {"failing": example.failing, "passing": example.passing}
         self._trials = {name: example.as_shown(each.trial) for name, each in sides.items() if each}
         self.commands = {name: self.as_typed(trial) for name, trial in self._trials.items()}
-        self._uses, self.decks = uses_of(results, example), filled_decks(self._trials["failing"], scrub)
+        self._uses, self.decks = files_used(results, example), filled_decks(self._trials["failing"], scrub)
         self.inputs = list(read_files(results, self._uses, list(self._trials.values()), scrub))
         if ".." not in str([self.commands, [each.text for each in (*self.inputs, *self.decks)]]):
             # Then it found those files by another way, such as the PATH.

@@ -14,7 +14,8 @@ from breakline.model.outcomes import Outcome
 from breakline.paths import PACKAGE, REPROS
 from breakline.schedulers.local import NEEDS_SUBMITTING
 from breakline.schedulers.protocol import Allocation
-from breakline.study.schema import Config, Limits
+from breakline.study.config import Config
+from breakline.study.schema import Limits
 from breakline.study.shape import RANK_NAMES
 from breakline.study.software import Software
 from breakline.study.trials import Trial

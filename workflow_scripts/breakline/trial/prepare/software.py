@@ -13,9 +13,9 @@ from breakline.errors import Unavailable, UserError
 from breakline.files import read_json
 from breakline.model.outcomes import Diagnosis, Outcome
 from breakline.schedulers.caller import caller_variables, set_in_the_job
+from breakline.study.config import Config
 from breakline.study.inputs import locate
 from breakline.study.listings import is_left_alone, read_listing, variables_in
-from breakline.study.schema import Config
 from breakline.study.software import Dumps, Software
 from breakline.study.suspects import digest_of_listings
 from breakline.study.trials import Trial, digest
