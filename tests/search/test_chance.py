@@ -103,3 +103,14 @@ def test_a_race_at_small_values_is_said_to_lie_below_its_band():
     (line,) = result.thresholds.to_dict("records")
     assert line["status"] == "band" and line["fails_at"] < 300 <= line["passes_at"]
     assert "by chance, below somewhere between" in result.headline
+
+
+def test_rare_failures_just_below_a_steady_one_are_seldom_called_one_offs():
+    headlines = []
+    for rng in map(random.Random, range(25)):
+
+        def program(n, rng=rng):
+            return n < 40_000 or (n < 50_000 and rng.random() > 0.17)
+
+        headlines.append(find(program, search={"n": "1..10**6"}).headline)
+    assert sum("one-off failures" in each for each in headlines) <= 2

@@ -36,6 +36,7 @@ CHECKS_ON_A_LANDMARK = 8  # So many of them are made at a power of two.
 CHECKS_AS_EXPECTED = 4  # So many are made where the baseline had the same boundary.
 DOUBTED_AFTER = 7  # A failure seen once runs again after so many passes on the way to it.
 PASSES_FOR_A_SOLE_FAILURE = 20  # It takes so many to discount what may be all that a rare race shows.
+RUNS_FAR_FROM_STRAYS = 40  # So many look for accidents elsewhere, if all so far lie beside the boundary.
 # A ragged zone thins out towards its edges. Each pair has a share of its width, and the values that must
 # agree between half that distance and all of it.
 ZONE_MARGINS = ((2, 2), (1, 3), (1 / 2, 12), (1 / 4, 16), (1 / 8, 8), (1 / 16, 4), (1 / 32, 2))

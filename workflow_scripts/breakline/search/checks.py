@@ -1,6 +1,7 @@
 """Trials that try to refute sharp boundaries. Bisection agrees with itself whatever the program does."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -15,10 +16,11 @@ from breakline.search.coverage import (
     near_the_top,
     recurrences,
 )
-from breakline.search.evidence import Bracket, Evidence
+from breakline.search.evidence import Bracket, Evidence, WantedRuns
 from breakline.search.landmarks import OVERFLOWS, landmarks, multiples, powers
 from breakline.search.ranges import spread
 from breakline.search.rules import challenges, earlier_wrap, fitting_rules, later_wrap
+from breakline.search.skips import testable_near
 from breakline.search.steps import Steps
 
 # From these shares on, a check moves to a value that programs may treat apart, such as a multiple of 1,000.
@@ -122,6 +124,20 @@ def aligned_failures(evidence: Evidence) -> Iterator[int]:
         near, far = (min(max(failing + int(share * size), 0), evidence.last) for share in _ALIGNED_SPAN)
         if (position := _aligned_between(evidence, near, far)) is not None:
             yield position
+
+
+def far_from_strays(evidence: Evidence, passing: int, failing: int) -> list[WantedRuns]:
+    """Return runs that tell accidents, which strike at any value, from rare failures beside a boundary."""
+    space = evidence.space
+    alike = [at for at in evidence.mixed if evidence.kind(at) == evidence.kind(failing)]
+    if space.is_short or sum(evidence.failures[at] for at in alike) < 2:
+        return []
+    size, shares = abs(space.value(failing)) // space.step, (-0.5, -0.75) if passing < failing else (1, 3)
+    near, far = (min(max(failing + int(share * size), 0), evidence.last) for share in shares)
+    if any(abs(at - failing) >= abs(near - failing) for at in alike):
+        return []
+    positions = spread(min(near, far), max(near, far), tuning.RUNS_FAR_FROM_STRAYS)
+    return list(Counter(testable_near(evidence, at) for at in positions).items())
 
 
 def is_on_landmark(evidence: Evidence, flip: Bracket) -> bool:

@@ -12,7 +12,7 @@ from itertools import chain, cycle, islice
 from breakline import tuning
 from breakline.search import chance
 from breakline.search.chance import Chance
-from breakline.search.checks import aligned_failures, checks, first_checks, suspects
+from breakline.search.checks import aligned_failures, checks, far_from_strays, first_checks, suspects
 from breakline.search.climbing import Climb
 from breakline.search.conclusion import Reading
 from breakline.search.coverage import fill_gaps, likely_failures, likely_passes, lookalikes, recurrences
@@ -180,6 +180,8 @@ def _steps(steps: Steps) -> Iterator[WantedRuns]:
     if scatter := MemoryScatter.fit(evidence):  # A failure close to a memory limit is no accident.
         yield from scatter.needed()
     yield from _strays(evidence)
+    if len(sides) == 1:
+        yield from far_from_strays(evidence, *sides[0])
     passing, failing = CARE[hints.effort].passing_gap, CARE[hints.effort].failing_gap
     if len(sides) > 1:  # one window suggests others
         passing, failing = 1, min(failing, FAILING_GAP)
