@@ -116,39 +116,6 @@ def test_one_accident_is_no_threshold():
     assert "1 one-off failure" in result.headline
 
 
-def overflowing(odd_calls):
-    """It raises below 58, and crashes instead in these of its failing runs."""
-    failures = itertools.count(1)
-
-    def program(one):
-        if one >= 58:
-            return "pass"
-        if next(failures) in odd_calls:
-            return "crash"
-        raise RuntimeError("the neighbour list had an overflow")
-
-    return program
-
-
-@pytest.mark.parametrize("odd_call", range(1, 9))
-def test_one_failure_of_another_kind_does_not_blur_the_answer(odd_call):
-    result = find(overflowing({odd_call}), search={"one": "10..200"})
-    assert [(each["passes_at"], each["fails_at"], each["outcome"]) for each in lines(result)] == [
-        (58, 57, "error")
-    ]
-    assert result.headline.startswith("fails with an error when one is below 58: ")
-    assert "neighbour list" in result.headline and "1 one-off failure" in result.headline
-    (crashed,) = result.trials["one"][result.trials["outcome"] == "crash"]
-    assert result.predict(one=crashed) == "error"
-
-
-def test_the_usual_message_is_quoted_beside_failures_that_have_none():
-    result = find(overflowing({2, 4}), search={"one": "10..200"})
-    errors, crashes = (sum(result.trials.outcome == each) for each in ("error", "crash"))
-    assert crashes == 2 and "crashes" in result.headline and "neighbour list" in result.headline
-    assert f"in {errors} of {errors + crashes} failures" in result.headline
-
-
 def test_a_stray_in_a_grid():
     calls = itertools.count(1)
     result = find(lambda n: next(calls) != 12 and n < 5, matrix={"n": range(1, 8)}, repeats=8)

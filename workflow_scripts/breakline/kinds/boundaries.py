@@ -30,21 +30,14 @@ def kind_boundaries(evidence: Evidence) -> list[Boundary]:
     ]
 
 
-def with_one_offs(boundary: Boundary, evidence: Evidence) -> Boundary:
-    """Add the runs that failed by accident: at values that pass, or that fail in another way."""
-    words, value = evidence.space.words, evidence.space.value
-    for at, kind in evidence.odd_failures:
-        boundary = boundary.noting(f"one run at {words(at)} ended otherwise ({kind.outcome}) than its repeat")
-    # A usage error has the outcome of any other error, so its value's trials cannot be told apart by that.
-    odd = [(at, kind) for at, kind in evidence.odd_failures if kind.outcome is not evidence.kind(at).outcome]
-    boundary = replace(boundary, odd_failures=tuple((value(at), kind.outcome) for at, kind in odd))
+def with_strays(boundary: Boundary, evidence: Evidence) -> Boundary:
     if not evidence.mixed:
         return boundary
     count = sum(evidence.failures[position] for position in evidence.mixed)
-    named = [f"{words(at)} ({_how_it_fails(evidence, at)})" for at in evidence.mixed[:_STRAYS_NAMED]]
-    others = " and others" if len(evidence.mixed) > _STRAYS_NAMED else ""
+    named = [f"{evidence.space.words(at)} ({_how_it_fails(evidence, at)})" for at in evidence.mixed]
+    others = " and others" if len(named) > _STRAYS_NAMED else ""
     note = (
         f"{plural(count, 'one-off failure')} in {count + evidence.passes.total()} runs of values that "
-        f"otherwise pass, at {', '.join(named)}{others}"
+        f"otherwise pass, at {', '.join(named[:_STRAYS_NAMED])}{others}"
     )
-    return replace(boundary, strays=tuple(map(value, evidence.mixed))).noting(note)
+    return replace(boundary, strays=tuple(map(evidence.space.value, evidence.mixed))).noting(note)

@@ -133,15 +133,18 @@ class Inquiry(ABC):
     def evidence(self) -> list[Measured]:
         return [each for each in self.as_read.trials() if each.outcome.is_evidence]
 
+    @property
+    def accidents(self) -> dict[str, Measured]:
+        """Return, by the id of each run that failed unlike any other, the repeat that stands in for it."""
+        return {}
+
     @cached_property
     def one_offs(self) -> set[str]:
-        """Return the ids of the trials that failed by accident."""
-        lines = [each for each in self.thresholds if each.strays or each.odd_failures]
-        return {
-            trial.id
-            for trial in self.evidence
-            if any(line.is_one_off(trial.values, trial.outcome) for line in lines)
-        }
+        """Return the ids of those runs, and of the failures at values that otherwise pass."""
+        strays = [line.row | {line.axis: at} for line in self.thresholds for at in line.strays]
+        failures = (each for each in self.evidence if each.outcome.is_failure)
+        at_strays = (each.id for each in failures if any(at.items() <= each.values.items() for at in strays))
+        return {*self.accidents, *at_strays}
 
     @cached_property
     def decisive_trials(self) -> list[Measured]:

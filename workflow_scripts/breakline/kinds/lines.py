@@ -60,7 +60,6 @@ def thresholds_of(
             ),
             zone=tuple(map(value, each.zone or ())),
             strays=tuple(map(value, each.strays)),
-            odd_failures=tuple((value(at), outcome) for at, outcome in each.odd_failures),
             untested=tuple((fails, value(low), value(high)) for fails, low, high in each.untested),
             only_short_runs=tuple(map(value, each.only_short_runs)),
             is_rejection=each.is_rejection and fails_otherwise,

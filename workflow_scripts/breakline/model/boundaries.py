@@ -80,7 +80,6 @@ class Boundary:
     rule: str = ""  # for `irregular`: the values that fail are, say, "not a multiple of 1024"
     zone: tuple[int, int] | None = None  # for `irregular` without a rule: where passes and failures alternate
     strays: tuple[int, ...] = ()  # values that failed by accident, and pass when they are run again
-    odd_failures: tuple[tuple[int, Outcome], ...] = ()  # See Threshold.
     is_rejection: bool = False
     untested: tuple[tuple[bool, int, int], ...] = ()  # See Threshold.
     tried_span: tuple[int, int] | None = None  # where trials beyond it were too dear
@@ -107,7 +106,6 @@ class Threshold:
     rates: tuple[Rate, ...] = ()
     zone: tuple[Value, ...] = ()
     strays: tuple[Value, ...] = ()
-    odd_failures: tuple[tuple[Value, Outcome], ...] = ()  # Each value ended so once, and else as usual.
     is_rejection: bool = False  # it reads like a usage error, and the row fails in another way too
     # The widest stretch between trials among the passes, and among the failures, has a verdict and two ends.
     untested: tuple[tuple[bool, Value, Value], ...] = ()
@@ -137,13 +135,6 @@ class Threshold:
     @property
     def is_cut_short(self) -> bool:
         return self.highest_tried is not None or self.lowest_tried is not None
-
-    def is_one_off(self, values: Row, outcome: Outcome) -> bool:
-        """Tell whether a trial at these values ended so by accident."""
-        if not self.row.items() <= values.items():
-            return False
-        at = values.get(self.axis)
-        return outcome.is_failure and (at in self.strays or (at, outcome) in self.odd_failures)
 
     def encloses(self, value: Value) -> bool:
         """Of an axis of numbers."""

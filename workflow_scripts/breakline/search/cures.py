@@ -15,6 +15,7 @@ from breakline.search.ranges import first_where
 Settings = tuple[str, ...]
 MOST_CURES = 3
 _RUNS_FOR_A_RATE, _MOST_RUNS = 16, 60  # These are of one set.
+_RUNS_TO_SHOW_AGAIN = 4
 _MOST_IN_A_CURE = 4
 _MOST_IN_VAIN = 16  # So many sets are tried while none has worked.
 _MOST_SETS = 90
@@ -145,6 +146,8 @@ class CureSearch(SettingSearch):
     def cures(self, groups: Sequence[Sequence[str]]) -> Iterator[Settings]:
         """No two of them have a setting in common."""
         if self._rate.runs < 2:
+            if len(self._endings(())) >= _RUNS_TO_SHOW_AGAIN:  # It now fails in another way.
+                return
             raise Lacking(())
         if not self._rate.is_steady:
             self.note_chance()

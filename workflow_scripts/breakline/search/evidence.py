@@ -14,7 +14,6 @@ Bracket = tuple[int, int]  # two positions, ascending
 WantedRuns = tuple[int, int]  # a position, and how many runs it should have in all
 
 _MOST_KIND_CHANGES = 3
-_USUAL_FROM = 4  # So many failures of one kind make a single one of another an accident.
 _SKIPS_ACCEPTED = 3  # at a value that has also run
 
 
@@ -51,25 +50,6 @@ class Evidence:
         self.skipped = sorted(self.skips.keys() - self.latest.keys())
         self.failing = sorted(self.failures.keys() - self.passes.keys())
         self.mixed = sorted(self.failures.keys() & self.passes.keys())
-        self.odd_failures = self._set_odd_failures_aside()
-
-    def lone_kinds(self) -> list[tuple[int, FailureKind]]:
-        """Return each way of failing that only one run showed, beside many runs that failed otherwise."""
-        found = [(at, kind) for at in self.failing for kind in self.kinds[at]]
-        counts = Counter(kind for _, kind in found)
-        if max(counts.values(), default=0) < _USUAL_FROM:
-            return []
-        return [(at, kind) for at, kind in found if counts[kind] == 1]
-
-    def _set_odd_failures_aside(self) -> list[tuple[int, FailureKind]]:
-        """Such a run was an accident if a repeat failed in the usual way. It then has no say in `kinds`."""
-        if len({kind for found in self.kinds.values() for kind in found}) < 2:
-            return []
-        lone = self.lone_kinds()
-        odd = [(at, kind) for at, kind in lone if any((at, other) not in lone for other in self.kinds[at])]
-        for at, kind in odd:
-            self.kinds[at].remove(kind)
-        return odd
 
     @cached_property
     def costs(self) -> Costs:

@@ -193,7 +193,6 @@ def _steps(steps: Steps) -> Iterator[WantedRuns]:
         yield from islice(optional, 4)
     if evidence.failing and not sides:
         yield from ((at, 1) for at in fill_gaps(evidence, passing, FAILING_GAP))
-    yield from ((at, 2) for at, _ in evidence.lone_kinds() if evidence.kind_changes is None)
     yield from _bisect(evidence, evidence.kind_changes or ())
     if not sides and len(evidence.tested) < STEADY:
         yield from _bisect(evidence, [gap for _, gap in evidence.gaps()])

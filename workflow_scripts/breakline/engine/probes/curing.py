@@ -28,6 +28,7 @@ from breakline.study.scripts import scripts_of
 from breakline.study.trials import Trial, varied
 
 _MOST_CONTROLS, _RUNS_FOR_A_PRICE = 20, 2
+_MOST_ATTEMPTS = 80  # One trial never runs more often with the same settings.
 _MOST_SMALLER_IN_VAIN = 2  # So many sets are tried at each smaller shape while none has worked.
 Entries = dict[str, Entry]  # They go by their settings.
 _ONLY_POSTPONES = "It only raises a limit, so the failure returns at some larger size."
@@ -171,8 +172,9 @@ class Curing(Probing):
         if not (wanted := hunt.next_run()):
             return None
         trial, settings = wanted.trial, wanted.settings
-        disturbed = (each for each in hunt.attempts(trial, settings) if each.diagnosis.retry)
-        if is_given_up(disturbed, self._run, self._config.retries):
+        attempts = hunt.attempts(trial, settings)
+        disturbed = (each for each in attempts if each.diagnosis.retry)
+        if len(attempts) >= _MOST_ATTEMPTS or is_given_up(disturbed, self._run, self._config.retries):
             return None
         chosen = [hunt.entries[each] for each in settings if each in hunt.entries]
         cautions = tuple(each.unsafe for each in chosen if each.unsafe)

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from breakline.analysis.significance import fisher_greater
-from breakline.kinds.boundaries import between, kind_boundaries, with_one_offs
+from breakline.kinds.boundaries import between, kind_boundaries, with_strays
 from breakline.model.boundaries import Boundary, Observation, Rate, Status
+from breakline.model.outcomes import Outcome
 from breakline.search.chance import STRAY_PASSES, Chance
 from breakline.search.evidence import Evidence
 from breakline.search.rates import rate
@@ -24,7 +25,7 @@ def grid_boundaries(space: Space, seen: Sequence[Observation]) -> list[Boundary]
         return [Boundary(Status.INCOMPLETE, note="no trial gave evidence")]
     holes = [position for position in range(space.last + 1) if position not in evidence.latest]
     if evidence.mixed and not _are_strays(evidence):
-        return [_mind_holes(_with_chance(evidence), holes)]
+        return _beside_steady_failures(evidence) or [_mind_holes(_with_chance(evidence), holes)]
     if not evidence.flips:
         return [_uniform(evidence, holes), *_kind_changes(evidence, holes)]
     boundaries = [between(evidence, Status.FOUND, *evidence.sides(flip)) for flip in evidence.flips]
@@ -36,7 +37,19 @@ def grid_boundaries(space: Space, seen: Sequence[Observation]) -> list[Boundary]
     else:
         boundaries += _kind_changes(evidence, holes)
     first, *others = sorted(boundaries, key=lambda boundary: boundary.fails_at or 0)
-    return [_mind_holes(boundary, holes) for boundary in (with_one_offs(first, evidence), *others)]
+    return [_mind_holes(boundary, holes) for boundary in (with_strays(first, evidence), *others)]
+
+
+def _beside_steady_failures(evidence: Evidence) -> list[Boundary]:
+    """Where one kind of failure strikes by chance and another always, each gets its own boundaries."""
+    by_chance = {kind for at in evidence.mixed for kind in evidence.kinds[at]}
+    repeated = (evidence.kinds[at] for at in evidence.failing if evidence.runs(at) > 1)
+    if not any(map(by_chance.isdisjoint, repeated)):
+        return []
+    others = [run for run in evidence.seen if run.kind not in by_chance]
+    own = [run for run in evidence.seen if run.kind in by_chance or run.outcome is Outcome.PASS]
+    chancy = _with_chance(Evidence(evidence.space, own, Hints()))
+    return sorted([*grid_boundaries(evidence.space, others), chancy], key=lambda each: each.fails_at or 0)
 
 
 def _are_strays(evidence: Evidence) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
+from breakline.kinds import ways
 from breakline.kinds.along_axes import AlongAxes
 from breakline.kinds.choosing import list_space
 from breakline.kinds.cliff.courses import Course, course_of_grid, slow_trials, with_cliffs
@@ -107,15 +108,20 @@ class Grid(AlongAxes):
     def thresholds(self) -> list[Threshold]:
         return [threshold for line in self.row_lines for threshold in self.thresholds_along(line)]
 
+    @cached_property
+    def accidents(self) -> dict[str, Measured]:
+        return ways.accidents(list(self.store.trials()), with_passes=True)
+
     def thresholds_along(self, line: RowLine) -> list[Threshold]:
         order = list(dict.fromkeys(row.get(line.axis, "") for row in line.rows))
         if line.axis in self.matrix.numeric:
             order.sort(key=float)
         position = {value: index for index, value in enumerate(order)}
         trials = trials_on(self.store, line)
+        runs = (self.accidents.get(each.id, each) for each in trials.evidence)
         seen = [
             Observation(position[each.values.get(line.axis, "")], each.outcome, each.is_rejection)
-            for each in trials.evidence
+            for each in runs
         ]
         boundaries = grid_boundaries(list_space(order, is_numeric=False), seen)
         if not line.axis:

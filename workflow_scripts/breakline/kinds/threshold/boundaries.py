@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from breakline.kinds.boundaries import between, kind_boundaries, with_one_offs
+from breakline.kinds.boundaries import between, kind_boundaries, with_strays
 from breakline.model.boundaries import Boundary, Rate, Status
 from breakline.search.chance import DOUBT, MOST_TRIALS, Chance
 from breakline.search.conclusion import Hypothesis, Reading, gaps_in_whole_runs
@@ -50,7 +50,7 @@ def _of_hypothesis(hypothesis: Hypothesis) -> list[Boundary]:
     if isinstance(hypothesis, Chance):
         return [_with_untested(_of_chance(hypothesis), hypothesis)]
     first, *others = _of_steps(hypothesis) if isinstance(hypothesis, Steps) else [_of_pattern(hypothesis)]
-    return [_with_untested(with_one_offs(first, hypothesis.evidence), hypothesis), *others]
+    return [_with_untested(with_strays(first, hypothesis.evidence), hypothesis), *others]
 
 
 def _of_steps(steps: Steps) -> list[Boundary]:

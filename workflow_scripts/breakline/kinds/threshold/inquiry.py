@@ -12,6 +12,7 @@ from breakline.kinds.threshold.row import ThresholdRow
 from breakline.model.boundaries import Row, Status, Value
 from breakline.model.outcomes import Outcome
 from breakline.search.prediction import SolvedRow
+from breakline.store.measured import Measured
 from breakline.store.store import Store
 
 
@@ -38,6 +39,10 @@ class Thresholds(Choosing[ThresholdRow], AlongAxes):
     @cached_property
     def lines(self) -> list[TrialLine]:
         return [TrialLine(each.row, each.axis, self.as_read.evidence(each.row)) for each in self.rows]
+
+    @cached_property
+    def accidents(self) -> dict[str, Measured]:
+        return {name: repeat for row in self.rows for name, repeat in row.accidents().items()}
 
     def is_cleared(self, row: Row) -> bool:
         return self.row(row).is_established()

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cache, cached_property, partial
 from typing import Self
 
+from breakline.kinds import ways
 from breakline.kinds.choosing import ChoosingRow, space_of, until_trials_change
 from breakline.kinds.lines import TrialLine, thresholds_of
 from breakline.kinds.quantities import law_quantities, law_values
@@ -24,6 +25,7 @@ from breakline.search.prediction import SolvedRow, expected_boundaries, suspects
 from breakline.search.ranges import evenly_spaced
 from breakline.search.space import Hints
 from breakline.search.strategy import MOST_TRIALS, next_values
+from breakline.store.measured import Measured
 from breakline.store.store import Store
 from breakline.study.axes import Search
 from breakline.study.trials import Trial, extreme_trials, trial_at
@@ -67,9 +69,14 @@ class ThresholdRow(ChoosingRow):
     def _varies_nodes(self) -> bool:
         return self._nodes_at(self.space.low) != self._nodes_at(self.space.high)
 
+    @until_trials_change
+    def accidents(self) -> dict[str, Measured]:
+        return ways.accidents(self.observed())
+
     def seen(self) -> list[Observation]:
-        found = []
-        for trial in self.observed():
+        found, stand_ins = [], self.accidents()
+        for own in self.observed():
+            trial = stand_ins.get(own.id, own)
             if (key := (trial.id, trial.outcome)) not in self._observations:
                 seen = self.observation(self.number(trial.values[self.axis]), trial)
                 if self._varies_nodes and not trial.end.returned:  # no job on many nodes is quick
@@ -174,7 +181,10 @@ class ThresholdRow(ChoosingRow):
         if self._was_finished_in_format_1():
             return []
         numbers = [self.number(values[self.axis]) for values in running]
-        return list(map(self.values_at, next_values(self.reading(), count, numbers)))
+        chosen = list(map(self.values_at, next_values(self.reading(), count, numbers)))
+        if chosen or running or self.policy.effort == "quick":
+            return chosen
+        return [each.values for each in ways.in_doubt(self.observed())][:count]
 
     def is_established(self) -> bool:
         return self.reading().is_established

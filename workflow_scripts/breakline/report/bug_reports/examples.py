@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from breakline.kinds.ways import by_way
 from breakline.model.boundaries import Row, Threshold
 from breakline.model.outcomes import Outcome, failures_in
 from breakline.report.presenter import NamedFailure
@@ -14,6 +15,8 @@ from breakline.study.axes import names_in
 from breakline.study.suspects import ENV, MODULES, PIP, Modules
 from breakline.study.trials import Trial
 from breakline.text import as_float
+
+_SEEN_ONCE = ""  # Such a message gets no report of its own.
 
 
 @dataclass
@@ -91,14 +94,25 @@ def _nearest_pass(results: StudyResults, failing: Measured, passing: Sequence[Me
     return min(passing, key=distance).values if passing else None
 
 
+def _further_messages(trials: Sequence[Measured]) -> dict[str, str]:
+    """Return, by id, the messages other than the commonest of each outcome, where that one repeats."""
+    found, commonest = dict[str, str](), dict[Outcome, int]()
+    for (outcome, message), runs in by_way(trials).items():
+        if commonest.get(outcome, 0) > 1:
+            found |= {each.id: message if len(runs) > 1 else _SEEN_ONCE for each in runs}
+        commonest.setdefault(outcome, len(runs))
+    return found
+
+
 def _cheapest_failures(results: StudyResults) -> list[NamedFailure]:
-    """Return one for each outcome, at each fidelity and under each law."""
+    """Return one for each outcome and each message that repeats, at each fidelity and under each law."""
     points: dict[str, list[Measured]] = {}
     inquiry = results.answer.inquiry
     repeating = [each for each in inquiry.evidence if each.id not in inquiry.one_offs]
     # A failure that did not repeat gets a report only where there is no other.
     for trial in repeating if any(each.outcome.is_failure for each in repeating) else inquiry.evidence:
         points.setdefault(trial.start.key, []).append(trial)
+    messages = _further_messages([each for runs in points.values() for each in runs])
     axis, axes = results.across, results.matrix.axes
     edges = {
         values_of(line.row | {axis: line.fails_at or 0}, axes)
@@ -107,7 +121,8 @@ def _cheapest_failures(results: StudyResults) -> list[NamedFailure]:
     }
     costs, clean = defaultdict[object, list[tuple[tuple[float, ...], Measured]]](list), []
     for runs in points.values():
-        failures = {each.outcome: each for each in reversed(runs) if each.outcome.is_failure}
+        failing = (each for each in reversed(runs) if each.outcome.is_failure)
+        failures = {(each.outcome, messages.get(each.id)): each for each in failing}
         for trial in failures.values():
             law = next((at for at, law in enumerate(results.laws) if law.covers(trial.values)), None)
             cost = _cost(
@@ -116,7 +131,8 @@ def _cheapest_failures(results: StudyResults) -> list[NamedFailure]:
                 _alike(trial, runs) / len(runs),
                 at_edge=values_of(trial.values, axes) in edges,
             )
-            costs[trial.outcome, trial.fidelity, law].append((cost, trial))
+            if (message := messages.get(trial.id)) != _SEEN_ONCE:
+                costs[trial.outcome, message, trial.fidelity, law].append((cost, trial))
         # Where failure is a matter of chance, a pass inside the band was luck.
         band = _band_of(results, runs[0])
         if not failures and (not band or band.passes_at == runs[0].values.get(axis)):

@@ -12,6 +12,7 @@ from breakline.model.outcomes import Outcome
 from breakline.report.presenter import Claim, Presenter
 from breakline.report.presenters.versions import version_claims, version_details
 from breakline.report.words.boundaries import boundary_lines, law_claim, law_note, named_laws, row_claims
+from breakline.report.words.ways import way_lines
 from breakline.report.words.wording import VERBS, shown
 from breakline.store.measured import Measured
 from breakline.text import describe_row
@@ -42,7 +43,8 @@ class AlongAxesPresenter(Presenter[AlongAxes]):
         return row_claims(self.answer, failing)
 
     def details(self) -> Iterator[str]:
-        return version_details(self.answer)
+        yield from version_details(self.answer)
+        yield from way_lines(self.answer)
 
     def row_lines(self, told: Collection[str]) -> Iterator[str]:
         yield from boundary_lines(self.answer, told)

@@ -133,6 +133,10 @@ def boundaries_claim(lines: Sequence[Threshold]) -> Claim:
     if all(each.is_exact for each in lines) and len(places) > 1 and len(outcomes) == 1:
         spans = " and ".join(_stretch_words(*each) for each in failing_stretches(lines))
         return Claim(f"{VERBS[lines[0].outcome or Outcome.ERROR]} when {lines[0].axis} is {spans}")
+    first = lines[0]
+    if len(lines) == 1 and first.status is Status.FOUND and first.axis and first.passes_at is None:
+        # Another way of failing gives way to this one.
+        return Claim(f"{VERBS[first.outcome or Outcome.ERROR]} from {first.axis}={shown(first.fails_at)}")
     is_incomplete = any(each.status is Status.INCOMPLETE and each.ends for each in lines)
     return Claim(row_words(lines), is_incomplete=is_incomplete, names_a_pass=len(places) < len(lines))
 
@@ -223,10 +227,9 @@ def boundary_lines(answer: Answer, told: Collection[str]) -> Iterator[str]:
             values = sorted({each.values[line.axis] for each in answer.store.evidence(line.row)}, key=float)
             line = line.noting(f"{len(values)} values tried, from {shown(values[0])} to {shown(values[-1])}")
         words = threshold_words(line) + (f" [{line.fidelity}]" if line.fidelity else "")
-        has_one_offs = line.strays or line.odd_failures
         if line.note and len(measured) == 1 and any(each.startswith(words) for each in told):
             words = line.note[0].upper() + line.note[1:]
-        elif line.note and (answer.matrix.free_axes or has_one_offs or line.outcome is Outcome.SLOW):
+        elif line.note and (answer.matrix.free_axes or line.strays or line.outcome is Outcome.SLOW):
             words += f" ({line.note})"
         texts.append((line.row, words))
     return capped(by_rows(answer, texts), "thresholds.tsv", FEW_LINES)

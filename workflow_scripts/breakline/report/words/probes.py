@@ -192,6 +192,8 @@ def _cure_lines(answer: Answer, found: Cures, cure: Workaround) -> Iterator[str]
 def _without_a_cure(found: Cures) -> str:
     if found.is_open:
         return "some settings passed, but in too few runs to call them a cure"
+    if found.rate[0] < 2 and not found.unhelpful:
+        return f"that {found.outcome} did not show again, so no setting was tried"
     if not found.unhelpful:
         return "no setting could be tried"
     return f"none of the {plural(len(found.unhelpful), 'setting')} tried helps"

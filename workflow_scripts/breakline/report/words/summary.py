@@ -29,6 +29,7 @@ from breakline.report.words.probes import (
     workaround_lines,
 )
 from breakline.report.words.provenance import describe_changes, measured_words, shortfall_words, spent_words
+from breakline.report.words.ways import unrepeated_crashes
 from breakline.report.words.wording import (
     FEW_LINES,
     VERBS,
@@ -131,6 +132,7 @@ def _caveats(answer: Answer, said: str) -> Iterator[str]:
     failures = [each for each in answer.trials if each.outcome.is_failure]
     if count := len(answer.inquiry.one_offs):
         yield f"apart from {plural(count, 'one-off failure')}"
+    yield from unrepeated_crashes(answer)
     if not failures:
         yield from _failure_in_passes(answer)
     # A stand-in for the real back end must not pass for it, nor the study's memory limit for the machine's.
