@@ -17,7 +17,8 @@ _MOST_WAYS = 4
 
 
 def _case(answer: Answer, trial: Measured) -> str:
-    return answer.prefix(trial.values).removesuffix(": ") or case_words(trial.values)
+    axes = (axis for axis in answer.matrix.naming_axes if axis not in answer.shared)
+    return case_words({axis: trial.values[axis] for axis in axes} or trial.values) or "the command"
 
 
 def _where(answer: Answer, runs: Sequence[Measured]) -> str:
@@ -53,6 +54,6 @@ def unrepeated_crashes(answer: Answer) -> Iterator[str]:
         reruns = answer.store.examined(trial, Tool.PLAIN)
         again = [each.outcome for each in reruns if each.outcome.is_evidence]
         if again and Outcome.CRASH not in again and len(answer.store.evidence_at(trial.values)) == 1:
-            cases.append(_case(answer, trial) or "it")
+            cases.append(_case(answer, trial))
     if cases:
         yield f"but {first_few(cases)} did not crash when run again"
