@@ -140,7 +140,7 @@ def test_a_rate_falls_off_its_cliff_and_a_crash_is_found_too():
 
     result = find(run, search=N, cliff="rate", metrics={"rate": {"better": "higher"}}, parallel=3)
     assert [line[2:] for line in lines(result)] == [[7778, "slow"], [500_001, "crash"]]
-    assert result.findings["answers"][1] == "crashes at n=500,001"
+    assert result.findings["answers"][1] == "crashes from n=500,001"
 
 
 def test_a_cliff_in_a_grid():

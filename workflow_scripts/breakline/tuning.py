@@ -36,16 +36,19 @@ CHECKS_ON_A_LANDMARK = 8  # So many of them are made at a power of two.
 CHECKS_AS_EXPECTED = 4  # So many are made where the baseline had the same boundary.
 DOUBTED_AFTER = 7  # A failure seen once runs again after so many passes on the way to it.
 PASSES_FOR_A_SOLE_FAILURE = 20  # It takes so many to discount what may be all that a rare race shows.
-RUNS_FAR_FROM_STRAYS = 40  # So many look for accidents elsewhere, if all so far lie beside the boundary.
 # A ragged zone thins out towards its edges. Each pair has a share of its width, and the values that must
 # agree between half that distance and all of it.
 ZONE_MARGINS = ((2, 2), (1, 3), (1 / 2, 12), (1 / 4, 16), (1 / 8, 8), (1 / 16, 4), (1 / 32, 2))
-# Each pair has a distance before a band, in its widths, and the runs that must pass from a quarter of it on.
-BAND_MARGINS = ((16, 4), (4, 6), (1, 6))
 LOG_ODDS_FOR_A_RISE = math.log(4)  # From these odds on, the rate of failure is said to rise.
 LOG_ODDS_FOR_A_WINDOW = math.log(200)  # From these on, passes at both ends are no luck.
 RATES_OF_ACCIDENTS = (0.01, 0.04, 0.1)  # Accidents are taken to strike at one of these rates.
 LANDMARK_WEIGHT = 0.25  # The prior of an onset gives this weight to the powers of two.
+
+# Rare failures beside a boundary. The programs of `tests/search/test_chance.py` set these.
+# So many runs look for accidents elsewhere. They meet one of a 5% rate in 19 searches of 20.
+RUNS_FAR_FROM_STRAYS = 59
+# Each pair has a distance before a band, in its widths, and the runs that must pass from a quarter of it on.
+BAND_MARGINS = ((16, 4), (4, 6), (1, 6))
 
 # Shrinks. `benchmarks/shrink_trials.py` set these.
 SHRINK_STRIDE = 2.85  # A setting is approached from below by so many octaves.
