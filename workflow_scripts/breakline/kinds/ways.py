@@ -39,8 +39,9 @@ def _rare_ways(trials: Sequence[Measured]) -> list[list[Measured]]:
 def in_doubt(trials: Sequence[Measured]) -> list[Measured]:
     """Return the failures of a rare way that have not been run again."""
     rare = [each for runs in _rare_ways(trials) for each in runs]
-    lone = [each for each in rare if sum(other.key == each.key for other in trials) == 1]
-    return lone if len(rare) <= _MOST_IN_DOUBT else []
+    if len(rare) > _MOST_IN_DOUBT:
+        return []
+    return [each for each in rare if sum(other.key == each.key for other in trials) == 1]
 
 
 def accidents(trials: Sequence[Measured], *, with_passes: bool = False) -> dict[str, Measured]:

@@ -11,11 +11,7 @@ from breakline.kinds.inquiry import Inquiry
 from breakline.model.findings import Cures, SmallerCase, Workaround
 from breakline.model.outcomes import Outcome
 from breakline.model.records import Purpose
-from breakline.search.cures import (
-    Ending,
-    Rate,
-    Settings,
-)
+from breakline.search.cures import Ending, Rate, Settings
 from breakline.search.sameness import DistinctFailures
 from breakline.store.measured import Measured
 from breakline.store.store import Store
