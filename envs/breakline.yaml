@@ -5,7 +5,8 @@ channels:
 dependencies:
   - python=3.12
   - pip
-  - mpich=5.0.0
+  # Over UCX, MPICH 5.0.0 to 5.0.2 send stray heap bytes with their address, and so may fail to start under `srun --mpi=pmi2`.
+  - mpich=4.3.2
   - mpi4py=4.1.2
   - h5py=3.16.0=mpi_mpich_*
   - hdf5=1.14.6

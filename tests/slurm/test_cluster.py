@@ -25,6 +25,16 @@ RANKS = """
         world.Recv(bytearray(8), 0)
     world.Barrier()
 """
+# Each block is followed by bytes that do not compress, which a library that reads past its end then sends.
+DIRTY_HEAP = """
+    #include <stddef.h>
+    void *__libc_malloc(size_t);
+    void *malloc(size_t size) {
+        unsigned char *block = __libc_malloc(size + 4096);
+        for (int at = 0; block && at < 4096; at++) block[size + at] = 1 + at % 251;
+        return block;
+    }
+"""
 
 
 def test_the_literal_profile_runs_the_built_in_study_on_1_2_and_4_nodes(cluster, tmp_path):
@@ -44,6 +54,17 @@ def test_the_literal_profile_runs_the_built_in_study_on_1_2_and_4_nodes(cluster,
     fingerprints = read_json(result.folder / "fingerprints.json").values()
     assert {node["host"] for each in fingerprints for node in each["nodes"]} == {"n1", "n2", "n3", "n4"}
     assert "[hdf5-last-axis 1/" in result.output
+
+
+def test_the_bundled_mpi_starts_whatever_lies_in_its_heap(slurm):
+    slurm.write("dirty.c", DIRTY_HEAP)
+    subprocess.run(["gcc", "-shared", "-fPIC", "dirty.c", "-o", "dirty.so"], cwd=slurm.folder, check=True)
+    result = slurm("""
+        command: LD_PRELOAD=./dirty.so python -c 'from mpi4py import MPI; MPI.COMM_WORLD.Barrier()'
+        matrix: {nodes: 2, ranks: 2}
+        limits: {time: 60s}
+    """)
+    assert (result.trial["outcome"], result.trial["mpi_world_size"]) == ("pass", "2"), result.output
 
 
 @pytest.mark.parametrize(("flavour", "conda"), [("pmi2", ""), ("pmix", WORKFLOW / "envs/openmpi.yaml")])

@@ -198,3 +198,13 @@ def test_a_probe_of_the_machine_fails_no_trial_that_did_other_work(quick, workfl
     workflow.write("app.py", "")
     result = quick("command: $OUTSIDE/card-info; python app.py")
     assert result.trial["outcome"] == "pass" and "card-info` exited with 9" in result.findings["headline"]
+
+
+@pytest.mark.parametrize(
+    ("first_ending", "is_named"), [("true", True), ("echo SKIPPED: unfit; exit 77", False)]
+)
+def test_a_doubtful_failure_is_named_only_where_its_trial_passed(workflow, programs, first_ending, is_named):
+    command = f"if [ {{n}} = 1 ]; then ./three || true; {first_ending}; fi"
+    result = workflow.quick(json.dumps({"command": command, "matrix": {"n": [1, 2]}}))
+    assert result.column("outcome") == ["pass" if is_named else "skipped", "pass"]
+    assert ("a command failed in 1 trial" in result.output) == is_named, result.output

@@ -9,6 +9,7 @@ from breakline.trial.watch.output import RANK_EXIT, Output
 
 TRACEBACK = 'Traceback (most recent call last):\n  File "run.py", line 3, in <module>\n'
 CANCELLED = "slurmstepd: error: *** STEP 12.0 ON c1 CANCELLED AT 2026-01-02T03:04:05"
+UNREAD_REQUEST = "slurmstepd-c1: error: mpi/pmi2: invalid client request"
 CASES = [
     ("oom", 1, TRACEBACK + "torch.OutOfMemoryError: HIP out of memory. Tried to allocate 2.00 GiB"),
     ("oom", 1, TRACEBACK + "jax.errors.JaxRuntimeError: RESOURCE_EXHAUSTED: Failed to allocate request for 8GiB"),
@@ -60,6 +61,8 @@ CASES = [
     ("infrastructure", 0, f"srun: Job step aborted\n{CANCELLED} ***"),
     ("error", 0, f"application called MPI_Abort(MPI_COMM_WORLD, 3)\nsrun: Job step aborted\n{CANCELLED} ***"),
     ("infrastructure", 1, "There are not enough slots available in the system to satisfy the 8"),
+    ("infrastructure", 15, f"{UNREAD_REQUEST}\nUCX  ERROR failed to unpack address\nAbort(2) on node 0: Fatal error in internal_Init_thread: Other MPI error"),
+    ("error", 1, f"{UNREAD_REQUEST}\nstep 1\nERROR: too many atoms"),
     ("infrastructure", 1, "ORTE has lost communication with a remote daemon."),
     ("infrastructure", 127, "./app: error while loading shared libraries: libhdf5.so.310: cannot open shared object file"),
     ("infrastructure", 1, TRACEBACK + "ModuleNotFoundError: No module named 'h5py'"),

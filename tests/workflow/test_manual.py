@@ -89,7 +89,7 @@ def test_pages_that_the_source_names_exist():
 
 def test_troubleshooting_quotes_real_messages():
     messages = re.findall(r"^\| `(.*?)` \|", (WORKFLOW / "docs/troubleshooting.md").read_text(), re.M)
-    source = sources()
+    source = sources() + (WORKFLOW / "workflow_scripts/breakline/trial/judge/messages.toml").read_text()
     assert messages and [message for message in messages if message not in source] == []
 
 

@@ -216,3 +216,13 @@ def test_a_job_that_fails_stops_no_other_study(workflow):
     assert (result.returncode, result.trial["outcome"]) == (1, "pass")
     assert "division" in result.output
     assert "Traceback" not in result.output
+
+
+def test_rows_without_an_answer_are_named(workflow):
+    result = workflow.quick("""
+        command: "case {flavour} in a) ./absent {size};; b) echo SKIPPED: unfit; exit 77;; esac"
+        matrix: {flavour: [a, b, c], size: [small, large], site: here}
+    """)
+    gaps = [*result.findings["unanswered"], *result.findings["skipped"]]
+    assert [(gap["rows"], gap["values"]) for gap in gaps] == [(2, {"flavour": "a"}), (2, {"flavour": "b"})]
+    assert "NO ANSWER for 2 rows with flavour=a: " in result.output

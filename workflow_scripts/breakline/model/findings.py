@@ -1,6 +1,6 @@
 """What a study's trials show beyond its thresholds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from breakline.model.boundaries import Row, Status, Threshold, Value
@@ -83,6 +83,7 @@ class Gap:
 
     cause: str
     rows: int
+    values: Row = field(default_factory=dict)  # These rows have them in common, and other rows differ.
 
 
 @dataclass(frozen=True)

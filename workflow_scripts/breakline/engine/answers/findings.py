@@ -1,8 +1,8 @@
 """What a study's trials show beyond its thresholds: trends, hazards, gaps and warnings."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
 from breakline.engine.answers.warnings import warnings_of
@@ -14,6 +14,7 @@ from breakline.model.findings import Excess, Gap, Hazard, Trend, TrialLeak
 from breakline.model.outcomes import Outcome, passing_fault
 from breakline.store.measured import Measured
 from breakline.store.store import Store, limits_of
+from breakline.study.matrix import Matrix
 
 MOST_FORECASTS = 60
 _FEWEST_FOR_A_TREND = 5  # of a metric without a limit; a few timings fit any curve
@@ -97,20 +98,33 @@ def _hazards(store: Store, found: Sequence[Threshold]) -> Iterator[tuple[Row, Ha
                 yield row, estimate
 
 
+def _gap(matrix: Matrix, cause: str, rows: Sequence[Row]) -> Gap:
+    def is_constant(axis: str, among: Sequence[Row]) -> bool:
+        return len({row[axis] for row in among}) == 1
+
+    axes = (axis for axis in matrix.row_naming_axes() if not is_constant(axis, matrix.rows))
+    return Gap(cause, len(rows), {axis: rows[0][axis] for axis in axes if is_constant(axis, rows)})
+
+
+def _commonest_first(matrix: Matrix, by_cause: Mapping[str, Sequence[Row]]) -> list[Gap]:
+    return sorted((_gap(matrix, cause, rows) for cause, rows in by_cause.items()), key=lambda gap: -gap.rows)
+
+
 def _gaps(inquiry: Inquiry, open_rows: Sequence[Row]) -> tuple[list[Gap], list[Gap]]:
     """Return the rows that were skipped, and the others without a full answer."""
-    store, skipped, unanswered = inquiry.store, Counter[str](), Counter[str]()
-    shortfall = store.spending.shortfall
+    store, shortfall = inquiry.store, inquiry.store.spending.shortfall
+    skipped, unanswered = defaultdict[str, list[Row]](list), defaultdict[str, list[Row]](list)
     for row in open_rows:
         obstacle, has_begun = store.obstacle(row), bool(store.matrix.free_axes and store.evidence(row))
         is_skipped = obstacle and obstacle.outcome is Outcome.SKIPPED and not store.evidence(row)
         if not shortfall or is_skipped:
             why = inquiry.row(row).why_stuck() or obstacle or passing_fault("not run yet")
             # A search that has begun is owed its answer.
-            (skipped if why.outcome is Outcome.SKIPPED and not has_begun else unanswered)[why.cause] += 1
+            by_cause = skipped if why.outcome is Outcome.SKIPPED and not has_begun else unanswered
+            by_cause[why.cause].append(row)
         elif shortfall.is_of_the_run or not has_begun:  # Or else its bracket is its answer.
-            unanswered["the budget ran out"] += 1
-    return [Gap(*each) for each in skipped.most_common()], [Gap(*each) for each in unanswered.most_common()]
+            unanswered["the budget ran out"].append(row)
+    return _commonest_first(store.matrix, skipped), _commonest_first(store.matrix, unanswered)
 
 
 def _tabulation(store: Store, evidence: Sequence[Measured]) -> list[tuple[Row, Counter[Outcome]]]:

@@ -13,6 +13,7 @@ from breakline.engine.answers.answer import Answer
 from breakline.hostlists import fold_hosts
 from breakline.leak_words import describe_leak
 from breakline.model.boundaries import Row, Status
+from breakline.model.findings import Gap
 from breakline.model.outcomes import Outcome, failures_in
 from breakline.model.verdicts import Baseline, Verdict
 from breakline.paths import BUILT_IN_STUDIES
@@ -34,6 +35,7 @@ from breakline.report.words.wording import (
     FEW_LINES,
     VERBS,
     capped,
+    case_words,
     counted,
     excess_words,
     hazard_note,
@@ -120,6 +122,7 @@ def _failure_in_passes(answer: Answer) -> Iterator[str]:
     inner = [
         failure
         for each in answer.trials
+        if each.outcome is Outcome.PASS
         for failure in each.end.inner_failures[:1]
         if failure.of == "doubtful" and not any(re.search(pattern, failure.text) for pattern in expected)
     ]
@@ -245,11 +248,16 @@ def evidence(answer: Answer, rows: Iterable[str] = ()) -> Iterator[str]:
     yield from _trends(answer)
 
 
+def _gap_words(gap: Gap) -> str:
+    which = f" with {case_words(gap.values)}" if gap.values else ""
+    return f"{plural(gap.rows, 'row')}{which}: {gap.cause}"
+
+
 def cautions(answer: Answer) -> Iterator[str]:
     """Yield what the answers leave out."""
     findings = answer.findings
     for gaps, opening in ((findings.skipped, "Skipped"), (findings.unanswered, "NO ANSWER for")):
-        yield from capped([f"{opening} {plural(gap.rows, 'row')}: {gap.cause}" for gap in gaps], "trials.tsv")
+        yield from capped([f"{opening} {_gap_words(gap)}" for gap in gaps], "trials.tsv")
     yield from capped([f"Warning: {warning}" for warning in findings.warnings])
     yield from filter(None, [shortfall_words(answer)])
 
