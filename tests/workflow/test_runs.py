@@ -226,3 +226,15 @@ def test_rows_without_an_answer_are_named(workflow):
     gaps = [*result.findings["unanswered"], *result.findings["skipped"]]
     assert [(gap["rows"], gap["values"]) for gap in gaps] == [(2, {"flavour": "a"}), (2, {"flavour": "b"})]
     assert "NO ANSWER for 2 rows with flavour=a: " in result.output
+
+
+def test_the_next_command_runs_the_same_study(workflow, monkeypatch):
+    workflow.write("in/s.yaml", "command: 'false'\npresets: {big: {command: 'true'}}")
+    monkeypatch.chdir(workflow.folder)
+    result = workflow.quick(workflow.folder / "in/s.yaml", preset="big")
+    assert "breakline run in/s.yaml --preset big --campaign c-2 --baseline c" in result.output
+    monkeypatch.chdir(workflow.folder / "in")
+    result = workflow.quick(workflow.folder / "in/s.yaml", preset="big")
+    assert (
+        f"breakline run s.yaml --preset big --results {workflow.folder}/results --campaign" in result.output
+    )

@@ -55,7 +55,7 @@ def explain(given: Namespace) -> int:
     )
     if judged and (last := judged.comparison):
         stored = stored.setting(baseline=last.baseline, inconclusive=last.inconclusive)
-    if "SLURM_JOB_ID" not in os.environ and any(each.start.slurm_job for each in store.trials()):
+    if "SLURM_JOB_ID" not in os.environ and store.ran_on_slurm:
         stored = replace(stored, profiles=launch.profiles or ["slurm"])
     return stored.setting(**launch.overrides).run()
 

@@ -12,7 +12,7 @@ from breakline.kinds.inquiry import Expectation, Inquiry, RowInquiry
 from breakline.kinds.lines import with_obstacle
 from breakline.kinds.metrics import goals_of, metric_changes
 from breakline.model.boundaries import Observation, Row, Status, Threshold, Value
-from breakline.model.outcomes import Diagnosis, Outcome
+from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.verdicts import Change, RowVerdict, Verdict
 from breakline.search.policy import Policy
 from breakline.search.space import Space
@@ -155,6 +155,10 @@ class ChoosingRow(RowInquiry):
         return self.store.evidence(self.row)
 
     def why_stuck(self) -> Diagnosis | None:
+        if self.store.obstacle(self.row) or self.is_waiting():
+            return None
+        if self.trials_with_evidence() and not self.wanted():
+            return passing_fault("no further trial would settle it; narrow the range, or raise `repeats`")
         if self.matrix.value_exclusions and not self.store.history(self.row) and not self.wanted():
             return Diagnosis(Outcome.SKIPPED, "`exclude` leaves no value that the search could find")
         return None

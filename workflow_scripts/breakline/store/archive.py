@@ -106,7 +106,7 @@ def _copy_program(store: Store, copy: Path) -> Iterator[str]:
     study = name if file.parent == BUILT_IN_STUDIES else f"results/{copy.name}/{name}/{_PROGRAM}/{file.name}"
     command = ["breakline", "run", study, "--campaign", f"{copy.name}-again", "--baseline", copy.name]
     command += ["--preset", matrix.preset] if matrix.preset else []
-    command += ["--profile", "slurm"] if any(each.start.slurm_job for each in store.trials()) else []
+    command += ["--profile", "slurm"] if store.ran_on_slurm else []
     yield f"    {shlex.join(command)}\n"
     for words, files in (
         ("Included", list(packed)),

@@ -342,6 +342,10 @@ class Store:
         history = self.history(row)
         return history[-1].diagnosis if history and not history[-1].outcome.is_evidence else None
 
+    @property
+    def ran_on_slurm(self) -> bool:
+        return any(each.start.slurm_job for each in self.trials())
+
     def trials(self) -> Iterator[Measured]:
         """Yield them in the order of the rows. A skip that was checked again, or lifted, is no trial."""
         for row in self.matrix.rows:

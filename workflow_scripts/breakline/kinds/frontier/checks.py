@@ -105,8 +105,15 @@ def check(probes: Probes, policy: Policy) -> None:
                 probes.repeat(most, _RUNS_IN_DOUBT)
                 probes.fails(least)
     _repeat_contradictions(probes)
-    for crossing in probes.evidence().crossings[-2:]:
-        probes.repeat(crossing.passes, policy.runs_beside_an_answer)
+    _repeat_passes_beside_it(probes, policy)
+
+
+def _repeat_passes_beside_it(probes: Probes, policy: Policy) -> None:
+    """The answer rests on all trials, also those off this path. A run that failed is no repeat of a pass."""
+    verdicts = probes.verdicts
+    for crossing in FrontierEvidence(probes.axes, verdicts.sure()).crossings[-2:]:
+        failures = verdicts.tallies[crossing.passes].failures
+        probes.repeat(crossing.passes, policy.runs_beside_an_answer + failures)
 
 
 def _repeat_contradictions(probes: Probes) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from breakline.kinds.case_rows import CaseRow
 from breakline.kinds.choosing import Choosing, until_trials_change
-from breakline.kinds.frontier.evidence import Axis, FrontierEvidence
+from breakline.kinds.frontier.evidence import COARSE, Axis, FrontierEvidence
 from breakline.kinds.frontier.probes import Probes
 from breakline.kinds.frontier.survey import FrontierSurvey, usual_trials
 from breakline.kinds.frontier.verdicts import Verdicts
@@ -28,6 +28,8 @@ _FEWEST_POINTS = 12  # for each axis, behind any answer
 _SMALL_BOX = 4096  # cases, all of which are held against the study's exclusions
 _NEAREST = 3
 _MOST_STRAYS = 0.15  # of the passing points
+_WIDEST_BLUR = 0.25  # Runs that disagree more octaves from the frontier do so by accident.
+_BLUR_MARGIN = 4  # Chance is taken to decide so many times as far out as it was seen to.
 _ROOM, _ROOM_IN_A_RACE = 4, 30  # times the usual trials
 
 
@@ -150,12 +152,24 @@ class FrontierRow(CaseRow):
             is_cut_short=bool(crossings) and self._has_top_untried(),
         )
 
+    @cached_property
+    def blur(self) -> float:
+        """Return the octaves beside the frontier within which chance decides, or 0 if it is not so."""
+        evidence, verdicts = self.evidence(), self.verdicts()
+        # A few runs that disagree are accidents, unless they met a limit on something that varies.
+        met_a_limit = set(self.frontier.outcomes) <= {Outcome.OOM, Outcome.TIMEOUT}
+        if verdicts.race or not evidence.curve or not (met_a_limit or self.frontier.status is Status.BAND):
+            return 0
+        distances = [abs(evidence.curve.excess(evidence.point(case))) for case in verdicts.mixed]
+        near = [each for each in distances if each <= _WIDEST_BLUR]
+        return _BLUR_MARGIN * max(*near, COARSE) if len(near) > 2 * (len(distances) - len(near)) else 0
+
     @property
     def has_a_curve(self) -> bool:
         """Whether one frontier divides the passes from the failures, also if those strike by chance."""
         evidence, status = self.evidence(), self.frontier.status
-        is_race = status is Status.BAND and self.verdicts().race
-        return status is Status.FOUND or bool(is_race and evidence.signs and evidence.crossings)
+        is_by_chance = status is Status.BAND and (self.verdicts().race or self.blur)
+        return status is Status.FOUND or bool(is_by_chance and evidence.signs and evidence.crossings)
 
     def listed_words(self, axis: str) -> list[Value]:
         """The values of an axis that its law knows only by their places; none for any other."""
@@ -203,9 +217,8 @@ class FrontierRow(CaseRow):
         fails = self._fails_at(case, numbers, by_curve=by_curve)
         if fails is False:
             return Outcome.PASS
-        return (
-            self._outcome_near(case, numbers) if fails and self.frontier.status is not Status.BAND else None
-        )
+        is_steady = self.frontier.status is not Status.BAND or self.blur
+        return self._outcome_near(case, numbers) if fails and is_steady else None
 
     def _fails_at(self, case: Case, numbers: Values, *, by_curve: bool) -> bool | None:
         evidence, status = self.evidence(), self.frontier.status
@@ -215,6 +228,8 @@ class FrontierRow(CaseRow):
         if status in (Status.ALL_PASS, Status.ALL_FAIL):
             return status is Status.ALL_FAIL if is_inside else None
         if not self.has_a_curve or (self.frontier.is_cut_short and evidence.is_far_beyond(case)):
+            return None
+        if evidence.curve and abs(evidence.curve.excess(evidence.point(case))) < self.blur:
             return None
         if (fails := evidence.foretold(numbers)) is not None:
             return fails

@@ -6,6 +6,7 @@ from breakline.search.cases import Case, RunsByCase
 from breakline.search.tallies import RUNS_FOR_A_RATE, Tallies, tallies_of
 
 RISK_OF_A_PASS = 0.0003  # in a race; one wrong pass refutes the law, and a law rests on dozens
+_RUNS_AGAINST_A_RACE = 24  # If the anchor fails in so many, chance decides only close to the frontier.
 
 
 class Verdicts:
@@ -16,11 +17,17 @@ class Verdicts:
         counted = {each for each in failures if not each.is_rejection} or failures
         self.tallies = tallies_of(runs, counted)
         self.mixed = [case for case, tally in self.tallies.items() if tally.failures and tally.passes]
-        self.anchor = next((case for case, tally in self.tallies.items() if tally.is_repeating), None)
+        # The earliest failures lie furthest from the frontier, so there only a race would ever pass.
+        steady = (case for case, tally in self.tallies.items() if tally.is_repeating or not tally.passes)
+        earliest = next(steady, None)
+        self.anchor = earliest if earliest and self.tallies[earliest].is_repeating else None
         self.race: Tallies | None = None
         if self.mixed and self.anchor and self.tallies[self.anchor].runs >= RUNS_FOR_A_RATE:
             weighed = Tallies(runs, excludes, self.anchor, counted)
-            self.race = weighed if weighed.is_race else None
+            is_steady = (
+                self.tallies[self.anchor].runs >= _RUNS_AGAINST_A_RACE and self.anchor not in self.mixed
+            )
+            self.race = weighed if weighed.is_race and not is_steady else None
 
     def sure(self) -> dict[Case, bool]:
         if not (race := self.race):
@@ -33,7 +40,8 @@ class Verdicts:
         if not self.mixed:
             return None
         if self.anchor:
-            return self.anchor if len(self.runs[self.anchor]) < RUNS_FOR_A_RATE else None
+            runs = _RUNS_AGAINST_A_RACE if self.race and self.anchor not in self.mixed else RUNS_FOR_A_RATE
+            return self.anchor if len(self.runs[self.anchor]) < runs else None
         doubtful = [case for case, tally in self.tallies.items() if tally.may_yet_repeat]
         return max(
             doubtful, key=lambda case: self.tallies[case].failures / self.tallies[case].runs, default=None

@@ -32,15 +32,18 @@ def frontier_words(row: FrontierRow) -> str:
     frontier = row.frontier
     verb, axes = verb_for(Counter(frontier.outcomes)) or "fails", " and ".join(frontier.axes)
     crossed = plural(len(frontier.curve), "place")
-    if frontier.status is Status.BAND:
+    if frontier.status is Status.BAND and not row.blur:
         verb += " by chance"
     reach = " (not tried far beyond that)" if frontier.is_cut_short else ""
+    if row.blur:
+        reach += "; near the frontier, chance decides"
     if frontier.cuts:
         joint = " and " if frontier.needs_all else " or "
         words = f"{verb} when {joint.join(_cut_words(row, cut) for cut in frontier.cuts)}{reach}"
         return f"incomplete: so far it {words}" if frontier.status is Status.INCOMPLETE else words
     if row.has_a_curve:
-        return f"{verb} beyond a frontier in {axes} with no simple law, measured at {crossed}{reach}"
+        lawless = "" if row.blur else " with no simple law"  # Chance may hide one.
+        return f"{verb} beyond a frontier in {axes}{lawless}, measured at {crossed}{reach}"
     return {
         Status.BAND: f"{verb}, with no sharp frontier in {axes}",
         Status.IRREGULAR: f"{verb} irregularly, with no single frontier in {axes}",

@@ -2,11 +2,9 @@
 
 import math
 import re
-import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import median
 
 from breakline.engine.answers.answer import Answer
@@ -16,8 +14,8 @@ from breakline.model.boundaries import Row, Status
 from breakline.model.findings import Gap
 from breakline.model.outcomes import Outcome, failures_in
 from breakline.model.verdicts import Baseline, Verdict
-from breakline.paths import BUILT_IN_STUDIES
 from breakline.report.presenter import Claim, by_rows, presenter_of, sentences_of
+from breakline.report.words.next_command import next_command
 from breakline.report.words.probes import (
     bad_host_details,
     divergence_answers,
@@ -44,7 +42,6 @@ from breakline.report.words.wording import (
     verb_for,
     verdict_words,
 )
-from breakline.store.nights import HISTORY
 from breakline.text import clipped, clipped_command, describe_row, first_few, one_line
 from breakline.units import format_bytes, plural
 
@@ -293,26 +290,6 @@ def definitions(answer: Answer, text: str) -> Iterator[str]:
             yield f"Here {name} = {formula}" + (f", {words}" if words != name else "")
 
 
-def _next_command(answer: Answer) -> str:
-    if not (folder := answer.store.folder):
-        return ""
-    where = shlex.quote(str(folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder))
-    study, campaign = shlex.quote(answer.matrix.file or f"{answer.matrix.name}.yaml"), folder.parent.name
-    if answer.matrix.study_file() == BUILT_IN_STUDIES / answer.matrix.file:
-        study = answer.matrix.name
-    if answer.findings.unanswered:
-        return f"Next, once that is mended: breakline run {study} --campaign {campaign}"
-    if answer.baseline and answer.baseline.campaign == HISTORY:
-        return "Next, to see all nights: breakline history"
-    if not failures_in(answer.findings.outcomes) and answer.matrix.study.workarounds is not None:
-        return "Next, since no failure showed that could be cured: run it again with --repeats 20"
-    if not failures_in(answer.findings.outcomes):
-        return f"Next, after an upgrade: breakline run {study} --campaign {campaign}-2 --baseline {campaign}"
-    if answer.explanations or answer.cures or answer.matrix.fewest_places:
-        return f"Next, to send it on: cat {where}/bug-reports/*.md"
-    return f"Next, to find the line at fault: breakline explain {where}"
-
-
 def summary(answer: Answer, *, is_brief: bool = False) -> str:
     """Return the answer, its evidence, what limits it and the next command. A brief one has no evidence."""
     headline = headline_of(answer)
@@ -329,7 +306,7 @@ def summary(answer: Answer, *, is_brief: bool = False) -> str:
         details += _comparison(answer, answer.baseline)
     if not is_brief:
         details += [". ".join(filter(None, (spent_words(answer.store), measured_words(answer.provenance))))]
-        details += [_next_command(answer)]
+        details += [next_command(answer)]
     elif answer.findings.spent.node_hours >= _NOTABLE_HOURS:
         details.append(spent_words(answer.store))
     fresh = [line for line in dict.fromkeys(details) if line not in first_line]
