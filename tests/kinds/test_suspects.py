@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import Counter
 
 import pytest
 from culprit_trials import CASES, by_breakline
@@ -230,3 +231,17 @@ def test_a_flaky_host_is_not_paired_with_a_partner_that_was_lucky():
 @pytest.mark.parametrize("seed", [31, 74, 77])
 def test_a_flaky_host_that_has_failed_often_is_still_named(seed):
     assert by_breakline(CASES["1 host of 64, failing one run in two"], seed)[0]
+
+
+def test_a_crash_by_accident_beside_the_culprits_does_not_end_the_search():
+    runs = Counter()
+
+    def program(s):
+        runs[chosen := frozenset(s)] += 1
+        if chosen == {"s3"} and runs[chosen] == 3:
+            return "crash"
+        return "oom" if {"s3", "s8"} <= chosen else None
+
+    result = find(program, suspects={"s": [f"s{number}" for number in range(12)]})
+    assert "crash" in set(result.trials["outcome"])
+    assert result.headline.startswith("runs out of memory with s3 and s8 together")

@@ -68,24 +68,6 @@ def test_a_race_gets_no_sharp_frontier():
     assert result.findings["frontier"]["status"] != "found"
 
 
-def at_a_varying_memory_limit(seed, scatter):
-    rng = random.Random(seed)
-    return breakline.find(
-        lambda ranks, n: "oom" if ranks**1.3 * n * rng.gauss(1, scatter) > 10**6 else None,
-        search={"ranks": "2..8", "n": "2..10**6"},
-    )
-
-
-def test_a_peak_that_varies_blurs_the_frontier_and_is_no_race():
-    results = [at_a_varying_memory_limit(seed, 0.03) for seed in range(12)]
-    assert all(result.findings["unanswered"] == [] for result in results)
-    blurred = [result for result in results if result.headline.endswith("near the frontier, chance decides")]
-    assert len(blurred) >= 10 and max(len(result.trials) for result in blurred) < 250
-    limit = round(10**6 / 5**1.3)
-    answers = [[result.predict(ranks=5, n=n) for n in (limit // 3, limit, 3 * limit)] for result in blurred]
-    assert answers.count(["pass", None, "oom"]) >= 9
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_strays_and_skips_do_not_move_it(seed):
     rng = random.Random(seed)

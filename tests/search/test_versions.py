@@ -87,12 +87,14 @@ def turns_found(lineage, is_bad):
     runs = {}
 
     def proceed(request):
-        Bisection(VersionEvidence(lineage, runs, lambda _: False), Space(0, 0), Policy(), request).run()
+        Bisection(
+            VersionEvidence(lineage, Space(0, 0), runs, lambda _: False), Space(0, 0), Policy(), request
+        ).run()
 
     while cases := next_cases(proceed, 1):
         run = Run(Outcome.CRASH, Failure(Outcome.CRASH)) if is_bad(cases[0][0]) else Run(Outcome.PASS)
         runs.setdefault(cases[0], []).append(run)
-    bug = VersionEvidence(lineage, runs, lambda _: False).bug
+    bug = VersionEvidence(lineage, Space(0, 0), runs, lambda _: False).bug
     assert bug.is_established(bug.comparison)
     return [(each.suspects, each.fails) for each in bug.comparison.turns]
 
@@ -121,9 +123,9 @@ def test_a_regression_that_was_cured_beneath_a_limit_that_all_have():
 def test_the_version_that_brought_a_limit_is_named_and_not_one_that_moved_it():
     assert bisect(lambda v, n: v < 5 or n <= 5000 - (v >= 14)).findings["first_bad"] == "1.5.0"
     result = bisect(lambda v, n: n <= 5000 + (v >= 14))
-    assert (result.findings["fixed_in"], result.headline[:37]) == (
+    assert (result.findings["fixed_in"], result.headline[:28]) == (
         None,
-        "the limit rises a little in v 1.14.0 ",
+        "the limit rises in v 1.14.0 ",
     )
 
 

@@ -145,6 +145,7 @@ class Smallest:
     must_be_small: list[str]  # of the irrelevant ones, those with which alone as reported it passes
     restored: Row  # the case that `passes_restored` speaks of
     untried: list[Untried]
+    is_blurred: bool  # Smaller cases fail by chance, so sizes were not shrunk to the last digit.
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,9 @@ class Outcome(StrEnum):
         return self is not Outcome.PASS and self.is_evidence
 
 
+AT_A_LIMIT = {Outcome.OOM, Outcome.TIMEOUT}  # Peak memory and time vary a little from run to run.
+
+
 def failures_in(counts: Mapping[Outcome, int]) -> int:
     return sum(count for outcome, count in counts.items() if outcome.is_failure)
 

@@ -20,7 +20,7 @@ from breakline.laws.fitting import Quantity, Values
 from breakline.model.boundaries import Row, Status, Threshold, Value
 from breakline.model.findings import Frontier
 from breakline.model.laws import LawResult
-from breakline.model.outcomes import Outcome, agreed, commonest_failure
+from breakline.model.outcomes import AT_A_LIMIT, Outcome, agreed, commonest_failure
 from breakline.search.cases import Case, Request
 from breakline.store.store import Store
 
@@ -157,7 +157,7 @@ class FrontierRow(CaseRow):
         """Return the octaves beside the frontier within which chance decides, or 0 if it is not so."""
         evidence, verdicts = self.evidence(), self.verdicts()
         # A few runs that disagree are accidents, unless they met a limit on something that varies.
-        met_a_limit = set(self.frontier.outcomes) <= {Outcome.OOM, Outcome.TIMEOUT}
+        met_a_limit = set(self.frontier.outcomes) <= AT_A_LIMIT
         if verdicts.race or not evidence.curve or not (met_a_limit or self.frontier.status is Status.BAND):
             return 0
         distances = [abs(evidence.curve.excess(evidence.point(case))) for case in verdicts.mixed]

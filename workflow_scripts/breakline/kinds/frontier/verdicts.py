@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
+from breakline.search.blur import TalliesOfSizes
 from breakline.search.cases import Case, RunsByCase
 from breakline.search.tallies import RUNS_FOR_A_RATE, Tallies, tallies_of
 
 RISK_OF_A_PASS = 0.0003  # in a race; one wrong pass refutes the law, and a law rests on dozens
-_RUNS_AGAINST_A_RACE = 24  # If the anchor fails in so many, chance decides only close to the frontier.
 
 
 class Verdicts:
@@ -22,12 +22,11 @@ class Verdicts:
         earliest = next(steady, None)
         self.anchor = earliest if earliest and self.tallies[earliest].is_repeating else None
         self.race: Tallies | None = None
+        self._runs_of_the_anchor = RUNS_FOR_A_RATE
         if self.mixed and self.anchor and self.tallies[self.anchor].runs >= RUNS_FOR_A_RATE:
-            weighed = Tallies(runs, excludes, self.anchor, counted)
-            is_steady = (
-                self.tallies[self.anchor].runs >= _RUNS_AGAINST_A_RACE and self.anchor not in self.mixed
-            )
-            self.race = weighed if weighed.is_race and not is_steady else None
+            weighed = TalliesOfSizes(runs, excludes, self.anchor, counted)
+            self.race = weighed if weighed.is_race else None
+            self._runs_of_the_anchor = weighed.runs_of_the_anchor
 
     def sure(self) -> dict[Case, bool]:
         if not (race := self.race):
@@ -40,8 +39,7 @@ class Verdicts:
         if not self.mixed:
             return None
         if self.anchor:
-            runs = _RUNS_AGAINST_A_RACE if self.race and self.anchor not in self.mixed else RUNS_FOR_A_RATE
-            return self.anchor if len(self.runs[self.anchor]) < runs else None
+            return self.anchor if len(self.runs[self.anchor]) < self._runs_of_the_anchor else None
         doubtful = [case for case, tally in self.tallies.items() if tally.may_yet_repeat]
         return max(
             doubtful, key=lambda case: self.tallies[case].failures / self.tallies[case].runs, default=None

@@ -3,15 +3,16 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 
 from breakline.model.outcomes import Outcome
+from breakline.search.blur import TalliesOfSizes, coarser
 from breakline.search.cases import Case, RunsByCase, moved
 from breakline.search.sameness import Failure
 from breakline.search.space import Space
-from breakline.search.tallies import BESIDE_AN_ANSWER, Tallies
+from breakline.search.tallies import BESIDE_AN_ANSWER
 
 _USUAL = 3  # failures of one kind, beside which a single other one is an accident
 
@@ -71,7 +72,7 @@ def counted_failures(seen: Sequence[Failure | None], runs: RunsByCase) -> set[Fa
     return usual
 
 
-class ShrinkEvidence(Tallies):
+class ShrinkEvidence(TalliesOfSizes):
     """The settings come in the order in which simplicity counts."""
 
     def __init__(
@@ -83,16 +84,25 @@ class ShrinkEvidence(Tallies):
         super().__init__(
             runs, excludes, self.reported, counted_failures(seen[:1] if self.is_broken else seen, runs)
         )
+        if self.is_blurred:
+            self.settings = [replace(each, space=coarser(each.space)) for each in settings]
 
     @cached_property
     def smallest(self) -> Case | None:
-        return min(filter(self.fails, self.by_case), default=None)
+        # In a blur, many cases have failed in their one run.
+        failing = (case for case in self.by_case if self.of(case).failures > 1 or not self.is_blurred)
+        return min(filter(self.fails, failing), default=None)
 
     def simpler(self, axis: int) -> list[Case]:
         """The cases tried that differ from the smallest in one simpler setting, the nearest first."""
         smallest = self.smallest or self.reported
         line = (case for case in self.runs if moved(case, axis, smallest[axis]) == smallest)
-        return sorted((case for case in line if case < smallest), reverse=True)
+        cases = sorted((case for case in line if case < smallest), reverse=True)
+        if not self.is_blurred:
+            return cases
+        # The nearest lie in the blur, so the best contrast is the furthest that is still close enough.
+        close = [case for case in cases if self.settings[axis].is_narrow(case[axis], smallest[axis])]
+        return cases[max(len(close) - 1, 0) :]
 
     def tried_below(self, case: Case, axis: int) -> set[int]:
         """The simpler positions of a setting that ran, with no other setting simpler than in this case."""

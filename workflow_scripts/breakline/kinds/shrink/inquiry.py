@@ -113,10 +113,11 @@ class ShrinkRow(CaseRow):
             must_be_small=[self.axes[axis] for axis in as_listed if axis in must_be_small],
             restored=self._settings_at(restored),
             untried=[found for axis in matters if (found := self._untried(case, axis))],
+            is_blurred=evidence.is_blurred,
         )
 
     def _untried(self, case: Case, axis: int) -> Untried | None:
-        setting, name = self._settings[axis], self.axes[axis]
+        setting, name = self.evidence().settings[axis], self.axes[axis]
         known = sorted({case[axis], *self.evidence().tried_below(case, axis)})
         gaps = [(low, high) for low, high in pairwise(known) if not setting.is_narrow(low, high)]
         if not gaps:

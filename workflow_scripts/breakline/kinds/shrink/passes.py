@@ -16,7 +16,7 @@ from breakline.search.landmarks import ALIGNED, plain_near
 from breakline.search.narrowing import Line, Testable, octaves_to_try
 from breakline.search.policy import Policy
 from breakline.search.space import Space
-from breakline.search.tallies import BESIDE_AN_ANSWER, RUNS_FOR_A_RATE
+from breakline.search.tallies import BESIDE_AN_ANSWER
 
 _FEW = 8  # values, which are tried from the simplest up
 _MOST_RUNS = 100  # of one case, should it be skipped or fail in other ways as well
@@ -40,6 +40,8 @@ class Shrinker:
         axes = range(len(self._settings))
         for axis in axes:
             self._minimise(axis)
+        if self._evidence.meets_a_limit:  # Repeats show whether chance blurs it, before any finer steps.
+            self._confirm()
         while True:
             before = self._case
             for axis in axes:
@@ -68,7 +70,7 @@ class Shrinker:
                 self._request(case, lacking if evidence.of(case).passes else 1)
             return False
         # A race that shows now saves a wrong start.
-        wanted = RUNS_FOR_A_RATE if evidence.is_chancy else care.confirmations // 2
+        wanted = evidence.runs_of_the_anchor if evidence.is_chancy else care.confirmations // 2
         seen = first_seen(evidence.runs, case)
         if not evidence.is_chancy and seen and seen.seconds > _WORTH_A_SECOND_RUN:
             wanted = 1
@@ -163,7 +165,8 @@ class Shrinker:
         """Narrowing takes every pass to vouch for all below it, and other settings have moved since."""
         setting, start = self._settings[axis], self._case[axis]
         step = max(int(setting.space.precision * abs(setting.number(start)) / setting.space.step * 0.99), 1)
-        tried = self._evidence.simpler(axis) if self._case == self._evidence.smallest else []
+        has_neighbours = self._case == self._evidence.smallest and not self._evidence.is_blurred
+        tried = self._evidence.simpler(axis) if has_neighbours else []
         step = next((start - case[axis] for case in tried if setting.is_narrow(case[axis], start)), step)
         passes = 0
         near = range(1, _SHORT + 1 if start <= _SHORT else 5)
@@ -220,7 +223,8 @@ class Shrinker:
     def _follow_remainder(self, axis: int) -> None:
         """If the next larger value passes too, only some remainder fails, which narrowing steps over."""
         setting, start = self._settings[axis], self._case[axis]
-        if not setting.space.is_whole or start < _SHORT or not self._policy.care.makes_checks:
+        is_sharp = setting.space.is_whole and not self._evidence.is_blurred
+        if not is_sharp or start < _SHORT or not self._policy.care.makes_checks:
             return
         above = moved(self._case, axis, start + 1)
         if start == setting.space.last or self._fails(above, likely=True) is not False:

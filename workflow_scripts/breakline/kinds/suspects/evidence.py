@@ -102,6 +102,9 @@ class SuspectEvidence:
         )
         return sorted(clear, key=len)
 
+    def is_clear(self, case: Case) -> bool:
+        return case in self._clear
+
     # The groups
 
     @cached_property

@@ -35,8 +35,16 @@ class _Hunt:
         group = self._among_places() if self._evidence.choices.are_places else self._among_changes()
         if group and self._fails(group):
             self._show_again(self._filled(group))
+            self._clear_contrasts(group)
         if self._tallies.is_chancy and not self._request.guesses:
             self._doubt_the_way()
+
+    def _clear_contrasts(self, group: Sequence[int]) -> None:
+        """A set that lacks one item may have failed once in another way, which further passes outweigh."""
+        for case in (self._filled(without(group, [item])) for item in group):
+            tally = self._evidence.of(case)
+            if tally.passes and tally.may_yet_repeat and not self._evidence.is_clear(case):
+                self._request(case, likely=False)
 
     def _doubt_the_way(self) -> None:
         """It led to no group, so one of the failures that it followed may have been a stray."""

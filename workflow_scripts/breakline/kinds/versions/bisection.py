@@ -4,19 +4,21 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice
 
-from breakline.kinds.versions.evidence import Bug, VersionEvidence, relevance
+from breakline.kinds.versions.evidence import BEYOND_A_BLUR, Bug, VersionEvidence, relevance
 from breakline.kinds.versions.lineage import Lineage, Turn
 from breakline.model.boundaries import Observation
 from breakline.model.outcomes import Outcome
+from breakline.search.blur import coarser
 from breakline.search.cases import Case, Request, first_seen
 from breakline.search.conclusion import Reading
 from breakline.search.narrowing import Line, Testable, at_octave, octaves_to_try
 from breakline.search.policy import CARE, Policy
 from breakline.search.space import Hints, Space
 from breakline.search.strategy import next_values
-from breakline.search.tallies import BESIDE_AN_ANSWER, RUNS_FOR_A_RATE
+from breakline.search.tallies import BESIDE_AN_ANSWER
 
 _MOST_MOVES = 3
+_RUNS_AT_A_LIMIT = 4
 _REFUSING_VERSIONS = 4  # that skip the largest size, before that size is doubted
 
 
@@ -159,7 +161,8 @@ class Pursuit:
     """Of one bug."""
 
     def __init__(self, bug: Bug, testable: Testable, policy: Policy, request: Request) -> None:
-        self._bug, self._lineage, self._testable = bug, bug.lineage, testable
+        self._bug, self._lineage = bug, bug.lineage
+        self._testable = Testable(coarser(testable.space)) if bug.is_blurred else testable
         self._policy, self._request = policy, request
         self._failing = bug.anchor  # the versions are compared at its size
         self._passing: int | None = None  # the nearest size at which its version passes
@@ -168,7 +171,7 @@ class Pursuit:
 
     def run(self) -> None:
         bug, lineage = self._bug, self._lineage
-        self._ask(bug.anchor, runs=max(RUNS_FOR_A_RATE if bug.is_chancy else 1, self._policy.repeats))
+        self._ask(bug.anchor, runs=max(bug.runs_of_the_anchor if bug.is_chancy else 1, self._policy.repeats))
         self._narrow_size(*bug.anchor)
         self._move_to_any_that_fails_sooner((lineage.first, lineage.last))
         self._bisect_versions(self._failing[1])
@@ -204,7 +207,20 @@ class Pursuit:
             self._failing = version, 0
         else:
             low, high = line.narrow(0, failing)
+            if self._bug.meets_a_limit:  # Repeats show whether chance blurs it.
+                for size in {low, high} & line.verdicts.keys():
+                    self._ask((version, size), line.verdicts[size], _RUNS_AT_A_LIMIT)
+            if self._bug.is_blurred:
+                low, high = self._out_of_the_blur(line, low, 0), self._out_of_the_blur(line, high, failing)
             self._failing, self._passing = (version, high), low if low in line.verdicts else None
+
+    def _out_of_the_blur(self, line: Line, size: int, end: int) -> int:
+        """Step towards an end of the line, to a size with its verdict at which chance has no say."""
+        space, step = line.space, 1 if end > size else -1
+        while size != end and (self._bug.is_in_the_blur(size) or line.at(size) is not line.at(end)):
+            further = at_octave(space, space.octaves(0, size) + step * BEYOND_A_BLUR)
+            size = min(max(further, size + 1), end) if step > 0 else max(min(further, size - 1), end)
+        return size
 
     def _move_to_any_that_fails_sooner(self, versions: Iterable[int]) -> bool:
         before = self._failing

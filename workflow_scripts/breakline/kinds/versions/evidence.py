@@ -5,9 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from breakline.kinds.versions.lineage import Lineage, Turn
+from breakline.search.blur import TalliesOfSizes
 from breakline.search.cases import Case, RunsByCase
 from breakline.search.sameness import Failure
-from breakline.search.tallies import Tallies, tallies_of
+from breakline.search.space import Space
+from breakline.search.tallies import tallies_of
+
+BEYOND_A_BLUR = 0.14  # Versions are compared so many octaves from any size at which runs disagreed.
 
 
 def relevance(failure: Failure) -> tuple[bool, bool]:
@@ -28,19 +32,31 @@ class Comparison:
         return [version for turn in self.turns for version in turn.good]
 
 
-class Bug(Tallies):
+class Bug(TalliesOfSizes):
     """One way of failing that repeats."""
 
     def __init__(
         self,
         lineage: Lineage,
+        sizes: Space,
         runs: RunsByCase,
         excludes: Callable[[Case], bool],
         anchor: Case,
         failure: Failure,
     ) -> None:
         super().__init__(runs, excludes, anchor, {failure})
-        self.lineage, self.failure = lineage, failure
+        self.lineage, self._sizes, self.failure = lineage, sizes, failure
+
+    @cached_property
+    def is_blurred(self) -> bool:
+        return self._sizes.last > 0 and self._sizes.has_sizes and super().is_blurred
+
+    def is_in_the_blur(self, size: int) -> bool:
+        """Tell whether chance, and not the version, may decide at this size."""
+        if not self.is_blurred:
+            return False
+        mixed = (case[1] for case, tally in self.by_case.items() if tally.failures and tally.passes)
+        return any(self._sizes.octaves(*sorted((size, each))) < BEYOND_A_BLUR for each in mixed)
 
     def at_size(self, size: int) -> Comparison:
         verdicts = {}
@@ -53,7 +69,8 @@ class Bug(Tallies):
         return sorted(size for each, size in self.by_case if each == version and self.fails((each, size)))
 
     def sizes_passing(self, version: int) -> list[int]:
-        return sorted(size for each, size in self.by_case if each == version and self.is_clear((each, size)))
+        clear = (size for each, size in self.by_case if each == version and self.is_clear((each, size)))
+        return sorted(size for size in clear if not (self.is_blurred and self.of((version, size)).failures))
 
     def is_tried(self, version: int, size: int) -> bool:
         return self.verdict((version, size)) is not None or self.is_blocked((version, size))
@@ -84,8 +101,9 @@ class Bug(Tallies):
     def comparison(self) -> Comparison:
         """At the size that tells most; of equals, the smallest."""
 
-        def merit(found: Comparison) -> tuple[bool, bool, bool, int]:
+        def merit(found: Comparison) -> tuple[bool, bool, bool, bool, int]:
             return (
+                not self.is_in_the_blur(found.size),
                 bool(found.turns),
                 self.is_established(found),
                 not self.only_moves_a_limit(found),
@@ -112,7 +130,9 @@ class Bug(Tallies):
 
 
 class VersionEvidence:
-    def __init__(self, lineage: Lineage, runs: RunsByCase, excludes: Callable[[Case], bool]) -> None:
+    def __init__(
+        self, lineage: Lineage, sizes: Space, runs: RunsByCase, excludes: Callable[[Case], bool]
+    ) -> None:
         self.lineage, self.runs, self.excludes = lineage, runs, excludes
         self.bugs: list[Bug] = []  # in the order in which they were met
         self.doubtful: list[tuple[Case, Failure]] = []  # further runs must tell whether these were strays
@@ -120,7 +140,7 @@ class VersionEvidence:
             tallies = tallies_of(runs, {failure})
             repeating = (case for case, tally in tallies.items() if tally.is_repeating)
             if anchor := max(repeating, key=lambda case: case[1], default=None):
-                self.bugs.append(Bug(lineage, runs, excludes, anchor, failure))
+                self.bugs.append(Bug(lineage, sizes, runs, excludes, anchor, failure))
             else:
                 self.doubtful += [(case, failure) for case, tally in tallies.items() if tally.may_yet_repeat]
 

@@ -91,7 +91,7 @@ class VersionsRow(CaseRow):
 
     @until_trials_change
     def evidence(self) -> VersionEvidence:
-        return VersionEvidence(self._lineage, self.runs(), self.excludes)
+        return VersionEvidence(self._lineage, self._sizes, self.runs(), self.excludes)
 
     def proceed(self, request: Request) -> None:
         Bisection(self.evidence(), self._sizes, self.policy, request).run()
@@ -156,7 +156,9 @@ class VersionsRow(CaseRow):
             versions = plural(len({each.values[self.axis] for each in others}), "version")
             example = describe_row({self.axis: others[0].values[self.axis]})
             notes.append(f"{versions} gave no verdict, such as {example} ({others[0].diagnosis})")
-        if bug.is_chancy:
+        if bug.is_blurred:
+            notes.append("chance decides close to the limit, so the versions were compared beyond it")
+        elif bug.is_chancy:
             notes.append("runs disagreed, so each case was run until its verdict was sure")
         if larger := self._larger_failures(bug, bug.comparison.good):
             where = describe_row({axis: self.values(larger[-1])[axis] for axis in self.axes})

@@ -11,6 +11,7 @@ from breakline.model.findings import Neighbour, Reduction, Smallest
 from breakline.model.outcomes import Outcome
 from breakline.report.presenter import Claim, NamedFailure, Presenter
 from breakline.report.words.wording import MOST_LINES, VERBS, capped, case_words, listed, shown
+from breakline.search.blur import PRECISION_IN_A_BLUR
 from breakline.study.deck_parts import WHOLE
 from breakline.units import plural
 
@@ -25,7 +26,8 @@ def smallest_claim(case: Smallest) -> Claim:
         values = f"{case_words(others)}, and {simplest}" if others else f"all {simplest}"
     if case.failures < case.runs:
         values += f", in {case.failures} of {case.runs} runs"
-    words = f"the smallest case that {verb} is {values}"
+    each_time = f" in each of {case.runs} runs" if case.is_blurred and case.failures == case.runs else ""
+    words = f"the smallest case that {verb}{each_time} is {values}"
     if case.broke_in_time:
         words = (
             f"stopped working: the reported case {verb} in its first run, and every later run fails in "
@@ -69,7 +71,10 @@ def _settings_details(case: Smallest) -> Iterator[str]:
         yield f"Not settled: {', '.join(names)}"
     if stretches := [f"{each.axis} {_span(each.first, each.last)}" for each in case.untried]:
         yield f"A smaller case may lie among the values not tried, most widely at {', '.join(stretches)}"
-    if case.strays:
+    if case.is_blurred:
+        failures = plural(case.strays, "failure")
+        yield f"Sizes were shrunk to within {PRECISION_IN_A_BLUR:.0%}: smaller cases had {failures} by chance"
+    elif case.strays:
         yield f"Not counted: {plural(case.strays, 'like failure')} at cases that mostly pass"
     for other in case.others[:_MOST_SHOWN]:
         differing = {name: value for name, value in other.values.items() if value != case.values[name]}

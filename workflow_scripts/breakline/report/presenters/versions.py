@@ -17,8 +17,8 @@ _LONGEST_SUBJECT, _LONGEST_MESSAGE = 72, 50
 _OPENINGS = {  # The keys tell whether it is a fix, and whether the limit moved only a little.
     (False, False): "first bad:",
     (True, False): "fixed in",
-    (False, True): "the limit falls a little in",
-    (True, True): "the limit rises a little in",
+    (False, True): "the limit falls in",
+    (True, True): "the limit rises in",
 }
 
 
