@@ -238,3 +238,11 @@ def test_the_next_command_runs_the_same_study(workflow, monkeypatch):
     assert (
         f"breakline run s.yaml --preset big --results {workflow.folder}/results --campaign" in result.output
     )
+
+
+def test_the_next_command_keeps_the_baseline_and_the_folder_of_the_trials(workflow, monkeypatch):
+    study = workflow.write("in/s.yaml", "command: ./absent")
+    monkeypatch.chdir(workflow.folder)
+    workflow.quick(study, campaign="a", study_folder=str(workflow.folder))
+    result = workflow.quick(study, campaign="b", baseline="a", study_folder=str(workflow.folder))
+    assert "breakline run in/s.yaml --set study_folder=. --campaign b --baseline a" in result.output

@@ -102,6 +102,7 @@ class Neighbour:
     outcome: Outcome
     runs: int
     is_nearest: bool  # False if the values between could not be tested, or fail in another way
+    failures: int  # So many further runs failed as the smallest case does.
 
 
 @dataclass(frozen=True)

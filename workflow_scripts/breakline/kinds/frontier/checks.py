@@ -1,7 +1,6 @@
 """The last trials of a survey, which sharpen its answer or try to refute it."""
 
 from functools import partial
-from itertools import product
 
 from breakline.kinds.frontier.evidence import FrontierEvidence
 from breakline.kinds.frontier.probes import Aim, Probes
@@ -111,7 +110,8 @@ def check(probes: Probes, policy: Policy) -> None:
 def _repeat_passes_beside_it(probes: Probes, policy: Policy) -> None:
     """The answer rests on all trials, also those off this path. A run that failed is no repeat of a pass."""
     verdicts = probes.verdicts
-    for crossing in FrontierEvidence(probes.axes, verdicts.sure()).crossings[-2:]:
+    crossings = FrontierEvidence(probes.axes, verdicts.sure()).crossings
+    for crossing in [each for each in crossings if each.passes not in verdicts.unlucky][-2:]:
         failures = verdicts.tallies[crossing.passes].failures
         probes.repeat(crossing.passes, policy.runs_beside_an_answer + failures)
 
@@ -122,7 +122,5 @@ def _repeat_contradictions(probes: Probes) -> None:
     aside = (case for case, fails in probes.verdicts.sure().items() if fails and case not in probes.path)
     for case in [case for case in aside if evidence.signs and not evidence.fails(case)][: 4 * CHECKS]:
         probes.repeat(case, _RUNS_IN_DOUBT)
-    every_signs = product((1, -1), repeat=len(probes.axes))
-    fewest = probes.once("doubted", lambda: min(map(evidence.contradictions, every_signs), key=len))
-    for case in fewest[:CHECKS]:
+    for case in probes.once("doubted", evidence.fewest_contradictions)[:CHECKS]:
         probes.repeat(case, _RUNS_IN_DOUBT)

@@ -15,6 +15,7 @@ from breakline.search.cases import Case, moved
 from breakline.search.space import Space
 
 COARSE = 0.012  # the relative width of a crossing from which the curve is drawn
+WIDEST_BLUR = 0.25  # Runs that disagree more octaves from the frontier do so by accident.
 _FAR_BEYOND = 1.5  # These are octaves, summed over the axes.
 _WIDEST_CROSSING, _TOO_CLOSE = 0.5, 0.001  # octaves
 
@@ -70,6 +71,16 @@ class FrontierEvidence:
                 outermost.append(case)
         turned = ((case, tuple(map(mul, case, signs))) for case in self.failures)
         return [case for case, at in turned if any(all(map(ge, other, at)) for other in outermost)]
+
+    def fewest_contradictions(self) -> list[Case]:
+        return min(map(self.contradictions, product((1, -1), repeat=len(self.axes))), key=len)
+
+    def contradictions_near_the_frontier(self) -> list[Case]:
+        """Return those that lie close to the frontier which all other trials show."""
+        if not (doubted := self.fewest_contradictions()):
+            return []
+        curve = FrontierEvidence(self.axes, {**self.verdicts, **dict.fromkeys(doubted, False)}).curve
+        return [case for case in doubted if curve and abs(curve.excess(self.point(case))) <= WIDEST_BLUR]
 
     @cached_property
     def crossings(self) -> list[Crossing]:

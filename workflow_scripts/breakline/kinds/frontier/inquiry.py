@@ -10,7 +10,7 @@ from typing import Any
 
 from breakline.kinds.case_rows import CaseRow
 from breakline.kinds.choosing import Choosing, until_trials_change
-from breakline.kinds.frontier.evidence import COARSE, Axis, FrontierEvidence
+from breakline.kinds.frontier.evidence import COARSE, WIDEST_BLUR, Axis, FrontierEvidence
 from breakline.kinds.frontier.probes import Probes
 from breakline.kinds.frontier.survey import FrontierSurvey, usual_trials
 from breakline.kinds.frontier.verdicts import Verdicts
@@ -28,7 +28,6 @@ _FEWEST_POINTS = 12  # for each axis, behind any answer
 _SMALL_BOX = 4096  # cases, all of which are held against the study's exclusions
 _NEAREST = 3
 _MOST_STRAYS = 0.15  # of the passing points
-_WIDEST_BLUR = 0.25  # Runs that disagree more octaves from the frontier do so by accident.
 _BLUR_MARGIN = 4  # Chance is taken to decide so many times as far out as it was seen to.
 _ROOM, _ROOM_IN_A_RACE = 4, 30  # times the usual trials
 
@@ -79,7 +78,7 @@ class FrontierRow(CaseRow):
 
     @until_trials_change
     def verdicts(self) -> Verdicts:
-        return Verdicts(self.runs(), self.excludes)
+        return Verdicts(self._axes, self.runs(), self.excludes)
 
     @until_trials_change
     def evidence(self) -> FrontierEvidence:
@@ -160,8 +159,9 @@ class FrontierRow(CaseRow):
         met_a_limit = set(self.frontier.outcomes) <= AT_A_LIMIT
         if verdicts.race or not evidence.curve or not (met_a_limit or self.frontier.status is Status.BAND):
             return 0
-        distances = [abs(evidence.curve.excess(evidence.point(case))) for case in verdicts.mixed]
-        near = [each for each in distances if each <= _WIDEST_BLUR]
+        points = map(evidence.point, (*verdicts.mixed, *verdicts.unlucky))
+        distances = [abs(evidence.curve.excess(point)) for point in points]
+        near = [each for each in distances if each <= WIDEST_BLUR]
         return _BLUR_MARGIN * max(*near, COARSE) if len(near) > 2 * (len(distances) - len(near)) else 0
 
     @property

@@ -57,7 +57,7 @@ class Probes:
         elif race := self.verdicts.race:
             fails = race.ask(case, self._request, likely)
         elif case in self.verdicts.tallies:
-            fails = not self.verdicts.tallies[case].passes
+            fails = self.verdicts.fails(case)
         else:
             fails = self._request(case, 1, likely)
         self._answers = hash((self._answers, case, fails))
@@ -71,7 +71,7 @@ class Probes:
         self.spent += 1
         done = len(self._runs.get(case, ()))
         if 0 < done < runs and case in self.verdicts.tallies:
-            self._request(case, runs - done, self.path.get(case, not self.verdicts.tallies[case].passes))
+            self._request(case, runs - done, self.path.get(case, self.verdicts.fails(case)))
         self.make_sure(case)
 
     def make_sure(self, case: Case) -> None:

@@ -84,14 +84,26 @@ class ShrinkEvidence(TalliesOfSizes):
         super().__init__(
             runs, excludes, self.reported, counted_failures(seen[:1] if self.is_broken else seen, runs)
         )
+        self.sizes = {axis: each.space for axis, each in enumerate(settings) if not each.is_reversed}
         if self.is_blurred:
             self.settings = [replace(each, space=coarser(each.space)) for each in settings]
 
     @cached_property
     def smallest(self) -> Case | None:
-        # In a blur, many cases have failed in their one run.
-        failing = (case for case in self.by_case if self.of(case).failures > 1 or not self.is_blurred)
-        return min(filter(self.fails, failing), default=None)
+        failing = filter(self.fails, self.by_case)
+        return min((case for case in failing if not self._may_be_luck(case)), default=None)
+
+    def _may_be_luck(self, case: Case) -> bool:
+        """Tell whether its one run failed within a blur, close to a case that has passed."""
+        if not self.is_blurred or self.of(case).runs > 1:
+            return False
+        return any(self._are_close(case, other) for other, tally in self.by_case.items() if tally.passes)
+
+    def _are_close(self, case: Case, other: Case) -> bool:
+        return all(
+            one == two or (not setting.space.is_short and setting.is_narrow(*sorted((one, two))))
+            for setting, one, two in zip(self.settings, case, other, strict=True)
+        )
 
     def simpler(self, axis: int) -> list[Case]:
         """The cases tried that differ from the smallest in one simpler setting, the nearest first."""

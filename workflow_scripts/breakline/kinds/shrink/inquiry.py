@@ -135,7 +135,8 @@ class ShrinkRow(CaseRow):
         case = next(filter(evidence.is_clear, simpler), simpler[0])
         outcomes = [run.outcome for run in evidence.runs[case]]
         outcome = min(outcomes, key=lambda each: each.is_failure)
-        return Neighbour(name, self.values(case)[name], outcome, outcomes.count(outcome), case == simpler[0])
+        runs, failures = outcomes.count(outcome), evidence.of(case).failures
+        return Neighbour(name, self.values(case)[name], outcome, runs, case == simpler[0], failures)
 
     def _side_failures(self) -> list[SideFailure]:
         by_failure: dict[Failure, list[Measured]] = {}

@@ -69,6 +69,10 @@ class Shrinker:
             if lacking > 0 and not evidence.is_blocked(case):
                 self._request(case, lacking if evidence.of(case).passes else 1)
             return False
+        # Failures after a pass are a race, or the program has stopped working. The simplest case tells which.
+        simplest = (0,) * len(case)
+        if evidence.of(case).passes and simplest not in evidence.runs and not evidence.excludes(simplest):
+            self._request(simplest, likely=False)
         # A race that shows now saves a wrong start.
         wanted = evidence.runs_of_the_anchor if evidence.is_chancy else care.confirmations // 2
         seen = first_seen(evidence.runs, case)

@@ -233,6 +233,9 @@ class Minimiser:
         tally = self._evidence.of(pool)
         if tally.is_repeating or (tally.failures and not tally.passes):
             return True
+        # Failures after a pass are a race, or the program has stopped working. The good side tells which.
+        if tally.failures and not self._evidence.choices.are_places and () not in self._evidence.runs:
+            self._request((), likely=False)
         is_open = not self._evidence.has_passed(pool, passes)
         if (
             is_open

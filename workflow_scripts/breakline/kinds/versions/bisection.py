@@ -200,6 +200,8 @@ class Pursuit:
             lambda size: first_seen(self._bug.runs, (version, size)),
         )
         self._failing, self._passing = (version, failing), None
+        if self._bug.has_only_its_anchor:
+            return
         line.at(failing)
         if not failing:
             line.at(line.space.last)  # whether only small values fail
@@ -267,7 +269,8 @@ class Pursuit:
         for version in (failing_version, *sides):
             fails = self._verdicts.get(version)
             runs = self._policy.runs_beside_an_answer
-            runs = max(runs, CARE["normal"].confirmations) if fails else runs
+            if fails or self._bug.is_blurred:
+                runs = max(runs, CARE["normal"].confirmations)
             self._bug.ask((version, size), self._request, fails, runs, BESIDE_AN_ANSWER)
         sizes = self._testable.space
         double = self._testable.likely_near(min(sizes.floor(2 * sizes.value(size)), first_size))

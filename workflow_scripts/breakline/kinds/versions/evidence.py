@@ -11,7 +11,7 @@ from breakline.search.sameness import Failure
 from breakline.search.space import Space
 from breakline.search.tallies import tallies_of
 
-BEYOND_A_BLUR = 0.14  # Versions are compared so many octaves from any size at which runs disagreed.
+BEYOND_A_BLUR = 0.05  # Versions are compared so many octaves from any size at which runs disagreed.
 
 
 def relevance(failure: Failure) -> tuple[bool, bool]:
@@ -45,16 +45,26 @@ class Bug(TalliesOfSizes):
         failure: Failure,
     ) -> None:
         super().__init__(runs, excludes, anchor, {failure})
-        self.lineage, self._sizes, self.failure = lineage, sizes, failure
+        self.lineage, self._sizes, self.sizes, self.failure = lineage, sizes, {1: sizes}, failure
 
     @cached_property
     def is_blurred(self) -> bool:
-        return self._sizes.last > 0 and self._sizes.has_sizes and super().is_blurred
+        """The versions can be compared only if some size lies beyond the blur."""
+        has_room = self._sizes.last > 0 and self._sizes.has_sizes and not self._is_near_doubt(self.anchor[1])
+        return has_room and super().is_blurred
 
     def is_in_the_blur(self, size: int) -> bool:
         """Tell whether chance, and not the version, may decide at this size."""
-        if not self.is_blurred:
-            return False
+        if self.has_only_its_anchor:
+            return size != self.anchor[1]
+        return self.is_blurred and self._is_near_doubt(size)
+
+    @property
+    def has_only_its_anchor(self) -> bool:
+        """Tell whether even the anchor may lie in a blur. Its rate of failure then holds at no other size."""
+        return self.meets_a_limit and self.is_race
+
+    def _is_near_doubt(self, size: int) -> bool:
         mixed = (case[1] for case, tally in self.by_case.items() if tally.failures and tally.passes)
         return any(self._sizes.octaves(*sorted((size, each))) < BEYOND_A_BLUR for each in mixed)
 

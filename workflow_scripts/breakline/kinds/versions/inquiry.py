@@ -157,7 +157,7 @@ class VersionsRow(CaseRow):
             example = describe_row({self.axis: others[0].values[self.axis]})
             notes.append(f"{versions} gave no verdict, such as {example} ({others[0].diagnosis})")
         if bug.is_blurred:
-            notes.append("chance decides close to the limit, so the versions were compared beyond it")
+            notes.append("chance decides close to the limit, so a small shift of it would not show")
         elif bug.is_chancy:
             notes.append("runs disagreed, so each case was run until its verdict was sure")
         if larger := self._larger_failures(bug, bug.comparison.good):

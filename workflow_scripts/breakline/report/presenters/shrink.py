@@ -11,7 +11,6 @@ from breakline.model.findings import Neighbour, Reduction, Smallest
 from breakline.model.outcomes import Outcome
 from breakline.report.presenter import Claim, NamedFailure, Presenter
 from breakline.report.words.wording import MOST_LINES, VERBS, capped, case_words, listed, shown
-from breakline.search.blur import PRECISION_IN_A_BLUR
 from breakline.study.deck_parts import WHOLE
 from breakline.units import plural
 
@@ -47,6 +46,8 @@ def _neighbour_words(near: Neighbour) -> str:
     between = (
         "" if near.is_nearest else ", and the values tried in between are skipped or fail in another way"
     )
+    if near.failures:
+        return f"{at} passes in {near.runs} of {near.runs + near.failures} runs{between}"
     return f"{at} passes ({plural(near.runs, 'run')}){between}"
 
 
@@ -73,7 +74,7 @@ def _settings_details(case: Smallest) -> Iterator[str]:
         yield f"A smaller case may lie among the values not tried, most widely at {', '.join(stretches)}"
     if case.is_blurred:
         failures = plural(case.strays, "failure")
-        yield f"Sizes were shrunk to within {PRECISION_IN_A_BLUR:.0%}: smaller cases had {failures} by chance"
+        yield f"Smaller cases may fail by chance ({failures} seen), so sizes were shrunk only roughly"
     elif case.strays:
         yield f"Not counted: {plural(case.strays, 'like failure')} at cases that mostly pass"
     for other in case.others[:_MOST_SHOWN]:

@@ -63,7 +63,7 @@ def versions_words(changes: Sequence[VersionChange]) -> str:
     elif first.message:
         how += f': "{clipped(first.message, _LONGEST_MESSAGE)}"'
     if larger := next((each.good_fails_at for each in latest if each.good_fails_at), None):
-        how += f"; a good one at {case_words(larger)}"
+        how += f"; a good one fails too, by {case_words(larger)}"
     sentence = f"{_listed(latest)} ({how})"
     return f"{sentence}; before that, {_listed(earlier)}" if earlier else sentence
 

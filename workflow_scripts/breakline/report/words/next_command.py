@@ -24,6 +24,8 @@ def _run_again(answer: Answer, folder: Path) -> str:
     matrix = answer.matrix
     file = matrix.study_file() or Path(matrix.file or f"{matrix.name}.yaml")
     command = f"breakline run {matrix.name if file.parent == BUILT_IN_STUDIES else _as_typed(file)}"
+    if file.parent not in (BUILT_IN_STUDIES, matrix.folder, Path()):
+        command += f" --set study_folder={_as_typed(matrix.folder)}"
     if matrix.preset:
         command += f" --preset {shlex.quote(matrix.preset)}"
     if answer.store.ran_on_slurm and "SLURM_JOB_ID" not in os.environ:
@@ -37,7 +39,8 @@ def next_command(answer: Answer) -> str:
     run, campaign = _run_again(answer, folder), folder.parent.name
     has_failed = failures_in(answer.findings.outcomes)
     if answer.findings.unanswered:
-        return f"Next, once that is mended: {run} --campaign {campaign}"
+        against = f" --baseline {answer.baseline.campaign}" if answer.baseline else ""
+        return f"Next, once that is mended: {run} --campaign {campaign}{against}"
     if answer.baseline and answer.baseline.campaign == HISTORY:
         return f"Next, to see all nights: breakline history{_results_option(folder)}"
     if not has_failed and answer.matrix.study.workarounds is not None:
