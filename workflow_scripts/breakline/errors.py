@@ -7,7 +7,7 @@ from breakline.model.outcomes import Diagnosis, Outcome
 
 
 class UserError(Exception):
-    """Something that the user can mend. It is shown as a message, never as a traceback."""
+    """The user can mend this. It is shown as a message, never as a traceback."""
 
 
 class Unavailable(Exception):

@@ -35,7 +35,7 @@ def expand_hosts(text: str) -> list[str]:
 
 
 def host_order(host: str) -> tuple[str, int, str]:
-    """n2 comes before n10."""
+    """Return a key that sorts n2 before n10."""
     numbered = _NUMBERED.fullmatch(host)
     return (numbered[1], len(numbered[2]), numbered[2]) if numbered else (host, 0, "")
 

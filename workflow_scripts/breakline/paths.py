@@ -13,5 +13,5 @@ WORK = ".work"  # in the folder of a campaign, and of each of its studies
 
 
 def stage_command(stage: str) -> list[str]:
-    """Runs a stage without PYTHONPATH, which trials would inherit."""
+    """Return the command that runs a stage without PYTHONPATH, which trials would inherit."""
     return [sys.executable, str(PACKAGE / "workflow"), stage]

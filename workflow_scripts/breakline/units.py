@@ -88,7 +88,8 @@ def format_count(number: float) -> str:
         return f"{number:.6g}"
     if number >= 2**16 - 1:
         power = round(math.log2(number))
-        if abs(offset := int(number) - 2**power) <= 1:
+        offset = int(number) - 2**power
+        if abs(offset) <= 1:
             return f"2^{power}{('', ' + 1', ' - 1')[offset]}"
     return f"{int(number):,}" if abs(number) >= 10_000 else str(int(number))
 
@@ -109,7 +110,7 @@ def plural(count: int, noun: str) -> str:
 
 
 class Unit(NamedTuple):
-    """The unit that a program prints after a metric."""
+    """A program prints this unit after a metric."""
 
     dimension: str
     factor: float

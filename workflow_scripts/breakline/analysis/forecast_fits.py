@@ -41,7 +41,7 @@ class Fit:
         return a + b * x**c if self.model == "power" else a + b * x + c * x**2
 
     def margin(self, x: np.ndarray) -> np.ndarray:
-        """Half the prediction interval: 95% for the best fit, less for a rival by its odds."""
+        """Return half the prediction interval: 95% for the best fit, less for a rival by its odds."""
         slopes = _slopes(self.model, self.coefficients, x)
         variance = np.einsum("ij,jk,ik->i", slopes, np.array(self.covariance), slopes).clip(min=0)
         spread = np.sqrt(variance + (self.noise * self.value(x)) ** 2)
@@ -49,7 +49,7 @@ class Fit:
 
 
 def plausible_fits(x: np.ndarray, y: np.ndarray) -> tuple[Fit, ...]:
-    """The best fit, then those nearly as good; none if even the best is poor."""
+    """Return the best fit and those nearly as good, or none if even the best is poor."""
     scale = np.maximum(np.abs(y), np.abs(y).max() / 50 or 1.0)
     # One rank or node communicates with nobody, so x = 1 often lies off the curve of the others.
     subsets = [np.ones(len(x), bool), *([x > 1] if x.min() == 1 else [])]
@@ -78,7 +78,7 @@ def plausible_fits(x: np.ndarray, y: np.ndarray) -> tuple[Fit, ...]:
 def _fit(
     model: str, free: tuple[int, ...], x: np.ndarray, y: np.ndarray, scale: np.ndarray
 ) -> tuple[Fit, float]:
-    """The fit, and its sum of squared relative residuals."""
+    """Return the fit and its sum of squared relative residuals."""
 
     def solve(exponent: float) -> tuple[np.ndarray, float]:
         linear = [index for index in free if model != "power" or index < 2]
@@ -107,7 +107,7 @@ def _fit(
 
 
 def _slopes(model: str, coefficients: tuple[float, float, float], x: np.ndarray) -> np.ndarray:
-    """The derivative of the value by each coefficient, a row for each x."""
+    """Return the derivative of the value by each coefficient, a row for each x."""
     _, b, c = coefficients
     columns = (x**c, b * x**c * np.log(x)) if model == "power" else (x, x**2)
     return np.column_stack((np.ones_like(x), *columns))

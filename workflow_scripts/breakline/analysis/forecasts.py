@@ -25,7 +25,7 @@ class Forecast:
 
 
 def forecast(xs: Sequence[float], ys: Sequence[float], limit: float | None) -> Forecast | None:
-    """None with fewer than three distinct positive xs, or when no model comes near the data."""
+    """Fit the course and extend it to the limit. That takes three positive xs, and a model that fits."""
     x, y = np.asarray(xs, float), np.asarray(ys, float)
     usable = np.isfinite(x) & np.isfinite(y) & (x > 0)
     x, y = x[usable], y[usable]
@@ -49,7 +49,7 @@ def forecast(xs: Sequence[float], ys: Sequence[float], limit: float | None) -> F
 
 
 def predict(forecast: Forecast, x: float) -> tuple[float, float, float]:
-    """The value at `x` with a 95% prediction interval that includes the doubt about the model."""
+    """Return the value at `x` and its 95% prediction interval, which includes doubt about the model."""
     value, low, high = _envelope(forecast.fits, np.array([x], float))
     floor = 0.0 if value[0] >= 0 and forecast.never_negative else -np.inf
     return float(value[0]), float(max(low[0], floor)), float(high[0])

@@ -13,7 +13,7 @@ SHAPES = (0.05, 200.0)
 
 
 def hazard(runs: Sequence[tuple[float, bool]]) -> Hazard | None:
-    """From (steps run, failed) of each run. None if no step was run."""
+    """Estimate the rate of failure per step from each run's steps, and whether it failed."""
     usable = [(steps, failed) for steps, failed in runs if np.isfinite(steps) and steps >= 0]
     exposure = float(sum(steps for steps, _ in usable))
     if exposure == 0:

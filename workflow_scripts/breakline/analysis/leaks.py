@@ -35,12 +35,12 @@ def _theil_sen(x: Numbers, y: Numbers) -> tuple[float, float]:
 
 
 def _floor_rises(y: Numbers) -> bool:
-    """That of a sawtooth does not."""
+    """Tell whether the least value rises from quarter to quarter, which in a sawtooth it does not."""
     return bool(np.all(np.diff([block.min() for block in np.array_split(y, 4)]) > 0))
 
 
 def _steady_growth(x: Numbers, y: Numbers, least: float, straightness: float) -> _Growth | None:
-    """Only if it lasts to the end."""
+    """Return the growth that stands out from the scatter and lasts to the end, if there is any."""
     slope, intercept = _theil_sen(x, y)
     span = x[-1] - x[0]
     scatter = 1.4826 * float(np.median(np.abs(y - intercept - slope * x)))
@@ -76,7 +76,7 @@ def _beneath_churn(x: Numbers, y: Numbers, least: float, straightness: float) ->
 
 
 def _ends_an_earlier_tooth(x: Numbers, y: Numbers, start: int, growth: float) -> bool:
-    """Whether the warm-up fell from a level that the later growth has not clearly passed.
+    """Tell whether the warm-up fell from a level that the later growth has not clearly passed.
 
     The first tenth is left out: a spike there belongs to the program's start.
     """
@@ -133,7 +133,7 @@ def can_judge(series: Mapping[str, Sequence[float | None]]) -> bool:
 
 
 def still_rising(series: Mapping[str, Sequence[float | None]]) -> list[str]:
-    """Resources that end clearly above all of their first two thirds. A few large stairs make no line."""
+    """Return the resources that end clearly above their first two thirds, also by a few large stairs."""
     rising = []
     for name in (name for name in MIN_GROWTH if name in series):
         _, xs, ys = _points(series, name)
@@ -149,7 +149,7 @@ def still_rising(series: Mapping[str, Sequence[float | None]]) -> list[str]:
 def find_leaks(
     series: Mapping[str, Sequence[float | None]], limits: Mapping[str, float | None]
 ) -> list[Leak]:
-    """The leaks in a trial's samples; the one that meets its limit first comes first."""
+    """Return the leaks in a trial's samples, in the order in which they meet their limits."""
     watched = [name for name in series if name in MIN_GROWTH or name.startswith("metric:")]
     fits = (
         fit_leak(name.removeprefix("metric:"), *_points(series, name), limits.get(name)) for name in watched

@@ -23,7 +23,7 @@ class Bracket(NamedTuple):
 
 
 def noisy_bracket(runs: Sequence[tuple[float, bool]]) -> Bracket | None:
-    """None unless one end surely passes and the other surely fails."""
+    """Return the bracket of a noisy boundary, if one end surely passes and the other surely fails."""
     if min(value for value, _ in runs) < 0:
         return None
     brackets = [each for sign in (1, -1) if (each := _rising(runs, sign))]

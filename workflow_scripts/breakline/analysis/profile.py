@@ -27,7 +27,7 @@ class Step(NamedTuple):
 
 
 def robust_slope(points: Sequence[tuple[float, float]]) -> float:
-    """Theil and Sen's."""
+    """Return Theil and Sen's estimate, the median of the slopes between all pairs of points."""
     return median((y2 - y1) / (x2 - x1) for (x1, y1), (x2, y2) in combinations(points, 2))
 
 
@@ -40,7 +40,7 @@ class Profile:
         *,
         higher_is_better: bool = False,
     ) -> None:
-        """By position: its place, on the axis's own logarithmic scale, and what was measured there.
+        """Take each position's place on the axis's own logarithmic scale, and what was measured there.
 
         Differences of a few times the `resolution` are rounding.
         """
@@ -54,7 +54,7 @@ class Profile:
         self._levels: dict[int, float] = {}
 
     def best(self, position: int) -> float:
-        """A disturbed run is a worse one, so only those near the best count."""
+        """Return the mean of the runs near the best, since a disturbed run is always a worse one."""
         return fmean(self._near_best(position))
 
     def _near_best(self, position: int) -> list[float]:
@@ -62,7 +62,7 @@ class Profile:
         return [each for each in logs if abs(each - logs[0]) < max(LEAST_JUMP, 4 * self.noise)]
 
     def level(self, position: int) -> float:
-        """The best, unless most of many runs are worse."""
+        """Return the logarithm that stands for a position: the best, unless most of many runs are worse."""
         if position not in self._levels:
             logs, near = self.logs[position], self._near_best(position)
             is_best_usual = len(logs) < CONFIRMING_RUNS or 2 * len(near) > len(logs)
@@ -73,12 +73,12 @@ class Profile:
         return math.log(max(number, self._resolution / 2))
 
     def typical(self, position: int) -> float:
-        """The measurement itself."""
+        """Return the position's level in the units in which it was measured."""
         return 0 if (value := math.exp(self.level(position))) < 0.51 * self._resolution else value
 
     @cached_property
     def noise(self) -> float:
-        """The standard deviation of a run."""
+        """Estimate the standard deviation of a run, from the gaps between repeats."""
         gaps = [abs(a - b) for own in self.logs.values() for a, b in combinations(own[:CONFIRMING_RUNS], 2)]
         return 1.05 * median(gaps) if gaps else 0
 
@@ -86,7 +86,7 @@ class Profile:
         return jump * self.sign > 0
 
     def _beside(self, start: int, direction: int, distance: float) -> int | None:
-        """The nearest position that is at least so far away."""
+        """Return the nearest position that is at least so far away."""
         place, key = self.places[start] + direction * distance, self.places.__getitem__
         index = (
             bisect_left(self.positions, place, key=key)
@@ -111,7 +111,7 @@ class Profile:
         return [slope for slope in (self._trend(low, -1), self._trend(high, 1)) if slope is not None]
 
     def _local_slopes(self, low: int, high: int) -> list[float]:
-        """Just beside the gap, over about its width. They keep up with growth faster than any power."""
+        """Return the slopes just beside the gap, which keep up with growth faster than any power."""
         width, slopes = self.places[high] - self.places[low], []
         if not NARROW < width < _TREND_SPACING:
             return []
@@ -122,7 +122,7 @@ class Profile:
         return slopes
 
     def jump(self, low: int, high: int, trends: Sequence[float] | None = None) -> float:
-        """What the trends on neither side explain. A bend from one to the other is no jump."""
+        """Return the rise that no trend explains. A bend from one trend to the other is no jump."""
         width, rise = self.places[high] - self.places[low], self.level(high) - self.level(low)
         if abs(math.exp(self.level(high)) - math.exp(self.level(low))) <= 3 * self._resolution:
             return 0
@@ -132,7 +132,7 @@ class Profile:
         return max(rise - max(slopes) * width, 0) + min(rise - min(slopes) * width, 0)
 
     def beyond_noise(self, runs: int) -> float:
-        """The least jump that counts between two values with so many runs each."""
+        """Return the least jump that counts between two values with so many runs each."""
         return max(LEAST_JUMP, tuning.JUMP_IN_NOISES * self.noise * math.sqrt(2 / runs))
 
     def _is_step(self, low: int, high: int, runs: int) -> bool:
@@ -149,7 +149,7 @@ class Profile:
         )
 
     def confirmed_steps(self) -> list[Step]:
-        """Between neighbours among the values that were run often, with no overlap of most of their runs."""
+        """Return the steps between values that were run often, and most of whose runs do not overlap."""
         often = [at for at in self.positions if len(self.logs[at]) >= CONFIRMING_RUNS]
         return [
             Step(low, high, self.jump(low, high))
@@ -164,7 +164,7 @@ class Profile:
         return sum(a < b for a in under for b in over) >= 0.75 * len(under) * len(over)
 
     def steps(self) -> list[Step]:
-        """In data that nobody chose for this. The next values on both sides must bear a step out."""
+        """Find steps in a grid's data. The next values on both sides must bear each one out."""
         found, positions = [], self.positions
         for index, (low, high) in enumerate(pairwise(positions)):
             # This spares a long grid the work.
@@ -181,14 +181,15 @@ class Profile:
         return found
 
     def exponent(self) -> tuple[float, int, bool] | None:
-        """Over the upper half, where constant costs have faded; where that begins; if it is steady."""
+        """Return the power of growth in the upper half, where that half begins, and whether it is steady."""
         if len(self.positions) < 3:
             return None
         middle = (self.places[self.positions[0]] + self.places[self.positions[-1]]) / 2
         upper = [at for at in self.positions if self.places[at] >= middle]
         upper = upper if len(upper) > 2 else self.positions[-3:]
         spaced = {round(self.places[at] / _TREND_SPACING): at for at in upper}.values()
-        if len(points := [(self.places[at], self.level(at)) for at in spaced]) < 2:
+        points = [(self.places[at], self.level(at)) for at in spaced]
+        if len(points) < 2:
             return None
         half = len(points) // 2
         early, late = (

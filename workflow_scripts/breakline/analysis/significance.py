@@ -14,7 +14,7 @@ _OF_A_MEDIAN = 1.5  # its variance, against that of a mean
 
 
 def fisher_greater(failed: int, runs: int, other_failed: int, other_runs: int) -> float:
-    """Fisher's exact p, one-sided, for the first rate being the greater."""
+    """Return Fisher's exact one-sided p for the first rate being the greater."""
     failures = failed + other_failed
     ways = sum(
         math.comb(runs, k) * math.comb(other_runs, failures - k)
@@ -62,7 +62,7 @@ def runs_to_tell_numbers(before: Sequence[float], after: Sequence[float], level:
 
 
 def windows_apart(logs: Sequence[float]) -> Iterator[tuple[slice, float]]:
-    """Neighbours that changed far more than any other value did, with a bound on the chance of that.
+    """Yield each run of neighbours that changed far more than the rest, and a bound on its chance.
 
     Disturbed runs would stand out as far, but seldom lie side by side.
     """
@@ -101,6 +101,6 @@ class Shift(NamedTuple):
         return cls(abs(median(sides[1]) - median(sides[0])), max(scatter, _LEAST_OF_RUNS), freedom)
 
     def chance(self, before: int, after: int) -> float:
-        """Of such a change from the same stack, after so many runs."""
+        """Return the chance that the same stack would show such a change, after so many runs."""
         error = self.scatter * math.sqrt(1 / before + _OF_A_MEDIAN / after)
         return student_tail(self.size / error, self.freedom) if self.freedom else 1

@@ -62,7 +62,7 @@ def is_loaded(part: str, loaded: Collection[str]) -> bool:
 
 
 def differences(before: Stack, after: Stack) -> list[StackChange]:
-    """Threads first, then drivers and libraries, and packages that merely came or went last."""
+    """Return the changes: threads first, then drivers and libraries, and last what only came or went."""
     changed = [
         StackChange(part, ", ".join(before.get(part, ["none"])), ", ".join(after.get(part, ["none"])))
         for part in {**before, **after}

@@ -66,7 +66,7 @@ _OUTCOMES = {outcome.value: outcome for outcome in Outcome}
 
 
 def find(function: Callable[..., object], /, **study: Any) -> Result:
-    """Calls `function` with the axes as keywords, in this process, and writes no file.
+    """Call `function` with the axes as keywords, in this process, and write no file.
 
     It returns None or True for `pass`, False for `wrong`, an outcome's name, or a dict of metrics.
     An exception is `error`. The keywords are those of a study file, such as `search` and `matrix`.
@@ -94,7 +94,8 @@ def _matrix_of(function: Callable[..., object], study: Mapping[str, Any], origin
     named = {name.removeprefix(REFERENCE) for name in _judged_names(data)}
     for metric in sorted(named - {*axes, *MEASURES, *RANK_NAMES, *data.get("quantities", ())}):
         data.setdefault("metrics", {}).setdefault(metric, {})
-    if isinstance(metrics := data.get("metrics"), dict):
+    metrics = data.get("metrics")
+    if isinstance(metrics, dict):
         data["metrics"] = {
             metric: each | {"pattern": _NO_PATTERN} if isinstance(each, dict) else each
             for metric, each in metrics.items()
@@ -118,21 +119,23 @@ def _judged_names(data: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _labelled(settings: Any, originals: Originals) -> Any:
-    """With a label in place of each listed axis value, which may be any object."""
+    """Put a label in place of each listed axis value, which may be any object."""
     if not isinstance(settings, Mapping):
         return [_labelled(each, originals) for each in settings] if is_listing(settings) else settings
     if key := next((key for key in settings if key in _NEED_A_PROCESS), None):
         raise UserError(f"{key}: this needs a process of its own; use `breakline.run` with a command")
 
     def one(axis: str, value: object) -> object:
-        first = originals.setdefault(axis, {}).setdefault(name := label(value), value)
+        name = label(value)
+        first = originals.setdefault(axis, {}).setdefault(name, value)
         if repr(first) != repr(value):
             raise UserError(f"{axis}: two values are both shown as '{name}'; pass names in their place")
         return name
 
     def axis_of(key: str, values: Any) -> object:
         names = names_in(key)
-        if isinstance(values := as_axis(values), Mapping):
+        values = as_axis(values)
+        if isinstance(values, Mapping):
             if "git" in values:
                 raise UserError(
                     f"{key}: commits need a process of their own; use `breakline.run` with a command"
@@ -155,14 +158,16 @@ def _labelled(settings: Any, originals: Originals) -> Any:
 
     labelled = dict(settings)
     for section in AXIS_SECTIONS:
-        if not isinstance(axes := settings.get(section) or {}, Mapping):
+        axes = settings.get(section) or {}
+        if not isinstance(axes, Mapping):
             raise UserError(f"{section}: expected a dict of axes, such as {{'n': range(1, 100)}}")
         labelled[section] = {key: axis_of(key, values) for key, values in axes.items()} or None
     if suspects := settings.get("suspects"):
         if not isinstance(suspects, Mapping):
             raise UserError("suspects: expected a dict, such as {'flags': ['-O3', '-ffast-math']}")
         labelled["suspects"] = {key: suspects_of(key, values) for key, values in suspects.items()}
-    if isinstance(reference := settings.get("reference"), Mapping):
+    reference = settings.get("reference")
+    if isinstance(reference, Mapping):
         labelled["reference"] = {axis: one(axis, value) for axis, value in reference.items()}
     return labelled | {"when": _labelled(settings.get("when"), originals)}
 

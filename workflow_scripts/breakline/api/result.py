@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 class Prediction(str):
-    """An outcome's name."""
+    """This is an outcome's name, with what limits the prediction."""
 
     beyond: dict[str, tuple[Value, Value]]  # the axes along which no trial went so far, and the trials' span
     is_estimate: bool  # it rests on a frontier that was interpolated
@@ -47,14 +47,14 @@ class Prediction(str):
 
 
 class Result:
-    """Made by `run`, `load` and `find`. Each part is worked out when it is first used."""
+    """`run`, `load` and `find` return this. Each part is worked out when it is first used."""
 
     def __init__(self, answer: Answer, originals: Originals | None = None) -> None:
         self._answer, self._matrix, self._originals = answer, answer.matrix, originals or {}
 
     @property
     def folder(self) -> Path | None:
-        """Where the study's files are; None after `find`."""
+        """Return the folder of the study's files. After `find` there is none."""
         return self._answer.store.folder
 
     @cached_property
@@ -63,12 +63,12 @@ class Result:
 
     @cached_property
     def summary(self) -> str:
-        """As in summary.txt, with the caveats that the headline has no room for."""
+        """Return the text of summary.txt, with the caveats that the headline has no room for."""
         return summary(self._answer)
 
     @cached_property
     def findings(self) -> dict[str, Any]:
-        """As in findings.json."""
+        """Return the content of findings.json."""
         return dict(json.loads(findings_json(self._answer)))
 
     @cached_property
@@ -81,17 +81,17 @@ class Result:
 
     @cached_property
     def verdicts(self) -> "pd.DataFrame":
-        """Empty without a baseline."""
+        """Return each row's verdict against the baseline. Without one, the table is empty."""
         return self._frame(verdicts_table(self._answer))
 
     @property
     def ok(self) -> bool:
-        """Whether every row that could run has its answer, and none fails against the baseline."""
+        """Tell whether every row that could run has its answer, and none fails against the baseline."""
         answer = self._answer
         return not answer.findings.unanswered and not any(map(answer.fails_gate, answer.verdicts))
 
     def predict(self, /, **values: object) -> Prediction | None:
-        """The name of the outcome at these values of the axes, or None where the findings do not say."""
+        """Name the outcome at these values of the axes, or return None where the findings do not say."""
         stored = {axis: self._stored(axis, value) for axis, value in values.items()}
         # Text that no row has may be a version, which is no point between two decimals.
         if any(
@@ -111,7 +111,7 @@ class Result:
         return prediction
 
     def _stored(self, axis: str, value: object) -> Value:
-        """As the study spells it."""
+        """Return the value as the study spells it."""
         if axis not in self._matrix.axes:
             raise UserError(f"the study has no axis '{axis}'; {suggestion(axis, self._matrix.axes)}")
         known, text = self._matrix.columns[axis], label(value)
@@ -165,7 +165,8 @@ class Result:
         parts = [f"<p><b>{html.escape(f'{self._matrix.name}: {self.headline}')}</b></p>"]
         with closing(study_charts(StudyResults(self._answer))) as charts:
             if self._answer.trials and (chart := next(charts, None)):
-                chart.figure.savefig(image := io.BytesIO(), format="svg", metadata={"Date": None})
+                image = io.BytesIO()
+                chart.figure.savefig(image, format="svg", metadata={"Date": None})
                 source = f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
                 parts.append(f'<img src="{source}" alt="{html.escape(chart.caption)}">')
         details = "\n".join(line.strip() for line in self.summary.splitlines()[1:])

@@ -15,7 +15,7 @@ Originals = dict[str, dict[Value, object]]  # for each axis, what its values sta
 
 
 def native(value: Any) -> Any:
-    """A NumPy scalar as Python's own."""
+    """Turn a NumPy scalar into Python's own type."""
     return value.item() if getattr(value, "size", None) == 1 and getattr(value, "ndim", None) == 0 else value
 
 
@@ -30,14 +30,15 @@ def in_order(values: Iterable[Any]) -> list[Any]:
 
 
 def label(value: object) -> Value:
-    """How any object appears as an axis value. A switch is 0 or 1, so that expressions can test it."""
-    if isinstance(value := native(value), Integral):
+    """Return any object as an axis value. A switch is 0 or 1, so that expressions can test it."""
+    value = native(value)
+    if isinstance(value, Integral):
         return int(value)
     return read_value(f"{value:.12g}" if isinstance(value, float) else str(getattr(value, "__name__", value)))
 
 
 def as_axis(values: Any) -> Any:
-    """A range in the study file's long form; anything else as it is."""
+    """Turn a range into the study file's long form, and leave anything else as it is."""
     if isinstance(values, range) and values and values.step > 0:
         return {"min": values[0], "max": values[-1], "step": values.step}
     if isinstance(values, range) and values[MAX_TRIALS:]:
@@ -46,8 +47,9 @@ def as_axis(values: Any) -> Any:
 
 
 def spelt(value: Any, *place: str) -> Any:
-    """Lists and dicts of text, which stays text as if it were in quotes."""
-    if isinstance(value := native(value), Mapping):
+    """Turn Python's values into lists and dicts of text. Text stays text, as if it were in quotes."""
+    value = native(value)
+    if isinstance(value, Mapping):
         read = as_axis if place and place[-1] in AXIS_SECTIONS else lambda each: each
         unset = "" if place[-1:] == ("env",) else None
         given = ((str(key), unset if each is None else read(each)) for key, each in value.items())

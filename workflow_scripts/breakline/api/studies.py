@@ -57,7 +57,7 @@ def run(
     quiet: bool = False,
     **config: Any,
 ) -> Result:
-    """Runs or resumes a study, as `breakline run` does: a file, a built-in name, or a dict called `name`.
+    """Run or resume a study, as `breakline run` does: a file, a built-in name, or a dict called `name`.
 
     Further keywords are config keys. A regression or a row without an answer raises nothing: see `Result.ok`.
     """
@@ -65,7 +65,8 @@ def run(
     settings = load_config(overrides)
     if isinstance(study, Mapping):
         check_name(name, name)
-        checked_study(data := spelt(study), name, Path.cwd())
+        data = spelt(study)
+        checked_study(data, name, Path.cwd())
         # It is saved under its own digest, so that no other call can replace it.
         study = Path(settings.results, settings.campaign, WORK, digest(data), f"{name}.yaml")
         write_text(study, json.dumps(data, indent=1, ensure_ascii=False))
@@ -79,7 +80,8 @@ def run(
     folder = Path(settings.results, settings.campaign, path.stem)
     if status in (0, 1) and (folder / STUDY_FILE).exists():
         compared = Baseline(settings.baseline, settings.inconclusive) if settings.baseline else None
-        result = Result(Answer(store := Store.open(folder), compared))
+        store = Store.open(folder)
+        result = Result(Answer(store, compared))
         inquiry = inquiry_of(store)
         ran = all(inquiry.row(row).is_over() or store.obstacle(row) for row in store.matrix.rows)
         if status == 0 or (ran and not result.ok and has_current_tables(folder)):
@@ -88,7 +90,7 @@ def run(
 
 
 def _follow(command: Sequence[str], quiet: bool) -> tuple[int, Sequence[str]]:
-    """Output goes through sys.stderr, so that a notebook shows it."""
+    """Run the command, and pass its output through sys.stderr, so that a notebook shows it."""
     last_lines = deque[str](maxlen=_LINES_KEPT)
     with subprocess.Popen(
         command,

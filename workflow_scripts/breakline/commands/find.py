@@ -142,7 +142,7 @@ def _complete_axes(study: dict[str, Any], precision: str | None) -> None:
 
 
 def study_of(given: Namespace, axes: Sequence[str] = ()) -> dict[str, Any]:
-    """The order of its keys is fixed, since a saved study is known again by its text."""
+    """Return the study that the options describe, in a fixed order, since it is known again by its text."""
     if not given.command or (given.name == "find" and not axes):
         raise UserError(
             f"give axes and a command, and put -- between: breakline {given.name} n=1..9 -- ./app {{n}}"

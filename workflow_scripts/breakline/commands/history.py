@@ -74,7 +74,7 @@ def _lines(nights: list[Night]) -> Iterator[dict[str, str]]:
 
 
 def accept(results: Path, name: str) -> None:
-    """`name` is that of a campaign, or CAMPAIGN/STUDY."""
+    """Make a campaign, or CAMPAIGN/STUDY, the start of `--baseline history`."""
     campaign, _, study = name.strip("/").partition("/")
     require_campaign(results, campaign)
     if not (folders := [each for each in study_folders(results / campaign) if study in ("", each.name)]):

@@ -76,7 +76,8 @@ def plan(given: Namespace) -> None:
     config, scheduler = launch.config, for_profiles(launch.profiles, launch.cores)
     runs = study_runs(config, scheduler)
     if needs_slurm(runs, scheduler):
-        runs = study_runs(config, scheduler := Slurm())
+        scheduler = Slurm()
+        runs = study_runs(config, scheduler)
     console = Console(highlight=False, markup=False, width=_NEVER_CUT)
     for name, run in runs.items():
         jobs = run.wanted_jobs

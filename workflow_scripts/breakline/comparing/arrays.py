@@ -35,7 +35,7 @@ def _labels(arrays: Mapping[str, Any], name: str, others: list[str]) -> Iterator
 
 
 def _fields(arrays: Mapping[str, Any], steps: Mapping[str, int], growing: set[str]) -> Iterator[Field]:
-    """Attributes give the `steps` of groups. The first axis of a `growing` array is that of its steps."""
+    """Yield the arrays as fields. Groups have `steps`, and a `growing` array has them on its first axis."""
     ids, clocks = [name for name in arrays if NAMES_AN_ID.fullmatch(Path(name).name)], {}
     for name, data in sorted(arrays.items(), key=lambda each: not COUNTS_STEPS.search(Path(each[0]).name)):
         is_named = NAMES_A_STEP.fullmatch(Path(name).name) and data.dtype.kind in "iuf"
@@ -83,7 +83,7 @@ def _of_classic_netcdf(path: Path) -> Iterator[Field]:
 
 
 def _of_bare_floats(path: Path) -> Iterator[Field]:
-    """Any other content would hold absurd numbers, if it were read as floats."""
+    """Read the file as bare floats, unless that gives absurd numbers, as any other content would."""
     for dtype, most_decades in (("f8", 100), ("f4", 20)):
         sample = np.abs(np.fromfile(path, dtype, 2**16))
         decades = np.log10(sample[np.isfinite(sample) & (sample > 0)])
@@ -94,7 +94,7 @@ def _of_bare_floats(path: Path) -> Iterator[Field]:
 
 
 def fields_of_binary(path: Path, start: bytes, stack: ExitStack) -> Iterator[Field]:
-    """An unknown format has no fields. Files stay open as long as the stack."""
+    """Yield the fields of a binary file of a known format. It stays open as long as the stack."""
     if start.startswith(b"\x89HDF"):
         return _of_hdf5(path, stack)
     if start.startswith((b"CDF\x01", b"CDF\x02")):

@@ -50,7 +50,7 @@ def _distances(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 def _largest(rows: np.ndarray) -> np.ndarray:
-    """NetCDF marks a missing value with a huge one, which gives no scale."""
+    """Return each row's largest size, apart from the huge value with which NetCDF marks a missing one."""
     sizes = np.abs(rows)
     largest = sizes.max(axis=1)
     return largest if np.all(largest < 1e30) else np.where(sizes < 1e30, sizes, 0).max(axis=1)
@@ -70,7 +70,7 @@ def _noise_of_type(field: Field, piece: np.ndarray) -> float:
 
 
 def _worth_keeping(sizes: np.ndarray) -> list[int]:
-    """Of a long history keep a sample, each marked rise, and the rows around that."""
+    """Return the rows to keep of a long history: a sample, each marked rise, and its neighbours."""
     rises = np.flatnonzero(
         np.diff(np.floor(10 * np.log10(np.maximum.accumulate(sizes))), prepend=-np.inf) > 0
     )
@@ -79,7 +79,7 @@ def _worth_keeping(sizes: np.ndarray) -> list[int]:
 
 
 def gaps_between(one: Field, other: Field) -> list[Gap]:
-    """Both fields have the same shape, but for the number of their steps."""
+    """Measure how two fields differ at each step. Their shapes agree, but for the number of steps."""
     by_row, shape = one.steps is not None, tuple(map(min, one.data.shape, other.data.shape))
     distance, scale, near, varied = np.zeros((4, shape[0] if by_row else 1))
     noise, differing = 0.0, []
@@ -93,7 +93,8 @@ def gaps_between(one: Field, other: Field) -> list[Gap]:
         varied[rows] += [np.count_nonzero(varies)] if len(first) == 1 else varies.sum(axis=1)
         if not np.array_equal(first, second):
             distances = _distances(first, second)
-            distance[rows] = np.maximum(distance[rows], largest := distances.max(axis=1))
+            largest = distances.max(axis=1)
+            distance[rows] = np.maximum(distance[rows], largest)
             differing.append((float(largest.max()), index))
             varies &= (distances <= noise * np.abs(first))[:, 1:]
         near[rows] += [np.count_nonzero(varies)] if len(first) == 1 else varies.sum(axis=1)

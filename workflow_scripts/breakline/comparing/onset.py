@@ -30,7 +30,7 @@ def _carried_over(gaps: Sequence[Gap], at: int, level: float, elsewhere: Elsewhe
 
 
 def _allowed_rise(gap: Gap, reached: float, *, is_first: bool) -> float:
-    """Where nothing has grown yet, the allowance for noise leaves less room for a leap."""
+    """Return the decades by which a gap may rise at one step. They are fewer where nothing has grown yet."""
     if reached > gap.noise:
         return tuning.SMOOTH_LEAP
     if gap.unchanged > 0.9 and gap.noise > 1e-9:

@@ -50,7 +50,7 @@ def _by_name(fields: Iterable[Field]) -> dict[tuple[str, Step, int], Field]:
 
 
 def _words(text: Text) -> set[str]:
-    """The names of hosts have digits, or stand in lines that say what they are."""
+    """Return the words of a text, less those with digits and those in lines that may name hosts."""
     lines = (each for each in text.lines if not names.OF_THE_LAYOUT.search(each.text))
     return {word for line in lines for word in line.words if word.isalpha()}
 
@@ -124,9 +124,10 @@ class Pairing:
 
     def _add_printed_results(self) -> None:
         """Beside steps, the other numbers of a log are statistics. Whole ones count if nothing else does."""
-        has_steps = any(texts[0].fields for _, texts in self._printed)
+        if any(texts[0].fields for _, texts in self._printed):
+            return
         kinds = "f" if self.gaps or self.unpaired else "fi"
-        for file, texts in [] if has_steps else self._printed:
+        for file, texts in self._printed:
             self._add_results(file, None, texts, kinds)
 
     def _add_results(self, file: str, step: Step, texts: list[Text], kinds: str) -> None:

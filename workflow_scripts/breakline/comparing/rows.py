@@ -63,7 +63,7 @@ def in_the_same_order(one: Field, other: Field) -> tuple[Field, Field]:
 
 
 class Rows:
-    """It matches those of one file. Particles that are numbered anew are matched in their first snapshot."""
+    """It matches the rows of one file. Renumbered particles are matched in their first snapshot."""
 
     _new_ids: dict[int, int] | None = None
 

@@ -158,7 +158,7 @@ def _blocks(lines: Sequence[Line]) -> Iterator[tuple[list[Line], list[Line]]]:
 
 
 def _of_tables(lines: Sequence[Line], *, is_data: bool) -> Iterator[Field]:
-    """In a log only tables against the step count, since the others mostly hold timings."""
+    """Yield the fields of the tables. Of a log take only those with steps, since others hold timings."""
     step, headings, histories = None, dict[int, list[str]](), defaultdict[tuple[str, ...], list[Line]](list)
     counts = Counter[Step]()
     for above, rows in _blocks(lines):
@@ -167,7 +167,8 @@ def _of_tables(lines: Sequence[Line], *, is_data: bool) -> Iterator[Field]:
             step = int(stated[-1])
         # A warning may interrupt a table.
         names = headings[len(first.numbers)] = heading or headings.get(len(first.numbers), _numbered(first))
-        if _against_steps(fields := _columns(names, rows)):
+        fields = _columns(names, rows)
+        if _against_steps(fields):
             histories[tuple(names)] += rows
             step = int(first.numbers[0]) if len(rows) == 1 and first.numbers[0].isdigit() else None
         elif is_data:

@@ -20,7 +20,7 @@ _SHARP = (Status.FOUND, Status.ALL_PASS, Status.ALL_FAIL)
 
 
 def _by_neighbours(placed: Sequence[tuple[float, Outcome]], target: float) -> Outcome | None:
-    """The outcome of the nearest trials on both sides, if they agree."""
+    """Return the outcome of the nearest trials on both sides, if they agree."""
     below = max((at for at, _ in placed if at <= target), default=None)
     above = min((at for at, _ in placed if at >= target), default=None)
     if below is None or above is None:
@@ -53,7 +53,7 @@ class AlongAxes(Inquiry):
         return listed_changes(self.matrix, self.decisive_trials, self.is_cleared)
 
     def is_cleared(self, row: Row) -> bool:
-        """Whether a row in which nothing failed has been tried enough to say that it does not."""
+        """Tell whether a row in which nothing failed has been tried enough to say that it does not."""
         return True
 
     def thresholds_on(self, line: TrialLine) -> list[Threshold]:

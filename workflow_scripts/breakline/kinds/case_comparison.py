@@ -34,7 +34,7 @@ class Campaign:
         return Outcome.PASS if Outcome.PASS in self.runs[case] else self.runs[case][0]
 
     def has_near(self, case: Settings, fails: bool, share: float) -> bool:
-        """Whether a case within that share of each value has this verdict."""
+        """Tell whether a case within that share of each value has this verdict."""
         for other, outcomes in self.runs.items():
             pairs = zip(other, case, strict=True)
             if (Outcome.PASS not in outcomes) == fails and all(
@@ -62,7 +62,7 @@ class _Difference(NamedTuple):
 
 
 def _differences(old: Campaign, new: Campaign) -> Iterator[_Difference]:
-    """Those that both campaigns ran come first."""
+    """Yield the cases whose outcomes differ, first those that both campaigns ran."""
     for case in sorted(new.runs | old.runs, key=lambda at: at not in old.runs or at not in new.runs):
         was, now = old.outcome(case), new.outcome(case)
         if not was or not now or was == now:

@@ -37,7 +37,7 @@ class CaseRow(ChoosingRow):
 
     @abstractmethod
     def proceed(self, request: Request) -> None:
-        """Runs its procedure from the start."""
+        """Run the row's procedure from the start."""
 
     def _is_ruled_out(self, case: Case) -> bool:
         values = self.values(case)
@@ -77,11 +77,11 @@ class CaseRow(ChoosingRow):
         return list(map(self.values, next_cases(self.proceed, count, list(map(self.case, running)))))
 
     def implied_outcome(self, values: Row) -> Outcome | None:
-        """At values that it did not run, where its answer vouches for one."""
+        """Return the outcome at values that did not run, where the answer vouches for one."""
         return None
 
     def bears_out_a_regression(self, before: Self) -> bool:
-        """Whether its answer itself shows that a single new failure was no accident."""
+        """Tell whether the answer itself shows that a single new failure was no accident."""
         return False
 
     def _campaign(self) -> Campaign:

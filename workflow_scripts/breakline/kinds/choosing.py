@@ -85,22 +85,22 @@ class ChoosingRow(RowInquiry):
 
     @abstractmethod
     def is_established(self) -> bool:
-        """Whether its trials give an answer."""
+        """Tell whether the row's trials give an answer."""
 
     @abstractmethod
     def usual_trials(self) -> int:
-        """For a deterministic bug, in all."""
+        """Return the trials that a deterministic bug takes in all."""
 
     @abstractmethod
     def most_trials(self) -> int:
-        """Whatever the program does."""
+        """Return the most trials that the row may take, whatever the program does."""
 
     @abstractmethod
     def thresholds(self) -> list[Threshold]: ...
 
     @abstractmethod
     def compare(self, before: Self, level: float) -> list[Change]:
-        """Of its outcomes. `level` is its share of the false alarms."""
+        """Compare the outcomes with the baseline's. `level` is the row's share of the false alarms."""
 
     def shown_in_verdict(self) -> list[Threshold]:
         return []
@@ -170,7 +170,7 @@ class ChoosingRow(RowInquiry):
             raise UserError(f"{self.matrix.name}: {error} (at {describe_row(values)})") from None
 
     def _room(self) -> float:
-        """The trials that it may still run."""
+        """Return how many trials the row may still run."""
         observed = self.observed()
         ran = [each for each in observed if not each.end.fault]
         in_budget = self.policy.room(len(ran), sum(each.seconds for each in ran))

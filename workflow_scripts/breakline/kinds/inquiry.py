@@ -23,7 +23,7 @@ from breakline.study.trials import Trial
 
 @dataclass(frozen=True)
 class Expectation:
-    """What the baseline found in a row."""
+    """This is what the baseline found in a row."""
 
     outcomes: tuple[Outcome, ...] = ()
     prior: Prior | None = None
@@ -32,7 +32,7 @@ class Expectation:
 
 
 class RowInquiry(ABC):
-    """What one row wants. It follows its store as trials are added."""
+    """It says which trials one row wants, and follows its store as trials are added."""
 
     row: Row
     prior: Prior | None = None  # is stored with each of its trials
@@ -40,29 +40,29 @@ class RowInquiry(ABC):
 
     @abstractmethod
     def wanted(self) -> list[Row]:
-        """The values of the trials that may start now, the most useful first."""
+        """Return the values of the trials that may start now, the most useful first."""
 
     @abstractmethod
     def is_over(self) -> bool:
-        """Whether it has its answer, or has spent its budget. What it would try next has no say."""
+        """Tell whether the row has its answer or has spent its budget, whatever it would try next."""
 
     @abstractmethod
     def trials_left(self) -> tuple[int, int]:
-        """About how many a deterministic bug takes, and the most that any can."""
+        """Return about how many more trials a deterministic bug takes, and the most that any can."""
 
     def likely_trials(self, upcoming: Row) -> list[tuple[Row, float]]:
-        """Values like those of the trials that are left, each with their number. `upcoming` is the next."""
+        """Return values like those of the trials left, each with a count. `upcoming` is the next."""
         return [(upcoming, self.trials_left()[0])]
 
     def is_out_of_budget(self) -> bool:
         return False
 
     def is_waiting(self) -> bool:
-        """Whether other jobs run trials of it."""
+        """Tell whether other jobs run trials of this row."""
         return False
 
     def takes_controls(self) -> bool:
-        """Whether trials that passed may be run again amid its own, to show that the program still works."""
+        """Tell whether passes may run again amid its trials, to show that the program still works."""
         return False
 
     def prior_from(self, before: Self) -> Prior | None:
@@ -86,7 +86,7 @@ class RowInquiry(ABC):
 
 
 class Inquiry(ABC):
-    """A study's question. What it shows is worked out once, from the trials that the store then holds."""
+    """It answers a study's question once, from the trials that the store then holds."""
 
     # Whether any of its trials may need another allocation than the last. A job is then asked for the next
     # trial alone, and one that Slurm refuses is gone round.
@@ -106,7 +106,7 @@ class Inquiry(ABC):
 
     @property
     def as_read(self) -> Store:
-        """A copy of the store, where only all trials together give some of them their outcomes."""
+        """Return the store, or a copy of it where some outcomes follow only from all trials together."""
         return self.store
 
     @property
@@ -152,7 +152,7 @@ class Inquiry(ABC):
 
     @cached_property
     def laws(self) -> list[Law]:
-        """Less any that would put a sharp boundary on a row that has none."""
+        """Return the laws, less any that would put a sharp boundary on a row that has none."""
         unsharp = [each for each in self.thresholds if each.status.is_unsharp and not each.is_rejection]
         return [law for law in self.law_result.every if not any(law.covers(each.row) for each in unsharp)]
 
@@ -160,14 +160,14 @@ class Inquiry(ABC):
 
     @abstractmethod
     def compare(self, before: Self, rows: Sequence[Row]) -> list[RowVerdict]:
-        """Of these rows, which have evidence in both."""
+        """Give the verdicts of these rows, which have evidence in both campaigns."""
 
     def predict(self, point: Row) -> Outcome | None:
-        """At values that have not run. None wherever its findings do not say."""
+        """Return the outcome at values that have not run, or None where the findings do not say."""
         return None
 
     def is_estimate(self, values: Row) -> bool:
-        """Whether neither a law nor a trial vouches for its prediction."""
+        """Tell whether neither a law nor a trial vouches for the prediction at these values."""
         return False
 
 

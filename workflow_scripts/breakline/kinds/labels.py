@@ -24,7 +24,7 @@ def as_slow(trial: Measured, metric: str, factor: float, cause: str) -> Measured
 
 
 def _level_and_margin(costs: Mapping[Case, Sequence[float]], tolerance: float) -> tuple[float, float]:
-    """In logarithms. Without a good side the faster sets give the level, since half may hold a straggler."""
+    """Return the usual cost and its margin, as logarithms. Without a good side, the faster sets give it."""
     differences = [abs(one - other) for own in costs.values() for one, other in pairwise(own)]
     noise = median(differences) / _DIFFERENCE_PER_DEVIATION if differences else 0
     margin = max(math.log1p(tolerance), _DEVIATIONS * noise)
@@ -58,7 +58,7 @@ def _stragglers(
 def with_stragglers(
     matrix: Matrix, trials: list[Measured], case_of: Callable[[Measured], Case]
 ) -> list[Measured]:
-    """Only the fewest hosts are compared, since a metric may depend on their number."""
+    """Label the slow sets. Only those of the fewest hosts are compared, since their number may matter."""
     fewest = matrix.fewest_places
     passes = [each for each in trials if each.outcome is Outcome.PASS and fewest in (0, len(case_of(each)))]
     slow = {
@@ -82,7 +82,7 @@ def profile_of_versions(
 def with_slow_versions(
     matrix: Matrix, trials: list[Measured], place: Callable[[Measured], int]
 ) -> list[Measured]:
-    """Versions have no trend. So one is slow if it is nearer the worst than the best, and those differ."""
+    """Label the versions that are nearer the worst than the best as slow, if those two differ."""
     profile, metric = profile_of_versions(matrix, trials, place), matrix.study.cliff or ""
     badness = {at: profile.sign * profile.level(at) for at in profile.positions}
     if not badness:

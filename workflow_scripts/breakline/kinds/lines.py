@@ -13,7 +13,7 @@ from breakline.units import plural
 
 @dataclass(frozen=True)
 class TrialLine:
-    """Trials that differ in one axis alone."""
+    """These trials differ in one axis alone."""
 
     row: Row  # the other axes
     axis: str
@@ -21,7 +21,7 @@ class TrialLine:
 
 
 def with_obstacle(store: Store, rows: Iterable[Row], threshold: Threshold) -> Threshold:
-    """An incomplete one says at which skip or fault its rows stopped."""
+    """Note on an incomplete threshold at which skip or fault its rows stopped."""
     if threshold.status is not Status.INCOMPLETE:
         return threshold
     obstacle = next(filter(None, map(store.obstacle, rows)), None)
@@ -39,7 +39,7 @@ def thresholds_of(
     boundaries: Sequence[Boundary],
     value: Callable[[int], Value],
 ) -> list[Threshold]:
-    """`value` translates the integers of the boundaries."""
+    """Turn boundaries into thresholds. `value` translates their integers."""
     fidelity = "/".join(dict.fromkeys(store.matrix.settings(row).fidelity or "" for row in rows))
     fails_otherwise = any(each.outcome and not each.is_rejection for each in boundaries)
     found = []

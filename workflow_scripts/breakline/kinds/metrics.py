@@ -18,14 +18,14 @@ from breakline.verdicts.rows import Goal
 
 @dataclass(frozen=True)
 class MeasuredPoint:
-    """The numbers of the runs that passed at some values."""
+    """These are the numbers of the runs that passed at some values."""
 
     values: Row
     numbers: dict[str, list[float]]
 
 
 def goals_of(matrix: Matrix) -> dict[str, Goal]:
-    """A metric's declared unit may tell its better side."""
+    """Return the metrics with a better side, which a declared unit may tell too."""
     goals = {}
     for name, each in matrix.study.metrics.items():
         unit = unit_of(each.unit) if name not in matrix.study.deciding_metrics else None
@@ -50,7 +50,7 @@ def points_of(matrix: Matrix, evidence: Iterable[Measured]) -> dict[str, Measure
 
 
 def level_of_a_point(matrix: Matrix, points: int) -> float:
-    """Its share of the false alarms, where its row has so many points. No verdict is stricter than this."""
+    """Return a point's share of the false alarms, in a row of so many. No verdict is stricter."""
     return (
         FALSE_ALARMS
         / matrix.studies_compared
@@ -61,7 +61,7 @@ def level_of_a_point(matrix: Matrix, points: int) -> float:
 def metric_changes(
     matrix: Matrix, ranges: Mapping[str, Search], before: list[Measured], after: list[Measured], level: float
 ) -> Iterator[Change]:
-    """Of a row that chose its own trials, at the values that passed in both campaigns."""
+    """Compare the metrics of a row that chose its own trials, where both campaigns passed."""
     old, new = points_of(matrix, before), points_of(matrix, after)
 
     def place(key: str) -> list[int]:

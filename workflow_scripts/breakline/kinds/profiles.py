@@ -13,7 +13,7 @@ _RESOLUTION = {"seconds": 0.02, "peak_memory": 4 * 2**20, "peak_gpu_memory": 4 *
 
 
 def resolution(trials: Sequence[Measured], metric: str) -> float:
-    """The last digit that the program prints."""
+    """Return the size of the last digit that the program prints."""
     if metric in _RESOLUTION and metric not in trials[0].metrics:
         return _RESOLUTION[metric] if trials[0].end.returned is None else 1e-6
     if trials[0].end.returned and all(each.number(metric) for each in trials):
@@ -31,7 +31,7 @@ def measured_in(trials: Iterable[Measured], metric: str) -> list[Measured]:
 def profile_along(
     matrix: Matrix, metric: str, trials: Sequence[Measured], axis: str
 ) -> tuple[Profile, list[int | str]]:
-    """Over the positive values that were tried, which come with it in order."""
+    """Return a metric's profile over the positive values that were tried, and those values in order."""
     kept = [each for each in trials if float(each.values[axis]) > 0]
     values = sorted({float(each.values[axis]): each.values[axis] for each in kept}.items())
     positions = {number: at for at, (number, _) in enumerate(values)}

@@ -10,7 +10,7 @@ from breakline.study.matrix import Matrix
 
 
 def law_values(matrix: Matrix, values: Mapping[str, Any]) -> dict[str, Any]:
-    """The values that laws are made of: numbers as numbers, and the item size of a type's name."""
+    """Return the values that laws are made of: numbers as numbers, and the item size of a type's name."""
     found = matrix.as_numbers(values)
     for name, value in values.items():
         if "type" in name.lower() or name.lower() == "precision":
@@ -27,10 +27,11 @@ def law_quantities(matrix: Matrix, values: Mapping[str, Any]) -> dict[str, float
 
 
 def evaluate(matrix: Matrix, quantity: str, values: Mapping[str, Any]) -> float | None:
-    """`quantity` is declared, or a formula of the axes."""
+    """Return the value of a quantity that is declared, or that is a formula of the axes."""
     known = law_values(matrix, values)
     if quantity in matrix.study.quantities:
         return law_quantities(matrix, known).get(quantity)
     with contextlib.suppress(ValueError):
-        return found if isinstance(found := expression(quantity)(known), int | float) else None
+        found = expression(quantity)(known)
+        return found if isinstance(found, int | float) else None
     return None

@@ -15,7 +15,7 @@ _LIMIT_NAMES = {"peak_memory": "the memory limit", "peak_gpu_memory": "the GPU's
 
 
 def _points(matrix: Matrix, evidence: Sequence[Measured]) -> list[Point]:
-    """Those whose runs agree."""
+    """Return the points whose runs agree."""
     verdicts: dict[str, set[bool]] = {}
     values: dict[str, Row] = {}
     for each in evidence:

@@ -12,7 +12,7 @@ _WIDEST = 0.02  # of a boundary, relative to its value; one step is always narro
 
 
 def fitted_cut(columns: Mapping[str, np.ndarray], axis: str, failed: np.ndarray) -> Cut | None:
-    """It takes more rows than the formula has constants."""
+    """Fit a formula to the boundaries of several rows. It takes more rows than it has constants."""
     others = [name for name, column in columns.items() if name != axis and np.ptp(column) > 0]
     if axis not in columns or not 0 < len(others) < 3:
         return None

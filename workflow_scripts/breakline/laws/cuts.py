@@ -79,7 +79,7 @@ def _try_formula(
 
 
 def _is_hopeless(formula: Product, axes: Columns, failed: np.ndarray) -> bool:
-    """Whether a sample already has passes well inside the span of its failures."""
+    """Tell whether a sample already has passes well inside the span of its failures."""
     sample = np.random.default_rng(0).integers(len(failed), size=SAMPLE)
     column = formula.of({name: axes[name][sample] for name in formula.axes})
     failing, passing = column[failed[sample]], column[~failed[sample]]
@@ -137,7 +137,7 @@ def _window(name: str, column: np.ndarray, failed: np.ndarray) -> Cut | None:
 
 
 def _restates(column: np.ndarray, other: np.ndarray) -> bool:
-    """Whether one quantity is a constant multiple of the other, or of its inverse."""
+    """Tell whether one quantity is a constant multiple of the other, or of its inverse."""
     with np.errstate(all="ignore"):
         for relation in (column / other, column * other):
             defined = relation[~np.isnan(relation)]
@@ -147,7 +147,7 @@ def _restates(column: np.ndarray, other: np.ndarray) -> bool:
 
 
 def _may_be_chance(failed: np.ndarray, orders: int) -> bool:
-    """Whether one of `orders` arbitrary orderings could well have put the failures at one end."""
+    """Tell whether one of `orders` arbitrary orderings could well have put the failures at one end."""
     failures = int(failed.sum())
     arrangements = math.comb(len(failed), min(failures, len(failed) - failures, 32))
     return arrangements < 2 * orders * ODDS_AGAINST_CHANCE

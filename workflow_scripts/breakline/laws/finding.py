@@ -27,7 +27,7 @@ def find_law(
     *,
     outcomes: Collection[Outcome] = (),
 ) -> LawResult:
-    """`axis` is the searched axis, or None for a grid."""
+    """Find the law that divides passes from failures. `axis` is the searched one, or None for a grid."""
     if len({point.failed for point in points}) < 2:
         return LawResult()
     data = _Data(points, axis, quantities_of, known_limits, outcomes)
@@ -47,7 +47,7 @@ def find_law(
 
 
 class _Data:
-    """The points as columns."""
+    """It holds the points as columns."""
 
     def __init__(
         self,
@@ -84,7 +84,7 @@ class _Data:
         }
 
     def law_within(self, group: Mask) -> tuple[Law | None, Fitting]:
-        """The law of `group` or, failing that, of what remains without the rows that never fail."""
+        """Return the law of `group`, or else of what remains without the rows that never fail."""
         attempts: list[Fitting] = []
         for scope in self._scopes(group):
             if self.failed[scope].all():
@@ -107,7 +107,7 @@ class _Data:
         return None, attempts[-1] if attempts else Fitting([], [])
 
     def laws_by_group(self) -> tuple[Law, ...]:
-        """A law for each value of the text axis that explains the most failures."""
+        """Return a law for each value of the text axis that explains the most failures."""
         best: tuple[Law, ...] = ()
         best_merit = (0, 0)
         for levels, codes in self.levels.values():
@@ -123,7 +123,7 @@ class _Data:
         return best
 
     def _scopes(self, group: Mask) -> list[Mask]:
-        """`group`, then ever less of it: without the values of an axis that never fail."""
+        """Return `group`, and then ever less of it, without the values of an axis that never fail."""
 
         def failing_values(column: np.ndarray) -> Mask:
             return np.isin(column, column[group & self.failed])
@@ -176,11 +176,13 @@ class _Data:
         holds_for: dict[str, tuple[Level, ...]] = {}
         described = np.ones_like(scope)
         for name, (levels, codes) in self.levels.items():
-            if len(present := np.unique(codes[scope])) < len(levels):
+            present = np.unique(codes[scope])
+            if len(present) < len(levels):
                 holds_for[name] = tuple(levels[code] for code in present)
                 described &= np.isin(codes, present)
         for name, column in self.controls.items():
-            if len(present := np.unique(column[scope])) < len(np.unique(column[described])):
+            present = np.unique(column[scope])
+            if len(present) < len(np.unique(column[described])):
                 holds_for[name] = tuple(map(_plain, present))
         return holds_for
 
@@ -211,7 +213,7 @@ def law_of_cut(
 
 
 def _plain(number: float) -> float:
-    """Whole numbers as integers, so that they print in full."""
+    """Turn a whole number into an integer, so that it prints in full."""
     return int(number) if float(number).is_integer() else float(number)
 
 

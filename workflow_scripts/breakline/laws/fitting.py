@@ -37,7 +37,7 @@ class FittedLaw:
         return sum(quantity.freedom + 1 for quantity, _ in self.parts)
 
     def fails(self, values: Values) -> bool | None:
-        """None inside a bracket."""
+        """Tell whether the law fails these values. Inside a bracket the answer is None."""
         verdicts = {cut.fails_at(_value(quantity, values)) for quantity, cut in self.parts}
         decisive = not self.needs_all
         if decisive in verdicts:
@@ -47,7 +47,8 @@ class FittedLaw:
 
 def _value(quantity: Quantity, values: Values) -> float:
     try:
-        return found if isinstance(found := quantity.of(values), int | float) else math.nan
+        found = quantity.of(values)
+        return found if isinstance(found, int | float) else math.nan
     except (ArithmeticError, ValueError):
         return math.nan
 
@@ -69,7 +70,7 @@ class Fitter:
         self._middles = [tuple((a + b) / 2 for a, b in zip(*pair, strict=True)) for pair in crossings]
 
     def simplest(self, *, is_numeric: bool = True) -> FittedLaw | None:
-        """Without `is_numeric`, only the order of an axis's values means anything."""
+        """Return the simplest law that fits. Without `is_numeric`, only the order of values counts."""
         powers = self._powers(3) if is_numeric else []
         axes = [self._product(each) for each in self._powers(1) if sum(map(abs, each)) == 1]
         return (
@@ -112,7 +113,7 @@ class Fitter:
         )
 
     def _joined(self, quantities: Sequence[Quantity]) -> FittedLaw | None:
-        """Two or three limits of which any breaks it, or all must be passed."""
+        """Fit two or three limits of which any breaks it, or all must be passed."""
         for needs_all in (False, True):
             inner, outer = (self._failures, self._passes) if needs_all else (self._passes, self._failures)
             beyond = {
@@ -179,7 +180,7 @@ class Fitter:
         ]
 
     def _offsets(self) -> Iterator[Quantity]:
-        """Such as (a+2)*(b+2): a grid with its halo. The logarithm is linearised again and again."""
+        """Yield products such as (a+2)*(b+2), a grid with its halo, by linearising again and again."""
         for exponents in (
             each for each in self._powers(2) if sum(map(bool, each)) > 1 and sum(map(abs, each)) <= 4
         ):
@@ -222,11 +223,13 @@ class Fitter:
             yield self._product(exponents, freedom=len(self._names) - 1)
 
     def _sums(self, most_terms: int) -> Iterator[Quantity]:
-        """Such as 3*a + 40*b. Sums of the axes themselves come first, and with `most_terms` 2 alone."""
+        """Yield sums such as 3*a + 40*b. Those of the axes come first, or alone if `most_terms` is 2."""
         count = len(self._names)
         sizes = [each for each in product(range(3), repeat=count) if 0 < sum(each) <= 2 or set(each) == {1}]
         sizes.sort(key=lambda each: (sum(each), max(each), [-size for size in each]))
-        terms = [self._product(each) for each in (sizes[:count] if most_terms < _MOST_TERMS else sizes)]
+        if most_terms < _MOST_TERMS:
+            sizes = sizes[:count]
+        terms = [self._product(each) for each in sizes]
         columns = {term: [term.of(at) for at in self._middles] for term in terms}
         for group in (
             group
@@ -253,7 +256,7 @@ def _whole_near(number: float) -> list[int]:
 
 
 def _roundings(weights: Sequence[float]) -> Iterator[Sequence[float]]:
-    """Ever closer to the ratios of `weights`, whole numbers first."""
+    """Yield roundings that come ever closer to the ratios of `weights`, whole numbers first."""
     unit = min(map(abs, weights)) * (1 if weights[0] > 0 else -1)
     ratios = [weight / unit for weight in weights]
     yield from (

@@ -42,7 +42,7 @@ def hypothesis(
     *,
     outcomes: Collection[Outcome] = (),
 ) -> Hypothesis | None:
-    """The limit near the cut, if any. With a constant `itemsize`, the cut in bytes is tried too.
+    """Return the known limit near the cut, if any. With a constant `itemsize`, bytes are tried too.
 
     Its meaning is empty where nothing in the way that trials failed speaks for one.
     """
@@ -74,7 +74,7 @@ def _is_round_decimal(number: float) -> bool:
 
 
 def is_near(limit: float, cut: Cut) -> bool:
-    """Whether `limit` lies within the cut's bracket, or a small overhead from it."""
+    """Tell whether `limit` lies within the cut's bracket, or a small overhead from it."""
     low, high = sorted((cut.passes_to, cut.fails_from))
     return low * (1 - OVERHEAD) <= limit <= high / (1 - OVERHEAD)
 

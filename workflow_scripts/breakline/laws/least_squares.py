@@ -12,7 +12,7 @@ _HOPELESS = 4  # tolerances by which a least-squares fit may miss, and a better 
 def fit(
     rows: Sequence[Vector], targets: Vector, tolerances: Vector, *, closely: bool = True
 ) -> list[float] | None:
-    """`closely` seeks the least worst miss, by Lawson's reweighting. None if there is no such fit."""
+    """Fit the targets or return None. `closely` seeks the least worst miss, by Lawson's reweighting."""
     scaled = np.array(rows, float) / np.array(tolerances)[:, None]
     goals = np.array(targets, float) / tolerances
     # The columns may differ by many powers of ten.

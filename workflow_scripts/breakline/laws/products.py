@@ -40,13 +40,13 @@ class Product:
         return Product(self.below, self.above)
 
     def of(self, values: Mapping[str, Any]) -> Any:
-        """Its value for numbers, or its values for arrays."""
+        """Evaluate the product, for numbers or for arrays."""
         above = math.prod(values[axis] for axis in self.above)
         return above / math.prod(values[axis] for axis in self.below) if self.below else above
 
 
 def products(axes: Sequence[str]) -> list[Product]:
-    """The formulas of `axes`, simplest first. Of a ratio and its inverse only one is listed."""
+    """Return the formulas of `axes`, simplest first. Of a ratio and its inverse only one is listed."""
     plain = list(_without_itemsize([axis for axis in axes if axis != ITEMSIZE]))
     if ITEMSIZE in axes:
         sizes = [Product(()), *plain, *(formula.inverse() for formula in plain if formula.below)]
@@ -58,7 +58,8 @@ def _without_itemsize(axes: Sequence[str]) -> Iterator[Product]:
     for count in range(1, MOST_FACTORS + 1):
         for chosen in combinations(axes, count):
             yield Product(chosen)
-            for divisor in chosen[1:] if count <= 2 else chosen:
+            divisors = chosen[1:] if count <= 2 else chosen
+            for divisor in divisors:
                 yield Product(tuple(axis for axis in chosen if axis != divisor), (divisor,))
     if len(axes) > MOST_FACTORS:
         yield Product(tuple(axes))

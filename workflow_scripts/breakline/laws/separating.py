@@ -14,7 +14,7 @@ MOST_AXES = 4
 def separating_trial(
     cuts: Sequence[Cut], starts: Sequence[Levels], axes: Sequence[str], quantities_of: QuantitiesOf
 ) -> dict[str, Level] | None:
-    """Axis values, near one of `starts`, where the rivals' predictions divide most evenly."""
+    """Return axis values, near one of `starts`, at which the rivals' predictions divide most evenly."""
     if len(cuts) < 2:
         return None
     best, best_division = None, 0
@@ -40,7 +40,7 @@ def _generated_value(name: str, values: Levels) -> float:
 
 
 def _variations(starts: Sequence[Levels], axes: Sequence[str]) -> Iterator[Levels]:
-    """The starts with one or two axes scaled, the mildest changes first."""
+    """Yield the starts with one or two axes scaled, the mildest changes first."""
     changes = [factors for factors in product(FACTORS, repeat=len(axes)) if len(axes) - factors.count(1) <= 2]
     for factors in sorted(changes, key=lambda factors: sum(abs(math.log(factor)) for factor in factors)):
         for start in starts:

@@ -19,7 +19,7 @@ class TriedSet:
 
 @dataclass(frozen=True)
 class Culprit:
-    """One item, or several that fail only together."""
+    """This is one item, or several that fail only together."""
 
     names: list[str]
     axes: list[str]  # of each
@@ -33,7 +33,7 @@ class Culprit:
 
 @dataclass(frozen=True)
 class Accusation:
-    """Of one row."""
+    """These are the culprits of one row."""
 
     row: Row
     culprits: list[Culprit]
@@ -48,7 +48,7 @@ class Accusation:
 
 @dataclass(frozen=True)
 class BadHost:
-    """A host that a boundary's failure turned out to follow."""
+    """A boundary's failure turned out to follow this host."""
 
     name: str
     at: Row

@@ -11,7 +11,7 @@ Row = dict[str, Value]
 
 
 class Status(StrEnum):
-    """In the order in which a reader wants to see them."""
+    """These come in the order in which a reader wants to see them."""
 
     FOUND = "found"
     BAND = "band"
@@ -22,7 +22,7 @@ class Status(StrEnum):
 
     @property
     def is_unsharp(self) -> bool:
-        """Whether nothing is known of the values between those tried."""
+        """Tell whether nothing is known of the values between those tried."""
         return self in (Status.BAND, Status.IRREGULAR)
 
     @property
@@ -31,7 +31,7 @@ class Status(StrEnum):
 
 
 class FailureKind(NamedTuple):
-    """A way of failing."""
+    """This is a way of failing."""
 
     outcome: Outcome
     is_rejection: bool = False  # an error that reads like a refusal of the arguments
@@ -39,7 +39,7 @@ class FailureKind(NamedTuple):
 
 @dataclass(frozen=True)
 class Observation:
-    """One trial that is evidence, or that skipped its value."""
+    """This is one trial that is evidence, or that skipped its value."""
 
     value: int
     outcome: Outcome
@@ -58,7 +58,7 @@ class Observation:
 
 @dataclass(frozen=True)
 class Rate:
-    """Failures among the runs at low..high, with a 95% interval for the rate."""
+    """It counts failures among the runs at low..high, with a 95% interval for the rate."""
 
     low: Value
     high: Value
@@ -69,7 +69,7 @@ class Rate:
 
 @dataclass(frozen=True)
 class Boundary:
-    """In the integers that a search works with: values of a range, or positions in a list."""
+    """It speaks in the integers of a search: values of a range, or positions in a list."""
 
     status: Status
     passes_at: int | None = None
@@ -91,7 +91,7 @@ class Boundary:
 
 @dataclass(frozen=True)
 class Threshold:
-    """A boundary in the study's own values: a line of thresholds.tsv."""
+    """This is a boundary in the study's own values, and a line of thresholds.tsv."""
 
     row: Row  # the other axes
     axis: str  # empty if the study has none to report along
@@ -129,7 +129,7 @@ class Threshold:
 
     @property
     def is_blurred(self) -> bool:
-        """Whether a metric wavers around its limit between the two ends."""
+        """Tell whether a metric wavers around its limit between the two ends."""
         return self.status is Status.FOUND and bool(self.zone)
 
     @property
@@ -137,7 +137,7 @@ class Threshold:
         return self.highest_tried is not None or self.lowest_tried is not None
 
     def encloses(self, value: Value) -> bool:
-        """Of an axis of numbers."""
+        """Tell whether a number lies strictly between the two ends."""
         ends = sorted(map(float, self.ends))
         return len(ends) == 2 and ends[0] < float(value) < ends[1]
 

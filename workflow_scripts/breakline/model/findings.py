@@ -52,7 +52,7 @@ class TrialLeak:
 
 @dataclass(frozen=True)
 class Trend:
-    """How a measurement grows along an axis, and where it will meet its limit."""
+    """It says how a measurement grows along an axis, and where it will meet its limit."""
 
     row: Row
     axis: str
@@ -79,7 +79,7 @@ class RowSummary:
 
 @dataclass(frozen=True)
 class Gap:
-    """Rows without a full answer, for one reason."""
+    """These rows lack a full answer, for one reason."""
 
     cause: str
     rows: int
@@ -95,7 +95,7 @@ class StackChange:
 
 @dataclass(frozen=True)
 class Neighbour:
-    """The smallest case with one setting made simpler."""
+    """This is the smallest case with one setting made simpler."""
 
     axis: str
     value: Value
@@ -107,7 +107,7 @@ class Neighbour:
 
 @dataclass(frozen=True)
 class SideFailure:
-    """Another way of failing that a shrink met, at the simplest case that showed it."""
+    """A shrink met this other way of failing. The case is the simplest that showed it."""
 
     values: Row
     outcome: Outcome
@@ -118,7 +118,7 @@ class SideFailure:
 
 @dataclass(frozen=True)
 class Untried:
-    """The widest stretch of a setting, short of the smallest case, in which a smaller one could hide."""
+    """This is the widest stretch of a setting in which a case below the smallest could hide."""
 
     axis: str
     first: Value
@@ -186,7 +186,7 @@ class SmallerCase:
 
 @dataclass(frozen=True)
 class Cures:
-    """What other settings do to one failure."""
+    """It says what other settings do to one failure."""
 
     values: Row
     outcome: Outcome
@@ -261,7 +261,7 @@ class Growth:
 
 @dataclass(frozen=True)
 class Excess:
-    """The first trial along an axis whose metric lay beyond its `limit`."""
+    """This is the first trial along an axis whose metric lay beyond its `limit`."""
 
     values: Row
     metric: str
@@ -280,7 +280,7 @@ class Spent:
 
 @dataclass(frozen=True)
 class Provenance:
-    """When and on what a study was measured."""
+    """It says when and on what a study was measured."""
 
     span: tuple[float, float] | None  # the starts of its first and last trials
     hosts: list[str]
@@ -288,7 +288,7 @@ class Provenance:
 
 
 class Past(NamedTuple):
-    """A study in one campaign. These sort by age."""
+    """This is a study in one campaign. They sort by age."""
 
     last: float
     first: float

@@ -19,7 +19,7 @@ class Point:
 
 @dataclass(frozen=True)
 class Cut:
-    """Where one quantity divides the passes from the failures."""
+    """It says where one quantity divides the passes from the failures."""
 
     quantity: str
     failing_side: Literal["above", "below"]
@@ -40,7 +40,7 @@ class Cut:
 
 @dataclass(frozen=True)
 class Hypothesis:
-    """A known limit that would explain the cut."""
+    """This known limit would explain the cut."""
 
     quantity: str
     name: str
@@ -78,7 +78,7 @@ def _same(value: object, level: Level) -> bool:
 
 
 class NoLaw(StrEnum):
-    """Why there is none."""
+    """It says why no law was found."""
 
     NONE_FITS = auto()
     TOO_FEW_POINTS = auto()

@@ -20,7 +20,7 @@ class Outcome(StrEnum):
 
     @property
     def is_evidence(self) -> bool:
-        """Whether it says anything about the program."""
+        """Tell whether the outcome says anything about the program."""
         return self is not Outcome.INFRASTRUCTURE and self is not Outcome.SKIPPED
 
     @property
@@ -46,7 +46,7 @@ def agreed(outcomes: Iterable[Outcome | None]) -> Outcome | None:
 
 @dataclass(frozen=True, slots=True)
 class Diagnosis:
-    """An outcome, and why."""
+    """This is an outcome with its cause."""
 
     outcome: Outcome
     cause: str = ""

@@ -53,7 +53,7 @@ class Fingerprint:
 
 @dataclass(frozen=True)
 class Prior:
-    """What a row's search expects, going by other rows or by the baseline."""
+    """This is what a row's search expects, going by other rows or by the baseline."""
 
     # (passes_at, fails_at) of each boundary. Those that all fail on the same side are rival guesses
     # at one boundary, the likeliest first.
@@ -64,7 +64,7 @@ class Prior:
 
 
 class Purpose(StrEnum):
-    """Why a trial runs again."""
+    """It says why a trial runs again."""
 
     CONTROL = auto()  # It has passed before, and is to show that the program still works.
     RECHECK = auto()  # It is to show whether the trials from before a change still count.
@@ -76,7 +76,7 @@ class Purpose(StrEnum):
 
 @dataclass(frozen=True)
 class Probe:
-    """A trial that runs again, with a purpose and perhaps a variation. Only a control is evidence itself."""
+    """A trial runs again for this purpose, perhaps with a variation. Only a control is evidence itself."""
 
     purpose: Purpose
     avoided: tuple[str, ...] = ()  # These are hosts, as are the next.
@@ -136,7 +136,7 @@ class Stamp:
 
 @dataclass(frozen=True)
 class Outdated:
-    """The trials that used a file which has changed since. Only a study's latest entry holds."""
+    """These trials used a file which has changed since. Only a study's latest entry holds."""
 
     at: float = 0
     run: str = ""
@@ -148,7 +148,7 @@ class Outdated:
 
 @dataclass(frozen=True)
 class Ruling:
-    """What the rechecks under a stamp have shown of the trials before it."""
+    """It says what the rechecks under a stamp have shown of the trials before it."""
 
     stamp: str
     kept: tuple[str, ...] = ()  # ids
@@ -157,7 +157,7 @@ class Ruling:
 
 @dataclass(frozen=True)
 class Overhead:
-    """What a job spent besides its trials' own seconds: on builds, and on Slurm all that it held idle."""
+    """A job spent this besides its trials' own seconds: on builds, and on Slurm all that it held idle."""
 
     node_seconds: float
     gpu_seconds: float = 0
@@ -175,7 +175,7 @@ class Shortfall:
 
 @dataclass(frozen=True)
 class Leftovers:
-    """In format 3, files that trials left in the study's folder, where later ones may have read them."""
+    """In format 3, trials left these files in the study's folder, where later ones may have read them."""
 
     at: float
     files: str  # the first few, in words
@@ -197,7 +197,7 @@ class RankExit:
 
 @dataclass(frozen=True)
 class InnerFailure:
-    """Of a process within the command, whatever the command's own status."""
+    """A process within the command failed, whatever the command's own status."""
 
     # A stage did work and exited with an error. A doubtful one may have done so, and fails no trial.
     of: Literal["stage", "launcher", "process", "missing", "doubtful"]
@@ -207,7 +207,7 @@ class InnerFailure:
 
 @dataclass(frozen=True)
 class World:
-    """What MPI says of a launch. `split` or `broken` says why it cannot be trusted."""
+    """This is what MPI says of a launch. `split` or `broken` says why it cannot be trusted."""
 
     size: int | None = None
     hosts: tuple[str, ...] = ()
@@ -218,7 +218,7 @@ class World:
 
 @dataclass(frozen=True)
 class Restart:
-    """A second run in the folder of one that failed."""
+    """This is a second run in the folder of one that failed."""
 
     file: str  # It read this file of the first run. Without one it has started anew.
     seconds: float

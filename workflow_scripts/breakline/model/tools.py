@@ -19,7 +19,7 @@ class Tool(StrEnum):
 
     @property
     def slowdown(self) -> int:
-        """At worst."""
+        """Return how many times slower a run is under this tool, at worst."""
         return 5 if self.has_sanitizers else 50 if self.wraps_the_program else 1
 
     @property
@@ -56,7 +56,7 @@ class ToolReport:
 
 @dataclass(frozen=True)
 class Origin:
-    """A report that may explain a failure."""
+    """This report of a tool may explain a failure."""
 
     file: str
     line: int
@@ -70,7 +70,7 @@ class Origin:
 
 @dataclass(frozen=True)
 class Explanation:
-    """Of one failing trial."""
+    """It lists the likely origins of one failing trial."""
 
     trial_id: str
     values: Row

@@ -11,7 +11,7 @@ from breakline.model.outcomes import Outcome
 
 
 class Verdict(StrEnum):
-    """The gravest first."""
+    """The gravest comes first."""
 
     REGRESSED = "regressed"
     NOT_COMPARABLE = "not_comparable"
@@ -44,7 +44,7 @@ class RowVerdict:
 
 @dataclass(frozen=True)
 class Baseline:
-    """The campaign to compare with, and whether an `inconclusive` row may pass."""
+    """It names the campaign to compare with, and says whether an `inconclusive` row may pass."""
 
     campaign: str
     inconclusive: str = "pass"

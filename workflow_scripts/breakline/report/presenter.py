@@ -46,7 +46,8 @@ def scope_of(answer: Answer, chosen: Sequence[Row]) -> Scope | None:
         return len(scope[axis]) <= _MOST_VALUES, axis in described, names_rows, -axes.index(axis)
 
     for axis in sorted(axes, key=worth):
-        if excludes_others(shorter := {name: values for name, values in scope.items() if name != axis}):
+        shorter = {name: values for name, values in scope.items() if name != axis}
+        if excludes_others(shorter):
             scope = shorter
     return scope if all(len(values) <= _MOST_VALUES for values in scope.values()) else None
 
@@ -108,7 +109,7 @@ def by_rows(answer: Answer, texts: Iterable[tuple[Row, str]]) -> list[str]:
 
 
 class NamedFailure(NamedTuple):
-    """A failing trial that gets a bug report."""
+    """This failing trial gets a bug report."""
 
     trial_id: str
     passing: Row | None  # These are the values of the case to show beside it.

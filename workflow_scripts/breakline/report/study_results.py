@@ -32,7 +32,7 @@ def values_of(values: Mapping[str, Value], names: Iterable[str]) -> tuple[Value 
 
 @dataclass
 class Group:
-    """Rows that agree in `key`."""
+    """These rows agree in `key`."""
 
     key: Row
     rows: list[RowSummary] = field(default_factory=list)
@@ -81,7 +81,7 @@ class StudyResults:
         return [line for line in self.thresholds if line.status is Status.BAND and line.axis == self.across]
 
     def keeps_fidelity(self, *axes: str) -> bool:
-        """Whether one mark holds all along these axes, so that a label can carry it."""
+        """Tell whether one mark holds all along these axes, so that a label can carry it."""
         others = self.matrix.row_naming_axes(beside=axes)
         marks = {
             (values_of(row.values, others), row.fidelity)
@@ -91,12 +91,12 @@ class StudyResults:
         return len(marks) == len(dict(marks))
 
     def order(self, axis: str) -> list[Value]:
-        """The planned values: numbers ascending, words as listed."""
+        """Return the planned values, with numbers ascending and words as listed."""
         values = self.matrix.columns.get(axis, [""])
         return sorted(values, key=Fraction) if axis in self.matrix.numeric else values
 
     def groups(self, *beside: str) -> list[Group]:
-        """One for each combination of the other axes, with its thresholds along these."""
+        """Return a group for each combination of the other axes, with its thresholds along these."""
         names = self.matrix.row_naming_axes(beside=beside)
         groups: dict[tuple[Value | None, ...], Group] = {}
         for row in self.rows:
@@ -111,7 +111,7 @@ class StudyResults:
         return list(groups.values())
 
     def drawn_groups(self, *beside: str) -> list[Group]:
-        """Less those that were skipped throughout, unless all were."""
+        """Return the groups, less those that were skipped throughout, unless all were."""
         every = self.groups(*beside)
         return [
             each for each in every if any(row.outcome is not Outcome.SKIPPED for row in each.rows)

@@ -47,7 +47,7 @@ def expected(shape: Shape, box: Box) -> np.ndarray:
 
 
 def outer_axis(shape: Shape, distributed: int, pieces: int) -> int:
-    """The outermost other axis that can be cut into this many pieces."""
+    """Return the outermost other axis that can be cut into this many pieces."""
     for axis, length in enumerate(shape):
         if axis != distributed and length >= pieces:
             return axis
@@ -68,7 +68,7 @@ def redistribute(data: np.ndarray, shape: Shape, old: int, new: int) -> np.ndarr
 
 
 def transfer(file: Any, shape: Shape, box: Box, data: np.ndarray, *, write: bool, collective: bool) -> None:
-    """The file is one of MPI-IO, or a dataset of h5py."""
+    """Write or read a box of the file, which is one of MPI-IO or a dataset of h5py."""
     if isinstance(file, MPI.File):
         starts = [part.start for part in box]
         layout = MPI.DOUBLE.Create_subarray(shape, extent(box), starts) if data.size else MPI.DOUBLE.Dup()
@@ -96,7 +96,7 @@ def transfer_in_parts(file: Any, options: argparse.Namespace, axis: int, data: n
 
 
 def slabs(shape: Shape) -> Iterator[Box]:
-    """This rank's small, cheap pieces of the file, equally many on every rank."""
+    """Yield this rank's small, cheap pieces of the file, equally many on every rank."""
     axis = max(range(len(shape)), key=lambda i: min(shape[i], 16 * WORLD.size))
     whole = tuple(slice(0, length) for length in shape)
     for index in range(16):

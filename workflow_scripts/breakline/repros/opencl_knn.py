@@ -71,7 +71,7 @@ def find_device(kind: str) -> cl.Device:
 
 
 def guarded_array(count: int) -> np.ndarray:
-    """Floats that cost memory only once touched, between two regions that fault on any access."""
+    """Return floats that cost memory only once touched, between two regions that fault on any access."""
     before = 2**31 * FLOAT_BYTES  # As far back as a wrapped 32-bit offset reaches.
     after = GIB
     end = before + round_up(count * FLOAT_BYTES, mmap.PAGESIZE)
@@ -88,7 +88,7 @@ def guarded_array(count: int) -> np.ndarray:
 
 
 class Searcher:
-    """Runs batches on one device. A batch is stored as `dimensions` rows of `stride` floats."""
+    """It runs batches on one device. A batch is stored as `dimensions` rows of `stride` floats."""
 
     def __init__(self, device: cl.Device, options: argparse.Namespace) -> None:
         self.options = options
@@ -103,7 +103,7 @@ class Searcher:
         self.random = np.random.default_rng(30)
 
     def wrap(self, array: np.ndarray) -> cl.Buffer:
-        """A buffer through which kernels read the host array itself, so that its guards apply."""
+        """Return a buffer through which kernels read the host array itself, so that its guards apply."""
         # The buffer only carries the address. Covering one page keeps it within a small device's limit.
         flags = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
         buffer = cl.Buffer(self.context, flags, hostbuf=array[:1024])

@@ -34,7 +34,7 @@ def skip(reason: str) -> NoReturn:
 
 
 def copy_rows(source: jax.Array, **options: Any) -> jax.Array:
-    """The reported case: vmap gives each row a program, which copies one element at a time."""
+    """Copy as reported: vmap gives each row a program, which copies one element at a time."""
 
     def kernel(row: Any, copy: Any) -> None:
         def copy_element(index: jax.Array, _: None) -> None:
@@ -47,7 +47,7 @@ def copy_rows(source: jax.Array, **options: Any) -> jax.Array:
 
 
 def copy_blocks(source: jax.Array, **options: Any) -> jax.Array:
-    """The array as one long axis, with a program for each block of `length` elements."""
+    """Copy the array as one long axis, with a program for each block of `length` elements."""
 
     def kernel(block: Any, copy: Any) -> None:
         copy[...] = block[...]
@@ -62,7 +62,7 @@ def copy_blocks(source: jax.Array, **options: Any) -> jax.Array:
 
 
 def pattern(row: Any, column: Any) -> Any:
-    """Values from 1 to 127: exact in every dtype, never zero, and not periodic in 2^31 or 2^32."""
+    """Return values from 1 to 127, which are exact in every dtype and not periodic in 2^31 or 2^32."""
     mixed = row * np.uint32(2654435761) + column * np.uint32(40503)
     return (mixed ^ (mixed >> 16)) % 127 + 1
 
@@ -92,7 +92,7 @@ def check_copy(copy: Callable[..., jax.Array], array: jax.ShapeDtypeStruct, inte
 
 
 def lower_for_cuda(copy: Callable[..., jax.Array], array: jax.ShapeDtypeStruct) -> str:
-    """What Pallas prints as it lowers the kernel for CUDA. This needs no GPU and allocates no array."""
+    """Return what Pallas prints as it lowers the kernel for CUDA. This needs no GPU and no array."""
     with contextlib.ExitStack() as stack:
         if hasattr(jax.sharding, "AbstractDevice"):  # Newer releases ask which GPU they lower for.
             arguments: list[Any] = ["NVIDIA H100", None, "cuda"]
@@ -106,14 +106,14 @@ def lower_for_cuda(copy: Callable[..., jax.Array], array: jax.ShapeDtypeStruct) 
 
 
 def sample(count: int) -> np.ndarray:
-    """Indices below `count`: both ends, an even spread, and the neighbours of each power of two."""
+    """Return indices below `count`: both ends, an even spread, and the neighbours of each power of two."""
     near_powers = [2**power + shift for power in range(count.bit_length()) for shift in (-1, 0, 1)]
     indices = np.union1d(np.linspace(0, count - 1, 65).round().astype(np.int64), near_powers)
     return indices[indices < count]
 
 
 def kernel_statements(ir: str) -> list[str]:
-    """The body of the Triton function, without source locations."""
+    """Return the body of the Triton function, without source locations."""
     function = re.search(r"tt\.func [^\n]*\n(.*?)tt\.return", ir, re.DOTALL)
     if not function:
         raise UnreadableIR("no Triton function")
@@ -121,7 +121,7 @@ def kernel_statements(ir: str) -> list[str]:
 
 
 def evaluate(operation: str, text: str, operands: list[np.ndarray], programs: np.ndarray) -> np.ndarray:
-    """The value of one integer or pointer operation. A pointer is its offset in elements."""
+    """Return the value of one integer or pointer operation. A pointer is its offset in elements."""
     widths = [int(bits) for bits in re.findall(r"[ x]i(\d+)\b", text.rpartition(" :")[2])]
 
     def unsigned(value: np.ndarray) -> np.ndarray:

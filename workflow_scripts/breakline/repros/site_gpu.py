@@ -26,7 +26,8 @@ def marked(size: int) -> np.ndarray:
 
 
 def copy(size: int) -> bool:
-    return bool(np.array_equal(jax.device_put(data := marked(size)) + 0, data))
+    data = marked(size)
+    return bool(np.array_equal(jax.device_put(data) + 0, data))
 
 
 def index(size: int) -> bool:

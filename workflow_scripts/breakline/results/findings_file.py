@@ -89,7 +89,7 @@ def _comparison(answer: Answer, baseline: Baseline) -> dict[str, object]:
 
 
 def _first_version(answer: Answer, *, is_fix: bool) -> str | None:
-    """None also where versions that cannot be tested leave it open, rows disagree or a limit hardly moved."""
+    """Return the version that brought the bug or its fix, if it is exact, clear and alike in all rows."""
     by_row = map(latest_stretch, changes_by_row(answer.inquiry.version_changes))
     firsts = (next((each for each in own if each.is_fix == is_fix), None) for own in by_row)
     versions = {each.version if each.is_exact and not each.is_slight else None for each in firsts if each}

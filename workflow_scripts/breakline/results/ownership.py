@@ -47,7 +47,7 @@ class OwnFiles:
         write_json(self._list, dict(sorted(self._digests.items())))
 
     def _is_ours(self, name: str) -> bool:
-        """So is a name that is free."""
+        """Tell whether a name is free, or has a file as we wrote it."""
         path = self._folder / name
         return not path.exists() or (path.is_file() and _digest(path) in self._digests.get(name, ()))
 
@@ -60,7 +60,7 @@ class OwnFiles:
         )
 
     def release_tables(self) -> None:
-        """Before they are written anew. Programs read them by name, so an edited one must make way."""
+        """Move edited tables aside before they are written anew, since programs read them by name."""
         tables = [name for name in self._digests if not name.startswith(_DRAFTS)]
         for name in tables:
             if not self._is_ours(name):
@@ -81,7 +81,7 @@ class OwnFiles:
         self._save()
 
     def _place_for(self, name: str, digest: str) -> str | None:
-        """Beside a file that someone has edited; nowhere if that was made from this very content."""
+        """Return where to write: beside an edited file, or nowhere if that came from this very content."""
         path = self._folder / name
         if self._is_ours(name) or (path.is_file() and _digest(path) == digest):
             return name
@@ -90,7 +90,7 @@ class OwnFiles:
         return self._place_for(_marked(name, "new"), digest)
 
     def copy_drafts(self, source: Path) -> None:
-        """Brings ours up to date with that folder's."""
+        """Bring our files up to date with those in `source`."""
         made = (path for path in sorted(source.rglob("[!.]*")) if path.is_file())
         placed, wanted = dict[str, Path](), set[str]()
         for path in made:
@@ -115,7 +115,7 @@ class OwnFiles:
 
 
 def fresh_folder(path: Path, *subfolders: str) -> Path:
-    """A hidden one, which holds nothing but ours."""
+    """Empty or make a hidden folder, which holds nothing but our files."""
     shutil.rmtree(path, ignore_errors=True)
     for name in subfolders:
         (path / name).mkdir(parents=True, exist_ok=True)

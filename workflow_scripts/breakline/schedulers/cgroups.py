@@ -29,7 +29,7 @@ def _number(path: Path, label: str = "") -> int | None:
 
 
 def usable_memory(groups: list[Path] | None = None) -> int:
-    """In a container, or on a login node, it is less than the machine has."""
+    """Return the memory that we may use, which a container or a login node may limit."""
     files = (
         folder / name for folder in groups or own_groups() for name in ("memory.max", "memory.limit_in_bytes")
     )

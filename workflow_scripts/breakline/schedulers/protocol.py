@@ -27,7 +27,7 @@ class ScriptRequest(NamedTuple):
 
 
 class Place(NamedTuple):
-    """Where a job must run. Only trials that agree in this share one."""
+    """It says where a job must run. Only trials that agree in this share one."""
 
     settings: tuple[tuple[str, str | bool], ...] = ()  # These are the study's `slurm` keys.
     required: tuple[str, ...] = ()  # These are hosts, as are the next.
@@ -88,7 +88,7 @@ class Needs(NamedTuple):
 
 
 class JobCost(NamedTuple):
-    """In node-seconds."""
+    """These costs are in node-seconds."""
 
     least: float = 0  # to run one trial
     ample: float = 0  # to be fairly sure of that
@@ -115,7 +115,7 @@ Resources = dict[str, Callable[[Job], object] | str]  # of Snakemake's rule
 
 
 class Allocation:
-    """The nodes that a running job has. Without a scheduler, that is this machine."""
+    """It holds the nodes of a running job. Without a scheduler, that is this machine."""
 
     def __init__(self, memory: int | None = None) -> None:
         self.nodes = [socket.gethostname()]  # This one comes first.

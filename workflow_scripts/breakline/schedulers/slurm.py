@@ -99,7 +99,7 @@ def least_minutes(job: Job) -> int:
 
 
 def _choices_for_script(job: Job, config: Config, usual: Options, script: ScriptRequest) -> list[Options]:
-    """The first has time for many trials and memory for their supervisor. The last has what it asks."""
+    """Return requests to try in turn, from one with room for many trials down to the script's own."""
     own: Options = {
         name: os.path.expandvars(value) if isinstance(value, str) else value
         for name, value in script.options.items()

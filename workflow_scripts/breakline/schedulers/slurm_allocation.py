@@ -193,7 +193,7 @@ def current_allocation(config: Config) -> Allocation:
 
 @dataclass(frozen=True)
 class InsideJob(Scheduler):
-    """Runs jobs inside the `salloc` or `sbatch` that we were started in, side by side on its nodes and GPUs.
+    """It runs jobs side by side on the nodes and GPUs of the `salloc` or `sbatch` that we started in.
 
     The allocation is cut into slots: one for each GPU, or for each node without any. Snakemake counts them,
     and a job takes its own by locking bytes of a file that all jobs of the run share.

@@ -55,7 +55,7 @@ class QueueWatch:
         self.requests = defaultdict[str, _Request](_Request)
 
     def corrected(self, states: dict[str, str], jobs: Collection[str], *, requeues: bool) -> dict[str, str]:
-        """The executor gives up a job that FAILED, and judges an UNKNOWN one by its output."""
+        """Correct the jobs' states. The executor gives up a FAILED one, and judges UNKNOWN by its output."""
         states = {job: state.split()[0] for job, state in states.items() if state}  # as in "CANCELLED by 0"
         # After NODE_FAIL it would bar all the job's nodes for good.
         ended = () if requeues else ("PREEMPTED", "NODE_FAIL")
@@ -117,7 +117,7 @@ class QueueWatch:
 
 
 def _is_controller_up() -> bool:
-    """Any other trouble is for sbatch to tell."""
+    """Tell whether the controller answers. Any other trouble is for sbatch to tell."""
     try:
         return not is_away(ask("scontrol", "show", "config"))
     except NoAnswer:
@@ -158,7 +158,7 @@ def correct_executor(say: Callable[[str], None]) -> None:
             executor.next_seconds_between_status_checks = settings.init_seconds_before_status_checks
 
     def run_job(executor: Any, job: Any) -> None:
-        """It runs in a thread whose exceptions nobody sees, so the run would wait for that job for ever."""
+        """Submit a job, and report any exception, which its thread would hide while the run waits."""
         try:
             deadline = time.monotonic() + OUTAGE_SECONDS
             while not _is_controller_up() and time.monotonic() < deadline and not is_closing.wait(3):
@@ -170,7 +170,7 @@ def correct_executor(say: Callable[[str], None]) -> None:
             executor._report_job_error_threadsafe(plugin.SubmittedJobInfo(job), f"cannot submit it: {error}")
 
     def get_min_job_age() -> int | None:
-        """While the controller is away it would turn to sacct, which then tells of the past."""
+        """Ask only once, since with the controller away the executor would turn to sacct's stale states."""
         nonlocal min_job_age
         min_job_age = min_job_age or ask_min_job_age()
         return min_job_age
@@ -180,7 +180,7 @@ def correct_executor(say: Callable[[str], None]) -> None:
         shut_down(executor)
 
     def get_submit_command(job: Any, *arguments: Any, **named: Any) -> str:
-        """It would ask for one task where a job script leaves their number open."""
+        """Drop the executor's single task where a job script leaves their number open."""
         command: str = submit_command(job, *arguments, **named)
         return command if job.resources.get("tasks") else command.replace(" --ntasks=1 ", " ", 1)
 

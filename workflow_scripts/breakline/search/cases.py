@@ -45,7 +45,7 @@ class Request:
         self.guesses = guesses
 
     def __call__(self, case: Case, runs: int = 1, likely: bool | None = None) -> bool:
-        """Returns whether the case fails. With `likely`, the other answer is not worth planning for."""
+        """Tell whether the case fails. With `likely`, the other answer is not worth planning for."""
         if case not in self.guesses:
             raise _Unanswered(case, runs, likely)
         return self.guesses[case]
@@ -54,7 +54,7 @@ class Request:
 def next_cases(
     procedure: Callable[[Request], object], count: int, running: Sequence[Case] = ()
 ) -> list[Case]:
-    """The case that the procedure needs now, then those that it may need next, less those `running`.
+    """Return the case that the procedure needs now, then those that it may need, less those `running`.
 
     Its path depends on the answers alone, so it ends alike however many trials run at a time.
     """

@@ -26,7 +26,7 @@ _LOG_NO_BOUNDARY = math.log(0.2)  # a priori, that the value has no say
 
 
 class Chance:
-    """Works in distances from the cleaner end, so either side may be the failing one."""
+    """It works in distances from the cleaner end, so either side may be the failing one."""
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
@@ -45,7 +45,7 @@ class Chance:
 
     @classmethod
     def fit(cls, evidence: Evidence) -> "Chance | None":
-        """None unless repeats disagree, and more than a few strays beside steady failures would."""
+        """Fit it only if repeats disagree, and more than a few strays beside steady failures would."""
         if not evidence.mixed:
             return None
         chance = cls(evidence)
@@ -77,7 +77,7 @@ class Chance:
 
     @property
     def is_window(self) -> bool:
-        """Whether the passes at both ends are too many for luck."""
+        """Tell whether the passes at both ends are too many for luck."""
         failures, everywhere = self.evidence.failures.total(), self.evidence.passes.total()
         ends = [everywhere - sum(each.passes for each in way.beyond) for way in (self.onset, self._opposite)]
         inside = everywhere - sum(ends)
@@ -88,7 +88,7 @@ class Chance:
 
     @property
     def is_rare(self) -> bool:
-        """Whether accidents could be all that it has seen."""
+        """Tell whether accidents could be all that it has seen."""
         failures, passes = self.evidence.failures.total(), sum(each.passes for each in self.onset.beyond)
         return passes > _WINDOW_RUNS and failures < tuning.RATES_OF_ACCIDENTS[-1] * (failures + passes)
 
@@ -98,7 +98,7 @@ class Chance:
 
     @cached_property
     def enclosure(self) -> tuple[int, int]:
-        """Half the band's width out on each side; a surprise there widens the band."""
+        """Return the distances half the band's width out on each side. A surprise there widens the band."""
         margin = max(self.last_pass - self.first_failure, 0) // 2 + 1
         edges = max(self.first_failure - margin, self.near_end), min(self.last_pass + margin, self.far_end)
         clean, certain = (self.turn(testable_near(self.evidence, self.turn(edge))) for edge in edges)
@@ -109,7 +109,7 @@ class Chance:
         return is_closed(self.evidence, (low, high))
 
     def needed(self) -> list[WantedRuns]:
-        """The runs without which nothing is claimed, beyond those that locate an onset."""
+        """Return the runs without which nothing is claimed, beyond those that locate an onset."""
         runs = max(EDGE_RUNS, self.evidence.hints.repeats)
         if not self.onset.gaps:
             wanted = [(self.near_end, runs), (self.far_end, runs)]

@@ -43,7 +43,7 @@ _ALIGNED_SPAN = 0.015, 0.3  # One of them is sought between these shares of the 
 
 
 def suspects(evidence: Evidence) -> list[int]:
-    """Where other rows, or the baseline, lead one to expect failures."""
+    """Return the positions at which other rows, or the baseline, lead one to expect failures."""
     predicted = [at for bracket in evidence.expected for at in bracket] if not evidence.flips else []
     return [*predicted, *map(evidence.space.floor, evidence.hints.prior.suspects)]
 
@@ -160,7 +160,7 @@ def _beside(evidence: Evidence, flip: Bracket, distances: tuple[float, ...]) -> 
 
 
 def _against_rules(evidence: Evidence) -> Iterator[int]:
-    """For each plain rule that fits too, a position where it and the boundaries disagree."""
+    """For each plain rule that fits too, yield a position where it and the boundaries disagree."""
     steps, value = Steps(evidence), evidence.space.value
     for rule in (each for each in fitting_rules(evidence, evidence.tested) if each.family.is_plain):
         choices = challenges(evidence, rule.family, 0, evidence.last)
@@ -168,7 +168,7 @@ def _against_rules(evidence: Evidence) -> Iterator[int]:
 
 
 def _in_stretches(steps: Steps) -> Iterator[int]:
-    """Where a stretch is likeliest to hide the other verdict."""
+    """Yield the positions at which a stretch is likeliest to hide the other verdict."""
     evidence = steps.evidence
     marks = landmarks(evidence.space, evidence.hints)
     overflows = [mark.position + (mark.exponent > 16) for mark in marks if mark.exponent in OVERFLOWS[:3]]

@@ -36,7 +36,7 @@ def _beyond(space: Space, start: int, octaves: float, is_mirrored: bool) -> int:
 
 
 class Climb:
-    """Works in distances from the cheap end."""
+    """It comes up from the cheap end of the range, and works in distances from there."""
 
     def __init__(self, reading: Reading) -> None:
         self._reading, self._evidence = reading, reading.whole
@@ -50,7 +50,7 @@ class Climb:
         return testable_near(self._evidence, self._turn(0))
 
     def rungs(self) -> list[int]:
-        """The positions to try before any other; none once it has climbed as far as it should."""
+        """Return the positions to try before any other, or none once it has climbed far enough."""
         evidence = self._evidence
         if self._reached == self._space.last or self._turn(self._space.last) in evidence.skips:
             return []
@@ -69,8 +69,8 @@ class Climb:
         if evidence.flips or evidence.hints.prior.expected or not space.is_whole:
             return []
         least = 4 * max(space.value(self._reached), 1)
-        values = (each for each in (_SCOUTS if evidence.tested else _OFTEN_ACCEPTED) if least <= each)
-        positions = (space.floor(each) for each in values if each <= space.high // 4)
+        values = _SCOUTS if evidence.tested else _OFTEN_ACCEPTED
+        positions = (space.floor(each) for each in values if least <= each <= space.high // 4)
         return [at for at in positions if at > 0 and not evidence.is_untestable(at)][:1]
 
     def _octaves(self, near: int, far: int) -> float:
@@ -83,7 +83,7 @@ class Climb:
         return self._costs.of(self._turn(distance), fails=self._evidence.fails(self._turn(self._reached)))
 
     def _rung_after(self, start: int) -> int:
-        """A long stride if it costs little more than the last; else the next power of two."""
+        """Take a long stride if it costs little more than the last, and else the next power of two."""
         fails = self._evidence.fails(self._turn(self._reached))
         far = self._beyond(start, tuning.STRIDE_AMONG_FAILURES if fails else tuning.STRIDE_AMONG_PASSES)
         if self._cost(far) <= max(2 * self._cost(start), self._costs.negligible):
@@ -99,7 +99,7 @@ class Climb:
         return self._cost(self._rung_after(self._reached)) <= self._costs.negligible
 
     def _testable(self, distance: int) -> list[int]:
-        """That position, or one in its place."""
+        """Return the position at this distance, or a testable one in its place."""
         beyond = self._beyond(distance, 1) + 1
         low, high = sorted((self._turn(self._reached), self._turn(beyond)))
         found = testable_in(self._evidence, (low, high), self._turn(distance))
@@ -112,7 +112,8 @@ class Climb:
             return
         yield from found
         for _ in range(_RUNGS_SIDE_BY_SIDE - 1):
-            if self._cost(rung := self._rung_after(rung)) <= self._costs.negligible:
+            rung = self._rung_after(rung)
+            if self._cost(rung) <= self._costs.negligible:
                 yield self._turn(rung)
 
     def _other_values(self) -> list[int]:
@@ -164,7 +165,7 @@ class Climb:
         return self._beyond(self._reached, tuning.ROOM_FOR_CHECKS)
 
     def _expected_further(self) -> int | None:
-        """A further boundary of the baseline."""
+        """Return the distance of the baseline's next boundary, if it has a further one."""
         ends = (self._turn(end) for bracket in self._evidence.expected for end in bracket)
         return min((at for at in ends if at > self._reached), default=None)
 

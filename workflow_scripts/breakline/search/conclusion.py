@@ -28,7 +28,7 @@ _DOUBTS_SETTLED = 2
 
 class Reading:
     def __init__(self, space: Space, seen: Sequence[Observation], hints: Hints) -> None:
-        """Where the rest of the range was too dear to try, it speaks of the part that was tried."""
+        """Fit the hypotheses, only to the part that was tried if the rest was too expensive."""
         self.look = seconds_for_a_look(seen) if hints.may_end_early and not hints.prior.expected else None
         self._short_runs = {each.value for each in seen if each.ended_early}
         seen = steering(seen)
@@ -67,7 +67,7 @@ class Reading:
         return any(isinstance(hypothesis, Chance) for hypothesis in self.hypotheses)
 
     def outcome_at(self, value: int) -> Outcome | None:
-        """As measured, or as the hypotheses imply. None where they do not say."""
+        """Return the outcome as measured or as the hypotheses imply, or None where they do not say."""
         whole = self.evidence
         if (
             (position := whole.space.position(value)) is None
@@ -102,7 +102,7 @@ def gaps_in_whole_runs(evidence: Evidence) -> list[Bracket]:
 
 
 def _part_tried(whole: Evidence) -> Space | None:
-    """None unless it has both verdicts, and the dear end of the range is untried."""
+    """Return the part that was tried, if it has both verdicts and the expensive end is untried."""
     space, costs = whole.space, whole.costs
     if not (whole.passes and whole.failures and len(whole.tested) > 1 and space.has_sizes):
         return None
@@ -128,7 +128,7 @@ def _simplest(evidence: Evidence) -> Hypothesis:
 
 
 def _explain(evidence: Evidence) -> list[Hypothesis]:
-    """One for all failures or, where no few steps will do, one for a kind and others for the rest."""
+    """Return one hypothesis for all failures or, where no few steps will do, one for each kind."""
     together = _simplest(evidence)
     kinds = Counter(kind for found in evidence.kinds.values() for kind in found)
     if isinstance(together, Steps) or len(kinds) < 2:

@@ -27,7 +27,7 @@ class Sample(NamedTuple):
 
 
 def extrapolate(samples: Sequence[Sample], place: Place, unknown_growth: float) -> float:
-    """From the nearest sample, by the power that joins it to the nearest one well apart from it.
+    """Estimate seconds from the nearest sample, by the power that joins it to one well apart.
 
     In other directions the seconds double `unknown_growth` times in each octave upwards.
     """
@@ -47,7 +47,7 @@ def extrapolate(samples: Sequence[Sample], place: Place, unknown_growth: float) 
 
 
 def share_to_cut(low_cost: float, high_cost: float) -> float:
-    """Where between two trials the next tells most for its cost: 0.5 is the middle, and 0 the low end.
+    """Return where the next trial tells most for its cost: 0.5 is the middle, and 0 the low end.
 
     This is close to the best both where failures cost more than passes, and where cost grows with the value.
     """
@@ -61,14 +61,14 @@ def share_to_cut(low_cost: float, high_cost: float) -> float:
 
 
 def cost_of_a_halving(low_cost: float, high_cost: float) -> float:
-    """What it takes on average to halve a bracket whose ends cost this."""
+    """Return what it takes on average to halve a bracket whose ends cost this."""
     share = share_to_cut(low_cost, high_cost)
     bits = -share * math.log2(share) - (1 - share) * math.log2(1 - share)
     return (share * high_cost + (1 - share) * low_cost) / bits
 
 
 class Costs:
-    """Of the positions of one axis, in node-seconds."""
+    """It estimates the node-seconds of the positions of one axis."""
 
     def __init__(self, space: Space, seen: Sequence[Observation], hints: Hints) -> None:
         self._space, self._hints = space, hints
@@ -81,14 +81,14 @@ class Costs:
 
     @cached_property
     def matter(self) -> bool:
-        """If not, all trials count as equal."""
+        """Tell whether any trial takes long. If not, all trials count as equal."""
         if any(each.seconds >= QUICK for each in self._seen):
             return True
         return bool(self._hints.seconds) and max(self._estimates_at_the_ends) > QUICK
 
     @cached_property
     def fall_with_the_value(self) -> bool:
-        """Only the user's estimate can say so before the dear end has run."""
+        """Tell whether larger values cost less, which only the user's estimate can say beforehand."""
         low, high = self._estimates_at_the_ends
         return not self._space.ordinal and 2 * high * self.nodes(self._space.last) < low * self.nodes(0)
 
@@ -103,7 +103,7 @@ class Costs:
 
     @cached_property
     def _measured(self) -> dict[bool, dict[int, float]]:
-        """The usual seconds of each position, by whether it failed."""
+        """Return the usual seconds of each position, by whether it failed."""
         runs: dict[bool, dict[int, list[float]]] = {False: {}, True: {}}
         for each in self._seen:
             if (position := self._space.position(each.value)) is not None:
@@ -112,7 +112,7 @@ class Costs:
 
     @cached_property
     def _samples(self) -> dict[bool, list[Sample]]:
-        """As multiples of the user's estimate, so that its shape serves until trials show another."""
+        """Return the times as multiples of the user's estimate, whose shape serves until trials differ."""
         samples: dict[bool, list[Sample]] = {False: [], True: []}
         for fails, measured in self._measured.items():
             for position, seconds in measured.items():

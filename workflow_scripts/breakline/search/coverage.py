@@ -27,7 +27,7 @@ _TOP_VALUES = 13  # with the top's repeats, they catch a failure that strikes on
 def fill_gaps(
     evidence: Evidence, passing: float, failing: float, within: Bracket | None = None
 ) -> Iterator[int]:
-    """Positions that leave fewer than so many octaves untested among passes, and among failures."""
+    """Yield positions that leave fewer than so many octaves untested among passes, and among failures."""
     start, end = within or (0, evidence.last)
     for octaves, (low, high) in sorted(evidence.gaps(), reverse=True):
         fails = evidence.fails(low)
@@ -44,7 +44,7 @@ def fill_gaps(
 
 
 def _cut(evidence: Evidence, gap: Bracket, most: float, among_failures: bool) -> int:
-    """The first of the fewest cuts. Within their play it takes a value that is worth trying anyway."""
+    """Return the first of the fewest cuts, moved within their play to a value that is worth trying."""
     space, (low, high) = evidence.space, gap
     octaves = space.octaves(low, high)
     parts = math.ceil(octaves / most)
@@ -62,7 +62,7 @@ def _cut(evidence: Evidence, gap: Bracket, most: float, among_failures: bool) ->
 
 
 def likely_failures(evidence: Evidence) -> Iterator[int]:
-    """For a range that passes at both ends."""
+    """Yield the positions that are likeliest to fail in a range that passes at both ends."""
     space, last = evidence.space, evidence.last
     if space.is_short or last < SHORT_LIST:
         yield from _most_of_few(last)
@@ -99,7 +99,7 @@ def beside_overflows(evidence: Evidence, low: int, high: int) -> Iterator[int]:
 
 
 def likely_passes(evidence: Evidence) -> Iterator[int]:
-    """For a range that fails at both ends, or is skipped there: the values that most programs accept."""
+    """Yield the values that most programs accept, for a range that fails or is skipped at both ends."""
     space, last = evidence.space, evidence.last
     if space.is_short or last < SHORT_LIST:
         yield from _most_of_few(last)
@@ -133,7 +133,7 @@ def recurrences(evidence: Evidence, stretch: Sequence[int]) -> Iterator[int]:
 
 
 def lookalikes(evidence: Evidence, position: int) -> Iterator[int]:
-    """If `position` is special for its remainder, so is one of these."""
+    """Yield positions of which one is special too, if `position` is special for its remainder."""
     space, value = evidence.space, evidence.space.value(position)
     if not space.is_whole:
         return

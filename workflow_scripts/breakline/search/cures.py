@@ -79,7 +79,7 @@ class SettingSearch:
         return 1
 
     def note_chance(self) -> None:
-        """Two runs of one set have disagreed."""
+        """Take note that two runs of one set have disagreed."""
 
     def ending(self, chosen: Sequence[str]) -> Ending:
         """One run that misses the goal is enough to drop a set."""
@@ -114,7 +114,8 @@ class SettingSearch:
 
     def _doubt(self, chosen: Sequence[str]) -> None:
         """No part of this set works, so it may itself have worked by luck."""
-        if len(self._endings(settings := tuple(sorted(chosen)))) <= self.runs_to_believe() + 1:
+        settings = tuple(sorted(chosen))
+        if len(self._endings(settings)) <= self.runs_to_believe() + 1:
             raise Lacking(settings)
 
     def _fewest(self, working: Sequence[str]) -> Settings | None:
@@ -144,7 +145,7 @@ class CureSearch(SettingSearch):
         raise Lacking(() if max(self._rate.runs, len(self._endings(()))) < passes else cure)
 
     def cures(self, groups: Sequence[Sequence[str]]) -> Iterator[Settings]:
-        """No two of them have a setting in common."""
+        """Yield the cures, of which no two have a setting in common."""
         if self._rate.runs < 2:
             if len(self._endings(())) >= _RUNS_TO_SHOW_AGAIN:  # It now fails in another way.
                 return

@@ -62,8 +62,9 @@ class Evidence:
         return position not in self.passes and position in self.failures
 
     def kind(self, position: int) -> FailureKind:
-        """The commonest way in which `position` fails."""
-        return max(kinds := self.kinds[position], key=kinds.count)
+        """Return the commonest way in which `position` fails."""
+        kinds = self.kinds[position]
+        return max(kinds, key=kinds.count)
 
     def is_untestable(self, position: int) -> bool:
         if position in self.skips:
@@ -75,7 +76,7 @@ class Evidence:
 
     @cached_property
     def stretches(self) -> list[list[int]]:
-        """The tested positions, cut wherever the verdict changes."""
+        """Return the tested positions, cut wherever the verdict changes."""
         return [list(members) for _, members in groupby(self.tested, self.fails)]
 
     @cached_property
@@ -83,18 +84,18 @@ class Evidence:
         return [(before[-1], after[0]) for before, after in pairwise(self.stretches)]
 
     def sides(self, flip: Bracket) -> tuple[int, int]:
-        """The passing and the failing position of a flip."""
+        """Return the passing and the failing position of a flip."""
         return (flip[1], flip[0]) if self.fails(flip[0]) else flip
 
     @cached_property
     def lone_failures(self) -> list[int]:
-        """Single runs amid passes, which chance would explain as well as any rule."""
+        """Return the single failures amid passes, which chance would explain as well as any rule."""
         lone = (stretch[0] for stretch in self.stretches[1:-1] if len(stretch) == 1)
         return [position for position in lone if self.fails(position) and self.runs(position) == 1]
 
     @cached_property
     def kind_changes(self) -> list[Bracket] | None:
-        """None if they show no order: corrupt memory, for one, fails now this way and now that."""
+        """Return where the kind of failure changes, or None if kinds alternate, as with corrupt memory."""
         changes: list[Bracket] = []
         for stretch in (each for each in self.stretches if self.fails(each[0])):
             own = [pair for pair in pairwise(stretch) if self.kind(pair[0]) != self.kind(pair[1])]
@@ -106,7 +107,7 @@ class Evidence:
 
     @cached_property
     def expected(self) -> list[Bracket]:
-        """The predicted boundaries, widened to the space's steps."""
+        """Return the predicted boundaries, widened to the space's steps."""
         floor, pairs = self.space.floor, self.hints.prior.expected
         clipped = ((max(floor(min(pair)), 0), min(floor(max(pair) - 1) + 1, self.last)) for pair in pairs)
         return [(low, high) for low, high in clipped if low < high]
@@ -118,7 +119,7 @@ class Evidence:
         )
 
     def gaps(self, tested: Sequence[int] = ()) -> Iterator[tuple[float, Bracket]]:
-        """The untested stretches between positions that agree, each with its octaves."""
+        """Yield the untested stretches between positions that agree, each with its octaves."""
         for low, high in pairwise(tested or self.tested):
             if high - low > 1 and self.fails(low) == self.fails(high):
                 yield self.space.octaves(low, high), (low, high)

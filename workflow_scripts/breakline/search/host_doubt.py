@@ -30,7 +30,7 @@ class HostDoubt:
 
     @cached_property
     def _suspected(self) -> list[str]:
-        """Those that took part in the fewest passes. The last come first, as a search adds them last."""
+        """Return the hosts of the fewest passes. The last come first, as a search adds them last."""
         passes = {
             host: sum(host in each.hosts and not each.failed for each in self._runs) for host in self.common
         }
@@ -38,13 +38,13 @@ class HostDoubt:
         return sorted(fewest, key=host_order, reverse=True)
 
     def counts(self, host: str, *, with_it: bool) -> tuple[int, int]:
-        """Failures and runs."""
+        """Count the failures and the runs with a host, or without it."""
         own = [each.failed for each in self._runs if (host in each.hosts) == with_it]
         return sum(own), len(own)
 
     @cached_property
     def culprit(self) -> str | None:
-        """By the chance that all failures would fall on the runs with one of the hosts."""
+        """Name the suspected host if all failures would hardly fall on its runs by chance."""
         if len(self._suspected) != 1:
             return None
         (host,) = self._suspected
@@ -53,12 +53,12 @@ class HostDoubt:
         return host if chance * self._most_hosts <= _MOST_RISK else None
 
     def _filled(self, hosts: Sequence[str]) -> tuple[str, ...]:
-        """With others that it has run on. Not every Slurm adds hosts to a list that is too short."""
+        """Fill the list with hosts that it has run on, since not every Slurm adds to a short one."""
         others = {host for each in self._runs for host in each.hosts} - set(self._suspected)
         return (*hosts, *sorted(others, key=host_order))[: self._most_hosts]
 
     def next_place(self, most_avoided: int) -> Probe | None:
-        """None once it is settled, or if the site has no other hosts."""
+        """Say where to run next, unless it is settled or the site has no other hosts."""
         if not self.common or self.culprit or not most_avoided:
             return None
         suspected = tuple(self._suspected)

@@ -17,7 +17,7 @@ ALIGNED = (*(2625 << bits for bits in (16, 12, 10)), 384_000, 24_000, 3072, 1024
 
 @dataclass(frozen=True)
 class Landmark:
-    """The last position before a quantity goes beyond 2**exponent."""
+    """This is the last position before a quantity goes beyond 2**exponent."""
 
     position: int
     exponent: int
@@ -29,21 +29,21 @@ class Landmark:
 
 
 def landmarks(space: Space, hints: Hints) -> list[Landmark]:
-    """Those of the declared quantities, then those of the axis."""
+    """Return the landmarks of the declared quantities, and then those of the axis."""
     quantities = (*hints.quantities.values(), int) if space.is_whole else ()
     return [mark for quantity in quantities for mark in _crossings(space, quantity)]
 
 
 @lru_cache(maxsize=16)
 def powers(space: Space, base: int) -> list[int]:
-    """The positions at which the value is a power of `base`."""
+    """Return the positions at which the value is a power of `base`."""
     exponents = range(space.high.bit_length() if space.is_whole or (space.scale and base == 10) else 0)
     found = (space.position(base**exponent) for exponent in exponents)
     return [position for position in found if position is not None]
 
 
 def multiples(space: Space, unit: int, near: int) -> list[int]:
-    """The positions of the multiples of `unit` on both sides of a position, the nearer first."""
+    """Return the positions of the multiples of `unit` on both sides of a position, the nearer first."""
     unit = math.lcm(unit, space.step)
     below = space.value(near) // unit * unit
     found = (space.position(value) for value in (below, below + unit) if value)
@@ -52,7 +52,7 @@ def multiples(space: Space, unit: int, near: int) -> list[int]:
 
 @lru_cache(maxsize=16)
 def divisible(space: Space) -> list[int]:
-    """A few positions whose values, between them, are multiples of every small number."""
+    """Return a few positions whose values, between them, are multiples of every small number."""
     if not space.is_whole:
         return []
     units: list[int] = []
@@ -65,13 +65,13 @@ def divisible(space: Space) -> list[int]:
 
 
 def plain_near(space: Space, position: int, reach: int) -> int:
-    """An aligned whole number, or a real one with few digits, that is within reach; or else `position`."""
+    """Move a position, within reach, to an aligned whole number or a real one with few digits."""
     decimal = tuple(10**power for power in range(len(str(reach)), -1, -1))
     return round_near(space, position, reach, ALIGNED if space.is_whole else decimal if space.scale else ())
 
 
 def round_near(space: Space, position: int, reach: int, units: tuple[int, ...]) -> int:
-    """The multiple of the first of `units` that has one within reach; or else `position`."""
+    """Move a position to a multiple of the first of `units` that has one within reach, if any has."""
     choices = (at for unit in units for at in multiples(space, unit, position))
     return next((at for at in choices if abs(at - position) <= reach), position)
 

@@ -20,7 +20,7 @@ _WORTH_A_GUESS = 8  # positions
 
 
 def bisections(evidence: Evidence, brackets: Iterable[Bracket]) -> Iterator[int]:
-    """The next step in each bracket, then the steps that may follow it, for trials side by side."""
+    """Yield the next step in each bracket, then those that may follow it, for trials side by side."""
     queue = deque(brackets)
     while queue:
         low, high = bracket = queue.popleft()
@@ -32,7 +32,7 @@ def bisections(evidence: Evidence, brackets: Iterable[Bracket]) -> Iterator[int]
 
 
 def split(evidence: Evidence, bracket: Bracket) -> int:
-    """A position strictly inside `bracket`."""
+    """Choose a position strictly inside `bracket`."""
     space, (low, high) = evidence.space, bracket
     if (predicted := _split_guesses(evidence, bracket)) is not None:
         return predicted
@@ -68,7 +68,7 @@ def _middle_landmark(space: Space, starts: list[int]) -> int:
 
 
 def _split_by_cost(evidence: Evidence, bracket: Bracket) -> int:
-    """Towards the cheaper end. A power of two at an end is tried once bisection has pointed to it."""
+    """Split towards the cheaper end. A power of two is tried once bisection has pointed to it."""
     space, (low, high) = evidence.space, bracket
     share = share_to_cut(*(evidence.costs.of(at, fails=evidence.fails(at)) for at in bracket))
     if len(evidence.flips) > 1:
@@ -89,7 +89,7 @@ def _split_by_cost(evidence: Evidence, bracket: Bracket) -> int:
 
 
 def position_at_share(space: Space, low: int, high: int, share: float) -> int:
-    """Strictly inside the bracket; by octaves, where it has several."""
+    """Return the position at a share of the bracket, or of its octaves where it has several."""
     position = low + int(Fraction(share) * (high - low))
     if (octaves := space.octaves(low, high)) > 2:
         position = first_where(lambda at: space.octaves(low, at) >= share * octaves, low, high)
@@ -97,7 +97,7 @@ def position_at_share(space: Space, low: int, high: int, share: float) -> int:
 
 
 def _split_guesses(evidence: Evidence, bracket: Bracket) -> int | None:
-    """The position that halves the belief in the guesses that are still possible."""
+    """Return the position that halves the belief in the guesses that are still possible."""
     low, high = bracket
     belief: list[tuple[Bracket, float]] = []
     for rank, guess in enumerate(evidence.expected):

@@ -49,7 +49,7 @@ def needed_items(
 
 
 def needed_in_order(items: Sequence[Item], holds: Holds[Item]) -> list[Item]:
-    """Each item may depend on earlier ones. Every set tried has all those before the one in question."""
+    """Return the items that are needed. Every set tried has all those before the one in question."""
     kept, others = list[Item](), list(items)
     while count := _shortest_from_the_end(kept, others, holds):
         *others, last = others[:count]

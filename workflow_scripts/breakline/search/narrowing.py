@@ -61,7 +61,7 @@ def _guessed(space: Space, seen: tuple[Observation, ...], bracket: Bracket) -> i
 
 
 def middle_of(space: Space, low: int, high: int) -> int:
-    """Strictly inside the bracket. It halves the octaves, where there are several."""
+    """Return a position strictly inside the bracket. It halves the octaves, where there are several."""
     first, second = max(space.value(low), 1), space.value(high)
     middle = (low + high) // 2
     if space.value(low) >= 0 and second > 2 * first and space.scale != "linear" and not space.ordinal:
@@ -79,12 +79,12 @@ def usually_accepted(space: Space) -> list[int]:
 
 
 def at_octave(space: Space, octave: float) -> int:
-    """The first position that lies so many doublings above position 0, or else the last."""
+    """Return the first position that lies so many doublings above position 0, or else the last."""
     return first_where(lambda at: space.octaves(0, at) >= octave, 0, space.last)
 
 
 def octaves_to_try(known: Iterable[float], widest: Callable[[float], float]) -> list[float]:
-    """The fewest that leave no gap between the `known` ones wider than `widest` allows at its upper end."""
+    """Return the fewest octaves that leave no gap among the `known` wider than `widest` of its top."""
     found = []
     for low, high in pairwise(sorted(known)):
         while high - low > widest(high) + 0.01:
@@ -94,7 +94,7 @@ def octaves_to_try(known: Iterable[float], widest: Callable[[float], float]) -> 
 
 
 class Testable:
-    """What all lines along one axis have shown of the positions that give a verdict."""
+    """It holds what all lines along one axis have shown of the positions that give a verdict."""
 
     def __init__(self, space: Space) -> None:
         self.space = space
@@ -111,7 +111,7 @@ class Testable:
 
 
 class Line:
-    """Positions of one axis, with all other axes fixed."""
+    """It tries the positions of one axis, with all other axes fixed."""
 
     def __init__(self, testable: Testable, ask: Ask, seen: Seen = lambda _: None) -> None:
         self._seen = seen
@@ -131,7 +131,7 @@ class Line:
         return verdict
 
     def near(self, target: int, within: Bracket, most_tries: float = math.inf) -> int | None:
-        """A position inside the bracket that gives a verdict: the target, or one in its place."""
+        """Find a position inside the bracket that gives a verdict: the target, or one in its place."""
         tries = 0
         while tries < most_tries:
             tries += 1
@@ -143,11 +143,11 @@ class Line:
         return None
 
     def any_position(self) -> int | None:
-        """One that gives a verdict, among the values that most programs accept."""
+        """Find a position that gives a verdict, among the values that most programs accept."""
         return next((at for at in usually_accepted(self.space) if self.at(at) is not None), None)
 
     def around(self, target: int, most_tries: int) -> int | None:
-        """A position close to the target that gives a verdict."""
+        """Find a position close to the target that gives a verdict."""
         reach = max(abs(self.space.value(target)) // self.space.step // 8, 2)
         target = self._testable.likely_near(target)
         return self.near(
@@ -155,7 +155,7 @@ class Line:
         )
 
     def outermost(self, start: int, end: int) -> int:
-        """From a position with a verdict, the one nearest to that end of the axis which has one."""
+        """Go from a position with a verdict to the one nearest to that end of the axis which has one."""
         self.at(start)
         if self.at(end) is not None:
             return end
@@ -173,7 +173,7 @@ class Line:
         aim: Callable[[int, int], int | None] | None = None,
         is_like_high: Callable[[int, int, int], bool | None] | None = None,
     ) -> Bracket:
-        """Until its ends are neighbours, within `precision` of each other, or nothing between can be tested.
+        """Narrow a bracket to neighbours or to `precision`, or until nothing inside can be tested.
 
         `aim` may choose the next position in a bracket. `is_like_high(low, position, high)` takes the place
         of the verdict where that is relative, as of a metric; None from it ends the narrowing.
@@ -232,7 +232,7 @@ class Line:
         return _guessed(self.space, self._observations(), (low, high))
 
     def towards_the_cheaper(self, low: int, high: int) -> int | None:
-        """None unless one end of the bracket costs far more than the other."""
+        """Choose a position nearer the cheaper end, if one end costs far more than the other."""
         share = share_to_cut(self._cost(low), self._cost(high))
         if share == 0.5:
             return None

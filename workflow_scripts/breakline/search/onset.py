@@ -21,12 +21,13 @@ class Tally(NamedTuple):
 
 
 def log_sum(logs: Iterable[float]) -> float:
-    peak = max(terms := list(logs), default=-math.inf)
+    terms = list(logs)
+    peak = max(terms, default=-math.inf)
     return peak + math.log(sum(math.exp(term - peak) for term in terms)) if peak > -math.inf else peak
 
 
 def log_steady(failures: int, passes: int) -> float:
-    """The probability of these runs at one rate, which is integrated out under a uniform prior."""
+    """Return the log probability of these runs at one rate, integrated out under a uniform prior."""
     return math.lgamma(failures + 1) + math.lgamma(passes + 1) - math.lgamma(failures + passes + 2)
 
 
@@ -56,11 +57,11 @@ class Onset:
         self.log_evidence = log_sum(self.gaps.values())
 
     def turn(self, place: int) -> int:
-        """A position as a distance, or a distance as a position."""
+        """Turn a position into a distance, or a distance into a position."""
         return self._span - place if self._mirrored else place
 
     def log_prior(self, start: int, end: int) -> float:
-        """Part uniform, part log-uniform, and part on the landmarks."""
+        """Return a gap's log prior, which is part uniform, part log-uniform and part on the landmarks."""
         uniform = (end - start) / self._span
         logarithmic = math.log1p((end - start) / (start + 1)) / math.log1p(self._span)
         marks = bisect_right(self._landmarks, end) - bisect_right(self._landmarks, start)
@@ -68,7 +69,7 @@ class Onset:
         return math.log((uniform + logarithmic + on_marks) / (2 + tuning.LANDMARK_WEIGHT))
 
     def quantile(self, share: float) -> tuple[int, int]:
-        """The last tested distance before it, and the quantile itself."""
+        """Return the last tested distance before a quantile of the onset, and the quantile itself."""
         for (start, end), log in self.gaps.items():
             if share < (mass := math.exp(log - self.log_evidence)):
                 if end > 4 * (start + 1):
@@ -79,7 +80,7 @@ class Onset:
 
     @cached_property
     def log_odds_of_rise(self) -> float:
-        """That the rate is higher, or certain, from some distance beyond the first failure."""
+        """Return the log odds that the rate is higher from some distance beyond the first failure."""
         first = self.beyond[0].distance - 1
         failures, passes = (sum(counts) for counts in list(zip(*self.beyond, strict=True))[1:])
         near_failures = near_passes = 0

@@ -14,7 +14,7 @@ _REPEATS = 12  # that rule out chance, which looks the same at first
 
 @dataclass(frozen=True)
 class Scoped:
-    """A rule, and the positions between which it agrees with every trial."""
+    """This is a rule, with the positions between which it agrees with every trial."""
 
     rule: Rule
     start: int
@@ -29,7 +29,7 @@ class Pattern:
 
     @property
     def repeats_lacking(self) -> int:
-        """Counted over all positions, as the flips move with the evidence."""
+        """Count the repeats that are lacking over all positions, since the flips move with the evidence."""
         evidence = self.evidence
         return (4 if evidence.space.is_short else _REPEATS) - (evidence.trials - len(evidence.tested))
 
@@ -41,7 +41,7 @@ class Pattern:
         return self.repeats_lacking <= 0 and not open_ends(evidence)
 
     def candidates(self) -> Iterator[Scoped]:
-        """Rules for the whole range, then those that leave out its first stretch, its last, or both."""
+        """Yield rules for the whole range, then those without its first stretch, its last, or both."""
         evidence, stretches = self.evidence, self.evidence.stretches
         for left, right in ((0, 0), (1, 0), (0, 1), (1, 1))[: 1 if evidence.space.is_short else 4]:
             tested = [at for stretch in stretches[left : len(stretches) - right] for at in stretch]
@@ -74,7 +74,7 @@ class Pattern:
 
     @property
     def zone(self) -> Bracket:
-        """From the first change seen to the last, or to the end where too few values lie beyond."""
+        """Return the stretch from the first change to the last, or to an end with too few values beyond."""
         first, *_, last = self.evidence.stretches
         low, high = self.evidence.flips[0][1], self.evidence.flips[-1][0]
         return (

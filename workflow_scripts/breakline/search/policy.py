@@ -9,7 +9,7 @@ Effort = Literal["quick", "normal", "thorough"]
 
 @dataclass(frozen=True)
 class Care:
-    """What an effort buys."""
+    """This is what an effort buys."""
 
     passing_gap: float  # the most octaves left untested among passes
     failing_gap: float  # likewise among failures, each of which may cost a timeout
@@ -32,7 +32,7 @@ _RUNS_PER_REPEAT = 8  # by which `repeats` raises the most trials of a row
 
 @dataclass(frozen=True)
 class Policy:
-    """Of one row."""
+    """It holds the effort and the budget of one row."""
 
     effort: Effort = "normal"
     repeats: int = 1
@@ -46,14 +46,14 @@ class Policy:
 
     @property
     def runs_beside_an_answer(self) -> int:
-        """On each side of a boundary."""
+        """Return how often each side of a boundary runs."""
         return max(self.repeats, 2)
 
     def most_trials(self, without_repeats: int) -> int:
         return without_repeats + _RUNS_PER_REPEAT * self.repeats
 
     def room(self, trials: int, seconds: float) -> float:
-        """The trials that the budget still allows, after so many and so long."""
+        """Return how many trials the budget still allows, after so many and so long."""
         if seconds >= self.allowed_seconds:
             return 0
         return self.allowed_trials - trials

@@ -43,7 +43,7 @@ class SolvedRow:
 
 
 def suspects(space: Space, others: Sequence[SolvedRow], values: Levels) -> tuple[int, ...]:
-    """What another row's rule would set apart here: as it stands, or scaled with the axes that differ."""
+    """Return the values that another row's rule sets apart, as it stands or scaled to this row."""
     found: list[int] = []
     for row in islice((row for row in others if row.odd_values), RULES_USED):
         pairs = [(new, row.values[name]) for name, new in values.items() if name in row.values]
@@ -72,7 +72,7 @@ def suspects(space: Space, others: Sequence[SolvedRow], values: Levels) -> tuple
 def expected_boundaries(
     space: Space, earlier: Sequence[SolvedRow], values: Levels, quantities_of: QuantitiesOf, axis: str
 ) -> tuple[Pair, ...]:
-    """What to pass as `Prior.expected`: rival guesses at one boundary, or one guess for each of several."""
+    """Return `Prior.expected`: rival guesses at one boundary, or one guess for each of several."""
     solved = [(row.values, pairs) for row in reversed(earlier) if (pairs := _sharp_pairs(row))]
     if not solved:
         return ()
@@ -107,7 +107,7 @@ def _shape(pairs: Sequence[Pair]) -> list[bool]:
 
 
 def _laws(rows: Sequence[Levels], quantities_of: QuantitiesOf, axis: str, sample: int) -> list[Law]:
-    """Declared quantities, then formulas of the searched axis and of the axes that differ among `rows`."""
+    """Return the declared quantities, then formulas of the searched axis and of those that differ."""
 
     def declared(name: str, row: Levels, value: int) -> float:
         return quantities_of({**row, axis: value}).get(name, math.nan)
@@ -132,7 +132,7 @@ def _laws(rows: Sequence[Levels], quantities_of: QuantitiesOf, axis: str, sample
 
 
 def _guesses(space: Space, laws: Sequence[Law], rows: Sequence[RowPair], values: Levels) -> list[Pair]:
-    """Guesses from the laws that explain the most rows, counting from the nearest."""
+    """Return guesses from the laws that explain the most rows, counting from the nearest."""
     for count in range(len(rows), 0, -1):
         guesses = [pair for law in laws for pair in _by_law(space, law, rows[:count], values)]
         if not guesses and count > 1:
@@ -162,7 +162,7 @@ def _by_law(space: Space, law: Law, rows: Sequence[RowPair], values: Levels) -> 
 
 
 def _with_overhead(space: Space, law: Law, rows: Sequence[RowPair], values: Levels) -> Iterator[Pair]:
-    """The same for a law of the axis plus a few, such as a count with a header."""
+    """Yield guesses from a law of the axis plus a few, such as a count with a header."""
 
     def shifted(overhead: int, row: Levels, value: int) -> float:
         return law(row, value + overhead)
@@ -176,7 +176,7 @@ def _with_overhead(space: Space, law: Law, rows: Sequence[RowPair], values: Leve
 
 
 def _common_cut(law: Law, rows: Sequence[RowPair]) -> tuple[float, float] | None:
-    """The range of the quantity that lies within every row's bracket."""
+    """Return the range of the quantity that lies within every row's bracket."""
     low, high = -math.inf, math.inf
     for row, pair in rows:
         first, second = sorted(law(row, value) for value in pair)
@@ -199,7 +199,7 @@ def _round_limit(low: float, high: float) -> float | None:
 
 
 def _solve(space: Space, quantity: Callable[[int], float], low: float, high: float) -> Pair | None:
-    """The closest two values of the space between which `quantity` crosses all of low..high."""
+    """Return the closest two values of the space between which `quantity` crosses all of low..high."""
     values = range(space.low, space.high + 1, space.step)
     if not math.isfinite(quantity(values[0])):
         values = values[1:]

@@ -8,7 +8,7 @@ _GOLDEN = 0x9E3779B97F4A7C15  # 2^64 divided by the golden ratio
 
 
 def first_where(holds: Callable[[int], bool], start: int, stop: int) -> int:
-    """The first of start..stop - 1 from which `holds` is true, or else `stop`."""
+    """Return the first of start..stop - 1 from which `holds` is true, or else `stop`."""
     while start < stop:
         middle = (start + stop) // 2
         start, stop = (start, middle) if holds(middle) else (middle + 1, stop)
@@ -16,7 +16,7 @@ def first_where(holds: Callable[[int], bool], start: int, stop: int) -> int:
 
 
 def spread(low: int, high: int, count: int) -> list[int]:
-    """Numbers that cover low..high evenly however many are used, and share no period."""
+    """Return numbers that cover low..high evenly however many are used, and share no period."""
     return [low + (index * _GOLDEN % 2**64 * (high - low + 1) >> 64) for index in range(1, count + 1)]
 
 

@@ -26,7 +26,7 @@ class Family(ABC):
 
     @property
     def fractions(self) -> list[int]:
-        """The true period may be one of these."""
+        """Return the fractions of the modulus, one of which may be the true period."""
         return [self.modulus // prime for prime in prime_factors(self.modulus)]
 
     def has(self, value: int) -> bool:
@@ -110,7 +110,7 @@ def _divisors(whole: int) -> list[int]:
 
 
 def families_with(evidence: Evidence, members: Sequence[int]) -> Iterator[Family]:
-    """Those that hold all these positions."""
+    """Yield the families that hold all these positions."""
     space, divisors = evidence.space, evidence.hints.divisors
     if not members or not space.is_whole:
         return
@@ -124,7 +124,7 @@ def families_with(evidence: Evidence, members: Sequence[int]) -> Iterator[Family
 
 
 def fitting_rules(evidence: Evidence, tested: Sequence[int]) -> list[Rule]:
-    """Those that agree with the verdict at each of these positions, the plain ones first."""
+    """Return the rules that agree with the verdict at each of these positions, the plain ones first."""
     rules = []
     for members_fail in (False, True):
         others = [evidence.space.value(at) for at in tested if evidence.fails(at) != members_fail]
@@ -134,7 +134,7 @@ def fitting_rules(evidence: Evidence, tested: Sequence[int]) -> list[Rule]:
 
 
 def challenges(evidence: Evidence, family: Family, start: int, end: int) -> list[int]:
-    """Positions in and beside the family, which a look-alike gets wrong."""
+    """Return positions in and beside the family, which a look-alike gets wrong."""
     space, values = evidence.space, [evidence.space.value(start) - 1]
     for _ in range(3):
         values.append(family.following(values[-1] + 1))
@@ -147,7 +147,7 @@ def challenges(evidence: Evidence, family: Family, start: int, end: int) -> list
 
 
 def _turn(factor: int, bits: int, number: int = 1) -> int:
-    """The first value whose product has changed its sign this many times."""
+    """Return the first value whose product has changed its sign this many times."""
     return -((-number << bits - 1) // factor)
 
 
@@ -157,7 +157,7 @@ def _position_of_turn(space: Space, factor: int, bits: int, number: int = 1) -> 
 
 
 def fitting_wrap(evidence: Evidence) -> tuple[Rule, list[int]] | None:
-    """One that first turns negative at the lowest flip and agrees with every trial; and its next turns."""
+    """Find a wrap that begins at the lowest flip and agrees with every trial, and its next turns."""
     space = evidence.space
     passes, fails = map(space.value, evidence.flips[0])
     # With a run of one value or two, it would only be a remainder by another name.

@@ -8,7 +8,7 @@ from breakline.model.outcomes import Outcome
 
 @dataclass(frozen=True)
 class Failure:
-    """How a trial failed, less what differs between two runs of one bug: sizes, ranks, hosts and paths."""
+    """This is how a trial failed, less what differs between runs of one bug: sizes, ranks and paths."""
 
     outcome: Outcome
     message: str = ""
@@ -39,7 +39,7 @@ class Failure:
 
 
 class DistinctFailures:
-    """Lets the first of each failure stand for all that are the same, so that they can be counted."""
+    """It lets the first of each failure stand for all that are the same, so that they can be counted."""
 
     def __init__(self, *, across_versions: bool = False) -> None:
         self._across_versions = across_versions

@@ -23,9 +23,9 @@ _DECIMAL = tuple(10**exponent for exponent in range(20, 0, -1))
 
 
 def testable_in(evidence: Evidence, gap: Bracket, target: int, *, exactly: bool = True) -> int | None:
-    """The position to try in place of `target`, inside a gap between tested ones. None if it has none.
+    """Choose a position in place of `target`, inside a gap between tested ones, if it has any.
 
-    `exactly` where it matters how far an untestable stretch in the gap reaches.
+    Pass `exactly` where it matters how far an untestable stretch in the gap reaches.
     """
     low, high = gap
     if not evidence.skips and not evidence.hints.excludes:
@@ -55,7 +55,7 @@ def testable_in(evidence: Evidence, gap: Bracket, target: int, *, exactly: bool 
 
 
 def testable_near(evidence: Evidence, position: int) -> int:
-    """`position`, or one close by if the study or a rule of the skips so far rules it out."""
+    """Return `position`, or one close by if the study or a rule of the skips so far rules it out."""
     if not (evidence.skips or evidence.hints.excludes) or position in evidence.latest:
         return position
     rule, value = rule_of_skips(evidence), evidence.space.value
@@ -84,7 +84,7 @@ def is_closed(evidence: Evidence, bracket: Bracket) -> bool:
 
 
 def open_ends(evidence: Evidence) -> list[int]:
-    """The ends that have not run, or the positions to try in their place."""
+    """Return the ends that have not run, or the positions to try in their place."""
     found: list[int | None] = []
     for end, outermost in ((0, evidence.tested[:1]), (evidence.last, evidence.tested[-1:])):
         if end not in evidence.latest and not evidence.is_untestable(end):
@@ -97,7 +97,7 @@ def open_ends(evidence: Evidence) -> list[int]:
 
 @lru_cache(maxsize=512)
 def rule_of_skips(evidence: Evidence) -> Rule | None:
-    """Which values are skipped, read as if a skip were a failure."""
+    """Find the rule by which values are skipped, as if a skip were a failure."""
     if len(evidence.skipped) < CONVINCING_SKIPS or len(evidence.tested) < _PATIENCE_WITH_RULE:
         return None
     marked = ((evidence.tested, Outcome.PASS), (evidence.skipped, Outcome.ERROR))
@@ -107,7 +107,7 @@ def rule_of_skips(evidence: Evidence) -> Rule | None:
 
 
 def _middle(evidence: Evidence, gap: Bracket) -> int:
-    """Halfway in octaves, where the gap has several."""
+    """Return the middle of a gap, by octaves where it has several."""
     low, high = max(gap[0], 0), min(gap[1], evidence.last)
     if (octaves := evidence.space.octaves(low, high)) < 2:
         return sum(gap) // 2
@@ -119,7 +119,7 @@ def _first_free(evidence: Evidence, gap: Bracket, choices: Iterator[int]) -> int
 
 
 def _members(evidence: Evidence, family: Family, gap: Bracket, target: int) -> Iterator[int]:
-    """The nearest on each side of `target`, then those that a family of a shorter period would add."""
+    """Yield the family's nearest members beside `target`, then those that a shorter period would add."""
     space, value = evidence.space, evidence.space.value(target)
     above = family.following(value)
     below = first_where(lambda at: not at <= family.following(at) < value, space.value(gap[0]), value) - 1
@@ -133,7 +133,7 @@ def _members(evidence: Evidence, family: Family, gap: Bracket, target: int) -> I
 
 
 def _alike(evidence: Evidence, gap: Bracket, target: int) -> Iterator[int]:
-    """Of the families that hold all values that have run, once a few skips outside them suggest one."""
+    """Yield members of the families that hold all values that ran, once a few skips suggest one."""
     value = evidence.space.value
     for family in families_with(evidence, evidence.tested):
         if sum(not family.has(value(at)) for at in evidence.skipped) >= _PATIENCE_WITH_RULE:
@@ -141,7 +141,7 @@ def _alike(evidence: Evidence, gap: Bracket, target: int) -> Iterator[int]:
 
 
 def _substitutes(evidence: Evidence, gap: Bracket, target: int) -> Iterator[int]:
-    """Values like those that have run, then round ones, then any."""
+    """Yield values like those that have run, then round ones, then any."""
     space, (low, high) = evidence.space, gap
     if evidence.skips and space.is_whole:
         yield from _alike(evidence, gap, target)

@@ -16,7 +16,7 @@ _LINEAR_DEPTH = 1024  # a linear range is not explored below this fraction of it
 
 @dataclass(frozen=True)
 class Space:
-    """The values low, low + step, ... up to high. Position 0 is `low`."""
+    """It holds the values low, low + step, ... up to high. Position 0 is `low`."""
 
     low: int
     high: int
@@ -33,12 +33,12 @@ class Space:
 
     @property
     def is_whole(self) -> bool:
-        """Whether remainders and powers of two mean anything here."""
+        """Tell whether remainders and powers of two mean anything here."""
         return not self.ordinal and not self.scale
 
     @property
     def is_short(self) -> bool:
-        """Whether this is like nodes or versions, where every trial is dear."""
+        """Tell whether the axis has few values, like nodes or versions, where every trial is expensive."""
         return self.ordinal or self.last < _FEW_VALUES
 
     @property
@@ -53,7 +53,7 @@ class Space:
         return self.spell(self.value(position))
 
     def floor(self, value: int) -> int:
-        """The last position whose value is at most `value`; it may lie outside the space."""
+        """Return the last position whose value is at most `value`. It may lie outside the space."""
         return (value - self.low) // self.step
 
     def position(self, value: int) -> int | None:
@@ -61,12 +61,12 @@ class Space:
         return position if remainder == 0 and 0 <= position <= self.last else None
 
     def is_narrow(self, low: int, high: int) -> bool:
-        """Whether a bracket is as exact as the study asks."""
+        """Tell whether a bracket is as exact as the study asks."""
         first, second = self.value(low), self.value(high)
         return high - low <= 1 or second - first <= self.precision * min(abs(first), abs(second))
 
     def octaves(self, low: int, high: int) -> float:
-        """The doublings between two positions."""
+        """Return the doublings between two positions."""
         even = 0 if self.is_whole else _EVEN_OCTAVES * (high - low) / self.last
         return max(self.octave(high) - self.octave(low), even)
 
@@ -80,7 +80,7 @@ class Space:
 
 @dataclass(frozen=True)
 class Hints:
-    """What is known about a row before its first trial."""
+    """This is what is known about a row before its first trial."""
 
     quantities: Mapping[str, Callable[[int], float]] = field(default_factory=dict)
     divisors: Mapping[str, int] = field(default_factory=dict)  # the row's other integer axes

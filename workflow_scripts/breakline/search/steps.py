@@ -35,7 +35,7 @@ class Steps:
 
     @property
     def islands(self) -> list[list[int]]:
-        """The stretches that are known to hold a value or two, and no more."""
+        """Return the stretches that are known to hold a value or two, and no more."""
         evidence, space = self.evidence, self.evidence.space
         if space.is_short or not evidence.flips:
             return []
@@ -54,7 +54,7 @@ class Steps:
         return self.evidence.fails(island[0]) and any(abs(at - island[0]) <= 1 for at in known)
 
     def needed(self) -> list[WantedRuns]:
-        """The runs without which nothing is claimed. The last is one that should pass."""
+        """Return the runs without which nothing is claimed. The last is one that should pass."""
         evidence, repeats = self.evidence, self.evidence.hints.repeats
         if not evidence.flips:
             # A failure that needs luck is likeliest at the top, where one pass proves little.
@@ -97,7 +97,7 @@ class Steps:
 
 
 def neighbours(evidence: Evidence, position: int) -> list[int]:
-    """The nearest tested positions on both sides; none unless there are both."""
+    """Return the nearest tested positions on both sides, or none unless there are both."""
     below = max((at for at in evidence.tested if at <= position), default=None)
     above = min((at for at in evidence.tested if at >= position), default=None)
     return [] if below is None or above is None else [below, above]

@@ -43,7 +43,7 @@ def most_trials(repeats: int) -> int:
 
 
 def next_values(reading: Reading, count: int = 1, running: Sequence[int] = ()) -> list[int]:
-    """Up to `count` values to try beside those `running`; none when the search is over, or must wait.
+    """Choose up to `count` values beside those `running`, or none if the search is over or must wait.
 
     It depends on nothing but its arguments, so a search resumes from its journal.
     """
@@ -94,11 +94,12 @@ def _plan(reading: Reading) -> Iterator[tuple[Evidence, WantedRuns]]:
 
 
 def _short_decimal(evidence: Evidence, position: int) -> int:
-    """A real value with no more digits than its precision needs."""
+    """Round a real value to no more digits than its precision needs."""
     space = evidence.space
     if not space.scale or not space.precision or position in (0, space.last) or position in evidence.latest:
         return position
-    digits = len(str(abs(value := space.value(position)))) - math.ceil(-math.log10(space.precision)) - 2
+    value = space.value(position)
+    digits = len(str(abs(value))) - math.ceil(-math.log10(space.precision)) - 2
     return space.position(round(value, -max(digits, 0))) or position
 
 
@@ -111,7 +112,7 @@ def _bisect(evidence: Evidence, brackets: Iterable[Bracket]) -> Iterator[WantedR
 
 
 def _opening(evidence: Evidence, is_chancy: bool) -> Iterator[WantedRuns]:
-    """Both ends, each boundary that is expected for certain, and a second run of what may be a stray."""
+    """Ask for both ends, each boundary that is expected for certain, and a repeat of a possible stray."""
     last, prior = evidence.last, evidence.hints.prior
     yield 0, 1
     if last < _TINY and evidence.tested and last not in evidence.latest and not prior.expected:
@@ -142,7 +143,7 @@ def _checks(steps: Steps, positions: Iterable[int]) -> Iterator[WantedRuns]:
 
 
 def _is_doubted(evidence: Evidence, passing: int, failing: int) -> bool:
-    """Whether enough passes have followed a failure to pay for running it again."""
+    """Tell whether enough passes have followed a failure to pay for running it again."""
     patience: float = tuning.DOUBTED_AFTER - 3 * bool(evidence.mixed)
     if evidence.costs.is_dear(failing, fails=True):
         patience *= max(evidence.costs.of(failing, fails=True) / evidence.costs.of(passing, fails=False), 1)
@@ -200,7 +201,7 @@ def _steps(steps: Steps) -> Iterator[WantedRuns]:
 
 
 def _allowance(evidence: Evidence) -> float:
-    """The trials after which a `quick` search makes no further checks."""
+    """Return the trials after which a `quick` search makes no further checks."""
     space, hints, flips = evidence.space, evidence.hints, evidence.flips
     repeats = 2 * (hints.repeats - 1)
     if evidence.is_as_expected:
@@ -248,7 +249,7 @@ def _pattern(pattern: Pattern) -> Iterator[WantedRuns]:
 
 
 def _rule_edge(evidence: Evidence, scoped: Scoped, edge: Bracket) -> Iterator[WantedRuns]:
-    """Bisects among the values at which the rule differs from what lies beyond it."""
+    """Bisect among the values at which the rule differs from what lies beyond it."""
     space, (low, high) = evidence.space, edge
     beyond = evidence.fails(low if high == scoped.start else high)
     while not space.is_narrow(low, high):
@@ -262,7 +263,7 @@ def _rule_edge(evidence: Evidence, scoped: Scoped, edge: Bracket) -> Iterator[Wa
 
 
 def _zone(pattern: Pattern) -> Iterator[WantedRuns]:
-    """Its edges hold if values agree at every distance beyond them."""
+    """Test the edges of a ragged zone. They hold if values agree at every distance beyond them."""
     evidence, space = pattern.evidence, pattern.evidence.space
     low, high = evidence.flips[0][1], evidence.flips[-1][0]
     first = next(each for each in evidence.stretches if evidence.fails(each[0]))

@@ -38,14 +38,14 @@ class Tally(NamedTuple):
 
     @property
     def is_repeating(self) -> bool:
-        """Whether its failures are too many for strays."""
+        """Tell whether the failures are too many for strays."""
         if not self.passes:
             return self.failures > 1
         return self.failures >= _FAILURES_OF_A_RACE * max(self.runs / _RUNS_OF_A_RACE, 1)
 
     @property
     def may_yet_repeat(self) -> bool:
-        """Whether further runs are needed to tell."""
+        """Tell whether further runs are needed to know if the failure repeats."""
         if not self.failures or self.is_repeating:
             return False
         return self.runs < (RUNS_FOR_A_RATE if self.failures == 1 else _RUNS_OF_A_RACE)
@@ -55,7 +55,7 @@ class Tally(NamedTuple):
 
 
 def tallies_of(runs: RunsByCase, counted: Collection[Failure]) -> dict[Case, Tally]:
-    """Of the cases that have passed, or failed in one of these ways."""
+    """Tally the cases that have passed, or failed in one of these ways."""
     found = {}
     for case, own in runs.items():
         failures = sum(run.failure in counted for run in own if run.failure)
@@ -67,7 +67,7 @@ def tallies_of(runs: RunsByCase, counted: Collection[Failure]) -> dict[Case, Tal
 
 @lru_cache(maxsize=16)
 def _weights(anchor: Tally, others: frozenset[tuple[Tally, int]]) -> list[float]:
-    """Of each pair of `_RATES`. `others` has each further tally with the number of its cases."""
+    """Weigh each pair of `_RATES`. `others` has each further tally with the number of its cases."""
 
     def log_likelihood(rate: float, stray: float) -> float:
         pairs = [(each.likelihood(rate), each.likelihood(stray), count) for each, count in others]
@@ -103,7 +103,7 @@ class Tallies:
 
     @property
     def is_race(self) -> bool:
-        """Whether a case with the bug often passes. If not, runs that disagree are strays."""
+        """Tell whether a case with the bug often passes. If not, runs that disagree are strays."""
         if not self.is_chancy:
             return False
         return sum(weight for weight, (rate, _) in self._weighted_rates if rate < _ALWAYS) > 0.5
@@ -123,19 +123,19 @@ class Tallies:
         return not self.is_chancy or case == self.anchor or self._chance_of_bug(case) > 1 - _RISK_OF_A_STRAY
 
     def is_clear(self, case: Case, risk: float = ON_THE_WAY) -> bool:
-        """Whether it passes. At a lower risk than usual, that takes two runs or more."""
+        """Tell whether a case passes. At a lower risk than usual, that takes two runs or more."""
         if self.of(case).passes < (2 if risk < ON_THE_WAY else 1):
             return False
         return not self.is_chancy or (case != self.anchor and self._chance_of_bug(case) < risk)
 
     def verdict(self, case: Case) -> bool | None:
-        """Whether it fails; None if its runs do not say."""
+        """Tell whether a case fails. The answer is None if its runs do not say."""
         if self.fails(case):
             return True
         return False if self.is_clear(case) else None
 
     def is_blocked(self, case: Case) -> bool:
-        """Whether it is skipped, excluded, or fails in another way."""
+        """Tell whether a case is skipped, excluded, or fails in another way."""
         return case not in self.by_case and (case in self.runs or self.excludes(case))
 
     def ask(
@@ -146,7 +146,7 @@ class Tallies:
         runs: int = 1,
         risk: float = ON_THE_WAY,
     ) -> bool | None:
-        """Whether it fails, by at least so many runs. None if it is blocked."""
+        """Tell whether a case fails, by at least so many runs. The answer is None if it is blocked."""
         if self.is_blocked(case):
             return None
         done, fails = len(self.runs.get(case, ())), self.fails(case)

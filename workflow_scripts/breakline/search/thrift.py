@@ -19,14 +19,14 @@ def _cost(steps: Steps, position: int) -> float:
 
 
 def is_thrifty(steps: Steps) -> bool:
-    """Not once anything is odd: then the truth is worth any price."""
+    """Tell whether checks are rationed. They are not once anything is odd, since truth comes first."""
     evidence = steps.evidence
     is_tidy = len(evidence.flips) < 2 and not evidence.mixed
     return is_tidy and evidence.costs.matter and evidence.hints.effort != "thorough"
 
 
 def _unit_and_count(steps: Steps) -> tuple[float, float]:
-    """What a trial that decides costs, and how many such the checks may cost."""
+    """Return what a deciding trial costs, and how many such the checks may cost."""
     evidence = steps.evidence
     if not evidence.flips:
         return max(
@@ -49,7 +49,7 @@ def _trifle(evidence: Evidence, unit: float) -> float:
 
 
 def affordable(steps: Steps, checks: Iterable[int], first: Iterable[int] = ()) -> Iterator[int]:
-    """All that are cheap; then the `first`, and the others from the cheapest, while the allowance lasts.
+    """Yield all cheap checks, then the `first` and the others by their cost, while the allowance lasts.
 
     Those that have run count too, so the same ones are chosen each time.
     """

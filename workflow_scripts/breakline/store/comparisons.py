@@ -38,7 +38,7 @@ _OF_REASONS = {
 
 
 class Side(NamedTuple):
-    """A trial, with the folder of its study's results and the reader of its log."""
+    """This is a trial, with the folder of its study's results and the reader of its log."""
 
     trial: Measured
     folder: Path

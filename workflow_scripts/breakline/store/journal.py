@@ -153,7 +153,7 @@ def _last_sign_of_life(journal: Path) -> float:
 
 
 class Journals:
-    """All that a study's journals hold. A trial that several of them hold counts once."""
+    """It holds all entries of a study's journals. A trial that several of them hold counts once."""
 
     def __init__(self, folder: Path | None) -> None:
         self.notes: list[tuple[str, Entry]] = []  # These are all entries but trials, each with its run.

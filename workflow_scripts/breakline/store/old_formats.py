@@ -105,7 +105,7 @@ def convert_study(matrix: Matrix, stored: Mapping[str, Any]) -> None:
 
 
 def converted_start(line: dict[str, Any]) -> dict[str, Any]:
-    """Five flags said why a trial ran again."""
+    """Convert the five flags with which old formats said why a trial ran again."""
     flags = {
         "explains": Purpose.EXPLANATION,
         "tool": Purpose.CRASH_STACK,

@@ -206,7 +206,7 @@ class Store:
             self._reread([replace(each, diagnosis=fault) for each in hangs])
 
     def _discount(self, trials: list[Measured], outage: Outage) -> None:
-        """They become faults, and so are run again once the program works."""
+        """Turn an outage's trials into faults, so that they run again once the program works."""
         outage = next((each for each in self.outages if each.first.id == outage.first.id), outage)
         if outage not in self.outages:
             self.outages.append(outage)
@@ -240,14 +240,15 @@ class Store:
     # References
 
     def _is_reference(self, values: Row) -> bool:
-        return bool(wanted := self.matrix.study.reference) and wanted.items() <= values.items()
+        wanted = self.matrix.study.reference
+        return bool(wanted) and wanted.items() <= values.items()
 
     @cached_property
     def _planned_rows(self) -> set[tuple[Value, ...]]:
         return set(map(self.row_key, self.matrix.rows))
 
     def _add_reference(self, reference: Measured) -> None:
-        """The first that is evidence stays."""
+        """Add a run of a reference. The first that is evidence stays the reference."""
         key = reference.key
         self.reference_runs[key].append(reference)
         if key not in self.references or not self.references[key].outcome.is_evidence:

@@ -82,7 +82,7 @@ class Timeline:
         return relapsed or (by_length and len(self.failures) >= _SUSPICIOUS_RUN)
 
     def control(self, run: str) -> Measured | None:
-        """The trial to run again, if failures came last. Each run asks once whether an outage is over."""
+        """Return the trial to run again if failures came last. Each run asks once if an outage is over."""
         if not self.failures or not self._passed or (self.outage and self._controls()[-1].run == run):
             return None
         passes = list(self._passed.values())

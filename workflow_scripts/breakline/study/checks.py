@@ -48,7 +48,10 @@ def _names(matrix: Matrix) -> Problems:
     taken = dict.fromkeys((*SECTIONS, "suspects"), NOT_FOR_AXES)
     for section, reserved in (taken | {"quantities": NOT_FOR_QUANTITIES, "metrics": NOT_FOR_METRICS}).items():
         keys = getattr(study, section)
-        declared = [(key, name) for key in keys for name in (names_in(key) if section == "matrix" else [key])]
+        if section == "matrix":
+            declared = [(key, name) for key in keys for name in names_in(key)]
+        else:
+            declared = [(key, key) for key in keys]
         for key, name in declared:
             place, is_plain = (section, key), _NAME.fullmatch(name) and not keyword.iskeyword(name)
             if not (is_plain or (file_of(name) and section in SECTIONS)):

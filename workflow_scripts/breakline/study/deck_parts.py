@@ -22,7 +22,7 @@ _INCLUDES = re.compile(r"""(?im)^\s*(?:[#@]?include(?:_\w+)?|source|FILE)\s*[=(]
 
 @dataclass
 class Part:
-    """A statement with its continuation lines, or the lines that open and close a block."""
+    """This is a statement with its continuation lines, or the lines that open and close a block."""
 
     lines: list[int]
     indent: int
@@ -97,7 +97,7 @@ def included_files(folder: Path, file: str, text: str) -> list[str]:
 
 
 class Cut(NamedTuple):
-    """What is left of a file. As the value of an axis it reads like `6-7,10,24; 24#1=1`."""
+    """This is what is left of a file. As the value of an axis it reads like `6-7,10,24; 24#1=1`."""
 
     lines: frozenset[int]
     numbers: Mapping[tuple[int, int], int]  # Each new value is found by its line and its place there.

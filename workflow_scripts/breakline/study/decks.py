@@ -120,7 +120,8 @@ def _values_on(line: str) -> Iterator[tuple[str, int, str, bool, bool]]:
             end, tokens = tokens[1].end(), tokens[2:]
         if end == token.end() and token[0][0] in "\"'":
             start, end = start + 1, end - 1
-        word = _NAME.fullmatch(text := line[start:end])
+        text = line[start:end]
+        word = _NAME.fullmatch(text)
         if name and not is_a_name and (is_first or not word):
             yield name, start, text, is_first, is_assigned
         if word or is_a_name:
@@ -178,7 +179,8 @@ def value_at(text: str, axis: str) -> DeckValue:
     """Raise ValueError, with the reason, unless the axis names exactly one value of this text."""
     file, _, typed = axis.rpartition(":")
     values = values_in(text, file)
-    if len(found := _meant(values, typed)) == 1:
+    found = _meant(values, typed)
+    if len(found) == 1:
         return found[0]
     if not found:
         names = {each.name for each in values if each.is_assigned or each.number is not None}

@@ -27,7 +27,7 @@ _SPELLINGS = re.compile(
 
 
 class Spelled(float):
-    """A decimal that remembers how it was typed."""
+    """This decimal remembers how it was typed."""
 
     text: str
 
@@ -79,7 +79,7 @@ def _power(base: float, exponent: float) -> float:
 
 
 def _quotient(dividend: float, divisor: float) -> float:
-    """A whole one stays exact, as in n * (n - 1) / 2."""
+    """Divide, and keep a whole quotient exact, as in n * (n - 1) / 2."""
     are_whole = isinstance(dividend, int) and isinstance(divisor, int)
     return dividend // divisor if are_whole and dividend % divisor == 0 else dividend / divisor
 
@@ -174,7 +174,7 @@ class Expression:
 
     @property
     def as_python(self) -> str:
-        """It needs a function `quotient`, where the expression divides."""
+        """Return Python source, which needs a function `quotient` where the expression divides."""
         return ast.unparse(_Quotients().visit(copy.deepcopy(self._tree)))
 
     @property

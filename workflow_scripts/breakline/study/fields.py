@@ -97,7 +97,8 @@ def _share(typed: Any) -> Any:
 
 
 def _whole(typed: Any) -> Any:
-    if isinstance(number := _number(typed), float):
+    number = _number(typed)
+    if isinstance(number, float):
         raise ValueError(f"'{typed}' is not a whole number")
     return number
 

@@ -43,7 +43,8 @@ def is_source(name: str) -> bool:
 
 def input_files(folder: Path, name: str) -> list[Path]:
     """Return the file of this name, or those that match it as a glob."""
-    if os.path.isfile(path := locate(folder, name)):
+    path = locate(folder, name)
+    if os.path.isfile(path):
         return [path]
     matches = sorted(glob.glob(name, root_dir=folder, recursive=True))
     return [folder / match for match in matches if os.path.isfile(folder / match)]

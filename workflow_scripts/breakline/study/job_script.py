@@ -79,7 +79,8 @@ def _long_name(typed: str) -> str:
     """sbatch takes any beginning that only one name has. A site's plug-in may add names that we lack."""
     known = {*_SWITCHES, *_WITH_VALUE, *_ALIASES}
     fitting = {typed} & known or {name for name in known if name.startswith(typed)}
-    if len(names := {_ALIASES.get(name, name) for name in fitting}) > 1:
+    names = {_ALIASES.get(name, name) for name in fitting}
+    if len(names) > 1:
         raise ValueError(f"sbatch's --{typed} could be --{' or --'.join(sorted(names))}")
     return next(iter(names), typed)
 
@@ -112,7 +113,7 @@ def read_options(words: Sequence[str], *, before_script: bool) -> tuple[Options,
 
 
 def directives(script: str) -> Options:
-    """As for sbatch, they end at the first line that is neither empty nor a comment."""
+    """Read the #SBATCH lines. As for sbatch, they end at the first line that is no comment or blank."""
     options, waiting = Options(), list[str]()
     for number, line in enumerate(script.split("\n"), start=1):
         if line.strip() and not line.lstrip().startswith("#"):
@@ -157,7 +158,7 @@ def megabytes_in(memory: str) -> int:
 
 @dataclass(frozen=True)
 class Submission:
-    """The parts of a shell line that calls sbatch. The shell's own parts stay as they are typed."""
+    """It holds the parts of a shell line that calls sbatch. The shell's own stay as they are typed."""
 
     entering: str  # such as `cd run &&`
     variables: str

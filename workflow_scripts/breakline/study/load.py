@@ -219,7 +219,8 @@ def study_paths(config: Config) -> list[Path]:
     paths: dict[str, Path] = {}
     suite = [name for name in built_in if name.startswith("site-")]
     named = config.studies or [name for name in built_in if name not in (*_HARM_OTHERS, *suite)]
-    for entry in (each for name in named for each in (suite if name == "suite" else [name])):
+    groups = {"suite": suite}
+    for entry in (each for name in named for each in groups.get(name, [name])):
         path = Path(entry).expanduser()
         if not path.is_file():
             nearby = map(str, path.parent.glob("*.y*ml"))

@@ -29,7 +29,7 @@ FOLDER_NAMES = ("scratch", "build", "repros")
 
 
 class FreeAxis(Protocol):
-    """An axis whose values Breakline chooses: a range, a list, a history or a set."""
+    """Breakline chooses the values of such an axis: a range, a list, a history or a set."""
 
     def ends(self) -> list[Value]:
         """Return values that between them need all the software and all the room that it can."""
@@ -39,7 +39,7 @@ class FreeAxis(Protocol):
 
 @dataclass
 class Matrix:
-    """A study as it was when a run began: its settings, and the digests of its input files."""
+    """This is a study as it was when a run began, with the digests of its input files."""
 
     name: str
     folder: Path
@@ -176,7 +176,7 @@ class Matrix:
 
     @cached_property
     def _scaling_axes(self) -> set[str]:
-        """They share a quantity with the searched axis. Unnamed, another would get the blame."""
+        """Return the axes that share a quantity with the searched one. Unnamed, they would pass the blame."""
         behind = map(self.axes_behind, self.study.quantities)
         return {axis for axes in behind if not axes.isdisjoint(self.free_axes) for axis in axes}
 
@@ -312,7 +312,7 @@ def _overridden(old: Any, new: Any) -> Any:
 
 
 class _Names(dict[str, Any]):
-    """What an expression can see. Quantities are computed on demand, so an exclusion can guard one."""
+    """It holds what an expression can see. Quantities are made on demand, so an exclusion can guard one."""
 
     def __init__(self, matrix: Matrix, values: Mapping[str, Any]) -> None:
         super().__init__(matrix.as_numbers(values) | _implied(matrix, values))

@@ -152,7 +152,7 @@ class Placement(Model):
 
     @model_serializer
     def _only_what_was_set(self) -> dict[str, Any]:
-        """The rest comes from the site, also once this has been stored."""
+        """Store only what was set, since the rest comes from the site."""
         return {name: value for name, value in self if name in self.model_fields_set}
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Dumps(NamedTuple):
-    """Two outputs of `env`. They are read only to run a trial, since they may hold secrets."""
+    """It names two outputs of `env`. They are read only to run a trial, since they may hold secrets."""
 
     good: str
     bad: str

@@ -27,7 +27,7 @@ Location = Sequence[str | int]
 
 
 class Unquoted(str):
-    """Text typed without quotes, which may therefore be a number."""
+    """This text was typed without quotes, and may therefore be a number."""
 
 
 def _has_decimal_commas(items: Sequence[Node]) -> bool:

@@ -53,7 +53,7 @@ def digest_of_listings(*listings: dict[str, str]) -> str:
 
 @dataclass
 class Items:
-    """An axis whose values are sets. This type holds a list of the user's own, for a placeholder."""
+    """This axis has sets as its values. This type holds a list of the user's own, for a placeholder."""
 
     names: list[str]
     # Two listings keep all that each holds, in its order. Of variables they keep those that differ, masked.
@@ -144,7 +144,7 @@ class Gpus(Hosts):
 
 
 class Differences(Items):
-    """The entries in which a good and a bad listing differ."""
+    """It holds the entries in which a good and a bad listing differ."""
 
     needs_placeholder = False
     _entries_in: Callable[[str], dict[str, str]]

@@ -44,7 +44,7 @@ _QUOTES: dict[str, _Quote] = {
 
 
 class WordList(str):
-    """Several words for one placeholder. In quotes, or after such as `CFLAGS=`, they are one word."""
+    """These words fill one placeholder. In quotes, or after such as `CFLAGS=`, they are one word."""
 
     words: Sequence[str]
 

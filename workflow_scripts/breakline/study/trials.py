@@ -45,7 +45,7 @@ def digest(content: object) -> str:
 
 @dataclass
 class Trial:
-    """Everything about one run of the command that is known before it starts."""
+    """It holds all that is known about one run of the command before it starts."""
 
     matrix: Matrix
     values: Row

@@ -45,7 +45,7 @@ class Releases(Model):
 
 @dataclass(frozen=True)
 class History:
-    """The versions of an axis, each after its parents."""
+    """It holds the versions of an axis, each after its parents."""
 
     names: list[str]
     repository: str = ""  # empty for releases
@@ -71,7 +71,8 @@ def commits(spec: Commits, folder: Path, *, with_forks: bool = True) -> History:
         return _output(problem, "git", "-C", repository, *arguments)
 
     top = git(f"{spec.git} is no git repository", "rev-parse", "--absolute-git-dir")
-    if len(ends := spec.range.split("..")) != 2 or ends[1].startswith("."):
+    ends = spec.range.split("..")
+    if len(ends) != 2 or ends[1].startswith("."):
         raise ValueError(f"write the range '{spec.range}' as OLD..NEW, such as v1.0..main")
     names = [end.strip() or "HEAD" for end in ends]
     verify = ("rev-parse", "--verify", "--quiet", "--end-of-options")

@@ -40,7 +40,7 @@ _RUNS_TO_SHOW_AN_ABORT = 3
 
 @dataclass(frozen=True)
 class Attempt:
-    """A trial that is ready, so that its start can be recorded before it runs."""
+    """This trial is ready, so that its start can be recorded before it runs."""
 
     start: Start
     run: Callable[[], tuple[End, str]]  # with its log

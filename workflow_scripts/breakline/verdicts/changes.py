@@ -29,7 +29,7 @@ _HOPELESS = 2  # scatters
 
 
 def gravest(changes: Sequence[Change]) -> Change:
-    """One verdict for a row, with the reasons of all that changed."""
+    """Return one verdict for a row, with the reasons of all that changed."""
     first, *others = sorted(changes, key=lambda change: list(Verdict).index(change.verdict))
     told = [first, *(change for change in others if change.verdict != Verdict.UNCHANGED)]
     metrics = tuple(name for change in told for name in change.metrics)
@@ -38,7 +38,7 @@ def gravest(changes: Sequence[Change]) -> Change:
 
 
 def rate_change(before: tuple[int, int], after: tuple[int, int], level: float) -> Change:
-    """Each side is (failures, runs)."""
+    """Compare two rates of failure, each given as failures and runs."""
     was, now = before[0] / before[1], after[0] / after[1]
     reason = f"failed {before[0]} of {before[1]} runs before, {after[0]} of {after[1]} now"
     p_value = fisher_greater(*after, *before) if now > was else fisher_greater(*before, *after)
@@ -105,7 +105,7 @@ def _relative(was: float, now: float) -> float:
 def wants_a_run(
     before: Sequence[float], after: Sequence[float], lower_is_better: bool, tolerance: float, level: float
 ) -> bool:
-    """While a point's metric looks worse, until that is settled or further runs cannot settle it."""
+    """Tell whether a point's metric looks worse, and further runs can still settle that."""
     relative = _relative(median(before), median(after))
     if abs(relative) <= tolerance or (relative > 0) != lower_is_better or len(after) >= _MOST_TO_SETTLE:
         return False

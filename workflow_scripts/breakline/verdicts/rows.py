@@ -19,7 +19,7 @@ _LEAK_TOLERANCE = 0.25
 
 @dataclass(frozen=True)
 class RowRuns:
-    """What a grid row gave in one campaign."""
+    """This is what a grid row gave in one campaign."""
 
     outcomes: Sequence[Outcome]
     metrics: Mapping[str, Sequence[float]] = field(default_factory=dict)  # of passing runs, with `seconds`
@@ -43,7 +43,7 @@ class Goal:
 def compare_rows(
     pairs: Sequence[tuple[RowRuns, RowRuns]], goals: Mapping[str, Goal], studies: int = 1
 ) -> list[Change]:
-    """All rows at once: they share the false alarms allowed, and any sign that outcomes are chancy."""
+    """Compare all rows at once, since they share the false alarms allowed and any sign of chance."""
     chancy = any(len(set(runs.outcomes)) > 1 for pair in pairs for runs in pair)
     tests = sum(chancy + len(_comparable(before, after, goals)) for before, after in pairs)
     level = FALSE_ALARMS / studies / max(tests, 1)
@@ -66,7 +66,7 @@ def _broke_outright(before: RowRuns, after: RowRuns) -> bool:
 
 
 def _too_many_for_chance(pairs: Sequence[tuple[RowRuns, RowRuns]]) -> bool:
-    """Whether more rows went from always passing to always failing than the chancy ones can explain."""
+    """Tell whether more rows went from always passing to always failing than chance can explain."""
     broke = sum(_broke_outright(*pair) for pair in pairs)
     rows = broke + sum(any(len(set(runs.outcomes)) > 1 for runs in pair) for pair in pairs)
     odds = _OUTRIGHT_BY_CHANCE
@@ -123,7 +123,7 @@ def _metrics(before: RowRuns, after: RowRuns, goals: Mapping[str, Goal], level: 
 
 
 def is_far_slower(before: Sequence[float], after: Sequence[float], tolerance: float) -> bool:
-    """Of wall times that are too few for a test. A busy machine explains a little, but not this."""
+    """Judge wall times that are too few for a test. A busy machine explains a little, but not this."""
     return (
         bool(before and after) and min(after) > max(_FAR_SLOWER, 1 + tolerance) * max(before) + _FAR_SECONDS
     )

@@ -47,7 +47,7 @@ _MOST_STAMPS = 2  # in one run
 
 
 class Request(BaseModel, frozen=True):
-    """What the Snakefile asks of one study. Its paths are absolute."""
+    """The Snakefile asks this of one study. Its paths are absolute."""
 
     study_file: Path
     config: Config

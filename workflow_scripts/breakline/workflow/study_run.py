@@ -74,7 +74,7 @@ class StudyRun:
         return plans[-1].parent.name if unchanged and not last.jobs else None
 
     def jobs(self, round_number: int) -> dict[str, Job]:
-        """Those of round 0 are known before its plan is written, so that a dry run shows them."""
+        """Return a round's jobs. Those of round 0 need no written plan, so that a dry run shows them."""
         if round_number == 0 and not self.settled_run:
             return {job.name: job for job in self.first_jobs if not job.refusal}
         return Plan.read(plan_path(self.folder, self.name, round_number)).jobs

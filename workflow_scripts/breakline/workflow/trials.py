@@ -39,7 +39,7 @@ _TO_LAUNCH = 5  # seconds
 
 
 class _JobRunner:
-    """Runs the trials that fit this job's nodes and time."""
+    """It runs the trials that fit this job's nodes and time."""
 
     def __init__(
         self, plan: Plan, job: Job, store: Store, supervisor: Supervisor, progress: ProgressLog

@@ -135,7 +135,7 @@ def _deck_text(folder: Path, name: str) -> str:
 
 
 def candidates_in(name: str, text: str, *, has_arguments: bool = False) -> list[Candidate]:
-    """Of a program's source only the constants at its top level count, and of a deck all whole numbers."""
+    """Return what may be sizes: a program's top-level constants, or all whole numbers of a deck."""
     values = sizes_in(text, name)
     if is_script := name.endswith(_SCRIPTS) or bool(re.match(r"#!.*sh\b", text)):
         values = _sizes_of_script(text, name)

@@ -95,7 +95,8 @@ class _Hunting:
     def _run_step(self, study: Mapping[str, Any]) -> Store:
         """Run a study as far as its tables. Each step has the same name, so all share trials and budget."""
         campaign, name = self.launch.campaign, self.path.stem
-        write_text(study_file := campaign / WORK / "hunts" / f"{name}.yaml", find.as_yaml(study))
+        study_file = campaign / WORK / "hunts" / f"{name}.yaml"
+        write_text(study_file, find.as_yaml(study))
         (table := campaign / name / "trials.tsv").unlink(missing_ok=True)  # Snakemake would take it as done.
         launch = self.launch.setting(studies=study_file, study_folder=Path.cwd())
         if status := launch.run(str(table), output=subprocess.DEVNULL):
@@ -122,7 +123,8 @@ class _Hunting:
         return _to_hold(found[0], whole, hunt) if found else {}
 
     def _save(self, study: Mapping[str, Any], notes: Sequence[str]) -> None:
-        find.checked(study := {**study, "workarounds": "true"})
+        study = {**study, "workarounds": "true"}
+        find.checked(study)
         text = "".join(f"# {one_line(note)}\n" for note in notes) + find.as_yaml(study)
         seal = digest([self.study["command"], text])
         heading = f"# Written by `breakline why` ({seal}). To repeat it: breakline run {self.path}"

@@ -183,7 +183,8 @@ def judged(reading: Reading, usual: Collection[int] = ()) -> Reading:
     """Return the reading with its verdict. `usual` has the shapes of the lines that good jobs print."""
     job, text, waited = reading.job, reading.text, False
     if stopped := _stopped_by_slurm(job, text):
-        found: Diagnosis | None = _by_the_log(text := stopped[1], usual)
+        text = stopped[1]
+        found: Diagnosis | None = _by_the_log(text, usual)
         found, waited = found or stopped[0], bool(found)
     else:
         found = _diagnosis(job, text, usual)

@@ -137,7 +137,7 @@ def _tabulation(store: Store, evidence: Sequence[Measured]) -> list[tuple[Row, C
 
 
 class Findings:
-    """Every kind of inquiry has these."""
+    """These are the findings that every kind of inquiry has."""
 
     def __init__(self, inquiry: Inquiry) -> None:
         store, evidence, lines = inquiry.as_read, inquiry.evidence, inquiry.lines

@@ -32,7 +32,7 @@ _WITH_A_SIDE, _EITHER_WAY = 1.5, 4
 
 
 def bounds_of(matrix: Matrix, trials: Sequence[Measured]) -> dict[str, Bound]:
-    """A grid's times have a finer test of their own."""
+    """Return the bound on a large move of each metric. A grid's times have a finer test of their own."""
     study, units = matrix.study, units_of(matrix, trials)
     bounds = {"peak_memory": _OF_MEMORY} | ({"seconds": _OF_TIME} if matrix.free_axes else {})
     for name in study.metrics.keys() - goals_of(matrix).keys() - study.deciding_metrics:
@@ -60,7 +60,7 @@ def in_units(trial: Measured, matrix: Matrix, units: Mapping[str, str]) -> Measu
 def moved_points(
     bound: Bound, name: str, old: Mapping[str, MeasuredPoint], new: Mapping[str, MeasuredPoint]
 ) -> list[str]:
-    """The answer is empty unless most of the points that can show such a move do."""
+    """Return the points that moved beyond the bound, if most of those that can show a move did."""
     pairs = {key: (old[key].numbers.get(name, []), new[key].numbers[name]) for key in new if key in old}
     pairs = {key: (was, now) for key, (was, now) in pairs.items() if was and now}
     telling = [key for key, (was, now) in pairs.items() if max(map(abs, was + now)) > bound.least]

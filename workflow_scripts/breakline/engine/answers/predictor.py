@@ -30,7 +30,7 @@ def _at(inquiry: Inquiry, point: Row) -> Outcome | None:
 
 
 def beyond_trials(inquiry: Inquiry, values: Row) -> dict[str, tuple[Value, Value]]:
-    """The axes along which a point lies outside all trials, with the values that those span."""
+    """Return the axes along which a point lies outside all trials, with the span of those trials."""
     spans = {}
     for axis, value in values.items():
         if axis in inquiry.matrix.numeric and inquiry.evidence:

@@ -17,7 +17,7 @@ _SUSPICION = 0.01
 
 
 def mixtures(fingerprints: Sequence[Fingerprint]) -> list[str]:
-    """Parts that differed between nodes, or between jobs that named the same software."""
+    """Name the parts that differed between nodes, or between jobs that named the same software."""
     found = []
     nodes = [node for fingerprint in fingerprints for node in fingerprint.nodes]
     for part in NODE_PARTS:
@@ -40,7 +40,7 @@ def mixtures(fingerprints: Sequence[Fingerprint]) -> list[str]:
 
 
 def suspect_hosts(trials: Iterable[tuple[Sequence[str], bool]]) -> list[str]:
-    """Hosts that took part in every failure, from (hosts, failed) of each trial.
+    """Return the hosts that took part in every failure, given each trial's hosts and whether it failed.
 
     Only trials on equally many nodes are compared: the fourth node takes part in every four-node failure.
     """

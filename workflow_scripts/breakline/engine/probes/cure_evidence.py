@@ -162,7 +162,7 @@ class CureEvidence:
 
 
 def _is_smaller(settings: Settings) -> bool:
-    """That a job of fewer nodes or ranks passes is no cure."""
+    """Tell whether the settings only make the job smaller, which is no cure."""
     return any(name_and_value(each)[0] in ("nodes", "ranks") for each in settings)
 
 

@@ -65,7 +65,7 @@ def _run_of(store: Store, trial: Measured | None, tool: Tool) -> Measured | None
 
 
 def _is_cut_short(run: Measured | None) -> bool:
-    """As by an old-style argument `a(1)`, which works but is out of bounds."""
+    """Tell whether Fortran's checks stopped the run, as they do at an old-style argument `a(1)`."""
     return bool(run and any(each.tool == FORTRAN_CHECKS for each in run.end.reports))
 
 

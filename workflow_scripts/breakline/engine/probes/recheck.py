@@ -92,7 +92,7 @@ def _telling_points(store: Store) -> Iterator[Row]:
 
 
 def _setup(trial: Trial) -> tuple[object, ...]:
-    """A change may well touch the trials of one software, hardware or variant alone."""
+    """Return a trial's software, hardware and variant, since a change may touch one of those alone."""
     if trial.matrix.free_axes:
         return ()  # Each row of such a study is rechecked in any case.
     shape = trial.shape

@@ -54,7 +54,7 @@ def expectations_from(baseline: Store | None, store: Store) -> dict[int, Expecta
 
 
 def _worsening(goal: Goal, was: list[float], now: list[float]) -> float:
-    """This goes by the first runs, so that the choice of points stays while further ones come in."""
+    """Return by what share the first runs got worse. Later runs must not change the choice of points."""
     rise = (now[0] - was[0]) / (abs(was[0]) or 1)
     return rise if goal.lower_is_better else -rise
 

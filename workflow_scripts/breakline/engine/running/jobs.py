@@ -185,7 +185,7 @@ def limit_searches(store: Store, config: Config, scheduler: Scheduler) -> None:
 
 
 def _limit(store: Store, row: Row, axis: str, config: Config, scheduler: Scheduler) -> None:
-    """Any other searched axes stay at their least."""
+    """Stop the search at the largest value that the site accepts, with other searched axes at their least."""
     matrix, ranges = store.matrix, store.matrix.ranges(row)
     search, least = ranges[axis], {name: each.ends()[0] for name, each in ranges.items()}
     space = space_of(search, is_numeric=True)

@@ -30,7 +30,7 @@ class SharedSearch:
     """Jobs that run one search side by side share nothing but the journals, and may come and go."""
 
     def __init__(self, store: Store, journal: Journal, folder: Path, may_go_on: Callable[[], bool]) -> None:
-        """`folder` holds the lock."""
+        """Take turns by a lock in `folder`."""
         self._store, self._journal, self._folder, self._may_go_on = store, journal, folder, may_go_on
 
     @contextmanager
@@ -119,7 +119,8 @@ class Loop:
     ) -> Iterator[Measured]:
         while True:
             with self._shared.turn() if self._shared else nullcontext():
-                trials = list(filter(self._runner.admits, wanted := ask()))[: 1 if self._journal else None]
+                wanted = ask()
+                trials = list(filter(self._runner.admits, wanted))[: 1 if self._journal else None]
                 trials = self._meter.affordable(trials)
                 attempts = [self._begin(trial, prior) for trial in trials]
             if not attempts:

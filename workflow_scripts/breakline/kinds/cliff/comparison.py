@@ -24,7 +24,7 @@ def _without_a_match(cliffs: Sequence[Cliff], others: Sequence[Cliff]) -> list[C
 
 
 def _only_receded(appeared: Sequence[Cliff], vanished: Sequence[Cliff]) -> bool:
-    """Whether each new cliff is an old one that has moved towards its slow side."""
+    """Tell whether each new cliff is an old one that has moved towards its slow side."""
     if len(appeared) != len(vanished):
         return False
     for new, old in zip(appeared, vanished, strict=True):
@@ -35,7 +35,7 @@ def _only_receded(appeared: Sequence[Cliff], vanished: Sequence[Cliff]) -> bool:
 
 
 def _has_deepened(was: Cliff, now: Cliff) -> bool:
-    """Its factor also grows if the good side gets better, which is no regression."""
+    """Tell whether a cliff's slow side got worse. A better good side is no regression."""
     (good, old_bad), new_bad = was.levels, now.levels[1]
     is_worse = new_bad > _DEEPER * old_bad if old_bad > good else _DEEPER * new_bad < old_bad
     return is_worse and now.factor > _DEEPER * was.factor

@@ -41,7 +41,7 @@ def course_of(
     *,
     is_finished: bool,
 ) -> Course:
-    """`values` translates the positions of the profile."""
+    """Return a metric's course along a line. `values` translates the positions of the profile."""
     cliffs = []
     for step in steps:
         good, bad = (step.low, step.high) if profile.is_worse(step.jump) else (step.high, step.low)
@@ -85,7 +85,7 @@ def worsens_upwards(cliff: Cliff) -> bool:
 
 
 def cliff_before(cliffs: Sequence[Cliff], value: Value) -> Cliff | None:
-    """The one on whose worse side a value lies. The last cliff below decides; below all, the first."""
+    """Return the cliff on whose worse side a value lies: the last below it or, below all, the first."""
     below = [each for each in cliffs if min(float(each.passes_at), float(each.fails_at)) < float(value)]
     cliff = below[-1] if below else cliffs[0]
     distance = float(value) - float(cliff.fails_at)
@@ -115,7 +115,7 @@ def growth_words(growth: Growth) -> str:
 
 
 def _measures_well(course: Course, cliff: Cliff, trial: Measured) -> bool:
-    """Whether its own number is nearer the better level, where no trend lies between it and the cliff."""
+    """Tell whether a trial is nearer the better level, where no trend lies between it and the cliff."""
     at, edge = float(trial.values[course.line.axis]), float(cliff.fails_at)
     if not course.is_level and abs(at - edge) > CLOSE * abs(edge):
         return False
@@ -134,7 +134,7 @@ def slow_trials(course: Course) -> Iterator[Measured]:
 
 
 def with_cliffs(found: Sequence[Threshold], course: Course) -> list[Threshold]:
-    """`found` are the line's boundaries of all other failures."""
+    """Add the cliffs to `found`, which are the line's boundaries of all other failures."""
     first = found[0]
     if not first.trials:
         return list(found)

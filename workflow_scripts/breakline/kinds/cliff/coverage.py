@@ -15,7 +15,7 @@ _WIDEST_GAP = 2.2 * CARE["quick"].measuring_gap * math.log(2)
 
 
 def place_of(space: Space, position: int) -> float:
-    """The natural logarithm of the value, up to a constant. A linear range is cut evenly."""
+    """Return the logarithm of the value, up to a constant. A linear range is cut evenly instead."""
     if space.sizes:
         return math.log(space.sizes[position])
     if space.ordinal or space.scale == "linear" or space.low < 0:
@@ -26,7 +26,7 @@ def place_of(space: Space, position: int) -> float:
 
 
 def open_gaps(profile: Profile) -> list[Bracket]:
-    """Jumps that may be cliffs, and around which no two values have been run often enough to tell."""
+    """Return the jumps that may be cliffs, and whose sides have not run often enough to tell."""
     often = [at for at in profile.positions if len(profile.logs[at]) >= CONFIRMING_RUNS]
     settled = [
         pair for pair in pairwise(often) if pair[1] - pair[0] == 1 or _width(profile, pair) <= WIDEST_STEP

@@ -106,7 +106,7 @@ class CliffRow(ThresholdRow):
         return any(each.outcome.is_failure for each in self.seen())
 
     def _lacking_runs(self) -> Counter[int]:
-        """By position."""
+        """Return how many runs each position still lacks."""
         found, levels = self.measurements(), self.levels
         is_expensive = partial(self._evidence().costs.is_dear, fails=False)
         scan = Scan(
@@ -203,7 +203,7 @@ class CliffRow(ThresholdRow):
         return changes
 
     def _change_of_levels(self, before: Self) -> Change:
-        """Where only one of the two campaigns has two."""
+        """Give the verdict where only one of the two campaigns has two levels."""
         if self.levels:
             # A scan of an earlier format measured round values alone, and so could not have seen them.
             slow = (self.value(self.space.value(at)) for at in self.levels.slow)

@@ -47,7 +47,7 @@ class Scan:
         is_expensive: Callable[[int], bool],
         policy: Policy,
     ) -> None:
-        """`profile` is that of some positions. A blocked one is skipped, gives no number, or is `failing`."""
+        """Take the runs so far. A blocked position is skipped, gives no number, or is `failing`."""
         self._space, self._runs, self._profile = space, runs, profile
         self._is_blocked, self._failing, self._policy = is_blocked, failing, policy
         self._is_expensive = is_expensive
@@ -56,7 +56,7 @@ class Scan:
         self._stations: list[int] = []  # where the survey measures
 
     def wanted(self, *, seeks_cliffs: bool) -> list[WantedRuns]:
-        """Empty once it is over."""
+        """Return the runs that are wanted next. There are none once the scan is over."""
         try:
             for top in self._tops():
                 self._survey(top)
@@ -84,7 +84,7 @@ class Scan:
         return None if self._is_blocked(position) else True
 
     def _targets(self) -> list[int]:
-        """The powers of two where there are enough, and else round values."""
+        """Return where to measure: at the powers of two where there are enough, and else at round values."""
         space = self._space
         first, last = place_of(space, 0), place_of(space, space.last)
         spacing = math.log(2) * self._policy.care.measuring_gap
@@ -157,7 +157,7 @@ class Scan:
             self._look_for_a_spike(station, twin)
 
     def _twins(self) -> dict[int, int]:
-        """Beside every other station: an odd value, or one with many factors. Alignment sets those apart."""
+        """Pair every other station with an odd value or one with many factors, which alignment sets apart."""
         space, twins = self._space, {}
         gaps = [pair for pair in pairwise(self._stations) if space.is_whole and pair[1] - pair[0] > 1]
         for index, (before, station) in enumerate(gaps[::-2]):
@@ -172,7 +172,7 @@ class Scan:
         return twins
 
     def _differ(self, one: int, other: int) -> bool:
-        """Of two close values, also after further runs."""
+        """Tell whether two close values still differ after further runs."""
         for runs in (1, 2, RUNS_BESIDE_A_SPIKE):
             self._need((one, other), runs)
             profile = self._profile([*self._stations, one, other])
@@ -183,7 +183,7 @@ class Scan:
         return True
 
     def _beside(self, position: int, side: int) -> int | None:
-        """The nearest position on that side that gives a number."""
+        """Return the nearest position on that side that gives a number."""
         reach = max(abs(self._space.value(position)) // self._space.step // 16, 2)
         low, high = sorted((position, position + side * reach))
         return self._line.near(position + side, (max(low, -1), min(high, self._space.last + 1)), _DETOURS)
@@ -204,7 +204,7 @@ class Scan:
                 self._need([position], CONFIRMING_RUNS)
 
     def _repeat_while_disturbance_seems_one_sided(self) -> None:
-        """It may be a slowdown that strikes by chance, which is likeliest at the top."""
+        """Repeat the top values while they may show a slowdown that strikes by chance."""
         top = self._stations[-_TOP_STATIONS:] if self._policy.care.makes_checks else []
         self._need(top, 3)
         if unsteady := [at for at in top if self._disturbed_runs(at)]:
@@ -250,7 +250,7 @@ class Scan:
             self._look_for_a_spike(low, high)
 
     def _is_like_high(self, trend: list[float], low: int, middle: int, high: int) -> bool | None:
-        """None where the jump is gone, or is spread over both halves.
+        """Tell whether the middle is like the high end; None if the jump is gone, or lies in both halves.
 
         One run that is as good as the better end settles it; a disturbed run looks like the worse end.
         """

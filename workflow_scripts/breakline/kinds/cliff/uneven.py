@@ -22,7 +22,7 @@ _PASSES = 3
 
 
 def spike_height(profile: Profile, before: int, position: int, after: int) -> float:
-    """By how much a value differs from close ones on both sides; 0 if that may be noise or a trend."""
+    """Return by how much a value differs from close ones on both sides, or 0 if that may be noise."""
     for low, high in ((before, position), (position, after)):
         if high - low > 1 and profile.places[high] - profile.places[low] > CLOSE:
             return 0
@@ -44,7 +44,7 @@ def _spike_heights(profile: Profile) -> list[float]:
 def one_sided_disturbance(
     profile: Profile, runs: Mapping[int, Sequence[float]], first: int = 1
 ) -> tuple[float, float]:
-    """The chance that disturbed runs would gather so at one end of the range; and their usual excess.
+    """Return the chance that disturbed runs would gather so at one end, and their usual excess.
 
     It counts each value's runs from `first` on. Run 0 would overstate it: a bad one makes the scan repeat it.
     """
@@ -72,7 +72,7 @@ class TwoLevels:
     slow: frozenset[int]  # the positions whose best runs are on the worse level
 
     def is_slow(self, position: int, number: float) -> bool:
-        """Of one run. Unless chance is the very finding, a worse run among good ones was disturbed."""
+        """Tell whether one run is slow. Among good ones it was disturbed, unless chance is the finding."""
         if position not in self.profile.logs:
             return False
         excess = self.profile.sign * (self.profile.log_of(number) - self.profile.best(position))
@@ -84,7 +84,7 @@ class TwoLevels:
 
 
 def two_levels(profile: Profile, runs: Mapping[int, Sequence[float]]) -> TwoLevels | None:
-    """`runs` are in the order of time."""
+    """Return the metric's two levels, if it has them. `runs` are in the order of time."""
     chance, contrast = one_sided_disturbance(profile, runs)
     is_by_chance = chance < SURELY_ONE_SIDED
     if not is_by_chance:
@@ -100,7 +100,7 @@ def two_levels(profile: Profile, runs: Mapping[int, Sequence[float]]) -> TwoLeve
 
 
 def _local_slopes(profile: Profile, levels: Mapping[int, float]) -> dict[int, float]:
-    """Of the trend around each position."""
+    """Return the slope of the trend around each position."""
     bins: dict[int, list[int]] = {}
     for at in profile.positions:
         bins.setdefault(round(profile.places[at] / _TREND_SPACING), []).append(at)
@@ -117,7 +117,7 @@ def _local_slopes(profile: Profile, levels: Mapping[int, float]) -> dict[int, fl
 def _smoothest_labelling(
     profile: Profile, badness: Mapping[int, float], slopes: Mapping[int, float], contrast: float
 ) -> frozenset[int]:
-    """The slow positions that leave the least unexplained between neighbours, by Viterbi's algorithm."""
+    """Find the slow positions that leave the least unexplained between neighbours (Viterbi's algorithm)."""
     first = profile.positions[0]
     # By whether the latest position is slow: the least cost so far, and the slow positions behind it.
     best: dict[bool, tuple[float, tuple[int, ...]]] = {False: (0, ()), True: (0, (first,))}

@@ -17,7 +17,7 @@ _LINES = 100  # on which points inside a law's bracket are sought
 
 
 def sharpen(probes: Probes) -> None:
-    """Bisects the points inside a law's brackets, to tell a limit of 65,500 from one of 2^16."""
+    """Bisect the points inside a law's brackets, to tell a limit of 65,500 from one of 2^16."""
     evidence = probes.evidence()
     law = evidence.law
     if not law or len(law.parts) > 1 or not all(each.space.is_whole for each in probes.axes):
@@ -39,7 +39,7 @@ def sharpen(probes: Probes) -> None:
 
 
 def _inside(probes: Probes, evidence: FrontierEvidence, law: FittedLaw) -> list[Case]:
-    """One for each value of the law's quantity, from passing to failing."""
+    """Return a case for each value of the law's quantity inside its bracket, from passing to failing."""
     assert evidence.signs
     (quantity, cut), found = law.parts[0], dict[float, Case]()
     axis = max(range(len(probes.axes)), key=lambda at: probes.axes[at].space.last)
@@ -53,7 +53,7 @@ def _inside(probes: Probes, evidence: FrontierEvidence, law: FittedLaw) -> list[
 
 
 def _at_untried_values(evidence: FrontierEvidence) -> list[tuple[Case, Case]]:
-    """One count of ranks may fail alone. For each such value, the least and the most that should pass."""
+    """Return the least and the most that should pass at each untried count, since one may fail alone."""
     cases = []
     for index, axis in enumerate(evidence.axes):
         if not evidence.signs or axis.space.last >= _SHORT:
@@ -67,7 +67,7 @@ def _at_untried_values(evidence: FrontierEvidence) -> list[tuple[Case, Case]]:
 
 
 def _in_gaps_among_passes(probes: Probes, widest: float) -> list[Case]:
-    """Along the diagonal towards failure, where a window could hide. The octaves of all axes add up."""
+    """Return cases on the diagonal towards failure, where a window could hide. The axes' octaves add up."""
     evidence = probes.evidence()
     signs = evidence.signs or (1,) * len(probes.axes)
     spans = [axis.octave(axis.space.last) for axis in probes.axes]
@@ -85,7 +85,7 @@ def _in_gaps_among_passes(probes: Probes, widest: float) -> list[Case]:
 
 
 def check(probes: Probes, policy: Policy) -> None:
-    """Points far from the frontier, the failures that contradict it, and at last a pass beside it."""
+    """Try points far from the frontier, repeat failures that contradict it, and then a pass beside it."""
     expected = probes.evidence()
 
     def try_far_point(case: Case) -> None:

@@ -21,7 +21,7 @@ def height_of(point: Vector, signs: Sequence[int]) -> float:
 
 
 def place_of(point: Vector, signs: Sequence[int]) -> list[float]:
-    """Across the diagonal."""
+    """Return a point's coordinates across the diagonal."""
     first, second, *third = (value * sign for value, sign in zip(point, signs, strict=True))
     return [(first - second) / math.sqrt(2), *((first + second - 2 * each) / math.sqrt(6) for each in third)]
 
@@ -43,14 +43,14 @@ class Curve:
         return np.asarray(heights - self._height([place_of(at, self._signs) for at in points]))
 
     def excess(self, point: Vector) -> float:
-        """The octaves by which every axis must retreat to reach the frontier; negative among the passes."""
+        """Return the octaves by which all axes must retreat to the frontier. Passes have fewer than 0."""
         return float(self._excesses([point])[0])
 
     def nearest(self, points: Sequence[Vector]) -> list[list[float]]:
-        """Each moved along the diagonal onto the frontier."""
+        """Move each point along the diagonal onto the frontier."""
         return list((np.array(points) - np.outer(self._excesses(points), self._signs)).tolist())
 
     def slopes(self, point: Vector) -> list[float]:
-        """How much each axis counts here."""
+        """Return how much each axis counts at this point."""
         steps = (np.array(point) + _STEP * np.eye(len(point))).tolist()
         return list((np.abs(self._excesses(steps) - self.excess(point)) / _STEP).tolist())

@@ -49,7 +49,7 @@ class FrontierEvidence:
         return tuple(axis.number(at) if axis.number else at for axis, at in zip(self.axes, case, strict=True))
 
     def point(self, *cases: Case) -> list[float]:
-        """In octaves; of several cases, their middle."""
+        """Return a case's place in octaves, or the middle of several cases."""
         return [
             sum(axis.octave(case[index]) for case in cases) / len(cases)
             for index, axis in enumerate(self.axes)
@@ -57,14 +57,14 @@ class FrontierEvidence:
 
     @cached_property
     def signs(self) -> tuple[int, ...] | None:
-        """The direction of each axis in which no failure turns into a pass again; None if there is none."""
+        """Return each axis's direction in which no failure turns into a pass again, if there is one."""
         for signs in product((1, -1), repeat=len(self.axes)):
             if not self.contradictions(signs):
                 return signs
         return None
 
     def contradictions(self, signs: Sequence[int]) -> list[Case]:
-        """The failures that have a pass beyond them."""
+        """Return the failures that have a pass beyond them."""
         outermost: list[Case] = []
         for case in sorted((tuple(map(mul, case, signs)) for case in self.passes), reverse=True):
             if not any(all(map(ge, other, case)) for other in outermost):
@@ -84,7 +84,7 @@ class FrontierEvidence:
 
     @cached_property
     def crossings(self) -> list[Crossing]:
-        """Close neighbours on a line along one axis, of which one passes and the other fails."""
+        """Return the close neighbours along one axis, of which one passes and the other fails."""
         found = []
         for index, axis in enumerate(self.axes):
             for low, high in pairwise(sorted(self.verdicts, key=lambda case: (moved(case, index, 0), case))):
@@ -96,7 +96,7 @@ class FrontierEvidence:
 
     @cached_property
     def candidate(self) -> FittedLaw | None:
-        """The simplest law that agrees with every trial, however few they are."""
+        """Return the simplest law that agrees with every trial, however few they are."""
         if not self.signs or len(self.crossings) < 2:
             return None
         verdicts = {self.values(case): fails for case, fails in self.verdicts.items()}
@@ -106,7 +106,7 @@ class FrontierEvidence:
 
     @cached_property
     def law(self) -> FittedLaw | None:
-        """The candidate, once the crossings are too many and too narrow to fit it by chance."""
+        """Return the candidate, once the crossings are too many and too narrow to fit it by chance."""
         if not (law := self.candidate):
             return None
         *shorter, _ = sorted(axis.space.last + 1 for axis in self.axes)
@@ -137,7 +137,7 @@ class FrontierEvidence:
         return bool(self.curve and self.curve.excess(self.point(case)) * len(case) > _FAR_BEYOND)
 
     def implied(self, values: Values) -> bool | None:
-        """By a trial that fails short of these values, or passes beyond them."""
+        """Return the verdict implied by a trial that fails short of these values, or passes beyond them."""
         if not self.signs:
             return None
         for case, fails in self.verdicts.items():
@@ -147,12 +147,12 @@ class FrontierEvidence:
         return None
 
     def foretold(self, values: Values) -> bool | None:
-        """By the law, or else by a trial."""
+        """Return the verdict that the law gives, or else the one that a trial implies."""
         found = self.law.fails(values) if self.law else None
         return self.implied(values) if found is None else found
 
     def fails(self, case: Case) -> bool | None:
-        """None too close to the frontier, or where there is none."""
+        """Tell whether a case fails. The answer is None too close to the frontier, or without one."""
         if case in self.verdicts:
             return self.verdicts[case]
         if (found := self.foretold(self.values(case))) is not None or self.law or not self.curve:

@@ -49,7 +49,7 @@ class FrontierRow(CaseRow):
         self._memo: dict[Any, Any] = {}
 
     def _numbering(self, name: str) -> Callable[[int], float] | None:
-        """A list of numbers counts as such only if it rises."""
+        """Return what gives the number at a position. A list of numbers has that only if it rises."""
         space, search = self.spaces[name], self.ranges[name]
         if name not in self.matrix.numeric or (
             search.values and search.values != sorted(search.values, key=float)
@@ -69,7 +69,7 @@ class FrontierRow(CaseRow):
         return {name: self.ranges[name].value(self.spaces[name].value(at)) for name, at in pairs}
 
     def case(self, values: Row) -> Case:
-        """The nearest one, for values beyond the ranges."""
+        """Return the case of these values, or the nearest one if they lie beyond the ranges."""
         case = []
         for name, space in self.spaces.items():
             position = space.floor(self.ranges[name].number(values[name]) or 0)
@@ -166,13 +166,13 @@ class FrontierRow(CaseRow):
 
     @property
     def has_a_curve(self) -> bool:
-        """Whether one frontier divides the passes from the failures, also if those strike by chance."""
+        """Tell whether one frontier divides passes from failures, also if those strike by chance."""
         evidence, status = self.evidence(), self.frontier.status
         is_by_chance = status is Status.BAND and (self.verdicts().race or self.blur)
         return status is Status.FOUND or bool(is_by_chance and evidence.signs and evidence.crossings)
 
     def listed_words(self, axis: str) -> list[Value]:
-        """The values of an axis that its law knows only by their places; none for any other."""
+        """Return the values of an axis that the law knows only by their order. Other axes give none."""
         is_ordinal = axis in self.axes and not self._axes[self.axes.index(axis)].number
         return list(self.ranges[axis].values or ()) if is_ordinal else []
 
@@ -180,7 +180,7 @@ class FrontierRow(CaseRow):
         return commonest_failure(Counter(run.outcome for run in self.runs()[case])) or Outcome.PASS
 
     def thresholds(self) -> list[Threshold]:
-        """A line for each place where the frontier was crossed."""
+        """Return a line for each place where the frontier was crossed."""
         evidence, status = self.evidence(), self.frontier.status
         note = "no case far beyond the frontier was tried, to save time" if self.frontier.is_cut_short else ""
         lines = []
@@ -240,7 +240,7 @@ class FrontierRow(CaseRow):
         return evidence.fails(case) if by_curve and is_inside and is_placed else None
 
     def _outcome_near(self, case: Case, numbers: Values) -> Outcome | None:
-        """That of the nearest failures, and of those on either side of it by the law, if they agree."""
+        """Return the outcome of the nearest failures and of their neighbours by the law, if they agree."""
         evidence, point = self.evidence(), self.evidence().point(case)
         near = sorted(evidence.failures, key=lambda each: math.dist(evidence.point(each), point))[:_NEAREST]
         if evidence.law and len(evidence.law.parts) == 1:
@@ -261,7 +261,7 @@ class Frontiers(Choosing[FrontierRow]):
 
     @cached_property
     def law_result(self) -> LawResult:
-        """Of the frontiers that are a single quantity."""
+        """Return the laws of the frontiers that are a single quantity."""
         laws = []
         for row in self.measured_rows:
             cuts = row.frontier.cuts

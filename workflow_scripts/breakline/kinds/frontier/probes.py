@@ -20,7 +20,7 @@ _T = TypeVar("_T")
 
 @dataclass(frozen=True)
 class Aim:
-    """Where a line along one axis is expected to cross the frontier."""
+    """This is where a line along one axis is expected to cross the frontier."""
 
     axis: int
     case: Case  # its position along the axis is the guess
@@ -49,7 +49,7 @@ class Probes:
         self._testable = [Testable(axis.space) for axis in axes]
 
     def fails(self, case: Case, likely: bool | None = None) -> bool | None:
-        """None if it cannot be tested."""
+        """Tell whether a case fails. The answer is None if it cannot be tested."""
         if case in self.path:
             return self.path[case]
         if case not in self.verdicts.tallies and (case in self._runs or self._excludes(case)):
@@ -67,7 +67,7 @@ class Probes:
         return fails
 
     def repeat(self, case: Case, runs: int = 2) -> None:
-        """If that changes its verdict, the next pass takes another path."""
+        """Run a case again. If that changes its verdict, the next pass takes another path."""
         self.spent += 1
         done = len(self._runs.get(case, ()))
         if 0 < done < runs and case in self.verdicts.tallies:
@@ -93,7 +93,7 @@ class Probes:
         return self.once("evidence", lambda: FrontierEvidence(self.axes, dict(self.path), self._declared))
 
     def case_at(self, point: Sequence[float], *, is_round: bool = False) -> Case:
-        """From octaves, with values that the program is likely to accept."""
+        """Return the case at these octaves, with values that the program is likely to accept."""
         case = []
         for testable, octave in zip(self._testable, point, strict=True):
             space, position = testable.space, at_octave(testable.space, octave)
@@ -108,7 +108,7 @@ class Probes:
             yield [span * ((0.5 + index * step) % 1) for span, step in zip(spans, _IRRATIONALS, strict=False)]
 
     def scattered(self, number: int) -> list[Case]:
-        """Every other one has round values, which programs may treat apart."""
+        """Return cases spread over the box. Every other one has round values, which may be special."""
 
         def cases() -> list[Case]:
             points = enumerate(self.spread(0, number))
@@ -117,7 +117,7 @@ class Probes:
         return self.once(f"scattered {number}", cases)
 
     def guess(self, aim: Aim, law: FittedLaw) -> tuple[int, int]:
-        """The positions between which the law puts the crossing."""
+        """Return the positions between which the law puts the crossing."""
         evidence, last = self.evidence(), self.axes[aim.axis].space.last
 
         def verdict(position: int) -> bool | None:
@@ -136,7 +136,7 @@ class Probes:
         )
 
     def any_case(self) -> Case | None:
-        """One that gives a verdict, among the values that most programs accept."""
+        """Find a case that gives a verdict, among the values that most programs accept."""
         choices = [usually_accepted(axis.space) for axis in self.axes]
         for index in range(max(map(len, choices))):
             case = tuple(own[index % len(own)] for own in choices)
@@ -145,14 +145,14 @@ class Probes:
         return None
 
     def with_few_digits(self, axis: int, position: int) -> int:
-        """Of a real value, as far as its precision allows."""
+        """Round a real value as far as its precision allows."""
         space = self.axes[axis].space
         if not space.scale or space.step > 1 or not 0 < position < space.last:
             return position
         return plain_near(space, position, int(abs(space.value(position)) * space.precision / 4))
 
     def locate(self, aim: Aim, low: int, high: int, precision: float) -> tuple[int, int]:
-        """Between two positions whose verdicts differ."""
+        """Narrow the crossing between two positions whose verdicts differ."""
 
         def guessed(low: int, high: int) -> int | None:
             guesses = (self.with_few_digits(aim.axis, at) for at in aim.guess or ())

@@ -24,14 +24,14 @@ _STARTS, _STEPS, _SWEEPS = (8, 3, 0), 30, 12
 
 
 class _Sites(NamedTuple):
-    """Each trial as if it were a noisy measurement of the frontier's height."""
+    """Each trial stands here as a noisy measurement of the frontier's height."""
 
     heights: Array
     variances: Array
 
 
 def _planes(shape: Array, places: Array) -> tuple[Array, Array]:
-    """The heights, and their derivatives by each number of the shape."""
+    """Return the heights, and their derivatives by each number of the shape."""
     terms = np.column_stack([np.ones(len(places)), places])
     heights, derivatives = np.zeros(len(places)), []
     for sign, half in zip((-1, 1), np.split(shape, 2), strict=True):
@@ -48,7 +48,7 @@ def _planes(shape: Array, places: Array) -> tuple[Array, Array]:
 
 
 def _covariance(places: Array, others: Array) -> Array:
-    """Matérn's 3/2 kernel."""
+    """Return the covariance by Matérn's 3/2 kernel."""
     distances = np.linalg.norm(places[:, None] - others, axis=2) / _REACH
     return np.asarray((1 + distances) * np.exp(-distances))
 
@@ -98,7 +98,7 @@ class Surface:
         return sites
 
     def _fit(self, starts: Sequence[Array], sites: _Sites) -> None:
-        """Takes the best shape, and then the likeliest roughness."""
+        """Take the best shape, and then the likeliest roughness."""
         noise = np.diag(sites.variances)
         inverse = np.linalg.inv(min(self._roughness, _ROUGHNESSES[1]) ** 2 * self._covariance + noise)
 
@@ -130,7 +130,7 @@ class Surface:
         self._roughness = min(_ROUGHNESSES, key=surprise)
 
     def excess(self, point: Vector) -> float:
-        """The octaves by which every axis must retreat to reach the frontier; negative among the passes."""
+        """Return the octaves by which all axes must retreat to the frontier. Passes have fewer than 0."""
         place = np.array([place_of(point, self._signs)]) - self._centre[1:]
         heights, derivatives = _planes(self._shape, place)
         level = heights + derivatives @ self._correction + _covariance(place, self._places) @ self._weights

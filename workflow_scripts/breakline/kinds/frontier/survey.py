@@ -107,7 +107,7 @@ class FrontierSurvey:
         return edges
 
     def _testable_box(self) -> Box | None:
-        """Around a case that runs: a corner, or one of the values that most programs accept."""
+        """Find the box of testable values around a case that runs, such as a corner."""
         probes = self._probes
         case = next(iter(probes.path), None) or probes.any_case()
         if not case:
@@ -119,7 +119,7 @@ class FrontierSurvey:
         return box
 
     def _walk(self) -> None:
-        """From a pass to the nearest failure, one axis at a time, until the verdict changes."""
+        """Walk from a pass to the nearest failure, one axis at a time, until the verdict changes."""
         evidence = self._probes.evidence()
         pairs = product(evidence.passes, evidence.failures)
         case, goal = min(pairs, key=lambda pair: math.dist(*map(evidence.point, pair)))
@@ -160,7 +160,7 @@ class FrontierSurvey:
     def _next_aim(
         self, evidence: FrontierEvidence, law: FittedLaw | None, number: int, precision: float
     ) -> Aim | None:
-        """Far from the lines so far, and more so where those were surprises."""
+        """Aim far from the lines so far, and more so where those were surprises."""
         assert evidence.curve and evidence.signs
         known = [evidence.point(each.passes, each.fails) for each in evidence.crossings]
         known += [point for point, _ in self._surprises]
@@ -183,7 +183,7 @@ class FrontierSurvey:
         return None
 
     def _points_on_curve(self, evidence: FrontierEvidence, number: int) -> list[list[float]]:
-        """Other ones for each line, within the box or moved into it from close by."""
+        """Return fresh points on the curve for each line, within the box or moved into it from close by."""
         assert evidence.curve
         spans, found = [axis.octave(axis.space.last) for axis in self._axes], []
         starts = list(self._probes.spread(number * _CANDIDATES, (number + 1) * _CANDIDATES))
@@ -200,7 +200,7 @@ class FrontierSurvey:
         return replace(aim, guess=(position - reach, position + reach))
 
     def _cross(self, aim: Aim, evidence: FrontierEvidence, precision: float) -> tuple[int, int] | None:
-        """Encloses the crossing, starting from the guess. None if the line has none."""
+        """Enclose the crossing, starting from the guess. Return None if the line has none."""
         probes, curve = self._probes, evidence.curve
         assert curve
         short, beyond = self._enclose(aim, precision)
@@ -214,7 +214,7 @@ class FrontierSurvey:
         return bracket
 
     def _enclose(self, aim: Aim, precision: float) -> tuple[list[int], list[int]]:
-        """The positions tried below the crossing, and above it. It steps out from each end of the guess."""
+        """Step out from both ends of the guess. Return the positions tried on each side of the crossing."""
         assert aim.guess
         sides: dict[bool, list[int]] = {False: [], True: []}
         for is_upper, start in zip((False, True), aim.guess, strict=True):

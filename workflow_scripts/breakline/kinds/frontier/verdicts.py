@@ -43,7 +43,7 @@ class Verdicts:
         return {case: race.fails(case) for case in settled}
 
     def case_to_repeat(self) -> Case | None:
-        """Once runs disagree, the one that is to tell a race from strays."""
+        """Return the case whose repeats are to tell a race from strays, once runs disagree."""
         if not self.mixed:
             return None
         if self.anchor:

@@ -19,7 +19,7 @@ _SURPRISE = 0.01
 
 
 def grid_boundaries(space: Space, seen: Sequence[Observation]) -> list[Boundary]:
-    """The boundaries in ascending order, never none. `space` lists the planned points."""
+    """Return at least one boundary, in ascending order. `space` lists the planned points."""
     evidence = Evidence(space, seen, Hints())
     if not evidence.tested:
         return [Boundary(Status.INCOMPLETE, note="no trial gave evidence")]
@@ -86,7 +86,7 @@ def _kind_changes(evidence: Evidence, holes: list[int]) -> list[Boundary]:
 
 
 def _with_chance(evidence: Evidence) -> Boundary:
-    """One band around all that is uncertain: beside chance, a few runs that agree prove little."""
+    """Put one band around all that is uncertain, since beside chance a few like runs prove little."""
     tested, kind = evidence.tested, evidence.kind(evidence.mixed[0]).outcome
     failing = [index for index, position in enumerate(tested) if position in evidence.failures]
     passing = [index for index, position in enumerate(tested) if position in evidence.passes]

@@ -15,7 +15,7 @@ class RowLine(NamedTuple):
 
 
 def grid_axes(matrix: Matrix) -> list[str]:
-    """Of axes that vary together, the first leads."""
+    """Return the axes to report along. Of axes that vary together, the first stands for all."""
     leading = (names_in(key)[0] for key in matrix.study.matrix)
     ordered = (axis for axis in leading if axis in (*matrix.numeric, *matrix.histories))
     return matrix.study.along or [axis for axis in ordered if len(matrix.columns[axis]) > 1]

@@ -17,7 +17,7 @@ _MOST_IN_A_GROUP = 4  # So many lines may share a name and go only together.
 
 
 class Deck:
-    """One file, and what is left of it so far."""
+    """It holds one file, and what is left of it so far."""
 
     def __init__(self, file: str, text: str, of_axes: Collection[int]) -> None:
         """The values that start at the offsets `of_axes` are set by an axis."""
@@ -130,7 +130,8 @@ class Cutter:
                 deck, deck.kept, {at: size if at in unchanged else 1 for at, size in sizes.items()}
             )
 
-        for place in [] if fails_with_only([]) else needed_in_order(places, fails_with_only):
+        needed = [] if fails_with_only([]) else needed_in_order(places, fails_with_only)
+        for place in needed:
 
             def fails_at(size: int, place: Place = place) -> bool:
                 return bool(self._try(deck, deck.kept, deck.numbers | {place: size}))

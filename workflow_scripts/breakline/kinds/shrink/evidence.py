@@ -24,7 +24,7 @@ class Setting:
     is_allocation: bool = False
 
     def in_space(self, position: int) -> int:
-        """Its space counts from the low end. This translates both ways."""
+        """Translate a position to or from its space, which counts from the low end."""
         return self.space.last - position if self.is_reversed else position
 
     def number(self, position: int) -> int:
@@ -38,14 +38,14 @@ class Setting:
 
     @cached_property
     def _unit(self) -> int:
-        """The positions that the first octave spans. Real numbers have very many."""
+        """Return how many positions the first octave spans. Real numbers have very many."""
         space = self.space
         if not space.scale:
             return 1
         return max((space.low if space.scale == "log" else space.last >> 10) // space.step, 1)
 
     def octave(self, position: int) -> float:
-        """The doublings from its simplest value."""
+        """Return the doublings from the setting's simplest value."""
         return math.log2(position / self._unit + 1)
 
     def at_octave(self, octave: float) -> int:
@@ -53,7 +53,7 @@ class Setting:
 
 
 def _broke_with_first_run(runs: RunsByCase, reported: Case) -> bool:
-    """All later runs fail alike, at the simplest case too, and the first did not: it left a lock, say."""
+    """Tell whether the first run left something, such as a lock, that fails all later ones alike."""
     if not runs.get(reported) or not any(reported) or (0,) * len(reported) not in runs:
         return False
     first, *later = runs[reported]
@@ -106,7 +106,7 @@ class ShrinkEvidence(TalliesOfSizes):
         )
 
     def simpler(self, axis: int) -> list[Case]:
-        """The cases tried that differ from the smallest in one simpler setting, the nearest first."""
+        """Return the cases that differ from the smallest in one simpler setting, the nearest first."""
         smallest = self.smallest or self.reported
         line = (case for case in self.runs if moved(case, axis, smallest[axis]) == smallest)
         cases = sorted((case for case in line if case < smallest), reverse=True)
@@ -117,7 +117,7 @@ class ShrinkEvidence(TalliesOfSizes):
         return cases[max(len(close) - 1, 0) :]
 
     def tried_below(self, case: Case, axis: int) -> set[int]:
-        """The simpler positions of a setting that ran, with no other setting simpler than in this case."""
+        """Return the simpler positions of a setting that ran while no other setting was simpler."""
         found = set()
         for other in self.runs:
             lifted = moved(other, axis, case[axis])
@@ -134,14 +134,14 @@ class ShrinkEvidence(TalliesOfSizes):
         return [axis for axis in lowered if not any(map(self.is_clear, self.simpler(axis)))]
 
     def restored(self, axes: Sequence[int]) -> Case:
-        """The smallest case, with these settings as reported."""
+        """Return the smallest case, with these settings as reported."""
         case = self.smallest or self.reported
         for axis in axes:
             case = moved(case, axis, self.reported[axis])
         return case
 
     def fails_otherwise(self, case: Case) -> bool:
-        """Whether another failure blocks it, and not a skip or a usage error."""
+        """Tell whether another failure blocks a case, and not a skip or a usage error."""
         failures = (run.failure for run in self.runs.get(case, ()) if run.failure)
         return self.is_blocked(case) and any(not failure.is_rejection for failure in failures)
 

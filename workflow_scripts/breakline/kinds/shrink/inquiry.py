@@ -40,7 +40,7 @@ class ShrinkRow(CaseRow):
         return [each for each in super().observed() if self._whole_decks.items() <= each.values.items()]
 
     def _rank(self, name: str) -> int:
-        """The place in `_ALLOCATION` of what this setting decides; beyond it for any other setting."""
+        """Return the place in `_ALLOCATION` of what this setting decides. Other settings come last."""
         for rank, part in enumerate(_ALLOCATION):
             if part == name or (
                 part in self.matrix.study.quantities and name in self.matrix.axes_behind(part)
@@ -70,7 +70,7 @@ class ShrinkRow(CaseRow):
         Shrinker(self.evidence(), self.policy, request).run()
 
     def _is_cleared(self) -> bool:
-        """Whether the reported case has passed often enough to say that it does not fail."""
+        """Tell whether the reported case has passed often enough to say that it does not fail."""
         evidence = self.evidence()
         return not evidence.counted and evidence.of(evidence.reported).passes >= CARE["quick"].attempts
 
@@ -84,7 +84,7 @@ class ShrinkRow(CaseRow):
         return self.policy.most_trials(_MOST_TRIALS)
 
     def smallest(self) -> Smallest | None:
-        """The best case so far; None if the failure has not been seen."""
+        """Return the best case so far, or None if the failure has not been seen."""
         evidence = self.evidence()
         if not (case := evidence.smallest):
             return None
@@ -128,7 +128,7 @@ class ShrinkRow(CaseRow):
         return Untried(name, *(self.values(moved(case, axis, end))[name] for end in ends))
 
     def _neighbour(self, axis: int) -> Neighbour | None:
-        """The nearest simpler value that passes, or else the nearest that was tried."""
+        """Return the nearest simpler value that passes, or else the nearest that was tried."""
         evidence, name = self.evidence(), self.axes[axis]
         if not (simpler := evidence.simpler(axis)):
             return None
@@ -154,7 +154,7 @@ class ShrinkRow(CaseRow):
         return found
 
     def thresholds(self) -> list[Threshold]:
-        """A line for each setting, through the smallest case."""
+        """Return a line for each setting, through the smallest case."""
         if smallest := self.smallest():
             return [self._threshold_of(smallest, name) for name in smallest.values]
         reported, name = self.evidence().reported, self.axes[0]

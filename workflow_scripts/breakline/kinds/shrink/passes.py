@@ -86,7 +86,7 @@ class Shrinker:
         return self._evidence.ask(case, self._request, likely)
 
     def _try(self, axis: int, position: int, likely: bool | None = None) -> bool | None:
-        """Moves on to that case if it fails."""
+        """Try a position of one setting, and move on to that case if it fails."""
         case = moved(self._case, axis, position)
         fails = self._fails(case, likely)
         if fails:
@@ -96,12 +96,12 @@ class Shrinker:
         return fails
 
     def _repeat(self) -> None:
-        """The current case may have failed by accident."""
+        """Run the current case a second time, since it may have failed by accident."""
         if self._runs_of(self._case) == 1:
             self._request(self._case, 1, likely=True)
 
     def _line(self, axis: int, width: int = 1) -> Line:
-        """It takes `width` passes side by side to rule out the values below them."""
+        """Return the line of one setting, on which it takes `width` passes to rule out all below them."""
 
         def fails(position_in_space: int) -> bool | None:
             position = self._settings[axis].in_space(position_in_space)
@@ -135,7 +135,7 @@ class Shrinker:
         line.narrow(low, high, high_fails=not setting.is_reversed, aim=partial(self._middle, axis, line))
 
     def _middle(self, axis: int, line: Line, *ends_in_space: int) -> int:
-        """In octaves from the simplest value. It keeps the current remainders, in case those decide."""
+        """Halve the bracket in octaves, but keep the current remainders, in case those decide."""
         setting = self._settings[axis]
         low, high = sorted(map(setting.in_space, ends_in_space))
         if (guessed := line.guessed(*ends_in_space)) is not None:
@@ -156,7 +156,7 @@ class Shrinker:
         return setting.in_space(min(max(middle, low + 1), high - 1))
 
     def _largest_unit(self, axis: int, reach: int) -> int:
-        """A multiple of the usual block sizes and of the other settings, as far as there is room."""
+        """Return a multiple of the usual block sizes and of the other settings, as far as there is room."""
         common = 1
         for other, setting in enumerate(self._settings):
             size = setting.number(self._case[other])
@@ -220,7 +220,8 @@ class Shrinker:
             for size in sizes[:2]:
                 nudged = moved(case, size, case[size] + (1 if case[size] < settings[size].space.last else -1))
                 for position in dict.fromkeys((1, case[axis] - 1)):
-                    if self._fails(fewer := moved(nudged, axis, position), likely=False):
+                    fewer = moved(nudged, axis, position)
+                    if self._fails(fewer, likely=False):
                         self._case = fewer
                         return
 
@@ -274,7 +275,7 @@ class Shrinker:
         return min(tuning.SHRINK_NEAREST_GAP * 4.0 ** int(top - octave), self._policy.care.passing_gap)
 
     def _like_current(self, axis: int, position: int, low: int, high: int) -> int:
-        """One close by that is as likely to run, and to fail, as the current value."""
+        """Return a position close by that is as likely to run, and to fail, as the current one."""
         setting, start = self._settings[axis], self._case[axis]
         reach = min(position - low, high - position, position // 8) // 4
         if setting.space.is_whole and reach:

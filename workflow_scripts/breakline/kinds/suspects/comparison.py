@@ -15,7 +15,7 @@ def _words(groups: list[list[str]]) -> str:
 
 
 def compare_accusations(old: Accusation, new: Accusation, tested: Collection[str]) -> Change:
-    """`tested` are the items that this campaign could try."""
+    """Compare the culprits of two campaigns. `tested` are the items that this one could try."""
     was, now = _groups(old), _groups(new)
     came = [each for each in now if each not in was]
     gone = [each for each in was if each not in now]

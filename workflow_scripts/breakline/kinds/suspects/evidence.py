@@ -40,7 +40,7 @@ def _may_be_luck(tally: Tally, rate: float) -> bool:
 
 @dataclass(frozen=True)
 class Choices:
-    """What a trial may be given."""
+    """This is what a trial may be given."""
 
     items: Case
     at_least: int = 0  # above 0 for hosts and GPUs, without which nothing runs
@@ -53,7 +53,7 @@ class Choices:
 
 @dataclass(frozen=True)
 class Group:
-    """Items that fail together."""
+    """These items fail together."""
 
     items: Case
     witness: Case  # the set that fails: these, and any that they cannot run without
@@ -79,14 +79,14 @@ class SuspectEvidence:
         return not failure.is_clash and failure.outcome not in alike
 
     def of(self, case: Case) -> Tally:
-        """With failures of any kind."""
+        """Return the tally of a set, with failures of any kind."""
         return self._tallies.get(case) or Tally(0, 0)
 
     def is_blocked(self, case: Case) -> bool:
         return len(case) < self.choices.at_least or (case in self.runs and case not in self._tallies)
 
     def counted_at(self, case: Case) -> frozenset[Failure]:
-        """The failures that stand for that of this case. A bad host may fail in any way."""
+        """Return the failures that stand for that of this case. A bad host may fail in any way."""
         if self.choices.are_places:
             return self._failures
         own = [run.failure for run in self.runs.get(case, ()) if run.failure in self._failures]
@@ -94,7 +94,7 @@ class SuspectEvidence:
 
     @cached_property
     def _clear(self) -> list[Case]:
-        """The smallest first."""
+        """Return the sets that pass, the smallest first."""
         clear = (
             case
             for case, tally in self._tallies.items()
@@ -109,7 +109,7 @@ class SuspectEvidence:
 
     @cached_property
     def groups(self) -> list[Group]:
-        """All that the runs single out, however weakly."""
+        """Return all groups that the runs single out, however weakly."""
         found: list[Group] = []
         for case in sorted((case for case, tally in self._tallies.items() if tally.is_repeating), key=len):
             is_explained = any(set(each.items) <= set(case) for each in found)
@@ -139,16 +139,17 @@ class SuspectEvidence:
         return Group(items, witness, contrasts, case_of(inseparable), counted) if contrasts else None
 
     def _is_untestable(self, case: Case, tallies: Collection[Case]) -> bool:
-        """It was skipped, or failed in another way."""
+        """Tell whether a set was skipped, or failed in another way."""
         return case in self.runs and case not in tallies
 
     def _contrasts(self, witness: Case, untestable: Collection[int]) -> dict[int, Case]:
-        """The items without which it passes. A host must give way to another, or fewer hosts might pass."""
+        """Return a passing set for each item that it lacks. Hosts are swapped, since fewer might pass."""
         contrasts: dict[int, Case] = {}
         with_all = [tally for case, tally in self._tallies.items() if set(witness) <= set(case)]
         rate = sum(each.failures for each in with_all) / sum(each.runs for each in with_all)
         for case in self._clear:
-            if len(missing := without(witness, case)) != 1 or _may_be_luck(self.of(case), rate):
+            missing = without(witness, case)
+            if len(missing) != 1 or _may_be_luck(self.of(case), rate):
                 continue
             if self.choices.compares_peers and self.choices.are_places:
                 is_like = len(case) == len(witness)
@@ -161,7 +162,7 @@ class SuspectEvidence:
         return contrasts
 
     def _does_without(self, failing: Case, item: int, witness: Case, needed: Collection[int]) -> bool:
-        """Whether this set shows that the `needed` items fail without that one."""
+        """Tell whether this set shows that the `needed` items fail without that one."""
         if item in failing or not needed or not set(needed) <= set(failing):
             return False
         if not self.choices.are_places:
@@ -182,7 +183,7 @@ class SuspectEvidence:
     # How sure they are
 
     def with_and_without(self, group: Group, item: int) -> tuple[Tally, Tally]:
-        """The runs with the whole group, and those that lack only this item of it."""
+        """Tally the runs with the whole group, and those that lack only this item of it."""
         fellows = set(group.items) - {item, *(group.inseparable if item in group.inseparable else ())}
         others = [set(each.items) for each in self.groups if each is not group]
         is_slow = any(run.outcome is Outcome.SLOW for run in self.runs[group.witness])
@@ -201,7 +202,7 @@ class SuspectEvidence:
         return self.risk_of(*self.with_and_without(group, item))
 
     def risk_of(self, there: Tally, elsewhere: Tally) -> float:
-        """That chance would single out some item as clearly: Fisher's test, times the number of items."""
+        """Return the chance that luck singles out an item as clearly: Fisher's p times the items."""
         chance = fisher_greater(there.failures, there.runs, elsewhere.failures, elsewhere.runs)
         return min(chance * len(self.choices.items), 1)
 
@@ -220,7 +221,7 @@ class SuspectEvidence:
 
     @cached_property
     def passes_for_the_rest(self) -> int:
-        """Enough for a culprit that strikes every other run, or as seldom as one that was found."""
+        """Return the passes that rule out a culprit of one run in two, or as rare as one that was found."""
         if not self.groups:
             return (self._care.attempts + 1) // 2
         rate = min((tally := self.of(each.witness)).failures / tally.runs for each in self.groups)
@@ -229,7 +230,7 @@ class SuspectEvidence:
         return max(least, min(by_rate, 2 * self._care.attempts))
 
     def blocks(self) -> Iterator[tuple[Case, int]]:
-        """Sets of one size that cover the rest, each with the runs that it needs."""
+        """Yield sets of one size that cover the rest, each with the runs that it needs."""
         size, items = self.choices.at_least, self.choices.items
         if not (self.choices.compares_peers and self.choices.are_places) or len(self.rest) < size:
             return
@@ -239,13 +240,13 @@ class SuspectEvidence:
                 yield case_of(filled), 2 if number < _BLOCKS_RUN_TWICE else 1
 
     def overlapping(self) -> list[Case]:
-        """The largest sets that hold no known group. They would hold any that shares an item with one."""
+        """Return the largest sets without a known group. They hold any group that overlaps with one."""
         if not 1 < math.prod(len(each.items) for each in self.groups) <= _MOST_OVERLAPS:
             return []
         return [without(self.choices.items, out) for out in product(*(each.items for each in self.groups))]
 
     def has_passed(self, case: Case, runs: int) -> bool:
-        """Apart from strays."""
+        """Tell whether a set has passed so many runs, apart from strays."""
         tally = self.of(case)
         if tally.failures and not self.groups and tally.runs < tuning.RUNS_OF_A_SOLE_FAILURE:
             return False  # it may be all that a rare culprit shows
@@ -253,7 +254,7 @@ class SuspectEvidence:
 
     @cached_property
     def cleared(self) -> Case | None:
-        """The rest if it passes; or, if it cannot be tested, the largest part of it that does."""
+        """Return the rest if it passes or, if it cannot be tested, the largest part of it that does."""
         if not self.is_blocked(self.rest):
             return self.rest if self.has_passed(self.rest, self.passes_for_the_rest) else None
         parts = (case for case in self._tallies if set(case) <= set(self.rest))
@@ -263,7 +264,7 @@ class SuspectEvidence:
 
     @cached_property
     def size_that_fails_anyway(self) -> int | None:
-        """0 if the good side fails. Of hosts: a number of them that fails, whichever they are."""
+        """Return a number of hosts that fails whichever they are, or 0 if the good side fails."""
         if not self.choices.are_places:
             is_alike = bool(self.counted_at(()) & self.counted_at(self.rest))
             return 0 if self.of(()).is_repeating and is_alike else None

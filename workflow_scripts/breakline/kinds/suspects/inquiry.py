@@ -59,7 +59,7 @@ class SuspectsRow(CaseRow):
         return with_stragglers(self.matrix, trials, self.case_run_by)
 
     def _lacking(self) -> dict[int, str]:
-        """The hosts that could not be had, each with the reason."""
+        """Return the hosts that could not be had, each with the reason."""
         return {
             self._numbers[HOSTS, host]: reason
             for trial in self.observed()
@@ -97,7 +97,7 @@ class SuspectsRow(CaseRow):
         return _TRIALS_BESIDE_BISECTION + len(self._items).bit_length() + blocks
 
     def likely_trials(self, upcoming: Row) -> list[tuple[Row, float]]:
-        """Halving hosts takes about as many in all as two trials on every one; the rest runs a few times."""
+        """Expect a few runs of all the rest, and the others on the fewest hosts."""
         evidence, left = self.evidence(), self.trials_left()[0]
         if not evidence.choices.are_places:
             return [(upcoming, left)]
@@ -164,7 +164,7 @@ class SuspectsRow(CaseRow):
         )
 
     def thresholds(self) -> list[Threshold]:
-        """A line for each culprit, from the set that passes to the one that fails."""
+        """Return a line for each culprit, from the set that passes to the one that fails."""
         found, lines = self.accusation(), []
         for culprit in found.culprits:
             axis, failing = culprit.axes[0], culprit.failing

@@ -21,7 +21,7 @@ _MOST_RUNS = 60  # of one set
 
 
 class _Hunt:
-    """For one group, in a set that fails and holds no known one."""
+    """It looks for one group, in a set that fails and holds no known one."""
 
     def __init__(self, evidence: SuspectEvidence, pool: Case, request: Request) -> None:
         self._evidence, self._pool, self._request = evidence, pool, request
@@ -47,7 +47,7 @@ class _Hunt:
                 self._request(case, likely=False)
 
     def _doubt_the_way(self) -> None:
-        """It led to no group, so one of the failures that it followed may have been a stray."""
+        """Repeat the least certain failure on a way that led to no group, since it may be a stray."""
         failing = (case for case in self._tallies.by_case if self._tallies.fails(case))
         least_shown = min(
             failing, key=lambda case: (self._tallies.of(case).failures, len(case)), default=None
@@ -79,7 +79,7 @@ class _Hunt:
             self._request(case, likely=True)
 
     def _minimal(self, group: Sequence[int]) -> list[int]:
-        """Without any one item, it passes or cannot be tested."""
+        """Drop items until the group passes, or cannot be tested, without any one of them."""
         for item in group:
             if len(group) > 1 and self._surely_fails(fewer := without(group, [item])):
                 return self._minimal(fewer)
@@ -130,7 +130,7 @@ class _Hunt:
         return self._tallies.fails(case)
 
     def _halved(self) -> Sequence[int]:
-        """Bets on a single culprit, which takes few nodes, and disjoint ones. Returns a set that fails."""
+        """Return a failing set, by halving. This bets on a single culprit, and takes few nodes."""
         failing: Sequence[int] = self._pool
         suspected = failing
         while len(suspected) > 1:
@@ -173,7 +173,7 @@ class _Hunt:
         return group
 
     def _is_their_number(self, failing: Sequence[int]) -> bool:
-        """Of hosts that pass without their last: whether it fails with any other, and on any so many."""
+        """Tell whether these hosts fail by their number: with another last one, and on any so many."""
         others = without(self._evidence.rest, failing)
         if not others or not self._fails([*failing[:-1], others[-1]]):
             return False
@@ -184,7 +184,7 @@ class _Hunt:
         return bool(self._good)
 
     def _passing_set(self, size: int, avoiding: Sequence[int]) -> Case:
-        """Empty if none is found. The last to be avoided is avoided most."""
+        """Find a passing set of this size, or return none. The last of `avoiding` is avoided most."""
         order = [*reversed(without(self._evidence.rest, avoiding)), *avoiding]
         starts = (turn * size % len(order) for turn in range(SETS_FOR_ANY))
         in_turn = ((order[start:] + order[:start])[:size] for start in starts)

@@ -169,7 +169,7 @@ def _band_note(chance: Chance) -> str:
 def _by_chance(
     evidence: Evidence, status: Status, passing: int | None, failing: int, note: str, cuts: list[int]
 ) -> Boundary:
-    """Its outcome is how runs fail where some pass. An `oom` far beyond is another matter."""
+    """Return a boundary whose outcome is how runs fail where some pass, and not an `oom` far beyond."""
     usual, value = Counter(map(evidence.kind, evidence.mixed)).most_common(1)[0][0], evidence.space.value
     if evidence.trials >= MOST_TRIALS:
         note += f"; the search stops at {MOST_TRIALS} trials"
@@ -178,7 +178,7 @@ def _by_chance(
 
 
 def _rates_between(evidence: Evidence, cuts: Sequence[int]) -> tuple[Rate, ...]:
-    """Rates for the stretches that start at position 0 and at each of `cuts`."""
+    """Return the rates of the stretches that start at position 0 and at each of `cuts`."""
     rates, value = [], evidence.space.value
     for start, stop in pairwise(sorted({0, *cuts, evidence.last + 1})):
         if inside := [position for position in evidence.tested if start <= position < stop]:

@@ -45,7 +45,7 @@ def compare_searches(before: Searched, after: Searched, level: float) -> Change:
 def compare_lists(
     before: Mapping[Value, Outcome | None], after: Mapping[Value, Outcome | None], *, is_finished: bool
 ) -> Change:
-    """Of lists that differ. An added value is expected to do as one of its old neighbours did."""
+    """Compare lists that differ. An added value is expected to do as one of its old neighbours did."""
     shared = [value for value in after if value in before]
     if not shared:
         return Change(Verdict.NOT_COMPARABLE, "the searched lists have no value in common")
@@ -121,7 +121,7 @@ def _is_jitter(value: int, before: Searched, after: Searched) -> bool:
 
 
 def _edge(searched: Searched) -> tuple[int, int, bool] | None:
-    """The values that enclose the first boundary, and whether failure lies above them."""
+    """Return the values that enclose the first boundary, and whether failure lies above them."""
     first = searched.boundaries[0]
     if first.status == Status.ALL_PASS or first.fails_at is None:
         return None
@@ -158,7 +158,7 @@ def _with_chance(before: Searched, after: Searched, level: float) -> Change:
 
 
 def _beside_the_bands(before: Searched, after: Searched, level: float) -> Change:
-    """Tests the stretch between two bands that do not overlap; else the stretch where both fail."""
+    """Test the stretch between two bands that do not overlap, or else the stretch where both fail."""
     old, new = _edge(before), _edge(after)
     edges = [edge for edge in (old, new) if edge]
     where = "between the old boundary and the new one"

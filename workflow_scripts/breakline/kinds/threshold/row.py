@@ -87,7 +87,7 @@ class ThresholdRow(ChoosingRow):
 
     @cached_property
     def hints(self) -> Hints:
-        """Made once, after `learn`: the search caches what it learns of these quantities."""
+        """Make the hints once, after `learn`, since the search caches what it learns of the quantities."""
         matrix, prior = self.matrix, self.prior or Prior()
 
         def quantity(name: str, number: int) -> float:
@@ -269,12 +269,12 @@ class ThresholdRow(ChoosingRow):
         return [compare_searches(old, new, level), *self._lost_values(old, new)]
 
     def outcomes_by_value(self) -> dict[Value, Outcome | None]:
-        """Of a list."""
+        """Return the outcome of each value of a searched list."""
         reading = self.reading()
         return {value: reading.outcome_at(number) for number, value in enumerate(self.search.values or ())}
 
     def _lost_values(self, old: Searched, new: Searched) -> list[Change]:
-        """Values that passed, and that the program now refuses."""
+        """Report the values that passed, and that the program now refuses."""
         passed = {trial.value for trial in old.seen if trial.outcome is Outcome.PASS}
         skipped = {trial.value for trial in self.seen() if trial.outcome is Outcome.SKIPPED}
         lost = sorted(passed & skipped - {trial.value for trial in new.seen})

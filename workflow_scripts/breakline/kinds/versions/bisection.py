@@ -23,7 +23,7 @@ _REFUSING_VERSIONS = 4  # that skip the largest size, before that size is doubte
 
 
 def _ever_finer(first: int, last: int) -> Iterator[int]:
-    """The newest, the oldest, and then the middles."""
+    """Yield the newest, the oldest, and then the middles."""
     yield from (last, first)
     spans = [(first, last)]
     for low, high in spans:
@@ -33,7 +33,7 @@ def _ever_finer(first: int, last: int) -> Iterator[int]:
 
 
 def spread_versions(lineage: Lineage, count: int) -> list[int]:
-    """So many, and the range's older end if that is on a branch of its own."""
+    """Return so many versions, and the range's older end if that is on a branch of its own."""
     return list(
         dict.fromkeys([*islice(_ever_finer(lineage.first, lineage.last), count), *lineage.aside()[-1:]])
     )
@@ -108,12 +108,12 @@ class Bisection:
         return any(run.outcome is Outcome.PASS for run in self._evidence.runs.get(case, ()))
 
     def _is_in_all(self) -> bool:
-        """Whether all versions have turned out to have the bug in hand."""
+        """Tell whether all versions have turned out to have the bug in hand."""
         bug = self._evidence.bug
         return bool(bug and not bug.comparison.turns and bug.is_established(bug.comparison))
 
     def _runs_there(self, case: Case, runs: int = 1) -> bool | None:
-        """False once it has so many runs, and None if it is skipped."""
+        """Ask for so many runs of a case. Return False once it has them, and None if it is skipped."""
         own = self._evidence.runs.get(case, ())
         if self._evidence.excludes(case) or any(run.outcome is Outcome.SKIPPED for run in own):
             return None
@@ -135,7 +135,7 @@ class Bisection:
         return last
 
     def _search_sizes(self, top: int) -> None:
-        """A failure may strike only in a window, or by a rule. This tries the newest and the oldest."""
+        """Search the sizes of the newest and oldest versions, for a failure in a window or by a rule."""
         sizes, runs, care = self._sizes, self._evidence.runs, self._policy.care
         ran = sorted(at for at, size in runs if size == top and self._runs_there((at, top)) is not None)
         if not ran:
@@ -158,7 +158,7 @@ class Bisection:
 
 
 class Pursuit:
-    """Of one bug."""
+    """It follows one bug to the versions that brought it."""
 
     def __init__(self, bug: Bug, testable: Testable, policy: Policy, request: Request) -> None:
         self._bug, self._lineage = bug, bug.lineage
@@ -282,7 +282,7 @@ class Pursuit:
             self._bug.ask(case, self._request, False, runs, BESIDE_AN_ANSWER)
 
     def _with_a_later_limit(self) -> int | None:
-        """A version that counts as good so far, and fails at the first size, where another passes."""
+        """Find a version that counts as good so far, but fails at the first size, where another passes."""
         first_version, first_size = self._bug.anchor
         good = [version for version in (*self._good(), first_version) if self._verdicts.get(version) is False]
         later = [version for version in good if self._bug.fails((version, first_size))]

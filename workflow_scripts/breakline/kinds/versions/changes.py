@@ -50,7 +50,7 @@ def changes_by_row(changes: Sequence[VersionChange]) -> list[list[VersionChange]
 
 
 def latest_stretch(changes: Sequence[VersionChange]) -> Sequence[VersionChange]:
-    """Of one row's changes, those since it last broke again. A cure before that has not lasted."""
+    """Return one row's changes since it last broke again. A cure before that has not lasted."""
     relapses = [at for at in range(1, len(changes)) if changes[at - 1].is_fix and not changes[at].is_fix]
     return changes[max(relapses, default=0) :]
 
@@ -58,7 +58,7 @@ def latest_stretch(changes: Sequence[VersionChange]) -> Sequence[VersionChange]:
 def listed_changes(
     matrix: Matrix, evidence: Sequence[Measured], is_cleared: Callable[[Row], bool]
 ) -> list[VersionChange]:
-    """Where the versions are rows, or a searched list."""
+    """Return the changes of verdict where the versions are rows, or a searched list."""
     axis = matrix.version_axes[0]
     names = matrix.columns[axis]
     if axis not in matrix.histories and names != sorted(names, key=lambda name: version_order(str(name))):

@@ -21,7 +21,7 @@ def relevance(failure: Failure) -> tuple[bool, bool]:
 
 @dataclass(frozen=True)
 class Comparison:
-    """The versions at one size."""
+    """These are the verdicts of the versions at one size."""
 
     size: int
     verdicts: dict[int, bool]
@@ -33,7 +33,7 @@ class Comparison:
 
 
 class Bug(TalliesOfSizes):
-    """One way of failing that repeats."""
+    """This is one way of failing that repeats."""
 
     def __init__(
         self,
@@ -86,7 +86,7 @@ class Bug(TalliesOfSizes):
         return self.verdict((version, size)) is not None or self.is_blocked((version, size))
 
     def is_established(self, found: Comparison) -> bool:
-        """Both ends and every suspect were tried, and both sides of each turn have run twice."""
+        """Tell whether both ends and all suspects were tried, and both sides of each turn ran twice."""
         ends = self.lineage.first, self.lineage.last
         suspects = [version for turn in found.turns for version in turn.suspects]
         if not all(self.is_tried(version, found.size) for version in (*ends, *suspects)):
@@ -97,7 +97,7 @@ class Bug(TalliesOfSizes):
         return all(len(self.runs[version, found.size]) > 1 for version in sides)
 
     def only_moves_a_limit(self, found: Comparison) -> bool:
-        """Whether a version that counts as good fails at a larger size, at which another passes.
+        """Tell whether a version that counts as good fails at a larger size, at which another passes.
 
         Then the question is which version brought a limit, and not which moved it.
         """
@@ -109,7 +109,7 @@ class Bug(TalliesOfSizes):
 
     @cached_property
     def comparison(self) -> Comparison:
-        """At the size that tells most; of equals, the smallest."""
+        """Compare the versions at the size that tells most, or the smallest of equals."""
 
         def merit(found: Comparison) -> tuple[bool, bool, bool, bool, int]:
             return (
@@ -123,12 +123,12 @@ class Bug(TalliesOfSizes):
         return max(map(self.at_size, {case[1] for case in self.by_case if self.fails(case)}), key=merit)
 
     def nearest_pass(self, version: int, size: int) -> int | None:
-        """Below that size."""
+        """Return the largest size below this one at which the version passes."""
         return max((each for each in self.sizes_passing(version) if each < size), default=None)
 
     @cached_property
     def narrowed_version(self) -> int:
-        """The bad one whose size is known best."""
+        """Return the bad version whose size is known best."""
         found = self.comparison
         bad = [version for version, fails in found.verdicts.items() if fails]
 

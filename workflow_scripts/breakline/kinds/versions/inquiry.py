@@ -125,7 +125,7 @@ class VersionsRow(CaseRow):
         return [self._change(bug, turn) for turn in bug.comparison.turns] if bug else []
 
     def _larger_failures(self, bug: Bug, versions: list[int]) -> list[Case]:
-        """Of these versions, beyond the size at which they count as good; the smallest first."""
+        """Return these versions' failures beyond the size at which they count as good, smallest first."""
         cases = [(version, size) for version in versions for size in bug.sizes_failing(version)]
         return sorted((case for case in cases if case[1] > bug.comparison.size), key=lambda case: case[1])
 
@@ -166,7 +166,7 @@ class VersionsRow(CaseRow):
         return "; ".join(notes)
 
     def thresholds(self) -> list[Threshold]:
-        """A line for each change of version, and one for the size."""
+        """Return a line for each change of version, and one for the size."""
         bug = self.evidence().bug
         first, *others = (
             [*self._version_lines(bug), *self._size_lines(bug)] if bug else [self._passing_line()]

@@ -38,7 +38,7 @@ class Lineage:
             self._ancestors.append(1 << version | self._reached(own))
 
     def aside(self) -> list[int]:
-        """The versions that the newest lacks: those of the branch that the range's older end is on."""
+        """Return the versions that the newest lacks, which are on the branch of the range's older end."""
         return list(_members(~self._ancestors[self.last] & (1 << self.last) - 1))
 
     def _reached(self, versions: Iterable[int]) -> int:
@@ -51,7 +51,7 @@ class Lineage:
         return self._ancestors[version] & ~(1 << version)
 
     def turns(self, verdicts: Mapping[int, bool]) -> list[Turn]:
-        """Within the range. A fork without a verdict is a suspect where its branch differs from `first`."""
+        """Return the turns in the range. An unjudged fork is a suspect if its branch differs from `first`."""
         unjudged = [fork for fork in range(self.first) if fork not in verdicts and self.first in verdicts]
         assumed = dict.fromkeys(unjudged, verdicts.get(self.first, False))
         found = []
@@ -85,13 +85,13 @@ class Lineage:
     def _predates(
         self, version: int, others: Sequence[int], verdicts: Mapping[int, bool], turns: Sequence[Turn]
     ) -> bool:
-        """Whether it has its verdict from before a turn that one of the others has."""
+        """Tell whether a version has its verdict from before a turn that one of the others has."""
         own, theirs = self._ancestors[version], self._reached(others)
         unseen = (each for each in turns if theirs >> each.version & 1 and not own >> each.version & 1)
         return any(each.fails != verdicts[version] for each in unseen)
 
     def best_split(self, suspects: Sequence[int], untried: Sequence[int]) -> int:
-        """The one that halves the suspects best, away from those that could not be tested."""
+        """Return the version that halves the suspects best, away from those that could not be tested."""
         bits, blocked = sum(1 << each for each in suspects), set(suspects[:-1]) - set(untried)
 
         def merit(version: int) -> float:

@@ -41,7 +41,8 @@ class Example:
             has[axis] = {name: (items.bad if name in chosen else items.good).get(name) for name in names}
         if PIP in suspects:
             software = software._replace(pip=tuple(filter(None, has[PIP].values())))
-        if isinstance(listed := suspects.get(MODULES), Modules):
+        listed = suspects.get(MODULES)
+        if isinstance(listed, Modules):
             own = software.modules[len(listed.mix(trial.chosen[MODULES])) :]
             software = software._replace(modules=(*filter(None, has[MODULES].values()), *own))
         shown = replace(trial, plain_variables=has[ENV])
@@ -110,7 +111,8 @@ def _cheapest_failures(results: StudyResults) -> list[NamedFailure]:
     inquiry = results.answer.inquiry
     repeating = [each for each in inquiry.evidence if each.id not in inquiry.one_offs]
     # A failure that did not repeat gets a report only where there is no other.
-    for trial in repeating if any(each.outcome.is_failure for each in repeating) else inquiry.evidence:
+    candidates = repeating if any(each.outcome.is_failure for each in repeating) else inquiry.evidence
+    for trial in candidates:
         points.setdefault(trial.start.key, []).append(trial)
     messages = _further_messages([each for runs in points.values() for each in runs])
     axis, axes = results.across, results.matrix.axes
@@ -145,7 +147,9 @@ def failing_examples(results: StudyResults) -> list[Example]:
     if not failures_in(results.findings.outcomes):
         return []
     every, evidence, examples = results.presenter.named_failures(), results.answer.inquiry.evidence, []
-    for named in _cheapest_failures(results) if every is None else every:
+    if every is None:
+        every = _cheapest_failures(results)
+    for named in every:
         failing = next(trial for trial in results.trials if trial.id == named.trial_id)
         runs = [trial for trial in evidence if trial.values == failing.values]
         passes = [

@@ -38,7 +38,7 @@ _GENERIC = {
 
 
 def _whole_words(names: Iterable[str], ending: str = "") -> re.Pattern[str]:
-    """/proc/sys/vm is no host, even on one called vm."""
+    """Match the names as whole words, but not in /proc/sys/vm, even on a host called vm."""
     listed = "|".join(map(re.escape, sorted(names, key=lambda name: (-len(name), name)))) or "(?!)"
     return re.compile(rf"(?<![A-Za-z0-9])(?<!/sys/)({listed}){ending}(?![A-Za-z0-9])")
 

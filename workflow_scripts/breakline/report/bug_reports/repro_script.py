@@ -125,7 +125,8 @@ def _phrase(failing: Measured, log: str, scrub: Scrub) -> str:
 
 def _of_its_end(results: StudyResults, failing: Measured, log: str, scrub: Scrub) -> Symptom:
     status = failing.end.exit or 0
-    if len(phrase := _phrase(failing, log, scrub)) >= _SHORTEST_PHRASE:
+    phrase = _phrase(failing, log, scrub)
+    if len(phrase) >= _SHORTEST_PHRASE:
         pattern = r"\s+".join(rf"\Q{word}\E" if not word.isalpha() else word for word in phrase.split())
         in_files = not failing.diagnosis.line
         return Symptom("pattern", f'says "{phrase}"', pattern, with_status=bool(status), in_files=in_files)

@@ -37,7 +37,7 @@ _MOST_SETS = 32
 
 
 class _Side:
-    """The values of one axis of a grid, pooled into cells if there are too many to see."""
+    """It holds the values of one axis of a grid, pooled into cells if there are too many to see."""
 
     def __init__(self, results: StudyResults, axis: str) -> None:
         planned = {row.values.get(axis, "") for row in results.rows}

@@ -141,7 +141,8 @@ def scaling(results: StudyResults) -> Iterator[Chart]:
         found.crowding and f"Note that {found.crowding}.",
         shown_of(shown, found.series, "series", "trials.tsv"),
     ]
-    for what in ("speedup", "efficiency") if found.is_rate else ("time", "speedup", "efficiency"):
+    measures = ("speedup", "efficiency") if found.is_rate else ("time", "speedup", "efficiency")
+    for what in measures:
         ideals = [[(at, each.measure(what, at, each.ideal_time(at))) for at in counts] for each in shown]
         runs = [
             [(at, each.measure(what, at, time)) for at in each.times for time in each.times[at]]

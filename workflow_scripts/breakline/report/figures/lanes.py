@@ -104,7 +104,8 @@ def _draw_lane(chart: Chart, x: Scale, row: int, lane: Lane) -> None:
             panel.fill_between(span, *band, label="no sharp boundary", **CHANCE)
         return
     for (outcome, *others), run in groupby(seen, key=seen.__getitem__):
-        if len(span := list(run)) > 1 and outcome.is_evidence and not others:
+        span = list(run)
+        if len(span) > 1 and outcome.is_evidence and not others:
             colour, alpha = tone(MARKS[outcome].fill, chart.style), 0.35 if outcome.is_failure else 0.6
             panel.fill_between([span[0], span[-1]], *band, facecolor=colour, alpha=alpha, linewidth=0)
     brackets = ([(x.place(end), row) for end in line.ends] for line in lane.thresholds if line.is_bracket)

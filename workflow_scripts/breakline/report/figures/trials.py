@@ -36,7 +36,8 @@ def versions(results: StudyResults) -> Iterator[Chart]:
         trials, size, changes, x = row.observed(), row.size, row.changes(), axis_scale(results, row.axis, [])
         y, height = (axis_scale(results, size, row.ranges[size].ends()), 0) if size else (names("", [""]), 5)
         chart = StudyChart(results, "versions", x, y, page=page, is_wide=len(x.ticks) > 12, height=height)
-        mark_trials(chart, panel := chart.panels[0], trials, x, y)
+        panel = chart.panels[0]
+        mark_trials(chart, panel, trials, x, y)
         for change in changes:
             words, look = ("fixed in", FORECAST) if change.is_fix else ("first bad:", LIMIT)
             if change.is_exact:

@@ -266,7 +266,7 @@ def _beyond_the_cut(law: Law) -> Iterator[str]:
 
 
 def law_note(answer: Answer, told: Collection[Law] = ()) -> str:
-    """Of a law that has been `told`, it gives only the hypothesis and the rivals."""
+    """Describe the laws. Of one that has been `told`, give only the hypothesis and the rivals."""
     result = answer.inquiry.law_result
     sentences = [_WHY_NONE[result.why_none].format(", ".join(result.might_fit))] if result.why_none else []
     for law in result.every:

@@ -212,7 +212,7 @@ def _closed(paths: Collection[str], pids: Collection[int]) -> set[str]:
 
 
 class OthersWrites:
-    """Sees a file change after the trial has closed it, which shows that someone else has written it."""
+    """It sees a file change after the trial has closed it, which shows that someone else wrote it."""
 
     def __init__(self) -> None:
         self._as_left: dict[str, _Mark | None] = {}  # None stands for a file that the trial may still write.

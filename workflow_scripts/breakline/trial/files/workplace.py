@@ -43,7 +43,7 @@ Work = Callable[[Setup, Observe], Ran]
 
 @dataclass
 class Room:
-    """The folders of one trial or build."""
+    """It holds the folders of one trial or build."""
 
     copy: WorkingCopy | None  # Without one it runs in the study's folder, and nothing is undone.
     own: Sequence[Path]  # It may change these freely too.
@@ -66,7 +66,7 @@ def until_undisturbed(attempt: Callable[[], _T]) -> _T:
 
 
 class Guard:
-    """There is one for each job."""
+    """It runs the trials and builds of one job under the observer."""
 
     def __init__(self, preparation: Preparation, folder: Path) -> None:
         """`folder` is the study's own."""

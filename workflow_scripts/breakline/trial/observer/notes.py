@@ -15,7 +15,7 @@ _LARGEST_FILE = 2**20  # The notes lie in memory, so a larger file makes way for
 
 
 class Note(StrEnum):
-    """The first character of a note that holds a path."""
+    """This is the first character of a note that holds a path."""
 
     READ = "r"  # It was opened for reading, loaded or run, or that was tried.
     EXECUTED = "x"
@@ -44,7 +44,7 @@ class Call(NamedTuple):
 
 
 class Ending(NamedTuple):
-    """A process that did not end with 0."""
+    """This process did not end with 0."""
 
     lineage: list[Call]  # Its own call comes first, and then its parent's.
     status: int  # It is given as by a shell.
@@ -55,7 +55,7 @@ class Ending(NamedTuple):
 
 @dataclass
 class Notes:
-    """The notes of a trial. They travel from other nodes as JSON."""
+    """These are the notes of a trial. They travel from other nodes as JSON."""
 
     paths: dict[str, None] = field(default_factory=dict)  # Each is a Note and a path.
     calls: list[Call] = field(default_factory=list)  # These are the first distinct ones.

@@ -188,7 +188,8 @@ def _build(setup: Setup, guard: Guard, folder: Path) -> Built:
     built.products = {name: str(copy.path / name) for name in changes}
     built.linked = copy.remove_all_but(changes)
     for path in notes.of(Note.CHANGED_OUTSIDE):
-        if os.path.lexists(made := f"{left / ELSEWHERE}{path}") and not Path(made).is_dir():
+        made = f"{left / ELSEWHERE}{path}"
+        if os.path.lexists(made) and not Path(made).is_dir():
             built.placed[path] = made
             if Path(path).is_relative_to(study_folder):
                 built.products[str(Path(path).relative_to(study_folder))] = made

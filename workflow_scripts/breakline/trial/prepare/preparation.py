@@ -140,7 +140,7 @@ class Preparation:
 
 @dataclass
 class Built:
-    """What a build left. It is stored as JSON beside its folder."""
+    """This is what a build left. It is stored as JSON beside its folder."""
 
     folder: str = ""  # This is {build}.
     mirror: str = ""  # Its copy of the study's folder lies in here.
@@ -155,7 +155,7 @@ class Built:
 
 @dataclass
 class Setup:
-    """A trial with its software and folders. Its checks, its build and its command start from this."""
+    """This is a trial with its software and folders. Its checks, build and command start from here."""
 
     preparation: Preparation
     trial: Trial

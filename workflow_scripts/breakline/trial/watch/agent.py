@@ -30,7 +30,7 @@ def encode(node: str, message: dict[str, Any]) -> bytes:
 
 
 def _without_installed_files(report: NodeReport) -> NodeReport:
-    """The job's first node reports the same ones, and there may be thousands."""
+    """Leave out the installed files, since the first node reports them too and there may be thousands."""
     own = (
         each for each in report["notes"]["paths"] if each[0] not in "rld" or not INSTALLED.search(each[1:])
     )

@@ -55,7 +55,7 @@ def _total_at_marks(total: int, usage: Mapping[int, Usage], marks: Mapping[int, 
 
 
 class MemoryMeter:
-    """Reads RSS at every sample and corrects it by the share that PSS last showed to be counted twice."""
+    """It reads RSS at every sample, less the share that PSS last showed to be counted twice."""
 
     def __init__(self, limit: int | None) -> None:
         self.limit = limit

@@ -29,7 +29,7 @@ class NodeLost(Exception):
 
 
 class Inbox:
-    """Puts the agents' lines together again. Only each node's newest sample is kept."""
+    """It puts the agents' lines together again. Only each node's newest sample is kept."""
 
     def __init__(self) -> None:
         self.samples: dict[str, Sample] = {}

@@ -97,7 +97,7 @@ class Ran(NamedTuple):
 
 
 class Supervisor:
-    """One for each job. It takes over the process's signals and adopts its orphans."""
+    """It supervises one job's trials. It takes over the process's signals and adopts its orphans."""
 
     def __init__(self, allocation: Allocation, clear_up: Callable[[], None] = lambda: None) -> None:
         """If this process is killed, another ends its trials and then calls `clear_up`."""

@@ -98,7 +98,7 @@ def _touched_mappings(smaps: bytes) -> Iterator[tuple[bytes, bytes, int, int, in
 
 
 class SpinWatch:
-    """Watches one process, without ptrace, from its creation to the call of `only_spun`.
+    """It watches one process, without ptrace, from its creation to the call of `only_spun`.
 
     The kernel marks each page that a process touches. After the marks are cleared, a process that is
     stuck in MPI touches the library's own data and little else. One that returned to its program even
@@ -110,8 +110,10 @@ class SpinWatch:
         self.pid = pid
         self._cleared = False
         with contextlib.suppress(OSError):
-            for request in ("1", "4") if flush else ("1",):
-                Path(f"/proc/{pid}/clear_refs").write_text(request)
+            requests = Path(f"/proc/{pid}/clear_refs")
+            requests.write_text("1")
+            if flush:
+                requests.write_text("4")
             self._cleared = True
         self._threads = _thread_times(pid)
 
