@@ -153,6 +153,54 @@ CASES = {
         *({"mesh.npy": WAVE, "log": f"sum = {n}"} for n in (4950.0, 4951.0)),
         "cannot_tell numbers sum",
     ),
+    "a printed count beside an equal mesh": (
+        *({"mesh.npy": WAVE, "log": f"Primes found: {n}"} for n in (78498, 61012)),
+        "cannot_tell printed_count Primes found",
+    ),
+    "a printed count beside round-off": (
+        *({"u.npy": WAVE * by, "log": f"solved in {n} iterations"} for by, n in ((1, 41), (1 + 2e-16, 43))),
+        "round_off numbers",
+    ),
+    "a count of threads beside an equal mesh": (
+        *({"mesh.npy": WAVE, "log": f"Using {n} OpenMP threads"} for n in (4, 8)),
+        "identical numbers",
+    ),
+    "one rank's share": (
+        *({"log": f"Local size: {n}\npi = 3.141592736923"} for n in (1001, 501)),
+        "identical numbers",
+    ),
+    "a sum that was not reduced": (
+        *({"log": f"Total particles: {n}\npi = 3.141592736923"} for n in (1000, 500)),
+        "differs numbers Total particles",
+    ),
+    "a number with its unit": (
+        *({"log": f"E = -12.5\nBand gap = {gap}eV in {gap}s"} for gap in (3.1415, 0.0021)),
+        "cannot_tell numbers Band gap",
+    ),
+    "a percentage": (
+        *({"log": f"E = -12.5\nAccuracy: {share}%"} for share in (97, 11)),
+        "differs numbers Accuracy",
+    ),
+    "Fortran's stars": (
+        *({"log": f"E = -12.5\nMax velocity = {v}"} for v in ("3.141593", "********")),
+        "differs not_a_number Max velocity",
+    ),
+    "Fortran's D": (
+        *({"a.dat": f"step e\n1 0.125000D+01\n2 0.125000D+0{n}"} for n in (1, 3)),
+        "differs numbers e 2",
+    ),
+    "Fortran's exponent without a letter": (
+        *({"log": f"E = -12.5\nFlux = 1.234567-{n}"} for n in (101, 104)),
+        "cannot_tell numbers Flux",
+    ),
+    "a verdict in words": (
+        *({"log": f"E = -12.5\nVerification = {word}"} for word in ("SUCCESSFUL", "UNSUCCESSFUL")),
+        "differs words Verification",
+    ),
+    "a back end in words": (
+        *({"log": f"E = -12.5\nBack end: {word}"} for word in ("cpu", "cuda")),
+        "identical numbers",
+    ),
     "a sum that cancels": (
         *({"mesh.npy": WAVE, "log": f"max error = {n}"} for n in (1.25e-15, 3.5e-15)),
         "round_off numbers max error",
@@ -232,6 +280,30 @@ def test_the_verdict_reason_field_and_step(compare, name):
         == expected
     )
     assert difference_words(found)
+
+
+def test_a_real_attribute_is_a_field_and_a_whole_one_is_not(tmp_path):
+    for name, energy, parts in (("a", 1.5, 1), ("b", 1.5, 4), ("c", 900.0, 1)):
+        (tmp_path / name).mkdir()
+        with h5py.File(tmp_path / name / "out.h5", "w") as file:
+            file["u"] = WAVE
+            file.attrs.update(energy=energy, parts=parts, note="text", none=h5py.Empty("f"))
+    found = [
+        Comparison(Output(tmp_path / "a", ""), Output(tmp_path / name, "")).divergence() for name in "bc"
+    ]
+    assert [(each.verdict, each.field) for each in found] == [("identical", ""), ("cannot_tell", "energy")]
+
+
+def test_a_printed_axis_is_no_difference():
+    sides = (Output(Path("none"), f"block = {size}\nsum = 12.5", settings={"b": size}) for size in (32, 64))
+    found = Comparison(*sides).divergence()
+    assert (found.verdict, found.left_aside) == ("identical", ("block",))
+
+
+def test_a_file_that_can_never_be_read_is_no_noise(compare):
+    broken = {"u.npy": WAVE, "a.h5": b"\x89HDF\r\n\x1a\n\0"}
+    found = compare(broken, broken, noisy=compare(broken, broken).noisy)
+    assert (found.verdict, found.reason) == ("cannot_tell", "unreadable")
 
 
 def test_tolerances_decide_by_field_and_zero_asks_for_identical_bits(compare):

@@ -98,6 +98,7 @@ def test_nothing_that_is_shared_holds_a_secret_and_all_of_it_still_works(workflo
         "token: FAKE123abc",
         "password: FAKEnodigits",
         "api_key:    FAKEaligned1\ntoken:\n  FAKEnextline2\n",
+        "password: >-\n  FAKEblock7\ntoken: |\r\n  FAKEwindows8\r\n",
         "password FAKEdeck3\n<password>FAKExml</password>",
         "HF_TOKEN=${HF_TOKEN:-FAKEdefault}",
         'os.environ["API_KEY"] = "FAKEset"; os.environ.get("API_KEY", "FAKEget"); password: str = "FAKEtyped"',

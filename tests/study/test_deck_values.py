@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from breakline.commands.why.candidates import candidates_in
+from breakline.study.axes import range_in
 from breakline.study.decks import shortest_name, value_at, values_in, with_values
 
 
@@ -147,3 +148,10 @@ def test_a_deck_is_filled_counts_as_an_input_and_goes_with_the_report(workflow):
     assert result.column("fails_at", "thresholds") == ["24"]
     assert "# {unknown} {n}\ntest $((${x} + $y + 24))" in (reports / "error.md").read_text()
     assert subprocess.run(["bash", reports / "error.sh"], cwd=result.folder).returncode == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "ends"), [("1.0d-4..1.0D-1", ("1.0e-4", "1.0e-1")), ("1.d0..2.5d3", ("1.0e0", "2.5e3"))]
+)
+def test_a_range_may_be_spelt_as_in_a_namelist(text, ends):
+    assert tuple(range_in(text).values()) == ends

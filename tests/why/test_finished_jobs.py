@@ -18,6 +18,8 @@ AT_LIMIT = "slurmstepd: error: *** JOB 9 ON n1 CANCELLED AT 2027-01-02T14:46:09 
 CANCELLED = AT_LIMIT.replace(" DUE TO TIME LIMIT", "")
 PEER = "[n3:00000] *** An error occurred in Socket closed\n[n3:00000] *** reported by process [32,2]\n"
 MEMORY = "0: slurmstepd-n2: error: StepId=57.0 exceeded memory limit (662 > 629), being killed\n"
+NO_MODULE = RAISED.replace("ValueError: negative density", "ModuleNotFoundError: No module named 'apex'")
+CHAINED = "\nDuring handling of the above exception, another exception occurred:\n\n"
 BANNERS = (
     "ERROR: ld.so: object 'x.so' cannot be preloaded\nERROR: could not open the display\n"
     "gpu02:8114:8160 [0] NCCL INFO Failed to open libibverbs.so\n"
@@ -98,6 +100,13 @@ LOGS = {
         ("infrastructure", None, None, "site"),
     ),
     "no program": ("job.sh: line 4: lmp: command not found\n", ("infrastructure", None, None, "set-up")),
+    "a failed import that was handled": (NO_MODULE * 2 + RAISED, ("error", None, None, "program")),
+    "a failed import, raised anew": (NO_MODULE + CHAINED + RAISED, ("infrastructure", None, None, "set-up")),
+    "a failed import leaves the next stage no input": (
+        NO_MODULE
+        + RAISED.replace("ValueError: negative density", "FileNotFoundError: No such file: 'u.npy'"),
+        ("infrastructure", None, None, "set-up"),
+    ),
     "healthy": (BANNERS + STEPS + "========= ERROR SUMMARY: 0 errors\n", (None, None, None, None)),
 }
 
@@ -120,6 +129,18 @@ def test_it_says_only_what_the_log_shows(why, log, expected):
 )
 def test_a_log_is_read_in_any_dress(why, log):
     assert why(log=log)["cause"] == "ValueError: negative density"
+
+
+def test_faults_of_the_site_and_of_the_set_up_are_grouped_by_their_messages(why):
+    preempted = AT_LIMIT.replace("TIME LIMIT", "PREEMPTION")
+    again = preempted.replace("9 ON n1", "12 ON n7")
+    groups = why(a=preempted, b=again, c=LOGS["no program"][0], d=LOGS["a lost node"][0])["groups"]
+    assert [(each["jobs"], each["fault"]) for each in groups] == [
+        (["a", "b"], "site"),
+        (["c"], "set-up"),
+        (["d"], "site"),
+    ]
+    assert groups[0]["cause"].startswith("Slurm lost a node or took the job away")
 
 
 def test_what_is_no_log_gets_a_message(why):

@@ -66,6 +66,12 @@ def test_a_real_stack_limit_is_lifted(quick, workflow):
     assert cures(result) == [{"ulimit -s": "unlimited"}]
 
 
+def test_settings_that_a_script_overrides_are_named_and_not_called_unhelpful(quick, workflow):
+    workflow.write("job.sh", "ulimit -s 4096\nexport POOL=4\ntest $POOL = 64")
+    result = quick("command: bash job.sh\nworkarounds: [POOL=64, POOL=4, OTHER=1]")
+    assert "the command overrides POOL=64, ulimit -s unlimited, so try that there by hand" in result.output
+
+
 def test_an_unsafe_cure_says_so(quick):
     result = quick(
         'command: test -n "$NO_LOCK"\nworkarounds: [{set: NO_LOCK=1, unsafe: Writers may collide.}]'

@@ -58,6 +58,8 @@ def test_a_final_nan_is_the_value(pattern, log, text):
         (", better: lower", "3 s", "3 GB/s", "not_comparable"),
         ("", "10 GB/s", "1000 MB/s", "regressed"),
         ("", "1 GB/s", "10 GB/s", "unchanged"),
+        ("", "50 ns/day, 0.5 hours/ns", "10 ns/day, 2.4 hours/ns", "regressed"),
+        ("", "50 ns/day", "100 ns/day", "unchanged"),
         ("", "5", "50", "regressed"),
         ("", "50", "5", "regressed"),
         ("", "5", "7", "unchanged"),
@@ -72,6 +74,38 @@ def test_units_are_read_and_large_moves_count(quick, monkeypatch, better, before
     result = quick(study, campaign="b", baseline="a")
     assert result.column("verdict", "verdicts") == [verdict]
     assert result.returncode == (verdict != "unchanged")
+
+
+@pytest.mark.parametrize(
+    ("printed", "text", "unit"),
+    [
+        ("1.5s", "1.5", "s"),
+        ("12,600 tokens/s", "12600", "tokens/s"),
+        ("1,500.25", "1500.25", ""),
+        ("1.5D+01", "1.5e+01", ""),
+        ("1.25-101", "1.25e-101", ""),
+        ("97.5%", "97.5", ""),
+        ("0.25, and", "0.25", ""),
+        ("3 ms/step", "3", "ms/step"),
+        ("40 s/day", "40", ""),
+        *((text, text, "") for text in ("0,950", "1234567b", "3d4", "1.2.3", "2nd", "1e-3")),
+    ],
+)
+def test_a_number_is_read_as_programs_print_it(printed, text, unit):
+    assert last_reading(regex(r"t=(\S+)"), f"t={printed}\n")[:2] == (text, unit)
+
+
+def test_a_metric_that_is_no_number_fails_the_gate(quick):
+    study = "command: echo t=1,5\nmetrics: {t: {pattern: 't=(.+)', better: lower}}"
+    assert "t is '1,5', which is no number" in quick(study, campaign="a").output
+    result = quick(study, campaign="b", baseline="a")
+    assert (result.returncode, result.column("verdict", "verdicts")) == (1, ["not_comparable"])
+
+
+def test_trials_of_one_study_are_read_in_one_unit(quick):
+    command = "case {n} in 1) echo t=950ms;; 2) echo t=1.2s;; esac"
+    result = quick(f"command: {command}\nmatrix: {{n: [1, 2]}}\nmetrics: {{t: 't=(.+)'}}")
+    assert result.column("t") == ["950", "1200"]
 
 
 def test_memory_and_a_searchs_times_are_compared(quick, monkeypatch):

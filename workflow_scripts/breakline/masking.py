@@ -26,7 +26,8 @@ _VALUE = r"""[^\s"'`\\$(){}<>\[\]|&;,]+"""
 # A name, what stands between it and its value in shells, YAML, XML, Python and decks, and the value.
 _NAMED = re.compile(
     r"(?<![\w.-])(?P<dashes>-{0,2})(?P<name>[A-Za-z_][\w.-]{0,60}+)"
-    r"""(?P<between>["']?\]?(?:: *str)?[ \t]*(?::-|:=|=>|=|:(?:[ \t]*\n(?=[ \t]+\S+$))?)[ \t]*"""
+    r"""(?P<between>["']?\]?(?:: *str)?[ \t]*(?::-|:=|=>|="""
+    r"""|:(?:[ \t]*(?:[>|][-+]?[ \t]*)?\r?\n(?=[ \t]+\S+\r?$))?)[ \t]*"""
     r"""|["'], *(?=["'])|>|[ \t]+)"""
     r"""(?:'(?P<single>[^'\n]+)'|"(?P<double>[^"\\$\n]+)\""""
     rf"""|(?P<bare>{_VALUE})(?![^\s"'`|&;,)\]}}<>\\]))""",

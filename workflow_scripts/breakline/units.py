@@ -24,10 +24,20 @@ _TIMES: dict[str, Fraction] = {
     for name in names.split()
 }
 _PRINTED_TIMES = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "usec": 1e-6, "ms": 1e-3, "msec": 1e-3}
-_PRINTED_TIMES |= {"min": 60, "h": 3600} | dict.fromkeys(("s", "sec", "secs", "seconds"), 1)
+_PRINTED_TIMES |= {"min": 60, "h": 3600, "hours": 3600} | dict.fromkeys(("s", "sec", "secs", "seconds"), 1)
+_PERIODS = ("s", "sec", "second", "min", "h", "hr", "hour", "d", "day")
 _AMOUNT = re.compile(r"(?:([kKMGTP])(i)?)?(B|b|bytes?|(?i:flops?))(/s(?:ec)?|ps)?")
 # Where nothing says whether a size or a time is meant, `m` could be either, so it is neither.
 UNIT_LITERAL = rf"{_DIGITS}\s?(?:[kKMGTP]i?B|[KMGTP]i?|k|B|ms|s|min|h)\b"
+
+
+# Fortran writes a D for double precision, and leaves out the letter before three digits.
+PRINTED_NUMBER = r"[-+]?(?:(?:\d+\.\d*|\.\d+)(?:[eEdD][-+]?\d+|[-+]\d{3}\b)?|\d+(?:[eE][-+]?\d+)?)"
+
+
+def without_fortran(number: str) -> str:
+    """Spell the exponent of a printed number with an e."""
+    return re.sub(r"(?<=[\d.])(?:[dD]|(?=[-+]\d{3}$))", "e", number)
 
 
 def exact(number: float | Fraction) -> int | float:
@@ -121,7 +131,11 @@ def unit_of(text: str) -> Unit | None:
     if text in _PRINTED_TIMES:
         return Unit("time", _PRINTED_TIMES[text], "lower")
     if not (amount := _AMOUNT.fullmatch(text)):
-        return Unit(text, 1, "higher") if re.search(r"\w/(s|sec|day|h)$", text) else None
+        what, _, per = text.rpartition("/")
+        if what and per in _PERIODS:
+            # In ns/day the day is the time spent, but in s/day it may be the one that is simulated.
+            return None if _PRINTED_TIMES.get(what, 0) >= 1 else Unit(text, 1, "higher")
+        return unit_of(what) if what else None
     prefix, is_binary, what, is_rate = amount.groups()
     factor = (1024 if is_binary else 1000) ** " KMGTP".index((prefix or " ").upper())
     if what.lower().startswith("flop"):

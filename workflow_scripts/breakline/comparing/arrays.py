@@ -68,7 +68,15 @@ def _of_hdf5(path: Path, stack: ExitStack) -> Iterator[Field]:
         for name, each in every.items()
         for key in filter(COUNTS_STEPS.fullmatch, each.attrs)
     }
-    return _fields(arrays, steps, {name for name, each in arrays.items() if each.maxshape[:1] == (None,)})
+    growing = {name for name, each in arrays.items() if each.maxshape[:1] == (None,)}
+    # An attribute with a whole number mostly describes the file or the run.
+    attributes = {
+        str(PurePosixPath(name, key)): np.asarray(each.attrs[key])
+        for name, each in every.items()
+        for key in each.attrs
+        if each.attrs.get_id(key).dtype.kind == "f" and each.attrs.get_id(key).shape is not None
+    }
+    return _fields(attributes | arrays, steps, growing)
 
 
 def _of_classic_netcdf(path: Path) -> Iterator[Field]:

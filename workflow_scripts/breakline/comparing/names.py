@@ -17,6 +17,8 @@ _WORD = r"(?i)(?<![a-z])({})(?![a-z])".format
 A_TIMING = re.compile(_WORD(r"cpu\w*|elapsed|wall\W?_?(time|clock)|sec(ond)?s|tim(ing|er|estamp)s?|runtime"))
 A_COST = re.compile(_WORD(r"time|wall|[mu]s|sec|in (s|[kmg]i?b|\S+/s)\)|took|memory|performance|throughput"))
 OF_THE_LAYOUT = re.compile(_WORD("n?(rank|proc|thread|task)s?|process(es|ors?)|host(name)?s?|pid|job|date"))
+A_SHARE = re.compile(_WORD("local|per|each|my|own|chunk|subdomain"))  # It may be one rank's part of a size.
+A_VERDICT = re.compile(_WORD(r"(un)?success\w*|pass(ed)?|fail\w*|(con|di)verged|ok|(in)?(correct|valid)"))
 
 
 def is_a_log(name: str) -> bool:

@@ -3,9 +3,9 @@
 import filecmp
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from breakline.comparing.arrays import fields_of_binary
 from breakline.comparing.fields import Field, Step
 from breakline.comparing.measuring import Gap, gaps_between
 from breakline.comparing.rows import Rows, in_the_same_order
-from breakline.comparing.texts import Text, read_large_table, read_text
+from breakline.comparing.texts import Text, read_large_table, read_text, statements_in
 from breakline.model.divergence import Difference, Key, Likeness, Reason
 
 LOG = "the log"
@@ -30,6 +30,7 @@ class Output:
     folder: Path
     log: str
     ranks: int = 1
+    settings: Mapping[str, float] = field(default_factory=dict)  # These are its axes of numbers.
 
     def names(self, globs: Sequence[str]) -> set[str]:
         paths = (path.relative_to(self.folder) for path in self.folder.rglob("*") if path.is_file())
@@ -49,6 +50,14 @@ def _by_name(fields: Iterable[Field]) -> dict[tuple[str, Step, int], Field]:
     return found
 
 
+def _shared_results(texts: list[Text], kinds: str) -> list[tuple[Field, Field]]:
+    """Pair the numbers in the sentences of two texts, if they are of these kinds and equally many."""
+    ones, others = (_by_name(each.results) for each in texts)
+    pairs = [(one, others[key]) for key, one in ones.items() if key in others]
+    pairs = [(one, other) for one, other in pairs if one.data.shape == other.data.shape]
+    return [(one, other) for one, other in pairs if np.result_type(one.data, other.data).kind in kinds]
+
+
 def _words(text: Text) -> set[str]:
     """Return the words of a text, less those with digits and those in lines that may name hosts."""
     lines = (each for each in text.lines if not names.OF_THE_LAYOUT.search(each.text))
@@ -60,16 +69,19 @@ class Pairing:
 
     def __init__(self, sides: tuple[Output, Output], globs: Sequence[str], stack: ExitStack) -> None:
         self._sides, self._stack, self._ranks = sides, stack, [each.ranks for each in sides]
+        theirs = sides[1].settings
+        pairs = [(own, theirs[axis]) for axis, own in sides[0].settings.items() if axis in theirs]
+        self._settings = [(one, other) for one, other in (self._ranks, *pairs) if one != other]
         self.gaps = dict[Key, list[Gap]]()
         self.unpaired, self.left_aside, self.same_files = list[Difference](), list[str](), 0
         self._rows = defaultdict[str, Rows](Rows)
         self._printed = list[tuple[str, list[Text]]]()
         self._add_files(*(each.names(globs) for each in sides))
         self._add_texts(LOG, None, [read_text(each.log, is_log=True) for each in sides], is_log=True)
-        self._add_printed_results()
+        self._add_printed_results(is_chosen=bool(globs))
 
     def _note(self, reason: Reason, key: Key, step: Step = None, detail: str = "") -> None:
-        is_open = reason in (Reason.UNREADABLE, Reason.ONE_FOR_EACH_RANK)
+        is_open = reason in (Reason.UNREADABLE, Reason.ONE_FOR_EACH_RANK, Reason.PRINTED_COUNT)
         verdict = Likeness.CANNOT_TELL if is_open else Likeness.DIFFERS
         self.unpaired.append(Difference(verdict, *key, step, reason, detail=detail))
 
@@ -87,7 +99,10 @@ class Pairing:
                 try:
                     self._add_file((name, partners[name]), family, step)
                 except (OSError, ValueError, TypeError) as error:
-                    self._note(Reason.UNREADABLE, (name, ""), detail=str(error)[:200])
+                    if names.is_a_log(name):
+                        self.left_aside.append(name)
+                    else:
+                        self._note(Reason.UNREADABLE, (name, ""), detail=str(error)[:200])
             elif not names.is_a_log(name):
                 self._note(Reason.MISSING if name in ones else Reason.EXTRA, (family, ""), step, name)
 
@@ -122,26 +137,59 @@ class Pairing:
         elif _words(texts[0]) and not texts[0].fields + texts[0].results:
             self.same_files += 1
 
-    def _add_printed_results(self) -> None:
-        """Beside steps, the other numbers of a log are statistics. Whole ones count if nothing else does."""
+    def _add_printed_results(self, *, is_chosen: bool) -> None:
+        """Beside steps, the other numbers of a log are statistics. Beside files, whole ones may be too."""
+        for file, texts in self._printed:
+            self._add_statements(file, texts)
         if any(texts[0].fields for _, texts in self._printed):
             return
-        kinds = "f" if self.gaps or self.unpaired else "fi"
+        has_files = bool(self.gaps or self.unpaired)
         for file, texts in self._printed:
-            self._add_results(file, None, texts, kinds)
+            self._add_results(file, None, texts, "f" if has_files else "fi")
+        # Where anything else differs, counts such as those of iterations may well differ too.
+        is_decisive = not is_chosen and not any(gap.size for gaps in self.gaps.values() for gap in gaps)
+        for file, texts in self._printed:
+            if has_files:
+                self._add_counts(file, texts, is_decisive=is_decisive)
+
+    def _add_statements(self, file: str, texts: list[Text]) -> None:
+        ones, others = map(statements_in, texts)
+        for label in (each for each in ones if ones[each] != others.get(each, ones[each])):
+            if names.A_VERDICT.search(f"{ones[label]} {others[label]}"):
+                self._note(Reason.WORDS, (file, label), detail=f"{ones[label]} and {others[label]}")
+            else:
+                self.left_aside.append(label)
+
+    def _add_counts(self, file: str, texts: list[Text], *, is_decisive: bool) -> None:
+        for one, other in _shared_results(texts, "i"):
+            if np.array_equal(one.data, other.data):
+                continue
+            if is_decisive and not self._is_of_the_run([one, other]):
+                at = np.argmax(one.data != other.data)
+                self._note(
+                    Reason.PRINTED_COUNT, (file, one.name), detail=f"{one.data[at]} and {other.data[at]}"
+                )
+            else:
+                self.left_aside.append(one.name)
 
     def _add_results(self, file: str, step: Step, texts: list[Text], kinds: str) -> None:
-        ones, others = (_by_name(each.results) for each in texts)
-        shared = [key for key in ones if key in others and ones[key].data.dtype.kind in kinds]
-        shared = [key for key in shared if ones[key].data.shape == others[key].data.shape]
-        self._add_fields(file, step, [ones[key] for key in shared], [others[key] for key in shared])
+        pairs = _shared_results(texts, kinds)
+        self._add_fields(file, step, [one for one, _ in pairs], [other for _, other in pairs])
+
+    def _follows_a_setting(self, name: str, one: float, other: float) -> bool:
+        """Tell whether two numbers only repeat what sets the runs apart, or are one rank's share."""
+        is_a_share = names.A_SHARE.search(name)
+        return any(
+            (one, other) == (own, theirs) or (is_a_share and abs(one * own - other * theirs) < own + theirs)
+            for own, theirs in self._settings
+        )
 
     def _is_of_the_run(self, pair: list[Field]) -> bool:
         name, data = pair[0].name, pair[0].data
         is_single, is_whole = math.prod(data.shape[pair[0].steps is not None :]) == 1, data.dtype.kind in "iu"
-        if is_whole and is_single and len(pair) == len(set(self._ranks)) == 2:
-            counts = [np.unique(each.data[...]).tolist() for each in pair]
-            if counts == [[ranks] for ranks in self._ranks]:
+        if is_single and len(pair) == 2 and data.shape == pair[1].data.shape:
+            ones, others = (np.unique(each.data[...]).tolist() for each in pair)
+            if len(ones) == len(others) == 1 and self._follows_a_setting(name, ones[0], others[0]):
                 return True
         patterns = (names.A_TIMING, True), (names.A_COST, is_single), (names.OF_THE_LAYOUT, is_whole)
         return any(applies and pattern.search(name) for pattern, applies in patterns)

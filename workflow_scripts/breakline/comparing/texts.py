@@ -10,8 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from breakline.comparing.fields import NAMES_A_STEP, NAMES_AN_ID, Field, Step, as_steps
+from breakline.comparing.names import OF_THE_LAYOUT
+from breakline.units import PRINTED_NUMBER, without_fortran
 
-_NUMBER = re.compile(r"(?i)[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[ed][-+]?\d+)?|nan|inf(?:inity)?)")
+_NUMBER = re.compile(rf"{PRINTED_NUMBER}|(?i:[-+]?(?:nan|inf(?:inity)?))")
+_WITH_A_SUFFIX = re.compile(rf"(?=.*[.%])({PRINTED_NUMBER})(%?|[^\W\d_][^\d.]*)\.?")  # as in 3.1eV and 97%
+_OVERFLOW = re.compile(r"(?<=[=:]) *\*{3,}(?= |$)")  # Fortran prints stars for a number that is too wide.
 _WHOLE = re.compile(r"[-+]?\d{1,18}")
 _SEPARATORS = re.compile(r"""[\s,;=:|()\[\]{}"#]+""")
 _BETWEEN_NAMES = re.compile(r"\s*[,;|\t]\s*|\s\s+")  # A column's name may hold single spaces.
@@ -24,6 +28,7 @@ _DATE = re.compile(  # These are the forms of ctime and date, of ISO, with slash
 )
 _A_STEP = re.compile(r"(?i)\b(?:time)?(?:step|iteration|cycle)\W+(\d+)")  # This heads a snapshot.
 _UNIT_OF_COST = re.compile(r"(?i)[mu]?s|sec(ond)?s?|[kmg]i?b|\S*[^m]/s")  # It follows a timing or a size.
+_STATEMENT = re.compile(r"(\w[\w ]{0,60}?) *[=:] *(\S.{0,30})")
 _MOST_HEADINGS = 12  # A text with more kinds of line beside its tables is a log, whatever its name.
 _CANCELLED = 1e-6  # A column that stays below this share of its neighbours is a sum that cancels.
 
@@ -40,16 +45,24 @@ class Text(NamedTuple):
     lines: list[Line]
 
 
+def _number_in(token: str) -> str | None:
+    """Return the number that a token spells, less its unit. One that is a timing or a size stays a word."""
+    if _NUMBER.fullmatch(token):
+        return without_fortran(token)
+    found = _WITH_A_SUFFIX.fullmatch(token)
+    return without_fortran(found[1]) if found and not _UNIT_OF_COST.fullmatch(found[2]) else None
+
+
 def _line(text: str) -> Line:
-    filled = text
+    filled = _OVERFLOW.sub(" nan", text)
     if _NUMBER.match(text):
         cells = re.split("[;\t]", text)
         has_decimal_commas = len(cells) > 1 and all(map(_COMMA_CELL.fullmatch, cells))
         filled = _EMPTY_CELL.sub("nan", text.replace(",", ".") if has_decimal_commas else text)
     tokens = [each for each in _SEPARATORS.split(_DATE.sub("", filled)) if each]
-    are_numbers = list(map(_NUMBER.fullmatch, tokens))
-    words = tuple("#" if is_number else each for each, is_number in zip(tokens, are_numbers, strict=True))
-    return Line(words, [each[0] for each in are_numbers if each], text)
+    numbers = list(map(_number_in, tokens))
+    words = tuple("#" if number else each for each, number in zip(tokens, numbers, strict=True))
+    return Line(words, list(filter(None, numbers)), text)
 
 
 def _is_a_row(line: Line) -> bool:
@@ -59,14 +72,14 @@ def _is_a_row(line: Line) -> bool:
 
 
 def _last_digit(text: str) -> float:
-    mantissa, _, exponent = text.lower().replace("d", "e").partition("e")
+    mantissa, _, exponent = text.lower().partition("e")
     return 10.0 ** (int(exponent or 0) - len(mantissa.partition(".")[2]))
 
 
 def _column(name: str, texts: Sequence[str]) -> Field:
     if all(map(_WHOLE.fullmatch, texts)):
         return Field(name, np.array(list(map(int, texts))), is_column=True)
-    data = np.array([float(text.lower().replace("d", "e")) for text in texts])
+    data = np.array(list(map(float, texts)))
     # A format such as %g drops zeros at the end, so the longest of the large numbers shows the digits.
     decades = np.floor(np.log10(np.nan_to_num(np.abs(data), posinf=0)))
     large = [texts[at] for at in np.flatnonzero(np.isfinite(data) & (decades == decades.max()))[:200]]
@@ -107,12 +120,14 @@ def _numbered(row: Line) -> list[str]:
 
 
 def _labels(line: Line) -> list[str]:
-    """Name each number after the words before it, and its unit of cost."""
+    """Name each number after the words before it, and its unit of cost or the ranks that it counts."""
     parts, names = [each.split() for each in " ".join(line.words).split("#")], list[str]()
     for before, after in pairwise(parts):
         has_unit = len(after) > (after is not parts[-1]) and _UNIT_OF_COST.fullmatch(after[0])
         unit = f" (in {after.pop(0)})" if has_unit else ""
-        names.append((" ".join(before[-3:]) or "value") + unit)
+        own = after[:2] if after is parts[-1] else after[:-1][:2]
+        counted = [word for word in own if OF_THE_LAYOUT.fullmatch(word)]
+        names.append((" ".join(before[-3:] + counted) or "value") + unit)
     return names
 
 
@@ -209,6 +224,12 @@ def read_text(text: str, *, is_log: bool) -> Text:
     histories, results = _of_sentences(bare)
     fields = [*_of_tables(lines, is_data=is_data), *([] if is_data else histories)]
     return Text(fields, results if fields else [*results, *_of_tables(lines, is_data=True)], bare)
+
+
+def statements_in(text: Text) -> dict[str, str]:
+    """Return the word that each line such as `Verification = SUCCESSFUL` gives, by its label."""
+    found = (_STATEMENT.fullmatch(each.text.strip()) for each in text.lines if not each.numbers)
+    return {each[1]: each[2] for each in found if each}
 
 
 def read_large_table(path: Path) -> list[Field]:

@@ -10,7 +10,7 @@ from breakline.model.verdicts import Change, Verdict
 from breakline.store.measured import Measured
 from breakline.study.axes import Search
 from breakline.study.matrix import Matrix
-from breakline.text import describe_row
+from breakline.text import as_float, clipped, describe_row
 from breakline.units import unit_of
 from breakline.verdicts.changes import FALSE_ALARMS, FEWEST_RUNS, metric_change, paired_change
 from breakline.verdicts.rows import Goal
@@ -32,6 +32,13 @@ def goals_of(matrix: Matrix) -> dict[str, Goal]:
         if better := each.better or (unit and unit.better):
             goals[name] = Goal(better == "lower", each.tolerance)
     return goals
+
+
+def unreadable_metrics(matrix: Matrix, evidence: Iterable[Measured]) -> dict[str, str]:
+    """Return the metrics with a better side that a passing trial gave as text, each with that text."""
+    goals = goals_of(matrix)
+    given = (item for each in evidence if each.outcome is Outcome.PASS for item in each.metrics.items())
+    return {name: clipped(text, 40) for name, text in given if name in goals and as_float(text) is None}
 
 
 def points_of(matrix: Matrix, evidence: Iterable[Measured]) -> dict[str, MeasuredPoint]:

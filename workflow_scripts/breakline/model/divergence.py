@@ -28,6 +28,8 @@ class Reason(StrEnum):
     SHAPE = auto()
     LENGTH = auto()
     BYTES = auto()
+    WORDS = auto()  # One run says that it has passed, and the other does not.
+    PRINTED_COUNT = auto()  # It differs beside identical files, so it may only describe the run.
     UNREADABLE = auto()
     ONE_FOR_EACH_RANK = auto()
     VARIES_BY_ITSELF = auto()
@@ -62,6 +64,5 @@ class Divergence(Difference):
     @property
     def noisy(self) -> list[Key]:
         """Return what varies by itself, if both runs were of one trial."""
-        return sorted(
-            {(each.file, each.field) for each in self.fields if each.verdict is not Likeness.ROUND_OFF}
-        )
+        read = (each for each in self.fields if each.reason is not Reason.UNREADABLE)
+        return sorted({(each.file, each.field) for each in read if each.verdict is not Likeness.ROUND_OFF})

@@ -196,6 +196,7 @@ class Cures:
     unhelpful: list[str]
     is_open: bool  # Some settings have passed, but in too few runs.
     smaller_case: SmallerCase | None
+    overridden: list[str]  # These were not tried, since a script sets the same name.
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,9 @@ _OF_REASONS = {
     Reason.SHAPE: "{what} has another shape{when}: {detail}",
     Reason.LENGTH: "{what} goes on in only one run{when}: the shapes are {detail}",
     Reason.BYTES: "{what} differs{when} in bytes that cannot be read as numbers",
+    Reason.WORDS: "{what} differs: it is {detail}",
+    Reason.PRINTED_COUNT: "the files are identical, but {what} is {detail}; "
+    "if that is no result, name the files under `compare`",
     Reason.TOLERATED: "the outputs differ within the tolerance, by up to {size:.1g} in {what}",
     Reason.UNREADABLE: "{what} cannot be read: {detail}",
     Reason.ONE_FOR_EACH_RANK: "{what} has a file for each rank, and those cannot be paired",
@@ -71,10 +74,12 @@ def divergence_of(study: Study, reference: Side, other: Side, twins: tuple[Side,
     from breakline.comparing.pairing import Output  # NumPy is slow to import.
     from breakline.comparing.runs import Comparison
 
-    old, new = (
-        Output(side.files, side.log(side.trial.id, side.trial.end), side.trial.trial.shape.ranks)
-        for side in (reference, other)
-    )
+    def output_of(side: Side) -> Output:
+        measured, trial = side.trial, side.trial.trial
+        settings = {axis: float(trial.values[axis]) for axis in trial.matrix.numeric}
+        return Output(side.files, side.log(measured.id, measured.end), trial.shape.ranks, settings)
+
+    old, new = output_of(reference), output_of(other)
     found = Comparison(old, new, study.compare or (), study.tolerances, noisy).divergence()
     found = replace(found, fields=found.fields[:_MOST_FIELDS]) if twins else found
     with suppress(OSError):

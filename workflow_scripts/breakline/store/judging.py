@@ -11,11 +11,15 @@ from breakline.study.expressions import REFERENCE, Expression, NotANumber, expre
 from breakline.study.schema import Study
 from breakline.text import as_float, as_number, describe_row
 from breakline.trial.watch.output import captured, last_match
-from breakline.units import unit_of
+from breakline.units import PRINTED_NUMBER, unit_of, without_fortran
 
 _NO_NUMBER = re.compile(r"(?i)[-+]?\b(?:nan|inf(?:inity)?)\b|\*{3,}")  # Fortran prints stars if too wide.
 _STAND_INS = ("1", "1.0", "1.0e-01", "1.0E-01")
-_UNIT = re.compile(r" ?([A-Za-zµ]+(?:/s(?:ec)?)?)(?![\w=:])")
+_UNIT = re.compile(r" ?([A-Za-zµ]+(?:/[A-Za-z]+)*)(?![\w=:/])")
+_NUMBER = re.compile(
+    rf"\s*([-+]?[1-9]\d{{0,2}}(?:,\d{{3}})+(?:\.\d+)?|{PRINTED_NUMBER})(%| ?[A-Za-zµ/]*)[.,;)]?\s*"
+)
+_CHECKSUM = re.compile(r"[\da-fA-F]{6,}")
 
 
 class Reading(NamedTuple):
@@ -35,8 +39,21 @@ def last_reading(pattern: re.Pattern[str], log: str) -> Reading | None:
                 return Reading("nan" if "*" in odd[0] else odd[0], "", odd.start())
     if not match:
         return None
-    unit = _UNIT.match(log, max(match.end(group), 0))
-    return Reading(captured(match), unit[1] if unit and unit_of(unit[1]) else "", match.start())
+    following = _UNIT.match(log, max(match.end(group), 0))
+    text, unit = _number_and_unit(captured(match))
+    unit = unit or (following[1] if following else "")
+    return Reading(text, unit if unit_of(unit) else "", match.start())
+
+
+def _number_and_unit(text: str) -> tuple[str, str]:
+    """Make a plain number of such as 12,600, 1.5D+01, 97% or 1.5s. Any other text stays as it is."""
+    found = _NUMBER.fullmatch(text)
+    if not found or as_float(text) is not None or _CHECKSUM.fullmatch(text):
+        return text, ""
+    unit = found[2].strip()
+    if unit not in ("", "%") and not unit_of(unit):
+        return text, ""
+    return without_fortran(found[1].replace(",", "")), unit
 
 
 class _Unjudged(Exception):

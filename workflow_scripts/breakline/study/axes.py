@@ -36,6 +36,7 @@ from breakline.units import exact
 _DECIMAL = re.compile(r"[+-]?(\d+\.\d*|\.\d+|\d+)([eE][+-]?\d{1,3})?")
 MAX_TRIALS = 1_000_000
 Table = list[list[Value]]  # a line per combination; an ordinary axis has one column
+_FORTRAN_EXPONENT = re.compile(r"(?<=\d)\.(\d*)[dD](?=[-+]?\d)")
 _RANGE_TEXT = re.compile(r"(-?\d[^./]*(?:\.\d+(?:[eE][+-]?\d+)?)?)\.\.(\s*-?\d[^/]*)")
 _BAD_RANGES = {
     r"-?\d[\w*^]*\.\.|\.\.-?\d[\w*^]*": "a range needs both ends, as in 1..2**40",
@@ -75,6 +76,7 @@ def names_in(key: str) -> list[str]:
 
 
 def range_in(text: str) -> dict[str, str] | None:
+    text = _FORTRAN_EXPONENT.sub(lambda found: f".{found[1] or 0}e", text)
     return {"min": ends[1].strip(), "max": ends[2].strip()} if (ends := _RANGE_TEXT.fullmatch(text)) else None
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from statistics import median
 from typing import NamedTuple
 
-from breakline.kinds.metrics import MeasuredPoint, goals_of, points_of
+from breakline.kinds.metrics import MeasuredPoint, goals_of, points_of, unreadable_metrics
 from breakline.model.boundaries import Row
 from breakline.model.verdicts import Change, Verdict
 from breakline.store.measured import Measured
@@ -70,6 +70,9 @@ def moved_points(
 
 def gross_changes(before: Store, after: Store, row: Row) -> Iterator[Change]:
     old, new = (points_of(after.matrix, store.evidence(row)) for store in (before, after))
+    for name, text in unreadable_metrics(after.matrix, after.evidence(row)).items():
+        reason = f"{name} is '{text}', which is no number"
+        yield Change(Verdict.NOT_COMPARABLE, reason, metrics=(name,), is_loss=True)
     for name, bound in sorted(bounds_of(after.matrix, after.evidence(row)).items()):
         shared = [(old[key].numbers[name], new[key].numbers[name]) for key in new if key in old]
         is_gone = any(was for was, _ in shared) and not any(now for _, now in shared)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from breakline.analysis.significance import fisher_greater
 from breakline.analysis.stack_changes import NODE_PARTS, stack_of
+from breakline.kinds.metrics import unreadable_metrics
 from breakline.model.outcomes import Outcome
 from breakline.model.records import Fingerprint
 from breakline.store.measured import Measured
@@ -74,6 +75,8 @@ def warnings_of(store: Store, evidence: Sequence[Measured]) -> Iterator[str]:
     if not store.matrix.fewest_places:
         yield from suspect_hosts((each.hosts, each.outcome.is_failure) for each in evidence)
     yield from likely_typos(store.matrix)
+    for name, text in unreadable_metrics(store.matrix, evidence).items():
+        yield f"{name} is '{text}', which is no number; let its pattern capture the number alone"
     # A program that leaks has at least run to its end.
     has_passed = any(each.outcome in (Outcome.PASS, Outcome.LEAK) for each in evidence)
     if evidence and not has_passed and store.matrix.study.workarounds is None:

@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import takewhile
 from statistics import median
 
+from breakline.engine.probes.cure_entries import entries_for, set_by_scripts
 from breakline.engine.probes.probing import Sides, deciding_sides
 from breakline.kinds.inquiry import Inquiry
 from breakline.model.findings import Cures, SmallerCase, Workaround
@@ -144,6 +145,15 @@ class CureEvidence:
                 own = dict(name_and_value(each) for each in settings if each not in shape)
                 yield SmallerCase(dict(map(name_and_value, shape)), own, len(fails))
 
+    def _overridden(self) -> list[str]:
+        """Return the possible cures that a script's own line would undo."""
+        if not (fixed := set_by_scripts(self.failing.trial)):
+            return []
+        own = list(self._store.matrix.study.workarounds or ())
+        entries = entries_for(self._store, self.failing, own).values()
+        cures = {each.set: name_and_value(each.set) for each in entries if each.cures or each in own}
+        return [setting for setting, (name, value) in cures.items() if fixed.get(name, value) != value]
+
     def findings(self) -> Cures:
         tried = [settings for key, settings in self._runs if key == self.failing.start.key and settings]
         full_size = (each for each in tried if not _is_smaller(each))
@@ -156,8 +166,9 @@ class CureEvidence:
         is_open = not best and any(each in own for each in passing)
         failing, rate = self.failing, (self.rate.failures, self.rate.runs)
         smaller = next(self._smaller_cases(tried), None)
+        cause, overridden = failing.diagnosis.cause, self._overridden()
         return Cures(
-            failing.values, failing.outcome, failing.diagnosis.cause, best, rate, unhelpful, is_open, smaller
+            failing.values, failing.outcome, cause, best, rate, unhelpful, is_open, smaller, overridden
         )
 
 

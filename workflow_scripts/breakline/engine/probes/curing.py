@@ -1,14 +1,13 @@
 """Runs a failing trial again with the settings that apply to it, to cure it and to bring it on sooner."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
+from breakline.engine.probes.cure_entries import Entries, entries_for, set_by_scripts
 from breakline.engine.probes.cure_evidence import TO_SHOW_IT, CureEvidence, failures_to_cure
 from breakline.engine.probes.probing import Probing, Sides, is_given_up
 from breakline.hostlists import expand_hosts
 from breakline.kinds.inquiry import Inquiry
-from breakline.model.outcomes import Outcome
 from breakline.model.records import Probe, Purpose
 from breakline.search.cures import (
     CureSearch,
@@ -21,48 +20,18 @@ from breakline.search.cures import (
 )
 from breakline.store.measured import Measured
 from breakline.store.store import Store
-from breakline.store.used import uses_of
-from breakline.study.catalogue import Entry, applies, catalogue, is_of_the_shape, name_of
-from breakline.study.decks import values_in
-from breakline.study.scripts import scripts_of
+from breakline.study.catalogue import Entry, is_of_the_shape, name_of
 from breakline.study.trials import Trial, varied
 
 _MOST_CONTROLS, _RUNS_FOR_A_PRICE = 20, 2
 _MOST_ATTEMPTS = 80  # One trial never runs more often with the same settings.
 _MOST_SMALLER_IN_VAIN = 2  # So many sets are tried at each smaller shape while none has worked.
-Entries = dict[str, Entry]  # They go by their settings.
 _ONLY_POSTPONES = "It only raises a limit, so the failure returns at some larger size."
 
 
 class _Wanted(Exception):
     def __init__(self, trial: Measured, settings: Settings, hosts: str = "") -> None:
         self.trial, self.settings, self.hosts = trial, settings, hosts
-
-
-def entries_for(store: Store, failing: Measured, own: list[Entry]) -> Entries:
-    """Return those that apply to what the trial loaded, the likeliest first. The user's own lead."""
-    libraries = [use.name for use in uses_of(store.folder, {failing.id}) if ".so" in use.name]
-    stack = store.fingerprints.get(failing.start.fingerprint)
-    packages = stack.software.packages if stack else {}
-    versions = "\n".join(map(" ".join, (*(failing.end.versions or ()), *packages.items())))
-    frames = (frame for each in store.stacks_of(failing) for frame in each.frames)
-    evidence = "\n".join([failing.diagnosis.cause, *frames])
-    # A job script's own value gives way to ours, but that of any other script does not.
-    scripts = scripts_of(failing.trial)[bool(failing.trial.job) :]
-    values = (each for script in scripts for each in values_in(script.text, "script.sh"))
-    overridden = {each.name for each in values if each.is_assigned}
-
-    def is_usable(entry: Entry) -> bool:
-        # Another layout of the heap stops a crash or wrong results only by hiding corrupted memory.
-        would_hide = entry.library == "glibc" and failing.outcome in (Outcome.CRASH, Outcome.WRONG)
-        return applies(entry, libraries, versions) and name_of(entry.set) not in overridden and not would_hide
-
-    def likelihood(entry: Entry) -> tuple[bool, ...]:
-        has_signs = bool(entry.signs and re.search(entry.signs, evidence))
-        return entry in own, failing.outcome in entry.cures, has_signs, not entry.unsafe
-
-    usable = filter(is_usable, (*own, *catalogue()))
-    return {each.set: each for each in sorted(usable, key=likelihood, reverse=True)}
 
 
 def _can_change(trial: Trial, settings: Settings) -> bool:
@@ -103,7 +72,8 @@ class _Hunt(CureEvidence):
         """The entries that apply are `known` by the id of the failing trial, once they are worked out."""
         super().__init__(store, sides)
         if self.failing.id not in known:
-            known[self.failing.id] = entries_for(store, self.failing, own)
+            fixed, entries = set_by_scripts(self.failing.trial), entries_for(store, self.failing, own)
+            known[self.failing.id] = {name: entries[name] for name in entries if name_of(name) not in fixed}
         self.entries, self._own = known[self.failing.id], own
 
     def _groups(self, is_chosen: Callable[[Entry], bool]) -> list[list[str]]:

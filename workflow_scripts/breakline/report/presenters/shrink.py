@@ -163,6 +163,8 @@ class ReducePresenter(ShrinkPresenter):
 
     def details(self) -> Iterator[str]:
         if self.inquiry.smallest:
+            if self._reductions:
+                yield "With the whole deck:"
             yield from super().details()
         for found in self._reductions[:MOST_LINES]:
             prefix = self.answer.prefix(found.row)

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 from breakline.engine.answers.answer import Answer
-from breakline.model.outcomes import failures_in
+from breakline.model.outcomes import Outcome, failures_in
 from breakline.paths import BUILT_IN_STUDIES
 from breakline.store.nights import HISTORY
 from breakline.study.config import Config
@@ -38,7 +38,8 @@ def next_command(answer: Answer) -> str:
         return ""
     run, campaign = _run_again(answer, folder), folder.parent.name
     has_failed = failures_in(answer.findings.outcomes)
-    if answer.findings.unanswered:
+    is_open = any(each.divergence and each.outcome is Outcome.SKIPPED for each in answer.trials)
+    if answer.findings.unanswered or (is_open and not has_failed):
         against = f" --baseline {answer.baseline.campaign}" if answer.baseline else ""
         return f"Next, once that is mended: {run} --campaign {campaign}{against}"
     if answer.baseline and answer.baseline.campaign == HISTORY:

@@ -194,9 +194,11 @@ def _without_a_cure(found: Cures) -> str:
         return "some settings passed, but in too few runs to call them a cure"
     if found.rate[0] < 2 and not found.unhelpful:
         return f"that {found.outcome} did not show again, so no setting was tried"
-    if not found.unhelpful:
-        return "no setting could be tried"
-    return f"none of the {plural(len(found.unhelpful), 'setting')} tried helps"
+    words = f"none of the {plural(len(found.unhelpful), 'setting')} tried helps"
+    words = words if found.unhelpful else "no setting could be tried"
+    if found.overridden:
+        words += f", but the command overrides {first_few(found.overridden)}, so try that there by hand"
+    return words
 
 
 def workaround_lines(answer: Answer, every: list[Cures]) -> Iterator[str]:

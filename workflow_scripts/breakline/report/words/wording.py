@@ -60,7 +60,8 @@ def threshold_words(line: Threshold) -> str:
     axis, verb = line.axis, VERBS.get(line.outcome, "fails")
     if line.status in (Status.ALL_PASS, Status.ALL_FAIL):
         how = "passes" if line.status is Status.ALL_PASS else verb
-        return f"{how} at every {axis} tried" if axis else how
+        what = f"value of {axis}" if axis.endswith("s") else axis
+        return f"{how} at every {what} tried" if axis else how
     if line.status is Status.IRREGULAR:
         return _irregular_words(line, verb)
     if line.status is Status.BAND:

@@ -30,6 +30,8 @@ from breakline.units import format_bytes, format_seconds
 # Other statuses above 128 are some program's own: Intel Fortran exits with 151 and 153.
 _FATAL_SIGNALS = {*range(1, 10), 11, 13, 14, 15, 24, 31}
 _EXCEPTION = re.compile(r"^[\w.]*(?:Error|Exception|Interrupt)\b", re.MULTILINE)
+# After a failed import, a worker is lost or the next stage lacks its input.
+_A_CONSEQUENCE = re.compile(r"(?i)import|module|library|worker|process|no such file|not found|not exist")
 # A program that ends while a thread of C++ still runs aborts, whatever made it end.
 _LEFT_A_THREAD = "terminate called without an active exception"
 ENDED_BY_OTHERS = (signal.SIGKILL, signal.SIGTERM)
@@ -46,11 +48,22 @@ def _deciding_message(log: str, *, killed: bool, started: bool) -> Diagnosis | N
     if started and message.outcome is Outcome.INFRASTRUCTURE and not (message.retry or message.fatal):
         line = line_of(match)
         later = "\n" * line + "".join(log.splitlines(keepends=True)[line:])
+        raised = "Error" in line_around(match)
+        if raised and _raises_another(later):
+            return first_of(each for each in known_messages(later) if each[0] is not message)
         next_message = first_of(known_messages(later))
-        raised = "Error" in line_around(match)  # what follows an exception is its own consequence
         if killed or (not raised and (next_message or _EXCEPTION.search(later))):
             return next_message
     return first_of([found])
+
+
+def _raises_another(later: str) -> bool:
+    """Tell whether the program ends on an exception that does not follow from an earlier one."""
+    last = Printed(later, ()).complaint
+    if not last or not last.is_exception or not last.place or _A_CONSEQUENCE.search(last.words):
+        return False
+    before = "\n".join(later.split("\n")[: last.line]).rpartition("Traceback (most recent call last)")[0]
+    return "above exception" not in "".join(before.split("\n")[-4:])
 
 
 def signal_in(status: int) -> signal.Signals | None:
@@ -314,7 +327,7 @@ def _cancelled_step(end: End, log: str) -> Diagnosis | None:
     if end.cancelled_each_time:
         return Diagnosis(Outcome.ERROR, "a rank aborts its step in every run, and its message is redirected")
     cause = "the scheduler cancelled it, or a rank aborted with its output redirected"
-    return citing(Outcome.INFRASTRUCTURE, cancelled, cause, retry=True)
+    return passing_fault_in(log) or citing(Outcome.INFRASTRUCTURE, cancelled, cause, retry=True)
 
 
 def may_be_an_abort(end: End, log: str) -> bool:

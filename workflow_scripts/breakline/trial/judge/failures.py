@@ -43,6 +43,8 @@ def failure_of(diagnosis: Diagnosis, places: frozenset[str], settings: tuple[str
         return Failure(outcome, places=places, is_named=diagnosis.by_pattern)
     if outcome is Outcome.WRONG and diagnosis.by_pattern:
         return Failure(outcome, message, is_named=True)
+    if outcome is Outcome.INFRASTRUCTURE:
+        return Failure(outcome, message)
     if outcome not in _WITH_A_MESSAGE:
         return Failure(outcome, is_named=diagnosis.by_pattern)
     exception = _EXCEPTION_TYPE.search(message)
