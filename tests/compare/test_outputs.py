@@ -1,5 +1,6 @@
 """What two runs wrote, compared without a study."""
 
+import time
 from pathlib import Path
 
 import h5py
@@ -197,6 +198,27 @@ CASES = {
         *({"log": f"E = -12.5\nVerification = {word}"} for word in ("SUCCESSFUL", "UNSUCCESSFUL")),
         "differs words Verification",
     ),
+    "one of several verdicts": (
+        *({"log": f"E = -12.5\nTest 1 {word}\nTest 2 PASSED"} for word in ("PASSED", "FAILED")),
+        "differs words Test",
+    ),
+    "a solver that takes a further round": (
+        *({"log": "E = -12.5\n" + "SCF not converged\n" * n + "SCF converged"} for n in (0, 1)),
+        "identical numbers",
+    ),
+    "a word that is no verdict": (
+        *({"log": f"E = -12.5\nHalo exchange: {word}"} for word in ("skipped", "OK")),
+        "identical numbers",
+    ),
+    "a local error that is no share": (
+        *({"log": f"E = -12.5\nlocal energy = {e}"} for e in (0.33350017, 0.16649983)),
+        "cannot_tell numbers local energy",
+    ),
+    "what ranks cost": (
+        {"log": "E = -12.5\nSpeedup: 1.00x\nCommunication: 0%\nParallel efficiency: 100.0%"},
+        {"log": "E = -12.5\nSpeedup: 1.87x\nCommunication: 12%\nParallel efficiency: 93.4%"},
+        "identical numbers",
+    ),
     "a back end in words": (
         *({"log": f"E = -12.5\nBack end: {word}"} for word in ("cpu", "cuda")),
         "identical numbers",
@@ -287,7 +309,9 @@ def test_a_real_attribute_is_a_field_and_a_whole_one_is_not(tmp_path):
         (tmp_path / name).mkdir()
         with h5py.File(tmp_path / name / "out.h5", "w") as file:
             file["u"] = WAVE
-            file.attrs.update(energy=energy, parts=parts, note="text", none=h5py.Empty("f"))
+            file.attrs.update(
+                energy=energy, parts=parts, started=time.time(), note="text", none=h5py.Empty("f")
+            )
     found = [
         Comparison(Output(tmp_path / "a", ""), Output(tmp_path / name, "")).divergence() for name in "bc"
     ]

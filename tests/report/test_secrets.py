@@ -99,6 +99,10 @@ def test_nothing_that_is_shared_holds_a_secret_and_all_of_it_still_works(workflo
         "password: FAKEnodigits",
         "api_key:    FAKEaligned1\ntoken:\n  FAKEnextline2\n",
         "password: >-\n  FAKEblock7\ntoken: |\r\n  FAKEwindows8\r\n",
+        "password = x$tr0ng!FAKE\ndb_password = pa(ss)w0rdFAKE\r\nsmtp_password = abc&FAKE123",
+        "passwd: correct horse FAKE4battery\ntoken: &tok FAKE5anchor\nauth_token: !!str FAKE6tagged",
+        "client_secret: |  # keep\n  FAKE8comment\n- name: WANDB_API_KEY\n  value: FAKE9k8s",
+        'secret_key = """FAKEtriple1"""\nwandb login FAKE0123456789abcdef0123456789',
         "password FAKEdeck3\n<password>FAKExml</password>",
         "HF_TOKEN=${HF_TOKEN:-FAKEdefault}",
         'os.environ["API_KEY"] = "FAKEset"; os.environ.get("API_KEY", "FAKEget"); password: str = "FAKEtyped"',
@@ -124,6 +128,7 @@ def test_well_known_shapes_are_masked_and_lines_stay(text):
         "per_token: 0.00123 tokens=100000 first_token_ms=12.5 pass=1 PASS: test_case1 3 passed",
         'password = entered\ncheck(entered)\nnames = ["token", "something"]\nPWD=/scratch/run1\nsecret sauce\n',
         "sig = 3.405d0\nSIG=SIGMA0\nkey = 'encoder.layer1.weight'\nsignature = '(n),(n)->()'\nsig = sigma1\n",
+        "password = read(files[0])\nsecret = sha256(x).digest()\npasswords: list = [a1]\npassword = a + b2\n",
         "KeyError: 'float32x'; Unexpected token: identifier; https://example.invalid:8080/a@b",
     ],
 )

@@ -101,6 +101,10 @@ LOGS = {
     ),
     "no program": ("job.sh: line 4: lmp: command not found\n", ("infrastructure", None, None, "set-up")),
     "a failed import that was handled": (NO_MODULE * 2 + RAISED, ("error", None, None, "program")),
+    "a handled import, and a module without an attribute": (
+        NO_MODULE + RAISED.replace("negative density", "module 'numpy' has no attribute 'float'"),
+        ("error", None, None, "program"),
+    ),
     "a failed import, raised anew": (NO_MODULE + CHAINED + RAISED, ("infrastructure", None, None, "set-up")),
     "a failed import leaves the next stage no input": (
         NO_MODULE

@@ -108,6 +108,25 @@ def test_trials_of_one_study_are_read_in_one_unit(quick):
     assert result.column("t") == ["950", "1200"]
 
 
+@pytest.mark.parametrize(
+    ("unit", "limit", "outcomes"),
+    [
+        ("", "1s", "pass slow"),
+        (", unit: s", "1", "pass slow"),
+        (", unit: ms", "1s", "pass slow"),
+        ("", "1000", "pass skipped"),
+    ],
+)
+def test_a_limit_holds_whichever_unit_was_printed_first(quick, unit, limit, outcomes):
+    study = f"""
+        command: case {{n}} in 1) echo t=950 ms;; 2) echo t=1.2 s;; esac
+        matrix: {{n: [1, 2]}}
+        metrics: {{t: {{pattern: 't=([0-9.]+)'{unit}}}}}
+        fail_if: {{slow: t > {limit}}}
+    """
+    assert quick(study).column("outcome", "rows") == outcomes.split()
+
+
 def test_memory_and_a_searchs_times_are_compared(quick, monkeypatch):
     study = "command: sleep $NAP; python -c \"x = b'1' * ($MB << 20); import time; time.sleep(0.1)\"; test {n} -le 3\nsearch: {n: 1..4}\neffort: quick"
     for campaign, nap, megabytes in (("a", "0", "1"), ("b", "1.2", "200")):

@@ -26,11 +26,18 @@ _VALUE = r"""[^\s"'`\\$(){}<>\[\]|&;,]+"""
 # A name, what stands between it and its value in shells, YAML, XML, Python and decks, and the value.
 _NAMED = re.compile(
     r"(?<![\w.-])(?P<dashes>-{0,2})(?P<name>[A-Za-z_][\w.-]{0,60}+)"
-    r"""(?P<between>["']?\]?(?:: *str)?[ \t]*(?::-|:=|=>|="""
-    r"""|:(?:[ \t]*(?:[>|][-+]?[ \t]*)?\r?\n(?=[ \t]+\S+\r?$))?)[ \t]*"""
+    r"""(?P<between>["']?\r?\n[ \t]*value:[ \t]*"""
+    r"""|["']?\]?(?:: *str)?[ \t]*(?::-|:=|=>|=(?: *["']{2}(?=["']))?"""
+    r"""|:(?:[ \t]*(?:[>|][-+]?[ \t]*)?(?:#.*)?\r?\n(?=[ \t]+\S+\r?$)| +(?:&|!!)\w+ )?)[ \t]*"""
     r"""|["'], *(?=["'])|>|[ \t]+)"""
     r"""(?:'(?P<single>[^'\n]+)'|"(?P<double>[^"\\$\n]+)\""""
     rf"""|(?P<bare>{_VALUE})(?![^\s"'`|&;,)\]}}<>\\]))""",
+    re.MULTILINE,
+)
+# In INI and YAML a value runs to the end of its line. Source code ends otherwise, or has no digit.
+_TO_THE_END = re.compile(
+    r"(?P<name>[A-Za-z_][\w.-]{0,60}+)(?: += +(?=\S+\s*?$)|: +)"
+    r"""(?P<bare>(?=.*\d)(?![\w.]*\.\w+\s*?$)\w[^\r\n"'`={}]{0,80}[\w!$%&*@^~])[ \t]*\r?$""",
     re.MULTILINE,
 )
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}")
@@ -43,7 +50,7 @@ _SHAPES = {
     "PRIVATE_KEY": r"-----BEGIN [A-Z ]*PRIVATE KEY-----\s((?s:.*?))(?:\s-----END|\Z)",
     "TOKEN": r"\b(gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{20,}|hf_[A-Za-z0-9]{30,}|sk-[\w-]{20,}"
     r"|xox[abprs]-[\w-]{10,}|(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{35}|pypi-[\w-]{50,}|eyJ[\w-]{8,}\.eyJ[\w-]+\.[\w-]+)"
-    r"|://([\w-]{20,})@",
+    r"|://([\w-]{20,})@|\bwandb login (?:--\S+ )*(\w{20,})",
 }
 _PATTERNS = {name: re.compile(pattern) for name, pattern in _SHAPES.items()}
 
@@ -118,7 +125,14 @@ def _found_in(text: str) -> Iterator[tuple[str, int, int]]:
     while hint := _NAME_HINT.search(text, start):
         start = hint.end()
         before = re.search(r"[\w.-]*\Z", text[max(hint.start() - 60, 0) : hint.start()])
-        match = _NAMED.match(text, hint.start() - len(before[0] if before else ""))
+        at = hint.start() - len(before[0] if before else "")
+        line = _TO_THE_END.match(text, at) if not text[text.rfind("\n", 0, at) + 1 : at].strip() else None
+        match = _NAMED.match(text, at)
+        is_longer = line and " #" not in line["bare"] and (not match or match.end() < line.end("bare"))
+        if line and is_longer and re.search("(?i)passw|secret", line["name"]):
+            if is_secret(line["name"], line["bare"]):
+                yield _as_variable(line["name"]), *line.span("bare")
+            continue
         if not match or not (group := match.lastgroup) or _PLACEHOLDER.search(match[group]):
             continue
         if is_secret(match["name"], match[group]) and _is_literal(match, text):

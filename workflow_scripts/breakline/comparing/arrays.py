@@ -13,6 +13,7 @@ import numpy as np
 from breakline.comparing.fields import COUNTS_STEPS, NAMES_A_STEP, NAMES_AN_ID, Field, as_steps
 
 _MOST_STEPS = 2**20
+_A_MONTH = 30 * 86400  # An attribute so close to its file's own time is a time stamp.
 
 
 class _Mapped:
@@ -75,6 +76,10 @@ def _of_hdf5(path: Path, stack: ExitStack) -> Iterator[Field]:
         for name, each in every.items()
         for key in each.attrs
         if each.attrs.get_id(key).dtype.kind == "f" and each.attrs.get_id(key).shape is not None
+    }
+    written = path.stat().st_mtime
+    attributes = {
+        name: each for name, each in attributes.items() if not np.all(abs(each - written) < _A_MONTH)
     }
     return _fields(attributes | arrays, steps, growing)
 

@@ -15,10 +15,14 @@ _A_LOG = re.compile(r"(?i)(^|[\W_])log($|[\W_\d])|^slurm-|\.(err|[oe]\d+)$")
 _WORD = r"(?i)(?<![a-z])({})(?![a-z])".format
 # These tell of the run and not of its result: in any field, in a single number, and in whole numbers.
 A_TIMING = re.compile(_WORD(r"cpu\w*|elapsed|wall\W?_?(time|clock)|sec(ond)?s|tim(ing|er|estamp)s?|runtime"))
-A_COST = re.compile(_WORD(r"time|wall|[mu]s|sec|in (s|[kmg]i?b|\S+/s)\)|took|memory|performance|throughput"))
+A_COST = re.compile(
+    _WORD(
+        r"time|wall|[mu]s|sec|in (s|[kmg]i?b|\S+/s)\)|took|memory|performance|throughput|speed.?up"
+        r"|(parallel|scaling).efficiency|load.imbalance|overhead|comm(unication)?|utili[sz]ation"
+    )
+)
 OF_THE_LAYOUT = re.compile(_WORD("n?(rank|proc|thread|task)s?|process(es|ors?)|host(name)?s?|pid|job|date"))
-A_SHARE = re.compile(_WORD("local|per|each|my|own|chunk|subdomain"))  # It may be one rank's part of a size.
-A_VERDICT = re.compile(_WORD(r"(un)?success\w*|pass(ed)?|fail\w*|(con|di)verged|ok|(in)?(correct|valid)"))
+A_SHARE = re.compile(_WORD("local|chunk|subdomain"))  # Such a count may be one rank's part of a size.
 
 
 def is_a_log(name: str) -> bool:

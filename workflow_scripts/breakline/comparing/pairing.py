@@ -16,7 +16,7 @@ from breakline.comparing.arrays import fields_of_binary
 from breakline.comparing.fields import Field, Step
 from breakline.comparing.measuring import Gap, gaps_between
 from breakline.comparing.rows import Rows, in_the_same_order
-from breakline.comparing.texts import Text, read_large_table, read_text, statements_in
+from breakline.comparing.texts import Text, read_large_table, read_text, verdicts_in
 from breakline.model.divergence import Difference, Key, Likeness, Reason
 
 LOG = "the log"
@@ -140,7 +140,7 @@ class Pairing:
     def _add_printed_results(self, *, is_chosen: bool) -> None:
         """Beside steps, the other numbers of a log are statistics. Beside files, whole ones may be too."""
         for file, texts in self._printed:
-            self._add_statements(file, texts)
+            self._add_verdicts(file, texts)
         if any(texts[0].fields for _, texts in self._printed):
             return
         has_files = bool(self.gaps or self.unpaired)
@@ -152,13 +152,15 @@ class Pairing:
             if has_files:
                 self._add_counts(file, texts, is_decisive=is_decisive)
 
-    def _add_statements(self, file: str, texts: list[Text]) -> None:
-        ones, others = map(statements_in, texts)
-        for label in (each for each in ones if ones[each] != others.get(each, ones[each])):
-            if names.A_VERDICT.search(f"{ones[label]} {others[label]}"):
-                self._note(Reason.WORDS, (file, label), detail=f"{ones[label]} and {others[label]}")
-            else:
-                self.left_aside.append(label)
+    def _add_verdicts(self, file: str, texts: list[Text]) -> None:
+        ones, others = map(verdicts_in, texts)
+        # A solver may say "not converged" more often in one run, and still arrive.
+        for label in (each for each in ones if len(ones[each]) == len(others.get(each, ()))):
+            pairs = zip(ones[label], others[label], strict=True)
+            if words := [
+                f"{one.word} and {other.word}" for one, other in pairs if one.is_bad != other.is_bad
+            ]:
+                self._note(Reason.WORDS, (file, label), detail=words[0])
 
     def _add_counts(self, file: str, texts: list[Text], *, is_decisive: bool) -> None:
         for one, other in _shared_results(texts, "i"):
@@ -178,7 +180,7 @@ class Pairing:
 
     def _follows_a_setting(self, name: str, one: float, other: float) -> bool:
         """Tell whether two numbers only repeat what sets the runs apart, or are one rank's share."""
-        is_a_share = names.A_SHARE.search(name)
+        is_a_share = isinstance(one, int) and names.A_SHARE.search(name)
         return any(
             (one, other) == (own, theirs) or (is_a_share and abs(one * own - other * theirs) < own + theirs)
             for own, theirs in self._settings

@@ -21,7 +21,7 @@ _STATED_TOLERANCE = re.compile(r"(?i)(?:\b[ar]?tol\w*|resid\w*|converged)\D{0,20
 _OF_A_SOLVER = re.compile(r"(?i)resid|rnorm|\bres\b|iter|\bits\b")  # These name its progress.
 _AN_ERROR = re.compile(r"(?i)err|resid|diff|drift|diverg|momentum|\bnet\b")  # These may be sums that cancel.
 _MAY_BE_A_TIMING = re.compile(
-    r"(?i)time|rate|speed|/s|_s$|flop|^t$|^t_|dur|bandw|mem|date|creat"
+    r"(?i)time|rate|speed|/s|_s$|flop|^t$|^t_|dur|bandw|mem"
 )  # If it varies by itself.
 _IS_A_RESTART = re.compile(
     r"(?i)restart|checkpoint|ckpt|\.(cpt|rst|chk|pyc|o|mod)\b"

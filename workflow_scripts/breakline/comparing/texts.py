@@ -28,7 +28,10 @@ _DATE = re.compile(  # These are the forms of ctime and date, of ISO, with slash
 )
 _A_STEP = re.compile(r"(?i)\b(?:time)?(?:step|iteration|cycle)\W+(\d+)")  # This heads a snapshot.
 _UNIT_OF_COST = re.compile(r"(?i)[mu]?s|sec(ond)?s?|[kmg]i?b|\S*[^m]/s")  # It follows a timing or a size.
-_STATEMENT = re.compile(r"(\w[\w ]{0,60}?) *[=:] *(\S.{0,30})")
+_GOOD = "success(?:ful)?|succeeded|pass(?:ed)?|converged|ok|correct|valid"
+_VERDICT = re.compile(
+    rf"(?i)\b(?:(?P<bad>(?:not |un|in)(?:{_GOOD})|fail(?:ed|ure)?|diverged|wrong)|{_GOOD})\b"
+)
 _MOST_HEADINGS = 12  # A text with more kinds of line beside its tables is a log, whatever its name.
 _CANCELLED = 1e-6  # A column that stays below this share of its neighbours is a sum that cancels.
 
@@ -37,6 +40,11 @@ class Line(NamedTuple):
     words: tuple[str, ...]  # A "#" stands for each number.
     numbers: list[str]
     text: str
+
+
+class Said(NamedTuple):
+    word: str
+    is_bad: bool
 
 
 class Text(NamedTuple):
@@ -226,10 +234,16 @@ def read_text(text: str, *, is_log: bool) -> Text:
     return Text(fields, results if fields else [*results, *_of_tables(lines, is_data=True)], bare)
 
 
-def statements_in(text: Text) -> dict[str, str]:
-    """Return the word that each line such as `Verification = SUCCESSFUL` gives, by its label."""
-    found = (_STATEMENT.fullmatch(each.text.strip()) for each in text.lines if not each.numbers)
-    return {each[1]: each[2] for each in found if each}
+def verdicts_in(text: Text) -> dict[str, list[Said]]:
+    """Return what lines such as `Test 3: PASSED` say, in order, by their other words."""
+    found = defaultdict[str, list[Said]](list)
+    for line in (each for each in text.lines if _VERDICT.search(each.text)):
+        sentence = " ".join(word for word in line.words if word != "#")
+        matches = list(_VERDICT.finditer(sentence))
+        if len(matches) == 1:  # A line such as "3 passed, 0 failed" only counts them.
+            label = " ".join(_VERDICT.sub("", sentence).split())
+            found[label].append(Said(matches[0][0], bool(matches[0]["bad"])))
+    return found
 
 
 def read_large_table(path: Path) -> list[Field]:

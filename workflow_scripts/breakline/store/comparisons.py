@@ -35,7 +35,7 @@ _OF_REASONS = {
     Reason.UNREADABLE: "{what} cannot be read: {detail}",
     Reason.ONE_FOR_EACH_RANK: "{what} has a file for each rank, and those cannot be paired",
     Reason.VARIES_BY_ITSELF: "{what} differs between two runs of the reference too; fix its seed",
-    Reason.NOTHING: "there is nothing to compare: no file was written, and no numbers were printed",
+    Reason.NOTHING: "there is nothing to compare: no file was written, and the log shows no results",
     Reason.GONE: "the files of one run are no longer kept: they exceed keep_files, or were not exported",
 }
 

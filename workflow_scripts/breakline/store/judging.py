@@ -11,7 +11,7 @@ from breakline.study.expressions import REFERENCE, Expression, NotANumber, expre
 from breakline.study.schema import Study
 from breakline.text import as_float, as_number, describe_row
 from breakline.trial.watch.output import captured, last_match
-from breakline.units import PRINTED_NUMBER, unit_of, without_fortran
+from breakline.units import PRINTED_NUMBER, UNIT_LITERAL, Unit, converted, unit_of, without_fortran
 
 _NO_NUMBER = re.compile(r"(?i)[-+]?\b(?:nan|inf(?:inity)?)\b|\*{3,}")  # Fortran prints stars if too wide.
 _STAND_INS = ("1", "1.0", "1.0e-01", "1.0E-01")
@@ -56,6 +56,32 @@ def _number_and_unit(text: str) -> tuple[str, str]:
     return without_fortran(found[1].replace(",", "")), unit
 
 
+def _has_a_unit_for(condition: str, unit: str) -> bool:
+    """Tell whether a condition writes a time or a size with its unit, as in 30s, for a metric like that."""
+    own, literals = unit_of(unit), re.findall(rf"(?<![\w.]){UNIT_LITERAL}", condition)
+    endings = {"time": ("s", "min", "h"), "data": ("B",)}.get(own.dimension, ()) if own else ()
+    return any(each.endswith(endings) for each in literals)
+
+
+def in_one_unit(trial: Measured, first_units: dict[str, str]) -> Measured:
+    """Convert to the declared unit or the first one printed, since 950 ms may be followed by 1.2 s."""
+    study = trial.trial.matrix.study
+    for name, unit in trial.units.items():
+        declared = study.metrics[name].unit if unit_of(study.metrics[name].unit) else ""
+        wanted, number = declared or first_units.setdefault(name, unit), trial.number(name)
+        if number is None or (new := converted(number, unit, wanted)) in (None, number):
+            continue
+        trial = replace(
+            trial, metrics={**trial.metrics, name: f"{new:.12g}"}, units={**trial.units, name: wanted}
+        )
+        conditions = [str(each) for each in study.fail_if.values() if name in expression(each).names]
+        is_ambiguous = not declared and not all(_has_a_unit_for(each, unit) for each in conditions)
+        if is_ambiguous and trial.outcome is Outcome.PASS:
+            cause = f"no verdict: {name} is printed in {wanted} and in {unit}, so give its limit a unit"
+            trial = replace(trial, diagnosis=Diagnosis(Outcome.SKIPPED, cause))
+    return trial
+
+
 class _Unjudged(Exception):
     """Its argument is the trial's diagnosis, unless another condition holds."""
 
@@ -66,7 +92,7 @@ class _Names(dict[str, Any]):
     def __init__(self, trial: Measured, reference: Measured | None, formula: Expression) -> None:
         super().__init__(trial.trial.matrix.as_numbers(trial.trial.names))
         self._trial, self._reference, self._takes_text = trial, reference, formula.has_text
-        self.read: list[str] = []
+        self._condition, self.read = formula.text, list[str]()
 
     def __missing__(self, name: str) -> Any:
         own = name.removeprefix(REFERENCE)
@@ -81,7 +107,10 @@ class _Names(dict[str, Any]):
         if value is None:
             cause = f"it gave no {own}" if text is None else f"{own} is '{text[:60]}', which is no number"
             raise _Unjudged(Diagnosis(Outcome.ERROR, f"{cause}, and fail_if needs it"))
-        self.read.append(f"{name}={text or f'{value:.10g}'}")
+        shown, unit = text or f"{value:.10g}", source.units.get(own, "")
+        if not isinstance(value, str) and _has_a_unit_for(self._condition, unit):
+            value, shown = value * cast(Unit, unit_of(unit)).factor, f"{shown} {unit}"
+        self.read.append(f"{name}={shown}")
         if isinstance(value, float) and math.isnan(value):
             raise NotANumber
         self[name] = value

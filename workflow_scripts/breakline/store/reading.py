@@ -14,7 +14,7 @@ from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.records import End, Fingerprint, Node, Record
 from breakline.paths import PACKAGE, WORK
 from breakline.store.journal import EditedLogs, LogLost, read_log
-from breakline.store.judging import last_reading
+from breakline.store.judging import in_one_unit, last_reading
 from breakline.store.measured import Measured
 from breakline.study.matrix import Matrix
 from breakline.study.schema import Study
@@ -23,7 +23,6 @@ from breakline.text import plain
 from breakline.trial.judge.diagnosis import diagnose
 from breakline.trial.judge.known_messages import regex
 from breakline.trial.judge.printed import shapes_in
-from breakline.units import converted
 
 _VERDICTS = f"{WORK}/verdicts.json"
 _WORTH_KEEPING = 2**19  # Logs of fewer bytes in all are judged anew.
@@ -90,21 +89,12 @@ class Reader:
         name, study = record.start.id, self._matrix.study
         if is_new := name not in self.verdicts:
             self.verdicts[name] = self.verdict_on(record, trial, log, study)
-        measured = self._in_first_units(read_trial(record, trial, log, study, self.verdicts[name]))
+        measured = in_one_unit(read_trial(record, trial, log, study, self.verdicts[name]), self._units)
         if study.leaks is not None and measured.outcome.is_evidence:
             measured = _with_leaks(measured, stack.nodes[0] if stack else Node(""))
         if is_new:
             self._learn_from(measured, log)
         return measured
-
-    def _in_first_units(self, trial: Measured) -> Measured:
-        """A program may print 950 ms in one trial and 1.2 s in the next."""
-        for name, unit in trial.units.items():
-            first, number = self._units.setdefault(name, unit), trial.number(name)
-            if unit != first and number is not None and (new := converted(number, unit, first)) is not None:
-                metrics = {**trial.metrics, name: f"{new:.12g}"}
-                trial = replace(trial, metrics=metrics, units={**trial.units, name: first})
-        return trial
 
     def _learn_from(self, trial: Measured, log: str) -> None:
         """Failures that printed what a pass prints too must be judged again."""

@@ -31,7 +31,9 @@ from breakline.units import format_bytes, format_seconds
 _FATAL_SIGNALS = {*range(1, 10), 11, 13, 14, 15, 24, 31}
 _EXCEPTION = re.compile(r"^[\w.]*(?:Error|Exception|Interrupt)\b", re.MULTILINE)
 # After a failed import, a worker is lost or the next stage lacks its input.
-_A_CONSEQUENCE = re.compile(r"(?i)import|module|library|worker|process|no such file|not found|not exist")
+_A_CONSEQUENCE = re.compile(
+    r"(?:Import|NotFound)Error|[Nn]o such file|[Ww]orker|BrokenProcessPool|exit ?(?:code|status)"
+)
 # A program that ends while a thread of C++ still runs aborts, whatever made it end.
 _LEFT_A_THREAD = "terminate called without an active exception"
 ENDED_BY_OTHERS = (signal.SIGKILL, signal.SIGTERM)
