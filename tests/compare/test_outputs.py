@@ -206,6 +206,18 @@ CASES = {
         *({"log": "E = -12.5\n" + "SCF not converged\n" * n + "SCF converged"} for n in (0, 1)),
         "identical numbers",
     ),
+    "a verdict with its reason": (
+        *({"log": f"E = -12.5\nStatus = {word}"} for word in ("OK", "ERROR (3 mismatches)")),
+        "differs words Status",
+    ),
+    "the verdict of a further rank": (
+        *({"log": f"E = -12.5\n{more}rank 0: check PASSED"} for more in ("", "rank 1: check FAILED\n")),
+        "differs words rank check",
+    ),
+    "a share of each process": (
+        *({"log": f"E = -12.5\nParticles on each process: {n}"} for n in (4000, 2000)),
+        "identical numbers",
+    ),
     "a word that is no verdict": (
         *({"log": f"E = -12.5\nHalo exchange: {word}"} for word in ("skipped", "OK")),
         "identical numbers",

@@ -9,8 +9,6 @@ import pytest
 from breakline.commands.history import accept, show_history
 from breakline.model.verdicts import Verdict
 from breakline.store.archive import export_campaign, import_campaign
-from breakline.store.judging import last_reading
-from breakline.trial.judge.known_messages import regex
 from breakline.verdicts.nights import change_over_nights
 from breakline.verdicts.rows import Goal
 from harness import read_table
@@ -34,97 +32,6 @@ def nights(quick, monkeypatch):
         return quick(study, campaign=f"n{next(count):02}", baseline="history")
 
     return night
-
-
-@pytest.mark.parametrize(
-    ("pattern", "log", "text"),
-    [
-        (r"residual=([0-9.e+-]+)", "residual=1e-3\nresidual=nan\n", "nan"),
-        (r"E = (\d\.\d+e[-+]\d+)", "E = 1.0e-03\nE = -Infinity\n", "-Infinity"),
-        (r"energy +(\d+\.\d+)", "energy 1.5\nenergy *******\n", "nan"),
-        (r"t=(\d+)", "t=3\nthe limit is inf, and x=nan\n", "3"),
-        (r"t=(\d+)", "t=nan\nt=4\n", "4"),
-    ],
-)
-def test_a_final_nan_is_the_value(pattern, log, text):
-    assert last_reading(regex(pattern), log).text == text
-
-
-@pytest.mark.parametrize(
-    ("better", "before", "after", "verdict"),
-    [
-        (", better: lower", "900 ms", "3 s", "regressed"),
-        (", better: lower", "0.9 s", "900 ms", "unchanged"),
-        (", better: lower", "3 s", "3 GB/s", "not_comparable"),
-        ("", "10 GB/s", "1000 MB/s", "regressed"),
-        ("", "1 GB/s", "10 GB/s", "unchanged"),
-        ("", "50 ns/day, 0.5 hours/ns", "10 ns/day, 2.4 hours/ns", "regressed"),
-        ("", "50 ns/day", "100 ns/day", "unchanged"),
-        ("", "5", "50", "regressed"),
-        ("", "50", "5", "regressed"),
-        ("", "5", "7", "unchanged"),
-        ("", "5", "nan", "not_comparable"),
-    ],
-)
-def test_units_are_read_and_large_moves_count(quick, monkeypatch, better, before, after, verdict):
-    study = f"command: echo t=$T\nmetrics: {{t: {{pattern: 't=([0-9.]+)'{better}}}}}"
-    monkeypatch.setenv("T", before)
-    quick(study, campaign="a")
-    monkeypatch.setenv("T", after)
-    result = quick(study, campaign="b", baseline="a")
-    assert result.column("verdict", "verdicts") == [verdict]
-    assert result.returncode == (verdict != "unchanged")
-
-
-@pytest.mark.parametrize(
-    ("printed", "text", "unit"),
-    [
-        ("1.5s", "1.5", "s"),
-        ("12,600 tokens/s", "12600", "tokens/s"),
-        ("1,500.25", "1500.25", ""),
-        ("1.5D+01", "1.5e+01", ""),
-        ("1.25-101", "1.25e-101", ""),
-        ("97.5%", "97.5", ""),
-        ("0.25, and", "0.25", ""),
-        ("3 ms/step", "3", "ms/step"),
-        ("40 s/day", "40", ""),
-        *((text, text, "") for text in ("0,950", "1234567b", "3d4", "1.2.3", "2nd", "1e-3")),
-    ],
-)
-def test_a_number_is_read_as_programs_print_it(printed, text, unit):
-    assert last_reading(regex(r"t=(\S+)"), f"t={printed}\n")[:2] == (text, unit)
-
-
-def test_a_metric_that_is_no_number_fails_the_gate(quick):
-    study = "command: echo t=1,5\nmetrics: {t: {pattern: 't=(.+)', better: lower}}"
-    assert "t is '1,5', which is no number" in quick(study, campaign="a").output
-    result = quick(study, campaign="b", baseline="a")
-    assert (result.returncode, result.column("verdict", "verdicts")) == (1, ["not_comparable"])
-
-
-def test_trials_of_one_study_are_read_in_one_unit(quick):
-    command = "case {n} in 1) echo t=950ms;; 2) echo t=1.2s;; esac"
-    result = quick(f"command: {command}\nmatrix: {{n: [1, 2]}}\nmetrics: {{t: 't=(.+)'}}")
-    assert result.column("t") == ["950", "1200"]
-
-
-@pytest.mark.parametrize(
-    ("unit", "limit", "outcomes"),
-    [
-        ("", "1s", "pass slow"),
-        (", unit: s", "1", "pass slow"),
-        (", unit: ms", "1s", "pass slow"),
-        ("", "1000", "pass skipped"),
-    ],
-)
-def test_a_limit_holds_whichever_unit_was_printed_first(quick, unit, limit, outcomes):
-    study = f"""
-        command: case {{n}} in 1) echo t=950 ms;; 2) echo t=1.2 s;; esac
-        matrix: {{n: [1, 2]}}
-        metrics: {{t: {{pattern: 't=([0-9.]+)'{unit}}}}}
-        fail_if: {{slow: t > {limit}}}
-    """
-    assert quick(study).column("outcome", "rows") == outcomes.split()
 
 
 def test_memory_and_a_searchs_times_are_compared(quick, monkeypatch):

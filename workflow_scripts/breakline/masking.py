@@ -36,8 +36,9 @@ _NAMED = re.compile(
 )
 # In INI and YAML a value runs to the end of its line. Source code ends otherwise, or has no digit.
 _TO_THE_END = re.compile(
-    r"(?P<name>[A-Za-z_][\w.-]{0,60}+)(?: += +(?=\S+\s*?$)|: +)"
-    r"""(?P<bare>(?=.*\d)(?![\w.]*\.\w+\s*?$)\w[^\r\n"'`={}]{0,80}[\w!$%&*@^~])[ \t]*\r?$""",
+    r"(?P<name>[a-z_][\w.-]{0,60}+)(?: *= *|(?P<of_words>(?<=password)|(?<=passwd)|(?<=passphrase))?: +)"
+    r"(?P<bare>(?![\w.()\[\]]*\.\w+\s*?$)(?(of_words)(?:[a-z]+ ){0,6})(?=\S*\d)(?=\S{6})"
+    r"""\w[^\s"'`=]{0,80}[\w!$%&*@^~#])(?:[ \t]+[#;].*)?[ \t]*\r?$""",
     re.MULTILINE,
 )
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}")
@@ -126,16 +127,11 @@ def _found_in(text: str) -> Iterator[tuple[str, int, int]]:
         start = hint.end()
         before = re.search(r"[\w.-]*\Z", text[max(hint.start() - 60, 0) : hint.start()])
         at = hint.start() - len(before[0] if before else "")
-        line = _TO_THE_END.match(text, at) if not text[text.rfind("\n", 0, at) + 1 : at].strip() else None
-        match = _NAMED.match(text, at)
-        is_longer = line and " #" not in line["bare"] and (not match or match.end() < line.end("bare"))
-        if line and is_longer and re.search("(?i)passw|secret", line["name"]):
-            if is_secret(line["name"], line["bare"]):
-                yield _as_variable(line["name"]), *line.span("bare")
+        is_first = re.search(r"(?:^|\n)[ \t]*\Z", text[max(at - 80, 0) : at])
+        match = (is_first and _TO_THE_END.match(text, at)) or _NAMED.match(text, at)
+        if not match or not (group := match.lastgroup) or not is_secret(match["name"], match[group]):
             continue
-        if not match or not (group := match.lastgroup) or _PLACEHOLDER.search(match[group]):
-            continue
-        if is_secret(match["name"], match[group]) and _is_literal(match, text):
+        if match.re is _TO_THE_END or (not _PLACEHOLDER.search(match[group]) and _is_literal(match, text)):
             yield _as_variable(match["name"]), *match.span(group)
 
 

@@ -23,10 +23,18 @@ _TIMES: dict[str, Fraction] = {
     )
     for name in names.split()
 }
-_PRINTED_TIMES = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "usec": 1e-6, "ms": 1e-3, "msec": 1e-3}
-_PRINTED_TIMES |= {"min": 60, "h": 3600, "hour": 3600, "hours": 3600} | dict.fromkeys(
-    ("s", "sec", "secs", "seconds"), 1
-)
+_PRINTED_TIMES = {
+    name: seconds
+    for names, seconds in (
+        ("ns nanoseconds", 1e-9),
+        ("us µs usec microseconds", 1e-6),
+        ("ms msec milliseconds", 1e-3),
+        ("s sec secs seconds", 1),
+        ("min mins minutes", 60),
+        ("h hour hours", 3600),
+    )
+    for name in names.split()
+}
 _PERIODS = ("s", "sec", "second", "min", "h", "hr", "hour", "d", "day")
 _AMOUNT = re.compile(r"(?:([kKMGTP])(i)?)?(B|b|bytes?|(?i:flops?))(/s(?:ec)?|ps)?")
 # Where nothing says whether a size or a time is meant, `m` could be either, so it is neither.

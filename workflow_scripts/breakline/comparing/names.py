@@ -18,11 +18,12 @@ A_TIMING = re.compile(_WORD(r"cpu\w*|elapsed|wall\W?_?(time|clock)|sec(ond)?s|ti
 A_COST = re.compile(
     _WORD(
         r"time|wall|[mu]s|sec|in (s|[kmg]i?b|\S+/s)\)|took|memory|performance|throughput|speed.?up"
-        r"|(parallel|scaling).efficiency|load.imbalance|overhead|comm(unication)?|utili[sz]ation"
+        r"|(parallel|scaling).efficiency|load.imbalance|overhead|comm(unication)?|gpu.utili[sz]ation"
     )
 )
 OF_THE_LAYOUT = re.compile(_WORD("n?(rank|proc|thread|task)s?|process(es|ors?)|host(name)?s?|pid|job|date"))
-A_SHARE = re.compile(_WORD("local|chunk|subdomain"))  # Such a count may be one rank's part of a size.
+# Such a count may be one rank's part of a size.
+A_SHARE = re.compile(_WORD("local|chunk|subdomain|(each|per).(process|core|node|gpu|worker)"))
 
 
 def is_a_log(name: str) -> bool:

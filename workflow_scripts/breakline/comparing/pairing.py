@@ -154,13 +154,9 @@ class Pairing:
 
     def _add_verdicts(self, file: str, texts: list[Text]) -> None:
         ones, others = map(verdicts_in, texts)
-        # A solver may say "not converged" more often in one run, and still arrive.
-        for label in (each for each in ones if len(ones[each]) == len(others.get(each, ()))):
-            pairs = zip(ones[label], others[label], strict=True)
-            if words := [
-                f"{one.word} and {other.word}" for one, other in pairs if one.is_bad != other.is_bad
-            ]:
-                self._note(Reason.WORDS, (file, label), detail=words[0])
+        for label in (each for each in ones if each in others):
+            if ones[label].is_bad != others[label].is_bad:
+                self._note(Reason.WORDS, (file, label), detail=f"{ones[label].word} and {others[label].word}")
 
     def _add_counts(self, file: str, texts: list[Text], *, is_decisive: bool) -> None:
         for one, other in _shared_results(texts, "i"):

@@ -30,7 +30,7 @@ _A_STEP = re.compile(r"(?i)\b(?:time)?(?:step|iteration|cycle)\W+(\d+)")  # This
 _UNIT_OF_COST = re.compile(r"(?i)[mu]?s|sec(ond)?s?|[kmg]i?b|\S*[^m]/s")  # It follows a timing or a size.
 _GOOD = "success(?:ful)?|succeeded|pass(?:ed)?|converged|ok|correct|valid"
 _VERDICT = re.compile(
-    rf"(?i)\b(?:(?P<bad>(?:not |un|in)(?:{_GOOD})|fail(?:ed|ure)?|diverged|wrong)|{_GOOD})\b"
+    rf"(?i)\b(?:(?P<bad>(?:not |un|in)(?:{_GOOD})|fail(?:ed|ure)?|diverged|wrong|(?-i:ERROR))|{_GOOD})\b"
 )
 _MOST_HEADINGS = 12  # A text with more kinds of line beside its tables is a log, whatever its name.
 _CANCELLED = 1e-6  # A column that stays below this share of its neighbours is a sum that cancels.
@@ -234,16 +234,15 @@ def read_text(text: str, *, is_log: bool) -> Text:
     return Text(fields, results if fields else [*results, *_of_tables(lines, is_data=True)], bare)
 
 
-def verdicts_in(text: Text) -> dict[str, list[Said]]:
-    """Return what lines such as `Test 3: PASSED` say, in order, by their other words."""
-    found = defaultdict[str, list[Said]](list)
-    for line in (each for each in text.lines if _VERDICT.search(each.text)):
-        sentence = " ".join(word for word in line.words if word != "#")
-        matches = list(_VERDICT.finditer(sentence))
-        if len(matches) == 1:  # A line such as "3 passed, 0 failed" only counts them.
-            label = " ".join(_VERDICT.sub("", sentence).split())
-            found[label].append(Said(matches[0][0], bool(matches[0]["bad"])))
-    return found
+def verdicts_in(text: Text) -> dict[str, Said]:
+    """Return the worst that lines such as `Test 3: PASSED` say, by the words before it.
+
+    Of lines that begin alike the last counts, since a solver says "not converged" until it has.
+    """
+    matches = filter(None, (_VERDICT.search(each.text) for each in text.lines))
+    last = {each.string[: each.start()]: Said(each[0], bool(each["bad"])) for each in matches}
+    worst_last = sorted(last.items(), key=lambda item: item[1].is_bad)
+    return {" ".join(re.findall(r"[^\W\d]+", start)): said for start, said in worst_last}
 
 
 def read_large_table(path: Path) -> list[Field]:

@@ -1,85 +1,15 @@
-"""Reads a trial's metrics from its log, and judges them by `fail_if` and `cliff`."""
+"""Judges a trial's metrics by `fail_if` and `cliff`."""
 
 import math
-import re
 from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.store.measured import Measured
+from breakline.store.printed_metrics import unit_to_convert_from
 from breakline.study.expressions import REFERENCE, Expression, NotANumber, expression
 from breakline.study.schema import Study
 from breakline.text import as_float, as_number, describe_row
-from breakline.trial.watch.output import captured, last_match
-from breakline.units import PRINTED_NUMBER, UNIT_LITERAL, Unit, converted, unit_of, without_fortran
-
-_NO_NUMBER = re.compile(r"(?i)[-+]?\b(?:nan|inf(?:inity)?)\b|\*{3,}")  # Fortran prints stars if too wide.
-_STAND_INS = ("1", "1.0", "1.0e-01", "1.0E-01")
-_UNIT = re.compile(r" ?([A-Za-zµ]+(?:/[A-Za-z]+)*)(?![\w=:/])")
-_NUMBER = re.compile(
-    rf"\s*([-+]?[1-9]\d{{0,2}}(?:,\d{{3}})+(?:\.\d+)?|{PRINTED_NUMBER})(%| ?[A-Za-zµ/]*)[.,;)]?\s*"
-)
-_CHECKSUM = re.compile(r"[\da-fA-F]{6,}")
-
-
-class Reading(NamedTuple):
-    text: str
-    unit: str
-    offset: int
-
-
-def last_reading(pattern: re.Pattern[str], log: str) -> Reading | None:
-    """A pattern for digits passes over a final nan, so it is tried again with a number in that place."""
-    match, group = last_match(pattern, log), min(pattern.groups, 1)
-    for odd in reversed(list(_NO_NUMBER.finditer(log, match.end() if match else len(log)))[-20:]):
-        start, end = log.rfind("\n", 0, odd.start()) + 1, log.find("\n", odd.end())
-        for number in _STAND_INS:
-            line = log[start : odd.start()] + number + log[odd.end() : end if end >= 0 else None]
-            if any(each.start(group) == odd.start() - start for each in pattern.finditer(line)):
-                return Reading("nan" if "*" in odd[0] else odd[0], "", odd.start())
-    if not match:
-        return None
-    following = _UNIT.match(log, max(match.end(group), 0))
-    text, unit = _number_and_unit(captured(match))
-    unit = unit or (following[1] if following else "")
-    return Reading(text, unit if unit_of(unit) else "", match.start())
-
-
-def _number_and_unit(text: str) -> tuple[str, str]:
-    """Make a plain number of such as 12,600, 1.5D+01, 97% or 1.5s. Any other text stays as it is."""
-    found = _NUMBER.fullmatch(text)
-    if not found or as_float(text) is not None or _CHECKSUM.fullmatch(text):
-        return text, ""
-    unit = found[2].strip()
-    if unit not in ("", "%") and not unit_of(unit):
-        return text, ""
-    return without_fortran(found[1].replace(",", "")), unit
-
-
-def _has_a_unit_for(condition: str, unit: str) -> bool:
-    """Tell whether a condition writes a time or a size with its unit, as in 30s, for a metric like that."""
-    own, literals = unit_of(unit), re.findall(rf"(?<![\w.]){UNIT_LITERAL}", condition)
-    endings = {"time": ("s", "min", "h"), "data": ("B",)}.get(own.dimension, ()) if own else ()
-    return any(each.endswith(endings) for each in literals)
-
-
-def in_one_unit(trial: Measured, first_units: dict[str, str]) -> Measured:
-    """Convert to the declared unit or the first one printed, since 950 ms may be followed by 1.2 s."""
-    study = trial.trial.matrix.study
-    for name, unit in trial.units.items():
-        declared = study.metrics[name].unit if unit_of(study.metrics[name].unit) else ""
-        wanted, number = declared or first_units.setdefault(name, unit), trial.number(name)
-        if number is None or (new := converted(number, unit, wanted)) in (None, number):
-            continue
-        trial = replace(
-            trial, metrics={**trial.metrics, name: f"{new:.12g}"}, units={**trial.units, name: wanted}
-        )
-        conditions = [str(each) for each in study.fail_if.values() if name in expression(each).names]
-        is_ambiguous = not declared and not all(_has_a_unit_for(each, unit) for each in conditions)
-        if is_ambiguous and trial.outcome is Outcome.PASS:
-            cause = f"no verdict: {name} is printed in {wanted} and in {unit}, so give its limit a unit"
-            trial = replace(trial, diagnosis=Diagnosis(Outcome.SKIPPED, cause))
-    return trial
 
 
 class _Unjudged(Exception):
@@ -107,10 +37,10 @@ class _Names(dict[str, Any]):
         if value is None:
             cause = f"it gave no {own}" if text is None else f"{own} is '{text[:60]}', which is no number"
             raise _Unjudged(Diagnosis(Outcome.ERROR, f"{cause}, and fail_if needs it"))
-        shown, unit = text or f"{value:.10g}", source.units.get(own, "")
-        if not isinstance(value, str) and _has_a_unit_for(self._condition, unit):
-            value, shown = value * cast(Unit, unit_of(unit)).factor, f"{shown} {unit}"
-        self.read.append(f"{name}={shown}")
+        self.read.append(f"{name}={text or f'{value:.10g}'}")
+        if not isinstance(value, str) and (unit := unit_to_convert_from(source, own, self._condition)):
+            value = float(f"{value * unit.factor:.15g}")  # Rounding keeps 700 ms equal to 700ms.
+            self.read[-1] += f" {source.units.get(own, '')}".rstrip()
         if isinstance(value, float) and math.isnan(value):
             raise NotANumber
         self[name] = value

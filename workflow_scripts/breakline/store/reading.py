@@ -14,8 +14,8 @@ from breakline.model.outcomes import Diagnosis, Outcome, passing_fault
 from breakline.model.records import End, Fingerprint, Node, Record
 from breakline.paths import PACKAGE, WORK
 from breakline.store.journal import EditedLogs, LogLost, read_log
-from breakline.store.judging import in_one_unit, last_reading
 from breakline.store.measured import Measured
+from breakline.store.printed_metrics import in_one_unit, last_reading
 from breakline.study.matrix import Matrix
 from breakline.study.schema import Study
 from breakline.study.trials import Trial, digest

@@ -26,15 +26,18 @@ from breakline.report.words.provenance import software_lines
 from breakline.report.words.wording import VERBS
 from breakline.schedulers.slurm_allocation import step_memory
 from breakline.store.measured import Measured
+from breakline.store.printed_metrics import unit_to_convert_from
 from breakline.study.expressions import REFERENCE, expression
 from breakline.study.job_script import WRAPPED, as_words, submission_in
 from breakline.study.trials import Trial, build_line
+from breakline.text import as_float, plain
 from breakline.trial.judge.diagnosis import hidden_failure
 from breakline.trial.judge.failures import own_message
 from breakline.trial.judge.inner_failures import ANNOUNCED
 from breakline.trial.judge.known_messages import regex
 from breakline.trial.judge.printed import THEN
 from breakline.trial.prepare.software import FIND_MODULE_COMMAND
+from breakline.trial.watch.output import captured, last_match
 
 MARGIN = 0.05  # The script counts memory a little differently, and its two cases lie close to the limit.
 _GAUGES = ("memory", "descriptors", "mappings", "threads")
@@ -70,6 +73,15 @@ class Symptom(NamedTuple):
     pipefail: bool = False
 
 
+def _is_judged_as_printed(results: StudyResults, trial: Measured, name: str, condition: str) -> bool:
+    """The script reads plain numbers, and converts no unit."""
+    log = plain(results.answer.store.log(trial.id, trial.end))
+    printed = last_match(regex(results.matrix.study.metrics[name].pattern), log)
+    unit, number = unit_to_convert_from(trial, name, condition), trial.number(name)
+    is_plain = not printed or number is None or as_float(captured(printed)) == number
+    return is_plain and (not unit or unit.factor == 1)
+
+
 def _of_a_metric(results: StudyResults, failing: Measured, passing: Measured | None) -> Symptom:
     study = results.matrix.study
     text = failing.slow_metric or next(
@@ -82,6 +94,9 @@ def _of_a_metric(results: StudyResults, failing: Measured, passing: Measured | N
         failing.slowdown and not passing
     ):
         return Symptom("unseen", "exceeds what this script cannot measure")
+    trials = filter(None, (failing, passing))
+    if not all(_is_judged_as_printed(results, each, name, text) for each in trials for name in metrics):
+        return Symptom("unseen", f"gives {text}, in units or digits that this script does not convert")
     lines = [_OPENING, *(f"{name} = metric({study.metrics[name].pattern!r})" for name in metrics)]
     if failing.slowdown:
         factor, sides = f"{math.sqrt(failing.slowdown):.3g}", [f"({text})", "float(open(kept).read())"]

@@ -223,6 +223,8 @@ def _scaling(answer: Answer) -> Iterator[str]:
         )
         span = f"from {scaling.axis}={first:g} to {last:g}"
         what = "scaled speed-up" if scaling.is_weak else "speed-up"
+        if scaling.metric == "seconds" and answer.matrix.study.metrics:
+            what += " in wall time"
         yield f"{answer.prefix(series.key)}{what} of {speedup:.3g} {span} ({efficiency:.0%} of the ideal)"
     if scaling.crowding:
         yield f"Warning: {scaling.crowding}, which limits the speed-up"
