@@ -110,6 +110,9 @@ def test_nothing_that_is_shared_holds_a_secret_and_all_of_it_still_works(workflo
         "--password 'FAKE9$x' --token=/FAKEslash0abcdef PGPASSWORD='FAKE6{word' REDIS_PW=FAKEword",
         'CONNECTION="Server=db;Pwd=FAKEword;" SLACK_WEBHOOK_URL=https://example.invalid/FAKE',
         "pass: FAKE8madeup7\nmachine h login bob password FAKEword",
+        "tokens:\n  - FAKE0123456789abcdef  # ci\n  # old\n  - 'FAKE9876543210abcdef'\nsteps: 3\n",
+        "passwords:\r\n- FAKE1a\r\n- FAKE2b\r\ntoken:\n  - FAKE3c",
+        'api_keys: [FAKE1abc, "FAKE2abc"]\n{"secrets": [\n "FAKE3abc",\n "FAKE4abc"\n]}\nAPI_KEYS=FAKE5abc',
         "key ghp_FAKE" + "a1" * 16,
         "-----BEGIN RSA PRIVATE KEY-----\nFAKE\nFAKE\n-----END RSA PRIVATE KEY-----\nerror",
     ],
@@ -131,6 +134,7 @@ def test_well_known_shapes_are_masked_and_lines_stay(text):
         "sig = 3.405d0\nSIG=SIGMA0\nkey = 'encoder.layer1.weight'\nsignature = '(n),(n)->()'\nsig = sigma1\n",
         "password = read(files[0])\nsecret = sha256(x).digest()\npasswords: list = [a1]\npassword = a + b2\n",
         "Secret: could not be read after 3 attempts\npassword_policy: min 12 characters\ntoken = x[0].text\n",
+        "tokens: [50256, 1234567]\ntokens:\n  - hello1\nkeys = ['layer1.weight', 'bias']\nsecrets:\n  - db_password\n",
         "KeyError: 'float32x'; Unexpected token: identifier; https://example.invalid:8080/a@b",
     ],
 )

@@ -10,12 +10,12 @@ from urllib.parse import quote
 MASKED = "MASKED_"  # and the name of the variable that a script then asks for
 _SHORTEST = 6  # a shorter value stands in too many other places
 _SAYS_SECRET = re.compile(
-    r"(^|_)(\w*(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY)|CREDENTIALS?|COOKIE)(_|$)"
-    r"|(^|_)(API|ACCESS|ACCOUNT|AUTH|PRIVATE|LICEN[SC]E|SIGNING|ENCRYPTION|MASTER|SUBSCRIPTION)_KEY(_|$)"
+    r"(^|_)(\w*(TOKEN|(SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY)S?)|CREDENTIALS?|COOKIES?)(_|$)"
+    r"|(^|_)(API|ACCESS|ACCOUNT|AUTH|PRIVATE|LICEN[SC]E|SIGNING|ENCRYPTION|MASTER|SUBSCRIPTION)_KEYS?(_|$)"
     r"|_(PASS|PWD?|PAT|AUTH|JWT)$|^JWT$"
 )
 # Programs use these names for all sorts of things, so only a random value makes a secret.
-_MAY_SAY_SECRET = re.compile(r"(^|_)(KEY|SIGNATURE)$|^(AUTH|SIG|PASS|PW)$")
+_MAY_SAY_SECRET = re.compile(r"(^|_)(KEYS?|SIGNATURE|TOKENS)$|^(AUTH|SIG|PASS|PW)$")
 # Such as TOKEN_FILE, and the special tokens of a language model.
 _SAYS_OTHERWISE = re.compile(
     r"_(FILE|PATH|DIR|URL|URI|NAME|TYPE|MODE|METHOD|ENDPOINT|LENGTH|SIZE|LIMIT|COUNT|BUDGET|RATE|TIME|MS|IDS?)$"
@@ -39,6 +39,15 @@ _TO_THE_END = re.compile(
     r"(?P<name>[a-z_][\w.-]{0,60}+)(?: *= *|(?P<of_words>(?<=password)|(?<=passwd)|(?<=passphrase))?: +)"
     r"(?P<bare>(?![\w.()\[\]]*\.\w+\s*?$)(?(of_words)(?:[a-z]+ ){0,6})(?=\S*\d)(?=\S{6})"
     r"""\w[^\s"'`=]{0,80}[\w!$%&*@^~#])(?:[ \t]+[#;].*)?[ \t]*\r?$""",
+    re.MULTILINE,
+)
+# A name, and a list in brackets or with a dash before each item.
+_LIST = re.compile(
+    r"""(?P<name>[A-Za-z_][\w.-]{0,60}+)["']?[ \t]*[:=]"""
+    r"(?P<items>[ \t]*\[[^\[\]]{1,4000}\]|(?:[ \t]*(?:#.*)?\r?\n(?:[ \t]*- +\S+)?){1,200})"
+)
+_ITEM = re.compile(
+    r"""(?:[\[,]\s*|^[ \t]*- +)(?:'([^'\n]+)'|"([^"\n]+)"|([^\s"'\[\](),]+))(?=\s*[,\]]|(?: +#.*)?\s*$)""",
     re.MULTILINE,
 )
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}")
@@ -116,6 +125,16 @@ def _is_literal(match: re.Match[str], text: str) -> bool:
     return len(value) >= _SHORTEST and bool(re.search(r"\d", value) or (is_whole_line and not is_a_variable))
 
 
+def _listed_secrets(listed: re.Match[str]) -> Iterator[tuple[str, int, int]]:
+    """A list may as well hold names or words, so only its items with a digit count."""
+    for item in _ITEM.finditer(listed.string, *listed.span("items")):
+        group = item.lastindex or 0
+        value = item[group]
+        is_literal = len(value) >= _SHORTEST and re.search(r"\d", value) and not _PLACEHOLDER.search(value)
+        if is_literal and is_secret(listed["name"], value):
+            yield _as_variable(listed["name"]), *item.span(group)
+
+
 def _found_in(text: str) -> Iterator[tuple[str, int, int]]:
     """Yield the name and the place of each secret that its shape or its neighbours give away."""
     for name, pattern in _PATTERNS.items():
@@ -127,6 +146,8 @@ def _found_in(text: str) -> Iterator[tuple[str, int, int]]:
         start = hint.end()
         before = re.search(r"[\w.-]*\Z", text[max(hint.start() - 60, 0) : hint.start()])
         at = hint.start() - len(before[0] if before else "")
+        if listed := _LIST.match(text, at):
+            yield from _listed_secrets(listed)
         is_first = re.search(r"(?:^|\n)[ \t]*\Z", text[max(at - 80, 0) : at])
         match = (is_first and _TO_THE_END.match(text, at)) or _NAMED.match(text, at)
         if not match or not (group := match.lastgroup) or not is_secret(match["name"], match[group]):
