@@ -1,5 +1,6 @@
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -10,6 +11,7 @@ import pytest
 
 from breakline.paths import WORKFLOW
 from breakline.results.ownership import OwnFiles
+from breakline.store.launches import last_given
 from harness import BIN, Workflow, is_running, need, wait_for
 from workflow.counting import COUNTED, let_go, ran
 
@@ -238,6 +240,30 @@ def test_the_next_command_runs_the_same_study(workflow, monkeypatch):
     assert (
         f"breakline run s.yaml --preset big --results {workflow.folder}/results --campaign" in result.output
     )
+
+
+def test_the_next_command_and_explain_keep_the_settings(workflow):
+    def breakline(*words):
+        done = subprocess.run(
+            [BIN / "breakline", *words], cwd=workflow.folder, capture_output=True, text=True
+        )
+        return done.stdout + done.stderr
+
+    workflow.write("s.yaml", "command: 'echo in $PWD; test -e absent'")
+    workflow.write("breakline.yaml", "keep_files: 1MiB")
+    (workflow.folder / "fast disk").mkdir()
+    breakline("run", "s.yaml", "--set", "scratch=fast disk", "--set", "stacks=false", "--budget", "2nh")
+    folder = workflow.folder / "results/default/s"
+    typed = {"scratch": str(workflow.folder / "fast disk"), "stacks": "false", "max_node_hours": "2"}
+    assert last_given(folder).settings == typed
+    breakline("explain", str(folder), "--set", "retries=1")
+    assert last_given(folder).settings == typed | {"retries": "1"}
+
+    workflow.write("s.yaml", "command: 'true'")
+    said = breakline("run", "s.yaml", "--set", "slurm_extra=--comment 'a b'")
+    words = shlex.split(re.search("Next, after an upgrade: breakline (.*)", said)[1])
+    assert words[:4] == ["run", "s.yaml", "--set", "slurm_extra=--comment 'a b'"]
+    assert "keep_files" not in said and "default-2" in breakline(*words)
 
 
 def test_the_next_command_keeps_the_baseline_and_the_folder_of_the_trials(workflow, monkeypatch):

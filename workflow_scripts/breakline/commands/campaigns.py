@@ -18,6 +18,7 @@ from breakline.paths import WORK
 from breakline.results.findings_file import last_judged
 from breakline.store import archive
 from breakline.store.campaigns import study_folders, thaw
+from breakline.store.launches import last_given
 from breakline.store.store import Store
 from breakline.study.expressions import read_number
 from breakline.study.load import BASE_PRESET
@@ -50,13 +51,15 @@ def explain(given: Namespace) -> int:
         raise UserError(f"the study file of {matrix.name} is no longer in {matrix.folder}")
     if not any(each.outcome.is_failure for each in store.trials()) and not matrix.study.compared_metrics:
         raise UserError(f"no trial of {matrix.name} failed, so there is nothing to explain")
-    stored = replace(launch, overrides={"explain": "true", "preset": matrix.preset or BASE_PRESET}).setting(
+    before = last_given(folder)
+    overrides = {**before.settings, "explain": "true", "preset": matrix.preset or BASE_PRESET}
+    stored = replace(launch, overrides=overrides).setting(
         studies=file, results=folder.parents[1], campaign=folder.parent.name, study_folder=matrix.folder
     )
     if judged and (last := judged.comparison):
         stored = stored.setting(baseline=last.baseline, inconclusive=last.inconclusive)
     if "SLURM_JOB_ID" not in os.environ and store.ran_on_slurm:
-        stored = replace(stored, profiles=launch.profiles or ["slurm"])
+        stored = replace(stored, profiles=launch.profiles or before.profiles or ["slurm"])
     return stored.setting(**launch.overrides).run()
 
 

@@ -22,6 +22,7 @@ from breakline.report.words.provenance import spent_words
 from breakline.schedulers.choice import AnyScheduler, for_profiles
 from breakline.schedulers.slurm import Slurm, queued
 from breakline.store.campaigns import study_folders
+from breakline.store.launches import Given
 from breakline.store.store import Store
 from breakline.study.checks import likely_typos
 from breakline.study.config import Config
@@ -74,10 +75,10 @@ def _cost_lines(runs: Collection[StudyRun], config: Config) -> Iterator[str]:
 def plan(given: Namespace) -> None:
     launch = Launch.of(given, given.study)
     config, scheduler = launch.config, for_profiles(launch.profiles, launch.cores)
-    runs = study_runs(config, scheduler)
+    runs = study_runs(config, scheduler, Given())
     if needs_slurm(runs, scheduler):
         scheduler = Slurm()
-        runs = study_runs(config, scheduler)
+        runs = study_runs(config, scheduler, Given())
     console = Console(highlight=False, markup=False, width=_NEVER_CUT)
     for name, run in runs.items():
         jobs = run.wanted_jobs

@@ -21,7 +21,9 @@ from breakline.schedulers.protocol import Job
 from breakline.schedulers.slurm import IN_JOB_RESOURCES
 from breakline.schedulers.slurm_site import require_slurm
 from breakline.store.campaigns import lock_campaign
+from breakline.store.launches import Given
 from breakline.study.fields import as_list
+from breakline.study.load import load_config
 from breakline.study.source import Source
 from breakline.study.trials import digest
 from breakline.text import one_line
@@ -43,7 +45,8 @@ class Campaign:
         self.is_main = self._invocation.is_main
         gc.freeze()  # Snakemake would scan all that it has imported, again and again.
         with terminal.refusing(is_module=not self.is_main):
-            self.config = self._invocation.config(config)
+            self._overrides = self._invocation.overrides(config)
+            self.config = load_config(self._overrides)
             # A job on a compute node reads the Snakefile again, and needs no more than its plan.
             self.scheduler = self._invocation.scheduler() if workflow.is_main_process else None
         self.folder = Path(self.config.results) / self.config.campaign
@@ -63,7 +66,8 @@ class Campaign:
             self._checkpoints.ready.get()
         if self.scheduler and not self._runs:
             with terminal.refusing(is_module=not self.is_main):
-                runs = study_runs(self.config, self.scheduler)
+                given = Given.of(self._overrides, self.config, self._invocation.profiles)
+                runs = study_runs(self.config, self.scheduler, given)
                 self._require_a_fitting_executor(runs, self.scheduler)
                 # A dry run starts no job, and nor does Snakemake when it draws, lists, reports or unlocks.
                 if self._workflow.execution_settings is not None and not self._workflow.dryrun:

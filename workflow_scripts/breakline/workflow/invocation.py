@@ -18,8 +18,7 @@ from snakemake.logging import DefaultFormatter, logger
 
 from breakline.paths import WORKFLOW
 from breakline.schedulers.choice import AnyScheduler, for_snakemake, profile_path
-from breakline.study.config import Config
-from breakline.study.load import load_config
+from breakline.study.fields import as_list
 from breakline.workflow.terminal import say
 
 _MOST_JOBS = 50
@@ -55,14 +54,20 @@ class Invocation:
         started_by_hand = "snakemake" in " ".join(Path(sys.argv[0]).parts[-2:])
         return parse_args(sys.argv[1:])[1] if started_by_hand else None
 
-    def config(self, given: Mapping[str, Any]) -> Config:
+    def overrides(self, given: Mapping[str, Any]) -> dict[str, Any]:
         # Snakemake would turn campaign=1.10 into 1.1, so what it read as a number is taken as typed.
         typed = dict(each.partition("=")[::2] for each in self._workflow.config_settings.config_args or ())
         overrides = {"bundled_tools": False, **given} if self.uses_conda else dict(given)
         for key, value in given.items():
             if isinstance(value, int | float):
                 overrides[key] = typed.get(key, value if isinstance(value, bool) else str(value))
-        return load_config(overrides)
+            elif key in typed and typed[key].rstrip("'\"") == value:  # It also drops a closing quote.
+                overrides[key] = typed[key]
+        return overrides
+
+    @property
+    def profiles(self) -> list[str]:
+        return as_list(getattr(self.arguments, "profile", None) or [])
 
     def scheduler(self) -> AnyScheduler:
         settings = self._workflow.resource_settings

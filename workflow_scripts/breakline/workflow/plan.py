@@ -28,6 +28,7 @@ from breakline.schedulers.slurm_site import for_want_of
 from breakline.store.campaigns import carry_over, freeze
 from breakline.store.changes import Changes
 from breakline.store.journal import Journal
+from breakline.store.launches import Given
 from breakline.store.standing import Standing
 from breakline.store.store import Store
 from breakline.study.config import Config
@@ -53,6 +54,7 @@ class Request(BaseModel, frozen=True):
     config: Config
     scheduler: AnyScheduler = Field(discriminator="kind")
     state: str = ""  # changes with the study, its input files and its baseline
+    given: Given = Given()
 
 
 class Plan(BaseModel, frozen=True):

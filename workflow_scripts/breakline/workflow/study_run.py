@@ -19,6 +19,7 @@ from breakline.schedulers.choice import AnyScheduler
 from breakline.schedulers.protocol import Job
 from breakline.store.campaigns import STUDY_FILE, frozen, require_campaign, thaw
 from breakline.store.journal import journal_files
+from breakline.store.launches import Given
 from breakline.store.nights import HISTORY
 from breakline.study.config import Config
 from breakline.study.load import load_studies
@@ -29,7 +30,9 @@ from breakline.workflow.plan import Plan, Planner, Request, open_store, plan_pat
 
 
 class StudyRun:
-    def __init__(self, study_file: Path, matrix: Matrix, config: Config, scheduler: AnyScheduler) -> None:
+    def __init__(
+        self, study_file: Path, matrix: Matrix, config: Config, scheduler: AnyScheduler, given: Given
+    ) -> None:
         self.matrix, self.folder = matrix, Path(config.results) / config.campaign / matrix.name
         if matrix.study.workdir == "private":
             require_few_entries(matrix.folder)
@@ -43,7 +46,9 @@ class StudyRun:
         sizes = [(path.name, path.stat().st_size) for path in compared if path.exists()]
         state = digest([self.store.damage, frozen(replace(matrix, program={})), sizes])
         config = config.model_copy(update={"studies": []})
-        request = Request(study_file=study_file.resolve(), config=config, scheduler=scheduler, state=state)
+        request = Request(
+            study_file=study_file.resolve(), config=config, scheduler=scheduler, state=state, given=given
+        )
         self.request = request.model_dump_json()
 
     @property
@@ -98,11 +103,11 @@ def needs_slurm(runs: Mapping[str, StudyRun], scheduler: AnyScheduler) -> bool:
     return True
 
 
-def study_runs(config: Config, scheduler: AnyScheduler) -> dict[str, StudyRun]:
+def study_runs(config: Config, scheduler: AnyScheduler, given: Given) -> dict[str, StudyRun]:
     studies = load_studies(config, scheduler.preset)
     if config.baseline and config.baseline != HISTORY:
         require_campaign(Path(config.results), config.baseline)
-    runs = {matrix.name: StudyRun(path, matrix, config, scheduler) for path, matrix in studies.items()}
+    runs = {matrix.name: StudyRun(path, matrix, config, scheduler, given) for path, matrix in studies.items()}
     if config.max_node_hours:
         with_work = sum(bool(run.wanted_jobs) for run in runs.values())
         for run in runs.values():

@@ -7,6 +7,7 @@ from pathlib import Path
 from breakline.engine.answers.answer import Answer
 from breakline.model.outcomes import Outcome, failures_in
 from breakline.paths import BUILT_IN_STUDIES
+from breakline.store.launches import last_given
 from breakline.store.nights import HISTORY
 from breakline.study.config import Config
 
@@ -28,8 +29,12 @@ def _run_again(answer: Answer, folder: Path) -> str:
         command += f" --set study_folder={_as_typed(matrix.folder)}"
     if matrix.preset:
         command += f" --preset {shlex.quote(matrix.preset)}"
+    given = last_given(folder)
+    for key, value in given.settings.items():
+        command += f" --set {shlex.quote(answer.store.mask(f'{key}={value}'))}"
     if answer.store.ran_on_slurm and "SLURM_JOB_ID" not in os.environ:
-        command += " --profile slurm"
+        for profile in given.profiles or ["slurm"]:
+            command += f" --profile {_as_typed(Path(profile))}"
     return command + _results_option(folder)
 
 
