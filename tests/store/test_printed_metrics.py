@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from breakline.store.printed_metrics import last_reading
+from breakline.store.printed_metrics import AFTER_ITS_NAME, last_reading
 from breakline.trial.judge.known_messages import regex
 
 
@@ -20,6 +20,18 @@ from breakline.trial.judge.known_messages import regex
 )
 def test_a_final_nan_is_the_value(pattern, log, text):
     assert last_reading(regex(pattern), log).text == text
+
+
+@pytest.mark.parametrize(
+    ("log", "text"),
+    [
+        ("err=0.5\ntrain/err=0.1 max-err: 7 rel.err=nan\n", "0.5"),
+        ("train/err=0.3\ntrain/err=0.1\n", "0.1"),
+        ("err=0.5\n- err: 0.2\n", "0.2"),
+    ],
+)
+def test_a_metrics_own_name_counts_before_one_that_ends_in_it(log, text):
+    assert last_reading(regex(rf"\berr{AFTER_ITS_NAME}"), log).text == text
 
 
 @pytest.mark.parametrize(

@@ -147,6 +147,14 @@ def test_faults_of_the_site_and_of_the_set_up_are_grouped_by_their_messages(why)
     assert groups[0]["cause"].startswith("Slurm lost a node or took the job away")
 
 
+@pytest.mark.parametrize(("later", "is_sure"), [("", True), (NO_MODULE, True), ("mesh too large\n", False)])
+def test_the_set_up_is_blamed_outright_only_if_the_log_ends_there(tmp_path, capsys, later, is_sure):
+    (log := tmp_path / "job.out").write_text(NO_MODULE + later + ended("n1: task 0: Exited with exit code 1"))
+    finished_jobs.say_why([str(log)], (), as_json=False)
+    said = capsys.readouterr().out
+    assert ("mend that" in said) is is_sure and ("Its last line: mesh too large" in said) is not is_sure
+
+
 def test_what_is_no_log_gets_a_message(why):
     assert why(empty="")["outcome"] is None
     with pytest.raises(UserError, match="not text"):

@@ -16,6 +16,7 @@ from ruamel.yaml.comments import CommentedSeq
 
 from breakline.api.launch import Launch, node_hours
 from breakline.errors import UserError
+from breakline.store.printed_metrics import AFTER_ITS_NAME
 from breakline.study.axes import range_in
 from breakline.study.checks import unused_axis
 from breakline.study.load import load_study
@@ -58,7 +59,7 @@ def _metrics(given: Namespace) -> dict[str, object]:
     for entry in filter(None, (*given.metric, given.cliff, *sides)):
         name, _, pattern = entry.partition("=")
         if name not in MEASURES or pattern:
-            found.setdefault(name, pattern or rf"\b{re.escape(name)} *[=:] *((?:[^\s,;]|,(?=\d))+)")
+            found.setdefault(name, pattern or rf"\b{re.escape(name)}{AFTER_ITS_NAME}")
     for name, side in sides.items():
         if name not in found:
             raise UserError(f"--better is for what the program prints; {name} is always better lower")

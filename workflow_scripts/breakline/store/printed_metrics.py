@@ -18,6 +18,7 @@ _NUMBER = re.compile(
     rf"\s*([-+]?[1-9]\d{{0,2}}(?:,\d{{3}})+(?:\.\d+)?|{PRINTED_NUMBER})(%| ?[A-Za-zµ/]*)[.,;)]?\s*"
 )
 _CHECKSUM = re.compile(r"[\da-fA-F]{6,}")
+AFTER_ITS_NAME = r" *[=:] *((?:[^\s,;]|,(?=\d))+)"  # The pattern of `--metric NAME` ends so.
 
 
 class Reading(NamedTuple):
@@ -26,8 +27,17 @@ class Reading(NamedTuple):
     offset: int
 
 
+def _for_the_whole_name(pattern: re.Pattern[str], log: str) -> re.Pattern[str]:
+    """`--metric err` takes `train/err=` only from a program that prints no plain `err=`."""
+    if not pattern.pattern.endswith(AFTER_ITS_NAME):
+        return pattern
+    whole = re.compile(rf"(?<!\w[/.-]){pattern.pattern}", pattern.flags)
+    return whole if whole.search(log) else pattern
+
+
 def last_reading(pattern: re.Pattern[str], log: str) -> Reading | None:
     """A pattern for digits passes over a final nan, so it is tried again with a number in that place."""
+    pattern = _for_the_whole_name(pattern, log)
     match, group = last_match(pattern, log), min(pattern.groups, 1)
     for odd in reversed(list(_NO_NUMBER.finditer(log, match.end() if match else len(log)))[-20:]):
         start, end = log.rfind("\n", 0, odd.start()) + 1, log.find("\n", odd.end())

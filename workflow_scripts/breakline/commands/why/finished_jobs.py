@@ -11,7 +11,7 @@ from pathlib import Path
 
 from breakline.analysis.significance import fisher_greater
 from breakline.commands.why.accounting import Job, job_of, job_that_wrote
-from breakline.commands.why.reading import Reading, excerpt_of, judged, last_words
+from breakline.commands.why.reading import Reading, excerpt_of, goes_on_after_its_failure, judged, last_words
 from breakline.errors import UserError
 from breakline.masking import Mask
 from breakline.model.outcomes import Outcome
@@ -114,13 +114,18 @@ def _lines(reading: Reading) -> Iterator[str]:
         yield f"{reading.name} shows no failure, and {ending}"
     if reading.waited:
         yield "After that the job stood until Slurm ended it"
-    if not reading.fault and (words := last_words(reading)):
+    words = last_words(reading)
+    # A log cannot tell a script that goes on from a program that does without an optional library.
+    went_on = reading.fault == "set-up" and goes_on_after_its_failure(reading)
+    if words and (went_on or not reading.fault):
         yield f"Its last line: {clipped(words, 200)}"
     yield from _used(job) if job else ()
     if failure and job and job.state == "COMPLETED":
         yield "Slurm counts it as completed, so this rests on its log"
     if failure and failure.outcome is Outcome.TIMEOUT:
         yield "It was too slow or it hung: a log cannot tell which, and a supervised run can"
+    elif went_on:
+        yield "The job went on after that error. Its set-up is at fault only if it needed what was missing"
     elif failure:
         yield _FAULTS[reading.fault]
 

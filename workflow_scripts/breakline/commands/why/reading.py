@@ -200,6 +200,14 @@ def judged(reading: Reading, usual: Collection[int] = ()) -> Reading:
     return replace(reading, diagnosis=found, host=host, lost_host=lost, fault=fault, waited=waited)
 
 
+def goes_on_after_its_failure(reading: Reading) -> bool:
+    """Tell whether the last line is another than the message that decides, or one of its copies."""
+    words, failure = " ".join(last_words(reading).split()), reading.failure
+    if not failure or not failure.line or any(known_messages(words)):
+        return False
+    return any(line.strip() for line in Printed(reading.text, ()).own_lines_after(failure.line))
+
+
 def last_words(reading: Reading) -> str:
     """Return the last line that is the program's own, and no launcher's."""
     stopped = _stopped_by_slurm(reading.job, reading.text)
