@@ -86,30 +86,7 @@ def solver_log(rate):
     return "\n".join(f"iteration {at} residual {rate**at:.6e}" for at in range(int(-18 / np.log(rate))))
 
 
-def block_log(heading, energies, seconds):
-    return "".join(
-        f"{heading.format(10 * at, seconds * at)}\n"
-        f"TotEng = {at - 90.5:.8f} KinEng = {energy:.8f}\nVolume = 7.25\nwall time = {seconds / (at + 1)}\n"
-        for at, energy in enumerate(energies)
-    )
-
-
-LAMMPS, AMBER = "------ Step {} ----- CPU = {:.4f} (sec) ------", " NSTEP = {} TEMP(K) = 300.5"
 CASES = {
-    "a block below each step": (
-        {"log": block_log(LAMMPS, WAVE[:20], 0.13)},
-        {"log": block_log(LAMMPS, changed(WAVE[:20], np.s_[7:], 0.1), 0.17)},
-        "differs numbers KinEng 70",
-    ),
-    "a block below each NSTEP": (
-        {"log": block_log(AMBER, WAVE[:20], 0.13)},
-        {"log": block_log(AMBER, changed(WAVE[:20], np.s_[7:], 0.1), 0.17)},
-        "differs numbers KinEng 70",
-    ),
-    "blocks that differ in their timings": (
-        *({"log": block_log(LAMMPS, WAVE[:20], seconds)} for seconds in (0.13, 0.17)),
-        "identical numbers",
-    ),
     "nothing": (
         {"log": "done in 3.1 s", "empty": ""},
         {"log": "done in 2.2 s", "empty": ""},

@@ -26,7 +26,7 @@ _DATE = re.compile(  # These are the forms of ctime and date, of ISO, with slash
     r"[A-Z][a-z]{2},? +(\d+ )?[A-Z][a-z]{2} [\d :]{8,}([A-Z]+ )*\d*|\d{4}[-/]\d\d[-/]\d\d[T ]?"
     r"|\d\d?/\d\d?/\d{4}|\d\d?:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:?\d\d)?"
 )
-_A_STEP = re.compile(r"(?i)\b(?:time|n)?(?:step|iteration|cycle)\W+(\d+)")  # This heads a snapshot.
+_A_STEP = re.compile(r"(?i)\b(?:time)?(?:step|iteration|cycle)\W+(\d+)")  # This heads a snapshot.
 _UNIT_OF_COST = re.compile(r"(?i)[mu]?s|sec(ond)?s?|[kmg]i?b|\S*[^m]/s")  # It follows a timing or a size.
 _GOOD = "success(?:ful)?|succeeded|pass(?:ed)?|converged|ok|correct|valid"
 _VERDICT = re.compile(
@@ -210,30 +210,15 @@ def _of_tables(lines: Sequence[Line], *, is_data: bool) -> Iterator[Field]:
         yield from _against_steps(_columns(own, rows)) or _columns(own, rows)
 
 
-def _below_steps(rows: Sequence[Line], stated: Sequence[re.Match[str] | None]) -> list[Field]:
-    """Return the fields of a line such as `KinEng = 1.5`, if it follows each statement of a step once."""
-    steps = [each[1] for each in dict.fromkeys(stated) if each]
-    if len(steps) != len(rows) or "=" not in rows[0].text:
-        return []
-    counted = [row._replace(numbers=[step, *row.numbers]) for step, row in zip(steps, rows, strict=True)]
-    return _against_steps(_columns(["step", *_labels(rows[0])], counted))
-
-
 def _of_sentences(lines: Sequence[Line]) -> tuple[list[Field], list[Field]]:
     """Return the fields of lines such as `step 10 energy=1.5`, and the numbers of the other lines."""
     by_words = defaultdict[tuple[str, ...], list[Line]](list)
-    stated, latest = defaultdict[tuple[str, ...], list[re.Match[str] | None]](list), None
     for line in (each for each in lines if each.numbers and not _is_a_row(each)):
-        latest = _A_STEP.search(line.text) or latest
         by_words[line.words].append(line)
-        stated[line.words].append(latest)
     histories, results = list[Field](), list[Field]()
-    for words, rows in by_words.items():
-        fields, found = _columns(_labels(rows[0]), rows), list[Field]()
-        if len(rows) > 1:
-            found = _against_steps(fields) or _below_steps(rows, stated[words])
-        if len(rows) > 2 and not found:
-            found = _against_steps(fields, needs_a_name=False)
+    for rows in by_words.values():
+        fields = _columns(_labels(rows[0]), rows)
+        found = _against_steps(fields, needs_a_name=len(rows) < 3) if len(rows) > 1 else []
         histories += found
         results += [] if found else fields
     return histories, results
