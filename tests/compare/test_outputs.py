@@ -214,6 +214,25 @@ CASES = {
         *({"log": f"E = -12.5\n{more}rank 0: check PASSED"} for more in ("", "rank 1: check FAILED\n")),
         "differs words rank check",
     ),
+    "a verdict before its name": (
+        *({"log": f"E = -12.5\n{word} test_a\nPASSED test_b"} for word in ("PASSED", "FAILED")),
+        "differs words test_a",
+    ),
+    "a failed check before one that passes": (
+        *({"log": f"E = -12.5\nCheck: {word}\nCheck: PASSED"} for word in ("PASSED", "FAILED")),
+        "differs words Check",
+    ),
+    "a harmless error beside a bare verdict": (
+        *({"log": f"E = -12.5\n{more}OK"} for more in ("", "ERROR: could not open the display\n")),
+        "identical numbers",
+    ),
+    "rates and shares below each step": (
+        *(
+            {"log": "".join(f"step {at} e={at / 7}\n" + f"MLUPS = {rate}\n" * ranks for at in range(9))}
+            for ranks, rate in ((1, 3.5), (2, 6.1))
+        ),
+        "identical numbers",
+    ),
     "a share of each process": (
         *({"log": f"E = -12.5\nParticles on each process: {n}"} for n in (4000, 2000)),
         "identical numbers",

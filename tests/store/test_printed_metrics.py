@@ -1,5 +1,6 @@
 """Metrics as programs print them, with their units."""
 
+import json
 import subprocess
 
 import pytest
@@ -23,15 +24,21 @@ def test_a_final_nan_is_the_value(pattern, log, text):
 
 
 @pytest.mark.parametrize(
-    ("log", "text"),
+    ("printed", "outcome"),
     [
-        ("err=0.5\ntrain/err=0.1 max-err: 7 rel.err=nan\n", "0.5"),
-        ("train/err=0.3\ntrain/err=0.1\n", "0.1"),
-        ("err=0.5\n- err: 0.2\n", "0.2"),
+        ("err=0.9 train/err=0.1", "skipped"),
+        ("val/err=0.9 train/err=0.1", "skipped"),
+        ("err: squared train/err=0.1 train/err=0.9", "wrong"),
+        ("rank0.err=0.1 rank1.err=0.9", "wrong"),
+        ("err=0.1 final/err=0.1", "pass"),
     ],
 )
-def test_a_metrics_own_name_counts_before_one_that_ends_in_it(log, text):
-    assert last_reading(regex(rf"\berr{AFTER_ITS_NAME}"), log).text == text
+def test_a_name_that_fits_several_printed_ones_decides_nothing(quick, printed, outcome):
+    metrics = {"err": rf"\berr{AFTER_ITS_NAME}"}
+    study = {"command": f"echo {printed}", "metrics": metrics, "fail_if": {"wrong": "err > 0.5"}}
+    trial = quick(json.dumps(study)).table("trials")[0]
+    assert trial["outcome"] == outcome
+    assert ("err and " in trial["cause"]) is (outcome == "skipped")
 
 
 @pytest.mark.parametrize(

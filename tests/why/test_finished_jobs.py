@@ -147,7 +147,16 @@ def test_faults_of_the_site_and_of_the_set_up_are_grouped_by_their_messages(why)
     assert groups[0]["cause"].startswith("Slurm lost a node or took the job away")
 
 
-@pytest.mark.parametrize(("later", "is_sure"), [("", True), (NO_MODULE, True), ("mesh too large\n", False)])
+@pytest.mark.parametrize(
+    ("later", "is_sure"),
+    [
+        ("", True),
+        (NO_MODULE, True),
+        ("\nreal\t0m0.2s\n", True),
+        ("-----\nthe job has been aborted.\n", True),
+        ("mesh too large\n", False),
+    ],
+)
 def test_the_set_up_is_blamed_outright_only_if_the_log_ends_there(tmp_path, capsys, later, is_sure):
     (log := tmp_path / "job.out").write_text(NO_MODULE + later + ended("n1: task 0: Exited with exit code 1"))
     finished_jobs.say_why([str(log)], (), as_json=False)

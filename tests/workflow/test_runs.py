@@ -264,6 +264,10 @@ def test_the_next_command_and_explain_keep_the_settings(workflow):
     words = shlex.split(re.search("Next, after an upgrade: breakline (.*)", said)[1])
     assert words[:4] == ["run", "s.yaml", "--set", "slurm_extra=--comment 'a b'"]
     assert "keep_files" not in said and "default-2" in breakline(*words)
+    said = breakline(
+        "run", "s.yaml", "--set", "slurm_qos=", "--set", "slurm_extra=--export=HF_TOKEN=FAKE123abc,A"
+    )
+    assert '--set slurm_qos= --set slurm_extra=--export=HF_TOKEN="${HF_TOKEN:?}",A ' in said
 
 
 def test_the_next_command_keeps_the_baseline_and_the_folder_of_the_trials(workflow, monkeypatch):

@@ -10,16 +10,18 @@ from urllib.parse import quote
 MASKED = "MASKED_"  # and the name of the variable that a script then asks for
 _SHORTEST = 6  # a shorter value stands in too many other places
 _SAYS_SECRET = re.compile(
-    r"(^|_)(\w*(TOKEN|(SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY)S?)|CREDENTIALS?|COOKIES?)(_|$)"
+    r"(^|_)(\w*(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY)|CREDENTIALS?|COOKIE)(_|$)"
+    r"|(^|_)(SECRET|PASSWORD|APIKEY|(API|ACCESS|AUTH)_TOKEN)S$"
     r"|(^|_)(API|ACCESS|ACCOUNT|AUTH|PRIVATE|LICEN[SC]E|SIGNING|ENCRYPTION|MASTER|SUBSCRIPTION)_KEYS?(_|$)"
     r"|_(PASS|PWD?|PAT|AUTH|JWT)$|^JWT$"
 )
 # Programs use these names for all sorts of things, so only a random value makes a secret.
-_MAY_SAY_SECRET = re.compile(r"(^|_)(KEYS?|SIGNATURE|TOKENS)$|^(AUTH|SIG|PASS|PW)$")
+_MAY_SAY_SECRET = re.compile(r"(^|_)(KEY|SIGNATURE|TOKENS)$|^(KEYS|AUTH|SIG|PASS|PW)$")
 # Such as TOKEN_FILE, and the special tokens of a language model.
 _SAYS_OTHERWISE = re.compile(
     r"_(FILE|PATH|DIR|URL|URI|NAME|TYPE|MODE|METHOD|ENDPOINT|LENGTH|SIZE|LIMIT|COUNT|BUDGET|RATE|TIME|MS|IDS?)$"
     r"|(^|_)(BOS|EOS|PAD|UNK|MASK|SEP|CLS|STOP|START|END|NEXT|FIRST|LAST|PER|MAX|MIN|NUM)_TOKEN"
+    r"|(^|_)(N|NUM|MAX)_(SECRET|PASSWORD)S$"
     r"|(^|_)(FIRST|SECOND|FORWARD|BACKWARD|LOW|HIGH|BAND|SINGLE|MULTI|RENDER)_PASS$"
 )
 _VALUE = r"""[^\s"'`\\$(){}<>\[\]|&;,]+"""
@@ -36,20 +38,26 @@ _NAMED = re.compile(
 )
 # In INI and YAML a value runs to the end of its line. Source code ends otherwise, or has no digit.
 _TO_THE_END = re.compile(
-    r"(?P<name>[a-z_][\w.-]{0,60}+)(?: *= *|(?P<of_words>(?<=password)|(?<=passwd)|(?<=passphrase))?: +)"
-    r"(?P<bare>(?![\w.()\[\]]*\.\w+\s*?$)(?(of_words)(?:[a-z]+ ){0,6})(?=\S*\d)(?=\S{6})"
+    r"(?=[\w.-]{0,60}?(?i:passw|passphrase|secret|token|credential|_key|apikey))"
+    r"(?P<name>[A-Za-z_][\w.-]{0,60}+)(?: += *|: +|(?<=[a-z])= *)"
+    r"(?P<bare>(?![\w.()\[\]]*\.\w+\s*?$)(?=\S*\d)(?=\S{6})"
     r"""\w[^\s"'`=]{0,80}[\w!$%&*@^~#])(?:[ \t]+[#;].*)?[ \t]*\r?$""",
     re.MULTILINE,
 )
-# A name, and a list in brackets or with a dash before each item.
-_LIST = re.compile(
-    r"""(?P<name>[A-Za-z_][\w.-]{0,60}+)["']?[ \t]*[:=]"""
-    r"(?P<items>[ \t]*\[[^\[\]]{1,4000}\]|(?:[ \t]*(?:#.*)?\r?\n(?:[ \t]*- +\S+)?){1,200})"
-)
-_ITEM = re.compile(
-    r"""(?:[\[,]\s*|^[ \t]*- +)(?:'([^'\n]+)'|"([^"\n]+)"|([^\s"'\[\](),]+))(?=\s*[,\]]|(?: +#.*)?\s*$)""",
+# In YAML a password may be several words. After a capital they are mostly a message.
+_OF_WORDS = re.compile(
+    r"(?P<name>[a-z_.-]{0,60}(?:password|passwd|passphrase|secret)): +"
+    r"""(?P<bare>(?=[^#\n]*\d)\w[^\r\n"'`=#{}]{4,80}[\w!$%&*@^~])(?:[ \t]+#.*)?[ \t]*\r?$""",
     re.MULTILINE,
 )
+# A list stands in brackets, has a dash before each item, or has commas between them.
+_LIST = re.compile(
+    r"""(?P<name>[\w.-]{0,60}(?i:password|secret|token|credential|key)[sS]?)["']?[ \t]*[:=]"""
+    r"(?P<items>[ \t]*[\[(][^\[\]()]{1,4000}[\])]"
+    r"|(?:[ \t]*(?:#.*)?\r?\n(?:[ \t]*- +\S+)?){1,200}"
+    r"|(?<=[sS]=)[\w-]+(?:,[\w-]+)+(?![\w=-]))"
+)
+_ITEM = re.compile(r"""'(\w[^'\n]+)'|"(\w[^"\n]+)"|(?<![^\s\[(,=])(\w[^\s"'\[\](),]+)""")
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}")
 _NAME_HINT = re.compile(
     r"token|secret|pass|key|pw\b|pwd|auth|cred|cookie|sig|jwt|pat\b|webhook", re.IGNORECASE
@@ -87,7 +95,7 @@ def is_secret(name: str, value: str) -> bool:
         return False
     is_number = re.fullmatch(r"[\d.eE+-]+", value) and not re.search("PASSW|SECRET", name)
     is_plain = re.fullmatch(
-        r"(?i)true|false|none|null|yes|no|on|off|(en|dis)abled|default|required|ok|(pass|fail)(ed)?|\*+",
+        r"(?i)true|false|none|null|yes|no|on|off|(en|dis)abled|default|inherit|required|ok|(pass|fail)(ed)?|\*+",
         value,
     )
     return not (
@@ -149,10 +157,11 @@ def _found_in(text: str) -> Iterator[tuple[str, int, int]]:
         if listed := _LIST.match(text, at):
             yield from _listed_secrets(listed)
         is_first = re.search(r"(?:^|\n)[ \t]*\Z", text[max(at - 80, 0) : at])
-        match = (is_first and _TO_THE_END.match(text, at)) or _NAMED.match(text, at)
+        line = is_first and (_TO_THE_END.match(text, at) or _OF_WORDS.match(text, at))
+        match = line or _NAMED.match(text, at)
         if not match or not (group := match.lastgroup) or not is_secret(match["name"], match[group]):
             continue
-        if match.re is _TO_THE_END or (not _PLACEHOLDER.search(match[group]) and _is_literal(match, text)):
+        if line or (not _PLACEHOLDER.search(match[group]) and _is_literal(match, text)):
             yield _as_variable(match["name"]), *match.span(group)
 
 

@@ -32,6 +32,7 @@ _GOOD = "success(?:ful)?|succeeded|pass(?:ed)?|converged|ok|correct|valid"
 _VERDICT = re.compile(
     rf"(?i)\b(?:(?P<bad>(?:not |un|in)(?:{_GOOD})|fail(?:ed|ure)?|diverged|wrong|(?-i:ERROR))|{_GOOD})\b"
 )
+_WORD = re.compile(r"[^\W\d]+")
 _MOST_HEADINGS = 12  # A text with more kinds of line beside its tables is a log, whatever its name.
 _CANCELLED = 1e-6  # A column that stays below this share of its neighbours is a sum that cancels.
 
@@ -235,14 +236,18 @@ def read_text(text: str, *, is_log: bool) -> Text:
 
 
 def verdicts_in(text: Text) -> dict[str, Said]:
-    """Return the worst that lines such as `Test 3: PASSED` say, by the words before it.
+    """Return the worst that lines such as `Test 3: PASSED` say, by the words before it, or else after it.
 
-    Of lines that begin alike the last counts, since a solver says "not converged" until it has.
+    Of a solver's lines the last counts, since it says "not converged" until it has.
     """
-    matches = filter(None, (_VERDICT.search(each.text) for each in text.lines))
-    last = {each.string[: each.start()]: Said(each[0], bool(each["bad"])) for each in matches}
+    last = dict[tuple[str, str | int], Said]()
+    for match in filter(None, (_VERDICT.search(each.text) for each in text.lines)):
+        before, after = match.string[: match.start()], match.string[match.end() :]
+        label = " ".join(_WORD.findall(before) or _WORD.findall(after)[:1]) or "the verdict"
+        occasion = before if "converged" in match[0].lower() else len(last)
+        last[label, occasion] = Said(match[0], bool(match["bad"]))
     worst_last = sorted(last.items(), key=lambda item: item[1].is_bad)
-    return {" ".join(re.findall(r"[^\W\d]+", start)): said for start, said in worst_last}
+    return {label: said for (label, _), said in worst_last}
 
 
 def read_large_table(path: Path) -> list[Field]:

@@ -33,7 +33,9 @@ class Given(BaseModel, frozen=True):
         settings = {}
         for key, typed in overrides.items():
             value = getattr(config, key) if key in _FOLDERS else typed
-            if key not in _NOT_KEPT and value is not None:
+            if value is None:  # Snakemake reads `key=` so, and that clears the site's setting.
+                value = ""
+            if key not in _NOT_KEPT:
                 settings[key] = value if isinstance(value, str) else json.dumps(value, default=str)
         return cls(settings=settings, profiles=[_as_profile(str(each)) for each in profiles])
 

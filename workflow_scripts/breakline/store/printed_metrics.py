@@ -18,6 +18,7 @@ _NUMBER = re.compile(
     rf"\s*([-+]?[1-9]\d{{0,2}}(?:,\d{{3}})+(?:\.\d+)?|{PRINTED_NUMBER})(%| ?[A-Za-zµ/]*)[.,;)]?\s*"
 )
 _CHECKSUM = re.compile(r"[\da-fA-F]{6,}")
+_PREFIX = re.compile(r"[A-Za-z_]+[/.-]$")
 AFTER_ITS_NAME = r" *[=:] *((?:[^\s,;]|,(?=\d))+)"  # The pattern of `--metric NAME` ends so.
 
 
@@ -27,17 +28,8 @@ class Reading(NamedTuple):
     offset: int
 
 
-def _for_the_whole_name(pattern: re.Pattern[str], log: str) -> re.Pattern[str]:
-    """`--metric err` takes `train/err=` only from a program that prints no plain `err=`."""
-    if not pattern.pattern.endswith(AFTER_ITS_NAME):
-        return pattern
-    whole = re.compile(rf"(?<!\w[/.-]){pattern.pattern}", pattern.flags)
-    return whole if whole.search(log) else pattern
-
-
 def last_reading(pattern: re.Pattern[str], log: str) -> Reading | None:
     """A pattern for digits passes over a final nan, so it is tried again with a number in that place."""
-    pattern = _for_the_whole_name(pattern, log)
     match, group = last_match(pattern, log), min(pattern.groups, 1)
     for odd in reversed(list(_NO_NUMBER.finditer(log, match.end() if match else len(log)))[-20:]):
         start, end = log.rfind("\n", 0, odd.start()) + 1, log.find("\n", odd.end())
@@ -53,6 +45,19 @@ def last_reading(pattern: re.Pattern[str], log: str) -> Reading | None:
     return Reading(text, unit if unit_of(unit) else "", match.start())
 
 
+def rival_names(pattern: re.Pattern[str], log: str) -> list[str]:
+    """Return names such as train/err and val/err, if `--metric err` fits several with different numbers."""
+    if not pattern.pattern.endswith(AFTER_ITS_NAME):
+        return []
+    last = {}
+    for match in pattern.finditer(log):
+        prefix = _PREFIX.search(log, max(match.start() - 30, 0), match.start())
+        number = as_float(_number_and_unit(match[1])[0])
+        if number is not None:
+            last[(prefix[0] if prefix else "") + re.split(" *[=:]", match[0])[0]] = str(number)
+    return sorted(last) if len(set(last.values())) > 1 else []
+
+
 def _number_and_unit(text: str) -> tuple[str, str]:
     """Make a plain number of such as 12,600, 1.5D+01, 97% or 1.5s. Any other text stays as it is."""
     found = _NUMBER.fullmatch(text)
@@ -65,7 +70,7 @@ def _number_and_unit(text: str) -> tuple[str, str]:
 
 
 def _comparisons_of(metric: str, condition: str) -> list[str]:
-    parts = re.split(r"\b(?:and|or)\b", condition)
+    parts = re.split(r"\b(?:and|or|if|else)\b", condition)
     return [each for each in parts if re.search(rf"\b{re.escape(metric)}\b", each)]
 
 

@@ -1,5 +1,7 @@
 """Judges stored trials by their logs. What passing trials print too is no sign of a failure."""
 
+import re
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,7 +17,7 @@ from breakline.model.records import End, Fingerprint, Node, Record
 from breakline.paths import PACKAGE, WORK
 from breakline.store.journal import EditedLogs, LogLost, read_log
 from breakline.store.measured import Measured
-from breakline.store.printed_metrics import in_one_unit, last_reading
+from breakline.store.printed_metrics import in_one_unit, last_reading, rival_names
 from breakline.study.matrix import Matrix
 from breakline.study.schema import Study
 from breakline.study.trials import Trial, digest
@@ -116,6 +118,17 @@ class Reader:
                 self.has_stale_verdicts, self._failed, self._of_failures = True, [], set()
 
 
+def _ambiguous_metric(study: Study, log: str) -> Diagnosis | None:
+    """A metric that decides an outcome must not be taken from one of several printed names by chance."""
+    deciding = re.findall(r"\w+", " ".join(map(str, [*study.fail_if.values(), study.cliff or ""])))
+    for name in (each for each in study.metrics if each in deciding):
+        if rivals := rival_names(regex(study.metrics[name].pattern), log):
+            example = shlex.quote(rf"{name}=(?:^|\s){rivals[0]} *[=:] *(\S+)")
+            cause = f"no verdict: it prints {' and '.join(rivals)}; choose one, as in --metric {example}"
+            return Diagnosis(Outcome.SKIPPED, cause)
+    return None
+
+
 def read_trial(record: Record, trial: Trial, log: str, study: Study, diagnosis: Diagnosis) -> Measured:
     end, text, matrix = record.end, plain(log), trial.matrix
     found = ((name, last_reading(regex(metric.pattern), text)) for name, metric in study.metrics.items())
@@ -130,6 +143,8 @@ def read_trial(record: Record, trial: Trial, log: str, study: Study, diagnosis: 
     if end.run_number > 1 and diagnosis.outcome.is_failure:
         cause = f"{diagnosis.cause} [on run {end.run_number} in the same folder]"
         diagnosis = replace(diagnosis, cause=cause)
+    if diagnosis.outcome is Outcome.PASS and not end.metrics:
+        diagnosis = _ambiguous_metric(study, text) or diagnosis
     start = replace(record.start, fingerprint=end.fingerprint) if end.fingerprint else record.start
     metrics = end.metrics or {name: each.text for name, each in readings.items()}
     units = {name: each.unit for name, each in readings.items() if each.unit}

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from io import BufferedIOBase
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 from breakline.commands.why.accounting import Job
@@ -201,11 +201,14 @@ def judged(reading: Reading, usual: Collection[int] = ()) -> Reading:
 
 
 def goes_on_after_its_failure(reading: Reading) -> bool:
-    """Tell whether the last line is another than the message that decides, or one of its copies."""
-    words, failure = " ".join(last_words(reading).split()), reading.failure
-    if not failure or not failure.line or any(known_messages(words)):
+    """Tell whether it says more after a failed import. A launcher or `time` begins with a rule or a gap."""
+    failure = reading.failure
+    if not failure or not failure.line or not re.search(r"(Import|ModuleNotFound)Error", failure.quoted):
         return False
-    return any(line.strip() for line in Printed(reading.text, ()).own_lines_after(failure.line))
+    lines = without_labels(reading.text).split("\n")[failure.line :]
+    later = "\n".join(takewhile(lambda line: line.strip("-= \r"), lines))
+    own = Printed(later, ()).own_lines_after(0)
+    return bool(own) and not any(known_messages(own[-1]))
 
 
 def last_words(reading: Reading) -> str:

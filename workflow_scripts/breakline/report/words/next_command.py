@@ -1,10 +1,12 @@
 """The command to type after an answer. It runs the study as it was run, from the current folder."""
 
 import os
+import re
 import shlex
 from pathlib import Path
 
 from breakline.engine.answers.answer import Answer
+from breakline.masking import MASKED
 from breakline.model.outcomes import Outcome, failures_in
 from breakline.paths import BUILT_IN_STUDIES
 from breakline.store.launches import last_given
@@ -14,6 +16,16 @@ from breakline.study.config import Config
 
 def _as_typed(path: Path) -> str:
     return shlex.quote(str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path))
+
+
+def _asking_for_secrets(masked: str) -> str:
+    """Quote a word so that the shell takes each masked value from a variable, and stops without it."""
+    before, *rest = re.split(rf"{MASKED}(\w+)", masked)
+    asked = (
+        f'"${{{name}:?}}"{after and shlex.quote(after)}'
+        for name, after in zip(rest[::2], rest[1::2], strict=True)
+    )
+    return shlex.quote(before) + "".join(asked)
 
 
 def _results_option(folder: Path) -> str:
@@ -31,7 +43,7 @@ def _run_again(answer: Answer, folder: Path) -> str:
         command += f" --preset {shlex.quote(matrix.preset)}"
     given = last_given(folder)
     for key, value in given.settings.items():
-        command += f" --set {shlex.quote(answer.store.mask(f'{key}={value}'))}"
+        command += f" --set {_asking_for_secrets(answer.store.mask(f'{key}={value}'))}"
     if answer.store.ran_on_slurm and "SLURM_JOB_ID" not in os.environ:
         for profile in given.profiles or ["slurm"]:
             command += f" --profile {_as_typed(Path(profile))}"
