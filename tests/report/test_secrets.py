@@ -143,6 +143,7 @@ def test_well_known_shapes_are_masked_and_lines_stay(text):
         'missing_keys=["Conv2d_1a_3x3_weight"]\ntoken_dtype: [float32, bfloat16]\nopt_pass: [mem2reg, licm]\n',
         "special_tokens: ['<|reserved_special_token_0|>']\nsort_keys = ['2024-01-05T10:00:00']\n",
         "N_SECRETS=1000000\nnum_passwords: 14344391\npasswords_per_second: 123456.7\nsecrets: inherit\n",
+        "tests_pass: 120/128\nn_pass=n_pass+1\ntoken_acc: 97.25%\ntoken_latency: 12.5ms/tok\n",
         "KeyError: 'float32x'; Unexpected token: identifier; https://example.invalid:8080/a@b",
     ],
 )

@@ -16,12 +16,12 @@ _SAYS_SECRET = re.compile(
     r"|_(PASS|PWD?|PAT|AUTH|JWT)$|^JWT$"
 )
 # Programs use these names for all sorts of things, so only a random value makes a secret.
-_MAY_SAY_SECRET = re.compile(r"(^|_)(KEY|SIGNATURE|TOKENS)$|^(KEYS|AUTH|SIG|PASS|PW)$")
+_MAY_SAY_SECRET = re.compile(r"(^|_)(KEY|SIGNATURE|TOKENS)$|^(AUTH|SIG|PASS|PW)$")
 # Such as TOKEN_FILE, and the special tokens of a language model.
 _SAYS_OTHERWISE = re.compile(
     r"_(FILE|PATH|DIR|URL|URI|NAME|TYPE|MODE|METHOD|ENDPOINT|LENGTH|SIZE|LIMIT|COUNT|BUDGET|RATE|TIME|MS|IDS?)$"
     r"|(^|_)(BOS|EOS|PAD|UNK|MASK|SEP|CLS|STOP|START|END|NEXT|FIRST|LAST|PER|MAX|MIN|NUM)_TOKEN"
-    r"|(^|_)(N|NUM|MAX)_(SECRET|PASSWORD)S$"
+    r"|(^|_)(N|NUM|MAX)_(SECRETS|PASSWORDS|PASS)$"
     r"|(^|_)(FIRST|SECOND|FORWARD|BACKWARD|LOW|HIGH|BAND|SINGLE|MULTI|RENDER)_PASS$"
 )
 _VALUE = r"""[^\s"'`\\$(){}<>\[\]|&;,]+"""
@@ -93,7 +93,7 @@ def is_secret(name: str, value: str) -> bool:
     says_secret = _SAYS_SECRET.search(name) or (is_random and _MAY_SAY_SECRET.search(name))
     if not says_secret or _SAYS_OTHERWISE.search(name):
         return False
-    is_number = re.fullmatch(r"[\d.eE+-]+", value) and not re.search("PASSW|SECRET", name)
+    is_number = re.fullmatch(r"[\d.eE+/-]+(%|[a-z]+/[a-z]+)?", value) and not re.search("PASSW|SECRET", name)
     is_plain = re.fullmatch(
         r"(?i)true|false|none|null|yes|no|on|off|(en|dis)abled|default|inherit|required|ok|(pass|fail)(ed)?|\*+",
         value,
