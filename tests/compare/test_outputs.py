@@ -86,7 +86,27 @@ def solver_log(rate):
     return "\n".join(f"iteration {at} residual {rate**at:.6e}" for at in range(int(-18 / np.log(rate))))
 
 
+def with_last_lines(*lines):
+    return [{"log": table("step e", STEPS, WAVE[:20], separator=" ") + f"\n{each}\n"} for each in lines]
+
+
 CASES = {
+    "a final result beside identical steps": (
+        *with_last_lines("Final energy = -101.5", "Final energy = -104.5"),
+        "cannot_tell printed_result Final energy",
+    ),
+    "a final nan beside identical steps": (
+        *with_last_lines("checksum: 12.5", "checksum: nan"),
+        "cannot_tell printed_result checksum",
+    ),
+    "a final result that differs by round-off": (
+        *with_last_lines("Final energy = -101.50000001", "Final energy = -101.50000089"),
+        "identical numbers",
+    ),
+    "a final timing and statistics": (
+        *with_last_lines("Final time: 3.5\nNghost: 900.5 ave", "Final time: 1.5\nNghost: 450.5 ave"),
+        "identical numbers",
+    ),
     "nothing": (
         {"log": "done in 3.1 s", "empty": ""},
         {"log": "done in 2.2 s", "empty": ""},

@@ -22,6 +22,7 @@ A_COST = re.compile(
     )
 )
 OF_THE_LAYOUT = re.compile(_WORD("n?(rank|proc|thread|task)s?|process(es|ors?)|host(name)?s?|pid|job|date"))
+A_RESULT = re.compile(_WORD(r"final|result|checksum|energy|loss|accuracy"))
 # Such a count may be one rank's part of a size.
 A_SHARE = re.compile(_WORD("local|chunk|subdomain|(each|per).(process|core|node|gpu|worker)"))
 

@@ -21,6 +21,8 @@ from breakline.model.divergence import Difference, Key, Likeness, Reason
 
 LOG = "the log"
 _LARGEST_TEXT, _LARGEST_TABLE = 2**23, 2**30
+_LEAVE_IT_OPEN = (Reason.UNREADABLE, Reason.ONE_FOR_EACH_RANK, Reason.PRINTED_COUNT, Reason.PRINTED_RESULT)
+_BEYOND_ROUND_OFF = 1e-4  # This share holds in single precision too.
 
 
 @dataclass
@@ -81,8 +83,7 @@ class Pairing:
         self._add_printed_results(is_chosen=bool(globs))
 
     def _note(self, reason: Reason, key: Key, step: Step = None, detail: str = "") -> None:
-        is_open = reason in (Reason.UNREADABLE, Reason.ONE_FOR_EACH_RANK, Reason.PRINTED_COUNT)
-        verdict = Likeness.CANNOT_TELL if is_open else Likeness.DIFFERS
+        verdict = Likeness.CANNOT_TELL if reason in _LEAVE_IT_OPEN else Likeness.DIFFERS
         self.unpaired.append(Difference(verdict, *key, step, reason, detail=detail))
 
     def _add_files(self, ones: set[str], others: set[str]) -> None:
@@ -138,19 +139,36 @@ class Pairing:
             self.same_files += 1
 
     def _add_printed_results(self, *, is_chosen: bool) -> None:
-        """Beside steps, the other numbers of a log are statistics. Beside files, whole ones may be too."""
+        """Beside steps, most other numbers of a log are statistics. Beside files, whole ones may be too."""
         for file, texts in self._printed:
             self._add_verdicts(file, texts)
         if any(texts[0].fields for _, texts in self._printed):
+            if not is_chosen and not self._any_number_differs():
+                for file, texts in self._printed:
+                    self._add_named_results(file, texts)
             return
         has_files = bool(self.gaps or self.unpaired)
         for file, texts in self._printed:
             self._add_results(file, None, texts, "f" if has_files else "fi")
         # Where anything else differs, counts such as those of iterations may well differ too.
-        is_decisive = not is_chosen and not any(gap.size for gaps in self.gaps.values() for gap in gaps)
+        is_decisive = not is_chosen and not self._any_number_differs()
         for file, texts in self._printed:
             if has_files:
                 self._add_counts(file, texts, is_decisive=is_decisive)
+
+    def _any_number_differs(self) -> bool:
+        return any(gap.size for gaps in self.gaps.values() for gap in gaps)
+
+    def _add_named_results(self, file: str, texts: list[Text]) -> None:
+        """Identical steps do not vouch for what is computed after them, such as a final energy."""
+        for one, other in _shared_results(texts, "fi"):
+            own, theirs = one.data[-1], other.data[-1]
+            share = _BEYOND_ROUND_OFF if one.data.dtype.kind == "f" else 0
+            is_same = np.isclose(
+                own, theirs, share, 2 * max(one.last_digit, other.last_digit), equal_nan=True
+            )
+            if names.A_RESULT.search(one.name) and not is_same and not self._is_of_the_run([one, other]):
+                self._note(Reason.PRINTED_RESULT, (file, one.name), detail=f"{own} and {theirs}")
 
     def _add_verdicts(self, file: str, texts: list[Text]) -> None:
         ones, others = map(verdicts_in, texts)

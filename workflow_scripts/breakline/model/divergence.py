@@ -30,6 +30,7 @@ class Reason(StrEnum):
     BYTES = auto()
     WORDS = auto()  # One run says that it has passed, and the other does not.
     PRINTED_COUNT = auto()  # It differs beside identical files, so it may only describe the run.
+    PRINTED_RESULT = auto()  # It differs beside identical steps.
     UNREADABLE = auto()
     ONE_FOR_EACH_RANK = auto()
     VARIES_BY_ITSELF = auto()

@@ -31,6 +31,7 @@ _OF_REASONS = {
     Reason.WORDS: "{what} differs: it is {detail}",
     Reason.PRINTED_COUNT: "the files are identical, but {what} is {detail}; "
     "if that is no result, name the files under `compare`",
+    Reason.PRINTED_RESULT: "the steps are identical, but {what} is {detail}",
     Reason.TOLERATED: "the outputs differ within the tolerance, by up to {size:.1g} in {what}",
     Reason.UNREADABLE: "{what} cannot be read: {detail}",
     Reason.ONE_FOR_EACH_RANK: "{what} has a file for each rank, and those cannot be paired",
