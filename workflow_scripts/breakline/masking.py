@@ -58,6 +58,19 @@ _LIST = re.compile(
     r"|(?<=[sS]=)[\w-]+(?:,[\w-]+)+(?![\w=-]))"
 )
 _ITEM = re.compile(r"""'(\w[^'\n]+)'|"(\w[^"\n]+)"|(?<![^\s\[(,=])(\w[^\s"'\[\](),]+)""")
+# An option with a plural name takes the words up to the next option.
+_OPTION_LIST = re.compile(r"(?P<name>--[\w-]{1,60}s)(?P<items>(?: +[\"']?\w[\w+/-]*[\"']?(?!\S))+)")
+# A mapping stands in braces, is indented below its name, or is a section of an INI or TOML file.
+_MAPPING = re.compile(
+    r"(?P<name>[\w.-]{0,60}(?i:password|secret|token|key)[sS])"
+    r"""(?P<items>["']?[ \t]*[:=][ \t]*\{[^{}]{1,4000}\}"""
+    r"|\][ \t]*(?:\r?\n(?!\[)[^\r\n]*){1,200}"
+    r"|:[ \t]*(?:#.*)?(?:\r?\n)+(?P<indent>[ \t]+)[^\r\n]*(?:(?:\r?\n)+(?P=indent)[^\r\n]*){0,200})"
+)
+_ENTRY = re.compile(
+    r"""(?<![\w.@-])(?P<key>[\w.@-]+)["']?[ \t]*[:=][ \t]*"""
+    r"""(?:'([^'\n]+)'|"([^"\n]+)"|(\w[^\s"'\[\](){},]+)(?![^\s,}]))"""
+)
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}")
 _NAME_HINT = re.compile(
     r"token|secret|pass|key|pw\b|pwd|auth|cred|cookie|sig|jwt|pat\b|webhook", re.IGNORECASE
@@ -133,14 +146,32 @@ def _is_literal(match: re.Match[str], text: str) -> bool:
     return len(value) >= _SHORTEST and bool(re.search(r"\d", value) or (is_whole_line and not is_a_variable))
 
 
-def _listed_secrets(listed: re.Match[str]) -> Iterator[tuple[str, int, int]]:
+def _items_at(text: str, at: int) -> Iterator[tuple[str, re.Match[str]]]:
+    """Yield each item of the list or mapping whose name starts here, with that name."""
+    if listed := _LIST.match(text, at) or _OPTION_LIST.match(text, at):
+        for item in _ITEM.finditer(text, *listed.span("items")):
+            yield listed["name"], item
+    mapping = _MAPPING.match(text, at)
+    if not mapping:
+        return
+    before = text[text.rfind("\n", 0, at) + 1 : at]
+    is_a_subscript = mapping["items"].startswith("]") and before.strip() != "["
+    is_empty = mapping["indent"] and len(mapping["indent"]) <= len(before)
+    if is_a_subscript or is_empty:
+        return
+    for entry in _ENTRY.finditer(text, *mapping.span("items")):
+        if not _SAYS_OTHERWISE.search(f"_{_as_variable(entry['key'])}"):
+            yield mapping["name"], entry
+
+
+def _listed_secrets(text: str, at: int) -> Iterator[tuple[str, int, int]]:
     """A list may as well hold names or words, so only its items with a digit count."""
-    for item in _ITEM.finditer(listed.string, *listed.span("items")):
+    for name, item in _items_at(text, at):
         group = item.lastindex or 0
         value = item[group]
         is_literal = len(value) >= _SHORTEST and re.search(r"\d", value) and not _PLACEHOLDER.search(value)
-        if is_literal and is_secret(listed["name"], value):
-            yield _as_variable(listed["name"]), *item.span(group)
+        if is_literal and is_secret(name, value):
+            yield _as_variable(name), *item.span(group)
 
 
 def _found_in(text: str) -> Iterator[tuple[str, int, int]]:
@@ -154,8 +185,7 @@ def _found_in(text: str) -> Iterator[tuple[str, int, int]]:
         start = hint.end()
         before = re.search(r"[\w.-]*\Z", text[max(hint.start() - 60, 0) : hint.start()])
         at = hint.start() - len(before[0] if before else "")
-        if listed := _LIST.match(text, at):
-            yield from _listed_secrets(listed)
+        yield from _listed_secrets(text, at)
         is_first = re.search(r"(?:^|\n)[ \t]*\Z", text[max(at - 80, 0) : at])
         line = is_first and (_TO_THE_END.match(text, at) or _OF_WORDS.match(text, at))
         match = line or _NAMED.match(text, at)
