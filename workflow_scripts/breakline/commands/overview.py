@@ -17,12 +17,11 @@ from breakline.api.launch import Launch
 from breakline.engine.running.budget import node_seconds_left
 from breakline.files import read_json
 from breakline.kinds.inquiry import inquiry_of
-from breakline.paths import WORK
 from breakline.report.words.provenance import spent_words
 from breakline.schedulers.choice import AnyScheduler, for_profiles
 from breakline.schedulers.slurm import Slurm, queued
 from breakline.store.campaigns import study_folders
-from breakline.store.launches import Given
+from breakline.store.launches import Given, first_plans
 from breakline.store.store import Store
 from breakline.study.checks import likely_typos
 from breakline.study.config import Config
@@ -98,7 +97,7 @@ def plan(given: Namespace) -> None:
 
 
 def _runs_on_slurm(folder: Path) -> list[str]:
-    plans = (folder / WORK).glob("*/round0.json")
+    plans = first_plans(folder)
     return [path.parent.name for path in plans if read_json(path)["request"]["scheduler"]["kind"] == "slurm"]
 
 

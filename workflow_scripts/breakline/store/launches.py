@@ -1,14 +1,15 @@
 """Remembers the settings and profiles that a study was last run with, to run it so again."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel
 
 from breakline.files import read_json
-from breakline.paths import WORK, WORKFLOW
+from breakline.paths import WORK
+from breakline.schedulers.choice import profile_path
 from breakline.study.config import Config
 
 # These say what to run and where it is stored. A command that runs it again gives them anew.
@@ -17,7 +18,7 @@ _FOLDERS = ("scratch", "environments")
 
 
 def _as_profile(typed: str) -> str:
-    if typed == str(WORKFLOW / "slurm"):
+    if typed == profile_path("slurm"):
         return "slurm"
     return str(Path(typed).resolve()) if Path(typed).is_dir() else typed
 
@@ -40,8 +41,13 @@ class Given(BaseModel, frozen=True):
         return cls(settings=settings, profiles=[_as_profile(str(each)) for each in profiles])
 
 
+def first_plans(folder: Path) -> Iterator[Path]:
+    """Yield the first plan of each run of a study. It holds the run's request."""
+    return (folder / WORK).glob("*/round0.json")
+
+
 def last_given(folder: Path) -> Given:
-    plans = sorted((folder / WORK).glob("*/round0.json"), key=lambda path: path.stat().st_mtime_ns)
+    plans = sorted(first_plans(folder), key=lambda path: path.stat().st_mtime_ns)
     try:
         return Given.model_validate(read_json(plans[-1])["request"]["given"])
     except (LookupError, ValueError):  # An import has no plan, and an old or damaged one does not say.
