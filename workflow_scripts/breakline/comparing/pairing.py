@@ -162,12 +162,14 @@ class Pairing:
     def _add_named_results(self, file: str, texts: list[Text]) -> None:
         """Identical steps do not vouch for what is computed after them, such as a final energy."""
         for one, other in _shared_results(texts, "fi"):
+            if not names.A_RESULT.search(one.name):
+                continue
             own, theirs = one.data[-1], other.data[-1]
             share = _BEYOND_ROUND_OFF if one.data.dtype.kind == "f" else 0
             is_same = np.isclose(
                 own, theirs, share, 2 * max(one.last_digit, other.last_digit), equal_nan=True
             )
-            if names.A_RESULT.search(one.name) and not is_same and not self._is_of_the_run([one, other]):
+            if not is_same and not self._is_of_the_run([one, other]):
                 self._note(Reason.PRINTED_RESULT, (file, one.name), detail=f"{own} and {theirs}")
 
     def _add_verdicts(self, file: str, texts: list[Text]) -> None:
